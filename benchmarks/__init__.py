@@ -1,0 +1,1 @@
+"""Speed and many-seed accuracy studies. `make bench` runs them."""

@@ -1,0 +1,41 @@
+"""Runs the named benchmarks, or all of them, and prints a Markdown table."""
+
+import argparse
+import compileall
+import pkgutil
+import secrets
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.harness import Options
+
+HERE = Path(__file__).resolve().parent
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    parser.add_argument("--data", type=Path, default=HERE.parents[1] / "shared" / "data")
+    parser.add_argument("--toolkit", type=Path, help="an installed bop_toolkit")
+    parser.add_argument("--full", action="store_true", help="also the largest inputs and the most seeds")
+    arguments = parser.parse_args()
+
+    sys.path.append(str(HERE.parent / "test"))  # For the tests' generators and plain references.
+    compileall.compile_dir(HERE.parent / "pose_eval_ros", quiet=1)
+    data = arguments.data if arguments.data.is_dir() else None
+    print(f"Seed {arguments.seed}." + ("" if data else " The real data is absent: generated inputs only."))
+    print("\n| Work | Ours | Peer | Result | Target |\n|---|---|---|---|---|")
+    names = arguments.names or [module.name for module in pkgutil.iter_modules([str(HERE)])]
+    for module in filter(lambda module: hasattr(module, "run"), (import_module(f"benchmarks.{name}") for name in names)):
+        with tempfile.TemporaryDirectory() as scratch:
+            options = Options(arguments.seed, Path(scratch), data, arguments.toolkit, arguments.full)
+            for row in module.run(options):
+                target = row.target + {True: ", met", False: ", MISSED", None: ""}[row.met]
+                print(f"| {row.work} | {row.ours} | {row.peer} | {row.result} | {target} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Summaries, statistics, comparison, calibration and the doctor, on tables."""

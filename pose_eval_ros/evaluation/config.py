@@ -1,0 +1,247 @@
+"""The config schema. One file serves the node and every command; docs/config.md describes it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from pose_eval_ros.evaluation.records import ERROR_COLUMNS
+from pose_eval_ros.geometry import poses
+
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0)]
+Seconds = Annotated[float, Field(gt=0, le=3600)]
+Vector = tuple[Finite, Finite, Finite]
+Name = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name), Field(min_length=1)]
+Units = Literal["m", "cm", "mm", "in"]
+METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Placement(Section):
+    """A fixed pose. Both parts default to none."""
+
+    xyz: Vector | None = None
+    rpy_deg: Vector | None = None
+    quat_xyzw: tuple[Finite, Finite, Finite, Finite] | None = None
+
+    @model_validator(mode="after")
+    def _one_rotation(self) -> "Placement":
+        if self.rpy_deg and self.quat_xyzw:
+            raise ValueError("give rpy_deg or quat_xyzw, not both")
+        if self.quat_xyzw and not any(self.quat_xyzw):
+            raise ValueError("quat_xyzw is all zeros; no rotation is [0, 0, 0, 1]")
+        return self
+
+    def pose(self) -> np.ndarray:
+        xyz = self.xyz or (0.0, 0.0, 0.0)
+        if self.quat_xyzw:
+            return poses.normalise(np.array([*xyz, *self.quat_xyzw]))
+        return poses.from_rpy(np.radians(self.rpy_deg or (0, 0, 0)).tolist(), xyz)
+
+
+class Mesh(Section):
+    path: Path
+    units: Units = "m"
+
+
+class SymmetryAxis(Section):
+    axis: Literal["x", "y", "z"] | Vector
+    order: Annotated[int, Field(ge=1, le=360)] | Literal["continuous"]
+    through_m: Vector = (0.0, 0.0, 0.0)
+
+
+class ModelsInfo(Section):
+    """An object's entry in a BOP models_info.json, whose lengths are millimetres."""
+
+    models_info: Path
+    id: int
+
+
+SymmetrySetting = Literal["none", "auto"] | SymmetryAxis | list[SymmetryAxis] | ModelsInfo
+
+
+class Tolerance(Section):
+    """Limits that an error must stay strictly below. Each key has its own default, and null lifts a limit."""
+
+    translation_m: Positive | None = 0.05
+    rotation_deg: Positive | None = 5.0
+    rotation_raw_deg: Positive | None = None
+    lateral_m: Positive | None = None
+    depth_m: Positive | None = None
+    add_m: Positive | None = None
+    adds_m: Positive | None = None
+    mssd_m: Positive | None = None
+    proj_px: Positive | None = None
+    mspd_px: Positive | None = None
+    vsd: Positive | None = None
+    consumed_translation_m: Positive | None = None
+    consumed_rotation_deg: Positive | None = None
+    approach_m: Positive | None = None
+    across_m: Positive | None = None
+    roll_deg: Positive | None = None
+    tilt_deg: Positive | None = None
+    max_age_s: Positive | None = None
+    max_latency_s: Positive | None = None
+    min_depth_support: Annotated[float, Field(ge=0, le=1)] = 0.6
+
+    def limits(self) -> dict[str, float]:
+        return {name: limit for name in ERROR_COLUMNS if (limit := getattr(self, name)) is not None}
+
+
+class Task(Placement):
+    """A grasp or insertion frame on the object. Its z axis is the approach."""
+
+    symmetry: Literal["none"] | SymmetryAxis | list[SymmetryAxis] = "none"  # In the task frame.
+
+
+class StaticIn(Section):
+    static_in: Name
+
+
+class Object(Section):
+    mesh: Annotated[Mesh | None, BeforeValidator(lambda mesh: {"path": mesh} if isinstance(mesh, str) else mesh)] = None
+    symmetry: SymmetrySetting = "none"
+    truth: Annotated[list[Name] | StaticIn | None, BeforeValidator(_listed)] = None
+    labels: Annotated[list[Name], BeforeValidator(_listed)] = []
+    tolerance: Tolerance | None = None
+    task: Task | None = None
+    truth_std_m: Positive | None = None
+    truth_std_deg: Positive | None = None
+
+
+class Fields(Section):
+    """Where a message of the user's own keeps each thing, as dotted paths. Unset ones are found by type and name."""
+
+    items: str | None = None  # The list, for a message with several poses. The other paths start at an item.
+    pose: str | None = None
+    position: str | None = None
+    orientation: str | None = None
+    stamp: str | None = None
+    frame: str | None = None
+    name: str | None = None
+    track_id: str | None = None
+    score: str | None = None
+
+
+class Stream(Section):
+    """How the poses of a source are read."""
+
+    fields: Fields | None = None
+    units: Units = "m"
+    rate_hz: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    start: Literal["bag"] | None = None
+
+
+class Estimator(Stream):
+    source: Name
+    object: Name | None = None
+    frame: Name | None = None  # Replaces the frame that the messages name.
+
+
+class Fiducial(Section):
+    """A printed marker, or with `squares` a ChArUco board, seen by the colour camera."""
+
+    dictionary: str
+    size_m: Positive  # The side of one marker.
+    id: Annotated[int, Field(ge=0)] = 0  # The marker's id, or a board's first.
+    squares: tuple[int, int] | None = None
+    square_m: Positive | None = None
+    max_reprojection_px: Positive = 1.5
+
+
+class Frame(Placement, Stream):
+    """An edge of the frame graph: fixed, read from a source, or seen as a fiducial."""
+
+    child: Name
+    parent: Name | None = None
+    source: Name | None = None
+    fiducial: Fiducial | None = None
+    time_offset_s: Annotated[float, Field(ge=-9e9, le=9e9)] = 0.0
+    max_gap_s: Seconds | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "Frame":
+        placed = bool(self.xyz or self.rpy_deg or self.quat_xyzw)
+        if placed + bool(self.source) + bool(self.fiducial) > 1:
+            raise ValueError("an edge is a fixed pose, a source or a fiducial; put an offset in an edge of its own")
+        if self.fixed and not self.parent:
+            raise ValueError("a fixed edge needs a parent; a moving one needs a source")
+        return self
+
+    @property
+    def fixed(self) -> bool:
+        return not (self.source or self.fiducial)
+
+
+class Intrinsics(Section):
+    fx: Positive
+    fy: Positive
+    cx: Finite
+    cy: Finite
+    width: Annotated[int, Field(gt=0, le=16384)]
+    height: Annotated[int, Field(gt=0, le=16384)]
+    distortion: list[Finite] = []
+    frame: str = ""  # Default: the frame of the estimates.
+
+
+class CameraTopics(Section):
+    info: Name | None = None
+    intrinsics: Intrinsics | None = None  # In place of `info`, as for files.
+    color: Name | None = None
+    depth: Name | None = None
+    depth_info: Name | None = None
+
+
+class Clips(Section):
+    """The black box: a bag of the seconds around each failure."""
+
+    before_s: Seconds = 5.0
+    after_s: Seconds = 2.0
+    max_memory_mb: Positive = 512
+    max_disk_mb: Positive = 4096
+
+
+class Config(Section):
+    objects: Annotated[
+        dict[Name, Annotated[Object, BeforeValidator(lambda entry: entry or {})]], Field(min_length=1, max_length=1000)
+    ]
+    estimators: Annotated[dict[Name, Estimator], Field(min_length=1, max_length=100)]
+    frames: list[Frame] = []
+    camera: CameraTopics = Field(default_factory=CameraTopics)
+    tolerance: Tolerance = Field(default_factory=Tolerance)
+    fixed_frame: Name | None = None
+    align: Literal["none", "origin", "se3"] = "none"
+    max_gap_s: Seconds = 0.15
+    max_wait_s: Annotated[float, Field(gt=0, le=10)] = 0.5
+    recover_s: Annotated[float, Field(ge=0, le=3600)] = 0.2
+    rpe_interval_s: Seconds = 1.0
+    active: Name | None = None  # A Bool topic.
+    outcomes: Name | None = None  # A Bool topic, or a CSV file.
+    clips: Annotated[Clips | None, BeforeValidator(lambda on: {True: {}, False: None}[on] if type(on) is bool else on)] = None
+    tags: dict[Name, Name] = {}
+
+    def instances(self, name: str) -> list[str]:
+        """The true frames of an object."""
+        truth = self.objects[name].truth
+        return [name] if truth is None else truth if isinstance(truth, list) else []
+
+    def tolerance_of(self, name: str) -> Tolerance:
+        own = self.objects[name].tolerance
+        return self.tolerance.model_copy(update=own.model_dump(exclude_unset=True)) if own else self.tolerance
+
+    def tracks(self) -> list[tuple[str, str]]:
+        """Each (estimator, object) that is scored."""
+        return [
+            (name, target)
+            for name, estimator in self.estimators.items()
+            for target in ([estimator.object] if estimator.object else self.objects)
+        ]

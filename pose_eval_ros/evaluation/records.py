@@ -1,0 +1,114 @@
+"""What the evaluator gives back: records, timeline spans, events and verdicts."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pose_eval_ros.errors import Finding
+from pose_eval_ros.tables import Table
+
+STATUSES = ("scored", "invalid", "no_truth", "unmatched")
+FAILING_STATES = ("lost", "error", "late", "suspect")
+
+TASK_COLUMNS = ("approach_m", "across_m", "roll_deg", "tilt_deg")
+ERROR_COLUMNS = (
+    "translation_m",
+    "rotation_deg",
+    "rotation_raw_deg",
+    "lateral_m",
+    "depth_m",
+    "add_m",
+    "adds_m",
+    "mssd_m",
+    "proj_px",
+    "mspd_px",
+    "vsd",
+    "consumed_translation_m",
+    "consumed_rotation_deg",
+    *TASK_COLUMNS,
+)
+
+# Each column's type, in stored order. A "pose" is an (N, 7) array in memory and seven columns on disk.
+RECORD_COLUMNS = {
+    "run": "int",  # Counts bags, and resets of the monitor.
+    "segment": "int",  # Counts the clock jumps within a run.
+    "estimator": "text",
+    "object": "text",
+    "instance": "text",  # The true frame that it was matched to.
+    "track_id": "text",
+    "stamp_ns": "int",
+    "arrival_ns": "int",
+    "held_ns": "int",  # When it came into hand, on the timeline's clock.
+    "status": "text",
+    "ok": "bool",  # Scored, and within the tolerance.
+    "in_view": "bool",  # False only if the object is known to be out of the camera's view.
+    "frame": "text",
+    "estimate": "pose",  # T_frame_object, after any alignment.
+    "truth": "pose",  # T_frame_object, as measured: not turned to the nearest symmetric pose.
+    "frame_pose": "pose",  # T_fixed_frame at the stamp.
+    "score": "float",
+    "latency_s": "float",
+    **dict.fromkeys(ERROR_COLUMNS, "float"),
+    "depth_support": "float",
+    "depth_note": "text",  # Why the depth columns are null although depth is configured.
+    "suspect": "text",  # For an object with no truth: why the pose is doubted.
+    "sits_on": "text",  # The other true instance that a failing estimate lies on.
+    "visibility": "float",  # The share of the true object's pixels that are not hidden.
+    "depth_valid": "float",  # The share of the true object's pixels that have a depth.
+    "range_m": "float",
+    "size_px": "float",  # The diameter, projected at the true depth.
+    "azimuth_deg": "float",  # Where the camera is, seen from the true object's frame.
+    "elevation_deg": "float",
+    "clutter": "float",  # Other true instances within two diameters.
+}
+
+# Spans that tile each instance's time. The state is `ok`, one of FAILING_STATES, `unverified` (an object
+# with no truth, and nothing against its pose), or `unjudged` with a reason: `no_truth`, `out_of_view`,
+# `starting` or `inactive`.
+TIMELINE_COLUMNS = {
+    "run": "int",
+    "segment": "int",
+    "estimator": "text",
+    "object": "text",
+    "instance": "text",
+    "start_ns": "int",
+    "end_ns": "int",
+    "state": "text",
+    "reason": "text",
+}
+
+# `active` (on change) and `outcome` with their value, on the timeline's clock, and `camera_frame` at the
+# stamp of each camera info message.
+EVENT_COLUMNS = {"run": "int", "segment": "int", "time_ns": "int", "kind": "text", "value": "bool"}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether a robot may act on an estimator's newest output for an object, until `expires_ns`."""
+
+    estimator: str
+    object: str
+    state: Literal["good", "bad", "unknown"]
+    reason: str
+    stamp_ns: int
+    expires_ns: int  # On the evaluator's clock, which `Output.now_ns` reads.
+
+
+@dataclass
+class Output:
+    """What one push decided. Each table holds rows of one track, or for events of one segment."""
+
+    records: list[Table] = field(default_factory=list)
+    timeline: list[Table] = field(default_factory=list)  # Closed spans only.
+    events: list[Table] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)  # The newest of each track that decided something.
+    now_ns: int = 0
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """What a summary needs beside the tables."""
+
+    findings: list[Finding]
+    inputs: dict[str, dict[str, Any]]  # Message counts, by topic.
+    max_age_s: dict[tuple[str, str], float]  # The last value used, by estimator and object.
+    runs: list[dict[str, Any]]  # `run`, `name`, and an `id` that hashes the truth.

@@ -1,0 +1,114 @@
+"""What the evaluator takes in: samples as arrays, each with a stamp and an arrival time in integer nanoseconds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from pose_eval_ros.geometry.edge import EdgeKind
+from pose_eval_ros.tables import Table, length, take
+
+NOTHING_SEEN = -1
+
+
+class Body(NamedTuple):
+    """What a pose is of, and which frame it is in. Either is "" where the source does not say."""
+
+    frame: str
+    name: str  # A child frame, a mocap body, a marker id or a class label.
+
+
+@dataclass(frozen=True)
+class PoseRows:
+    """The poses in some messages of one topic, or in one file, a row each and in order of arrival."""
+
+    stamp_ns: np.ndarray
+    arrival_ns: np.ndarray  # For a file, its stamps.
+    pose: np.ndarray  # (N, 7), metres and xyzw, as sent: not normalised, and NaN or zeros for a gap.
+    body: np.ndarray  # Indices into `bodies`. A message with an empty list gives one NOTHING_SEEN row.
+    bodies: tuple[Body, ...]
+    score: np.ndarray | None = None
+    track_id: np.ndarray | None = None  # Text.
+    # A listing names all that its sender sees, so what it leaves out was missed. A TFMessage is no listing.
+    kind: Literal["single", "listing", "tf"] = "single"
+
+
+@dataclass(frozen=True)
+class EdgeSamples:
+    """Samples of one edge of the frame graph: a table of `stamp_ns`, `arrival_ns` and `pose`, as sent."""
+
+    parent: str
+    child: str
+    kind: EdgeKind
+    rows: Table
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One estimator's output for one object.
+
+    The table has `stamp_ns`, `arrival_ns`, `pose` as sent, `frame`, and `absent`, which marks a message
+    that did not list the object. It may have `score` and `track_id`.
+    """
+
+    estimator: str
+    object: str
+    rows: Table
+
+
+@dataclass(frozen=True)
+class DepthFrame:
+    """A depth image that is decoded only if an estimate needs it."""
+
+    stamp_ns: int
+    arrival_ns: int
+    metres: Callable[[], np.ndarray | None]  # (H, W) float32 with 0 for missing. None if it is malformed.
+
+
+class Event(NamedTuple):
+    """Something that holds from its arrival on.
+
+    `start`, `reset` and `stop` bound runs. `clock_step` gives the nanoseconds by which the system clock now
+    leads the arrival clock. `camera` and `depth_camera` give a Camera; `active`, `outcome` and `shed_depth`
+    a bool. `rewind` gives the child frame and the stamp of an edge that went back in time.
+    """
+
+    arrival_ns: int
+    kind: str
+    value: Any = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """All input that arrived before `until_ns` and was in no earlier batch. Each part is in order of arrival."""
+
+    until_ns: int
+    edges: list[EdgeSamples] = field(default_factory=list)
+    estimates: list[Estimates] = field(default_factory=list)
+    depth: list[DepthFrame] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    clock: Table = field(default_factory=dict)  # `/clock`: `arrival_ns` and `stamp_ns`.
+
+    def cut(self, at_ns: int) -> tuple["Batch", "Batch"]:
+        """What arrived before `at_ns`, and the rest."""
+        early, late = Batch(at_ns), Batch(self.until_ns)
+        for edge in self.edges:
+            for half, rows in _halves(edge.rows, at_ns, early, late):
+                half.edges.append(EdgeSamples(edge.parent, edge.child, edge.kind, rows))
+        for estimates in self.estimates:
+            for half, rows in _halves(estimates.rows, at_ns, early, late):
+                half.estimates.append(Estimates(estimates.estimator, estimates.object, rows))
+        for half, rows in _halves(self.clock, at_ns, early, late):
+            half.clock.update(rows)
+        for frame in self.depth:
+            (early if frame.arrival_ns < at_ns else late).depth.append(frame)
+        for event in self.events:
+            (early if event.arrival_ns < at_ns else late).events.append(event)
+        return early, late
+
+
+def _halves(rows: Table, at_ns: int, early: Batch, late: Batch) -> list[tuple[Batch, Table]]:
+    count = int(rows["arrival_ns"].searchsorted(at_ns)) if rows else 0
+    halves = [(early, take(rows, slice(count))), (late, take(rows, slice(count, None)))]
+    return [(half, part) for half, part in halves if length(part)]

@@ -1,0 +1,1 @@
+"""Poses, the frame graph, cameras, object models, symmetries and the depth renderer."""

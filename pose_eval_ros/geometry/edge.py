@@ -1,0 +1,2 @@
+from typing import Literal
+EdgeKind = Literal["static", "tf", "stream"]

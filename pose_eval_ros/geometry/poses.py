@@ -1,0 +1,181 @@
+"""Rigid poses as (..., 7) arrays: x y z in metres, then a unit quaternion x y z w.
+
+`T_a_b` maps points of frame b into frame a, so `compose(T_a_b, T_b_c)` is `T_a_c`. Leading axes broadcast.
+
+Everything is written component by component, with no BLAS call. Each row's result is then the same to the
+bit whatever rows it is batched with, which is what makes a recording score exactly as it did live.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+IDENTITY = np.array([0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0])
+IDENTITY.flags.writeable = False
+
+Parts = Sequence[Any]
+
+
+def _parts(array: np.ndarray) -> Parts:
+    """The components along the last axis. A single row gives floats, which are twenty times cheaper."""
+    if array.size == array.shape[-1]:
+        return array.ravel().tolist()
+    return [array[..., index] for index in range(array.shape[-1])]
+
+
+def _join(parts: Parts, *inputs: np.ndarray) -> np.ndarray:
+    if all(array.size == array.shape[-1] for array in inputs):
+        return np.array(parts, ndmin=max(array.ndim for array in inputs))
+    joined = np.empty((*np.broadcast(*(array[..., 0] for array in inputs)).shape, len(parts)))
+    for index, part in enumerate(parts):
+        joined[..., index] = part
+    return joined
+
+
+def _multiply(a: Parts, b: Parts) -> Parts:
+    (ax, ay, az, aw), (bx, by, bz, bw) = a, b
+    # Paired so that a quaternion times its conjugate has a vector part of exactly zero.
+    return (
+        (aw * bx + ax * bw) + (ay * bz - az * by),
+        (aw * by + ay * bw) + (az * bx - ax * bz),
+        (aw * bz + az * bw) + (ax * by - ay * bx),
+        aw * bw - ax * bx - ay * by - az * bz,
+    )
+
+
+def _rotate(quaternion: Parts, vector: Parts) -> Parts:
+    (qx, qy, qz, qw), (x, y, z) = quaternion, vector
+    tx, ty, tz = 2 * (qy * z - qz * y), 2 * (qz * x - qx * z), 2 * (qx * y - qy * x)
+    return x + qw * tx + (qy * tz - qz * ty), y + qw * ty + (qz * tx - qx * tz), z + qw * tz + (qx * ty - qy * tx)
+
+
+def _conjugate(quaternion: Parts) -> Parts:
+    x, y, z, w = quaternion
+    return -x, -y, -z, w
+
+
+def _dot(a: Parts, b: Parts) -> Any:
+    total = a[0] * b[0]
+    for index in range(1, len(a)):
+        total = total + a[index] * b[index]
+    return total
+
+
+def norm(vectors: np.ndarray) -> np.ndarray:
+    """Euclidean length along the last axis."""
+    parts = _parts(vectors)
+    return np.sqrt(np.asarray(_dot(parts, parts))).reshape(vectors.shape[:-1])
+
+
+def compose(T_a_b: np.ndarray, T_b_c: np.ndarray) -> np.ndarray:
+    a, b = _parts(T_a_b), _parts(T_b_c)
+    x, y, z = _rotate(a[3:], b[:3])
+    return _join((x + a[0], y + a[1], z + a[2], *_multiply(a[3:], b[3:])), T_a_b, T_b_c)
+
+
+def invert(T_a_b: np.ndarray) -> np.ndarray:
+    return between(T_a_b, IDENTITY)
+
+
+def between(T_a_b: np.ndarray, T_a_c: np.ndarray) -> np.ndarray:
+    """`T_b_c`: the second pose as seen from the first."""
+    b, c = _parts(T_a_b), _parts(T_a_c)
+    back = _conjugate(b[3:])
+    return _join((*_rotate(back, (c[0] - b[0], c[1] - b[1], c[2] - b[2])), *_multiply(back, c[3:])), T_a_b, T_a_c)
+
+
+def rotate(T_a_b: np.ndarray, vectors_b: np.ndarray) -> np.ndarray:
+    return _join(_rotate(_parts(T_a_b)[3:], _parts(vectors_b)), T_a_b, vectors_b)
+
+
+def transform(T_a_b: np.ndarray, points_b: np.ndarray) -> np.ndarray:
+    return rotate(T_a_b, points_b) + T_a_b[..., :3]
+
+
+def angle(pose: np.ndarray) -> np.ndarray:
+    """The turn of a pose, in radians from 0 to π. Accurate at both ends, unlike the arccosine form."""
+    return 2 * np.arctan2(norm(pose[..., 3:6]), np.abs(pose[..., 6]))
+
+
+def normalise(poses: np.ndarray) -> np.ndarray:
+    """Poses with unit quaternions. A pose that is not finite, or has a zero quaternion, becomes all NaN."""
+    result = np.array(poses, dtype=float)
+    with np.errstate(all="ignore"):
+        size = norm(result[..., 3:])
+        result[..., 3:] /= size[..., None]
+        result[~np.isfinite(norm(result) + size)] = np.nan
+    return result
+
+
+def is_valid(normalised: np.ndarray) -> np.ndarray:
+    return ~np.isnan(normalised[..., 6])
+
+
+def interpolate(start: np.ndarray, end: np.ndarray, fraction: np.ndarray) -> np.ndarray:
+    """Linear in position, and along the shorter arc in rotation (slerp). `fraction` has the leading shape."""
+    a, b, (f,) = _parts(start), _parts(end), _parts(fraction[..., None])
+    x, y, z, w = _multiply(_conjugate(a[3:]), b[3:])
+    sine = np.sqrt(x * x + y * y + z * z)
+    half_turn = f * np.arctan2(sine, abs(w))
+    scale = np.copysign(np.sin(half_turn), w) / (sine + (sine == 0))
+    turned = _multiply(a[3:], (x * scale, y * scale, z * scale, np.cos(half_turn)))
+    moved = [a[index] + f * (b[index] - a[index]) for index in range(3)]
+    return _join((*moved, *turned), start, end, fraction[..., None])
+
+
+def to_matrix(poses: np.ndarray) -> np.ndarray:
+    """(..., 4, 4) homogeneous matrices."""
+    tx, ty, tz, x, y, z, w = _parts(poses)
+    rows = (
+        (1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), tx),
+        (2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), ty),
+        (2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), tz),
+        (0.0, 0.0, 0.0, 1.0),
+    )
+    return _join([value for row in rows for value in row], poses).reshape(*poses.shape[:-1], 4, 4)
+
+
+def from_matrix(matrices: np.ndarray) -> np.ndarray:
+    """Poses from (..., 4, 4) or (..., 3, 4) matrices, by Shepperd's choice of the largest component."""
+    m = np.asarray(matrices, dtype=float)
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = ([m[..., row, col] for col in range(3)] for row in range(3))
+    candidates = np.array(
+        [
+            [1 + xx - yy - zz, xy + yx, xz + zx, zy - yz],
+            [xy + yx, 1 - xx + yy - zz, yz + zy, xz - zx],
+            [xz + zx, yz + zy, 1 - xx - yy + zz, yx - xy],
+            [zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz],
+        ]
+    )
+    largest = np.argmax([candidates[index, index] for index in range(4)], axis=0)
+    quaternions = np.moveaxis(np.take_along_axis(candidates, largest[None, None], axis=0)[0], 0, -1)
+    return normalise(np.concatenate([m[..., :3, 3], quaternions], axis=-1))
+
+
+def from_rotation_vector(rotation_vectors: np.ndarray, xyz: np.ndarray | Sequence[float] = (0, 0, 0)) -> np.ndarray:
+    """Poses from (..., 3) axes scaled by their angle in radians."""
+    vectors, positions = np.broadcast_arrays(np.asarray(rotation_vectors, float), np.asarray(xyz, float))
+    half = norm(vectors)[..., None] / 2
+    return np.concatenate([positions, vectors * np.sinc(half / np.pi) / 2, np.cos(half)], axis=-1)
+
+
+def to_rotation_vector(poses: np.ndarray) -> np.ndarray:
+    """(..., 3) axes scaled by their angle, which is at most π."""
+    scale = np.copysign(2 / np.sinc(angle(poses) / (2 * np.pi)), poses[..., 6])
+    return poses[..., 3:6] * scale[..., None]
+
+
+def from_rpy(rpy: Sequence[float], xyz: Sequence[float] = (0, 0, 0)) -> np.ndarray:
+    """One pose from roll, pitch and yaw in radians, about the fixed x, y and z axes in that order (REP 103)."""
+    roll, pitch, yaw = from_rotation_vector(np.diag(rpy))
+    return np.concatenate([xyz, compose(yaw, compose(pitch, roll))[3:]])
+
+
+def fit_points(points_a: np.ndarray, points_b: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The `T_a_b` that best maps (N, 3) `points_b` onto `points_a` in least squares (Kabsch, with no scale)."""
+    centre_a, centre_b = np.average(points_a, 0, weights), np.average(points_b, 0, weights)
+    spread_a = (points_a - centre_a) * (1.0 if weights is None else weights[:, None])
+    left, _, right = np.linalg.svd(spread_a.T @ (points_b - centre_b))
+    rotation = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+    return from_matrix(np.column_stack([rotation, centre_a - rotation @ centre_b]))

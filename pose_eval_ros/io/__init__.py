@@ -1,0 +1,1 @@
+"""Config files, messages, bags, pose files, meshes, BOP datasets and result folders."""

@@ -1,0 +1,1 @@
+"""The simulator, the reference tracker and fiducials."""

@@ -1,0 +1,1 @@
+"""Nodes. The only folder that imports rclpy or a message package."""

@@ -1,0 +1,1 @@
+"""Whole jobs, shared by the commands, the nodes and the Python API."""

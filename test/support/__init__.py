@@ -1,0 +1,1 @@
+"""Generators, plain references and process helpers that the tests share."""
