@@ -1,0 +1,104 @@
+"""The protocol: all that changes a score, and nothing else. Results compare only under one protocol id."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pose_eval_ros.analysis.results import FORMAT, plain
+from pose_eval_ros.evaluation.config import Config, Frame, Placement, StaticIn
+from pose_eval_ros.geometry import poses
+
+if TYPE_CHECKING:
+    from pose_eval_ros.evaluation.target import Target
+    from pose_eval_ros.geometry.symmetry import Symmetry
+
+# Rises only when a release scores the same input differently.
+RULES = 1
+
+
+def make_protocol(rules: dict[str, Any], runs: list[dict[str, Any]]) -> dict[str, Any]:
+    """The content of protocol.json. The runs say what was scored, and are no part of the id."""
+    rules = plain({"rules": RULES, **rules})
+    return {"format": FORMAT, "id": digest(rules), "rules": rules, "runs": plain(runs)}
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def tracking_protocol(config: Config, targets: Mapping[str, "Target"], runs: list[dict[str, Any]]) -> dict[str, Any]:
+    """Estimators, labels, topic names and paths stay out: they say who is measured, and where the data lies."""
+    camera = config.camera
+    rules = {
+        "task": "tracking",
+        "objects": {name: _object_rules(config, name, target) for name, target in targets.items()},
+        "frames": {frame.child: _frame_rules(config, frame) for frame in config.frames},
+        "camera": camera.intrinsics.model_dump() if camera.intrinsics else "from the run" if camera.info else None,
+        "depth": camera.depth is not None,
+        "only_while_active": config.active is not None,
+        "matching": "one to one, by least total translation",
+        **config.model_dump(include={"align", "fixed_frame", "max_gap_s", "max_wait_s", "recover_s", "rpe_interval_s"}),
+    }
+    return make_protocol(rules, runs)
+
+
+def _object_rules(config: Config, name: str, target: "Target") -> dict[str, Any]:
+    entry = config.objects[name]
+    limits = config.tolerance_of(name).model_dump(exclude_none=True)
+    if config.instances(name):
+        del limits["min_depth_support"]  # It judges only objects that have no truth.
+    return {
+        "truth": entry.truth.model_dump() if isinstance(entry.truth, StaticIn) else sorted(config.instances(name)),
+        "mesh": target.model.content_hash if target.model else None,
+        "diameter_m": round(target.model.diameter_m, 6) if target.model else None,
+        "symmetry": symmetry_rules(target.symmetry),
+        "tolerance": {key: "none" if math.isinf(limit) else limit for key, limit in limits.items()},
+        "task": {"pose": _pose_rules(entry.task), **entry.task.model_dump(include={"symmetry"})}
+        if entry.task
+        else None,
+    }
+
+
+def symmetry_rules(symmetry: "Symmetry") -> str:
+    """Names the set of transforms, however it was written down."""
+    if symmetry.trivial:
+        return "none"
+    transforms = sorted(_rounded(symmetry.transforms().reshape(-1, 16), 6))
+    return f"{len(transforms)} transforms, {digest(transforms)}"
+
+
+def _frame_rules(config: Config, frame: Frame) -> dict[str, Any]:
+    if frame.fixed:
+        return {"parent": frame.parent, "pose": _pose_rules(frame)}
+    settings = frame.model_dump(
+        include={"parent", "fiducial", "time_offset_s", "units", "rate_hz", "start"}, exclude_none=True
+    )
+    return {**settings, "max_gap_s": frame.max_gap_s or config.max_gap_s}
+
+
+def _pose_rules(placement: Placement) -> list[float]:
+    """xyz and a quaternion of one sign, so that the ways of writing a pose agree."""
+    pose = poses.normalise(placement.pose())
+    leading = next(part for part in pose[:2:-1] if abs(part) > 1e-9)
+    return _rounded(np.concatenate([pose[:3], pose[3:] * np.sign(leading)]), 9)
+
+
+def _rounded(values: np.ndarray, digits: int) -> list[Any]:
+    return (np.round(values, digits) + 0.0).tolist()  # Adding zero turns −0 into 0.
+
+
+def differences(a: Any, b: Any, path: str = "") -> Iterator[str]:
+    """One line for each rule in which two protocols differ."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        for key in {**a, **b}:
+            yield from differences(a.get(key), b.get(key), f"{path}.{key}" if path else key)
+    elif a != b:
+        yield f"{path}: {_brief(a)} against {_brief(b)}"
+
+
+def _brief(rule: Any) -> str:
+    return "not set" if rule is None else "set" if isinstance(rule, dict) else json.dumps(rule, ensure_ascii=False)

@@ -1,0 +1,55 @@
+"""The outcome of scoring, in memory. `io.results` stores it as a folder."""
+
+import math
+from dataclasses import asdict, dataclass, field, is_dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.tables import Table
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Results:
+    """A summary, the tables that it was computed from, and the rules that they were made under.
+
+    BOP results have records only: their other tables are empty, and they have no config.
+    """
+
+    summary: dict[str, Any]
+    records: Table
+    timeline: Table = field(default_factory=dict)
+    episodes: Table = field(default_factory=dict)
+    events: Table = field(default_factory=dict)
+    protocol: dict[str, Any] = field(default_factory=dict)
+    config: Config | None = None
+
+    def __post_init__(self) -> None:
+        heading = {"format": FORMAT, "protocol_id": self.protocol.get("id"), "findings": []}
+        object.__setattr__(self, "summary", plain(heading | self.summary))
+
+    @property
+    def is_tracking(self) -> bool:
+        return "tracks" in self.summary
+
+    def __repr__(self) -> str:
+        return f"Results(protocol {self.summary['protocol_id']}, summary of {', '.join(self.summary)})"
+
+
+def plain(value: Any, keep_infinity: bool = False) -> Any:
+    """The same data in the types of JSON, where a number that is not finite is null."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) or (keep_infinity and math.isinf(value)) else None
+    if isinstance(value, dict):
+        return {str(key): plain(item, keep_infinity) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, keep_infinity) for item in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist(), keep_infinity)
+    if is_dataclass(value) and not isinstance(value, type):
+        return plain(asdict(value), keep_infinity)
+    return str(value) if isinstance(value, PurePath) else value

@@ -1,0 +1,67 @@
+"""How every scoring command begins and ends: check the gate's options, then print, gate and exit."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from pose_eval_ros.errors import InputError
+
+if TYPE_CHECKING:
+    from pose_eval_ros.analysis.gate import Check
+    from pose_eval_ros.analysis.results import Results
+
+Junit = Annotated[Path | None, Option(metavar="FILE", help="Write the outcome of each --require as JUnit XML.")]
+
+
+def prepare(require: Sequence[str] | None, junit: Path | None, overwrite: bool) -> None:
+    """Refuses a bad gate before the work that it would waste."""
+    from pose_eval_ros.analysis.gate import parse
+    from pose_eval_ros.io.folders import claim_files
+
+    for text in require or []:
+        parse(text)
+    if junit:
+        if not require:
+            raise InputError("--junit has nothing to report. Add a --require, as in 'time_in_tolerance>=0.95'.")
+        claim_files(junit.parent, [junit.name], overwrite)
+
+
+def finish(
+    results: "Results",
+    as_json: bool = False,
+    require: Sequence[str] | None = None,
+    junit: Path | None = None,
+    out: Path | None = None,
+) -> None:
+    """`out` is where the results have been saved. Exits with status 1 if a requirement fails."""
+    from pose_eval_ros.analysis.gate import check
+    from pose_eval_ros.io.results import json_text
+
+    if as_json:
+        sys.stdout.write(json_text(results.summary))
+    else:
+        from pose_eval_ros.report.terminal import print_results
+
+        print_results(results)
+    close_gate(check(results.summary, require or []), as_json, junit, out)
+
+
+def close_gate(checks: Sequence["Check"], as_json: bool, junit: Path | None, out: Path | None) -> None:
+    if checks:
+        from rich.console import Console
+
+        from pose_eval_ros.report.terminal import print_checks
+
+        print_checks(checks, Console(stderr=as_json))
+    if junit:
+        from pose_eval_ros.io.folders import write_text
+        from pose_eval_ros.report.junit import junit_text
+
+        write_text(junit, junit_text(checks))
+    if out and not as_json:
+        print(f"Results are in {out}. Open {out / 'report.html'}")
+    if not all(check.passed for check in checks):
+        raise Exit(1)

@@ -1,0 +1,116 @@
+"""Keeps a live run's tables on disk, so that the monitor's memory does not grow with the run."""
+
+import os
+import pickle
+import tempfile
+import threading
+from collections import deque
+from pathlib import Path
+
+import numpy as np
+
+from pose_eval_ros.errors import Finding, InputError
+from pose_eval_ros.evaluation.records import Output
+from pose_eval_ros.tables import Table, concatenate, length
+
+PARTS = ("records", "timeline", "events")
+BLOCK_TABLES = 128  # Few enough to join and write within a tick.
+BLOCK_ROWS = 8192
+RESERVE_BYTES = 64 * 2**20  # What waits in memory while the disk is full.
+SIZE_BYTES = 8
+
+
+class RecordStore:
+    """Collects outputs in an unnamed file, which the system removes however the process ends.
+
+    `near` is where the results will go. The file is made there, since the temporary folder may be held in
+    memory. `tables` may be called from another thread than `add`.
+    """
+
+    def __init__(self, near: Path | None = None) -> None:
+        folder = next(path for path in (near, *near.absolute().parents) if path.is_dir()) if near else None
+        try:
+            self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        except OSError as error:
+            raise InputError(f"Cannot keep the run's records on disk: {error}. Give a writable --out.") from error
+        self._lock = threading.Lock()
+        self._fresh: list[tuple[str, Table]] = []
+        self._fresh_rows = 0
+        self._unwritten: deque[bytes] = deque()
+        self._end = 0
+        self._counts = dict.fromkeys(PARTS, 0)
+        self.problem = ""  # Why the last write failed. Empty once one succeeds.
+        self.lost_records = 0
+
+    def add(self, output: Output) -> None:
+        fresh = [(part, table) for part in PARTS for table in getattr(output, part)]
+        if fresh:
+            with self._lock:
+                self._fresh += fresh
+                self._fresh_rows += sum(length(table) for _, table in fresh)
+                if len(self._fresh) >= BLOCK_TABLES or self._fresh_rows >= BLOCK_ROWS:
+                    self._seal()
+
+    def _seal(self) -> None:
+        block = {part: concatenate([table for owner, table in self._fresh if owner == part]) for part in PARTS}
+        self._fresh, self._fresh_rows = [], 0
+        self._write()
+        if sum(map(len, self._unwritten)) > RESERVE_BYTES:
+            self.lost_records += length(block["records"])
+            block["records"] = {}  # The timeline is small, and it keeps the headline right.
+        for part, table in block.items():
+            self._counts[part] += length(table)
+        if any(block.values()):
+            self._unwritten.append(pickle.dumps(block, pickle.HIGHEST_PROTOCOL))
+            self._write()
+
+    def _write(self) -> None:
+        while self._unwritten:
+            framed = len(self._unwritten[0]).to_bytes(SIZE_BYTES, "little") + self._unwritten[0]
+            try:
+                if os.pwrite(self._file.fileno(), framed, self._end) < len(framed):
+                    raise OSError("No space left on device")
+            except OSError as error:
+                self.problem = error.strerror or str(error)
+                return
+            self._end += len(framed)
+            self._unwritten.popleft()
+            self.problem = ""
+
+    def tables(self) -> tuple[Table, Table, Table]:
+        """All records, timeline spans and events so far, in the order in which they were added."""
+        with self._lock:
+            self._seal()
+            end, unwritten, counts = self._end, list(self._unwritten), dict(self._counts)
+        tables: dict[str, Table] = {part: {} for part in PARTS}
+        filled = dict.fromkeys(PARTS, 0)
+        offset = 0
+        while offset < end or unwritten:
+            if offset < end:
+                size = int.from_bytes(os.pread(self._file.fileno(), SIZE_BYTES, offset), "little")
+                block = os.pread(self._file.fileno(), size, offset + SIZE_BYTES)
+                offset += SIZE_BYTES + size
+            else:
+                block = unwritten.pop(0)
+            for part, rows in pickle.loads(block).items():
+                _fill(tables[part], counts[part], filled[part], rows)
+                filled[part] += length(rows)
+        return tables["records"], tables["timeline"], tables["events"]
+
+    def findings(self) -> list[Finding]:
+        if not self.lost_records:
+            return []
+        message = f"The disk was full, so {self.lost_records} records are missing from the counts and the errors."
+        return [Finding("records_lost", message, "Free some space, and repeat the run.")]
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _fill(table: Table, count: int, start: int, rows: Table) -> None:
+    """Copies a block into its place. Joining all blocks at once would take twice the memory."""
+    for name, values in rows.items() if length(rows) else ():
+        if name not in table:
+            null = {"O": "", "f": np.nan}.get(values.dtype.kind, 0)
+            table[name] = np.full((count, *values.shape[1:]), null, values.dtype)
+        table[name][start : start + len(values)] = values

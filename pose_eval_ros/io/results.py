@@ -1,0 +1,94 @@
+"""The results folder. docs/results.md describes its files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pose_eval_ros.analysis.results import FORMAT, Results, plain
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.records import EVENT_COLUMNS, RECORD_COLUMNS, TIMELINE_COLUMNS
+from pose_eval_ros.io.folders import claim_files, staged
+
+SUMMARY, PROTOCOL, CONFIG, REPORT = "summary.json", "protocol.json", "resolved_config.yaml", "report.html"
+TABLES = {"records": RECORD_COLUMNS, "timeline": TIMELINE_COLUMNS, "episodes": {}, "events": EVENT_COLUMNS}
+FILES = (*(f"{name}.parquet" for name in TABLES), PROTOCOL, CONFIG, REPORT, SUMMARY)
+
+
+def claim(out: Path | None, overwrite: bool = False) -> None:
+    """Refuses, before any work is done, a folder that cannot be written or that holds results already."""
+    if out is not None:
+        claim_files(Path(out), FILES[::-1], overwrite)
+
+
+def write_results(results: Results, out: Path) -> None:
+    """Writes all but the report, in place of any results that are there: `claim` the folder first."""
+    from pose_eval_ros.io.parquet import write_table
+
+    with staged(Path(out), FILES) as scratch:
+        for name, columns in TABLES.items() if results.is_tracking else [("records", {})]:
+            write_table(scratch / f"{name}.parquet", getattr(results, name), columns)
+        if results.config:
+            (scratch / CONFIG).write_text(_config_text(results.config), encoding="utf-8")
+        (scratch / PROTOCOL).write_text(json_text(results.protocol), encoding="utf-8")
+        (scratch / SUMMARY).write_text(json_text(results.summary), encoding="utf-8")
+
+
+def json_text(content: Any) -> str:
+    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+
+
+def _config_text(config: Config) -> str:
+    content = config.model_dump(exclude_none=True)
+    # A null limit is a lifted one, and an object's own tolerance would otherwise be filled with the defaults.
+    content["tolerance"] = _limits(config.tolerance.model_dump())
+    for name, entry in config.objects.items():
+        if entry.tolerance:
+            content["objects"][name]["tolerance"] = entry.tolerance.model_dump(exclude_unset=True)
+    return f"# format: {FORMAT}\n" + yaml.safe_dump(
+        plain(content, keep_infinity=True), sort_keys=False, allow_unicode=True
+    )
+
+
+def _limits(tolerance: dict[str, float | None]) -> dict[str, float | None]:
+    return {
+        key: limit for key, limit in tolerance.items() if limit is not None or key in ("translation_m", "rotation_deg")
+    }
+
+
+def read_results(folder: Path | str) -> Results:
+    from pose_eval_ros.io.parquet import read_table
+
+    folder = Path(folder)
+    if not (folder / SUMMARY).is_file():
+        cause = (
+            f"it has no {SUMMARY}" if folder.is_dir() else "it is a file" if folder.exists() else "it does not exist"
+        )
+        raise InputError(f"{folder} is not a results folder: {cause}. Make one with --out on score, bop or monitor.")
+    summary, protocol = read_json(folder / SUMMARY, "protocol_id"), read_json(folder / PROTOCOL, "rules")
+    if "tracks" not in summary:
+        return Results(summary, read_table(folder / "records.parquet"), protocol=protocol)
+    tables = {name: read_table(folder / f"{name}.parquet") for name in TABLES}
+    return Results(summary, **tables, protocol=protocol, config=_read_config(folder / CONFIG))
+
+
+def read_json(path: Path, expected_key: str) -> dict[str, Any]:
+    from pose_eval_ros.io.parquet import check_format
+
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read: {error}. Score the run again.") from error
+    if not isinstance(content, dict) or expected_key not in content:
+        raise InputError(f"{path} has no {expected_key}, so score, bop or monitor did not write it. Give their folder.")
+    check_format(path, content.get("format"))
+    return content
+
+
+def _read_config(path: Path) -> Config:
+    try:
+        return Config.model_validate(yaml.safe_load(path.read_bytes()))
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise InputError(f"{path} cannot be read: {error}. Score the run again.") from error

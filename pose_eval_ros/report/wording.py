@@ -1,0 +1,97 @@
+"""How numbers and names read to people, in the terminal and in the report alike."""
+
+from typing import Any
+
+NOTHING = "–"
+# The unit that people see for each suffix, and how many of it make the stored unit.
+UNITS = {
+    "_m_per_s": ("mm/s", 1e3),
+    "_deg_per_s": ("°/s", 1),
+    "_m": ("mm", 1e3),
+    "_deg": ("°", 1),
+    "_px": ("px", 1),
+    "_s": ("ms", 1e3),
+}
+LABELS = {
+    "rotation_raw_deg": "Rotation, ignoring symmetry",
+    "add_m": "ADD",
+    "adds_m": "ADD-S",
+    "mssd_m": "MSSD",
+    "proj_px": "2D projection",
+    "mspd_px": "MSPD",
+    "vsd": "VSD",
+    "approach_m": "Along the approach",
+    "across_m": "Across the approach",
+    "ar": "AR",
+    "ar_vsd": "AR VSD",
+    "ar_mssd": "AR MSSD",
+    "ar_mspd": "AR MSPD",
+    "ar_c": "AR core",
+    "ap": "AP",
+    "ap_mssd": "AP MSSD",
+    "ap_mspd": "AP MSPD",
+    "ap_mssd_mm": "AP MSSD, 2 to 20 mm",
+}
+
+
+def _suffix(name: str) -> str:
+    return next((suffix for suffix in UNITS if name.endswith(suffix)), "")
+
+
+def label(name: str) -> str:
+    return LABELS.get(name) or name.removesuffix(_suffix(name)).replace("_", " ").capitalize()
+
+
+def unit(name: str) -> tuple[str, float]:
+    """The unit in which a column is shown, and the factor that converts to it."""
+    return UNITS.get(_suffix(name), ("", 1))
+
+
+def titled(name: str) -> str:
+    return f"{label(name)}, {unit(name)[0]}" if unit(name)[0] else label(name)
+
+
+def number(value: float | None, signed: bool = False) -> str:
+    """Three significant digits, or a whole number, and never an exponent."""
+    if value is None or value != value:
+        return NOTHING
+    size = abs(value)
+    decimals = 0 if size >= 99.95 or size < 5e-4 else 1 if size >= 9.995 else 2 if size >= 0.9995 else 3
+    return f"{value if size >= 5e-4 else 0:{'+' if signed else ''},.{decimals}f}".replace("-", "−")
+
+
+def scaled(value: float | None, name: str, signed: bool = False) -> str:
+    return number(None if value is None else value * unit(name)[1], signed)
+
+
+def quantity(value: float | None, name: str, signed: bool = False) -> str:
+    shown, symbol = scaled(value, name, signed), unit(name)[0]
+    return shown if shown == NOTHING or not symbol else f"{shown}{'' if symbol[0] == '°' else ' '}{symbol}"
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to 0% or 100% what is neither."""
+    if share is None or share != share:
+        return NOTHING
+    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def percent_range(interval: list[Any] | None) -> str:
+    return f"{percent(interval[0])} to {percent(interval[1])}" if interval else NOTHING
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return NOTHING
+    return (
+        f"{value / 3600:.1f} h" if value >= 5400 else f"{value / 60:.1f} min" if value >= 120 else f"{number(value)} s"
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(name: str) -> str:
+    """A name from a file or a message, with no character that could steer a terminal or break XML."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in name)
