@@ -165,7 +165,7 @@ class Frame(Placement, Stream):
     parent: Name | None = None
     source: Name | None = None
     fiducial: Fiducial | None = None
-    time_offset_s: Annotated[float, Field(ge=-9e9, le=9e9)] = 0.0
+    time_offset_s: Annotated[float, Field(ge=-4e9, le=4e9)] = 0.0
     max_gap_s: Seconds | None = None
 
     @model_validator(mode="after")

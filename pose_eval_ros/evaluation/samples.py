@@ -1,7 +1,7 @@
 """What the evaluator takes in: samples as arrays, each with a stamp and an arrival time in integer nanoseconds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -49,7 +49,8 @@ class Estimates:
     """One estimator's output for one object.
 
     The table has `stamp_ns`, `arrival_ns`, `pose` as sent, `frame`, and `absent`, which marks a message
-    that did not list the object. It may have `score` and `track_id`.
+    that did not list the object. It may have `score`, `track_id`, and `untimed` for rows whose arrival
+    says nothing about their latency.
     """
 
     estimator: str
@@ -64,6 +65,7 @@ class DepthFrame:
     stamp_ns: int
     arrival_ns: int
     metres: Callable[[], np.ndarray | None]  # (H, W) float32 with 0 for missing. None if it is malformed.
+    frame: str = ""
 
 
 class Event(NamedTuple):
@@ -71,7 +73,8 @@ class Event(NamedTuple):
 
     `start`, `reset` and `stop` bound runs. `clock_step` gives the nanoseconds by which the system clock now
     leads the arrival clock. `camera` and `depth_camera` give a Camera; `active`, `outcome` and `shed_depth`
-    a bool. `rewind` gives the child frame and the stamp of an edge that went back in time.
+    a bool; `camera_frame` a stamp. `jump` starts a segment, and
+    `rewind` gives the child frame and the stamp of an edge that went back in time.
     """
 
     arrival_ns: int
@@ -106,6 +109,20 @@ class Batch:
         for event in self.events:
             (early if event.arrival_ns < at_ns else late).events.append(event)
         return early, late
+
+    def with_arrivals(self, convert: Callable[[Any], Any], until_ns: int) -> "Batch":
+        """The same input, with its arrival times converted to another clock."""
+
+        def converted(rows: Table) -> Table:
+            return {**rows, "arrival_ns": convert(rows["arrival_ns"])}
+
+        return Batch(
+            until_ns,
+            [replace(edge, rows=converted(edge.rows)) for edge in self.edges],
+            [replace(estimates, rows=converted(estimates.rows)) for estimates in self.estimates],
+            [replace(frame, arrival_ns=int(convert(frame.arrival_ns))) for frame in self.depth],
+            [event._replace(arrival_ns=int(convert(event.arrival_ns))) for event in self.events],
+        )
 
 
 def _halves(rows: Table, at_ns: int, early: Batch, late: Batch) -> list[tuple[Batch, Table]]:

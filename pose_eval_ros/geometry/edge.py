@@ -1,2 +1,222 @@
+"""One edge of the frame graph: a fixed pose, or samples that are interpolated and never extrapolated."""
+
+from collections import Counter
+from collections.abc import Callable
 from typing import Literal
+
+import numpy as np
+
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.tables import Table, concatenate, length, take
+
+# A `tf` edge may hold its value. A `stream` (a topic or a file) that does so straight after motion has frozen.
 EdgeKind = Literal["static", "tf", "stream"]
+
+ALWAYS = -(2**62)  # The arrival of what is known from the start.
+NEVER = 2**62
+HISTORY_NS = 60_000_000_000  # How long after its arrival a live sample can still be looked up.
+
+CLEAR_SPEED_M_PER_S = 0.01
+CLEAR_TURN_RAD_PER_S = np.radians(2)
+SPEED_BASELINE_NS = 100_000_000  # Long enough that noise and bursts of stamps do not read as speed.
+MAX_UNREAD_PARTS = 64
+BLOCK_ROWS = 1 << 15
+
+
+class Edge:
+    """T_parent_child over time. It is read at the asked stamp plus `offset_ns`.
+
+    Stamps only rise: a sample that is no later than an earlier one is counted and dropped. Each sample keeps
+    the arrival time from which it is usable, so an answer depends on the data and not on when it is asked.
+    """
+
+    def __init__(self, parent: str, child: str, kind: EdgeKind, max_gap_ns: int, offset_ns: int = 0) -> None:
+        self.parent, self.child, self.kind = parent, child, kind
+        self.max_gap_ns, self.offset_ns = max_gap_ns, offset_ns
+        self.fixed_pose = poses.IDENTITY
+        self.preloaded = False
+        self._counts: Counter[str] = Counter()
+        self._checksum = np.zeros(8, np.uint64)
+        self._unread: list[Table] = []
+        self._stamp_ns, self._usable_ns = np.empty(0, np.int64), np.empty(0, np.int64)
+        self._pose, self._repeats = np.empty((0, 7)), np.empty(0, bool)
+        self._size = 0
+        self._decided = 0  # Later samples repeat a pose, and may yet turn out to be a freeze.
+        self._last_pose = np.full((1, 7), np.nan)
+
+    def append(self, rows: Table) -> None:
+        """Takes samples as they arrive. An edge that nobody asks about reads them only now and then."""
+        self._unread.append(rows)
+        if len(self._unread) > MAX_UNREAD_PARTS:
+            self._read()
+
+    def preload(self, parts: list[Table]) -> None:
+        """Takes all the samples at once, in any order, as known from the start. Empties `parts` to save memory."""
+        stamps = np.concatenate([part["stamp_ns"] for part in parts])
+        if (stamps[1:] < stamps[:-1]).any():
+            parts[:] = [take(concatenate(parts), np.argsort(stamps, kind="stable"))]
+        self._reserve(len(stamps))
+        parts.reverse()
+        while parts:
+            part = parts.pop()
+            for start in range(0, length(part), BLOCK_ROWS):
+                block = slice(start, start + BLOCK_ROWS)
+                self._absorb(part["stamp_ns"][block], np.full(len(part["pose"][block]), ALWAYS), part["pose"][block])
+        self._decided, self.preloaded = self._size, True
+
+    def rewind(self, stamp_ns: int) -> None:
+        """Drops the samples from this stamp on, to go on after the source's clock went back."""
+        self._read()
+        self._size = self._decided = int(self._stamp_ns[: self._decided].searchsorted(stamp_ns))
+        self._last_pose = np.full((1, 7), np.nan)
+
+    def forget(self, arrived_before_ns: int) -> None:
+        self._read()
+        count = int(self._usable_ns[: self._decided].searchsorted(arrived_before_ns)) - 1
+        if count > self._size // 4 and not self.preloaded:
+            for array in (self._stamp_ns, self._usable_ns, self._pose, self._repeats):
+                array[: self._size - count] = array[count : self._size]
+            self._size, self._decided = self._size - count, self._decided - count
+
+    @property
+    def counts(self) -> Counter[str]:
+        """`samples`, and among them those that were `invalid`, `frozen`, `repeated` or `out_of_order`."""
+        self._read()
+        return self._counts
+
+    def fingerprint(self) -> bytes:
+        """Stands for the edge's data, however they were batched."""
+        self._read()
+        return (self.fixed_pose if self.kind == "static" else self._checksum).tobytes()
+
+    def samples(self) -> tuple[np.ndarray, np.ndarray]:
+        """Stamps as written, and poses, with NaN at gaps and freezes."""
+        self._read()
+        return self._stamp_ns[: self._decided], self._pose[: self._decided]
+
+    def settled_until(self, now_ns: int) -> int:
+        """The last stamp whose answer no later arrival can change."""
+        if self.preloaded:
+            return NEVER
+        self._read()
+        count = self._usable_ns[: self._decided].searchsorted(now_ns)
+        return int(self._stamp_ns[count - 1]) - self.offset_ns if count else ALWAYS
+
+    def at(self, stamp_ns: np.ndarray, asked_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
+        """(N, 7) poses, NaN where unknown. With `asked_ns`, only samples usable `wait_ns` after it count."""
+        if self.kind == "static":
+            return np.tile(self.fixed_pose, (len(stamp_ns), 1))
+        stamps, samples = self.samples()
+        if not len(stamps):
+            return np.full((len(stamp_ns), 7), np.nan)
+        wanted = stamp_ns + self.offset_ns
+        after = np.minimum(stamps.searchsorted(wanted), len(stamps) - 1)
+        before = np.maximum(stamps.searchsorted(wanted, "right") - 1, 0)
+        start, end = stamps[before], stamps[after]
+        span = end - start
+        unknown = (wanted < start) | (wanted > end) | (span > self.max_gap_ns)
+        if asked_ns is not None and not self.preloaded:
+            delay = self._usable_ns[after] - asked_ns
+            unknown |= (delay > wait_ns) | (delay < -HISTORY_NS)
+        fraction = (wanted - start) / np.maximum(span, 1)
+        fraction[unknown] = np.nan
+        return poses.interpolate(samples[before], samples[after], fraction)
+
+    def coverage(
+        self, start_ns: int, end_ns: int, deadline: Callable[[np.ndarray], np.ndarray], step_ns: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Whether the pose is known over a window: times, and the answer from each time on.
+
+        The first time lies before the window. The others are where the answer changes and, with `step_ns`, one
+        sample in each such step. `deadline` gives the arrival time by which each moment must be known.
+        """
+        stamps, samples = self.samples()
+        first, last = stamps.searchsorted([start_ns + self.offset_ns, end_ns + self.offset_ns])
+        rows = slice(max(first - 1, 0), last + 1)
+        times, valid = stamps[rows] - self.offset_ns, poses.is_valid(samples[rows])
+        linked = valid[:-1] & valid[1:] & (times[1:] - times[:-1] <= self.max_gap_ns)
+        linked &= self._usable_ns[: len(stamps)][rows][1:] <= deadline(times[:-1])
+        count = last - rows.start
+        times, known = np.append(ALWAYS, times[:count]), np.concatenate([[False], linked, [False]])[: count + 1]
+        keep = np.append(True, known[1:] != known[:-1])
+        if step_ns:
+            keep[1:] |= known[1:] & (times[1:] // step_ns != times[:-1] // step_ns)
+        return times[keep], known[keep]
+
+    def _read(self) -> None:
+        if self._unread:
+            rows = concatenate(self._unread)
+            self._unread = []
+            self._absorb(rows["stamp_ns"], rows["arrival_ns"], rows["pose"])
+
+    def _absorb(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray, pose: np.ndarray) -> None:
+        self._counts["samples"] += len(stamp_ns)
+        newest = self._stamp_ns[self._size - 1 : self._size] if self._size else [ALWAYS]
+        latest_before = np.maximum.accumulate(np.concatenate([newest, stamp_ns[:-1]]))
+        rising = stamp_ns > latest_before
+        if not rising.all():
+            self._counts["repeated"] += int((stamp_ns == latest_before).sum())
+            self._counts["out_of_order"] += int((stamp_ns < latest_before).sum())
+            stamp_ns, arrival_ns, pose = stamp_ns[rising], arrival_ns[rising], pose[rising]
+            if not len(stamp_ns):
+                return
+        pose = poses.normalise(pose)
+        self._counts["invalid"] += int(np.count_nonzero(np.isnan(pose[:, 6])))
+        self._checksum[:7] += np.einsum("ij->j", pose.view(np.uint64))
+        self._checksum[7:] += stamp_ns.astype(np.uint64).sum()
+
+        new = slice(self._size, self._size + len(stamp_ns))
+        self._reserve(new.stop)
+        self._stamp_ns[new], self._usable_ns[new], self._pose[new] = stamp_ns, arrival_ns, pose
+        self._repeats[new] = self.kind == "stream" and (pose == np.concatenate([self._last_pose, pose[:-1]])).all(1)
+        self._size, self._last_pose = new.stop, pose[-1:].copy()
+        if self._repeats[self._decided : self._size].any():
+            self._judge_repeats()
+        else:
+            self._decided = self._size
+
+    def _reserve(self, size: int) -> None:
+        if size > len(self._stamp_ns):
+            size = max(size, 2 * len(self._stamp_ns))
+            self._stamp_ns, self._usable_ns, self._pose, self._repeats = (
+                _grown(array[: self._size], size)
+                for array in (self._stamp_ns, self._usable_ns, self._pose, self._repeats)
+            )
+
+    def _judge_repeats(self) -> None:
+        """Marks freezes. A run of repeats is usable from when it ends, or has lasted longer than a gap."""
+        first, size = self._decided, self._size
+        bounds = first + np.flatnonzero(np.diff(self._repeats[first:size], prepend=False, append=False))
+        starts, ends = bounds[::2], bounds[1::2]
+        if starts[0] == first and self._repeats[first - 1]:  # A run that was already judged goes on.
+            if not poses.is_valid(self._pose[first - 1]):
+                self._freeze(first, ends[0])
+            starts, ends = starts[1:], ends[1:]
+        too_long = self._stamp_ns[:size].searchsorted(self._stamp_ns[starts] + self.max_gap_ns, "right")
+        for start, end in zip(starts[too_long < ends], ends[too_long < ends]):
+            if self._was_moving(start - 1):
+                self._freeze(start, end)
+        deciders = np.minimum(too_long, ends)
+        judged = deciders < size
+        self._decided = size if judged.all() else int(starts[-1])
+        self._usable_ns[starts[judged]] = self._usable_ns[deciders[judged]]
+        self._usable_ns[first:size] = np.maximum.accumulate(self._usable_ns[first:size])
+
+    def _freeze(self, start: int, end: int) -> None:
+        self._pose[start:end] = np.nan
+        self._counts["frozen"] += int(end - start)
+
+    def _was_moving(self, index: int) -> bool:
+        stamps = self._stamp_ns[: index + 1]
+        earliest = max(int(stamps.searchsorted(stamps[index] - SPEED_BASELINE_NS, "right")) - 1, 0)
+        earlier = earliest + int(poses.is_valid(self._pose[earliest : index + 1]).argmax())
+        step = poses.between(self._pose[earlier], self._pose[index])
+        seconds = max(stamps[index] - stamps[earlier], SPEED_BASELINE_NS) / 1e9
+        moved, turned = poses.norm(step[:3]), poses.angle(step)
+        return bool(moved > CLEAR_SPEED_M_PER_S * seconds or turned > CLEAR_TURN_RAD_PER_S * seconds)
+
+
+def _grown(array: np.ndarray, size: int) -> np.ndarray:
+    larger = np.empty((size, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

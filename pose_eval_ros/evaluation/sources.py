@@ -1,0 +1,39 @@
+"""The SOURCE notation: a topic, `tf:PARENT:CHILD` or a file, with `#NAME` to pick one body of several."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from pose_eval_ros.errors import InputError
+
+_TOPIC = re.compile(r"(~/|/)?\w+(/\w+)*")
+_TF = re.compile(r"tf:/?(?P<parent>[^:]+(:\d+)?):/?(?P<child>.+)")  # A number after a colon is part of a tag's name.
+_PREFIXED = re.compile(r"(?P<layout>[A-Za-z]\w+):(?!//)(?P<path>.+)")
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Literal["topic", "tf", "file"]
+    name: str  # The topic, the path, or the tf child.
+    body: str | None = None
+    parent: str | None = None
+    layout: str | None = None  # A file's prefix. "file" leaves the layout to be told from the content.
+
+    def __str__(self) -> str:
+        if self.kind == "tf":
+            return f"tf:{self.parent}:{self.name}"
+        return (f"{self.layout}:" if self.layout else "") + self.name + (f"#{self.body}" if self.body else "")
+
+
+def parse_source(text: str) -> Source:
+    """Goes by the text alone. Loading a config gives a file whose path reads like a topic the prefix `file:`."""
+    if text.startswith("tf:"):
+        if not (match := _TF.fullmatch(text)):
+            raise InputError(f"'{text}' does not name two frames. Write tf:PARENT:CHILD, as in tf:camera:mug.")
+        return Source("tf", match["child"], parent=match["parent"])
+    name, _, body = text.rpartition("#") if re.search(r"#[^/]*$", text) else (text, "", "")
+    if _TOPIC.fullmatch(name):
+        return Source("topic", name, body or None)
+    if match := _PREFIXED.fullmatch(name):
+        return Source("file", match["path"], body or None, layout=match["layout"].lower())
+    return Source("file", name, body or None)

@@ -1,0 +1,38 @@
+"""An object, as the evaluator needs it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pose_eval_ros.evaluation.config import Tolerance
+from pose_eval_ros.geometry.symmetry import Symmetry
+
+if TYPE_CHECKING:
+    from pose_eval_ros.geometry.model import ObjectModel
+
+DIAMETER_WITHOUT_MESH_M = 0.2
+
+
+@dataclass(frozen=True)
+class TaskFrame:
+    T_object_task: np.ndarray
+    symmetry: Symmetry
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    instances: tuple[str, ...]  # The true frames. Empty for an object with no truth.
+    model: ObjectModel | None
+    symmetry: Symmetry
+    tolerance: Tolerance
+    task: TaskFrame | None = None
+    static_in: str | None = None
+
+    @property
+    def size_m(self) -> float:
+        """The diameter, or a hand-sized guess where there is no mesh."""
+        return self.model.diameter_m if self.model else DIAMETER_WITHOUT_MESH_M

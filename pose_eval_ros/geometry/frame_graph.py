@@ -1,0 +1,102 @@
+"""A forest of frames. Mocap topics, tf, fixed offsets, files and fiducials are all its edges."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.edge import NEVER, Edge
+
+UNNAMED = ""  # The frame of a file, or of a message that names none. It stands for the other source's frame.
+
+
+class Chain:
+    """The edges that lead from one frame to another, each with whether it is walked against its direction."""
+
+    def __init__(self, links: Iterable[tuple[Edge, bool]]) -> None:
+        self.links = tuple(links)
+        self.moving = tuple(edge for edge, _ in self.links if edge.kind != "static")
+        self._steps: list[np.ndarray | tuple[Edge, bool]] = []  # Neighbouring fixed edges are multiplied out.
+        for edge, inverted in self.links:
+            if edge.kind != "static":
+                self._steps.append((edge, inverted))
+            elif (edge.fixed_pose != poses.IDENTITY).any():
+                pose = poses.invert(edge.fixed_pose) if inverted else edge.fixed_pose
+                if self._steps and isinstance(previous := self._steps[-1], np.ndarray):
+                    self._steps[-1] = poses.compose(previous, pose)
+                else:
+                    self._steps.append(pose)
+
+    def at(self, stamp_ns: np.ndarray, asked_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
+        """(N, 7) poses of the last frame in the first, NaN where any edge is unknown. See `Edge.at`."""
+        result = poses.IDENTITY
+        for step in self._steps:
+            if isinstance(step, np.ndarray):
+                pose = step
+            else:
+                edge, inverted = step
+                pose = edge.at(stamp_ns, asked_ns, wait_ns)
+                pose = poses.invert(pose) if inverted else pose
+            result = pose if result is poses.IDENTITY else poses.compose(result, pose)
+        return result if self.moving else result[None].repeat(len(stamp_ns), axis=0)
+
+    def carry(self, pose: np.ndarray, stamp_ns: np.ndarray, asked_ns: np.ndarray, wait_ns: int) -> np.ndarray:
+        """Poses in the last frame, taken into the first."""
+        return poses.compose(self.at(stamp_ns, asked_ns, wait_ns), pose) if self._steps else pose
+
+    def settled_until(self, now_ns: int) -> int:
+        return min((edge.settled_until(now_ns) for edge in self.moving), default=NEVER)
+
+
+class FrameGraph:
+    def __init__(self) -> None:
+        self.edges: dict[str, Edge] = {}  # By child.
+        self.references: dict[str, str] = {}  # The frame that a child's source was asked for in, as by tf:PARENT:CHILD.
+        self._chains: dict[tuple[str, str], Chain | None] = {}
+
+    def add(self, edge: Edge) -> None:
+        """Adds an edge, or replaces the one with its child. It must not close a loop."""
+        self.edges[edge.child] = edge
+        self._chains.clear()
+
+    def lineage(self, frame: str) -> list[str]:
+        """The frame, its parent, and so on to its root."""
+        frames = [frame]
+        while frames[-1] in self.edges:
+            frames.append(self.edges[frames[-1]].parent)
+        return frames
+
+    def root(self, frame: str) -> str:
+        return self.lineage(frame)[-1]
+
+    def edges_above(self, frames: Iterable[str]) -> list[Edge]:
+        """Every edge between any of these frames and its root, once."""
+        children = dict.fromkeys(child for frame in frames for child in self.lineage(frame)[:-1])
+        return [self.edges[child] for child in children]
+
+    def reference(self, target: str) -> str:
+        """The frame in which the target's own source gives it."""
+        for edge in reversed(self.edges_above([target])):
+            if edge.child in self.references:
+                return self.references[edge.child]
+            if edge.kind == "stream":
+                return edge.parent
+        return self.root(target)
+
+    def chain(self, frame: str, target: str) -> Chain | None:
+        """The way to `T_frame_target`, or None if nothing connects the two."""
+        if (frame, target) not in self._chains:
+            self._chains[frame, target] = self._find(frame, target)
+        return self._chains[frame, target]
+
+    def _find(self, frame: str, target: str) -> Chain | None:
+        down = self.lineage(target)
+        up = self.lineage(self.reference(target) if frame == UNNAMED else frame)
+        if up[-1] != down[-1]:
+            if down[-1] != UNNAMED:
+                return None
+            up = [UNNAMED]
+        while up and down and up[-1] == down[-1]:
+            up.pop()
+            down.pop()
+        return Chain([*((self.edges[child], True) for child in up), *((self.edges[child], False) for child in down[::-1])])
