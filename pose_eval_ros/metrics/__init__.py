@@ -1,1 +1,41 @@
-"""Pure, batched error functions."""
+"""Pose errors, batched over (N, 4, 4) matrices that map the model into the camera's frame. See docs/python.md.
+
+Matrices are used as given, and a pose that is not finite gives NaN. Each name is imported on first use, so
+that errors which need no mesh do not load numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pose_eval_ros.metrics.nearest import adds
+    from pose_eval_ros.metrics.points import add, mspd, mssd, projection_error
+    from pose_eval_ros.metrics.rigid import depth_error, lateral_error, rotation_error_deg, translation_error
+    from pose_eval_ros.metrics.surface import vsd
+
+_MODULES = {
+    "nearest": ("adds",),
+    "points": ("add", "mspd", "mssd", "projection_error"),
+    "rigid": ("depth_error", "lateral_error", "rotation_error_deg", "translation_error"),
+    "surface": ("vsd",),
+}
+__all__ = [
+    "add",
+    "adds",
+    "depth_error",
+    "lateral_error",
+    "mspd",
+    "mssd",
+    "projection_error",
+    "rotation_error_deg",
+    "translation_error",
+    "vsd",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,117 @@
+"""Mesh files to object models. A prepared model is kept on disk under the hash of its file's content."""
+
+import hashlib
+import io
+import logging
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.geometry.model import ObjectModel
+
+FORMATS = ("ply", "obj", "stl", "dae", "glb")
+METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+SMALLEST_M, LARGEST_M = 0.001, 10.0
+LARGEST_FILE_BYTES = 1 << 30
+_CACHE_FORMAT = 1  # Raise it whenever a file would be prepared differently.
+
+
+def load_model(path: str | Path, units: str = "m", *, merge: bool = True) -> ObjectModel:
+    """All parts of a mesh or point file as one model, with node transforms applied and no symmetry.
+
+    Vertices at one position count once, so a shape scores the same in every format. BOP scores need `merge=False`.
+    """
+    path = Path(path)
+    if units not in METRES_PER_UNIT:
+        raise InputError(f"{path}: {units!r} is no unit of length. Use one of {', '.join(METRES_PER_UNIT)}.")
+    content = _read(path)
+    key = f"{hashlib.sha256(content).hexdigest()[:32]}-{units}-{int(merge)}-v{_CACHE_FORMAT}.npz"
+    stored = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pose_eval_ros", "models", key)
+    model = _recall(stored)
+    if model is None:
+        model = _prepare(path, content, units, merge)
+        _check_size(path, model.diameter_m, units)
+        _store(stored, model)
+    return model
+
+
+def _read(path: Path) -> bytes:
+    if path.suffix[1:].lower() not in FORMATS:
+        raise InputError(f"{path} is not a mesh that can be read. Export it as one of: {', '.join(FORMATS).upper()}.")
+    try:
+        if path.stat().st_size > LARGEST_FILE_BYTES:
+            raise InputError(f"{path} is over 1 GiB. Decimate it: some ten thousand vertices are plenty.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"The mesh {path} cannot be read: {error.strerror}. Check the path.") from error
+
+
+def _prepare(path: Path, content: bytes, units: str, merge: bool) -> ObjectModel:
+    try:
+        parts = _parts(content, path.suffix[1:].lower(), units)
+    except Exception as error:  # The parsers raise whatever a damaged file happens to cause.
+        raise InputError(
+            f"{path} is damaged or not a mesh ({type(error).__name__}: {error}). Export it again."
+        ) from error
+    starts = np.cumsum([0, *(len(points) for points, _ in parts)])
+    if not starts[-1]:
+        raise InputError(f"{path} has no vertices. Export it again, with the object selected.")
+    faces = np.concatenate([faces + start for (_, faces), start in zip(parts, starts)])
+    try:
+        return ObjectModel.from_points(np.concatenate([points for points, _ in parts]), faces, merge=merge)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _parts(content: bytes, kind: str, units: str) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The vertices, in metres, and the triangles of each placed part."""
+    import trimesh
+
+    logging.getLogger("trimesh").setLevel(logging.ERROR)  # It warns of textures, which are not used.
+    options: dict[str, Any] = {"process": False, "skip_materials": True, "fix_texture": False}
+    scene: Any = trimesh.load(io.BytesIO(content), kind, force="scene", **options)
+    parts = []
+    for node in scene.graph.nodes_geometry:
+        T_model_part, name = scene.graph[node]
+        part = scene.geometry[name]
+        if isinstance(part, trimesh.Trimesh | trimesh.PointCloud) and len(part.vertices):
+            # COLLADA states its own unit, which rviz applies too. It stands unless the user names another.
+            stated = kind == "dae" and units == "m" and part.units
+            scale = trimesh.units.unit_conversion(part.units, "meters") if stated else METRES_PER_UNIT[units]
+            points = np.asarray(part.vertices) @ T_model_part[:3, :3].T + T_model_part[:3, 3]
+            parts.append((points * scale, np.asarray(getattr(part, "faces", []), np.int64).reshape(-1, 3)))
+    return parts
+
+
+def _check_size(path: Path, diameter_m: float, units: str) -> None:
+    if SMALLEST_M <= diameter_m <= LARGEST_M:
+        return
+    if not diameter_m:
+        raise InputError(f"{path} is a single point. Export it again, with the object selected.")
+    likely, name = ("mm", "millimetres") if diameter_m > LARGEST_M else ("m", "metres")
+    fix = f"If it is in {name}, set units: {likely} (--mesh-units {likely})." if likely != units else "Rescale it."
+    raise InputError(f"{path} is {diameter_m:.3g} m across, and objects are taken to be 1 mm to 10 m. {fix}")
+
+
+def _recall(stored: Path) -> ObjectModel | None:
+    try:
+        with stored.open("rb") as file, np.load(file) as arrays:
+            faces = arrays["faces"] if "faces" in arrays else None
+            return ObjectModel(arrays["rows"], arrays["hull"], faces, float(arrays["diameter"]), str(arrays["hash"]))
+    except Exception:  # Absent or damaged, in whatever way: the model is prepared again.
+        return None
+
+
+def _store(stored: Path, model: ObjectModel) -> None:
+    arrays: dict[str, Any] = {"rows": model.rows, "hull": model.hull_rows, "diameter": model.diameter_m}
+    arrays |= {"hash": model.content_hash} | ({} if model.faces is None else {"faces": model.faces})
+    with suppress(OSError):  # Without a cache, the next start is only slower.
+        stored.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=stored.parent) as folder:
+            np.savez(Path(folder, stored.name), **arrays)
+            Path(folder, stored.name).replace(stored)

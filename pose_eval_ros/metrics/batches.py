@@ -1,0 +1,27 @@
+"""Brings the poses that callers give into the one form that the kernels read."""
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+
+
+def paired(T_est: np.ndarray, T_true: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+    """Both as contiguous (N, 4, 4) float arrays, and the shape to which their leading axes broadcast."""
+    estimates, truths = np.asarray(T_est, float), np.asarray(T_true, float)
+    if estimates.shape[-2:] != (4, 4) or truths.shape[-2:] != (4, 4):
+        raise InputError(f"Poses must be (..., 4, 4) matrices, and these are {estimates.shape} and {truths.shape}.")
+    if estimates.shape != truths.shape:
+        try:
+            shape = np.broadcast_shapes(estimates.shape, truths.shape)
+        except ValueError as error:
+            raise InputError(
+                f"Estimates of shape {estimates.shape} cannot be paired with true poses of shape {truths.shape}. "
+                "Give one true pose for each, or one for all."
+            ) from error
+        estimates, truths = np.broadcast_to(estimates, shape), np.broadcast_to(truths, shape)
+    return plain(estimates).reshape(-1, 4, 4), plain(truths).reshape(-1, 4, 4), estimates.shape[:-2]
+
+
+def plain(array: np.ndarray) -> np.ndarray:
+    """The array, contiguous and writeable. numba would compile a kernel again for each other kind."""
+    return array if array.flags.carray else array.copy()

@@ -1,0 +1,192 @@
+"""Errors between corresponding model points, in space and in the image. Every vertex counts.
+
+One search and one scan serve all four errors. `focal` is None for distances in space, and `lens` is None for an
+ideal pinhole; numba compiles each case apart, so the choice costs nothing inside the loops.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.compiled import kernel
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera, Lens, distort
+from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.metrics.batches import paired
+
+Matrix = tuple[float, ...]  # The 12 entries of a 3×4 matrix, by rows. Unlike an array, it stays in registers.
+Focal = tuple[float, float, float]  # fx, skew, fy.
+
+_distort = kernel(distort, reorder=True, inline=True)
+
+
+def add(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel) -> np.ndarray:
+    """ADD, in metres: the mean distance between corresponding vertices (Hinterstoisser et al., 2012)."""
+    estimates, truths, shape = paired(T_est, T_true)
+    return _mean_gaps(estimates, truths, model.rows, None, None).reshape(shape)
+
+
+def projection_error(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera) -> np.ndarray:
+    """The mean distance in pixels between corresponding projected vertices (Brachmann et al., 2016)."""
+    estimates, truths, shape = paired(T_est, T_true)
+    return _mean_gaps(estimates, truths, model.rows, _focal(camera), camera.lens).reshape(shape)
+
+
+def mssd(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel) -> np.ndarray:
+    """MSSD, in metres: the largest vertex distance, under the symmetry that makes it least (Hodaň et al., 2020)."""
+    # The distance is convex in the vertex, so it is largest at a corner of the hull. In the image it is not.
+    return _symmetric(T_est, T_true, model, model.hull_rows, None, None)
+
+
+def mspd(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera) -> np.ndarray:
+    """MSPD, in pixels: as MSSD, between the projected vertices (Hodaň et al., 2020)."""
+    return _symmetric(T_est, T_true, model, model.rows, _focal(camera), camera.lens)
+
+
+def _focal(camera: Camera) -> Focal:
+    return float(camera.fx), float(camera.skew), float(camera.fy)
+
+
+def _symmetric(
+    T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, rows: np.ndarray, focal: Focal | None, lens: Lens | None
+) -> np.ndarray:
+    estimates, truths, shape = paired(T_est, T_true)
+    if model.symmetry.spherical:  # No list of steps covers every rotation, so the search starts from the nearest.
+        truths = poses.to_matrix(model.symmetry.nearest(poses.from_matrix(truths), poses.from_matrix(estimates)))
+    return _least_largest_gaps(estimates, truths, rows, model.symmetry.transform_rows, focal, lens).reshape(shape)
+
+
+@kernel(inline=True)
+def _entries(a: np.ndarray) -> Matrix:
+    return a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]
+
+
+@kernel
+def _finite(a: Matrix, b: Matrix) -> bool:
+    total = 0.0
+    for index in range(12):
+        total += 0 * a[index] + 0 * b[index]
+    return total == 0
+
+
+@kernel(reorder=True, inline=True)
+def _apply(m: Matrix, x: float, y: float, z: float) -> tuple[float, float, float]:
+    return (
+        m[3] + m[0] * x + m[1] * y + m[2] * z,
+        m[7] + m[4] * x + m[5] * y + m[6] * z,
+        m[11] + m[8] * x + m[9] * y + m[10] * z,
+    )
+
+
+@kernel(inline=True)
+def _difference(a: Matrix, b: Matrix) -> Matrix:
+    first = a[0] - b[0], a[1] - b[1], a[2] - b[2], a[3] - b[3], a[4] - b[4], a[5] - b[5]
+    return first + (a[6] - b[6], a[7] - b[7], a[8] - b[8], a[9] - b[9], a[10] - b[10], a[11] - b[11])  # noqa: RUF005
+
+
+@kernel(reorder=True, inline=True)
+def _squared_gap(est: Matrix, true: Matrix, x: float, y: float, z: float, focal: Any, lens: Any) -> float:
+    """Between one model point under the two poses."""
+    dx, dy, dz = _apply(_difference(est, true), x, y, z)
+    if focal is None:
+        return dx * dx + dy * dy + dz * dz
+    tx, ty, tz = _apply(true, x, y, z)
+    if lens is None:  # (t + d) / (tz + dz) − t / tz, with one division, and exactly zero for equal poses.
+        scale = 1 / (tz * (tz + dz))
+        across, down = (dx * tz - tx * dz) * scale, (dy * tz - ty * dz) * scale
+    else:
+        est_x, est_y = _distort((tx + dx) / (tz + dz), (ty + dy) / (tz + dz), lens)
+        true_x, true_y = _distort(tx / tz, ty / tz, lens)
+        across, down = est_x - true_x, est_y - true_y
+    du, dv = focal[0] * across + focal[1] * down, focal[2] * down
+    return du * du + dv * dv
+
+
+@kernel(reorder=True)
+def _mean_gaps(estimates: np.ndarray, truths: np.ndarray, rows: np.ndarray, focal: Any, lens: Any) -> np.ndarray:
+    errors = np.full(len(estimates), np.nan)
+    for pair in range(len(estimates)):
+        est, true = _entries(estimates[pair].ravel()), _entries(truths[pair].ravel())
+        if _finite(est, true):
+            total = 0.0
+            for index in range(rows.shape[1]):
+                total += np.sqrt(_squared_gap(est, true, rows[0, index], rows[1, index], rows[2, index], focal, lens))
+            errors[pair] = total / rows.shape[1] if total == total else np.inf  # A vertex in the camera's plane.
+    return errors
+
+
+@kernel(reorder=True)
+def _largest_gap(est: Matrix, true: Matrix, rows: np.ndarray, start: int, stop: int, focal: Any, lens: Any) -> float:
+    # Floats that are not negative sort as their bits do, and a maximum of integers vectorises without fastmath.
+    largest = np.uint64(0)
+    for index in range(np.uint64(start), np.uint64(stop)):
+        gap = _squared_gap(est, true, rows[0, index], rows[1, index], rows[2, index], focal, lens)
+        largest = max(largest, np.float64(gap).view(np.uint64))
+    gap = np.uint64(largest).view(np.float64)
+    return gap if gap == gap else np.inf
+
+
+@kernel(reorder=True)
+def _worst_vertex(
+    est: Matrix, true: Matrix, rows: np.ndarray, enough: float, focal: Any, lens: Any
+) -> tuple[float, int]:
+    """The largest squared gap and its vertex; or any gap of at least `enough`, which rules this symmetry out."""
+    largest, block, count = -1.0, 0, rows.shape[1]
+    for start in range(0, count, 128):
+        gap = _largest_gap(est, true, rows, start, min(start + 128, count), focal, lens)
+        if gap > largest:
+            largest, block = gap, start
+            if largest >= enough:
+                break
+    in_block, vertex = -1.0, block
+    for index in range(block, min(block + 128, count)):
+        gap = _squared_gap(est, true, rows[0, index], rows[1, index], rows[2, index], focal, lens)
+        if gap > in_block:
+            in_block, vertex = gap, index
+    return largest, vertex
+
+
+@kernel(reorder=True)
+def _equivalent_truths(true: Matrix, symmetries: np.ndarray, out: np.ndarray) -> None:
+    for row in range(3):
+        a, b, c, shift = true[4 * row], true[4 * row + 1], true[4 * row + 2], true[4 * row + 3]
+        for column in range(4):
+            for index in range(symmetries.shape[1]):
+                turned = a * symmetries[column, index] + b * symmetries[4 + column, index]
+                out[4 * row + column, index] = turned + c * symmetries[8 + column, index] + (column == 3) * shift
+
+
+@kernel(reorder=True)
+def _search(est: Matrix, truths: np.ndarray, rows: np.ndarray, bounds: np.ndarray, focal: Any, lens: Any) -> float:
+    """Best first over the equivalent truths. Each scan's worst vertex bounds all the others from below."""
+    bounds[:] = 0
+    best, candidate = np.inf, 0
+    while bounds[candidate] < best:
+        gap, vertex = _worst_vertex(est, _entries(truths[:, candidate]), rows, np.inf, focal, lens)
+        best, bounds[candidate] = min(best, gap), np.inf
+        x, y, z = rows[0, vertex], rows[1, vertex], rows[2, vertex]
+        for index in range(len(bounds)):
+            gap = _squared_gap(est, _entries(truths[:, index]), x, y, z, focal, lens)
+            bounds[index] = gap if gap > bounds[index] else bounds[index]
+        for index in range(len(bounds)):
+            if bounds[index] < bounds[candidate]:
+                candidate = index
+    return best
+
+
+@kernel
+def _least_largest_gaps(
+    estimates: np.ndarray, truths: np.ndarray, rows: np.ndarray, symmetries: np.ndarray, focal: Any, lens: Any
+) -> np.ndarray:
+    errors = np.full(len(estimates), np.nan)
+    equivalent, bounds = np.empty_like(symmetries), np.empty(symmetries.shape[1])
+    for pair in range(len(estimates)):
+        est, true = _entries(estimates[pair].ravel()), _entries(truths[pair].ravel())
+        if not _finite(est, true):
+            continue
+        if len(bounds) == 1:
+            errors[pair] = np.sqrt(_largest_gap(est, true, rows, 0, rows.shape[1], focal, lens))
+        else:
+            _equivalent_truths(true, symmetries, equivalent)
+            errors[pair] = np.sqrt(_search(est, equivalent, rows, bounds, focal, lens))
+    return errors

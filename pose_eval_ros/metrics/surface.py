@@ -1,0 +1,166 @@
+"""Errors and counts over the surface that a depth image shows (Hodaň et al., 2016, 2018 and 2020).
+
+Depth images are (height, width) in metres, with 0 or NaN where nothing was measured. As in BOP, surfaces are
+compared by their distance from the camera's centre, not by z.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pose_eval_ros.compiled import kernel
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.geometry.render import Patch, render
+from pose_eval_ros.metrics.batches import paired, plain
+
+DELTA_M = 0.015  # How far behind the measured surface a model's pixel still counts as visible.
+TAU_M = 0.02
+
+Pinhole = tuple[float, float, float, float]  # fx, fy, cx, cy.
+
+
+class PixelCounts(NamedTuple):
+    covered: int  # Pixels of the image that the object covers.
+    measured: int  # Of those, the ones with a depth.
+    hidden: int  # Of the measured, those where something is over the tolerance in front of the object.
+    agreeing: int  # Of the measured, those within the tolerance of the object. The rest see through it.
+
+
+def vsd(
+    T_est: np.ndarray,
+    T_true: np.ndarray,
+    model: ObjectModel,
+    camera: Camera,
+    depth_m: np.ndarray,
+    tau_m: float | Sequence[float] | np.ndarray = TAU_M,
+    *,
+    delta_m: float = DELTA_M,
+    missing_is_visible: bool = True,
+) -> np.ndarray:
+    """The Visible Surface Discrepancy, 0 to 1: the share of visible pixels where the two poses differ by τ or more.
+
+    `depth_m` is one image for all the poses, or one for each. Several `tau_m` add a last axis to the result.
+    The defaults are the 2019 form; `missing_is_visible=False` gives that of 2018.
+    """
+    estimates, truths, shape = paired(T_est, T_true)
+    taus, depth_m = np.array(tau_m, float), np.asarray(depth_m)
+    if depth_m.ndim > 2 and depth_m.shape[:-2] != shape:
+        raise InputError(f"Depth images of shape {depth_m.shape} do not go with poses of shape {(*shape, 4, 4)}.")
+    images = [_checked(image, camera) for image in (depth_m.reshape(-1, *depth_m.shape[-2:]))]
+    errors = np.full((len(estimates), taus.size), np.nan)
+    for pair in np.flatnonzero((np.isfinite(estimates[:, :3]) & np.isfinite(truths[:, :3])).all(axis=(1, 2))):
+        est, true = render(model, estimates[pair], camera), render(model, truths[pair], camera)
+        image = images[pair % len(images)]
+        errors[pair] = vsd_of_patches(est, true, camera, image, taus.ravel(), delta_m, missing_is_visible)
+    return errors.reshape((*shape, *taus.shape))
+
+
+def vsd_of_patches(
+    est: Patch,
+    true: Patch,
+    camera: Camera,
+    depth_m: np.ndarray,
+    taus_m: Sequence[float] | np.ndarray = (TAU_M,),
+    delta_m: float = DELTA_M,
+    missing_is_visible: bool = True,
+) -> np.ndarray:
+    """VSD for each τ, from two renderings that the caller can use again."""
+    patches = (est.depth_m, est.left, est.top, true.depth_m, true.left, true.top)
+    image, taus = _checked(depth_m, camera), np.array(taus_m, float)
+    return _discrepancy(*patches, image, _pinhole(camera), taus, float(delta_m), missing_is_visible)
+
+
+def count_pixels(patch: Patch, camera: Camera, depth_m: np.ndarray, tolerance_m: float = DELTA_M) -> PixelCounts:
+    """How a rendered object lies against a measured image. BOP's visible pixels are `covered - hidden`."""
+    image = _checked(depth_m, camera)
+    return PixelCounts(*_count(patch.depth_m, patch.left, patch.top, image, _pinhole(camera), float(tolerance_m)))
+
+
+def _pinhole(camera: Camera) -> Pinhole:
+    return float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
+
+
+def _checked(depth_m: np.ndarray, camera: Camera) -> np.ndarray:
+    if depth_m.shape != (camera.height, camera.width):
+        raise InputError(
+            f"The depth image has the shape {depth_m.shape}, and the camera's is ({camera.height}, {camera.width}). "
+            "Give the depth camera's own intrinsics."
+        )
+    if depth_m.dtype.kind != "f":
+        raise InputError(f"The depth image holds {depth_m.dtype}, so it is not in metres. Scale it to floats.")
+    return plain(depth_m.astype(np.float32, copy=False))
+
+
+@kernel(inline=True)
+def _ray_length(pinhole: Pinhole, row: int, column: int) -> float:
+    """The distance from the camera's centre of the point at z = 1."""
+    x, y = (column - pinhole[2]) / pinhole[0], (row - pinhole[3]) / pinhole[1]
+    return np.sqrt(x * x + y * y + 1)
+
+
+@kernel(inline=True)
+def _visible(rendered: float, measured: float, ray: float, delta: float, missing_is_visible: bool) -> bool:
+    return (rendered - measured) * ray <= delta if 0 < measured < np.inf else missing_is_visible
+
+
+@kernel
+def _discrepancy(
+    est: np.ndarray,
+    est_left: int,
+    est_top: int,
+    true: np.ndarray,
+    left: int,
+    top: int,
+    image: np.ndarray,
+    pinhole: Pinhole,
+    taus: np.ndarray,
+    delta: float,
+    missing_is_visible: bool,
+) -> np.ndarray:
+    gaps, in_both, in_either = np.empty(true.size), 0, 0
+    est_alone = est.copy()
+    # Wherever the truth is visible, the estimate counts as visible too if it covers the pixel.
+    for row in range(top, top + true.shape[0]):
+        for column in range(left, left + true.shape[1]):
+            depth = true[row - top, column - left]
+            if depth > 0:
+                ray = _ray_length(pinhole, row, column)
+                if _visible(depth, image[row, column], ray, delta, missing_is_visible):
+                    in_either += 1
+                    y, x = row - est_top, column - est_left
+                    if 0 <= y < est.shape[0] and 0 <= x < est.shape[1] and est[y, x] > 0:
+                        gaps[in_both], est_alone[y, x] = abs(est[y, x] - depth) * ray, 0
+                        in_both += 1
+    for row in range(est_top, est_top + est.shape[0]):
+        for column in range(est_left, est_left + est.shape[1]):
+            depth = est_alone[row - est_top, column - est_left]
+            if depth > 0:
+                ray = _ray_length(pinhole, row, column)
+                in_either += _visible(depth, image[row, column], ray, delta, missing_is_visible)
+    errors = np.ones(len(taus))
+    for index in range(len(taus) if in_either else 0):
+        matching = 0
+        for pixel in range(in_both):
+            matching += gaps[pixel] < taus[index]
+        errors[index] = (in_either - matching) / in_either
+    return errors
+
+
+@kernel
+def _count(
+    patch: np.ndarray, left: int, top: int, image: np.ndarray, pinhole: Pinhole, tolerance: float
+) -> tuple[int, int, int, int]:
+    covered = measured = hidden = agreeing = 0
+    for row in range(top, top + patch.shape[0]):
+        for column in range(left, left + patch.shape[1]):
+            depth = patch[row - top, column - left]
+            covered += depth > 0
+            if depth > 0 and 0 < image[row, column] < np.inf:
+                behind = (depth - image[row, column]) * _ray_length(pinhole, row, column)
+                measured += 1
+                hidden += behind > tolerance
+                agreeing += abs(behind) <= tolerance
+    return covered, measured, hidden, agreeing
