@@ -1,0 +1,1 @@
+"""Fits the clock offset and the fixed transforms between estimates and their truth."""

@@ -1,0 +1,123 @@
+"""Places two clocks against each other by the motion itself, however far apart they are."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from pose_eval_ros.analysis.calibration.pairing import STRIDE_S, Pairing, errors_between, product
+from pose_eval_ros.analysis.calibration.search import Fit, is_noise, search
+from pose_eval_ros.geometry.symmetry import Symmetry
+
+STEP_S = 0.05
+MAX_STEPS = 400_000  # Beyond five hours the steps grow, so that the cost does not.
+NEAR_S = 3.0  # Clocks that are meant to agree are rarely further apart.
+SAME_S = 0.3  # Guesses this close lead to the same fit.
+CLEARLY_BETTER = 1.25
+
+
+def search_all_times(
+    pairing: Pairing, free: Collection[str], count: int, guesses: list[float] | None = None
+) -> list[Fit]:
+    """Fits of the `free` parts that are about as good as the best, nearest to no clock offset first.
+
+    There are several only if the motion repeats.
+    """
+    sample = pairing.sample(count)
+    fits = [search(sample, free)]
+    if "time" not in free or is_noise(sample, fits[0]):
+        return fits
+    for guess in likely_offsets(pairing) if guesses is None else guesses:
+        if all(abs(guess - fit.offsets.time_s) > SAME_S for fit in fits if np.isfinite(fit.misfit)):
+            fits.append(search(shared_time(pairing, guess).sample(count, guess), free, guess))
+    best = min(fit.misfit for fit in fits)
+    good = sorted((fit for fit in fits if fit.misfit <= CLEARLY_BETTER * best), key=lambda fit: fit.misfit)
+    distinct = [
+        fit
+        for rank, fit in enumerate(good)
+        if all(abs(fit.offsets.time_s - better.offsets.time_s) > SAME_S for better in good[:rank])
+    ]
+    return sorted(distinct, key=lambda fit: abs(fit.offsets.time_s))
+
+
+def truth_span(pairing: Pairing) -> tuple[int, int] | None:
+    """The stamps that all the delayed links cover."""
+    spans = [link.span_ns for link in pairing.links if link.delayed and link.span_ns]
+    return (max(first for first, _ in spans), min(last for _, last in spans)) if spans else None
+
+
+def shared_time(pairing: Pairing, time_s: float) -> Pairing:
+    """The estimates within the span of the truth, under a clock offset."""
+    span = truth_span(pairing)
+    if span is None:
+        return pairing
+    shifted = pairing.stamp_ns + round(time_s * 1e9)
+    return pairing.take((shifted >= span[0]) & (shifted <= span[1]))
+
+
+def likely_offsets(pairing: Pairing) -> list[float]:
+    """Clock offsets at which the speeds of both sides rise and fall together, the likeliest first.
+
+    No fixed transform changes how fast a body turns, and a short one hardly changes how fast it travels.
+    """
+    span = truth_span(pairing)
+    if span is None or min(span[1] - span[0], np.ptp(pairing.stamp_ns)) < 4e9 * STRIDE_S:
+        return []
+    step_ns = max(round(STEP_S * 1e9), int(span[1] - span[0] + np.ptp(pairing.stamp_ns)) // MAX_STEPS)
+    true_ns = np.arange(span[0], span[1], step_ns)
+    truth = product([link for link in pairing.links if link.delayed or not link.span_ns], true_ns)
+    true_speeds = _speeds(true_ns, truth, Symmetry(), step_ns)
+    estimated_speeds = _speeds(pairing.stamp_ns, pairing.estimate, pairing.symmetry, step_ns)
+
+    travel, turn = (_agreement(true_speeds[:, kind], estimated_speeds[:, kind]) for kind in range(2))
+    lags = np.arange(1 - len(estimated_speeds), len(true_speeds))
+    offsets_s = (span[0] - int(pairing.stamp_ns[0])) / 1e9 + lags * (step_ns / 1e9)
+    both = travel + turn
+    near = np.where(np.abs(offsets_s) < NEAR_S, both, 0)
+    found = [*_peaks(near, 1), *_peaks(both, 3), *_peaks(turn, 2), *_peaks(travel, 2)]
+    return offsets_s[list(dict.fromkeys(found))].tolist()
+
+
+def _speeds(stamp_ns: np.ndarray, pose: np.ndarray, symmetry: Symmetry, step_ns: int) -> np.ndarray:
+    """(steps, 2) linear and angular speeds on an even grid from the first stamp, NaN in gaps."""
+    later = np.minimum(stamp_ns.searchsorted(stamp_ns + round(0.95 * STRIDE_S * 1e9)), len(stamp_ns) - 1)
+    elapsed_s = (stamp_ns[later] - stamp_ns) / 1e9
+    moved = errors_between(pose, pose[later], symmetry)
+    usable = (elapsed_s > STRIDE_S / 2) & (elapsed_s < 2 * np.median(elapsed_s)) & ~np.isnan(moved[:, 0])
+    grid_s = np.arange(0, np.ptp(stamp_ns) + 1, step_ns) / 1e9
+    speeds = np.full((len(grid_s), 2), np.nan)
+    if usable.sum() > 7:
+        middle_s = ((stamp_ns - stamp_ns[0]) / 1e9 + elapsed_s / 2)[usable]
+        next_s = middle_s[np.minimum(middle_s.searchsorted(grid_s), len(middle_s) - 1)]
+        covered = np.abs(next_s - grid_s) < np.median(elapsed_s)
+        for kind in range(2):
+            smooth = _running_median(moved[usable, kind] / elapsed_s[usable], 7)
+            speeds[covered, kind] = np.interp(grid_s[covered], middle_s, np.minimum(smooth, np.quantile(smooth, 0.95)))
+    return speeds
+
+
+def _running_median(values: np.ndarray, width: int) -> np.ndarray:
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(values, width // 2, "reflect"), width)
+    return np.sort(windows, axis=1)[:, width // 2]
+
+
+def _agreement(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """At each lag of `a` behind `b`, how significant their correlation is over the steps that both know."""
+    count = len(a) + len(b) - 1
+    size = 1 << count.bit_length()
+    left, right = (
+        [np.fft.rfft(power, size) for power in (~np.isnan(side), np.nan_to_num(side), np.nan_to_num(side) ** 2)]
+        for side in (a, b[::-1])
+    )
+    shared, sum_a, sum_b, sum_aa, sum_bb, sum_ab = (
+        np.fft.irfft(left[power_a] * right[power_b], size)[:count]
+        for power_a, power_b in ((0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
+    )
+    spread = np.maximum(shared * sum_aa - sum_a**2, 1e-6) * np.maximum(shared * sum_bb - sum_b**2, 1e-6)
+    correlation = np.clip((shared * sum_ab - sum_a * sum_b) / np.sqrt(spread), 0, 0.999)
+    return np.where(shared > 0.25 * shared.max() + 1, np.arctanh(correlation) * np.sqrt(np.abs(shared)), 0)
+
+
+def _peaks(values: np.ndarray, count: int) -> list[int]:
+    """The highest local maxima."""
+    tops = 1 + np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
+    return tops[np.argsort(-values[tops])[:count]].tolist()

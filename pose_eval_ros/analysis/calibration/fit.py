@@ -1,0 +1,129 @@
+"""Calibration: the offsets, how well they are known, and how well they predict time that the fit did not see."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pose_eval_ros.analysis.calibration.clock_search import search_all_times, shared_time, truth_span
+from pose_eval_ros.analysis.calibration.motion import require_motion
+from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, typical
+from pose_eval_ros.analysis.calibration.refine import REJECT_SIGMAS, Linearised, biweight, linearise, refine, solve
+from pose_eval_ros.analysis.calibration.search import judge
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.geometry import poses
+
+PARTS = ("time", "world", "object")
+MIN_ESTIMATES = 20
+MAX_ESTIMATES = 6000  # More would sharpen the fit far beyond what any truth is good for.
+SEARCH_ESTIMATES = 300
+FOLDS = 5
+BLOCKS = 16
+STUDENT_95 = 2.131  # For BLOCKS − 1 degrees of freedom.
+
+
+@dataclass(frozen=True)
+class Calibration:
+    offsets: Offsets
+    replicates: list[Offsets]  # The fit without each block of time in turn.
+    pairs: int
+    outliers: int
+    before: np.ndarray  # Median metres and radians with no correction; infinite if no time is shared.
+    residual: np.ndarray
+    held_out: np.ndarray
+
+    def interval(self, quantity: Callable[[Offsets], np.ndarray | float]) -> np.ndarray:
+        """Half the width of a quantity's 95% interval, by the block jackknife, which allows for correlated errors."""
+        return STUDENT_95 * np.sqrt((BLOCKS - 1) * np.var([quantity(offsets) for offsets in self.replicates], axis=0))
+
+    def pose_interval(self, pose: Callable[[Offsets], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The same for a pose: metres along its parent's axes, and radians about its own."""
+        fitted = pose(self.offsets)
+        turned = self.interval(lambda offsets: poses.to_rotation_vector(poses.between(fitted, pose(offsets))))
+        return self.interval(lambda offsets: pose(offsets)[:3]), turned
+
+
+def fit_offsets(pairing: Pairing, free: Collection[str] = PARTS) -> Calibration:
+    """Fits the `free` parts together, from any starting point. Data that cannot determine them is refused."""
+    _require_pairs(len(pairing))
+    start = _start(pairing, free)
+    used = shared_time(pairing, start.time_s).thinned(MAX_ESTIMATES)
+    _require_pairs(np.count_nonzero(~np.isnan(used.errors(start)[:, 0])))
+    offsets = _plainest(used, refine(used, refine(used, start, free, 10), free, reject=True), free)
+
+    here = linearise(used, offsets, free)
+    _require_pairs(len(here.residual))
+    used = used.take(here.known)
+    require_motion(used, offsets, free)
+    residual, _ = here.whitened()
+    return Calibration(
+        offsets,
+        _jackknife(here),
+        pairs=len(used),
+        outliers=int(np.count_nonzero(poses.norm(residual) >= REJECT_SIGMAS)),
+        before=judge(used, Offsets()).error,
+        residual=judge(used, offsets).error,
+        held_out=_held_out(used, offsets, free),
+    )
+
+
+def _require_pairs(count: int) -> None:
+    if count < MIN_ESTIMATES:
+        raise InputError(
+            f"only {count} estimates are valid and have truth at their stamp, and calibration needs {MIN_ESTIMATES}. "
+            "Record about a minute in which the estimator and the truth both see the object."
+        )
+
+
+def _start(pairing: Pairing, free: Collection[str]) -> Offsets:
+    fits = search_all_times(pairing, free, SEARCH_ESTIMATES)
+    if len(shared_time(pairing, 0.0)) or not (span := truth_span(pairing)):
+        return fits[0].offsets
+    if len(fits) == 1 and np.isfinite(fits[0].misfit):
+        return fits[0].offsets
+    apart = (
+        f"the truth ({span[0] / 1e9:.3f} to {span[1] / 1e9:.3f} s) and the estimates "
+        f"({pairing.stamp_ns[0] / 1e9:.3f} to {pairing.stamp_ns[-1] / 1e9:.3f} s) share no time"
+    )
+    if "time" not in free:
+        raise InputError(f"{apart}. Fit the time too, or set time_offset_s.")
+    raise InputError(
+        f"{apart}, and no one clock offset fits their motion best. Check that they are the same recording. "
+        "Record motion that does not repeat, with a few starts and stops, or give a rough time_offset_s."
+    )
+
+
+def _plainest(pairing: Pairing, offsets: Offsets, free: Collection[str]) -> Offsets:
+    """Of the object offsets that a symmetry makes equivalent, the one that turns least."""
+    if "object" not in free or any(link.span_ns for link in pairing.links[len(pairing.links) - pairing.outer[1] :]):
+        return offsets
+    after = pairing.parts(offsets.time_s)[2][:1]
+    plainest = pairing.symmetry.nearest(poses.compose(offsets.object, after), after)
+    return replace(offsets, object=poses.compose(plainest, poses.invert(after))[0])
+
+
+def _jackknife(here: Linearised) -> list[Offsets]:
+    """One Newton step from the fit for each block of time left out."""
+    residual, jacobian = here.whitened()
+    weight = biweight(np.einsum("ni,ni->n", residual, residual))
+    pull = np.einsum("nij,ni->nj", jacobian, residual)
+    # A weight falls as its residual grows. Without that term the intervals would come out too narrow.
+    falling = 4 * np.sqrt(weight) / REJECT_SIGMAS**2
+    blocks = np.array_split(np.arange(len(residual)), BLOCKS)
+    gradients = np.array([weight[rows] @ pull[rows] for rows in blocks])
+    curvatures = np.array(
+        [
+            np.einsum("nij,nik->jk", jacobian[rows] * weight[rows, None, None], jacobian[rows])
+            - (pull[rows].T * falling[rows]) @ pull[rows]
+            for rows in blocks
+        ]
+    )
+    steps = map(solve, curvatures.sum(axis=0) - curvatures, gradients.sum(axis=0) - gradients)
+    return [here.moved(step) for step in steps]
+
+
+def _held_out(pairing: Pairing, offsets: Offsets, free: Collection[str]) -> np.ndarray:
+    """The median error over contiguous folds, each under a fit to the other folds."""
+    fold = np.arange(len(pairing)) * FOLDS // len(pairing)
+    refits = [refine(pairing.take(fold != index), offsets, free, reject=True) for index in range(FOLDS)]
+    return typical(np.vstack([pairing.take(fold == index).errors(refit) for index, refit in enumerate(refits)]))

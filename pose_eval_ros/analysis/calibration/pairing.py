@@ -1,0 +1,139 @@
+"""Estimates of one object beside the chain of edges that gives its truth."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import numpy as np
+
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.edge import Edge
+from pose_eval_ros.geometry.symmetry import Symmetry
+
+LEVER_M = 0.3  # Where a turn must be weighed against a distance, one radian counts as this far.
+STRIDE_S = 0.5  # Long enough for motion to stand out from noise, and short enough to follow a symmetric object.
+
+
+@dataclass(frozen=True)
+class Link:
+    """One edge of the chain from the estimate's frame to the object."""
+
+    name: str  # The edge's child frame.
+    at: Callable[[np.ndarray], np.ndarray]  # T_parent_child at stamps, NaN where it is unknown.
+    inverted: bool = False
+    span_ns: tuple[int, int] | None = None  # The stamps that it covers. None for a fixed edge.
+    delayed: bool = False  # Whether the clock offset applies to it.
+
+    @classmethod
+    def along(cls, edge: Edge, inverted: bool = False) -> "Link":
+        if edge.kind == "static":
+            return cls(edge.child, edge.at, inverted)
+        stamp_ns = edge.samples()[0]
+        first, last = (stamp_ns[[0, -1]] - edge.offset_ns).tolist() if len(stamp_ns) else (0, 0)
+        return cls(edge.child, edge.at, inverted, (first, last), delayed=True)
+
+
+@dataclass(frozen=True)
+class Offsets:
+    """A correction: estimate(t) ≈ world · truth(t + time_s) · object, with its position times `scale`."""
+
+    time_s: float = 0.0
+    world: np.ndarray = field(default_factory=poses.IDENTITY.copy)
+    object: np.ndarray = field(default_factory=poses.IDENTITY.copy)
+    scale: float = 1.0
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Valid estimates in order of their stamps, and their truth.
+
+    The world offset goes in front of all links but the first `outer[0]`, and the object offset behind all
+    but the last `outer[1]`. That is how any two edges of a chain can be the unknown ones.
+    """
+
+    stamp_ns: np.ndarray
+    estimate: np.ndarray
+    links: tuple[Link, ...]
+    symmetry: Symmetry
+    outer: tuple[int, int] = (0, 0)
+    _read: dict[float, tuple[np.ndarray, ...]] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.stamp_ns)
+
+    def take(self, rows: np.ndarray) -> "Pairing":
+        return replace(self, stamp_ns=self.stamp_ns[rows], estimate=self.estimate[rows])
+
+    def thinned(self, count: int) -> "Pairing":
+        return self if len(self) <= count else self.take(even_rows(len(self), count))
+
+    def parts(self, time_s: float = 0.0) -> tuple[np.ndarray, ...]:
+        """The truth in three factors: before the world offset, between the two offsets, and after."""
+        if time_s not in self._read:
+            if len(self._read) > 8:
+                self._read.clear()
+            first, last = self.outer[0], len(self.links) - self.outer[1]
+            groups = self.links[:first], self.links[first:last], self.links[last:]
+            self._read[time_s] = tuple(product(group, self.stamp_ns, time_s) for group in groups)
+        return self._read[time_s]
+
+    def frames(self, offsets: Offsets) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """In the estimate's frame: the frames that the world offset and the object offset lead to, and the object."""
+        before, middle, after = self.parts(offsets.time_s)
+        world = poses.compose(before, offsets.world) if self.outer[0] else offsets.world
+        body = poses.compose(poses.compose(world, middle), offsets.object)
+        return world, body, poses.compose(body, after) if self.outer[1] else body
+
+    def truth(self, offsets: Offsets) -> np.ndarray:
+        """(N, 7): what a perfect estimator would have said, if the offsets are right."""
+        truth = np.array(np.broadcast_to(self.frames(offsets)[2], self.estimate.shape))
+        truth[:, :3] *= offsets.scale
+        return truth
+
+    def errors(self, offsets: Offsets) -> np.ndarray:
+        return errors_between(self.truth(offsets), self.estimate, self.symmetry)
+
+    def sample(self, count: int, time_s: float = 0.0) -> "Pairing":
+        """About that many rows, in threes: one, the next, which shows noise, and one a stride on, which shows motion.
+
+        Time at rest is mostly left out. It says little, and would outvote the motion in every median.
+        """
+        if len(self) <= count:
+            return self
+        rows = even_rows(len(self) - 1, 2 * count)
+        later = np.minimum(self.stamp_ns.searchsorted(self.stamp_ns[rows] + round(STRIDE_S * 1e9)), len(self) - 1)
+        start, end = (product(self.links, self.stamp_ns[at], time_s) for at in (rows, later))
+        moved = errors_between(start, end, Symmetry()) @ [1, LEVER_M]
+        briskness = moved / (typical(moved[:, None], 0.9)[0] + 1e-12)
+        weight = np.cumsum(np.clip(np.nan_to_num(briskness), 0.03, 0.25) ** 2)
+        picked = weight.searchsorted(np.linspace(0, weight[-1], count // 3))
+        return self.take(np.unique(np.concatenate([rows[picked], rows[picked] + 1, later[picked]])))
+
+
+def product(links: Sequence[Link], stamp_ns: np.ndarray, time_s: float = 0.0) -> np.ndarray:
+    """(N, 7): the links composed in order."""
+    factors = [link.at(stamp_ns + round(time_s * 1e9) * link.delayed) for link in links]
+    factors = [poses.invert(factor) if link.inverted else factor for link, factor in zip(links, factors)]
+    return np.broadcast_to(reduce(poses.compose, factors) if factors else poses.IDENTITY, (len(stamp_ns), 7))
+
+
+def errors_between(truth: np.ndarray, estimate: np.ndarray, symmetry: Symmetry) -> np.ndarray:
+    """(..., 2): metres and radians to the nearest equivalent true pose. NaN where either pose is unknown."""
+    if not symmetry.trivial:
+        truth, estimate = np.broadcast_arrays(truth, estimate)
+        truth = symmetry.nearest(truth.reshape(-1, 7), estimate.reshape(-1, 7)).reshape(truth.shape)
+    difference = poses.between(truth, estimate)
+    return np.stack([poses.norm(difference[..., :3]), poses.angle(difference)], axis=-1)
+
+
+def typical(errors: np.ndarray, share: float = 0.5) -> np.ndarray:
+    """(..., 2): a quantile of (..., N, 2) errors over the known rows, or infinity if there are none."""
+    known = np.count_nonzero(~np.isnan(errors), axis=-2, keepdims=True)
+    if not errors.shape[-2]:
+        return np.full(known.shape, np.inf)[..., 0, :]
+    value = np.take_along_axis(np.sort(errors, axis=-2), (known * share).astype(int), axis=-2)[..., 0, :]
+    return np.where(np.isnan(value), np.inf, value)
+
+
+def even_rows(total: int, count: int) -> np.ndarray:
+    return np.linspace(0, total - 1, min(total, count)).round().astype(int)

@@ -1,0 +1,145 @@
+"""Robust Gauss-Newton on the offsets, from a start that is roughly right.
+
+A residual has six rows, position and then rotation, both along the axes of the estimate's frame. Each half is
+divided by its own robust scale, so the fit needs no noise figures from the user.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, typical
+from pose_eval_ros.geometry import poses
+
+COLUMNS = {"world": slice(0, 6), "object": slice(6, 12), "time": slice(12, 13), "scale": slice(13, 14)}
+MIN_PAIRS = 12
+MEDIAN_PER_SIGMA = 1.538  # The median length of a standard normal vector in three dimensions.
+REJECT_SIGMAS = 8.0  # Where Tukey's biweight reaches zero, which costs 2% of the efficiency on clean data.
+SPEED_SPAN_S = 0.06  # Over a shorter span, a speed is mostly the truth's noise.
+MAX_TIME_STEP_S = 0.25
+SMALLEST_SIGMA = 1e-6
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """The residuals and their derivatives at some offsets, for the rows that have truth."""
+
+    offsets: Offsets
+    columns: np.ndarray  # The free ones, among COLUMNS.
+    known: np.ndarray  # (N,) over all rows.
+    residual: np.ndarray  # (K, 6) in metres and radians.
+    jacobian: np.ndarray  # (K, 6, free)
+    pivots: tuple[np.ndarray, np.ndarray]  # Each offset turns about the middle of the data, where it is best known.
+
+    def whitened(self) -> tuple[np.ndarray, np.ndarray]:
+        sigma = typical(poses.norm(self.residual.reshape(-1, 2, 3))) / MEDIAN_PER_SIGMA
+        sigma = np.repeat(np.maximum(sigma, SMALLEST_SIGMA), 3)
+        return self.residual / sigma, self.jacobian / sigma[:, None]
+
+    def moved(self, step: np.ndarray) -> Offsets:
+        full = np.zeros(14)
+        full[self.columns] = step
+        offsets = self.offsets
+        return Offsets(
+            offsets.time_s + float(np.clip(full[12], -MAX_TIME_STEP_S, MAX_TIME_STEP_S)),
+            _nudged(offsets.world, full[0:6], self.pivots[0]),
+            _nudged(offsets.object, full[6:12], self.pivots[1]),
+            offsets.scale * float(np.exp(np.clip(full[13], -1, 1))),
+        )
+
+
+def refine(pairing: Pairing, start: Offsets, free: Collection[str], steps: int = 30, reject: bool = False) -> Offsets:
+    """The best offsets near a start. Outliers are weighted down, or with `reject`, for a last polish, left out."""
+    offsets = start
+    for _ in range(steps):
+        here = linearise(pairing, offsets, free)
+        if len(here.residual) < MIN_PAIRS:
+            break
+        residual, jacobian = here.whitened()
+        squares = np.einsum("ni,ni->n", residual, residual)
+        root = np.sqrt(biweight(squares) if reject else 1 / (1 + squares / 6))
+        rows = (jacobian * root[:, None, None]).reshape(-1, len(here.columns))
+        gradient = rows.T @ (residual * root[:, None]).ravel()
+        step = solve(rows.T @ rows, gradient)
+        offsets = here.moved(step)
+        if step @ gradient < (0.01 if reject else 1.0):  # The step's squared length, in standard errors.
+            break
+    return offsets
+
+
+def biweight(squares: np.ndarray) -> np.ndarray:
+    return np.maximum(1 - squares / REJECT_SIGMAS**2, 0) ** 2
+
+
+def solve(information: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """The Newton step, with none along directions of which the data says nothing."""
+    diagonal = np.abs(np.diag(information))
+    size = np.sqrt(diagonal + 1e-9 * diagonal.max() + 1e-12)
+    return np.linalg.solve(information / np.outer(size, size) + 1e-9 * np.eye(len(size)), gradient / size) / size
+
+
+def residuals(pairing: Pairing, offsets: Offsets) -> np.ndarray:
+    """(N, 6), with NaN where there is no truth."""
+    return _difference(pairing, pairing.truth(offsets), pairing.estimate)
+
+
+def linearise(pairing: Pairing, offsets: Offsets, free: Collection[str]) -> Linearised:
+    truth = pairing.truth(offsets)
+    residual = _difference(pairing, truth, pairing.estimate)
+    known = ~np.isnan(residual).any(axis=1)
+    centre = _centre(pairing, truth[known])
+
+    jacobian = np.zeros((len(centre), 6, 14))
+    pivots = [np.zeros(3), np.zeros(3)]
+    for index, (name, frame) in enumerate(zip(("world", "object"), pairing.frames(offsets))):
+        if name in free and len(centre):
+            frame = frame[known] if frame.ndim > 1 else frame
+            jacobian[:, :, COLUMNS[name]], pivots[index] = _rigid_columns(frame, centre / offsets.scale)
+    jacobian[:, :3] *= offsets.scale
+    jacobian[:, :3, 13] = centre
+    if "time" in free:
+        early, late = (replace(offsets, time_s=offsets.time_s + side * SPEED_SPAN_S / 2) for side in (-1, 1))
+        change = _difference(pairing, pairing.truth(early), pairing.truth(late))
+        jacobian[:, :, 12] = np.nan_to_num(change[known]) / SPEED_SPAN_S
+
+    columns = np.concatenate([np.arange(14)[where] for name, where in COLUMNS.items() if name in free])
+    jacobian = jacobian[:, :, columns]
+    for free_axis in pairing.symmetry.axes:  # A turn about a continuous axis changes no residual.
+        axis = poses.rotate(truth[known], free_axis)
+        jacobian[:, 3:] -= axis[:, :, None] * (axis[:, None, :] @ jacobian[:, 3:])
+    return Linearised(offsets, columns, known, residual[known], jacobian, (pivots[0], pivots[1]))
+
+
+def _centre(pairing: Pairing, pose: np.ndarray) -> np.ndarray:
+    """The point whose position is compared: one that no turn about a continuous axis moves."""
+    return poses.transform(pose, pairing.symmetry.through_m[0]) if len(pairing.symmetry.axes) else pose[:, :3]
+
+
+def _difference(pairing: Pairing, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    if not pairing.symmetry.trivial:
+        end = pairing.symmetry.nearest(end, start)
+    turn = poses.to_rotation_vector(poses.compose(end, start * [0, 0, 0, -1, -1, -1, 1]))
+    return np.hstack([_centre(pairing, end) - _centre(pairing, start), turn])
+
+
+def _rigid_columns(frame: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How the object moves as a frame shifts along, and turns about, its own axes; and the pivot of those turns."""
+    pivot = poses.transform(poses.invert(frame), centre).mean(axis=0)
+    x, y, z = (centre - poses.transform(frame, pivot)).T[:, :, None]
+    axes = poses.to_matrix(frame)[..., :3, :3]
+    along_x, along_y, along_z = np.moveaxis(axes, -2, 0)
+    columns = np.zeros((len(centre), 6, 6))
+    columns[:, :3, :3] = columns[:, 3:, 3:] = axes
+    columns[:, 0, 3:] = along_y * z - along_z * y
+    columns[:, 1, 3:] = along_z * x - along_x * z
+    columns[:, 2, 3:] = along_x * y - along_y * x
+    return columns, pivot
+
+
+def _nudged(pose: np.ndarray, step: np.ndarray, pivot: np.ndarray) -> np.ndarray:
+    if not step.any():
+        return pose
+    nudge = poses.from_rotation_vector(step[3:])
+    nudge[:3] = step[:3] + pivot - poses.rotate(nudge, pivot)
+    return poses.compose(pose, nudge)

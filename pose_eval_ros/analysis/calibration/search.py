@@ -1,0 +1,126 @@
+"""Finds the offsets from any starting point: rough guesses in closed form, the best of which are refined."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from itertools import permutations, product
+
+import numpy as np
+
+from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, errors_between, even_rows, typical
+from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS, refine, residuals
+from pose_eval_ros.geometry import poses
+
+NEGLIGIBLE = np.array([1e-4, 2e-4])  # Metres and radians that make no difference between two fits.
+ANCHORS = 7  # Pairs that are each tried as the one that sets an offset. One sound pair among them is enough.
+
+
+@dataclass(frozen=True)
+class Fit:
+    offsets: Offsets
+    error: np.ndarray  # Median metres and radians. Infinite if too few estimates have truth.
+
+    @property
+    def misfit(self) -> float:
+        return float(misfit(self.error))
+
+
+def misfit(error: np.ndarray) -> np.ndarray:
+    """One figure for (..., 2) errors, by which halving either of the two is worth the same."""
+    return np.sqrt(np.prod(error + NEGLIGIBLE, axis=-1))
+
+
+def judge(pairing: Pairing, offsets: Offsets) -> Fit:
+    errors = pairing.errors(offsets)
+    enough = np.count_nonzero(~np.isnan(errors[:, 0])) >= MIN_PAIRS
+    return Fit(offsets, typical(errors) if enough else np.full(2, np.inf))
+
+
+def is_noise(sample: Pairing, fit: Fit) -> bool:
+    """Whether the error changes from one estimate to the next by as much as its size, so nothing steady is left."""
+    gaps = np.diff(sample.stamp_ns)
+    steps = np.diff(residuals(sample, fit.offsets), axis=0)[gaps <= np.quantile(gaps, 0.4)]
+    # Outliers spoil twice the share of steps that they do of poses, so a lower quantile stands for the median.
+    noise = typical(poses.norm(steps.reshape(-1, 2, 3)), 0.45) / np.sqrt(2)
+    return bool(np.all(np.isfinite(noise) & (fit.error < 1.3 * noise + NEGLIGIBLE)))
+
+
+def search(sample: Pairing, free: Collection[str], time_s: float = 0.0) -> Fit:
+    """The best fit of the `free` parts to a small sample, if the clock offset is within a fraction of a second."""
+    starts = _starts(sample, free, time_s)
+    if len(starts) > 1:
+        rigid = set(free) - {"time"}
+        starts = [min((judge(sample, refine(sample, start, rigid, 5)) for start in starts), key=_misfit).offsets]
+    return judge(sample, refine(sample, starts[0], free, 15))
+
+
+def _misfit(fit: Fit) -> float:
+    return fit.misfit
+
+
+@cache
+def quarter_turns() -> np.ndarray:
+    """(24, 7): every way to relabel the axes of a right-handed frame, the identity first."""
+    matrices = [
+        np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)
+    ]
+    return poses.from_matrix(np.array([np.c_[matrix, np.zeros(3)] for matrix in matrices if np.linalg.det(matrix) > 0]))
+
+
+def _starts(sample: Pairing, free: Collection[str], time_s: float) -> list[Offsets]:
+    known = ~np.isnan(sample.truth(Offsets(time_s))[:, 6])
+    if known.sum() < MIN_PAIRS or not {"world", "object"} & set(free):
+        return [Offsets(time_s)]
+    before, middle, after = (part[known] for part in sample.parts(time_s))
+    seen = poses.between(before, sample.estimate[known])  # ≈ world · middle · object · after
+    anchors, checks = even_rows(len(seen), ANCHORS), even_rows(len(seen), 40)
+
+    worlds = poses.IDENTITY[None]
+    if "world" in free:
+        given = poses.compose(middle, after)
+        worlds = np.vstack([_world_from_shifts(seen, given), _world_from_turns(sample, seen, given), worlds])
+        if "object" not in free:
+            worlds = np.vstack([worlds, poses.compose(seen[anchors], poses.invert(given[anchors]))])
+        elif not sample.symmetry.trivial:
+            worlds = np.vstack([worlds, quarter_turns()[1:]])
+
+    objects = np.broadcast_to(poses.IDENTITY, (len(worlds), 1, 7))
+    if "object" in free:
+        bodies = poses.compose(seen[anchors], poses.invert(after[anchors]))
+        objects = poses.between(poses.compose(worlds[:, None], middle[anchors]), bodies)
+
+    # Rotation alone ranks the guesses, since the first step of refinement finds any translation.
+    placed = poses.compose(worlds[:, None], middle[checks])
+    truth = poses.compose(placed[:, None], poses.compose(objects[:, :, None], after[checks]))
+    turned = typical(errors_between(truth, seen[checks], sample.symmetry))[..., 1]
+    ranked = np.argsort(turned.min(axis=1), kind="stable")[: 1 if sample.symmetry.trivial else 3]
+    # The guess from shifts is always tried: it holds where the object hardly turns.
+    return [Offsets(time_s, worlds[row], objects[row, turned[row].argmin()]) for row in sorted({0, *ranked})]
+
+
+def _world_from_shifts(seen: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """The world's rotation, if the object offset is short beside the distances that the object travels."""
+    other = np.roll(np.arange(len(seen)), len(seen) // 7)
+    return _rotation_between(seen[other, :3] - seen[:, :3], given[other, :3] - given[:, :3])
+
+
+def _world_from_turns(sample: Pairing, seen: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """The world's rotation, which maps the axis of each true turn to that of the estimated one."""
+    start, end = slice(None, -2), slice(2, None)
+    turns = (
+        poses.compose(sample.symmetry.nearest(seen[end], seen[start]), poses.invert(seen[start])),
+        poses.compose(given[end], poses.invert(given[start])),
+    )
+    return _rotation_between(*map(poses.to_rotation_vector, turns))
+
+
+def _rotation_between(vectors_a: np.ndarray, vectors_b: np.ndarray) -> np.ndarray:
+    """The `T_a_b` of a robust Kabsch fit. No rotation changes a length, so lengths show the first outliers."""
+    miss = np.abs(poses.norm(vectors_a) - poses.norm(vectors_b))
+    for _ in range(3):
+        weights = 1 / (1 + (miss / (2 * np.median(miss) + 1e-9)) ** 2) ** 2
+        # With each vector's opposite among the points, the fit has no translation.
+        mirrored = np.vstack([vectors_a, -vectors_a]), np.vstack([vectors_b, -vectors_b])
+        rotation = poses.fit_points(*mirrored, np.tile(weights, 2))
+        miss = poses.norm(vectors_a - poses.rotate(rotation, vectors_b))
+    return rotation

@@ -1,0 +1,84 @@
+"""The doctor's cheap checks, on records. `score` and the monitor run them, at a cost that no input can raise."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pose_eval_ros import tables
+from pose_eval_ros.analysis.calibration.pairing import Link, Pairing, even_rows
+from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
+from pose_eval_ros.analysis.doctor.diagnosis import diagnose
+from pose_eval_ros.analysis.doctor.subject import Subject
+from pose_eval_ros.errors import Finding
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.edge import Edge
+from pose_eval_ros.tables import Table
+
+if TYPE_CHECKING:
+    from pose_eval_ros.evaluation.target import Target
+
+WINDOWS, WINDOW_ROWS = 24, 250  # A long table is looked at through these.
+MOST_TRACKS = 4  # The worst ones. A set-up mistake seldom spares the others.
+COLUMNS = ("run", "segment", "estimator", "object", "instance", "status", "ok", "stamp_ns", "frame", "latency_s")
+POSE_COLUMNS = ("estimate", "truth", "frame_pose")
+
+
+def quick_checks(records: Table, config: Config, targets: Mapping[str, "Target"]) -> list[Finding]:
+    """Single mistakes and a poor truth. Only the doctor looks for several at once, or for clocks far apart."""
+    if "truth" not in records:
+        return []
+    tracks = [track for _, track in tables.groups(_windows(records), "estimator", "object")]
+    tracks = [track for track in tracks if np.count_nonzero(track["status"] == "scored") >= MIN_PAIRS]
+    tracks.sort(key=lambda track: track["ok"][track["status"] == "scored"].mean())
+    findings = []
+    for track in tracks[:MOST_TRACKS]:
+        rows = _one_instance(track)
+        subject = _subject(rows, config, targets[rows["object"][0]])
+        findings += diagnose(subject, thorough=False, truth=rows["truth"]).findings
+    return list(dict.fromkeys(findings))
+
+
+def _windows(records: Table) -> Table:
+    kept = {name: records[name] for name in (*COLUMNS, *POSE_COLUMNS) if name in records}
+    count = tables.length(records)
+    if count <= WINDOWS * WINDOW_ROWS:
+        return kept
+    return tables.take(kept, (even_rows(count - WINDOW_ROWS + 1, WINDOWS)[:, None] + np.arange(WINDOW_ROWS)).ravel())
+
+
+def _one_instance(track: Table) -> Table:
+    """The longest stretch of scored estimates of one instance on one clock, and those among them with no truth."""
+    scored = np.flatnonzero(track["status"] == "scored")
+    keys = {name: track[name][scored] for name in ("run", "segment", "frame", "instance") if name in track}
+    rows = scored[max((rows for _, rows in tables.group_rows(keys, *keys)), key=len)]
+    unjudged = track["status"] == "no_truth"
+    for name in keys.keys() - {"instance"}:
+        unjudged &= track[name] == track[name][rows[0]]
+    rows = np.concatenate([rows, np.flatnonzero(unjudged)])
+    return tables.take(track, rows[np.unique(track["stamp_ns"][rows], return_index=True)[1]])
+
+
+def _subject(rows: Table, config: Config, target: "Target") -> Subject:
+    first = int(np.argmax(rows["status"] == "scored"))
+    instance, stamp_ns = rows["instance"][first], rows["stamp_ns"]
+
+    def link(name: str, pose: np.ndarray, inverted: bool = False) -> Link:
+        period_ns = np.median(np.diff(stamp_ns)) if len(stamp_ns) > 1 else 0
+        edge = Edge("", name, "tf", round(max(config.max_gap_s * 1e9, 2.5 * period_ns)))
+        edge.preload([{"stamp_ns": stamp_ns, "pose": pose}])
+        return Link.along(edge, inverted)
+
+    # Split at the fixed frame, the truth is close enough to its sources for their mistakes to be recognised.
+    placed = rows.get("frame_pose", poses.IDENTITY[None].repeat(len(stamp_ns), axis=0))
+    links: tuple[Link, ...]
+    if np.isnan(placed[first, 6]) or np.array_equal(placed[first], poses.IDENTITY):
+        links = (link(instance, rows["truth"]),)
+    else:
+        links = link(rows["frame"][first], placed, inverted=True), link(instance, poses.compose(placed, rows["truth"]))
+    pairing = Pairing(stamp_ns, rows["estimate"], links, target.symmetry)
+    latency_s = tables.column(rows, "latency_s")
+    latency_s = latency_s[~np.isnan(latency_s)]
+    typical_latency_s = float(np.median(latency_s)) if len(latency_s) else np.nan
+    return Subject(config, rows["estimator"][0], target.name, instance, pairing, target.model, typical_latency_s)

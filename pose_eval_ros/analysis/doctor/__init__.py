@@ -1,0 +1,1 @@
+"""Finds the set-up mistake that explains an error."""

@@ -1,0 +1,126 @@
+"""Mistakes that need no fitting: each is one other way to read the poses of one source."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pose_eval_ros.analysis.calibration.pairing import Link, Offsets, Pairing, errors_between, product, typical
+from pose_eval_ros.analysis.calibration.search import misfit, quarter_turns
+from pose_eval_ros.evaluation.config import METRES_PER_UNIT
+from pose_eval_ros.geometry import poses
+
+NEAREST_M = 0.02  # No object is tracked closer than this, which tells which of two sources has the wrong unit.
+UNITS = {unit: metres for unit, metres in METRES_PER_UNIT.items() if unit != "m"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The source's poses, put right, are: left · (the pose, reordered, inverted and scaled) · right."""
+
+    code: str
+    roll: int = 0  # Places by which the quaternion's numbers move to the right.
+    inverse: bool = False
+    scale: float = 1.0  # −1 mirrors a left-handed frame.
+    left: int = 0  # Rows of `quarter_turns()`.
+    right: int = 0  # Applied inverted, so that equal rows relabel the axes of both frames alike.
+
+    def apply(self, pose: np.ndarray) -> np.ndarray:
+        pose = np.concatenate([pose[..., :3] * self.scale, np.roll(pose[..., 3:], self.roll, axis=-1)], axis=-1)
+        pose = poses.invert(pose) if self.inverse else pose
+        return _relabelled(pose, np.array(self.left), np.array(self.right)) if self.left or self.right else pose
+
+
+@dataclass(frozen=True)
+class Misreading:
+    reading: Reading
+    link: int | None  # Which link of the truth is misread. None for the estimates.
+
+    def corrected(self, pairing: Pairing) -> Pairing:
+        if self.link is None:
+            return replace(pairing, estimate=self.reading.apply(pairing.estimate))
+        link = pairing.links[self.link]
+        reread = replace(link, at=lambda stamp_ns: self.reading.apply(link.at(stamp_ns)))
+        return replace(pairing, links=(*pairing.links[: self.link], reread, *pairing.links[self.link + 1 :]))
+
+
+REORDERINGS = (Reading("quaternion_order", roll=-1), Reading("quaternion_order", roll=1))
+INVERSE = Reading("inverse_pose", inverse=True)
+MIRROR = Reading("axis_convention", scale=-1.0)
+
+
+def best_misreading(sample: Pairing) -> Misreading:
+    """The one that leaves the least error, with no offset fitted."""
+    sample = sample.thinned(48)
+    turns = np.arange(len(quarter_turns()))
+    others, none = turns[1:], np.zeros(len(turns) - 1, int)
+    left, right = np.r_[others, none, others, turns], np.r_[none, others, others, turns]
+    mirror = np.r_[np.ones(3 * len(others)), -np.ones(len(turns))]
+
+    best: list[tuple[float, Misreading]] = []
+    for link, pose, errors_with in _sources(sample):
+        readings = [*_unit_readings(sample, link), *REORDERINGS, INVERSE]
+        mirrored = np.where(mirror[:, None, None] < 0, MIRROR.apply(pose), pose)
+        reread = [[reading.apply(pose) for reading in readings], _relabelled(mirrored, left[:, None], right[:, None])]
+        misfits = misfit(typical(errors_with(np.concatenate(reread))))
+        row = int(np.argmin(misfits * np.r_[np.ones(len(readings)), np.full(len(left), 1.01)]))
+        at = row - len(readings)
+        reading = readings[row] if at < 0 else Reading("axis_convention", 0, False, mirror[at], left[at], right[at])
+        # Many mistakes can be put right on either side. The first source keeps those ties.
+        best.append((misfits[row] * (1 + 0.001 * len(best)), Misreading(reading, link)))
+    return min(best, key=lambda entry: entry[0])[1]
+
+
+def hidden_misreadings(sample: Pairing) -> Iterator[Misreading]:
+    """Those that no fixed offset can stand in for, and so are worth trying together with unknown offsets."""
+    moving = [index for index, link in enumerate(sample.links) if link.span_ns]
+    for link in (None, *moving):
+        yield from (Misreading(reading, link) for reading in (*REORDERINGS, INVERSE, MIRROR))
+        for reading in _unit_readings(sample, link):
+            if _travels_alike(Misreading(reading, link).corrected(sample)) and not _travels_alike(sample):
+                yield Misreading(reading, link)
+
+
+def estimated_range_m(sample: Pairing) -> float:
+    return float(np.median(poses.norm(sample.estimate[:, :3])))
+
+
+def _relabelled(pose: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return poses.compose(poses.compose(quarter_turns()[left], pose), poses.invert(quarter_turns()[right]))
+
+
+def _sources(sample: Pairing) -> Iterator[tuple[int | None, np.ndarray, Callable[[np.ndarray], np.ndarray]]]:
+    """Each source's poses, with a function that gives the errors if they were other poses."""
+    truth = sample.truth(Offsets())
+    yield None, sample.estimate, lambda estimate: errors_between(truth, estimate, sample.symmetry)
+    for index, link in enumerate(sample.links):
+
+        def errors_with(pose: np.ndarray, index: int = index, link: Link = link) -> np.ndarray:
+            before, after = (
+                product(part, sample.stamp_ns) for part in (sample.links[:index], sample.links[index + 1 :])
+            )
+            truth = poses.compose(poses.compose(before, poses.invert(pose) if link.inverted else pose), after)
+            return errors_between(truth, sample.estimate, sample.symmetry)
+
+        yield index, np.broadcast_to(link.at(sample.stamp_ns), truth.shape), errors_with
+
+
+def _unit_readings(sample: Pairing, link: int | None) -> list[Reading]:
+    range_m = estimated_range_m(sample)
+    scales = [scale for metres in UNITS.values() for scale in (metres, 1 / metres)]
+    return [Reading("units", scale=scale) for scale in scales if range_m * (scale if link is None else 1) > NEAREST_M]
+
+
+def _travels_alike(sample: Pairing) -> bool:
+    """Whether both sides range over about the same distance, as they must in the same unit."""
+    spans = [link.span_ns for link in sample.links if link.span_ns]
+    truth = sample.truth(Offsets())
+    if spans and np.isnan(truth[:, 6]).all():  # No shared time.
+        truth = product(sample.links, np.linspace(*spans[0], len(sample)).astype(np.int64))
+    truth = truth[~np.isnan(truth[:, 6])]
+    if not len(truth):
+        return False
+    true, estimated = (
+        np.median(poses.norm(at - np.median(at, axis=0))) for at in (truth[:, :3], sample.estimate[:, :3])
+    )
+    return bool(true / 4 < estimated < 4 * true)

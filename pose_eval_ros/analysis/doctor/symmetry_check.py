@@ -1,0 +1,81 @@
+"""Notices an estimator that switches between poses which look the same, when the config does not say that they do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, even_rows, typical
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.geometry.symmetry import Symmetry
+
+TURNED = np.radians(15)
+LEAST_SHARE = 0.2  # Of the estimates, which the symmetry must put right. Fewer are an estimator's own flips.
+ORDERS = (2, 3, 4, 6, "continuous")
+SAME_SHAPE = 0.025  # ADD-S between the mesh and its turned self, in diameters.
+
+Turn = tuple[np.ndarray, int | str, np.ndarray]  # An axis, its order and a point on it.
+
+
+@dataclass(frozen=True)
+class MissingSymmetry:
+    turns: list[Turn]
+    symmetry: Symmetry
+    turned_before: float  # Shares of the estimates.
+    turned_after: float
+
+
+def missing_symmetry(
+    sample: Pairing, offsets: Offsets, tolerance: np.ndarray, model: ObjectModel | None
+) -> MissingSymmetry | None:
+    errors = sample.errors(offsets)
+    known = ~np.isnan(errors[:, 1])
+    turned = errors[known, 1] > TURNED
+    if len(turned) < 20 or turned.mean() < LEAST_SHARE:
+        return None
+    sample = sample.take(known)
+    difference = poses.between(sample.truth(offsets), sample.estimate)
+    alike = poses.angle(poses.between(difference[even_rows(len(difference), 9), None], difference)) < TURNED
+    if alike.mean(axis=1).max() > 0.75:  # Always the same turn is an offset.
+        return None
+
+    found = []
+    for turns in _guesses(difference[turned]):
+        symmetry = Symmetry.about(turns)
+        errors = replace(sample, symmetry=symmetry).errors(offsets)
+        still_turned = float(np.mean(errors[:, 1] > TURNED))
+        if still_turned < min(0.2, turned.mean() - LEAST_SHARE) and np.all(typical(errors) < tolerance):
+            found.append(MissingSymmetry(turns, symmetry, float(turned.mean()), still_turned))
+    fewest = min((each.turned_after for each in found), default=0.0)
+    smallest = next((each for each in found if each.turned_after < fewest + 0.04), None)
+    return smallest if smallest and (model is None or _looks_the_same(model, difference[turned])) else None
+
+
+def _guesses(difference: np.ndarray) -> Iterator[list[Turn]]:
+    """Symmetries that might give these turns, the smallest groups first."""
+    vectors = poses.to_rotation_vector(difference)
+    angles = poses.norm(vectors)[:, None]
+    axes = vectors / angles
+    along = np.abs(axes @ axes.T) > np.cos(TURNED)
+    usual = along[along.sum(axis=1).argmax()]
+    axis = np.linalg.eigh(vectors[usual].T @ vectors[usual])[1][:, -1]
+    nearest_axis = np.eye(3)[np.abs(axis).argmax()]
+    axis = nearest_axis if abs(axis @ nearest_axis) > np.cos(np.radians(5)) else axis
+
+    # A turn about an axis through c shifts the origin by (1 − R) c.
+    shifts = difference[:, :3]
+    through = np.median((shifts + np.cross(axes, shifts) / np.tan(angles / 2))[usual], axis=0) / 2
+    through = (through - axis * (through @ axis)).round(3) * (np.linalg.norm(through) > 0.005)
+    yield from ([(axis, order, through)] for order in ORDERS)
+    if axis is nearest_axis and not through.any():  # Boxes and cylinders also look the same upside down.
+        for main in np.eye(3):
+            yield from ([(main, order, through), (np.roll(main, 1), 2, through)] for order in (2, 4, "continuous"))
+
+
+def _looks_the_same(model: ObjectModel, difference: np.ndarray) -> bool:
+    from pose_eval_ros.metrics import adds
+
+    turned = poses.to_matrix(difference[even_rows(len(difference), 9)])
+    distance_m = adds(turned, np.broadcast_to(np.eye(4), turned.shape), model)
+    return bool(np.median(distance_m) < SAME_SHAPE * model.diameter_m)

@@ -1,0 +1,157 @@
+"""Puts an explanation into words: the evidence, and the fix."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pose_eval_ros.analysis.calibration.pairing import Offsets
+from pose_eval_ros.analysis.calibration.search import judge, quarter_turns
+from pose_eval_ros.analysis.doctor.explain import Explanation, as_good
+from pose_eval_ros.analysis.doctor.misreadings import UNITS, Misreading, Reading
+from pose_eval_ros.analysis.doctor.subject import Subject
+from pose_eval_ros.analysis.doctor.symmetry_check import MissingSymmetry
+from pose_eval_ros.errors import Finding
+from pose_eval_ros.geometry import poses
+
+NO_LATENCY_S = 0.005  # Sooner than this after its stamp, no estimator has even received its image.
+MAX_LATENCY_S = 2.0
+UNIT_NAMES = {"mm": "millimetres", "cm": "centimetres", "in": "inches"}
+CALIBRATE = "Run `pose-eval calibrate` with the same inputs, and paste the lines that it prints."
+
+Words = tuple[str, str, str]  # A code, what follows "if", and the fix.
+
+
+def amount(error: np.ndarray) -> str:
+    """Metres and radians as people read them."""
+    metres, degrees = float(error[0]), float(np.degrees(error[1]))
+    distance = f"{metres:.1f} m" if metres >= 10 else f"{metres * 1e3:.{0 if metres >= 0.01 else 1}f} mm"
+    return f"{distance} and {degrees:.{0 if degrees >= 10 else 1}f}°"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.0f} ms" if abs(seconds) < 1 else f"{seconds:.3f} s"
+
+
+def explanation_findings(subject: Subject, believed: Explanation, tried: list[Explanation]) -> list[Finding]:
+    """One finding for each part of the explanation, the weightiest first."""
+    offsets, none = believed.fit.offsets, Offsets()
+
+    def misfit_without(part: str) -> float:
+        name = "time_s" if part == "time" else part
+        return judge(believed.sample, replace(offsets, **{name: getattr(none, name)})).misfit
+
+    parts = [_offset_words(subject, part, offsets) for part in sorted(believed.free, key=misfit_without, reverse=True)]
+    if believed.misreading:
+        parts.insert(0, _misreading_words(subject, believed.misreading))
+
+    before = tried[0].fit.error
+    now = f"median error {amount(before)}" if np.isfinite(before).all() else "no estimate has truth at its stamp"
+    others = ", with the other findings put right" if len(parts) > 1 else ""
+    evidence = f"{subject.estimator} on {subject.instance}: {now}; {amount(believed.fit.error)}"
+    doubt = _doubt(believed, tried)
+    return [Finding(code, f"{evidence} if {condition}{others}.{doubt}", fix) for code, condition, fix in parts]
+
+
+def symmetry_finding(subject: Subject, missing: MissingSymmetry) -> Finding:
+    entries = [
+        f"{{axis: {'xyz'[axis.argmax()] if axis.max() == 1 else axis.round(3).tolist()}, order: {order}"
+        + (f", through_m: {(through + 0.0).tolist()}}}" if through.any() else "}")
+        for axis, order, through in missing.turns
+    ]
+    setting = entries[0] if len(entries) == 1 else f"[{', '.join(entries)}]"
+    return Finding(
+        "symmetry",
+        f"{subject.estimator} on {subject.instance}: {missing.turned_before:.0%} of the estimates are in the right "
+        f"place but turned; {missing.turned_after:.0%} if the object is symmetric.",
+        f"If those poses are the same for your task, set `symmetry: {setting}` on {subject.object}. "
+        "If they are not, the estimator really flips.",
+    )
+
+
+def _doubt(believed: Explanation, tried: list[Explanation]) -> str:
+    for other in tried:
+        rival = other.misreading == believed.misreading and other.unknowns == believed.unknowns
+        if rival and set(other.free) ^ set(believed.free) == {"world", "object"} and as_good(other, believed):
+            return " The object turns too little to tell an object offset from a world offset, or from a steady bias."
+    return ""
+
+
+def _offset_words(subject: Subject, part: str, offsets: Offsets) -> Words:
+    if part == "time":
+        return _clock_words(subject, offsets.time_s)
+    if part == "scale":
+        return (
+            "scale",
+            f"the estimated distances are {offsets.scale:.3f} times the true ones",
+            "Check the size of the tag or the mesh, and the camera's focal length. The size that the estimator was "
+            f"given would be right if multiplied by {1 / offsets.scale:.3f}; that of a fiducial truth, "
+            f"by {offsets.scale:.3f}.",
+        )
+    pose = offsets.world if part == "world" else offsets.object
+    size = amount(np.array([poses.norm(pose[:3]), poses.angle(pose)]))
+    if part == "world":
+        cause = "The camera is not where the frames say it is."
+        return "world_offset", f"the estimates' frame is offset by {size}", f"{cause} {CALIBRATE}"
+    cause = "The markers' frame is not the mesh's, or the estimator centres its mesh."
+    return "object_offset", f"the object's frame is offset by {size}, which turns with it", f"{cause} {CALIBRATE}"
+
+
+def _clock_words(subject: Subject, time_s: float) -> Words:
+    if abs(subject.latency_s) < NO_LATENCY_S and -MAX_LATENCY_S < time_s < 0:
+        return (
+            "stamp_is_arrival",
+            f"the estimates, which arrive as they are stamped, show the object {duration(-time_s)} earlier",
+            "The estimator seems to stamp its output with the time of sending. Make it copy the image's stamp: "
+            "its latency then shows as latency, not as error.",
+        )
+    lag = " An estimator that lags, as a filter does, looks the same." if -MAX_LATENCY_S < time_s < 0 else ""
+    return (
+        "clock_offset",
+        f"the truth is read {duration(abs(time_s))} {'later' if time_s > 0 else 'earlier'}",
+        f"Add {time_s:.4f} to time_offset_s on the truth's source, or synchronise the clocks.{lag}",
+    )
+
+
+def _misreading_words(subject: Subject, misreading: Misreading) -> Words:
+    reading, link = misreading.reading, misreading.link
+    source = "the estimate" if link is None else f"the pose of {subject.pairing.links[link].name}"
+    if reading.code == "units":
+        unit = min(UNITS, key=lambda unit: abs(abs(np.log(reading.scale)) + np.log(UNITS[unit])))
+        if reading.scale < 1:
+            return (
+                "units",
+                f"{source} is read in {UNIT_NAMES[unit]}",
+                f"Set `units: {unit}` on its source, or give it in metres.",
+            )
+        fix = f"It was converted from {unit} once too often. Remove `units: {unit}`, or the same step in its driver."
+        return "units", f"{source} is multiplied by {reading.scale:.4g}", fix
+    if reading.code == "quaternion_order":
+        if reading.roll < 0:
+            fix = "Its quaternion is written w, x, y, z. ROS messages, TUM files and quat_xyzw take x, y, z, w."
+            return reading.code, f"the quaternion of {source} is read w first", fix
+        fix = "Its quaternion was reordered as if it had w first, and it had w last. Remove that step."
+        return reading.code, f"the quaternion of {source} is read as if written y, z, w, x", fix
+    if reading.code == "inverse_pose":
+        fix = (
+            "A pose must map the child's points into its parent: the object in the camera, not the camera in the "
+            "object. Invert whichever of the truth and the estimate does not, or swap its parent and child."
+        )
+        return reading.code, f"{source} is inverted", fix
+    return _axis_words(source, reading)
+
+
+def _axis_words(source: str, reading: Reading) -> Words:
+    matrix = reading.scale * poses.to_matrix(quarter_turns()[reading.left or reading.right])[:3, :3]
+    axes = ", ".join(("−" if row.sum() < 0 else "") + "xyz"[np.abs(row).argmax()] for row in matrix)
+    if reading.scale < 0:
+        fix = "One side is left-handed, as Unity and Unreal are. Mirror one of its axes at the source."
+        return reading.code, f"{source} is mirrored, so that x, y, z are its {axes}", fix
+    if reading.left and reading.right:
+        frame, hint = "both frames", "One side converts its axes, as from Y-up to Z-up, and the other does not."
+    elif reading.left:
+        frame, hint = "the parent frame", "An optical frame has z forward and a link frame x; Motive's world is Y-up."
+    else:
+        frame, hint = "the child frame", "The mesh and the truth put the object's axes differently."
+    turn = np.degrees(poses.angle(quarter_turns()[reading.left or reading.right]))
+    condition = f"{frame} of {source} {'are' if frame == 'both frames' else 'is'} turned by {turn:.0f}°"
+    return reading.code, f"{condition}, so that x, y, z are its {axes}", f"{hint} {CALIBRATE}"
