@@ -1,0 +1,158 @@
+"""How well an estimator agrees with itself about a still object, seen from a moving camera.
+
+This is consistency and never accuracy: an error that is the same from every side does not show in it.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros import tables
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.symmetry import Symmetry
+from pose_eval_ros.tables import Table
+
+NOTE = "Consistency, not accuracy: an error that is the same from every viewpoint does not show here."
+MIN_ESTIMATES = 5
+FLIP_DEG = 60.0
+MODE_DEG = 15.0
+VIEW_BINS = 8
+MIN_PER_BIN = 5
+MIN_VIEW_SPAN_DEG = 10.0
+
+
+def consistency(records: Table, symmetry: Symmetry) -> dict[str, Any]:
+    """The spread of one track about its robust mean pose. `frame_pose` must be `T_static_frame`.
+
+    Each run and segment has a mean of its own, since the object may have been moved between them.
+    """
+    parts, means = [], []
+    for (run, segment), rows in tables.groups(records, "run", "segment"):
+        if tables.length(part := _in_static_frame(rows)) >= MIN_ESTIMATES:
+            mean = mean_pose(part["pose"], symmetry)
+            parts.append(_deviations(part, mean, symmetry))
+            means.append({"run": run, "segment": segment, "xyz": mean[:3].tolist(), "quat_xyzw": mean[3:].tolist()})
+    spread = tables.concatenate(parts)
+    count = tables.length(spread)
+    summary: dict[str, Any] = {"note": NOTE, "estimates": tables.length(records), "used": count, "mean_poses": means}
+    if not count:
+        return summary | dict.fromkeys(("translation_m", "rotation_deg", "flips", "viewpoint"))
+    flipped = spread["rotation_deg"] > FLIP_DEG
+    return summary | {
+        "translation_m": _statistics(spread["translation_m"]),
+        "rotation_deg": _statistics(spread["rotation_deg"]),
+        "flips": {"count": int(flipped.sum()), "share": float(flipped.mean())},
+        "viewpoint": _viewpoint(spread, flipped),
+    }
+
+
+def _in_static_frame(records: Table) -> Table:
+    """The valid estimates whose camera pose is known, and where the camera was."""
+    if "frame_pose" not in records:
+        return {}
+    T_static_object = poses.compose(records["frame_pose"], poses.normalise(records["estimate"]))
+    table = {"pose": T_static_object, "camera": records["frame_pose"][:, :3]}
+    return tables.take(table, poses.is_valid(T_static_object))
+
+
+def mean_pose(T_static_object: np.ndarray, symmetry: Symmetry) -> np.ndarray:
+    """The median pose of the largest group of like orientations, which flips and outliers cannot pull."""
+    sample = T_static_object[np.linspace(0, len(T_static_object) - 1, min(len(T_static_object), 100)).astype(int)]
+    turns = poses.angle(_offsets(np.repeat(sample, len(sample), 0), np.tile(sample, (len(sample), 1)), symmetry))
+    mean = sample[np.minimum(turns, np.radians(MODE_DEG)).reshape(len(sample), -1).sum(axis=1).argmin()]
+    for _ in range(2):
+        offsets = _offsets(mean, T_static_object, symmetry)
+        offsets = offsets[poses.angle(offsets) <= np.radians(FLIP_DEG)]
+        step = np.median(poses.to_rotation_vector(offsets), axis=0), np.median(offsets[:, :3], axis=0)
+        mean = poses.compose(mean, poses.from_rotation_vector(*step))
+    return mean
+
+
+def _offsets(mean: np.ndarray, estimates: np.ndarray, symmetry: Symmetry) -> np.ndarray:
+    """Each estimate in the mean's frame, as its equivalent pose that is nearest to the mean."""
+    return poses.between(mean, symmetry.nearest(estimates, np.broadcast_to(mean, estimates.shape)))
+
+
+def _deviations(part: Table, mean: np.ndarray, symmetry: Symmetry) -> Table:
+    offsets = _offsets(mean, part["pose"], symmetry)
+    views = poses.transform(poses.invert(mean), part["camera"])
+    return {
+        "shift": offsets[:, :3],
+        "turn": poses.to_rotation_vector(offsets),
+        "translation_m": poses.norm(offsets[:, :3]),
+        "rotation_deg": np.degrees(poses.angle(offsets)),
+        "view": views,
+    }
+
+
+def _statistics(values: np.ndarray) -> dict[str, float]:
+    median, p90, p95 = np.percentile(values, [50, 90, 95]).tolist()
+    rmse = float(np.sqrt(np.mean(values**2)))
+    return {
+        "mean": float(values.mean()),
+        "median": median,
+        "rmse": rmse,
+        "p90": p90,
+        "p95": p95,
+        "max": float(values.max()),
+    }
+
+
+def _viewpoint(spread: Table, flipped: np.ndarray) -> dict[str, Any]:
+    """How much of the spread follows the direction from which the object is seen."""
+    directions = spread["view"] / np.maximum(poses.norm(spread["view"]), 1e-9)[:, None]
+    span_deg = _span_deg(directions)
+    if span_deg < MIN_VIEW_SPAN_DEG or len(directions) < 2 * MIN_PER_BIN:
+        return {"span_deg": span_deg, "translation_explained": None, "rotation_explained": None, "bins": []}
+    groups = _view_groups(directions)
+    steady = [rows[~flipped[rows]] for rows in groups]
+    return {
+        "span_deg": span_deg,
+        "translation_explained": _explained(spread["shift"], steady),
+        "rotation_explained": _explained(spread["turn"], steady),
+        "bins": sorted((_bin(spread, flipped, rows) for rows in groups), key=lambda group: group["azimuth_deg"]),
+    }
+
+
+def _span_deg(directions: np.ndarray) -> float:
+    """About the widest angle between two views: from the view farthest from the first, to the farthest from that."""
+    extreme = directions[np.argmin(directions @ directions[0])]
+    return float(np.degrees(np.arccos(np.clip((directions @ extreme).min(), -1, 1))))
+
+
+def _view_groups(directions: np.ndarray) -> list[np.ndarray]:
+    """Row numbers of groups of equal size, each halved in turn along its widest direction."""
+    groups = [np.arange(len(directions))]
+    while len(groups) < VIEW_BINS and min(map(len, groups)) >= 2 * MIN_PER_BIN:
+        halves = []
+        for rows in groups:
+            widest = np.linalg.eigh(np.cov(directions[rows].T))[1][:, -1]
+            halves += np.array_split(rows[np.argsort(directions[rows] @ widest, kind="stable")], 2)
+        groups = halves
+    return groups
+
+
+def _explained(vectors: np.ndarray, groups: list[np.ndarray]) -> float | None:
+    """The share of variance between groups, less what chance gives (adjusted R²), with far outliers pulled in."""
+    groups = [rows for rows in groups if len(rows)]
+    rows = np.concatenate(groups)
+    sizes = poses.norm(vectors)
+    limit = 5 * np.median(sizes[rows])
+    if len(groups) < 2 or len(rows) <= len(groups) or limit < 1e-9:
+        return None
+    vectors = vectors * (limit / np.maximum(sizes, limit))[:, None]
+    within = sum(len(group) * vectors[group].var(axis=0).sum() for group in groups) / (len(rows) - len(groups))
+    return max(0.0, float(1 - within / vectors[rows].var(axis=0, ddof=1).sum()))
+
+
+def _bin(spread: Table, flipped: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
+    x, y, z = spread["view"][rows].mean(axis=0)
+    return {
+        "azimuth_deg": float(np.degrees(np.arctan2(y, x))),
+        "elevation_deg": float(np.degrees(np.arctan2(z, np.hypot(x, y)))),
+        "range_m": float(np.median(poses.norm(spread["view"][rows]))),
+        "count": len(rows),
+        "translation_m": float(np.median(spread["translation_m"][rows])),
+        "rotation_deg": float(np.median(spread["rotation_deg"][rows])),
+        "flip_share": float(flipped[rows].mean()),
+    }

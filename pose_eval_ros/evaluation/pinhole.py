@@ -1,0 +1,62 @@
+"""Depth images of a camera with lens distortion, as the ideal pinhole of the renderer would have taken them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.geometry.render import Patch, render
+
+Window = tuple[slice, slice]
+WHOLE: Window = (slice(None), slice(None))
+
+
+class Pinhole:
+    """`camera` has the real one's focal lengths, no distortion, and an image that holds all it sees.
+
+    A fisheye is cut off at twice its own width and height. Without distortion, nothing is copied.
+    """
+
+    def __init__(self, real: Camera) -> None:
+        self.real = self.camera = real
+        self._source: np.ndarray | None = None  # For each ideal pixel, the real pixel's flat index, or -1.
+        if real.lens or real.skew:
+            self.camera, self._source = _ideal(real)
+            self._image = np.zeros(self._source.shape, np.float32)
+
+    def render(self, model: ObjectModel, T_camera_object: np.ndarray) -> Patch:
+        """What the real camera can see of the model at a (4, 4) pose."""
+        patch = render(model, T_camera_object, self.camera)
+        if self._source is not None:
+            patch.depth_m[self._source[patch.window] < 0] = 0
+        return patch
+
+    def image(self, depth_m: np.ndarray, *windows: Window) -> np.ndarray:
+        """The ideal image, which is right inside the windows and until the next call. Depths are never blended."""
+        depth_m = np.ascontiguousarray(depth_m, np.float32).view()
+        depth_m.flags.writeable = False  # So that kernels are compiled for one kind of array.
+        if self._source is None:
+            return depth_m
+        for window in windows or [WHOLE]:
+            source = self._source[window]
+            self._image[window] = np.where(source < 0, 0, depth_m.take(source))
+        image = self._image.view()
+        image.flags.writeable = False
+        return image
+
+
+def _ideal(real: Camera) -> tuple[Camera, np.ndarray]:
+    size = np.array([real.width, real.height])
+    ticks = np.linspace(0, 1, 33)
+    grid = np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2) * (size - 1)
+    reached = real.rays(grid)[:, :2] * (real.fx, real.fy) + (real.cx, real.cy)
+    left, top = np.maximum(np.floor(np.nanmin(reached, axis=0)), -size // 2).astype(int).tolist()
+    right, bottom = np.minimum(np.ceil(np.nanmax(reached, axis=0)), size * 3 // 2).astype(int).tolist()
+    width, height = right - left + 1, bottom - top + 1
+    ideal = Camera(real.fx, real.fy, real.cx - left, real.cy - top, width, height, frame=real.frame)
+    pixels = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1)
+    places = np.rint(real.project(ideal.rays(pixels)))
+    inside = ((places >= 0) & (places < size)).all(axis=-1)
+    source = np.where(inside, places[..., 1] * real.width + places[..., 0], -1).astype(np.int32)
+    return replace(ideal, pixel_offset=real.pixel_offset), source

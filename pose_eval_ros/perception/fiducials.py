@@ -1,0 +1,178 @@
+"""The pose of a printed pattern in a colour image, as truth. A doubtful sighting is a gap, never a pose."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pose_eval_ros.errors import Finding
+from pose_eval_ros.evaluation.config import Fiducial
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.perception import patterns
+
+MIN_BOARD_CORNERS = 6
+MIN_CORNER_NOISE_PX = 0.15  # Four corners can fit a pose well by chance.
+MAX_ROTATION_STD_RAD = np.radians(1.0)
+SAME_POSE_RAD = np.radians(2.0)
+MIN_MIRROR_EVIDENCE = 14.0  # Twice the log of a likelihood ratio of a thousand.
+MAX_GAP_SHARE = 0.2
+
+# Why a sighting is a gap, and what to do about it.
+GAPS = {
+    "it was not seen": "Check the dictionary, the id and the squares, and keep a white margin around the pattern.",
+    "its id was seen twice": "Use each marker id once in the scene.",
+    "the image had another size than its camera info": "Use the camera info of the colour image.",
+    "it fitted poorly": "Check the camera's calibration, and that the pattern is flat, sharp and uncovered.",
+    "its tilt was ambiguous": "Use a larger pattern or a ChArUco board, or view it from closer or more aslant.",
+}
+NOT_SEEN, SEEN_TWICE, WRONG_CAMERA, POOR_FIT, AMBIGUOUS = GAPS
+
+
+@dataclass(frozen=True)
+class Sighting:
+    gap: str  # A key of GAPS, or "" for a pose that can be trusted.
+    T_camera_pattern: np.ndarray = field(default_factory=lambda: np.full(7, np.nan))
+    reprojection_px: float = np.nan  # The root mean square over the corners.
+
+
+class FiducialDetector:
+    def __init__(self, fiducial: Fiducial) -> None:
+        self.fiducial = fiducial
+        self.outcomes: Counter[str] = Counter()
+        self._dictionary = patterns.dictionary_of(fiducial)
+        self._markers = cv2.aruco.ArucoDetector(self._dictionary, cv2.aruco.DetectorParameters())
+        layouts = [] if not fiducial.squares else [False] if fiducial.squares[1] % 2 else [False, True]
+        self._boards = [cv2.aruco.CharucoDetector(patterns.charuco_board(fiducial, legacy)) for legacy in layouts]
+
+    def detect(self, image: np.ndarray, camera: Camera) -> np.ndarray:
+        """`T_camera_pattern` from an 8-bit grey or colour image, or NaN for a gap."""
+        sighting = self.sight(image, camera)
+        self.outcomes[sighting.gap] += 1
+        return sighting.T_camera_pattern
+
+    def findings(self, frame: str) -> list[Finding]:
+        """Why the named frame so often had no pose, if it did."""
+        images = self.outcomes.total()
+        gaps = [(reason, count) for reason, count in self.outcomes.most_common() if reason]
+        if sum(count for _, count in gaps) <= MAX_GAP_SHARE * images:
+            return []
+        reasons = "; ".join(f"{reason} in {count}" for reason, count in gaps)
+        message = f"The fiducial {frame} gave a pose in {self.outcomes['']} of {images} images: {reasons}."
+        return [Finding("truth_quality", message, GAPS[gaps[0][0]])]
+
+    def sight(self, image: np.ndarray, camera: Camera) -> Sighting:
+        if image.shape[:2] != (camera.height, camera.width):
+            return Sighting(WRONG_CAMERA)
+        # Green carries most of the brightness, and is the middle channel in both RGB and BGR.
+        grey = image if image.ndim == 2 else cv2.extractChannel(image, 1)
+        outlines, ids = self._own_markers(grey)
+        if not ids:
+            return Sighting(NOT_SEEN)
+        if len(set(ids)) < len(ids):
+            return Sighting(SEEN_TWICE)
+        if not self._boards:
+            points = np.array([[-1, 1, 0], [1, 1, 0], [1, -1, 0], [-1, -1, 0]]) * self.fiducial.size_m / 2
+            rays = _marker_corners(grey, outlines[0].reshape(4, 2), self._dictionary.markerSize + 2, camera)
+            return _solve(points, rays, camera, self.fiducial.max_reprojection_px)
+        sighting = Sighting(NOT_SEEN)
+        for board in self._boards:
+            if sighting.gap in (NOT_SEEN, POOR_FIT) and (corners := self._board_corners(board, grey, outlines, ids)):
+                sighting = _solve(corners[0], camera.rays(corners[1]), camera, self.fiducial.max_reprojection_px)
+        return sighting
+
+    def _own_markers(self, grey: np.ndarray) -> tuple[list[np.ndarray], list[int]]:
+        outlines, found, _ = self._markers.detectMarkers(grey)
+        ids = [] if found is None else found.ravel().tolist()
+        wanted = patterns.marker_ids(self.fiducial)
+        own = [index for index, marker_id in enumerate(ids) if marker_id in wanted]
+        return [outlines[index] for index in own], [ids[index] for index in own]
+
+    def _board_corners(
+        self, board: Any, grey: np.ndarray, outlines: list[np.ndarray], ids: list[int]
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """The chessboard's corners on the pattern and in the image, if they are enough to fix a pose."""
+        pixels, numbers, _, _ = board.detectBoard(grey, markerCorners=outlines, markerIds=np.array(ids, np.int32))
+        if numbers is None or len(numbers) < MIN_BOARD_CORNERS:
+            return None
+        if board.getBoard().checkCharucoCornersCollinear(numbers):
+            return None
+        # Some OpenCV versions give these corners half a pixel off. The window stays clear of the markers.
+        side_px = np.median(np.linalg.norm(np.diff(np.reshape(outlines, (-1, 4, 2)), axis=1), axis=2).min(axis=1))
+        margin_px = side_px * ((self.fiducial.square_m or 0) / self.fiducial.size_m - 1) / 2
+        reach = int(np.clip(margin_px - 1, 2, 10))
+        until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 0.01)
+        pixels = cv2.cornerSubPix(grey, pixels, (reach, reach), (-1, -1), until)
+        points = patterns.from_board_frame(self.fiducial, board.getBoard().getChessboardCorners())
+        return points[numbers.ravel()], pixels.reshape(-1, 2).astype(float)
+
+
+def _marker_corners(grey: np.ndarray, outline: np.ndarray, cells: int, camera: Camera) -> np.ndarray:
+    """(4, 3) rays to where a marker's edges meet. Whole edges, freed of distortion, fix them better than corners do."""
+    corners = camera.rays(outline.astype(float))
+    for _ in range(2):
+        lines = np.array([_edge_line(grey, np.roll(corners, -side, axis=0), cells, camera) for side in range(4)])
+        corners = np.cross(np.roll(lines, 1, axis=0), lines)
+        with np.errstate(all="ignore"):
+            corners /= corners[:, 2:]
+        if not np.isfinite(corners).all():
+            break
+    return corners
+
+
+def _edge_line(grey: np.ndarray, corners: np.ndarray, cells: int, camera: Camera) -> np.ndarray:
+    """The homogeneous line of the dark-to-light edge between the first two of four clockwise corner rays."""
+    start, end = corners[:2]
+    outward = np.cross(end - start, [0, 0, 1])
+    outward /= np.linalg.norm(outward)
+    cell_px = ((start - corners[2:]) @ outward).min() * camera.fx / cells
+    offsets = np.linspace(-1, 1, 33) * np.clip(0.6 * cell_px, 1.5, 6.0) / camera.fx
+    along = start + np.linspace(0.1, 0.9, 48)[:, None] * (end - start)
+    pixels = camera.project(along[:, None] + offsets[:, None] * outward).astype(np.float32)
+    profiles = cv2.remap(grey, pixels[..., 0], pixels[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    rises = np.clip(np.diff(profiles.astype(float), axis=1), 0, None) ** 2
+    clear = rises.sum(axis=1) > 0.25 * np.median(rises.sum(axis=1))
+    if clear.sum() < 8:
+        return np.full(3, np.nan)
+    shifts = rises[clear] @ (offsets[1:] + offsets[:-1]) / 2 / rises[clear].sum(axis=1)
+    found_px = (along[clear] + shifts[:, None] * outward)[:, :2] * camera.fx
+    dx, dy, x, y = cv2.fitLine(found_px.astype(np.float32), cv2.DIST_HUBER, 0.3, 1e-3, 1e-5).ravel()
+    return np.cross([x / camera.fx, y / camera.fx, 1], [dx, dy, 0])
+
+
+def _solve(points: np.ndarray, rays: np.ndarray, camera: Camera, max_reprojection_px: float) -> Sighting:
+    """A plane has two poses that look alike, mirrored about the line of sight. One must fit clearly better."""
+    if not np.isfinite(rays).all():
+        return Sighting(POOR_FIT)
+    pinhole = np.ascontiguousarray(rays @ camera.matrix[:2].T)
+    _, turns, shifts, _ = cv2.solvePnPGeneric(points, pinhole, camera.matrix, np.zeros(4), flags=cv2.SOLVEPNP_IPPE)
+    starts = [start for start in zip(turns, shifts) if np.isfinite(start).all()]
+    fits = [_fit(points, pinhole, camera.matrix, *start) for start in starts]
+    if not fits:
+        return Sighting(POOR_FIT)
+    (squares, pose, jacobian), *mirrors = sorted(fits, key=lambda fit: fit[0])
+    misses = camera.project(poses.transform(pose, points)) - camera.project(rays)
+    reprojection_px = float(np.sqrt(np.mean(np.sum(misses**2, axis=1))))
+    if not reprojection_px < max_reprojection_px:
+        return Sighting(POOR_FIT, reprojection_px=reprojection_px)
+    variance = max(squares / (pinhole.size - 6), MIN_CORNER_NOISE_PX**2)
+    rotation_std = np.sqrt(variance * np.trace(np.linalg.pinv(jacobian.T @ jacobian)[:3, :3]))
+    mirror_fits_too = any(
+        poses.angle(poses.between(pose, mirror)) > SAME_POSE_RAD and other - squares < MIN_MIRROR_EVIDENCE * variance
+        for other, mirror, _ in mirrors
+    )
+    if mirror_fits_too or rotation_std > MAX_ROTATION_STD_RAD:
+        return Sighting(AMBIGUOUS, reprojection_px=reprojection_px)
+    return Sighting("", pose, reprojection_px)
+
+
+def _fit(
+    points: np.ndarray, pixels: np.ndarray, matrix: np.ndarray, turn: np.ndarray, shift: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The nearest least-squares pose, with its sum of squares and its Jacobian for a small turn and a shift."""
+    turn, shift = cv2.solvePnPRefineLM(points, pixels, matrix, np.zeros(4), turn, shift)
+    pose = poses.from_rotation_vector(turn.ravel(), shift.ravel())
+    projected, jacobian = cv2.projectPoints(poses.rotate(pose, points), np.zeros(3), shift, matrix, np.zeros(4))
+    return float(np.sum((projected.reshape(-1, 2) - pixels) ** 2)), pose, jacobian[:, :6]

@@ -1,0 +1,1 @@
+"""The reference tracker: a model-based tracker that uses depth alone."""
