@@ -1,0 +1,92 @@
+"""Live topics as runs of raw messages, cut into consecutive windows of arrival time.
+
+Draining queues a few dozen times a second costs a tenth of what an executor's callbacks do.
+"""
+
+import time
+from bisect import bisect_left
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.io.messages import Messages
+from pose_eval_ros.ros.arrival_clock import ArrivalClock
+from pose_eval_ros.ros.tap import Tap
+
+LISTEN_TICK_S = 0.05
+DISCOVERY_S = 1.5
+LOOK_FOR_FIRST_PUBLISHER_NS = 100_000_000
+LOOK_FOR_CHANGES_NS = 400_000_000
+
+
+class Inbox:
+    """The topics may be relative, are remapped, and need not exist yet. `taps` has them by their full names."""
+
+    def __init__(self, node: Any, topics: Iterable[str]) -> None:
+        self.taps = {tap.name: tap for tap in (Tap(node, name) for name in topics)}
+        self.clock = ArrivalClock()
+        self.until_ns = self.clock.now_ns()  # All that arrived before this has been given out.
+        self.step_ns: int | None = None  # When the system clock stepped, if it did in the last window.
+        self._match_due_ns = dict.fromkeys(self.taps, 0)
+        self._early: dict[str, tuple[list[int], list[bytes]]] = {}
+
+    def drain(self) -> list[Messages]:
+        """What arrived from the last `until_ns` to the new one. Arrival is the middleware's receive time."""
+        start_ns, self.until_ns = self.until_ns, max(self.clock.now_ns(), self.until_ns + 1)
+        taken = {name: messages for name, tap in self.taps.items() if (messages := tap.take())}
+        lead_before_ns, now_ns = self.clock.lead_ns, self.clock.now_ns()
+        self.step_ns = start_ns if self.clock.stepped() else None
+        early, self._early = self._early, {}
+        drained = []
+        for name, tap in self.taps.items():
+            arrivals, payloads = early.get(name, ([], []))
+            for payload, info in taken.get(name, ()):
+                # Cyclone DDS on Humble gives no receive time.
+                arrival_ns = (info["received_timestamp"] or self.until_ns - 1 + lead_before_ns) - lead_before_ns
+                if self.step_ns is not None:
+                    arrival_ns = self._across_step(arrival_ns, lead_before_ns, start_ns, now_ns)
+                arrivals.append(max(min(arrival_ns, now_ns), arrivals[-1] if arrivals else start_ns))
+                payloads.append(payload)
+            count = bisect_left(arrivals, self.until_ns)
+            if count < len(arrivals):  # They came during this drain, and belong to the next window.
+                self._early[name] = arrivals[count:], payloads[count:]
+            if count and tap.topic:
+                drained.append(Messages.from_payloads(tap.topic, np.array(arrivals[:count]), payloads[:count]))
+        self._match()
+        return drained
+
+    def close(self) -> None:
+        for tap in self.taps.values():
+            tap.close()
+
+    def _across_step(self, arrival_ns: int, lead_before_ns: int, start_ns: int, now_ns: int) -> int:
+        """A receive time that fits the window was read before the step, which therefore came later."""
+        if start_ns <= arrival_ns <= now_ns:
+            self.step_ns = min(max(self.step_ns or 0, arrival_ns + 1), self.until_ns - 1)
+            return arrival_ns
+        return arrival_ns + lead_before_ns - self.clock.lead_ns
+
+    def _match(self) -> None:
+        for name, tap in self.taps.items():
+            if self.until_ns >= self._match_due_ns[name]:
+                tap.match()
+                wait_ns = LOOK_FOR_CHANGES_NS if tap.publishers else LOOK_FOR_FIRST_PUBLISHER_NS
+                self._match_due_ns[name] = self.until_ns + wait_ns
+
+
+def published_topics(node: Any, wait_s: float = DISCOVERY_S) -> dict[str, str]:
+    """The type of each topic that has a publisher, after discovery has had time to find them."""
+    time.sleep(wait_s)
+    return {name: types[0] for name, types in node.get_topic_names_and_types() if node.count_publishers(name)}
+
+
+def listen(node: Any, topics: Iterable[str], seconds: float) -> tuple[list[Messages], dict[str, Tap]]:
+    """The topics' messages over some seconds, in time order, and the taps, which say why a topic was silent."""
+    inbox, heard = Inbox(node, topics), []
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        time.sleep(LISTEN_TICK_S)
+        heard += inbox.drain()
+    inbox.close()
+    return heard, inbox.taps
