@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pose_eval_ros.analysis.results import FORMAT, plain
-from pose_eval_ros.evaluation.config import Config, Frame, Placement, StaticIn
 from pose_eval_ros.geometry import poses
 
 if TYPE_CHECKING:
+    from pose_eval_ros.evaluation.config import Config, Frame, Placement
     from pose_eval_ros.evaluation.target import Target
     from pose_eval_ros.geometry.symmetry import Symmetry
 
@@ -30,7 +30,7 @@ def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def tracking_protocol(config: Config, targets: Mapping[str, "Target"], runs: list[dict[str, Any]]) -> dict[str, Any]:
+def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: list[dict[str, Any]]) -> dict[str, Any]:
     """Estimators, labels, topic names and paths stay out: they say who is measured, and where the data lies."""
     camera = config.camera
     rules = {
@@ -46,13 +46,13 @@ def tracking_protocol(config: Config, targets: Mapping[str, "Target"], runs: lis
     return make_protocol(rules, runs)
 
 
-def _object_rules(config: Config, name: str, target: "Target") -> dict[str, Any]:
+def _object_rules(config: "Config", name: str, target: "Target") -> dict[str, Any]:
     entry = config.objects[name]
     limits = config.tolerance_of(name).model_dump(exclude_none=True)
     if config.instances(name):
         del limits["min_depth_support"]  # It judges only objects that have no truth.
     return {
-        "truth": entry.truth.model_dump() if isinstance(entry.truth, StaticIn) else sorted(config.instances(name)),
+        "truth": sorted(config.instances(name)) if isinstance(entry.truth, list | None) else entry.truth.model_dump(),
         "mesh": target.model.content_hash if target.model else None,
         "diameter_m": round(target.model.diameter_m, 6) if target.model else None,
         "symmetry": symmetry_rules(target.symmetry),
@@ -71,7 +71,7 @@ def symmetry_rules(symmetry: "Symmetry") -> str:
     return f"{len(transforms)} transforms, {digest(transforms)}"
 
 
-def _frame_rules(config: Config, frame: Frame) -> dict[str, Any]:
+def _frame_rules(config: "Config", frame: "Frame") -> dict[str, Any]:
     if frame.fixed:
         return {"parent": frame.parent, "pose": _pose_rules(frame)}
     settings = frame.model_dump(
@@ -80,7 +80,7 @@ def _frame_rules(config: Config, frame: Frame) -> dict[str, Any]:
     return {**settings, "max_gap_s": frame.max_gap_s or config.max_gap_s}
 
 
-def _pose_rules(placement: Placement) -> list[float]:
+def _pose_rules(placement: "Placement") -> list[float]:
     """xyz and a quaternion of one sign, so that the ways of writing a pose agree."""
     pose = poses.normalise(placement.pose())
     leading = next(part for part in pose[:2:-1] if abs(part) > 1e-9)

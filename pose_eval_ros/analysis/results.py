@@ -3,12 +3,14 @@
 import math
 from dataclasses import asdict, dataclass, field, is_dataclass
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.tables import Table
+
+if TYPE_CHECKING:
+    from pose_eval_ros.evaluation.config import Config
 
 FORMAT = 1
 
@@ -26,7 +28,7 @@ class Results:
     episodes: Table = field(default_factory=dict)
     events: Table = field(default_factory=dict)
     protocol: dict[str, Any] = field(default_factory=dict)
-    config: Config | None = None
+    config: "Config | None" = None
 
     def __post_init__(self) -> None:
         heading = {"format": FORMAT, "protocol_id": self.protocol.get("id"), "findings": []}

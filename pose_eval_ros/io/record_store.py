@@ -3,8 +3,9 @@
 import os
 import pickle
 import tempfile
-import threading
 from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +21,38 @@ RESERVE_BYTES = 64 * 2**20  # What waits in memory while the disk is full.
 SIZE_BYTES = 8
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """What a store held at one moment. Another thread can read it, or a process that inherits `fd`."""
+
+    fd: int
+    end: int
+    unwritten: tuple[bytes, ...]
+    counts: dict[str, int]
+
+    def tables(self) -> tuple[Table, Table, Table]:
+        """All records, timeline spans and events, in the order in which they were added."""
+        tables: dict[str, Table] = {part: {} for part in PARTS}
+        filled = dict.fromkeys(PARTS, 0)
+        for block in self._blocks():
+            for part, rows in pickle.loads(block).items():
+                _fill(tables[part], self.counts[part], filled[part], rows)
+                filled[part] += length(rows)
+        return tables["records"], tables["timeline"], tables["events"]
+
+    def _blocks(self) -> Iterator[bytes]:
+        offset = 0
+        while offset < self.end:
+            size = int.from_bytes(os.pread(self.fd, SIZE_BYTES, offset), "little")
+            yield os.pread(self.fd, size, offset + SIZE_BYTES)
+            offset += SIZE_BYTES + size
+        yield from self.unwritten
+
+
 class RecordStore:
     """Collects outputs in an unnamed file, which the system removes however the process ends.
 
-    `near` is where the results will go. The file is made there, since the temporary folder may be held in
-    memory. `tables` may be called from another thread than `add`.
+    `near` is where the results will go. The file is made there, since the temporary folder may be in memory.
     """
 
     def __init__(self, near: Path | None = None) -> None:
@@ -33,7 +61,6 @@ class RecordStore:
             self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         except OSError as error:
             raise InputError(f"Cannot keep the run's records on disk: {error}. Give a writable --out.") from error
-        self._lock = threading.Lock()
         self._fresh: list[tuple[str, Table]] = []
         self._fresh_rows = 0
         self._unwritten: deque[bytes] = deque()
@@ -43,13 +70,12 @@ class RecordStore:
         self.lost_records = 0
 
     def add(self, output: Output) -> None:
-        fresh = [(part, table) for part in PARTS for table in getattr(output, part)]
-        if fresh:
-            with self._lock:
-                self._fresh += fresh
-                self._fresh_rows += sum(length(table) for _, table in fresh)
-                if len(self._fresh) >= BLOCK_TABLES or self._fresh_rows >= BLOCK_ROWS:
-                    self._seal()
+        for part in PARTS:
+            for table in getattr(output, part):
+                self._fresh.append((part, table))
+                self._fresh_rows += length(table)
+        if len(self._fresh) >= BLOCK_TABLES or self._fresh_rows >= BLOCK_ROWS:
+            self._seal()
 
     def _seal(self) -> None:
         block = {part: concatenate([table for owner, table in self._fresh if owner == part]) for part in PARTS}
@@ -77,25 +103,12 @@ class RecordStore:
             self._unwritten.popleft()
             self.problem = ""
 
+    def snapshot(self) -> Snapshot:
+        self._seal()
+        return Snapshot(self._file.fileno(), self._end, tuple(self._unwritten), dict(self._counts))
+
     def tables(self) -> tuple[Table, Table, Table]:
-        """All records, timeline spans and events so far, in the order in which they were added."""
-        with self._lock:
-            self._seal()
-            end, unwritten, counts = self._end, list(self._unwritten), dict(self._counts)
-        tables: dict[str, Table] = {part: {} for part in PARTS}
-        filled = dict.fromkeys(PARTS, 0)
-        offset = 0
-        while offset < end or unwritten:
-            if offset < end:
-                size = int.from_bytes(os.pread(self._file.fileno(), SIZE_BYTES, offset), "little")
-                block = os.pread(self._file.fileno(), size, offset + SIZE_BYTES)
-                offset += SIZE_BYTES + size
-            else:
-                block = unwritten.pop(0)
-            for part, rows in pickle.loads(block).items():
-                _fill(tables[part], counts[part], filled[part], rows)
-                filled[part] += length(rows)
-        return tables["records"], tables["timeline"], tables["events"]
+        return self.snapshot().tables()
 
     def findings(self) -> list[Finding]:
         if not self.lost_records:

@@ -2,15 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Any
-
-import yaml
+from typing import TYPE_CHECKING, Any
 
 from pose_eval_ros.analysis.results import FORMAT, Results, plain
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import EVENT_COLUMNS, RECORD_COLUMNS, TIMELINE_COLUMNS
 from pose_eval_ros.io.folders import claim_files, staged
+
+if TYPE_CHECKING:
+    from pose_eval_ros.evaluation.config import Config
 
 SUMMARY, PROTOCOL, CONFIG, REPORT = "summary.json", "protocol.json", "resolved_config.yaml", "report.html"
 TABLES = {"records": RECORD_COLUMNS, "timeline": TIMELINE_COLUMNS, "episodes": {}, "events": EVENT_COLUMNS}
@@ -40,7 +40,9 @@ def json_text(content: Any) -> str:
     return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
 
-def _config_text(config: Config) -> str:
+def _config_text(config: "Config") -> str:
+    import yaml
+
     content = config.model_dump(exclude_none=True)
     # A null limit is a lifted one, and an object's own tolerance would otherwise be filled with the defaults.
     content["tolerance"] = _limits(config.tolerance.model_dump())
@@ -87,7 +89,11 @@ def read_json(path: Path, expected_key: str) -> dict[str, Any]:
     return content
 
 
-def _read_config(path: Path) -> Config:
+def _read_config(path: Path) -> "Config":
+    import yaml
+
+    from pose_eval_ros.evaluation.config import Config
+
     try:
         return Config.model_validate(yaml.safe_load(path.read_bytes()))
     except (OSError, ValueError, yaml.YAMLError) as error:
