@@ -29,7 +29,9 @@ def main():
     print(f"Seed {arguments.seed}." + ("" if data else " The real data is absent: generated inputs only."))
     print("\n| Work | Ours | Peer | Result | Target |\n|---|---|---|---|---|")
     names = arguments.names or [module.name for module in pkgutil.iter_modules([str(HERE)])]
-    for module in filter(lambda module: hasattr(module, "run"), (import_module(f"benchmarks.{name}") for name in names)):
+    for module in filter(
+        lambda module: hasattr(module, "run"), (import_module(f"benchmarks.{name}") for name in names)
+    ):
         with tempfile.TemporaryDirectory() as scratch:
             options = Options(arguments.seed, Path(scratch), data, arguments.toolkit, arguments.full)
             for row in module.run(options):

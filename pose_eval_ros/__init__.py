@@ -1,1 +1,25 @@
 """Scores 6-DoF object pose estimators: live on ROS 2, from bags and files, and on BOP datasets."""
+
+from importlib import import_module
+from typing import Any
+
+# Each is imported on first use, so that importing the package costs nothing.
+_HOMES = {
+    "Camera": "geometry.camera",
+    "InputError": "errors",
+    "Results": "analysis.results",
+    "Symmetry": "geometry.symmetry",
+    "bop": "workflows.bop",
+    "compare": "workflows.compare",
+    "load_model": "io.meshes",
+    "read_results": "io.results",
+    "score": "workflows.score",
+    "score_fleet": "workflows.fleet",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -21,8 +21,8 @@ def take(table: Table, rows: np.ndarray | slice) -> Table:
 
 
 def text(value: str, count: int) -> np.ndarray:
-    """A read-only text column that holds one value, and takes no memory."""
-    return np.broadcast_to(np.array(value, dtype=object), (count,))
+    """A text column of one value, not to be written to: a long one takes no memory."""
+    return np.broadcast_to(np.array(value, object), (count,)) if count > 8 else np.array([value] * count, object)
 
 
 def column(table: Table, name: str) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import itertools
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -18,9 +20,20 @@ Align = Annotated[str | None, Option(metavar="none|origin|se3", help="Fit the es
 Rate = Annotated[float | None, Option(metavar="HZ", help="The frame rate of files that have no stamps.")]
 Start = Annotated[float | None, Option(metavar="S", help="Skip this many seconds from the start.")]
 End = Annotated[float | None, Option(metavar="S", help="Stop this many seconds after the start.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="The results folder.")]
+Out = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The results folder. Default: a new one under results/, or none with --json."),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier output.")]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON, and nothing else.")]
 Require = Annotated[
-    list[str] | None, Option(metavar="TEST", help="Exit 1 unless it holds, as in 'time_in_tolerance>=0.95'. Repeatable.")
+    list[str] | None,
+    Option(metavar="TEST", help="Exit 1 unless it holds, as in 'time_in_tolerance>=0.95'. Repeatable."),
 ]
+
+
+def fresh_folder() -> Path:
+    """Where results go when no folder is named."""
+    name = time.strftime("%Y-%m-%d_%H-%M-%S")
+    folders = (Path("results", f"{name}_{number}" if number > 1 else name) for number in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists())

@@ -8,6 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from pose_eval_ros.evaluation.records import ERROR_COLUMNS
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.units import METRES_PER_UNIT as METRES_PER_UNIT
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0)]
@@ -15,7 +17,6 @@ Seconds = Annotated[float, Field(gt=0, le=3600)]
 Vector = tuple[Finite, Finite, Finite]
 Name = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name), Field(min_length=1)]
 Units = Literal["m", "cm", "mm", "in"]
-METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 
 
 def _listed(value: Any) -> Any:
@@ -167,6 +168,7 @@ class Frame(Placement, Stream):
     fiducial: Fiducial | None = None
     time_offset_s: Annotated[float, Field(ge=-4e9, le=4e9)] = 0.0
     max_gap_s: Seconds | None = None
+    fitted_to: Name | None = None  # The estimator that this edge, or its time offset, was calibrated against.
 
     @model_validator(mode="after")
     def _one_kind(self) -> "Frame":
@@ -191,6 +193,11 @@ class Intrinsics(Section):
     height: Annotated[int, Field(gt=0, le=16384)]
     distortion: list[Finite] = []
     frame: str = ""  # Default: the frame of the estimates.
+
+    def camera(self) -> Camera:
+        return Camera(
+            self.fx, self.fy, self.cx, self.cy, self.width, self.height, tuple(self.distortion), frame=self.frame
+        )
 
 
 class CameraTopics(Section):
@@ -226,7 +233,9 @@ class Config(Section):
     rpe_interval_s: Seconds = 1.0
     active: Name | None = None  # A Bool topic.
     outcomes: Name | None = None  # A Bool topic, or a CSV file.
-    clips: Annotated[Clips | None, BeforeValidator(lambda on: {True: {}, False: None}[on] if type(on) is bool else on)] = None
+    clips: Annotated[
+        Clips | None, BeforeValidator(lambda on: {True: {}, False: None}[on] if type(on) is bool else on)
+    ] = None
     tags: dict[Name, Name] = {}
 
     def instances(self, name: str) -> list[str]:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from pose_eval_ros.errors import Finding
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Table, group_rows, length, take
 
 STATUSES = ("scored", "invalid", "no_truth", "unmatched")
 FAILING_STATES = ("lost", "error", "late", "suspect")
@@ -100,8 +102,9 @@ class Output:
     records: list[Table] = field(default_factory=list)
     timeline: list[Table] = field(default_factory=list)  # Closed spans only.
     events: list[Table] = field(default_factory=list)
-    verdicts: list[Verdict] = field(default_factory=list)  # The newest of each track that decided something.
+    verdicts: list[Verdict] = field(default_factory=list)  # In order. The last of a track is its newest.
     now_ns: int = 0
+    restarted: bool = False  # A segment ended, so the verdicts of earlier outputs no longer hold.
 
 
 @dataclass(frozen=True)
@@ -112,3 +115,20 @@ class RunFacts:
     inputs: dict[str, dict[str, Any]]  # Message counts, by topic.
     max_age_s: dict[tuple[str, str], float]  # The last value used, by estimator and object.
     runs: list[dict[str, Any]]  # `run`, `name`, and an `id` that hashes the truth.
+
+
+def in_stored_order(
+    tracks: list[tuple[str, str]], records: Table, timeline: Table, events: Table
+) -> tuple[Table, Table, Table]:
+    """The tables by run, segment, track and time, whatever order their rows were decided in."""
+    rank = {track: index for index, track in enumerate(tracks)}
+
+    def by_track(table: Table, *more: str) -> Table:
+        parts = list(group_rows(table, "run", "segment", "estimator", "object", *more))
+        parts.sort(key=lambda part: (*part[0][:2], rank[part[0][2:4]], *part[0][4:]))
+        return take(table, np.concatenate([rows for _, rows in parts])) if len(parts) > 1 else table
+
+    if length(events):
+        kinds = np.select([events["kind"] == "active", events["kind"] == "outcome"], [0, 1], 2)
+        events = take(events, np.lexsort([kinds, events["time_ns"], events["segment"], events["run"]]))
+    return by_track(records), by_track(timeline, "instance"), events

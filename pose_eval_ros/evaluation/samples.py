@@ -93,6 +93,11 @@ class Batch:
     events: list[Event] = field(default_factory=list)
     clock: Table = field(default_factory=dict)  # `/clock`: `arrival_ns` and `stamp_ns`.
 
+    def first_arrival(self) -> int | None:
+        tables = [*(edge.rows for edge in self.edges), *(estimates.rows for estimates in self.estimates)]
+        others = [item.arrival_ns for item in self.depth] + [event.arrival_ns for event in self.events]
+        return min([*(int(rows["arrival_ns"][0]) for rows in tables), *others], default=None)
+
     def cut(self, at_ns: int) -> tuple["Batch", "Batch"]:
         """What arrived before `at_ns`, and the rest."""
         early, late = Batch(at_ns), Batch(self.until_ns)

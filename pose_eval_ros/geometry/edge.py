@@ -84,6 +84,10 @@ class Edge:
         self._read()
         return self._counts
 
+    def restart_counts(self) -> None:
+        self.counts.clear()
+        self._checksum[:] = 0
+
     def fingerprint(self) -> bytes:
         """Stands for the edge's data, however they were batched."""
         self._read()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.edge import NEVER, Edge
+from pose_eval_ros.geometry.edge import Edge
 
 UNNAMED = ""  # The frame of a file, or of a message that names none. It stands for the other source's frame.
 
@@ -39,13 +39,6 @@ class Chain:
                 pose = poses.invert(pose) if inverted else pose
             result = pose if result is poses.IDENTITY else poses.compose(result, pose)
         return result if self.moving else result[None].repeat(len(stamp_ns), axis=0)
-
-    def carry(self, pose: np.ndarray, stamp_ns: np.ndarray, asked_ns: np.ndarray, wait_ns: int) -> np.ndarray:
-        """Poses in the last frame, taken into the first."""
-        return poses.compose(self.at(stamp_ns, asked_ns, wait_ns), pose) if self._steps else pose
-
-    def settled_until(self, now_ns: int) -> int:
-        return min((edge.settled_until(now_ns) for edge in self.moving), default=NEVER)
 
 
 class FrameGraph:
@@ -99,4 +92,6 @@ class FrameGraph:
         while up and down and up[-1] == down[-1]:
             up.pop()
             down.pop()
-        return Chain([*((self.edges[child], True) for child in up), *((self.edges[child], False) for child in down[::-1])])
+        return Chain(
+            [*((self.edges[child], True) for child in up), *((self.edges[child], False) for child in down[::-1])]
+        )

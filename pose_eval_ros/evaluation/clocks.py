@@ -1,0 +1,167 @@
+"""Puts input on the clock of its stamps, and cuts it where that clock jumps or a run begins or ends."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Estimates, Event
+from pose_eval_ros.geometry.edge import ALWAYS, HISTORY_NS
+from pose_eval_ros.tables import Table
+
+JUMP_BACK_NS = 1_000_000_000  # A smaller step back is a message out of order.
+JUMP_AHEAD_NS = 60_000_000_000  # Beyond what the arrival clock advanced.
+MAX_STAMP_LEAD_NS = 5_000_000_000  # tf is often post-dated by a second or so.
+CATCH_UP_NS = 5_000_000_000  # How long after a jump other streams may still send old stamps.
+RUN_EVENTS = ("start", "reset", "stop")
+
+
+def same_clock(delay_ns: Any) -> Any:
+    """Whether arrival minus stamp can be a latency. If not, the two are on different clocks."""
+    return (delay_ns > -MAX_STAMP_LEAD_NS) & (delay_ns < HISTORY_NS)
+
+
+class _Jump(NamedTuple):
+    log_ns: int
+    stream: Hashable
+    previous_log_ns: int
+    rewind: tuple[str, int] | None  # For an edge that went back: its child, and the new stamp.
+    may_cut: bool
+
+
+@dataclass
+class _Stream:
+    """The newest row of a stream, and its newest row whose stamp tells the time."""
+
+    sent_ns: int
+    stamp_ns: int | None = None
+    log_ns: int = 0
+
+
+class Clocks:
+    """Messages are logged on a clock that never steps. Arrival is that log time as the robot's clock read it:
+    through `/clock` once there is one, and otherwise with the system clock's steps added.
+    """
+
+    def __init__(self, watched: Callable[[EdgeSamples], bool]) -> None:
+        """Only estimates and `watched` edges can start a segment. Other edges just go back with their clock."""
+        self.stuck: set[Hashable] = set()  # Streams known beforehand to have no stamp but zero.
+        self.restamped: Counter[str] = Counter()
+        self._watched = watched
+        self._knots = np.array([[ALWAYS, 0, 1]])  # From each log time on, arrival = base + slope × log time.
+        self._streams: dict[Hashable, _Stream] = {}
+        self._cut_log_ns = ALWAYS
+        self._jumped: set[Hashable] = set()
+
+    def start_simulated(self, clock_ns: int) -> None:
+        self._knots = np.array([[ALWAYS, clock_ns, 0]])
+
+    def split(self, batch: Batch) -> Iterator[Batch | Event]:
+        """Pieces of the batch, with a `start`, `reset`, `stop`, `jump` or `rewind` event between them."""
+        cuts = [event for event in batch.events if event.kind in RUN_EVENTS]
+        cuts += [Event(log_ns, "jump") for log_ns in self._follow_clock(batch)]
+        jumps = [_Jump(cut.arrival_ns, "clock", 0, None, True) for cut in cuts if cut.kind == "jump"]
+        edges = [self._stamp_edge(edge, jumps) for edge in batch.edges]
+        estimates = [self._stamp_estimates(estimates, jumps) for estimates in batch.estimates]
+        events = [event for event in batch.events if event.kind not in (*RUN_EVENTS, "clock_step")]
+        rest = Batch(batch.until_ns, edges, estimates, batch.depth, events)
+        for cut in sorted([*cuts, *self._judge(jumps)], key=lambda event: (event.arrival_ns, event.kind == "rewind")):
+            piece, rest = rest.cut(cut.arrival_ns)
+            yield self._localise(piece)
+            yield cut._replace(arrival_ns=int(self._arrival(cut.arrival_ns)))
+        yield self._localise(rest)
+        self._knots = self._knots[-1:]
+        self._knots[0, 0] = ALWAYS
+
+    def _follow_clock(self, batch: Batch) -> list[int]:
+        """Extends the map from log time to arrival, and returns the log times at which it jumps."""
+        first_tick_ns = batch.clock["arrival_ns"][0] if batch.clock else batch.until_ns
+        steps = [
+            (event.arrival_ns, event.value, 1)
+            for event in batch.events
+            if event.kind == "clock_step" and self._knots[-1, 2] and event.arrival_ns < first_tick_ns
+        ]
+        if steps:
+            self._knots = np.concatenate([self._knots, steps])
+        jumps = [log_ns for log_ns, _, _ in steps]
+        if batch.clock:
+            log_ns, clock_ns = batch.clock["arrival_ns"], batch.clock["stamp_ns"]
+            advance = np.diff(clock_ns, prepend=self._arrival(log_ns[0]))
+            jumps += log_ns[(advance < 0) | (advance > JUMP_AHEAD_NS)].tolist()
+            self._knots = np.concatenate([self._knots, np.column_stack([log_ns, clock_ns, 0 * log_ns])])
+        return jumps
+
+    def _arrival(self, log_ns: Any) -> Any:
+        _, base, slope = self._knots[self._knots[:, 0].searchsorted(log_ns, "right") - 1].T
+        return base + slope * log_ns
+
+    def _localise(self, piece: Batch) -> Batch:
+        if self._knots.tolist() == [[ALWAYS, 0, 1]]:
+            return piece
+        _, base, slope = self._knots[self._knots[:, 0].searchsorted(piece.until_ns) - 1].tolist()
+        return piece.with_arrivals(self._arrival, base + slope * piece.until_ns)
+
+    def _stamp_edge(self, edge: EdgeSamples, jumps: list[_Jump]) -> EdgeSamples:
+        if edge.kind == "static":
+            return edge
+        rows = self._restamp(edge.child, edge.child, edge.rows)
+        for log_ns, previous_log_ns, stamp_ns, back in self._jumps(edge.child, rows):
+            rewind = (edge.child, stamp_ns) if back else None
+            jumps.append(_Jump(log_ns, edge.child, previous_log_ns, rewind, self._watched(edge)))
+        return edge if rows is edge.rows else replace(edge, rows=rows)
+
+    def _stamp_estimates(self, estimates: Estimates, jumps: list[_Jump]) -> Estimates:
+        key = (estimates.estimator, estimates.object)
+        rows = self._restamp(key, estimates.estimator, estimates.rows)
+        jumps += [_Jump(log_ns, key, previous, None, True) for log_ns, previous, _, _ in self._jumps(key, rows)]
+        return estimates if rows is estimates.rows else replace(estimates, rows=rows)
+
+    def _restamp(self, key: Hashable, name: str, rows: Table) -> Table:
+        """Stamps stuck at zero become the arrival, marked `untimed`. A recording may well begin at zero, once."""
+        sent_ns, log_ns = rows["stamp_ns"], rows["arrival_ns"]
+        if key not in self._streams:
+            self._streams[key] = _Stream(0 if key in self.stuck else ALWAYS)
+        stream = self._streams[key]
+        if not sent_ns.all():
+            # Each row is compared with the message before its own.
+            before = np.append(stream.sent_ns, sent_ns)[log_ns.searchsorted(log_ns)]
+            arrival_ns = self._arrival(log_ns)
+            stuck = (sent_ns == 0) & ((before == 0) | same_clock(arrival_ns - before)) & (arrival_ns != 0)
+            self.restamped[name] += int((stuck & ~rows.get("absent", np.False_)).sum())
+            rows = {**rows, "stamp_ns": np.where(stuck, arrival_ns, sent_ns), "untimed": stuck}
+        stream.sent_ns = int(sent_ns[-1])
+        return rows
+
+    def _jumps(self, key: Hashable, rows: Table) -> list[tuple[int, int, int, bool]]:
+        stream, stamp_ns, log_ns = self._streams[key], rows["stamp_ns"], rows["arrival_ns"]
+        if "untimed" in rows:  # Only then can there be a zero, which an empty message often leaves unset.
+            telling = ~(rows.get("absent", np.False_) & (rows["untimed"] | (stamp_ns == 0)))
+            stamp_ns, log_ns = stamp_ns[telling], log_ns[telling]
+            if not len(stamp_ns):
+                return []
+        if stream.stamp_ns is None:
+            stream.stamp_ns, stream.log_ns = int(stamp_ns[0]), int(log_ns[0])
+        stamp_before, log_before = stream.stamp_ns, stream.log_ns
+        stream.stamp_ns, stream.log_ns = int(stamp_ns[-1]), int(log_ns[-1])
+        if len(stamp_ns) < 64:  # A live tick: a few integers are cheaper to check in Python.
+            stamps = [stamp_before, *stamp_ns.tolist()]
+            if max(stamps) - min(stamps) <= JUMP_BACK_NS:
+                return []
+        step, waited = np.diff(stamp_ns, prepend=stamp_before), np.diff(log_ns, prepend=log_before)
+        found = (step < -JUMP_BACK_NS) | (step - waited > JUMP_AHEAD_NS)
+        columns = (log_ns[found], (log_ns - waited)[found], stamp_ns[found], step[found] < 0)
+        return list(zip(*(column.tolist() for column in columns)))
+
+    def _judge(self, jumps: list[_Jump]) -> Iterator[Event]:
+        """The first stream to jump starts a segment. The others, as they follow, only catch up."""
+        for jump in sorted(jumps, key=lambda jump: (jump.log_ns, jump.stream != "clock", str(jump.stream))):
+            follows = jump.stream not in self._jumped and jump.previous_log_ns < self._cut_log_ns + CATCH_UP_NS
+            if jump.stream == "clock" or (jump.may_cut and not follows):
+                self._cut_log_ns, self._jumped = jump.log_ns, set()
+                if jump.stream != "clock":
+                    yield Event(jump.log_ns, "jump")
+            elif jump.rewind:
+                yield Event(jump.log_ns, "rewind", jump.rewind)
+            self._jumped.add(jump.stream)

@@ -1,0 +1,78 @@
+"""The error columns of a record, from poses. A NaN pose gives null columns."""
+
+import numpy as np
+
+from pose_eval_ros import metrics
+from pose_eval_ros.evaluation.target import Target, TaskFrame
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.tables import Table
+
+
+def distance_and_turn(estimate: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Metres and degrees between two poses in one frame."""
+    error = poses.between(truth, estimate)
+    return poses.norm(error[:, :3]), np.degrees(poses.angle(error))
+
+
+def object_errors(estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray, target: Target) -> Table:
+    """The errors that need no camera. `nearest` is the truth, turned to the symmetric pose nearest the estimate."""
+    translation_m, rotation_deg = distance_and_turn(estimate, nearest)
+    raw_deg = rotation_deg if target.symmetry.trivial else distance_and_turn(estimate, truth)[1]
+    columns = {"translation_m": translation_m, "rotation_deg": rotation_deg, "rotation_raw_deg": raw_deg}
+    if model := target.model:
+        T_estimate, T_truth = poses.to_matrix(estimate), poses.to_matrix(truth)
+        columns["add_m"] = metrics.add(T_estimate, T_truth, model)
+        columns["adds_m"] = metrics.adds(T_estimate, T_truth, model)
+        # From the nearest pose, BOP's 315 turns about a continuous axis include the exact one.
+        T_nearest = T_truth if target.symmetry.trivial else poses.to_matrix(nearest)
+        columns["mssd_m"] = metrics.mssd(T_estimate, T_nearest, model)
+    if target.task:
+        columns |= task_errors(estimate, nearest, target.task)
+    return columns
+
+
+def task_errors(estimate: np.ndarray, truth: np.ndarray, task: TaskFrame) -> Table:
+    """The miss at the task frame: along and across its z axis, the twist about it, and the tilt of it."""
+    aimed = poses.compose(estimate, task.T_object_task)
+    error = poses.between(task.symmetry.nearest(poses.compose(truth, task.T_object_task), aimed), aimed)
+    return {
+        "approach_m": np.abs(error[:, 2]),
+        "across_m": poses.norm(error[:, :2]),
+        "roll_deg": np.degrees(2 * np.arctan2(np.abs(error[:, 5]), np.abs(error[:, 6]))),
+        "tilt_deg": np.degrees(2 * np.arctan2(poses.norm(error[:, 3:5]), poses.norm(error[:, 5:]))),
+    }
+
+
+def camera_errors(
+    estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray, target: Target, camera: Camera | None
+) -> Table:
+    """The errors that depend on the view, and where the object was in it. Poses are in the camera's frame."""
+    offset = estimate[:, :3] - nearest[:, :3]
+    columns = {"lateral_m": poses.norm(offset[:, :2]), "depth_m": np.abs(offset[:, 2]), **viewpoint(truth)}
+    if camera and (model := target.model):
+        T_estimate, T_truth = poses.to_matrix(estimate), poses.to_matrix(truth)
+        T_nearest = T_truth if target.symmetry.trivial else poses.to_matrix(nearest)
+        columns["proj_px"] = metrics.projection_error(T_estimate, T_truth, model, camera)
+        columns["mspd_px"] = metrics.mspd(T_estimate, T_nearest, model, camera)
+        columns["size_px"] = camera.fx * model.diameter_m / np.where(truth[:, 2] > 0, truth[:, 2], np.nan)
+    return columns
+
+
+def viewpoint(T_camera_object: np.ndarray) -> Table:
+    """How far the camera is from the object, and in which direction in the object's frame."""
+    camera_xyz = poses.invert(T_camera_object)[:, :3]
+    return {
+        "range_m": poses.norm(T_camera_object[:, :3]),
+        "azimuth_deg": np.degrees(np.arctan2(camera_xyz[:, 1], camera_xyz[:, 0])),
+        "elevation_deg": np.degrees(np.arctan2(camera_xyz[:, 2], poses.norm(camera_xyz[:, :2]))),
+    }
+
+
+def within(records: Table, limits: dict[str, float]) -> np.ndarray:
+    """Whether no error reaches its limit. A column that could not be computed is left to the others."""
+    inside = np.ones(len(records["stamp_ns"]), bool)
+    for name, limit in limits.items():
+        if name in records:
+            inside &= ~(records[name] >= limit)
+    return inside

@@ -1,0 +1,124 @@
+"""Scores a bag, pose files, or both."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.errors import Finding, InputError
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.ledger import Ledger
+from pose_eval_ros.evaluation.offline import evaluate, refuse_unscorable
+from pose_eval_ros.evaluation.records import Output, RunFacts
+from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.io.results import claim
+from pose_eval_ros.report.progress import progress
+from pose_eval_ros.tables import Table, concatenate, length
+from pose_eval_ros.workflows.inputs import make_config
+from pose_eval_ros.workflows.recording import (
+    Recording,
+    load_recording,
+    monitor_settings,
+    topic_resolver,
+    topics_to_read,
+    whole_blocks,
+)
+from pose_eval_ros.workflows.routing import FATAL_CODES
+from pose_eval_ros.workflows.run import Run, conclude, run_facts
+from pose_eval_ros.workflows.targets import load_targets
+
+Scored = tuple[Table, Table, Table, RunFacts]  # Records, timeline and events.
+
+
+def score(
+    bag: Path | str | None = None,
+    config: Path | str | Config | dict[str, Any] | None = None,
+    *,
+    truth: Path | str | None = None,
+    estimate: Path | str | None = None,
+    mesh: Path | str | None = None,
+    mesh_units: str | None = None,
+    align: str | None = None,
+    rate: float | None = None,
+    start_s: float | None = None,
+    end_s: float | None = None,
+    out: Path | str | None = None,
+    overwrite: bool = False,
+) -> Results:
+    """What `pose-eval score` does. Nothing is written without `out`. Bad input raises InputError."""
+    config = make_config(
+        config, truth=truth, estimate=estimate, mesh=mesh, mesh_units=mesh_units, align=align, rate=rate
+    )
+    path, folder = Path(bag) if bag else None, Path(out) if out else None
+    claim(folder, overwrite)
+    targets = load_targets(config)
+    whole = start_s is None and end_s is None
+    scored = _replay(config, targets, path) if path and whole and _can_replay(config) else None
+    if scored is None:
+        scored = _with_hindsight(config, targets, load_recording(config, path, start_s, end_s), _name(config, path))
+    results = conclude(config, targets, *scored)
+    if folder:
+        from pose_eval_ros.workflows.publish import save
+
+        save(results, folder, path)
+    return results
+
+
+def _can_replay(config: Config) -> bool:
+    """Whether the monitor could have run with this config."""
+    from_files = any(parse_source(estimator.source).kind == "file" for estimator in config.estimators.values())
+    return not (config.align == "se3" or from_files or any(frame.start for frame in config.frames))
+
+
+def _replay(config: Config, targets: dict[str, Target], path: Path) -> Scored | None:
+    """A bag of the monitor's own, fed through the monitor's own run. None for any other bag."""
+    from pose_eval_ros.io.bags import Bag
+
+    with Bag(path) as bag:
+        if (settings := monitor_settings(bag)) is None:
+            return None
+        run = Run(config, targets, topic_resolver(settings))
+        blocks = whole_blocks(bag, topics_to_read(bag, path, run.intake, settings), run.intake)
+        records, timeline, events = _tables([*(run.feed(*block) for block in blocks), run.close()])
+        facts = run.facts(_name(config, path))
+        facts.findings.extend(bag.findings)
+    if length(records) and not (records["status"] == "scored").any() and any(t.instances for t in targets.values()):
+        _refuse(config, targets, load_recording(config, path))
+    return records, timeline, events, facts
+
+
+def _with_hindsight(config: Config, targets: dict[str, Target], recording: Recording, name: str) -> Scored:
+    _refuse(config, targets, recording)
+    ledger, outputs = Ledger(), []
+    total = sum(length(rows) for segment in recording.segments for rows in segment.estimates.values())
+    with progress("Scoring", total) as advance:
+        for output in evaluate(config, targets, recording.segments, ledger):
+            outputs.append(output)
+            advance(sum(map(length, output.records)))
+    findings = [*recording.findings, *ledger.findings(None)]
+    facts = run_facts(name, recording.inputs, findings, ledger.max_age_s, ledger.run_ids(None))
+    recording.segments.clear()  # Frees the truth before the records are joined.
+    return (*_tables(outputs), facts)
+
+
+def _refuse(config: Config, targets: dict[str, Target], recording: Recording) -> None:
+    fatal: list[Finding] = [finding for finding in recording.findings if finding.code in FATAL_CODES]
+    if fatal:
+        raise InputError(f"{fatal[0].message} {fatal[0].fix}")
+    refuse_unscorable(config, targets, recording.segments)
+
+
+def _tables(outputs: Iterable[Output]) -> tuple[Table, Table, Table]:
+    outputs = list(outputs)
+    return (
+        concatenate([table for output in outputs for table in output.records]),
+        concatenate([table for output in outputs for table in output.timeline]),
+        concatenate([table for output in outputs for table in output.events]),
+    )
+
+
+def _name(config: Config, bag: Path | None) -> str:
+    files = [parse_source(frame.source).name for frame in config.frames if frame.source]
+    path = bag.absolute() if bag else Path(files[0] if files else "files")
+    return path.name if bag else str(Path(path.parent.name, path.name))

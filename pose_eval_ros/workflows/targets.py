@@ -1,0 +1,47 @@
+"""Loads the config's objects: meshes, symmetries and task frames."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pose_eval_ros.evaluation.config import Config, ModelsInfo, StaticIn, SymmetryAxis, SymmetrySetting
+from pose_eval_ros.evaluation.target import Target, TaskFrame
+from pose_eval_ros.geometry.symmetry import Symmetry
+
+if TYPE_CHECKING:
+    from pose_eval_ros.geometry.model import ObjectModel
+
+
+def load_targets(config: Config) -> dict[str, Target]:
+    return {name: _target(config, name) for name in config.objects}
+
+
+def _target(config: Config, name: str) -> Target:
+    entry, model = config.objects[name], None
+    if entry.mesh:
+        from pose_eval_ros.io.meshes import load_model
+
+        model = load_model(entry.mesh.path, entry.mesh.units)
+    symmetry = _symmetry(entry.symmetry, model)
+    return Target(
+        name,
+        tuple(config.instances(name)),
+        model.with_symmetry(symmetry) if model else None,
+        symmetry,
+        config.tolerance_of(name),
+        TaskFrame(entry.task.pose(), _symmetry(entry.task.symmetry, None)) if entry.task else None,
+        entry.truth.static_in if isinstance(entry.truth, StaticIn) else None,
+    )
+
+
+def _symmetry(setting: SymmetrySetting, model: ObjectModel | None) -> Symmetry:
+    if setting == "auto" and model:
+        from pose_eval_ros.geometry.symmetry_search import find_symmetries
+
+        return find_symmetries(model)
+    if isinstance(setting, ModelsInfo):
+        from pose_eval_ros.io.bop.dataset import read_symmetry
+
+        return read_symmetry(setting.models_info, setting.id)
+    axes = [setting] if isinstance(setting, SymmetryAxis) else setting if isinstance(setting, list) else []
+    return Symmetry.about([(axis.axis, axis.order, axis.through_m) for axis in axes])
