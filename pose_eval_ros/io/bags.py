@@ -1,0 +1,235 @@
+"""Reads a bag: a rosbag2 folder, or a bare MCAP, sqlite or ROS 1 file. What is intact is read, and loss is stated."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from pose_eval_ros.errors import Finding, InputError
+from pose_eval_ros.io import mcap_file, ros1_file, sqlite_file
+from pose_eval_ros.io.bag_order import Rewinds, in_time_order
+from pose_eval_ros.io.bag_parts import MAX_CHUNK_BYTES, BagFile, Damaged, Piece, Stored
+from pose_eval_ros.io.messages import Messages, Topic, gather
+
+_READERS: dict[bytes, type[BagFile]] = {
+    mcap_file.MAGIC: mcap_file.McapFile,
+    sqlite_file.MAGIC: sqlite_file.SqliteFile,
+    ros1_file.MAGIC: ros1_file.Ros1File,
+}
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_STORAGE_NAME = re.compile(r"(.*?)(?:_(\d+))?\.(mcap|db3|bag|bag\.active)(\.zstd)?", re.IGNORECASE)
+_MAX_METADATA_BYTES = 16 << 20
+_MAX_LOSSES_LISTED = 5
+
+
+class Bag:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        self.topics: dict[str, Topic] = {}
+        self._files: list[BagFile] = []
+        self._losses: list[str] = []
+        self._rewinds = Rewinds()
+        with ExitStack() as self._resources:
+            try:
+                self._open_files()
+            except OSError as error:
+                raise InputError(f"Cannot read the bag {self.path}: {error.strerror}. Check the path.") from None
+            self._resources = self._resources.pop_all()
+        for file in self._files:
+            for topic in file.channels.values():
+                if (first := self.topics.setdefault(topic.name, topic)).type != topic.type:
+                    file.lose(f"has {topic.name} as {topic.type} too, which is read as {first.type}")
+        self.end_ns = max(file.end_ns for file in self._files)
+        self.start_ns = min(self.end_ns, *(file.start_ns for file in self._files))
+
+    def __enter__(self) -> "Bag":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """Messages by topic, from the files themselves."""
+        counts: Counter[str] = Counter()
+        for file in self._files:
+            in_file = file.counts()
+            for channel, topic in file.channels.items():
+                counts[topic.name] += in_file[channel]
+        return dict(counts)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What is wrong with the bag. Damage inside a chunk is known only once that has been read."""
+        losses = [*self._losses, *(f"{file.path.name} {loss}" for file in self._files for loss in file.losses)]
+        if len(losses) > _MAX_LOSSES_LISTED:
+            losses[_MAX_LOSSES_LISTED:] = [f"and {len(losses) - _MAX_LOSSES_LISTED} more"]
+        message = f"Part of the bag {self.path.name} may be missing: {'; '.join(losses)}. All that is intact was read."
+        fix = "If the bag was copied, copy it again. Stop recorders with Ctrl-C, and check the disk's free space."
+        return [Finding("bag_damaged", message, fix)] * bool(losses) + self._rewinds.findings(self.path.name)
+
+    def read(self, names: Iterable[str]) -> Iterator[list[Messages]]:
+        """The messages of these topics, in blocks of bounded size. Every arrival is later than all in the block before.
+
+        Where the recorder's clock went back, later arrivals are moved forward so that they go on from there.
+        """
+        topics = [self.topics[name] for name in dict.fromkeys(names) if name in self.topics]
+        numbers = {topic.name: number for number, topic in enumerate(topics)}
+        pieces = []
+        for file in self._files:
+            wanted = {channel: numbers[topic.name] for channel, topic in file.channels.items() if topic.name in numbers}
+            pieces += [
+                Piece(piece.start_ns, partial(self._load, file, piece, wanted)) for piece in file.pieces(set(wanted))
+            ]
+        self._rewinds = Rewinds()
+        for block in in_time_order(pieces, self._rewinds):
+            self.end_ns = max(self.end_ns, int(block.arrival_ns[-1]))
+            parts = [(topic, block.take(block.channel == number)) for number, topic in enumerate(topics)]
+            yield [Messages(topic, p.arrival_ns, p.data, p.start, p.size) for topic, p in parts if len(p)]
+
+    def _load(self, file: BagFile, piece: Piece, numbers: dict[int, int]) -> Stored:
+        """A piece's messages, with topic numbers for channels."""
+        try:
+            stored = piece.load()
+        except (Damaged, OSError) as error:
+            file.lose(str(error) if isinstance(error, Damaged) else f"could not be read ({error.strerror})")
+            return Stored(b"", *[np.zeros(0, np.int64)] * 4)
+        topic = np.full(len(stored), -1)
+        for channel, number in numbers.items():
+            topic[stored.channel == channel] = number
+        stored = replace(stored, channel=topic)
+        sound = (topic >= 0) & (stored.arrival_ns >= piece.start_ns)
+        if not sound.all():
+            file.lose("has messages that disagree with its index, which were skipped")
+            stored = stored.take(sound)
+        return _decompress_messages(stored)
+
+    def _open_files(self) -> None:
+        if self.path.name == "metadata.yaml":
+            self.path = self.path.parent
+        paths = _storage_files(self.path) if self.path.is_dir() else [self.path]
+        for path in paths:
+            try:
+                self._files.append(file := self._open(path))
+                self._resources.callback(file.close)
+            except Damaged as error:
+                self._losses.append(f"{path.name} {error}")
+        if not self._files:
+            raise InputError(
+                f"{self.path} cannot be read as a bag: {self._losses[0]}. "
+                "Give a rosbag2 folder, or an .mcap, .db3 or .bag file."
+            )
+        if len({_name_parts(path)[0] for path in paths}) > 1:
+            self._files.sort(key=lambda file: file.start_ns)
+        for file in self._files[1:]:
+            file.follows_another = True
+        if self.path.is_dir():
+            present = {path.name.removesuffix(".zstd") for path in paths}
+            missing = [name for name in _listed_files(self.path / "metadata.yaml") if name not in present]
+            if missing and len(missing) > len(present) - len(set(_listed_files(self.path / "metadata.yaml")) & present):
+                self._losses += [f"{name} is in metadata.yaml but not in the folder" for name in missing]
+
+    def _open(self, path: Path) -> BagFile:
+        start = _first_bytes(path)
+        if start.startswith(_ZSTD_MAGIC):
+            path = self._unpack(path)
+            start = _first_bytes(path)
+        for magic, reader in _READERS.items():
+            if start.startswith(magic):
+                return reader(path)
+        raise Damaged("is not an MCAP, sqlite or ROS 1 file" if start else "is empty")
+
+    def _unpack(self, path: Path) -> Path:
+        """Decompresses a whole file, as rosbag2's file mode makes them, into a temporary folder."""
+        import zstandard
+
+        folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="pose_eval_"))
+        unpacked, room = Path(folder, path.stem), shutil.disk_usage(folder).free * 0.9
+        with path.open("rb") as source, unpacked.open("wb") as target:
+            reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
+            try:
+                while (block := reader.read(1 << 20)) and target.tell() < room:
+                    target.write(block)
+            except zstandard.ZstdError:
+                self._losses.append(f"{path.name} decompresses only in part")
+            if target.tell() >= room:
+                raise InputError(f"{path} does not fit in {tempfile.gettempdir()}. Set TMPDIR to a larger disk.")
+        return unpacked
+
+
+def is_bag(path: Path) -> bool:
+    """Whether a path looks like a bag, by its name alone."""
+    names = [child.name for child in path.iterdir()] if path.is_dir() else [path.name]
+    return any(_STORAGE_NAME.fullmatch(name) for name in names)
+
+
+def _first_bytes(path: Path) -> bytes:
+    if path.exists() and not path.is_file():
+        raise Damaged("is not a plain file")
+    with path.open("rb") as file:
+        return file.read(16)
+
+
+def _name_parts(path: Path) -> tuple[str, int]:
+    """The name of a recording, and this file's number in it."""
+    match = _STORAGE_NAME.fullmatch(path.name)
+    return (match[1], int(match[2] or 0)) if match else (path.name, 0)
+
+
+def _storage_files(folder: Path) -> list[Path]:
+    """The files of one recording. They are found by name, since metadata is often missing or wrong."""
+    names = {name for name in os.listdir(folder) if _STORAGE_NAME.fullmatch(name) and not name.startswith(".")}
+    # Playing a compressed bag leaves each file's plain twin beside it.
+    names -= {name.removesuffix(".zstd") for name in names if name.endswith(".zstd")}
+    if not names:
+        raise InputError(f"{folder} holds no .mcap, .db3 or .bag file. Give the folder of one recording.")
+    paths = sorted((folder / name for name in names), key=_name_parts)
+    recordings = {_name_parts(path)[0] for path in paths}
+    if len(recordings) > 1 or len(paths) > len(set(map(_name_parts, paths))):
+        listed = set(_listed_files(folder / "metadata.yaml"))
+        paths = [path for path in paths if path.name.removesuffix(".zstd") in listed]
+        if not paths:
+            choices = ", ".join(sorted(names)[:8])
+            raise InputError(f"{folder} holds several recordings. Give one of its files: {choices}.")
+    return paths
+
+
+def _listed_files(metadata: Path) -> list[str]:
+    """The plain names of the files that a metadata.yaml lists. None if it cannot be used."""
+    import yaml
+
+    try:
+        if not metadata.is_file() or metadata.stat().st_size > _MAX_METADATA_BYTES:
+            return []
+        paths = yaml.safe_load(metadata.read_bytes())["rosbag2_bagfile_information"]["relative_file_paths"]
+        return [Path(path).name.removesuffix(".zstd") for path in paths]
+    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError):
+        return []
+
+
+def _decompress_messages(stored: Stored) -> Stored:
+    """Undoes rosbag2's message mode of compression. No CDR message starts as a zstd frame does."""
+    if not len(stored) or stored.size[0] < 4 or gather(stored.data, stored.start[:1], "S4")[0] != _ZSTD_MAGIC:
+        return stored
+    import zstandard
+
+    payloads, room, decompressor = stored.payloads(), MAX_CHUNK_BYTES, zstandard.ZstdDecompressor()
+    for index, payload in enumerate(payloads):
+        try:
+            if zstandard.frame_content_size(payload) <= room:
+                payloads[index] = decompressor.decompress(payload, max_output_size=max(room, 1))
+                room -= len(payloads[index])
+        except zstandard.ZstdError:
+            continue  # The decoder counts it as malformed.
+    return stored.holding(payloads)

@@ -1,0 +1,123 @@
+"""rosbag2's sqlite3 files, of every schema version."""
+
+import contextlib
+import sqlite3
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.io.bag_parts import BLOCK_BYTES, LATEST_NS, BagFile, Damaged, Piece, Stored, make_topic
+
+MAGIC = b"SQLite format 3\0"
+_PIECE_ROWS = 16_384
+_SOUND = f"timestamp BETWEEN 0 AND {LATEST_NS}"
+_ERRORS = (sqlite3.Error, TypeError, ValueError, OverflowError, MemoryError)
+
+
+class SqliteFile(BagFile):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        # A killed recorder leaves its last messages in a log beside the file. With none, nothing needs writing.
+        mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+        self._database = sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, check_same_thread=False)
+        self._database.text_factory = lambda text: text.decode(errors="replace")
+        try:
+            self._database.execute("PRAGMA writable_schema = ON")  # Otherwise a file cut short does not open.
+            self._read_topics()
+        except (*_ERRORS, KeyError) as error:
+            self.close()
+            raise Damaged(f"has no readable table of topics ({error})") from None
+        self._find_times()
+
+    def counts(self) -> Counter[int]:
+        counts: Counter[int] = Counter()
+        for after, last, _ in self._stretches(set(self.channels)):
+            query = "SELECT topic_id FROM messages WHERE rowid > ? AND rowid <= ?"
+            with contextlib.suppress(*_ERRORS):
+                counts.update(row[0] for row in self._database.execute(query, (after, last)))
+        return counts
+
+    def pieces(self, channels: set[int]) -> list[Piece]:
+        return [
+            Piece(start_ns, partial(self._load, after, last, channels))
+            for after, last, start_ns in self._stretches(channels)
+        ]
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _one(self, query: str, *values: int) -> Any:
+        return self._database.execute(query, values).fetchone()
+
+    def _table(self, name: str) -> list[dict[str, Any]]:
+        cursor = self._database.execute(f"SELECT * FROM {name}")
+        return [{column[0]: value for column, value in zip(cursor.description, row)} for row in cursor]
+
+    def _read_topics(self) -> None:
+        tables = {row["name"] for row in self._table("sqlite_master") if row["type"] == "table"}
+        if not tables >= {"topics", "messages"}:
+            raise ValueError("it is not a bag")
+        rows = self._table("message_definitions") if "message_definitions" in tables else []
+        definitions = {row["topic_type"]: row["encoded_message_definition"] for row in rows}
+        for row in self._table("topics"):
+            texts = [row["name"], row["type"], definitions.get(row["type"]), row["serialization_format"]]
+            texts += [row.get("offered_qos_profiles"), row.get("type_description_hash")]
+            self.channels[int(row["id"])] = make_topic(*(str(text or "") for text in texts))
+
+    def _find_times(self) -> None:
+        try:
+            first, last = (self._one(f"SELECT {end}(timestamp) FROM messages WHERE {_SOUND}") for end in ("min", "max"))
+            if first[0] is not None:
+                self.start_ns, self.end_ns = int(first[0]), int(last[0])
+        except _ERRORS:
+            for piece in self.pieces(set(self.channels)):
+                with contextlib.suppress(Damaged):
+                    self.start_ns = min(self.start_ns, piece.start_ns)
+                    self.end_ns = int(piece.load().arrival_ns.max(initial=self.end_ns))
+
+    def _stretches(self, channels: set[int]) -> list[tuple[int, int, int]]:
+        """Ranges of rows of bounded size, each as the row before it, its last row and its earliest time."""
+        query = (
+            "SELECT max(row), min(timestamp), sum(size) FROM (SELECT rowid AS row, timestamp, length(data) AS size "
+            f"FROM messages WHERE rowid > ? AND {_among(channels)} ORDER BY rowid LIMIT ?)"
+        )
+        stretches, after, rows, leap = [], 0, _PIECE_ROWS, 1
+        while after < LATEST_NS:
+            try:
+                last, start_ns, size = self._one(query, after, rows)
+                if last is None or last <= after:
+                    break
+                if size > BLOCK_BYTES and rows > 1:
+                    rows = max(rows * BLOCK_BYTES // size // 2, 1)
+                    continue
+                stretches.append((after, last, int(start_ns)))
+                after, leap, rows = last, 1, min(rows * 2, _PIECE_ROWS) if size < BLOCK_BYTES // 2 else rows
+            except _ERRORS:
+                if rows == 1 and leap == 1:
+                    self.lose(f"is cut short or damaged after message {after}")
+                after, leap, rows = (after + leap, leap * 2, 1) if rows == 1 else (after, leap, rows // 2)
+        return stretches
+
+    def _load(self, after: int, last: int, channels: set[int]) -> Stored:
+        # sqlite joins the rows, which is several times cheaper than making Python objects of them.
+        query = (
+            "SELECT group_concat(topic_id), group_concat(timestamp), group_concat(length(data)), "
+            "CAST(group_concat(data, '') AS BLOB) "
+            f"FROM messages WHERE rowid > ? AND rowid <= ? AND {_among(channels)}"
+        )
+        try:
+            *texts, data = self._one(query, after, last)
+            channel, arrival_ns, size = (np.fromstring(text, np.int64, sep=",") for text in texts)
+            if not len(channel) == len(arrival_ns) == len(size) or size.sum() != len(data or b""):
+                raise ValueError("its columns disagree")
+        except _ERRORS as error:
+            raise Damaged(f"has messages {after + 1} to {last}, which were skipped: {error}") from None
+        return Stored(data or b"", channel, arrival_ns, np.cumsum(size) - size, size)
+
+
+def _among(channels: set[int]) -> str:
+    # The plus keeps sqlite from taking the rows in the order of an index.
+    return f"+topic_id IN ({','.join(map(str, channels))}) AND +{_SOUND}"
