@@ -1,0 +1,209 @@
+"""The one reader of delimited text, as programs write it and as spreadsheets and Windows save it again."""
+
+import csv
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+
+MAX_FILE_BYTES = 2 << 30
+MAX_LINE_CHARACTERS = 1 << 20
+_SAMPLE_LINES = 60
+_PADDING = ' \t,;|"\xa0\x1a\ufeff'  # All that an empty row holds.
+_NUMBER = re.compile(r"[-+−]?((\d[\d.,]*)?\d\.?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_MISSING = ("", "na", "n/a", "#n/a", "null", "none", "-", "-nan(ind)")
+# By decimal mark, a number with marks between its thousands.
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([, '’\xa0\u202f]\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([. '’\xa0\u202f]\d{3})+(,\d*)?"),
+}
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """The rows of a file that are not empty or a # comment. Titles and headers are rows like any other."""
+
+    path: Path
+    lines: list[str]
+    line_numbers: np.ndarray
+    separator: str | None  # None for runs of white space.
+    comments: list[tuple[int, str]]  # With their line numbers, and without the #.
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice) -> "TextTable":
+        return TextTable(self.path, self.lines[rows], self.line_numbers[rows], self.separator, self.comments)
+
+    def cells(self, row: int) -> list[str]:
+        """A row's cells, trimmed, without the empty ones at its end."""
+        return split_line(self.lines[row], self.separator)
+
+    def rows(self) -> list[list[str]]:
+        return [split_line(line, self.separator) for line in self.lines]
+
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {self.line_numbers[row]}: {problem}")
+
+    def number(self, row: int, cell: str) -> float:
+        """A number from a row, NaN if the cell is blank."""
+        try:
+            return float(self._plain(row, cell))
+        except ValueError:
+            raise self.error(row, f"{cell[:40]!r} is not a number. Correct or remove it.") from None
+
+    def numbers(self, columns: Sequence[int], may_end_early: bool = False) -> np.ndarray:
+        """(rows, columns) floats, NaN for a blank cell. A row that is too short is an error, unless allowed."""
+        if self.lines and self._decimal_mark == ".":
+            try:
+                return np.loadtxt(self.lines, delimiter=self.separator, usecols=columns, ndmin=2, comments=None)
+            except (ValueError, IndexError):
+                pass  # There are blanks, quotes or mistakes, which the slower way deals with.
+        values, needed = np.empty((len(self), len(columns))), max(columns) + 1
+        for row, line in enumerate(self.lines):
+            cells = _split(line, self.separator)
+            if len(cells) < needed and not may_end_early:
+                raise self.error(row, f"it has {len(cells)} values, and {needed} are needed. Complete or remove it.")
+            cells += [""] * (needed - len(cells))
+            values[row] = [self.number(row, cells[column]) for column in columns]
+        return values
+
+    def nanoseconds(self, column: int, unit_ns: int = 1_000_000_000) -> np.ndarray:
+        """A column of times, exactly. A float holds the seconds since 1970 to only a quarter of a microsecond."""
+        times = []
+        for row, line in enumerate(self.lines):
+            cells = _split(line, self.separator, column + 1)
+            cell = cells[column] if column < len(cells) else ""
+            try:
+                time = Decimal(self._plain(row, cell)) * unit_ns
+                times.append(round(time) if time.adjusted() < 19 else 1 << 62)
+            except (ArithmeticError, ValueError):
+                raise self.error(row, f"{cell[:40]!r} is not a time. Correct or remove it.") from None
+            if abs(times[-1]) >= 1 << 62:
+                raise self.error(row, f"the time {cell[:40]} is too large. It may be in nanoseconds, not seconds.")
+        return np.array(times, np.int64)
+
+    def _plain(self, row: int, cell: str) -> str:
+        """A number as Python spells it."""
+        cell = cell.strip()
+        if self._decimal_mark == "." and cell.replace(".", "", 1).lstrip("-").isdigit():
+            return cell
+        if cell.lower() in _MISSING:
+            return "nan"
+        cell = cell.replace("−", "-").removeprefix("'")
+        if self._decimal_mark is None and "," in cell:
+            raise self.error(row, f"the comma in {cell[:40]!r} may mark decimals or thousands. Write it with a point.")
+        mark = self._decimal_mark or "."
+        if _GROUPED[mark].fullmatch(cell):
+            cell = re.sub(rf"[^-\d{mark}]", "", cell)
+        elif mark == "," and "." in cell:
+            raise self.error(row, f"{cell[:40]!r} has a point where the file has commas. Use one decimal mark.")
+        return cell.replace(mark, ".")
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        """The mark that some number uses in a way that cannot be for thousands. None if commas are in doubt."""
+        words = [word for line in _sample(self.lines) for cell in _split(line, self.separator) for word in cell.split()]
+        numbers = [word for word in words if _NUMBER.fullmatch(word)]
+        points, commas = (
+            sum(mark in number and not _GROUPED[other].fullmatch(number) for number in numbers)
+            for mark, other in (".,", ",.")
+        )
+        if points or commas:
+            return "," if commas > points else "."
+        return None if any("," in number for number in numbers) else "."
+
+
+def read_text(path: Path) -> str:
+    """A user's text file, in UTF-8 or in UTF-16 as Windows writes it."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over {MAX_FILE_BYTES >> 30} GB. Split it.")
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def read_table(path: Path | str) -> TextTable:
+    path = Path(path)
+    text = read_text(path)
+    if "\0" in text:
+        raise InputError(f"{path} is not a text file. If it is a spreadsheet, save it as CSV.")
+    every_line = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    del text
+    if max(map(len, every_line)) > MAX_LINE_CHARACTERS:
+        raise InputError(f"{path} has a line of over {MAX_LINE_CHARACTERS} characters. Export fewer columns.")
+    starts = [line.lstrip(_PADDING)[:1] for line in every_line]
+    comments = [
+        (index + 1, every_line[index].replace("#", "", 1)) for index, start in enumerate(starts) if start == "#"
+    ]
+    kept = [index for index, start in enumerate(starts) if start not in "#"]
+    lines = [every_line[index] for index in kept]
+    separator = _find_separator(_sample(lines))
+    sample = [split_line(line, separator) for line in _sample(lines)]
+    if any(len(row) == 1 and len(row[0].split(",")) + len(row[0].split()) > 4 for row in sample[-1:]) and all(
+        len(row) == 1 for row in sample[len(sample) // 2 :]
+    ):
+        # A spreadsheet took each line for one cell.
+        lines = [line.strip(_PADDING) for line in lines]
+        separator = _find_separator(_sample(lines))
+    return TextTable(path, lines, np.array(kept, np.int64) + 1, separator, comments)
+
+
+def split_line(line: str, separator: str | None) -> list[str]:
+    cells = [cell.strip() for cell in _split(line, separator)]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def is_number(cell: str) -> bool:
+    cell = cell.removeprefix("'")
+    return bool(_NUMBER.fullmatch(cell) or any(grouped.fullmatch(cell) for grouped in _GROUPED.values()))
+
+
+def _split(line: str, separator: str | None, limit: int = -1) -> list[str]:
+    if '"' not in line:
+        return line.split(separator, limit)
+    try:
+        return next(
+            csv.reader(
+                [line.strip() if separator is None else line],
+                "excel",
+                delimiter=separator or " ",
+                skipinitialspace=True,
+            )
+        )
+    except csv.Error:
+        return [line]
+
+
+def _sample(lines: list[str]) -> list[str]:
+    """Lines from all over a file, with its last."""
+    return lines[:: -max(math.ceil(len(lines) / _SAMPLE_LINES), 1)][::-1]
+
+
+def _find_separator(lines: list[str]) -> str | None:
+    """The separator of most of the later lines, since titles come first."""
+    votes = [_separator_of(line) for line in lines[len(lines) // 2 :]]
+    return max(dict.fromkeys(reversed(votes)), key=votes.count, default=None)
+
+
+def _separator_of(line: str) -> str | None:
+    unquoted = re.sub(r'"[^"]*"', "0", line)
+    if mark := next((mark for mark in ";|" if mark in unquoted), None):
+        return mark
+    words = unquoted.split()
+    if "\t" in unquoted.strip() and (len(words) <= len(unquoted.split("\t")) or unquoted.strip().count("\t") > 2):
+        return "\t"
+    decimal_commas = len(words) > 1 and all(is_number(word) and word.count(",") < 2 for word in words)
+    return "," if "," in unquoted and not decimal_commas else None
