@@ -8,10 +8,11 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.units import METRES_PER_UNIT
 from pose_eval_ros.io.pose_columns import MAX_TITLE_ROWS, Trajectories, first_data_row, frame_times, poses_of_matrices
 from pose_eval_ros.io.text_tables import TextTable, is_number
 
-_METRES = {"meters": 1.0, "centimeters": 0.01, "millimeters": 0.001, "m": 1.0, "cm": 0.01, "mm": 0.001}
+_METRES = {"meters": 1.0, "centimeters": 0.01, "millimeters": 0.001, **METRES_PER_UNIT}
 _RADIANS = {"rad": 1.0, "deg": np.pi / 180}
 _QUALISYS_COLUMNS = 16  # X, Y, Z, three angles, a residual and a matrix.
 

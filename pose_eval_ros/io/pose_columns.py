@@ -9,10 +9,10 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.units import METRES_PER_UNIT
 from pose_eval_ros.io.text_tables import TextTable, is_number, split_line
 
 MAX_TITLE_ROWS = 1000
-_METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 _NANOSECONDS_PER_UNIT = {"s": 10**9, "sec": 10**9, "seconds": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _AXES = ("x", "y", "z", "qx", "qy", "qz", "qw")
 _AXIS_NAMES = (  # Matched against a column's words, joined by spaces.
@@ -78,7 +78,7 @@ def named_columns(header: list[str], rows: TextTable) -> NamedColumns | None:
     times = {}
     for column, name in enumerate(header):
         words, unit = re.findall(r"[a-z0-9]+", name[:100].lower()), ""
-        if len(words) > 1 and (words[-1] in _METRES_PER_UNIT or words[-1] in _NANOSECONDS_PER_UNIT):
+        if len(words) > 1 and (words[-1] in METRES_PER_UNIT or words[-1] in _NANOSECONDS_PER_UNIT):
             unit = words.pop()
         times[" ".join(words).removeprefix("field ")] = column, unit
         for prefix, pattern in _AXIS_NAMES:
@@ -96,7 +96,7 @@ def named_columns(header: list[str], rows: TextTable) -> NamedColumns | None:
     # With no unit given, a number too large for the seconds since 1970 is their nanoseconds, as in EuRoC.
     large = time is not None and rows[:1].numbers([time])[0, 0] > 1e17
     unit_ns = _NANOSECONDS_PER_UNIT.get(unit, 1 if large else 10**9)
-    return NamedColumns(list(columns), [_METRES_PER_UNIT.get(unit, 1.0) for unit in units], time, unit_ns)
+    return NamedColumns(list(columns), [METRES_PER_UNIT.get(unit, 1.0) for unit in units], time, unit_ns)
 
 
 def frame_times(path: Path, frames: np.ndarray, rate_hz: float | None) -> np.ndarray:

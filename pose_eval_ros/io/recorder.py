@@ -21,6 +21,31 @@ MAX_FILE_FLUSHES = 7200
 MAX_STATIC_MESSAGES = 1000
 
 
+class Lasting:
+    """What a part of a recording needs from before its start: static transforms and the newest camera info."""
+
+    def __init__(self) -> None:
+        self._arrivals: dict[Topic, dict[bytes, int]] = {}
+
+    def add(self, messages: Messages) -> None:
+        topic = messages.topic
+        if not len(messages):
+            return
+        if topic.type.endswith("/CameraInfo"):
+            self._arrivals[topic] = {messages.payload(-1): int(messages.arrival_ns[-1])}
+        elif "tf_static" in topic.name:
+            arrivals = self._arrivals.setdefault(topic, {})
+            for payload, arrival_ns in zip(messages.payloads(), messages.arrival_ns.tolist()):
+                arrivals.pop(payload, None)
+                arrivals[payload] = arrival_ns
+                if len(arrivals) > MAX_STATIC_MESSAGES:
+                    del arrivals[next(iter(arrivals))]
+
+    def messages(self) -> list[Messages]:
+        """With the times at which they arrived."""
+        return [Messages.from_payloads(topic, [*kept.values()], [*kept]) for topic, kept in self._arrivals.items()]
+
+
 class Recorder:
     """Writes the bag folder `path`, which must not exist or be empty.
 
@@ -35,7 +60,7 @@ class Recorder:
         self._topics: dict[str, Topic] = {}
         self._counts: Counter[str] = Counter()
         self._files: list[dict[str, Any]] = []
-        self._lasting: dict[str, dict[bytes, int]] = {}  # What each file needs to stand alone, with its arrival.
+        self._lasting = Lasting()
         self._flushed_s, self._open = time.monotonic(), False
         try:
             if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
@@ -90,22 +115,11 @@ class Recorder:
             topic, arrivals, payloads = messages.topic, messages.arrival_ns.tolist(), messages.payloads()
             rows += zip(arrivals, [self._channel(topic)] * len(arrivals), payloads)
             self._counts[topic.name] += len(arrivals)
-            self._remember(topic, arrivals, payloads)
+            self._lasting.add(messages)
         rows.sort(key=itemgetter(0))
         self._count_in_file(rows[0][0], rows[-1][0], len(rows))
         for arrival_ns, channel, payload in rows:
             self._writer.add_message(channel, arrival_ns, payload, arrival_ns)
-
-    def _remember(self, topic: Topic, arrivals: list[int], payloads: list[bytes]) -> None:
-        if topic.type.endswith("/CameraInfo"):
-            self._lasting[topic.name] = {payloads[-1]: arrivals[-1]}
-        elif topic.name.endswith("/tf_static"):
-            lasting = self._lasting.setdefault(topic.name, {})
-            for payload, arrival_ns in zip(payloads, arrivals):
-                lasting.pop(payload, None)
-                lasting[payload] = arrival_ns
-                if len(lasting) > MAX_STATIC_MESSAGES:
-                    del lasting[next(iter(lasting))]
 
     def _channel(self, topic: Topic) -> int:
         if topic not in self._channels:
@@ -122,11 +136,11 @@ class Recorder:
     def _split(self, now_ns: int) -> None:
         self._finish_file()
         self._start_file()
-        for name, lasting in self._lasting.items():
-            for payload, arrival_ns in lasting.items():
-                self._writer.add_message(self._channel(self._topics[name]), now_ns, payload, arrival_ns, REPEATED)
-            self._counts[name] += len(lasting)
-            self._count_in_file(now_ns, now_ns, len(lasting))
+        for messages in self._lasting.messages():
+            for payload, arrival_ns in zip(messages.payloads(), messages.arrival_ns.tolist()):
+                self._writer.add_message(self._channel(messages.topic), now_ns, payload, arrival_ns, REPEATED)
+            self._counts[messages.topic.name] += len(messages)
+            self._count_in_file(now_ns, now_ns, len(messages))
 
     def _start_file(self) -> None:
         from mcap.writer import CompressionType, Writer
