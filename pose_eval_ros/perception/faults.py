@@ -1,0 +1,125 @@
+"""A simulated estimator. It looks at no image: it reads the truth, and adds noise, latency and planted faults."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.perception.scene import Scene
+from pose_eval_ros.tables import Table, take
+
+# Each kind of fault with its usual size, which is enough to break the default tolerance.
+FAULT_SIZES = {
+    "lost": 0.0,  # Nothing is sent.
+    "frozen": 0.0,  # The pose at the start is sent again and again, with new stamps.
+    "flip": 180.0,  # Degrees about the object's z axis.
+    "swap": 0.0,  # The pose of the scene's second body.
+    "lag": 0.4,  # Seconds by which the pose is older than its stamp.
+    "drift": 0.04,  # Metres a second by which the error grows, until it is reset at the end.
+    "jump": 0.09,  # Metres.
+    "late": 0.3,  # Seconds of further latency.
+    "invalid": 0.0,  # NaN is sent.
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Spoils the estimates whose frames were taken from `start_s` until before `end_s`."""
+
+    kind: str
+    start_s: float
+    end_s: float
+    size: float | None = None  # In the unit that FAULT_SIZES gives.
+    direction: tuple[float, float, float] = (0.8, -0.6, 0.0)  # Of a drift or a jump, in the camera frame.
+
+
+def noisy(true_poses: np.ndarray, noise_m: float, noise_deg: float, random: np.random.Generator) -> np.ndarray:
+    """The poses with Gaussian noise, whose RMS distance and RMS angle are the two figures."""
+    noise = random.normal(size=(*true_poses.shape[:-1], 6)) / np.sqrt(3)
+    offsets = poses.from_rotation_vector(noise[..., 3:] * np.radians(noise_deg), noise[..., :3] * noise_m)
+    return poses.compose(true_poses, offsets)
+
+
+def plant(kinds: Sequence[str], seed: int = 0, pause_s: float = 3.0) -> list[Fault]:
+    """One fault of each kind in turn, each after a clean pause, with random lengths, sizes and directions."""
+    random = np.random.default_rng(seed)
+    faults: list[Fault] = []
+    for kind in kinds:
+        start_s = (faults[-1].end_s if faults else 0.0) + pause_s + random.uniform(0, 0.5)
+        length_s = random.uniform(1.0, 2.0) + (1.5 if kind == "drift" else 0.0)
+        size = FAULT_SIZES[kind] * random.uniform(0.85, 1.0 if kind == "flip" else 1.25)
+        x, y, z = random.normal(size=3).tolist()
+        faults.append(Fault(kind, start_s, start_s + length_s, size, (x, y, z)))
+    return faults
+
+
+class SimulatedEstimator:
+    """Answers camera frames with `T_camera_object`. How the frames are batched does not change the answers."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        faults: Sequence[Fault] = (),
+        *,
+        noise_m: float = 0.002,
+        noise_deg: float = 0.5,
+        latency_s: float = 0.04,
+        repeat_s: float = np.inf,  # The faults come again after this long.
+        body: int = 0,
+        seed: int = 0,
+    ) -> None:
+        self.scene, self.faults, self.body = scene, tuple(faults), body
+        self.noise_m, self.noise_deg, self.latency_s, self.repeat_s = noise_m, noise_deg, latency_s, repeat_s
+        self._random = np.random.default_rng([scene.seed, seed, body, 1])
+        self._last_arrival_s = -np.inf
+
+    def estimate(self, time_s: np.ndarray) -> Table:
+        """For frames at rising times: `time_s`, `arrival_s`, `pose`, and the kind of `fault` or "".
+
+        A lost frame has no row. Answers never overtake each other, so a late spell ends in a burst.
+        """
+        rows = {
+            "time_s": time_s,
+            "arrival_s": time_s + self.latency_s,
+            "pose": self.scene.T_camera_object(time_s, self.body),
+            "fault": np.full(len(time_s), "", object),
+        }
+        phase_s = time_s % self.repeat_s
+        for fault in self.faults:
+            during = np.flatnonzero((phase_s >= fault.start_s) & (phase_s < fault.end_s))
+            if len(during):
+                rows["pose"][during] = self._spoil(fault, time_s[during], phase_s[during] - fault.start_s)
+                rows["arrival_s"][during] += _size(fault) * (fault.kind == "late")
+                rows["fault"][during] = fault.kind
+        moving = rows["fault"] != "frozen"
+        rows["pose"][moving] = noisy(rows["pose"], self.noise_m, self.noise_deg, self._random)[moving]
+        rows = take(rows, rows["fault"] != "lost")
+        in_order = np.maximum.accumulate(np.append(self._last_arrival_s, rows["arrival_s"]))
+        self._last_arrival_s = in_order[-1]
+        return {**rows, "arrival_s": in_order[1:]}
+
+    def _spoil(self, fault: Fault, time_s: np.ndarray, elapsed_s: np.ndarray) -> np.ndarray:
+        size, truth = _size(fault), self.scene.T_camera_object
+        direction = np.append(fault.direction, np.zeros(4)) / np.linalg.norm(fault.direction)
+        match fault.kind:
+            case "frozen":
+                return truth((time_s - elapsed_s).round(4), self.body)  # Rounded, so that repeats are exact.
+            case "flip":
+                return poses.compose(truth(time_s, self.body), poses.from_rpy((0, 0, np.radians(size))))
+            case "swap":
+                return truth(time_s, 0 if self.body else 1)
+            case "lag":
+                return truth(time_s - size, self.body)
+            case "drift":
+                return truth(time_s, self.body) + direction * size * elapsed_s[:, None]
+            case "jump":
+                return truth(time_s, self.body) + direction * size
+            case "invalid":
+                return np.full((len(time_s), 7), np.nan)
+        return truth(time_s, self.body)
+
+
+def _size(fault: Fault) -> float:
+    usual = FAULT_SIZES[fault.kind]
+    return usual if fault.size is None else fault.size

@@ -1,0 +1,171 @@
+"""The live view for a terminal: each track's state and errors, its last half minute, and the inputs."""
+
+import math
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pose_eval_ros.evaluation.records import FAILING_STATES
+from pose_eval_ros.report.wording import counted, number, percent, printable, quantity
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
+CELL_S = 0.5  # Of the history strip.
+CELLS = 60
+REPEAT_S = 10.0  # How often a log repeats a state that has not changed.
+# Each state differs in shape as well as in colour, and no two colours are red and green.
+SYMBOLS = {"ok": "_", "unverified": "-", "unjudged": ".", "late": "~", "suspect": "?", "error": "X", "lost": "#"}
+GOOD, BAD = "deep_sky_blue1", "bold dark_orange"
+
+
+@dataclass(frozen=True)
+class TrackRow:
+    estimator: str
+    object: str
+    state: str  # As in the timeline.
+    reason: str = ""
+    time_in_tolerance: float = math.nan
+    failures: int = 0
+    rate_hz: float = math.nan
+    translation_m: float = math.nan
+    rotation_deg: float = math.nan
+    latency_s: float = math.nan
+    depth_support: float = math.nan
+
+
+@dataclass(frozen=True)
+class InputRow:
+    topic: str
+    rate_hz: float
+    problem: str = ""
+
+
+class Dashboard:
+    """Redraws in place on a terminal. Anywhere else it logs a line when something changes."""
+
+    def __init__(self, console: "Console | None" = None, clock: Callable[[], float] = time.monotonic) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        self._console = console or Console(file=sys.stderr)
+        self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
+        self._clock, self._started_s = clock, clock()
+        self._history: dict[tuple[str, str], deque[str]] = {}
+        self._cell = 0
+        self._logged: dict[Any, tuple[str, float]] = {}
+
+    def __enter__(self) -> "Dashboard":
+        if self._console.is_interactive:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def show(self, tracks: Sequence[TrackRow], inputs: Sequence[InputRow] = (), notes: Sequence[str] = ()) -> None:
+        elapsed_s = self._clock() - self._started_s
+        if self._console.is_interactive:
+            self._remember(tracks, int(elapsed_s / CELL_S))
+            self._live.update(self._screen(tracks, inputs, notes, elapsed_s), refresh=True)
+        else:
+            self._log(tracks, inputs, notes, elapsed_s)
+
+    def _remember(self, tracks: Sequence[TrackRow], cell: int) -> None:
+        """A cell keeps the worst state that it saw, so that a short failure is not drawn over."""
+        for track in tracks:
+            strip = self._history.setdefault((track.estimator, track.object), deque([track.state], CELLS))
+            strip.extend([track.state] * min(cell - self._cell, CELLS))
+            strip[-1] = max(strip[-1], track.state, key=list(SYMBOLS).index)
+        self._cell = cell
+
+    def _screen(
+        self, tracks: Sequence[TrackRow], inputs: Sequence[InputRow], notes: Sequence[str], elapsed_s: float
+    ) -> "Text":
+        from rich.text import Text
+
+        width, height = self._console.size
+        failing = sum(track.state in FAILING_STATES for track in tracks)
+        title = f"pose-eval   {int(elapsed_s) // 60}:{int(elapsed_s) % 60:02d}   {failing} of {len(tracks)} failing"
+        problems = [f"{row.topic}: {row.problem}" for row in inputs if row.problem] + list(notes)
+        rates = ", ".join(f"{row.topic} {_rate(row.rate_hz)}" for row in inputs if not row.problem)
+        footer = [line for text in problems for line in Text(f"! {printable(text)}", BAD).wrap(self._console, width)]
+        footer += Text(printable(rates), "dim").wrap(self._console, width)
+        footer = footer[: height // 3]
+
+        cells = max(min(CELLS, width - 20), 1)
+        room = max((height - len(footer) - 6) // 2, 1)
+        # Tracks keep their places while all fit. Otherwise the failing ones come first.
+        shown = (
+            tracks if len(tracks) <= room else sorted(tracks, key=lambda row: row.state not in FAILING_STATES)[:room]
+        )
+        name_width = max(min(max((len(_name(track)) for track in shown), default=0), width - 58), 10)
+        heading = _columns("Position", "Rotation", "Latency", "Rate", "In tol.")
+        lines = [Text(title, "bold"), Text(f"{'':{name_width}} {'':10}{heading}", "dim")]
+        for track in shown:
+            lines += [_numbers(track, name_width), self._strip(track, cells)]
+        if len(shown) < len(tracks):
+            lines.append(Text(f"and {counted(len(tracks) - len(shown), 'more track')}"))
+        legend = "  ".join(f"{symbol} {state}" for state, symbol in SYMBOLS.items())
+        lines += [Text(f"last {cells * CELL_S:.0f} s: {legend}", "dim"), Text(), *footer]
+        return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
+
+    def _strip(self, track: TrackRow, cells: int) -> "Text":
+        from rich.text import Text
+
+        states = list(self._history[track.estimator, track.object])[-cells:]
+        strip = Text.assemble(
+            "  |", " " * (cells - len(states)), *((SYMBOLS[state], _style(state)) for state in states)
+        )
+        support = "" if math.isnan(track.depth_support) else f"depth support {percent(track.depth_support)}"
+        remarks = counted(track.failures, "failure"), support, printable(track.reason).replace("\n", " ")
+        return strip.append("| " + ", ".join(filter(None, remarks)))
+
+    def _log(
+        self, tracks: Sequence[TrackRow], inputs: Sequence[InputRow], notes: Sequence[str], elapsed_s: float
+    ) -> None:
+        entries: dict[Any, tuple[str, str]] = {note: (note, note) for note in notes}
+        entries |= {row.topic: ("problem", f"{row.topic}: {row.problem}") for row in inputs if row.problem}
+        for track in tracks:
+            figures = [quantity(getattr(track, name), name) for name in ("translation_m", "rotation_deg", "latency_s")]
+            state = f"{track.state.upper()} ({track.reason})" if track.reason else track.state.upper()
+            line = f"{_name(track)}: {state}, {', '.join(figures)}, {percent(track.time_in_tolerance)} in tolerance"
+            entries[track.estimator, track.object] = track.state, line
+        earlier, self._logged = self._logged, {}
+        for key, (state, line) in entries.items():
+            said, said_s = earlier.get(key, ("", 0.0))
+            if said != state or (key not in notes and elapsed_s - said_s >= REPEAT_S):
+                self._console.out(f"{elapsed_s:6.1f} s  {printable(line)}", highlight=False)
+                said_s = elapsed_s
+            self._logged[key] = state, said_s
+
+
+def _numbers(track: TrackRow, name_width: int) -> "Text":
+    from rich.text import Text
+
+    name = Text(_name(track), "bold")
+    name.truncate(name_width, overflow="ellipsis", pad=True)
+    figures = [quantity(getattr(track, column), column) for column in ("translation_m", "rotation_deg", "latency_s")]
+    style = _style(track.state) + (" reverse" if track.state in FAILING_STATES else "")
+    state = f"{track.state.upper():^10}", style
+    return Text.assemble(name, " ", state, _columns(*figures, _rate(track.rate_hz), percent(track.time_in_tolerance)))
+
+
+def _columns(*cells: str) -> str:
+    return "".join(f"{cell:>9}" for cell in cells)
+
+
+def _name(track: TrackRow) -> str:
+    return printable(f"{track.estimator} / {track.object}").replace("\n", " ")
+
+
+def _rate(rate_hz: float) -> str:
+    return number(rate_hz) if math.isnan(rate_hz) else f"{number(rate_hz)} Hz"
+
+
+def _style(state: str) -> str:
+    return BAD if state in FAILING_STATES else GOOD if state == "ok" else "grey62"
