@@ -94,7 +94,7 @@ class Symmetry:
         return np.ascontiguousarray(self.transforms()[:, :3].reshape(-1, 12).T)
 
     def nearest(self, T_truth: np.ndarray, T_estimate: np.ndarray) -> np.ndarray:
-        """Of the (N, 7) poses equivalent to the truth, those nearest to the estimates in rotation. Exact, not stepped."""
+        """The (N, 7) poses equivalent to the truth that are nearest to the estimates in rotation, found exactly."""
         if self.trivial:
             return T_truth
         relative = poses.between(T_truth, T_estimate)

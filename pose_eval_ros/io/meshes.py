@@ -13,9 +13,9 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.geometry.units import METRES_PER_UNIT
 
 FORMATS = ("ply", "obj", "stl", "dae", "glb")
-METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 SMALLEST_M, LARGEST_M = 0.001, 10.0
 LARGEST_FILE_BYTES = 1 << 30
 _CACHE_FORMAT = 1  # Raise it whenever a file would be prepared differently.
@@ -101,7 +101,7 @@ def _check_size(path: Path, diameter_m: float, units: str) -> None:
 def _recall(stored: Path) -> ObjectModel | None:
     try:
         with stored.open("rb") as file, np.load(file) as arrays:
-            faces = arrays["faces"] if "faces" in arrays else None
+            faces = arrays.get("faces")
             return ObjectModel(arrays["rows"], arrays["hull"], faces, float(arrays["diameter"]), str(arrays["hash"]))
     except Exception:  # Absent or damaged, in whatever way: the model is prepared again.
         return None

@@ -8,24 +8,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pose_eval_ros.metrics.boxes import box_iou
+    from pose_eval_ros.metrics.curves import auc
     from pose_eval_ros.metrics.nearest import adds
     from pose_eval_ros.metrics.points import add, mspd, mssd, projection_error
-    from pose_eval_ros.metrics.rigid import depth_error, lateral_error, rotation_error_deg, translation_error
+    from pose_eval_ros.metrics.rigid import (
+        depth_error,
+        lateral_error,
+        nearest_equivalent,
+        rotation_error_deg,
+        translation_error,
+    )
     from pose_eval_ros.metrics.surface import vsd
 
 _MODULES = {
+    "boxes": ("box_iou",),
+    "curves": ("auc",),
     "nearest": ("adds",),
     "points": ("add", "mspd", "mssd", "projection_error"),
-    "rigid": ("depth_error", "lateral_error", "rotation_error_deg", "translation_error"),
+    "rigid": ("depth_error", "lateral_error", "nearest_equivalent", "rotation_error_deg", "translation_error"),
     "surface": ("vsd",),
 }
 __all__ = [
     "add",
     "adds",
+    "auc",
+    "box_iou",
     "depth_error",
     "lateral_error",
     "mspd",
     "mssd",
+    "nearest_equivalent",
     "projection_error",
     "rotation_error_deg",
     "translation_error",

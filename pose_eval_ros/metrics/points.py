@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.compiled import kernel
-from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera, Lens, distort
 from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.geometry.symmetry import Symmetry
 from pose_eval_ros.metrics.batches import paired
+from pose_eval_ros.metrics.rigid import nearest_equivalent
 
 Matrix = tuple[float, ...]  # The 12 entries of a 3×4 matrix, by rows. Unlike an array, it stays in registers.
 Focal = tuple[float, float, float]  # fx, skew, fy.
@@ -32,15 +33,20 @@ def projection_error(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, 
     return _mean_gaps(estimates, truths, model.rows, _focal(camera), camera.lens).reshape(shape)
 
 
-def mssd(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel) -> np.ndarray:
-    """MSSD, in metres: the largest vertex distance, under the symmetry that makes it least (Hodaň et al., 2020)."""
+def mssd(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, *, limit: float = np.inf) -> np.ndarray:
+    """MSSD, in metres: the largest vertex distance, under the symmetry that makes it least (Hodaň et al., 2020).
+
+    An error of `limit` or more comes back as infinity, and sooner.
+    """
     # The distance is convex in the vertex, so it is largest at a corner of the hull. In the image it is not.
-    return _symmetric(T_est, T_true, model, model.hull_rows, None, None)
+    return _symmetric(T_est, T_true, model.hull_rows, model.symmetry, limit, None, None)
 
 
-def mspd(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera) -> np.ndarray:
+def mspd(
+    T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera, *, limit: float = np.inf
+) -> np.ndarray:
     """MSPD, in pixels: as MSSD, between the projected vertices (Hodaň et al., 2020)."""
-    return _symmetric(T_est, T_true, model, model.rows, _focal(camera), camera.lens)
+    return _symmetric(T_est, T_true, model.rows, model.symmetry, limit, _focal(camera), camera.lens)
 
 
 def _focal(camera: Camera) -> Focal:
@@ -48,12 +54,20 @@ def _focal(camera: Camera) -> Focal:
 
 
 def _symmetric(
-    T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, rows: np.ndarray, focal: Focal | None, lens: Lens | None
+    T_est: np.ndarray,
+    T_true: np.ndarray,
+    rows: np.ndarray,
+    symmetry: Symmetry,
+    limit: float,
+    focal: Focal | None,
+    lens: Lens | None,
 ) -> np.ndarray:
+    if symmetry.spherical:  # No list of steps covers every rotation, so the search starts from the nearest.
+        T_true = nearest_equivalent(T_est, T_true, symmetry)
     estimates, truths, shape = paired(T_est, T_true)
-    if model.symmetry.spherical:  # No list of steps covers every rotation, so the search starts from the nearest.
-        truths = poses.to_matrix(model.symmetry.nearest(poses.from_matrix(truths), poses.from_matrix(estimates)))
-    return _least_largest_gaps(estimates, truths, rows, model.symmetry.transform_rows, focal, lens).reshape(shape)
+    return _least_largest_gaps(estimates, truths, rows, symmetry.transform_rows, float(limit), focal, lens).reshape(
+        shape
+    )
 
 
 @kernel(inline=True)
@@ -157,36 +171,46 @@ def _equivalent_truths(true: Matrix, symmetries: np.ndarray, out: np.ndarray) ->
 
 
 @kernel(reorder=True)
-def _search(est: Matrix, truths: np.ndarray, rows: np.ndarray, bounds: np.ndarray, focal: Any, lens: Any) -> float:
+def _search(
+    est: Matrix, truths: np.ndarray, rows: np.ndarray, bounds: np.ndarray, best: float, focal: Any, lens: Any
+) -> float:
     """Best first over the equivalent truths. Each scan's worst vertex bounds all the others from below."""
     bounds[:] = 0
-    best, candidate = np.inf, 0
+    candidate = 0
     while bounds[candidate] < best:
-        gap, vertex = _worst_vertex(est, _entries(truths[:, candidate]), rows, np.inf, focal, lens)
+        gap, vertex = _worst_vertex(est, _entries(truths[:, candidate]), rows, best, focal, lens)
         best, bounds[candidate] = min(best, gap), np.inf
         x, y, z = rows[0, vertex], rows[1, vertex], rows[2, vertex]
         for index in range(len(bounds)):
             gap = _squared_gap(est, _entries(truths[:, index]), x, y, z, focal, lens)
             bounds[index] = gap if gap > bounds[index] else bounds[index]
+        lowest = np.inf
         for index in range(len(bounds)):
-            if bounds[index] < bounds[candidate]:
-                candidate = index
+            if bounds[index] < lowest:
+                lowest, candidate = bounds[index], index
     return best
 
 
 @kernel
 def _least_largest_gaps(
-    estimates: np.ndarray, truths: np.ndarray, rows: np.ndarray, symmetries: np.ndarray, focal: Any, lens: Any
+    estimates: np.ndarray,
+    truths: np.ndarray,
+    rows: np.ndarray,
+    symmetries: np.ndarray,
+    limit: float,
+    focal: Any,
+    lens: Any,
 ) -> np.ndarray:
-    errors = np.full(len(estimates), np.nan)
+    errors, squared_limit = np.full(len(estimates), np.nan), limit * limit
     equivalent, bounds = np.empty_like(symmetries), np.empty(symmetries.shape[1])
     for pair in range(len(estimates)):
         est, true = _entries(estimates[pair].ravel()), _entries(truths[pair].ravel())
         if not _finite(est, true):
             continue
-        if len(bounds) == 1:
-            errors[pair] = np.sqrt(_largest_gap(est, true, rows, 0, rows.shape[1], focal, lens))
+        if len(bounds) == 1 and limit == np.inf:
+            gap = _largest_gap(est, true, rows, 0, rows.shape[1], focal, lens)
         else:
             _equivalent_truths(true, symmetries, equivalent)
-            errors[pair] = np.sqrt(_search(est, equivalent, rows, bounds, focal, lens))
+            gap = _search(est, equivalent, rows, bounds, squared_limit, focal, lens)
+        errors[pair] = np.sqrt(gap) if gap < squared_limit else np.inf
     return errors

@@ -28,10 +28,22 @@ def rotation_error_deg(T_est: np.ndarray, T_true: np.ndarray, symmetry: Symmetry
     It stays accurate at 0° and 180°, and for rounded matrices, where the arccosine of the trace does not.
     """
     estimates, truths, shape = paired(T_est, T_true)
-    with np.errstate(all="ignore"):
-        estimates, truths = poses.from_matrix(estimates), poses.from_matrix(truths)
+    estimates, truths = _as_poses(estimates), _as_poses(truths)
     nearest = symmetry.nearest(truths, estimates) if symmetry else truths
     return np.degrees(poses.angle(poses.between(nearest, estimates))).reshape(shape)
+
+
+def nearest_equivalent(T_est: np.ndarray, T_true: np.ndarray, symmetry: Symmetry) -> np.ndarray:
+    """The true poses, each moved by the symmetry that brings it nearest to its estimate in rotation."""
+    estimates, truths, shape = paired(T_est, T_true)
+    measured = _as_poses(truths)
+    moves = poses.between(measured, symmetry.nearest(measured, _as_poses(estimates)))
+    return (truths @ poses.to_matrix(moves)).reshape(*shape, 4, 4)
+
+
+def _as_poses(matrices: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return poses.from_matrix(matrices)
 
 
 def _shift(T_est: np.ndarray, T_true: np.ndarray) -> np.ndarray:

@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pose_eval_ros.cli.finish import Junit, finish, prepare
+from pose_eval_ros.cli.options import Json, Overwrite, Require
+
+
+def command(
+    results: Annotated[list[Path], Argument(metavar="RESULTS.csv...", help="Results in BOP's CSV format.")],
+    dataset: Annotated[
+        list[Path], Option(metavar="DIR", help="The dataset, once for each file; or one folder that holds them all.")
+    ],
+    task: Annotated[str, Option(metavar="localization|detection|pose-only", help="What is scored.")] = "localization",
+    errors: Annotated[
+        str | None, Option(metavar="LIST", help="Of vsd, mssd, mspd and vsd18. Default: the task's official ones.")
+    ] = None,
+    top_k: Annotated[int, Option(metavar="K", help="With pose-only: rows that the oracle picks from.")] = 1,
+    classic: Annotated[bool, Option("--classic", help="Add ADD(-S), AUC, 5 px and n°/m cm. --out does too.")] = False,
+    split: Annotated[str | None, Option(metavar="NAME", help="The folder of scenes. Default: test, or val.")] = None,
+    sensor: Annotated[str | None, Option(metavar="NAME", help="For files such as scene_gt_NAME.json.")] = None,
+    targets: Annotated[Path | None, Option(metavar="FILE", help="A targets file other than the dataset's.")] = None,
+    vsd_delta_mm: Annotated[float | None, Option(metavar="MM", help="VSD's δ. Default: 15, and 5 for itodd.")] = None,
+    max_rows: Annotated[
+        int | None, Option(metavar="N", help="Rows kept per image in detection. Default: 100, and 200 for xyzibd.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Also write the records and a report there.")] = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    require: Require = None,
+    junit: Junit = None,
+) -> None:
+    """Score BOP results, with the numbers of bop_toolkit."""
+    from pose_eval_ros.workflows.bop import bop
+
+    prepare(require, junit, overwrite)
+    scored = bop(
+        results,
+        dataset,
+        task=task,
+        errors=errors,
+        top_k=top_k,
+        classic=classic,
+        split=split,
+        sensor=sensor,
+        targets=targets,
+        vsd_delta_m=None if vsd_delta_mm is None else vsd_delta_mm / 1000,
+        max_rows=max_rows,
+        out=out,
+        overwrite=overwrite,
+    )
+    finish(scored, as_json, require, junit, out)

@@ -1,0 +1,79 @@
+"""The columns that no official score needs: every error of each match, and how its target was seen.
+
+These errors are the plain functions' values, with none of the official scripts' shortcuts.
+"""
+
+import numpy as np
+
+from pose_eval_ros import metrics
+from pose_eval_ros.evaluation.bop.matching import Pairs
+from pose_eval_ros.evaluation.bop.pair_errors import PairErrors
+from pose_eval_ros.evaluation.bop.rules import FRACTIONS
+from pose_eval_ros.evaluation.measures import viewpoint
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.tables import Table
+
+
+def details(errors: PairErrors, instance: np.ndarray) -> Table:
+    """`instance` is each record's true instance, or −1. The estimates' records come first."""
+    submitted, count = len(errors.poses), len(instance)
+    matched = np.flatnonzero(instance[:submitted] >= 0)
+    pairs = Pairs(matched, instance[matched])
+    columns = {"estimate": np.full((count, 7), np.nan)}
+    with np.errstate(all="ignore"):
+        columns["estimate"][:submitted] = poses.from_matrix(errors.poses)
+
+    def fill(rows: np.ndarray, table: Table) -> None:
+        for name, values in table.items():
+            if name not in columns:
+                columns[name] = np.full((count, *values.shape[1:]), np.nan)
+            columns[name][rows] = values
+
+    for rows, table in errors.by_model(pairs, _errors):
+        fill(matched[rows], table)
+    if {"vsd", "vsd18"} & set(errors.rules.errors):
+        names = [*(f"vsd_{fraction:.2f}d" for fraction in FRACTIONS), "vsd18", "vsd"]
+        table = dict(zip(names, errors.vsd(pairs).T))
+        fill(
+            matched, {name: values for name, values in table.items() if name != "vsd18" or name in errors.rules.errors}
+        )
+    known = np.flatnonzero(instance >= 0)
+    fill(known, {name: values[instance[known]] for name, values in _views(errors).items()})
+    symmetric = [not errors.dataset.models[name].symmetry.trivial for name in errors.dataset.instances["object"]]
+    return columns | {"symmetric": np.append(symmetric, False).astype(bool)[instance]}
+
+
+def _errors(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera) -> Table:
+    T_nearest = metrics.nearest_equivalent(T_est, T_true, model.symmetry)
+    return {
+        "translation_m": metrics.translation_error(T_est, T_true),
+        "translation_symmetric_m": metrics.translation_error(T_est, T_nearest),
+        "rotation_deg": metrics.rotation_error_deg(T_est, T_true, model.symmetry),
+        "rotation_raw_deg": metrics.rotation_error_deg(T_est, T_true),
+        "lateral_m": metrics.lateral_error(T_est, T_true),
+        "depth_m": metrics.depth_error(T_est, T_true),
+        "add_m": metrics.add(T_est, T_true, model),
+        "adds_m": metrics.adds(T_est, T_true, model),
+        "mssd_m": metrics.mssd(T_est, T_true, model),
+        "proj_px": metrics.projection_error(T_est, T_true, model, camera),
+        "mspd_px": metrics.mspd(T_est, T_true, model, camera),
+    }
+
+
+def _views(errors: PairErrors) -> Table:
+    """For each true instance, what the slices need."""
+    instances, diameters = errors.dataset.instances, errors.diameters
+    truth = poses.from_matrix(instances["pose"])
+    fx = np.array([camera.fx for camera in errors.dataset.cameras])[instances["view"]]
+    together = Pairs.within_groups(instances["view"], instances["view"])
+    apart_m = poses.norm(truth[together.estimate, :3] - truth[together.instance, :3])
+    return viewpoint(truth) | {
+        "truth": truth,
+        "diameter_m": diameters,
+        "visibility": instances["visibility"],
+        "depth_valid": instances["depth_valid"],
+        "size_px": fx * diameters / np.where(truth[:, 2] > 0, truth[:, 2], np.nan),
+        "clutter": np.bincount(together.estimate, apart_m < 2 * diameters[together.estimate], len(truth)) - 1,
+    }

@@ -1,0 +1,133 @@
+"""The errors of pairs of estimates and true instances, as BOP's thresholds read them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from pose_eval_ros import metrics
+from pose_eval_ros.evaluation.bop.matching import Pairs
+from pose_eval_ros.evaluation.bop.rules import FRACTIONS, THRESHOLDS, Dataset, Rules
+from pose_eval_ros.evaluation.bop.workers import Workers
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.geometry.render import Patch, render
+from pose_eval_ros.metrics.surface import TAU_M, vsd_of_patches
+
+Outcome = TypeVar("Outcome")
+Measure = Callable[[np.ndarray, np.ndarray, ObjectModel, Camera], Outcome]
+Costs = tuple[Pairs, np.ndarray]  # Pairs that might pass a threshold, and a column of errors for each setting.
+
+_PAIRS_A_PIECE = 512
+
+
+@dataclass(frozen=True)
+class PairErrors:
+    poses: np.ndarray  # Of the estimates.
+    dataset: Dataset
+    rules: Rules
+    workers: Workers
+
+    def costs(self, pairs: Pairs) -> dict[str, Costs]:
+        """Each error that the rules ask for. The two shortcuts are the official scripts', and do change some scores."""
+        costs, errors = {}, self.rules.errors
+        if "mssd" in errors:
+            near = pairs.take(self.distances(pairs) < self.diameters[pairs.instance])
+            mssd_m = self._column(near, lambda est, true, model, _: metrics.mssd(est, true, model))
+            costs["mssd"] = near, mssd_m / self.diameters[near.instance, None]
+            if self.rules.task == "detection":
+                costs["mssd_mm"] = near, mssd_m * 1000
+        if "mspd" in errors:
+            costs["mspd"] = pairs, self._column(pairs, _scaled_mspd)
+        if "vsd" in errors or "vsd18" in errors:
+            near = pairs.take(self._overlap_in_image(pairs))
+            columns = self.vsd(near)
+            costs |= {name: (near, columns[:, part]) for name, part in _VSD_PARTS.items() if name in errors}
+        # An error that equals a threshold in millimetres must not slip under it by being rounded in metres.
+        return {name: (near, values.round(11)) for name, (near, values) in costs.items()}
+
+    @cached_property
+    def diameters(self) -> np.ndarray:
+        """Of each true instance."""
+        return np.array([self.dataset.models[name].diameter_m for name in self.dataset.instances["object"].tolist()])
+
+    def distances(self, pairs: Pairs) -> np.ndarray:
+        return np.linalg.norm(np.subtract(*self._origins(pairs)), axis=1)
+
+    def by_model(self, pairs: Pairs, measure: Measure[Outcome]) -> list[tuple[np.ndarray, Outcome]]:
+        """`measure` on batches of pairs that share a model and a camera, each with its row numbers."""
+        instances = self.dataset.instances
+
+        def work(rows: np.ndarray) -> tuple[np.ndarray, Outcome]:
+            batch = pairs.take(rows)
+            model = self.dataset.models[instances["object"][batch.instance[0]]]
+            camera = self.dataset.cameras[instances["view"][batch.instance[0]]]
+            return rows, measure(self.poses[batch.estimate], instances["pose"][batch.instance], model, camera)
+
+        batches = _rows_by(self._batch_numbers[pairs.instance])
+        size = _PAIRS_A_PIECE
+        return self.workers.map(work, [rows[at : at + size] for rows in batches for at in range(0, len(rows), size)])
+
+    def vsd(self, pairs: Pairs) -> np.ndarray:
+        """(pairs, 12): the 2019 form at each of ten τ, the 2018 form, and the 2019 form at τ = 20 mm."""
+        errors = np.full((len(pairs), len(FRACTIONS) + 2), np.nan)
+        views = _rows_by(self.dataset.instances["view"][pairs.instance])
+        for rows, values in zip(views, self.workers.map(self._vsd_in_view, [pairs.take(rows) for rows in views])):
+            errors[rows] = values
+        return errors
+
+    def _vsd_in_view(self, pairs: Pairs) -> np.ndarray:
+        instances, delta_m = self.dataset.instances, self.rules.vsd_delta_m
+        view = instances["view"][pairs.instance[0]]
+        camera, depth_m = self.dataset.cameras[view], self.dataset.depth(view)
+        errors = np.full((len(pairs), len(FRACTIONS) + 2), np.nan)
+        truths: dict[int, Patch] = {}
+        rendered = None
+        for row, (estimate, instance) in enumerate(zip(pairs.estimate.tolist(), pairs.instance.tolist())):
+            model = self.dataset.models[instances["object"][instance]]
+            if estimate != rendered:  # The pairs of one estimate follow each other.
+                rendered, est = estimate, render(model, self.poses[estimate], camera)
+            if instance not in truths:
+                truths[instance] = render(model, instances["pose"][instance], camera)
+            taus_m = np.concatenate([FRACTIONS * model.diameter_m, (TAU_M, TAU_M)])
+            errors[row] = vsd_of_patches(est, truths[instance], camera, depth_m, taus_m, delta_m)
+            if "vsd18" in self.rules.errors:
+                errors[row, -2:-1] = vsd_of_patches(est, truths[instance], camera, depth_m, (TAU_M,), delta_m, False)
+        return errors
+
+    def _column(self, pairs: Pairs, measure: Measure[np.ndarray]) -> np.ndarray:
+        errors = np.empty((len(pairs), 1))
+        for rows, values in self.by_model(pairs, measure):
+            errors[rows, 0] = values
+        return errors
+
+    def _origins(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+        return self.poses[pairs.estimate, :3, 3], self.dataset.instances["pose"][pairs.instance, :3, 3]
+
+    def _overlap_in_image(self, pairs: Pairs) -> np.ndarray:
+        est, true = self._origins(pairs)
+        with np.errstate(all="ignore"):
+            apart = np.linalg.norm(est[:, :2] / est[:, 2:] - true[:, :2] / true[:, 2:], axis=1)
+            return apart < self.diameters[pairs.instance] / 2 * (1 / est[:, 2] + 1 / true[:, 2])
+
+    @cached_property
+    def _batch_numbers(self) -> np.ndarray:
+        """For each true instance, a number for its model and camera."""
+        cameras: dict[Camera, int] = {}
+        numbers = np.array([cameras.setdefault(camera, len(cameras)) for camera in self.dataset.cameras], np.int64)
+        return self.dataset.instances["object"] * len(cameras) + numbers[self.dataset.instances["view"]]
+
+
+_VSD_PARTS = {"vsd": slice(0, -2), "vsd18": slice(-2, -1)}
+
+
+def _scaled_mspd(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera) -> np.ndarray:
+    scale = 640 / camera.width
+    return metrics.mspd(T_est, T_true, model, camera, limit=1.001 * THRESHOLDS["mspd"][-1] / scale) * scale
+
+
+def _rows_by(key: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(key, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(key[order])) + 1) if len(key) else []

@@ -1,0 +1,119 @@
+"""Every BOP score, from the records alone. Needs only NumPy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.evaluation.bop.rules import THRESHOLDS
+from pose_eval_ros.metrics.curves import auc, average_precision
+from pose_eval_ros.tables import Table, column, group_rows, groups, length, take
+
+STATUSES = ("scored", "invalid", "unmatched", "ignored", "missed")
+_DEGREES_AND_CM = ((2, 2), (5, 2), (5, 5), (10, 5), (10, 10))
+_AUC_LIMIT_M = 0.1
+
+Scores = dict[str, float]
+
+
+def scorer(records: Table, task: str) -> Callable[..., Scores]:
+    """A function of optional weights, one a record, that gives the task's scores. NaN where an error did not run.
+
+    Runs are scored apart and then averaged, as for AR_C. The weights let a bootstrap resample the records.
+    """
+    parts = [rows for _, rows in group_rows(records, "run")] or [np.arange(0)]
+    prepare = _detection if task == "detection" else _localization
+    runs = [(rows, prepare(records, rows)) for rows in parts]
+    prefix = "oracle_" if task == "pose-only" else ""
+
+    def scores(weights: np.ndarray | None = None) -> Scores:
+        each = [score(np.ones(length(records)) if weights is None else weights) for _, score in runs]
+        return {prefix + name: float(np.mean([run[name] for run in each])) for name in each[0]}
+
+    return scores
+
+
+def _localization(records: Table, rows: np.ndarray) -> Callable[[np.ndarray], Scores]:
+    targets = rows[records["counted"][rows]]
+    names = {f"ar_{error}": f"recall_{error}" for error in ("vsd", "mssd", "mspd")}
+    names |= {"recall_vsd18": "recall_vsd18"} if "recall_vsd18" in records else {}
+    recalls = np.array([column(records, name)[targets] for name in names.values()])
+
+    def scores(weights: np.ndarray) -> Scores:
+        means = (recalls * weights[targets]).sum(axis=1) / (weights[targets].sum() or np.nan)
+        return {"ar": means[:3].mean(), **dict(zip(names, means))}
+
+    return scores
+
+
+def _detection(records: Table, rows: np.ndarray) -> Callable[[np.ndarray], Scores]:
+    errors = [error for error in ("mssd", "mspd", "mssd_mm") if f"hits_{error}" in records]
+    objects = []
+    for _, own in group_rows({"object": records["object"][rows]}, "object"):
+        own = rows[own]
+        ranked = own[np.argsort(records["rank"][own])]
+        ranked = ranked[records["rank"][ranked] >= 0]
+        hits, ignored = (
+            np.array([_bits(records[f"{kind}_{error}"][ranked], len(THRESHOLDS[error])) for error in errors])
+            for kind in ("hits", "ignored")
+        )
+        present = records["reason"][ranked] != "object_absent"
+        objects.append((own[records["counted"][own]], ranked, hits, np.array([~ignored & present, ~ignored])))
+
+    def scores(weights: np.ndarray) -> Scores:
+        each = [
+            average_precision(hits * weights[ranked], tries * weights[ranked], weights[targets].sum()).mean(axis=-1)
+            for targets, ranked, hits, tries in objects
+            if weights[targets].any()
+        ]
+        official, with_absent = (dict(zip(errors, row)) for row in (np.mean(each, axis=0) if each else [[], []]))
+        named = {f"ap_{error}": official.get(error, np.nan) for error in ("mssd", "mspd", "mssd_mm")}
+        return {"ap": _joint(official), **named, "ap_with_absent": _joint(with_absent)}
+
+    return scores
+
+
+def _bits(masks: np.ndarray, count: int) -> np.ndarray:
+    return (masks >> np.arange(count)[:, None]) & 1 == 1
+
+
+def _joint(scores: Scores) -> float:
+    return (scores.get("mssd", np.nan) + scores.get("mspd", np.nan)) / 2
+
+
+def classic_scores(records: Table) -> Scores:
+    """The scores of LINEMOD and YCB-Video papers, over each target's own match. A missed target fails them all."""
+    targets = take(records, records["counted"])
+    errors = {"add": column(targets, "add_m"), "adds": column(targets, "adds_m")}
+    errors["add_or_adds"] = np.where(targets["symmetric"], errors["adds"], errors["add"])
+    passes = {f"{name}_10pct": values < 0.1 * targets["diameter_m"] for name, values in errors.items()}
+    passes["proj_5px"] = column(targets, "proj_px") < 5
+    for degrees, cm in _DEGREES_AND_CM:
+        near = column(targets, "translation_symmetric_m") < cm / 100
+        passes[f"{degrees}deg_{cm}cm"] = near & (column(targets, "rotation_deg") < degrees)
+    scores = {name: passed.mean() if len(passed) else np.nan for name, passed in passes.items()}
+    scores |= {f"{name}_auc_10cm": auc(values, _AUC_LIMIT_M) for name, values in errors.items()}
+    return scores | {
+        f"{name}_auc_10cm_posecnn": auc(values, _AUC_LIMIT_M, "posecnn") for name, values in errors.items()
+    }
+
+
+def counts(records: Table) -> dict[str, int]:
+    """Targets are scored plus missed. Submitted rows are scored, invalid, unmatched or ignored."""
+    statuses = {status: int((records["status"] == status).sum()) for status in STATUSES}
+    return {"targets": int(records["counted"].sum()), "submitted": int((records["line"] > 0).sum()), **statuses}
+
+
+def summarise(records: Table, task: str) -> dict[str, Any]:
+    """The scores of one run, overall and for each object that has a target."""
+
+    def scores(rows: Table) -> dict[str, Any]:
+        return scorer(rows, task)() | ({"classic": classic_scores(rows)} if "diameter_m" in rows else {})
+
+    by_object = take(records, np.argsort(records["object"].astype(np.int64), kind="stable"))
+    objects = {
+        name: {"targets": int(rows["counted"].sum()), **scores(rows)}
+        for (name,), rows in groups(by_object, "object")
+        if rows["counted"].any()
+    }
+    return scores(records) | {"counts": counts(records), "objects": objects}

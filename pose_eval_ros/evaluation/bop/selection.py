@@ -1,0 +1,62 @@
+"""Which submitted rows and which true instances take part in a task."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pose_eval_ros.evaluation.bop.matching import Pairs, places
+from pose_eval_ros.evaluation.bop.rules import MIN_VISIBILITY, Dataset, Rules
+from pose_eval_ros.tables import Table
+
+
+@dataclass(frozen=True)
+class Selection:
+    # For each estimate:
+    group: np.ndarray  # Numbers its image and object; −1 if there is no true instance of that object there.
+    turn: np.ndarray  # Its place in the group, by score.
+    rank: np.ndarray  # Its place in the whole file, by score; −1 if no AP counts it.
+    reason: np.ndarray  # Why it takes no part, or "".
+    valid: np.ndarray  # Whether its pose is finite.
+    # For each true instance:
+    instance_group: np.ndarray  # −1 if it cannot be matched.
+    counted: np.ndarray  # Whether it is in the denominator.
+
+    @property
+    def kept(self) -> np.ndarray:
+        return self.reason == ""
+
+    def pairs(self, estimates: np.ndarray) -> Pairs:
+        """All pairs of the masked estimates whose pose is valid."""
+        return Pairs.within_groups(np.where(estimates & self.valid, self.group, -1), self.instance_group)
+
+
+def select(estimates: Table, dataset: Dataset, rules: Rules) -> Selection:
+    instances, score = dataset.instances, estimates["score"]
+    views = {image: view for view, image in enumerate(dataset.images)}
+    view = _look_up(views, estimates["scene"], estimates["image"])
+    groups = {key: row for row, key in enumerate(zip(instances["view"].tolist(), instances["object"].tolist()))}
+    group = _look_up(groups, view, estimates["object"])
+    instance_group = _look_up(groups, instances["view"], instances["object"])
+    turn = places(group, score)
+
+    reason = np.full(len(score), "", object)
+    if rules.task == "detection":
+        reason[group < 0] = "object_absent"
+        reason[places(view, score) >= rules.max_rows] = "beyond_row_limit"
+        counted = instances["visibility"] >= MIN_VISIBILITY
+    else:
+        wanted = np.append(instances["wanted"], 0)[group]
+        reason[turn >= wanted * rules.top_k] = "beyond_instance_count"
+        reason[wanted == 0] = "object_not_a_target"
+        counted = places(instance_group, instances["visibility"]) < instances["wanted"]
+        instance_group = np.where(counted, instance_group, -1)
+    reason[view < 0] = "image_not_a_target"
+
+    rank = np.argsort(np.lexsort((view, -score)))
+    rank[(reason != "") & (reason != "object_absent")] = -1
+    valid = np.isfinite(estimates["pose"]).all(axis=(1, 2))
+    return Selection(group, turn, rank, reason, valid, instance_group, counted)
+
+
+def _look_up(numbers: dict[tuple[int, int], int], first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.array([numbers.get(key, -1) for key in zip(first.tolist(), second.tolist())], np.int64)

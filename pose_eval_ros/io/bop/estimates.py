@@ -1,0 +1,77 @@
+"""Reads a BOP results file: scene_id, im_id, obj_id, score, R, t, time."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pose_eval_ros.io.bop.dataset import to_matrices
+from pose_eval_ros.io.text_tables import TextTable, read_table
+from pose_eval_ros.tables import Table
+
+_WIDTHS = {"scene_id": 1, "im_id": 1, "obj_id": 1, "score": 1, "r": 9, "t": 3, "time": 1}
+_LAYOUT = "A row is scene_id,im_id,obj_id,score,R,t,time, with 9 numbers in R and 3 in t, parted by spaces."
+
+
+def read_estimates(path: Path) -> Table:
+    """Columns line, scene, image, object, score, pose and time_s, which is NaN where unknown."""
+    table, columns = _body(read_table(path))
+    words = [_words(table, row, columns) for row in range(len(table))]
+    try:
+        values = np.array(words, float)
+    except ValueError:  # A mistake, or numbers as a spreadsheet writes them.
+        values = np.array([[table.number(row, word) for word in line] for row, line in enumerate(words)])
+    values = values.reshape(-1, sum(_WIDTHS.values()))
+    ids = values[:, :3]
+    for row in np.flatnonzero(~((ids >= 0) & (ids < 2**31) & (ids == np.floor(ids))).all(axis=1)):
+        raise table.error(row, f"the ids {', '.join(words[row][:3])} must be whole numbers, from 0. Correct them.")
+    estimates = {
+        "line": table.line_numbers,
+        **dict(zip(("scene", "image", "object"), ids.astype(np.int64).T)),
+        "score": values[:, 3],
+        "pose": to_matrices(values[:, 4:13], values[:, 13:16]),
+        "time_s": np.where(values[:, 16] >= 0, values[:, 16], np.nan),
+    }
+    _check_times(table, estimates)
+    return estimates
+
+
+def image_numbers(estimates: Table) -> np.ndarray:
+    """One number for each row's scene and image."""
+    return estimates["scene"] << 31 | estimates["image"]
+
+
+def _body(table: TextTable) -> tuple[TextTable, list[int]]:
+    """The rows after the header, and the column of each field. With no header, the order is BOP's."""
+    for row in range(min(len(table), 20)):
+        names = [cell.lower().replace(" ", "_").replace("-", "_") for cell in table.cells(row)]
+        if "scene_id" in names:
+            for name in (name for name in _WIDTHS if names.count(name) != 1):
+                raise table.error(row, f"the header has {names.count(name)} columns named {name}. {_LAYOUT}")
+            return table[row + 1 :], [names.index(name) for name in _WIDTHS]
+    return table, list(range(len(_WIDTHS)))
+
+
+def _words(
+    table: TextTable, row: int, columns: list[int], widths: tuple[int, ...] = tuple(_WIDTHS.values())
+) -> list[str]:
+    cells = table.cells(row)
+    if len(cells) <= max(columns):
+        raise table.error(row, f"it has {len(cells)} fields, and {max(columns) + 1} are needed. {_LAYOUT}")
+    fields = [cells[column].split() for column in columns]
+    if tuple(map(len, fields)) != widths:
+        name, field = next((name, field) for name, field in zip(_WIDTHS, fields) if len(field) != _WIDTHS[name])
+        raise table.error(row, f"{'R' if name == 'r' else name} has {len(field)} numbers. {_LAYOUT}")
+    return [word for field in fields for word in field]
+
+
+def _check_times(table: TextTable, estimates: Table) -> None:
+    timed = np.flatnonzero(~np.isnan(estimates["time_s"]))
+    _, first, image = np.unique(image_numbers(estimates)[timed], return_index=True, return_inverse=True)
+    times = estimates["time_s"][timed]
+    for row in np.flatnonzero(np.abs(times - times[first][image]) > 0.001):
+        other = first[image[row]]
+        raise table.error(
+            timed[row],
+            f"the time is {times[row]:g} s, and {times[other]:g} s on line {table.line_numbers[timed[other]]} for the "
+            "same image. Give the whole image's time on each of its rows, or -1.",
+        )

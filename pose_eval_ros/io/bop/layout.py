@@ -1,0 +1,158 @@
+"""Where the files of a BOP dataset lie."""
+
+import json
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+
+_IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be read: {error.strerror}. Check the path, or unpack the dataset again."
+        ) from error
+    except ValueError as error:
+        raise InputError(f"{path} is not JSON ({error}). Unpack the dataset again.") from error
+
+
+@contextmanager
+def reading(place: object) -> Iterator[None]:
+    """Turns a missing key or a wrong shape within a JSON file into a message that names the place."""
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"{place} has no entry {error}. Complete it as the BOP format describes.") from error
+    except (AttributeError, IndexError, OverflowError, TypeError, ValueError) as error:
+        raise InputError(f"{place} is not in the BOP format ({error}). Correct it.") from error
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def is_dataset(folder: Path) -> bool:
+    return (folder / "models_eval").is_dir() or (folder / "models").is_dir()
+
+
+def find_split(root: Path, split: str | None) -> Path:
+    """The folder of scenes: the one named, or else the test images, or else the validation images."""
+    folders = sorted(path.name for path in root.iterdir() if path.is_dir() and not path.name.startswith("models"))
+    for name in [split] if split else ["test", "val"]:
+        named = [folder for folder in folders if folder == name] or [
+            folder for folder in folders if folder.startswith(f"{name}_")
+        ]
+        if f"{name}_primesense" in named:  # Where there are several sensors, BOP scores this one.
+            return root / f"{name}_primesense"
+        if len(named) == 1:
+            return root / named[0]
+        if named:
+            break
+    raise InputError(
+        f"{root} has no single {split or 'test'} split. Choose with --split from: {', '.join(folders) or 'none'}."
+    )
+
+
+def find_scenes(split: Path, sensor: str | None) -> dict[int, "Scene"]:
+    folders = sorted(path for path in split.iterdir() if path.name.isdecimal() and path.is_dir())
+    if not folders:
+        raise InputError(f"{split} has no scene folders, such as 000001. Unpack the dataset's images there.")
+    return {int(folder.name): Scene(folder, sensor) for folder in folders}
+
+
+@dataclass(frozen=True)
+class Scene:
+    folder: Path
+    sensor: str | None
+
+    @cached_property
+    def suffix(self) -> str:
+        """What follows the names of files and folders, in a dataset with several sensors."""
+        names = (re.fullmatch(r"scene_gt(?!_info|_coco)(_.+)?\.json", path.name) for path in self.folder.iterdir())
+        found = sorted(name[1] or "" for name in names if name)
+        wanted = f"_{self.sensor}" if self.sensor else found[0] if len(found) == 1 else ""
+        if wanted in found:
+            return wanted
+        if any(found):
+            sensors = ", ".join(name[1:] for name in found if name)
+            raise InputError(f"{self.folder} has true poses for these sensors: {sensors}. Choose one with --sensor.")
+        raise InputError(
+            f"{self.folder} has no scene_gt{wanted}.json. If the test poses are not public, try --split val."
+        )
+
+    def file(self, name: str) -> Path:
+        return self.folder / f"scene_{name}{self.suffix}.json"
+
+    @cached_property
+    def depth_files(self) -> dict[int, Path]:
+        return self._images("depth")
+
+    def depth_file(self, image: int) -> Path:
+        if image not in self.depth_files:
+            raise InputError(
+                f"The depth image {self.folder / f'depth{self.suffix}' / f'{image:06d}.png'} is missing. "
+                "Unpack it, or leave VSD out with --errors mssd,mspd."
+            )
+        return self.depth_files[image]
+
+    def image_size(self, image: int) -> tuple[int, int]:
+        """Width and height. A PNG tells its own at no cost; other images are taken to be like the scene's first."""
+        path = self.depth_files.get(image) or self._other_files.get(image)
+        return (_png_size(path) if path else None) or self._usual_size
+
+    @cached_property
+    def _other_files(self) -> dict[int, Path]:
+        return self._images("gray") | self._images("rgb")
+
+    @cached_property
+    def _usual_size(self) -> tuple[int, int]:
+        for path in (self.depth_files or self._other_files).values():
+            height, width = read_image(path).shape[:2]
+            return width, height
+        root, sensor = self.folder.parents[1], self.suffix or "_" + self.folder.parent.name.partition("_")[2]
+        for path in (root / f"camera{sensor}.json", root / "camera.json", *sorted(root.glob("camera_*.json"))[:1]):
+            if path.is_file():
+                camera = read_json(path)
+                with reading(path):
+                    return int(camera["width"]), int(camera["height"])
+        raise InputError(
+            f"{self.folder} has no images, so their width, which scales MSPD, is unknown. "
+            f'Write {root / "camera.json"} with a "width" and a "height".'
+        )
+
+    def _images(self, kind: str) -> dict[int, Path]:
+        paths = sorted((self.folder / f"{kind}{self.suffix}").glob("*"))
+        return {
+            int(path.stem): path for path in paths if path.stem.isdecimal() and path.suffix.lower() in _IMAGE_SUFFIXES
+        }
+
+
+def read_image(path: Path) -> np.ndarray:
+    import cv2
+
+    try:
+        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    except (OSError, cv2.error):
+        image = None
+    if image is None:
+        raise InputError(f"The image {path} is damaged or cannot be read. Unpack it again.")
+    return image
+
+
+def _png_size(path: Path) -> tuple[int, int] | None:
+    try:
+        with path.open("rb") as file:
+            signature, width, height = struct.unpack(">4s12xII", file.read(24))
+    except (OSError, struct.error):
+        return None
+    return (width, height) if signature == b"\x89PNG" else None
