@@ -1,0 +1,124 @@
+"""Results for a robot that looks and then acts: each attempt, and each outcome beside the pose that led to it."""
+
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.analysis.distributions import number, ratio
+from pose_eval_ros.analysis.tracking.success import success_by_error, supported_tolerance
+from pose_eval_ros.analysis.tracking.track import SegmentKey, Track, time_within
+from pose_eval_ros.evaluation.records import TASK_COLUMNS
+from pose_eval_ros.tables import Table, concatenate, length, take
+
+ANY = -1  # The run and segment of an outcome from a file, which only its time can place.
+
+
+def is_active(track: Track, key: SegmentKey, time_ns: np.ndarray) -> np.ndarray:
+    changes = track.events_of(key, "active")
+    return np.append(True, changes["value"])[changes["time_ns"].searchsorted(time_ns, "right")]
+
+
+def attempts(track: Track) -> dict[str, Any] | None:
+    """Each span in which `active` was true, judged by the pose in hand when it ended, or at its outcome."""
+    if not track.config.active:
+        return None
+    entries = [entry for key in track.timelines for entry in _attempt_entries(track, key)]
+    states = [entry["state"] for entry in entries]
+    judged = len(states) - states.count("unjudged")
+    return {"count": len(entries), "judged": judged, "success_rate": ratio(states.count("ok"), judged), "each": entries}
+
+
+def outcomes(track: Track) -> dict[str, Any] | None:
+    """How the task's success depends on the error of the pose in hand."""
+    if not track.config.outcomes:
+        return None
+    joined = concatenate([_outcomes_of(track, key) for key in track.timelines])
+    reported = sum(length(events) for key, events in track.events.items() if key[2] == "outcome")
+    success, states = joined.get("success", np.empty(0, bool)), joined.get("state", np.empty(0, object))
+    errors = {name: joined[name] for name in _error_columns(track) if name in joined}
+    return {
+        "count": len(success),
+        "outside_the_run": max(reported - len(success), 0),
+        "success_rate": ratio(success.sum(), len(success)),
+        "by_state": {
+            state: {"count": int((states == state).sum()), "successes": int(success[states == state].sum())}
+            for state in ("ok", "error", "lost", "unjudged")
+        },
+        "by_error": {name: success_by_error(values, success) for name, values in errors.items()},
+        "supported_tolerance": supported_tolerance(errors, success),
+        "each": _entries(joined),
+    }
+
+
+def _error_columns(track: Track) -> list[str]:
+    """The errors that a task may depend on: the limited ones, and those of its own frame if it has one."""
+    own = TASK_COLUMNS if track.config.objects[track.object].task else ("translation_m", "rotation_deg")
+    return [name for name in dict.fromkeys([*own, *track.tolerance.limits()]) if name in track.records]
+
+
+def _attempt_spans(track: Track, key: SegmentKey) -> tuple[np.ndarray, np.ndarray]:
+    changes = track.events_of(key, "active")
+    edges = np.diff(changes["value"].astype(int), prepend=0, append=0)
+    times_ns = np.append(changes["time_ns"], track.extent_ns(key)[1])
+    return times_ns[edges > 0], np.maximum(times_ns[edges < 0], times_ns[edges > 0])
+
+
+def _attempt_entries(track: Track, key: SegmentKey) -> list[dict[str, Any]]:
+    start_ns, end_ns = _attempt_spans(track, key)
+    reports = _outcomes_of(track, key)
+    moment_ns, outcome = end_ns.copy(), np.full(len(start_ns), None)
+    attempt = start_ns.searchsorted(reports["time_ns"], "right") - 1
+    first_report = (attempt >= 0) & (np.diff(attempt, prepend=-1) > 0)
+    moment_ns[attempt[first_report]] = np.minimum(reports["time_ns"][first_report], end_ns[attempt[first_report]])
+    outcome[attempt[first_report]] = reports["success"][first_report].tolist()
+
+    timelines = track.timelines[key].values()
+    good_ns = sum(time_within(spans, spans["state"] == "ok", start_ns, end_ns) for spans in timelines)
+    judged_ns = sum(time_within(spans, spans["state"] != "unjudged", start_ns, end_ns) for spans in timelines)
+    with np.errstate(invalid="ignore"):
+        share = np.divide(good_ns, judged_ns) * (1.0 if track.has_truth else np.nan)
+    spans = {"start_ns": start_ns, "end_ns": end_ns, "time_in_tolerance": share, "outcome": outcome}
+    return _entries({**_labels(key, len(start_ns)), **spans, **_in_hand(track, key, moment_ns)})
+
+
+def _outcomes_of(track: Track, key: SegmentKey) -> Table:
+    """A segment's outcomes. One that is reported after an attempt has the pose with which that attempt ended."""
+    start_ns, end_ns = track.extent_ns(key)
+    filed = concatenate([track.events_of((ANY, ANY), "outcome"), track.events_of((key[0], ANY), "outcome")])
+    filed = take(filed, (filed["time_ns"] >= start_ns) & (filed["time_ns"] <= end_ns))
+    reports = concatenate([track.events_of(key, "outcome"), filed])
+    reports = take(reports, np.argsort(reports["time_ns"], kind="stable"))
+    time_ns = reports["time_ns"]
+    begun_ns, ended_ns = _attempt_spans(track, key)
+    moment_ns = np.minimum(
+        time_ns, np.append(np.iinfo(np.int64).max, ended_ns)[begun_ns.searchsorted(time_ns, "right")]
+    )
+    found = {"time_ns": time_ns, "success": reports["value"]}
+    return {**_labels(key, len(time_ns)), **found, **_in_hand(track, key, moment_ns)}
+
+
+def _in_hand(track: Track, key: SegmentKey, moment_ns: np.ndarray) -> Table:
+    """The state and errors of the newest valid estimate at each moment. Of several at once, the worst counts."""
+    records, rows = track.records, track.segments[key]
+    rows = rows[~track.has_status("invalid", rows)]
+    if not len(rows) or not len(moment_ns):
+        nulls = dict.fromkeys(_error_columns(track), np.full(len(moment_ns), np.nan))
+        return {"state": np.full(len(moment_ns), "lost", object), **nulls}
+    if len(track.config.instances(track.object)) > 1:
+        size = records.get("translation_m", records["ok"])[rows]
+        rows = rows[np.lexsort([size, ~records["ok"][rows], records["held_ns"][rows]])]
+    newest = records["held_ns"][rows].searchsorted(moment_ns, "right") - 1
+    rows = rows[newest]
+    lost = (newest < 0) | (moment_ns - records["held_ns"][rows] > track.max_age_s * 1e9)
+    states = np.select([lost, track.has_status("no_truth", rows), records["ok"][rows]], [0, 1, 2], 3)
+    errors = {name: np.where(lost, np.nan, records[name][rows]) for name in _error_columns(track)}
+    return {"state": np.array(["lost", "unjudged", "ok", "error"], object)[states], **errors}
+
+
+def _labels(key: SegmentKey, count: int) -> Table:
+    return {"run": np.full(count, key[0]), "segment": np.full(count, key[1])}
+
+
+def _entries(table: Table) -> list[dict[str, Any]]:
+    columns = [map(number, values) if values.dtype == float else values.tolist() for values in table.values()]
+    return [dict(zip(table, row)) for row in zip(*columns)]

@@ -1,0 +1,215 @@
+"""Why an `error` episode happened. Each test looks at all episodes at once, through a few probes of each.
+
+Sizes are in tolerances: a severity of 1 is the limit, and so is a distance of 1 between places.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pose_eval_ros.analysis.tracking.series import USUAL_SCALE_M, Series
+
+CAUSES = ("frozen", "flip", "swap", "lag", "drift", "jump", "unknown")
+
+HISTORY_S = 2.0
+OPENING_S = 1.0
+PROBES = 9
+FLIP_DEG = 50.0
+LAG_STEP_S = 0.1
+SLOW_HISTORY_S = (2.0, 8.0, 32.0, 128.0)  # Two seconds of a slow drift are lost in the noise.
+EPISODES_AT_ONCE = 2048
+
+
+def error_causes(series: Series, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """The first cause that fits each episode, given the rows of its first and last failing estimate."""
+    history = _History(series)
+    causes = np.full(len(first), "unknown", object)
+    tests = dict(zip(CAUSES, (_frozen, _flip, _swap, _lag, _drift, _jump)))
+    for start in range(0, len(first), EPISODES_AT_ONCE):
+        undecided = np.arange(start, min(start + EPISODES_AT_ONCE, len(first)))
+        for cause, test in tests.items():
+            fits = test(_Episodes(series, history, history.onset(first[undecided]), last[undecided]))
+            causes[undecided[fits]] = cause
+            if not len(undecided := undecided[~fits]):
+                break
+    return causes
+
+
+class _History:
+    """What is known of every row of a series, in forms that answer for any window at once."""
+
+    def __init__(self, series: Series) -> None:
+        limits = {
+            name: limit for name, limit in series.track.tolerance.limits().items() if name in series.track.records
+        }
+        self.severity = np.zeros(len(series))
+        for name, limit in limits.items():
+            np.fmax(self.severity, series.column(name) / limit, out=self.severity)
+        self.severity = np.minimum(self.severity, 1e3)  # So that a wild pose does not swamp the running sums.
+        self.follows = np.append(False, series.continues & (np.diff(series.time_s) <= _reach_s(series)))
+        self.steps = np.diff(self.severity, prepend=0.0) * self.follows
+
+        ok = series.column("ok")
+        self.failing = np.flatnonzero(~ok)
+        self._onsets = np.flatnonzero(~ok & ~(self.follows & ~np.roll(ok, 1)))
+        self._calm = np.flatnonzero((self.severity < 0.5) | ~self.follows)
+        moved = (series.estimate[1:] != series.estimate[:-1]).any(axis=1)
+        self._fresh = np.flatnonzero(np.append(True, moved) | ~self.follows)
+        self._severity_sums = np.append(0.0, np.cumsum(self.severity))
+        quiet = self.follows & ok & np.roll(ok, 1)
+        self._noise_sums = np.append(0.0, np.cumsum(np.abs(self.steps) * quiet)), np.append(0, np.cumsum(quiet))
+
+    def onset(self, rows: np.ndarray) -> np.ndarray:
+        """Where the failing began. An episode that follows a gap in the truth thereby keeps its cause."""
+        return _latest(self._onsets, rows)
+
+    def last_calm(self, rows: np.ndarray) -> np.ndarray:
+        return _latest(self._calm, rows)
+
+    def first_repeat(self, rows: np.ndarray) -> np.ndarray:
+        return _latest(self._fresh, rows)
+
+    def level(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        return (self._severity_sums[last + 1] - self._severity_sums[first]) / (last + 1 - first)
+
+    def noise(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """The mean step of the severity between estimates in tolerance."""
+        sizes, counts = self._noise_sums
+        return (sizes[last + 1] - sizes[first]) / np.maximum(counts[last + 1] - counts[first], 1)
+
+
+def _latest(marked: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return marked[marked.searchsorted(rows, "right") - 1]
+
+
+def _reach_s(series: Series) -> float:
+    """How far back an estimate still tells how the next came about."""
+    return float(np.fmax(HISTORY_S, 1.5 * series.period_s))
+
+
+@dataclass(frozen=True)
+class _Episodes:
+    series: Series
+    history: _History
+    first: np.ndarray
+    last: np.ndarray
+
+    def row_before(self, seconds: float) -> np.ndarray:
+        """The earliest row of the stream within so long of the start."""
+        return self.series.time_s.searchsorted(self.series.time_s[self.first] - seconds)
+
+    def failing_until(self, last: np.ndarray) -> np.ndarray:
+        """(episodes, PROBES) rows, spread evenly over the failing ones."""
+        failing = self.history.failing
+        return failing[_spread(failing.searchsorted(self.first), failing.searchsorted(last, "right") - 1)]
+
+    @cached_property
+    def opening(self) -> np.ndarray:
+        time_s = self.series.time_s
+        return self.failing_until(np.minimum(self.last, time_s.searchsorted(time_s[self.first] + OPENING_S) - 1))
+
+    @cached_property
+    def lead_in(self) -> np.ndarray:
+        """The last row at which the error was under half the tolerance, if that is recent."""
+        return np.maximum(self.history.last_calm(self.first), self.row_before(HISTORY_S))
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        return self.history.noise(self.row_before(HISTORY_S), self.first)
+
+
+def _spread(first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    return first[:, None] + np.rint((last - first)[:, None] * np.linspace(0, 1, PROBES)).astype(int)
+
+
+def _size(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("...i,...i", vectors, vectors))
+
+
+def _most(votes: np.ndarray, share: float = 0.5) -> np.ndarray:
+    return votes.mean(axis=1) > share
+
+
+def _frozen(episodes: _Episodes) -> np.ndarray:
+    """The estimate stands while the truth moves: since it was last right, or since it leapt to where it is."""
+    series, probes = episodes.series, episodes.failing_until(episodes.last)
+    truth, aligned = series.true_places[probes], series.estimated_places(probes)
+    as_sent = series.places(series.estimate[probes])
+
+    def stands_since(anchor: np.ndarray, least_motion: float) -> np.ndarray:
+        motion = np.sqrt(np.mean(_size(truth - series.true_places[anchor, None]) ** 2, axis=1))
+        # The aligned pose of a standing estimate steps on whenever the truth has turned to the next symmetry.
+        own = np.minimum(
+            _size(aligned - series.estimated_places(anchor)[:, None]),
+            _size(as_sent - series.places(series.estimate[anchor])[:, None]),
+        )
+        allowed = np.minimum(0.25 * motion + 3 * episodes.noise, 0.5 * motion)
+        return (motion > least_motion) & _most(own <= allowed[:, None], 0.75)
+
+    history = episodes.history
+    stuck = stands_since(episodes.lead_in, 0.25) | stands_since(history.first_repeat(episodes.first), 0.5)
+    return stuck & ~(_swap(episodes) & _jump(episodes))
+
+
+def _flip(episodes: _Episodes) -> np.ndarray:
+    """It is in the right place and turned far, from the start. A turn about the centre moves the origin."""
+    series, track = episodes.series, episodes.series.track
+    rows = series.rows[episodes.opening]
+    near_m = max(series.scales[0], track.diameter_m / 2 if track.diameter_m else USUAL_SCALE_M)
+    return _most((track.records["rotation_deg"][rows] > FLIP_DEG) & (track.records["translation_m"][rows] < near_m))
+
+
+def _swap(episodes: _Episodes) -> np.ndarray:
+    series = episodes.series
+    return _most(series.track.records["sits_on"][series.rows[episodes.failing_until(episodes.last)]] != "")
+
+
+def _lag(episodes: _Episodes) -> np.ndarray:
+    """One lag explains most of the error, from when that began to build up."""
+    series = episodes.series
+    began = np.where(_jump(episodes), episodes.first, np.minimum(episodes.lead_in + 1, episodes.first))
+    probes = _spread(began, episodes.last)
+    estimates = series.estimated_places(probes)
+    unexplained = _size(estimates - series.true_places_before(probes, _best_lag_s(series, probes, estimates)[:, None]))
+    error = _size(estimates - series.true_places[probes])
+    allowed = np.minimum(0.3 * error + 3 * episodes.noise[:, None], 0.55 * error)
+    return _most(unexplained < allowed, 0.6) | _fails_by_latency_alone(episodes)
+
+
+def _best_lag_s(series: Series, probes: np.ndarray, estimates: np.ndarray) -> np.ndarray:
+    """The lag that fits three of the probes best. The true path is taken as straight between the lags tried."""
+    some = slice(1, None, PROBES // 3)
+    lags_s = np.arange(0, HISTORY_S + LAG_STEP_S / 2, LAG_STEP_S)
+    misses = estimates[:, None, some] - series.true_places_before(probes[:, None, some], lags_s[:, None])
+    misses = misses.reshape(len(probes), len(lags_s), -1)
+    starts, moves = misses[:, :-1], misses[:, :-1] - misses[:, 1:]
+    along = np.clip(np.einsum("...i,...i", starts, moves) / (_size(moves) ** 2 + 1e-12), 0, 1)
+    best = _size(starts - along[..., None] * moves).argmin(axis=1)
+    return lags_s[best] + LAG_STEP_S * along[np.arange(len(best)), best]
+
+
+def _fails_by_latency_alone(episodes: _Episodes) -> np.ndarray:
+    """It was right for its stamp, and only a consumed error is over its limit."""
+    track, rows = episodes.series.track, episodes.series.rows[episodes.opening]
+    over = {True: np.zeros(rows.shape, bool), False: np.zeros(rows.shape, bool)}
+    for name, limit in track.tolerance.limits().items():
+        if name in track.records:
+            over[name.startswith("consumed_")] |= track.records[name][rows] >= limit
+    return _most(over[True] & ~over[False])
+
+
+def _drift(episodes: _Episodes) -> np.ndarray:
+    """It left with no step, and the error is clearly above where it was some time before."""
+    history, first = episodes.history, episodes.first
+    starts = [episodes.row_before(seconds) for seconds in SLOW_HISTORY_S]
+    earlier = np.min([history.level(start, start + (first - start) // 4) for start in starts], axis=0)
+    now = history.level(np.maximum(first - 3, starts[0]), episodes.last)
+    return history.follows[first] & ~_jump(episodes) & (now - earlier > np.maximum(0.1, 2 * episodes.noise))
+
+
+def _jump(episodes: _Episodes) -> np.ndarray:
+    """It left in one step, which is large or far beyond the noise, and is not just one more of its kind."""
+    steps, first = episodes.history.steps, episodes.first
+    step, previous = steps[first], steps[np.maximum(first - 1, 0)]
+    return (step > np.clip(6 * episodes.noise, 0.1, 0.5)) & (step > 2 * previous)

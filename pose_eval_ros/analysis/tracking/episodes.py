@@ -1,0 +1,119 @@
+"""Episodes: spans of failing time of one kind, joined across short recoveries."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.analysis.tracking.causes import error_causes
+from pose_eval_ros.analysis.tracking.series import Series
+from pose_eval_ros.analysis.tracking.track import InstanceKey, Track, no_rows
+from pose_eval_ros.evaluation.records import FAILING_STATES
+from pose_eval_ros.tables import Table, concatenate, length, take, text
+
+EPISODE_COLUMNS = {
+    "run": "int",
+    "segment": "int",
+    "estimator": "text",
+    "object": "text",
+    "instance": "text",
+    "kind": "text",
+    "cause": "text",  # Of an `error` episode.
+    "reason": "text",  # Of a `lost` one: silent, invalid or unmatched. Of a `suspect` one: what spoke against it.
+    "start_ns": "int",
+    "end_ns": "int",
+    "duration_s": "float",
+    "peak_translation_m": "float",
+    "peak_rotation_deg": "float",
+}
+
+
+def find_episodes(track: Track, series: Series) -> Table:
+    """A track's episodes, by run, segment and start."""
+    parts = [
+        _episodes_of(track, series, key, kind)
+        for key, spans in track.spans.items()
+        for kind in FAILING_STATES
+        if (spans["state"] == kind).any()
+    ]
+    if not parts:
+        return no_rows(EPISODE_COLUMNS)
+    found = concatenate(parts)
+    count = length(found)
+    found |= {"cause": np.full(count, "", object), "duration_s": (found["end_ns"] - found["start_ns"]) / 1e9}
+    found |= {"estimator": text(track.estimator, count), "object": text(track.object, count)}
+    found |= {f"peak_{name}": np.full(count, np.nan) for name in ("translation_m", "rotation_deg")}
+    if len(errors := np.flatnonzero(found["first"] >= 0)):
+        first, last = found["first"][errors], found["last"][errors]
+        found["cause"][errors] = error_causes(series, first, last)
+        for name in ("translation_m", "rotation_deg"):
+            found[f"peak_{name}"][errors] = _peaks(series.column(name), first, last)
+    order = np.lexsort([found["start_ns"], found["segment"], found["run"]])
+    return take({name: found[name] for name in EPISODE_COLUMNS}, order)
+
+
+def episode_table(tracks: Sequence[Table]) -> Table:
+    return concatenate([no_rows(EPISODE_COLUMNS), *tracks])
+
+
+def episode_entries(episodes: Table) -> list[dict[str, Any]]:
+    """The episodes as the summary lists them."""
+    names = [name for name in EPISODE_COLUMNS if name not in ("estimator", "object")]
+    columns = []
+    for name in names:
+        values = episodes[name]
+        is_null = values == "" if values.dtype == object else ~np.isfinite(values)
+        columns.append(np.where(is_null, np.array(None), values).tolist())
+    return [dict(zip(names, row)) for row in zip(*columns)]
+
+
+def _episodes_of(track: Track, series: Series, key: InstanceKey, kind: str) -> Table:
+    """One instance's episodes of one kind. `first` and `last` are an error's rows in the series, and otherwise -1."""
+    spans = track.spans[key]
+    start_ns, end_ns = (spans[name][spans["state"] == kind] for name in ("start_ns", "end_ns"))
+    apart = start_ns[1:] - end_ns[:-1] >= max(round(track.config.recover_s * 1e9), 1)
+    start_ns, end_ns = start_ns[np.append(True, apart)], end_ns[np.append(apart, True)]
+    count = len(start_ns)
+    first = last = np.full(count, -1)
+    if kind == "error":
+        first, last = _rows_in_hand(series, series.streams[key], start_ns, end_ns)
+    return {
+        "run": np.full(count, key[0]),
+        "segment": np.full(count, key[1]),
+        "instance": text(key[2], count),
+        "kind": text(kind, count),
+        "reason": _reasons(track, track.segments[key[:2]], kind, start_ns, end_ns),
+        "start_ns": start_ns,
+        "end_ns": end_ns,
+        "first": first,
+        "last": last,
+    }
+
+
+def _rows_in_hand(series: Series, stream: slice, start_ns: np.ndarray, end_ns: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The failing estimates that were held at the start and at the end of each episode."""
+    records, rows = series.track.records, series.rows[stream]
+    failing = np.flatnonzero(~records["ok"][rows])
+    failing = failing[np.argsort(records["held_ns"][rows[failing]], kind="stable")]
+    held_ns = records["held_ns"][rows[failing]]
+    opening = failing[np.maximum(held_ns.searchsorted(start_ns, "right") - 1, 0)]
+    closing = failing[np.maximum(held_ns.searchsorted(end_ns, "left") - 1, 0)]
+    return stream.start + np.minimum(opening, closing), stream.start + np.maximum(opening, closing)
+
+
+def _reasons(track: Track, rows: np.ndarray, kind: str, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
+    if kind == "suspect":
+        rows = rows[track.records["suspect"][rows] != ""]
+        in_hand = track.records["held_ns"][rows].searchsorted(start_ns, "right") - 1
+        return track.records["suspect"][rows[in_hand]]
+    if kind != "lost":
+        return text("", len(start_ns))
+    sent = [np.full(len(start_ns), 0.5)]  # Silence is the reason only if nothing useless came.
+    for status in ("invalid", "unmatched"):
+        held_ns = track.records["held_ns"][rows[track.has_status(status, rows)]]
+        sent.append(held_ns.searchsorted(end_ns) - held_ns.searchsorted(start_ns))
+    return np.array(["silent", "invalid", "unmatched"], object)[np.argmax(sent, axis=0)]
+
+
+def _peaks(values: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    return np.fmax.reduceat(np.append(values, np.nan), np.column_stack([first, last + 1]).ravel())[::2]

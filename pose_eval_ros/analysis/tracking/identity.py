@@ -1,0 +1,87 @@
+"""Whether track ids stay with their instances: switches and fragmentation (CLEAR MOT), and IDF1 (Ristani et al.)."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.analysis.distributions import ratio
+from pose_eval_ros.analysis.tracking.series import Series
+from pose_eval_ros.analysis.tracking.timing import distinct
+from pose_eval_ros.analysis.tracking.track import SegmentKey, Track, time_within
+from pose_eval_ros.tables import Table, group_rows
+
+
+def identity(track: Track, series: Series) -> dict[str, Any]:
+    """The scores on the evaluator's own matches. Those that need ids are null for an estimator that sends none."""
+    has_ids = track.has_truth and bool((track.records["track_id"] != "").any())
+    totals: Counter[str] = Counter()
+    for key in track.timelines if track.has_truth else ():
+        totals.update(_segment_counts(track, series, key, has_ids))
+    estimates = len(series) + int(track.has_status("unmatched").sum())
+    return {
+        "id_switches": totals["switches"] if has_ids else None,
+        "fragmentations": totals["fragmentations"] if len(series) else None,
+        "idf1": ratio(2 * totals["kept"], estimates + len(series) + totals["missed"]) if has_ids else None,
+    }
+
+
+def _segment_counts(track: Track, series: Series, key: SegmentKey, has_ids: bool) -> Counter[str]:
+    rows = track.segments[key]
+    frames = _frames(track, rows[~track.has_status("no_truth", rows)])
+    counts: Counter[str] = Counter()
+    matches: list[dict[str, int]] = []
+    for instance, spans in track.timelines[key].items():
+        own = series.rows[series.streams.get((*key, instance), slice(0))]
+        matched = frames["stamp_ns"].searchsorted(track.records["stamp_ns"][own])
+        missed = _missed_until(track, key, frames, spans, matched)
+        counts.update(missed=int(missed[-1]), fragmentations=int(np.count_nonzero(np.diff(missed[matched]))))
+        if has_ids:
+            ids = track.records["track_id"][own]
+            ids = ids[ids != ""]
+            counts.update(switches=int(np.count_nonzero(ids[1:] != ids[:-1])))
+            matches.append({name: len(found) for (name,), found in group_rows({"id": ids}, "id")})
+    counts.update(kept=_most_kept(matches))
+    return counts
+
+
+def _frames(track: Track, rows: np.ndarray) -> Table:
+    """The stamps that the estimator answered, each with the time at which an answer came into hand."""
+    stamps_ns = track.records["stamp_ns"][rows]
+    frames_ns = distinct(stamps_ns)
+    held_ns = np.empty_like(frames_ns)
+    held_ns[frames_ns.searchsorted(stamps_ns)] = track.records["held_ns"][rows]
+    return {"stamp_ns": frames_ns, "held_ns": held_ns}
+
+
+def _missed_until(track: Track, key: SegmentKey, frames: Table, spans: Table, matched: np.ndarray) -> np.ndarray:
+    """How many frames had no match for an instance that was judged: up to each frame, and last of all in total.
+
+    A silence longer than `max_age_s` counts as the frames that would have come in it at the usual rate.
+    """
+    held_ns, judged = frames["held_ns"], spans["state"] != "unjudged"
+    missed = np.zeros(len(held_ns) + 1, int)
+    unmatched = np.delete(np.arange(len(held_ns)), matched)
+    missed[unmatched] = time_within(spans, judged, held_ns[unmatched], held_ns[unmatched] + 1)
+    if len(held_ns) > 1:
+        period_ns = np.median(np.diff(frames["stamp_ns"]))
+        start_ns, end_ns = track.extent_ns(key)
+        edges_ns = np.concatenate([[start_ns], held_ns, [end_ns]])
+        gaps = np.flatnonzero(np.diff(edges_ns) > track.max_age_s * 1e9)
+        due = judged | (spans["reason"] == "starting")
+        silent = np.rint(time_within(spans, due, edges_ns[gaps], edges_ns[gaps + 1]) / period_ns).astype(int)
+        # A gap between two frames is one period longer than the frames that are missing from it.
+        missed[gaps] += np.maximum(silent - ((gaps > 0) & (gaps < len(held_ns))), 0)
+    return np.cumsum(missed)
+
+
+def _most_kept(matches: list[dict[str, int]]) -> int:
+    """The most matches that remain when each instance keeps one id, and each id one instance."""
+    favourites = [Counter(counts).most_common(len(matches)) for counts in matches if counts]
+    if len({ranked[0][0] for ranked in favourites}) == len(favourites):
+        return sum(ranked[0][1] for ranked in favourites)
+    from scipy.optimize import linear_sum_assignment
+
+    ids = list({name for ranked in favourites for name, _ in ranked})
+    table = np.array([[counts.get(name, 0) for name in ids] for counts in matches])
+    return int(table[linear_sum_assignment(table, maximize=True)].sum())

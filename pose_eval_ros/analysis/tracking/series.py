@@ -1,0 +1,144 @@
+"""A track's scored estimates as motion: by instance and in stamp order, on one time axis."""
+
+from functools import cached_property
+
+import numpy as np
+
+from pose_eval_ros.analysis.tracking.track import InstanceKey, Track
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.tables import group_rows
+
+STREAM_GAP_S = 10_000.0  # Longer than any interval that is looked across.
+USUAL_SCALE_M = 0.05
+
+
+class Series:
+    """A stream is one instance in one segment. Streams lie end to end and far apart, so one search serves all."""
+
+    def __init__(self, track: Track) -> None:
+        self.track = track
+        stamps_ns, scored = track.records["stamp_ns"], track.has_status("scored")
+        self.streams: dict[InstanceKey, slice] = {}
+        parts, times, count, origin_s = [np.empty(0, int)], [np.empty(0)], 0, 0.0
+        for key, rows in group_rows(track.records, "run", "segment", "instance"):
+            if len(rows := rows[scored[rows]]):
+                parts.append(rows := rows[np.argsort(stamps_ns[rows], kind="stable")])
+                times.append(origin_s + (stamps_ns[rows] - stamps_ns[rows[0]]) / 1e9)
+                self.streams[key] = slice(count, count + len(rows))
+                count, origin_s = count + len(rows), times[-1][-1] + STREAM_GAP_S
+        self.rows, self.time_s = np.concatenate(parts), np.concatenate(times)
+        self.stream = np.repeat(np.arange(len(self.streams)), [len(rows) for rows in parts[1:]]).astype(int)
+        self._is_all = np.array_equal(self.rows, np.arange(len(scored)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def column(self, name: str) -> np.ndarray:
+        values = self.track.records[name]
+        return values if self._is_all else values.take(self.rows, axis=0)
+
+    @cached_property
+    def continues(self) -> np.ndarray:
+        """For each row but the first, whether it is in the stream of the row before."""
+        return self.stream[1:] == self.stream[:-1]
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(streams, 2): the first and the last row of each."""
+        return np.array([(rows.start, rows.stop - 1) for rows in self.streams.values()], int).reshape(-1, 2)
+
+    @cached_property
+    def period_s(self) -> float:
+        """The median time between estimates, or NaN."""
+        steps_s = np.diff(self.time_s)
+        steps_s = steps_s[self.continues & (steps_s > 0)]
+        return float(np.median(steps_s)) if len(steps_s) else np.nan
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        return self._in_one_frame(self.column("truth"))
+
+    @cached_property
+    def estimate(self) -> np.ndarray:
+        return self._in_one_frame(self.column("estimate"))
+
+    @cached_property
+    def variant(self) -> np.ndarray:
+        """The symmetry that takes the truth nearest to each estimate."""
+        return poses.between(self.truth, self.track.symmetry.nearest(self.truth, self.estimate))
+
+    @cached_property
+    def aligned(self) -> np.ndarray:
+        """Each estimate as its equivalent pose that is nearest to the truth."""
+        if self.track.symmetry.trivial:
+            return self.estimate
+        return poses.compose(self.estimate, poses.invert(self.variant))
+
+    @cached_property
+    def error(self) -> np.ndarray:
+        """(N, 7): the shift and the turn from truth to estimate, both along the axes of the estimates' frame."""
+        error = poses.compose(self.aligned, self.truth * [1, 1, 1, -1, -1, -1, 1])
+        error[:, :3] = self.aligned[:, :3] - self.truth[:, :3]
+        return error
+
+    @cached_property
+    def scales(self) -> tuple[float, float]:
+        """A shift in metres and a turn in radians that each use up the tolerance. Infinite if no turn does."""
+        limits, diameter_m = self.track.tolerance.limits(), self.track.diameter_m
+        shift_m = min((limit for name, limit in limits.items() if name.endswith("_m")), default=USUAL_SCALE_M)
+        shift_m = shift_m if np.isfinite(shift_m) else USUAL_SCALE_M
+        turns = [np.radians(limit) for name, limit in limits.items() if name.endswith("_deg")]
+        if diameter_m and limits.keys() & {"add_m", "adds_m", "mssd_m", "proj_px", "mspd_px", "vsd"}:
+            turns.append(2 * shift_m / diameter_m)
+        return shift_m, min(turns, default=np.inf)
+
+    def places(self, pose: np.ndarray) -> np.ndarray:
+        """Poses as 7 coordinates in which a distance of 1 is about one tolerance, and a symmetric spin is none."""
+        symmetry, (shift_m, turn) = self.track.symmetry, self.scales
+        if not len(symmetry.axes):
+            return pose * np.repeat([1 / shift_m, 2 / turn], [3, 4])
+        places = np.zeros(pose.shape)
+        places[..., :3] = poses.transform(pose, symmetry.through_m[0]) / shift_m
+        places[..., 3:6] = poses.rotate(pose, symmetry.axes[0]) / turn * (len(symmetry.axes) == 1)
+        return places
+
+    @cached_property
+    def true_places(self) -> np.ndarray:
+        """With quaternion signs that never jump, so that places can be interpolated."""
+        return self.places(_turned_over(self.truth, self._true_signs))
+
+    def estimated_places(self, rows: np.ndarray) -> np.ndarray:
+        aligned = self.aligned[rows]
+        agreement = np.einsum("...i,...i", aligned[..., 3:], self.truth[rows][..., 3:])
+        return self.places(_turned_over(aligned, np.copysign(1, agreement) * self._true_signs[rows]))
+
+    def true_places_before(self, rows: np.ndarray, lag_s: np.ndarray | float) -> np.ndarray:
+        """The truth `lag_s` before the stamps of these rows, held at the ends of their streams. The two broadcast."""
+        first, last = self.bounds[self.stream[rows], 0], self.bounds[self.stream[rows], 1]
+        time_s = np.clip(self.time_s[rows] - lag_s, self.time_s[first], self.time_s[last])
+        before = self.time_s.searchsorted(time_s, "right") - 1
+        after = np.minimum(before + 1, last)
+        fraction = (time_s - self.time_s[before]) / np.maximum(self.time_s[after] - self.time_s[before], 1e-9)
+        start = self.true_places.take(before, axis=0)
+        return start + (self.true_places.take(after, axis=0) - start) * fraction[..., None]
+
+    @cached_property
+    def _true_signs(self) -> np.ndarray:
+        agreement = np.einsum("ij,ij->i", self.truth[1:, 3:], self.truth[:-1, 3:])
+        return np.cumprod(np.append(1.0, np.copysign(1, agreement)))
+
+    def _in_one_frame(self, pose: np.ndarray) -> np.ndarray:
+        """An estimator that changes between frames, as with two cameras, is followed in the fixed frame."""
+        if not self._changes_frame:
+            return pose
+        T_fixed_frame = self.column("frame_pose")
+        return np.where(poses.is_valid(T_fixed_frame)[:, None], poses.compose(T_fixed_frame, pose), pose)
+
+    @cached_property
+    def _changes_frame(self) -> bool:
+        frames = self.column("frame")
+        return bool(((frames[1:] != frames[:-1]) & self.continues).any())
+
+
+def _turned_over(pose: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    return np.concatenate([pose[..., :3], pose[..., 3:] * signs[..., None]], axis=-1)

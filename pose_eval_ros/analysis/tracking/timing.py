@@ -1,0 +1,114 @@
+"""How old and how frequent a track's estimates are: latency, lag seen in the motion, and rate."""
+
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.analysis.distributions import describe, ratio
+from pose_eval_ros.analysis.tracking.attempts import is_active
+from pose_eval_ros.analysis.tracking.series import Series
+from pose_eval_ros.analysis.tracking.track import SegmentKey, Track
+from pose_eval_ros.tables import column
+
+LONGEST_LAG_S = 2.0
+LAG_STEP_S = 0.05
+MOST_PAIRS = 800
+FEWEST_PAIRS = 10
+PAIR_SPAN_S = (0.3, 3.0)
+LEAST_CONTRAST = 0.5  # Of the log cost. The best lag must leave 40% less of the squared misfit than a typical one.
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def timing(track: Track, series: Series) -> dict[str, Any]:
+    latency, lag_s = describe(column(track.records, "latency_s")), stamp_lag_s(series)
+    median_latency_s = latency and latency["median"]
+    stamps_ns = {key: _answered_stamps(track, rows) for key, rows in track.segments.items()}
+    periods = sum(len(stamps) - 1 for stamps in stamps_ns.values() if len(stamps))
+    span_s = sum(int(stamps[-1] - stamps[0]) for stamps in stamps_ns.values() if len(stamps)) / 1e9
+    frames = np.sum([(0, 0), *(_frames_answered(track, key, stamps) for key, stamps in stamps_ns.items())], axis=0)
+    return {
+        "latency_s": latency,
+        "stamp_lag_s": lag_s,
+        "effective_lag_s": None if lag_s is None else lag_s + (median_latency_s or 0.0),
+        "output_rate_hz": ratio(periods, span_s),
+        "frames_answered": ratio(*frames),
+    }
+
+
+def stamp_lag_s(series: Series) -> float | None:
+    """How much older than their stamps the estimates are. None unless the motion tells.
+
+    Displacements between pairs of estimates are compared, so that a bias or a slow drift does not read as lag.
+    """
+    if not len(series):
+        return None
+    reach_s = min(LONGEST_LAG_S, np.diff(series.time_s[series.bounds]).max() / 4)
+    pairs = _moving_pairs(series, reach_s)
+    if pairs.shape[1] < FEWEST_PAIRS or reach_s < 2 * LAG_STEP_S:
+        return None
+    estimated = np.diff(series.estimated_places(pairs), axis=0)
+
+    def misfits(lags_s: np.ndarray, every: int = 1) -> np.ndarray:
+        """(lags, pairs, 2): the squared misfit of the shift and of the turn."""
+        start, end = series.true_places_before(pairs[:, None, ::every], lags_s[:, None])
+        return np.add.reduceat((estimated[:, ::every] - (end - start)) ** 2, [0, 3], axis=-1)
+
+    lags_s = LAG_STEP_S * np.arange(-(count := int(reach_s / LAG_STEP_S)), count + 1)
+    costs = _cost(misfits(lags_s, every=pairs.shape[1] // 200 + 1), 1e-4)
+    lag_s = _nearest_deep_minimum(lags_s, costs)
+    if np.median(costs) - costs.min() < LEAST_CONTRAST or abs(lag_s) == lags_s[-1]:
+        return None
+    for step_s in LAG_STEP_S / 2.0 ** np.arange(1, 9):
+        tried = misfits(lags_s := lag_s + step_s * np.array([0, -1, 1]))
+        lag_s = lags_s[_cost(tried, np.median(tried[0], axis=0) + 1e-12).argmin()]
+    return float(lag_s)
+
+
+def _cost(misfits: np.ndarray, noise: np.ndarray | float) -> np.ndarray:
+    """A Cauchy loss. It ignores outliers, and weighs shift against turn by how well each fits."""
+    return np.log(misfits + noise).sum(axis=2).mean(axis=1)
+
+
+def _nearest_deep_minimum(lags_s: np.ndarray, costs: np.ndarray) -> float:
+    """A motion that repeats fits as well a whole period later, so of equally good lags the shortest is taken."""
+    padded = np.pad(costs, 1, mode="edge")
+    rivals = (costs <= padded[:-2]) & (costs <= padded[2:])
+    # The true minimum lies between grid points, so one is as good as another if it beats that one's neighbours.
+    best = costs.argmin()
+    rivals &= costs <= max(padded[best], padded[best + 2])
+    return float(lags_s[rivals][np.abs(lags_s[rivals]).argmin()])
+
+
+def _moving_pairs(series: Series, reach_s: float) -> np.ndarray:
+    """(2, pairs) of rows, with room for any lag on both sides, between which the truth moves most."""
+    time_s = series.time_s
+    first = np.unique(np.linspace(0, len(series) - 1, 8 * MOST_PAIRS).astype(int))
+    shortest_s, longest_s = np.minimum(PAIR_SPAN_S, [reach_s / 2, 1.5 * reach_s])
+    spans_s = shortest_s + (longest_s - shortest_s) * (np.arange(len(first)) * _GOLDEN % 1)
+    second = np.minimum(time_s.searchsorted(time_s[first] + spans_s), len(series) - 1)
+    start_s, end_s = time_s[series.bounds[series.stream[first]]].T
+    pairs = np.array([first, second])[:, (time_s[first] >= start_s + reach_s) & (time_s[second] <= end_s - reach_s)]
+    motion = np.linalg.norm(np.diff(series.true_places[pairs], axis=0)[0], axis=1)
+    pairs = pairs[:, motion > 0.1 * np.percentile(motion, 99)] if len(motion) else pairs
+    return pairs[:, :: pairs.shape[1] // MOST_PAIRS + 1]
+
+
+def _answered_stamps(track: Track, rows: np.ndarray) -> np.ndarray:
+    return distinct(track.records["stamp_ns"][rows[~track.has_status("invalid", rows)]])
+
+
+def distinct(times_ns: np.ndarray) -> np.ndarray:
+    """As `np.unique`, but much quicker for times that are almost in order."""
+    ordered = np.sort(times_ns, kind="stable")
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+
+
+def _frames_answered(track: Track, key: SegmentKey, stamps_ns: np.ndarray) -> tuple[int, int]:
+    """How many camera frames have an estimate stamped within half a frame of them, and how many there are."""
+    frames_ns = distinct(track.events_of(key, "camera_frame")["time_ns"])
+    if len(frames_ns) < 2:  # A latched camera info says nothing of frames.
+        return 0, 0
+    half_ns = int(np.median(np.diff(frames_ns))) // 2
+    frames_ns = frames_ns[is_active(track, key, frames_ns)]
+    answered = stamps_ns.searchsorted(frames_ns + half_ns, "right") > stamps_ns.searchsorted(frames_ns - half_ns)
+    return int(answered.sum()), len(frames_ns)

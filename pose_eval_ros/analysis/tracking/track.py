@@ -1,0 +1,135 @@
+"""One estimator's results for one object, with the settings that they were judged by."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pose_eval_ros.evaluation.config import Config, Tolerance
+from pose_eval_ros.evaluation.records import EVENT_COLUMNS, RECORD_COLUMNS, STATUSES
+from pose_eval_ros.geometry.symmetry import Symmetry
+from pose_eval_ros.tables import Table, group_rows, groups, length, take, text
+
+SegmentKey = tuple[int, int]  # Run and segment. Times can be compared only within one.
+InstanceKey = tuple[int, int, str]
+Events = dict[tuple[int, int, str], Table]  # By run, segment and kind, each in time order.
+
+_TYPES = {"int": np.int64, "bool": bool, "text": object}
+
+
+@dataclass(frozen=True)
+class Track:
+    estimator: str
+    object: str
+    records: Table
+    spans: dict[InstanceKey, Table]  # Each instance's timeline, in time order.
+    events: Events
+    config: Config
+    symmetry: Symmetry
+    diameter_m: float | None
+    max_age_s: float
+
+    @property
+    def has_truth(self) -> bool:
+        return bool(self.config.instances(self.object))
+
+    @cached_property
+    def tolerance(self) -> Tolerance:
+        return self.config.tolerance_of(self.object)
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        """Each record's place in STATUSES, which is much quicker to compare than text."""
+        codes = np.zeros(length(self.records), np.int8)
+        for (name,), rows in group_rows(self.records, "status"):
+            codes[rows] = STATUSES.index(name)
+        return codes
+
+    def has_status(self, name: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return self.status[rows] == STATUSES.index(name)
+
+    @cached_property
+    def segments(self) -> dict[SegmentKey, np.ndarray]:
+        """The rows of each segment's records, in the order in which they came into hand."""
+        found = {key[:2]: np.empty(0, int) for key in self.spans}
+        for (run, segment), rows in group_rows(self.records, "run", "segment"):
+            found[run, segment] = rows[np.argsort(self.records["held_ns"][rows], kind="stable")]
+        return found
+
+    @cached_property
+    def timelines(self) -> dict[SegmentKey, dict[str, Table]]:
+        """`spans`, by segment and then by instance."""
+        found: dict[SegmentKey, dict[str, Table]] = {}
+        for (run, segment, instance), spans in self.spans.items():
+            found.setdefault((run, segment), {})[instance] = spans
+        return found
+
+    def extent_ns(self, key: SegmentKey) -> tuple[int, int]:
+        """When a segment's timeline starts and ends."""
+        timelines = self.timelines[key].values()
+        return int(min(t["start_ns"][0] for t in timelines)), int(max(t["end_ns"][-1] for t in timelines))
+
+    def events_of(self, key: SegmentKey, kind: str) -> Table:
+        return self.events.get((*key, kind)) or no_rows(EVENT_COLUMNS)
+
+
+def no_rows(columns: Mapping[str, str]) -> Table:
+    return {name: np.empty((0, 7) if kind == "pose" else 0, _TYPES.get(kind, float)) for name, kind in columns.items()}
+
+
+def time_within(spans: Table, counted: np.ndarray, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
+    """For each interval, how many of its nanoseconds lie in the counted spans of one instance."""
+    durations_ns = (spans["end_ns"] - spans["start_ns"]) * counted
+    before_ns = np.cumsum(durations_ns) - durations_ns
+
+    def until(time_ns: np.ndarray) -> np.ndarray:
+        span = np.maximum(spans["start_ns"].searchsorted(time_ns, "right") - 1, 0)
+        return before_ns[span] + np.clip(time_ns - spans["start_ns"][span], 0, durations_ns[span])
+
+    return until(end_ns) - until(start_ns)
+
+
+def split_tracks(
+    records: Table,
+    timeline: Table,
+    events: Table,
+    config: Config,
+    diameters_m: Mapping[str, float | None],
+    symmetries: Mapping[str, Symmetry],
+    max_age_s: Mapping[tuple[str, str], float],
+) -> Iterator[Track]:
+    """Every configured track, also one that has no records. Only one track's rows are copied at a time."""
+    rows_of = dict(group_rows(records, "estimator", "object"))
+    spans_of = dict(groups(timeline, "estimator", "object"))
+    by_kind = {key: _in_order(table, "time_ns") for key, table in groups(events, "run", "segment", "kind")}
+    for key in config.tracks():
+        estimator, name = key
+        instances = groups(spans_of.get(key, {}), "run", "segment", "instance")
+        yield Track(
+            estimator,
+            name,
+            _complete(records if len(rows_of) == 1 else take(records, rows_of[key]))
+            if key in rows_of
+            else _complete({}),
+            {instance: _in_order(spans, "start_ns") for instance, spans in instances},
+            by_kind,
+            config,
+            symmetries.get(name) or Symmetry(),
+            diameters_m.get(name),
+            max_age_s.get(key, np.inf),
+        )
+
+
+def _in_order(table: Table, name: str) -> Table:
+    times = table[name]
+    return table if (times[1:] >= times[:-1]).all() else take(table, np.argsort(times, kind="stable"))
+
+
+def _complete(records: Table) -> Table:
+    """The records, with the text and pose columns that were left out for being null."""
+    count = length(records)
+    if not count:
+        return no_rows(RECORD_COLUMNS)
+    nulls = {"text": text("", count), "pose": np.broadcast_to(np.nan, (count, 7))}
+    return {**{name: nulls[kind] for name, kind in RECORD_COLUMNS.items() if kind in nulls}, **records}
