@@ -1,0 +1,140 @@
+"""The last few seconds of each track, as the markers and the overlay show them."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.evaluator import Evaluator
+from pose_eval_ros.evaluation.records import Output
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain
+from pose_eval_ros.report.appearance import error_words
+from pose_eval_ros.tables import Table, length
+
+Track = tuple[str, str]
+HISTORY_NS = 3_000_000_000
+MOST_SIGHTINGS = 1000  # Of one track.
+
+
+def _unknown() -> np.ndarray:
+    return np.full(7, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """One estimate with its truth, or an instance that has no fresh estimate. Unknown poses are NaN."""
+
+    track: Track
+    instance: str
+    state: str  # A state or reason of the timeline, or the status of a record that was not scored.
+    frame: str
+    stamp_ns: int = 0
+    decided_ns: int = 0
+    estimate: np.ndarray = field(default_factory=_unknown)  # T_frame_object.
+    truth: np.ndarray = field(default_factory=_unknown)
+    T_fixed_frame: np.ndarray = field(default_factory=_unknown)
+    translation_m: float = math.nan
+    rotation_deg: float = math.nan
+
+    def words(self) -> list[str]:
+        return [self.state.upper(), *error_words(self.translation_m, self.rotation_deg)]
+
+
+class Sightings:
+    def __init__(self, config: Config, targets: dict[str, Target]) -> None:
+        self.targets = targets
+        self.history: dict[Track, deque[Sighting]] = {track: deque(maxlen=MOST_SIGHTINGS) for track in config.tracks()}
+        self.now_ns = 0
+        self._unread: dict[Track, tuple[Table, int]] = {}
+
+    def add(self, output: Output, watched: bool) -> None:
+        """While nobody watches, only each track's newest table is kept, unread: a robot may look just once."""
+        self.now_ns = output.now_ns
+        if output.restarted:
+            self._unread.clear()
+            for history in self.history.values():
+                history.clear()
+            return
+        for records in output.records:
+            if watched:
+                self._read()
+            self._unread[records["estimator"][0], records["object"][0]] = records, output.now_ns
+        if watched:
+            self._read()
+
+    def current(self, evaluator: Evaluator) -> list[Sighting]:
+        """Each track's newest estimates while they are fresh, and every instance that these leave out."""
+        max_age_s = evaluator.max_age_s()
+        spans = {
+            (span["estimator"][0], span["object"][0], span["instance"][0]): span["reason"][0] or span["state"][0]
+            for span in evaluator.open_spans()
+        }
+        sightings = []
+        for track, history in self.history.items():
+            newest = [each for each in history if each.stamp_ns == history[-1].stamp_ns]
+            fresh = [each for each in newest if (self.now_ns - each.decided_ns) / 1e9 <= max_age_s.get(track, 0)]
+            sightings += fresh
+            target = self.targets[track[1]]
+            for instance in target.instances or (() if fresh else (target.name,)):
+                if all(each.instance != instance for each in fresh):
+                    state = spans.get((*track, instance), "starting")
+                    if history and state in ("ok", "error", "late", "suspect", "unverified"):
+                        state = "lost"  # The timeline, which waits for late truth, is about to say so.
+                    sightings.append(Sighting(track, instance, state, history[-1].frame if history else UNNAMED))
+        return sightings
+
+    def with_truth(self, sighting: Sighting, evaluator: Evaluator, stamp_ns: int | None = None) -> Sighting:
+        """The instance alone, with its true pose at a stamp, or else at the newest that is known."""
+        bare = Sighting(sighting.track, sighting.instance, sighting.state, sighting.frame)
+        route, instances = evaluator.route(*sighting.track, sighting.frame), self.targets[sighting.track[1]].instances
+        if not route or sighting.instance not in instances:
+            return bare
+        chain = route.truths[instances.index(sighting.instance)]
+        if stamp_ns is None:
+            stamp_ns = min([self.now_ns, *(edge.settled_until(self.now_ns) for edge in route.read_at_stamp)])
+        truth, T_fixed_frame = pose_at(chain, stamp_ns), pose_at(route.to_fixed, stamp_ns)
+        return replace(bare, stamp_ns=stamp_ns, truth=truth, T_fixed_frame=T_fixed_frame)
+
+    def _read(self) -> None:
+        for track, (records, decided_ns) in self._unread.items():
+            history = self.history[track]
+            history.extend(self._rows(track, records, decided_ns))
+            while history[0].decided_ns < decided_ns - HISTORY_NS:
+                history.popleft()
+        self._unread.clear()
+
+    def _rows(self, track: Track, records: Table, decided_ns: int) -> Iterator[Sighting]:
+        errors = [name for name in ("translation_m", "rotation_deg") if name in records]
+        for row in range(length(records))[-MOST_SIGHTINGS:]:
+            yield Sighting(
+                track,
+                records["instance"][row],
+                _state(records, row, self.targets[track[1]]),
+                records["frame"][row],
+                int(records["stamp_ns"][row]),
+                decided_ns,
+                *(records[name][row] for name in ("estimate", "truth", "frame_pose")),
+                **{name: float(records[name][row]) for name in errors},
+            )
+
+
+def pose_at(chain: Chain | None, stamp_ns: int) -> np.ndarray:
+    return chain.at(np.array([stamp_ns]))[0] if chain else _unknown()
+
+
+def _state(records: Table, row: int, target: Target) -> str:
+    status, limit_s = records["status"][row], target.tolerance.max_latency_s
+    if not target.instances and status != "invalid":
+        state = "suspect" if records["suspect"][row] else "unverified"
+    elif status != "scored":
+        return status
+    elif not records["in_view"][row]:
+        return "out_of_view"
+    else:
+        state = "ok" if records["ok"][row] else "error"
+    late = limit_s and "latency_s" in records and records["latency_s"][row] > limit_s
+    return "late" if late and state in ("ok", "unverified") else state

@@ -1,0 +1,52 @@
+"""The simulated estimator node. It answers each of the simulator's frames from the truth, with planted faults."""
+
+import time
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.io.encoder import pose_stamped
+from pose_eval_ros.perception.faults import SimulatedEstimator
+from pose_eval_ros.perception.scene import CAMERA_FRAME, Scene
+from pose_eval_ros.ros.message_types import message_class
+from pose_eval_ros.ros.simulation import run_node, seed_and_start
+from pose_eval_ros.ros.startup import Stop
+from pose_eval_ros.workflows import demo_files
+
+LONGEST_WAIT_S = 0.1
+
+
+def _loop(node: Any, stop: Stop) -> None:
+    from rclpy.executors import SingleThreadedExecutor
+
+    seed, start_ns = seed_and_start(node)
+    estimator = SimulatedEstimator(Scene(seed), demo_files.FAULTS, repeat_s=demo_files.FAULTS_REPEAT_S)
+    publisher = node.create_publisher(message_class("geometry_msgs/PoseStamped"), demo_files.ESTIMATE_TOPIC, 50)
+    answers: deque[tuple[float, bytes]] = deque()  # Each with when it is due, in the scene's time.
+
+    def answer(info: Any) -> None:
+        stamp_ns = info.header.stamp.sec * 10**9 + info.header.stamp.nanosec
+        rows = estimator.estimate(np.array([(stamp_ns - start_ns) / 1e9]))
+        for due_s, pose in zip(rows["arrival_s"].tolist(), rows["pose"].tolist()):
+            answers.append((due_s, pose_stamped(stamp_ns, CAMERA_FRAME, pose)))
+
+    node.create_subscription(message_class("sensor_msgs/CameraInfo"), demo_files.INFO_TOPIC, answer, 10)
+    node.get_logger().info("Publishing simulated estimates: the truth with noise, latency and planted faults.")
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    while not stop.requested:
+        wait_s = answers[0][0] - (time.time_ns() - start_ns) / 1e9 if answers else LONGEST_WAIT_S
+        if wait_s > 0:
+            executor.spin_once(timeout_sec=min(wait_s, LONGEST_WAIT_S))
+        else:
+            publisher.publish(answers.popleft()[1])
+    executor.shutdown()
+
+
+def main() -> None:
+    run_node("simulated_estimator", _loop)
+
+
+if __name__ == "__main__":
+    main()
