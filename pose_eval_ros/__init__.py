@@ -7,14 +7,17 @@ from typing import Any
 _HOMES = {
     "Camera": "geometry.camera",
     "InputError": "errors",
+    "ObjectModel": "geometry.model",
     "Results": "analysis.results",
     "Symmetry": "geometry.symmetry",
     "bop": "workflows.bop",
     "compare": "workflows.compare",
     "load_model": "io.meshes",
+    "nocs": "workflows.nocs",
     "read_results": "io.results",
     "score": "workflows.score",
     "score_fleet": "workflows.fleet",
+    "symmetries": "workflows.symmetries",
 }
 __all__ = list(_HOMES)
 

@@ -1,5 +1,6 @@
 """`pose-eval score`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -24,6 +25,7 @@ def command(
     as_json: options.Json = False,
     require: options.Require = None,
     junit: Junit = None,
+    tags: Annotated[Path | None, Option(metavar="FILE", help="A CSV of each bag's tags, to slice by.")] = None,
     jobs: Annotated[int | None, Option(min=1, metavar="N", help="Bags scored at once. Default: one a core.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Score the bags on this Dask cluster.")] = None,
 ) -> None:
@@ -35,11 +37,19 @@ def command(
         config_file, truth=truth, estimate=estimate, mesh=mesh, mesh_units=mesh_units, align=align, rate=rate
     )
     out = out or (None if as_json else options.fresh_folder())
-    if bags and (len(bags) > 1 or scheduler):
+    if bags and (len(bags) > 1 or scheduler or tags):
         from pose_eval_ros.workflows.fleet import score_fleet
 
         results = score_fleet(
-            bags, config, start_s=start, end_s=end, out=out, overwrite=overwrite, jobs=jobs, scheduler=scheduler
+            bags,
+            config,
+            start_s=start,
+            end_s=end,
+            out=out,
+            overwrite=overwrite,
+            tags=tags,
+            jobs=jobs,
+            scheduler=scheduler,
         )
     else:
         from pose_eval_ros.workflows.score import score

@@ -25,7 +25,7 @@ def _of_estimators(config: Config) -> Iterator[str]:
     for name, estimator in config.estimators.items():
         source = parse_source(estimator.source)
         if estimator.object and estimator.object not in config.objects:
-            yield f"estimators.{name}.object: '{estimator.object}' is not under objects:, which has {listing(config.objects)}"
+            yield f"estimators.{name}.object: '{estimator.object}' is not under objects: ({listing(config.objects)})"
         if (source.kind == "tf" or source.body) and not estimator.object and len(config.objects) > 1:
             yield f"estimators.{name}: its source is one body, so say which object it is with object:"
         for frame in config.frames:

@@ -64,7 +64,7 @@ def row_states(scored: Scored, target: Target) -> np.ndarray:
 
 
 def rows_held(scored: Scored, target: Target) -> list[np.ndarray]:
-    """For each instance, the rows that come into its hand. A pose with no truth goes to those whose truth is unknown."""
+    """For each instance, the rows that it comes to hold. A pose with no truth goes to those whose truth is unknown."""
     matches = scored.matches
     if not target.instances:
         return [(matches != INVALID).nonzero()[0]]

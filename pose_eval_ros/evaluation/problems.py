@@ -21,19 +21,18 @@ def listing(names: Iterable[str], most: int = 12) -> str:
 
 
 def unconnected_finding(graph: FrameGraph, estimator: str, frame: str, instance: str) -> Finding:
-    frames = {*graph.edges, *(edge.parent for edge in graph.edges.values())} - {""}
-    if instance not in frames:
-        close = get_close_matches(instance, frames, 1)
-        return Finding(
-            "frame_missing",
-            f"No edge gives the true frame '{instance}'. Frames seen: {listing(frames)}.",
-            (f"Did you mean '{close[0]}'? " if close else "")
-            + "Name it under truth:, or give it a source under frames:.",
-        )
     root = graph.root(instance)
+    own = graph.edges_above([instance])
+    # Fixed edges of the config mention a frame whether or not anything publishes it.
+    published = [edge for edge in graph.edges.values() if edge not in own or edge.kind != "static"]
+    frames = {name for edge in published for name in (edge.parent, edge.child)} - {""}
+    if not frames & set(graph.lineage(instance)) and (root == instance or instance in graph.references):
+        guess = "".join(f"Did you mean '{name}'? " for name in get_close_matches(root, frames, 1))
+        message = f"No edge gives the true frame '{root}'. Frames seen: {listing(frames)}."
+        return Finding("frame_missing", message, f"{guess}Name the right one, or give it a source under frames:.")
     return Finding(
         "frame_missing",
-        f"No path leads from '{frame}', the frame of {estimator}'s estimates, to '{instance}', which hangs under '{root}'.",
+        f"No path leads from '{frame}', the frame of {estimator}'s poses, to '{instance}', which is under '{root}'.",
         f"Add the edge between '{root}' and '{graph.root(frame)}' under frames: (pose-eval calibrate fits it), "
         "publish it on /tf_static, or use --align.",
     )
@@ -105,9 +104,9 @@ def record_findings(records: Table, targets: dict[str, Target]) -> Iterator[Find
             yield Finding("never_in_view", message, "Check that the camera info's frame is optical: z forward, y down.")
         if targets[name].instances and (missing := int((status == "no_truth").sum())) > len(rows) / 2:
             message = f"{missing} of {estimator}'s {len(rows)} estimates of {name} have no truth at their stamp."
-            fix = "Check that both use one clock. Raise max_gap_s for slow truth, and max_wait_s for truth that comes late."
+            fix = "Check that both use one clock. Raise max_gap_s for slow truth, and max_wait_s for late truth."
             yield Finding("little_truth", message, fix)
         for limit in targets[name].tolerance.limits() if len(scored) else ():
             if missing := int(np.isnan(column(records, limit)[scored]).sum()):
-                message = f"{limit} is null for {missing} of {estimator}'s estimates of {name}, which the other limits decided."
+                message = f"{limit} is null for {missing} of {estimator}'s estimates of {name}; other limits decided."
                 yield Finding("limit_unchecked", message, "Supply what it needs: the camera, depth, or arrival times.")

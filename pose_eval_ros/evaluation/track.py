@@ -1,5 +1,7 @@
 """One estimator and one object, over one segment. Estimates wait here, in order, until their truth is settled."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from pose_eval_ros.evaluation.context import Context
@@ -54,7 +56,7 @@ class Track:
         frames = rows["frame"]
         bounds = [0, *((frames[1:] != frames[:-1]).nonzero()[0] + 1).tolist(), len(frames)]
         done = 0
-        for start, end in zip(bounds, bounds[1:]):
+        for start, end in pairwise(bounds):
             part, route = take(rows, slice(start, end)), self.route(frames[start])
             if count := self._settled_rows(part, route, now_ns):
                 self._score(part if count == end - start else take(part, slice(count)), route, output)

@@ -59,12 +59,15 @@ def load_recording(
 
 
 def recording_from_messages(
-    config: Config, messages: list[Messages], resolve: Callable[[str], str] = absolute
+    config: Config, blocks: Iterable[list[Messages]], resolve: Callable[[str], str] = absolute
 ) -> Recording:
-    intake, filled = Intake(config, resolve), [part for part in messages if len(part)]
-    start_ns = min((int(part.arrival_ns[0]) for part in filled), default=0)
-    until_ns = max((int(part.arrival_ns[-1]) for part in filled), default=0) + 1
-    return _assemble(config, intake, [intake.decode(filled, until_ns)], start_ns)
+    """From blocks of live messages, in order. Each is decoded as it comes, so images are not kept."""
+    intake, decoded, start_ns = Intake(config, resolve), [], None
+    for block in blocks:
+        if filled := [part for part in block if len(part)]:
+            start_ns = start_ns or min(int(part.arrival_ns[0]) for part in filled)
+            decoded.append(intake.decode(filled, max(int(part.arrival_ns[-1]) for part in filled) + 1))
+    return _assemble(config, intake, decoded, start_ns or 0)
 
 
 def monitor_settings(bag: Bag) -> dict[str, Any] | None:

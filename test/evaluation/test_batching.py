@@ -1,0 +1,145 @@
+"""The central promise: how the input is cut into batches never changes a result."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.streams import EPOCH_NS, Evaluation, assert_same_tables, edge, estimates, glide, ns, ticks, whole
+
+from pose_eval_ros.evaluation.samples import Event
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.perception.scene_mesh import write_drill
+from pose_eval_ros.workflows.inputs import make_config
+
+SECONDS = 8
+
+
+def during(rng, time_s, longest_s):
+    start = rng.uniform(0, SECONDS)
+    return (time_s > start) & (time_s < start + rng.uniform(0, longest_s))
+
+
+def troubled_truth(rng, clock, child, y, kind="stream", parent="world"):
+    """Late, bursty, out of order, repeated, occluded, frozen and silent, each now and then."""
+    time_s = ticks(rng.uniform(0, 0.7), SECONDS, rng.choice([10, 50, 200]))
+    pose = glide(time_s, y)
+    for _ in range(2):
+        if (frozen := during(rng, time_s, 0.5)).any():
+            pose[frozen] = pose[frozen][0]
+    pose[during(rng, time_s, 0.3)] = rng.choice([0, np.nan])
+    arrival_s = time_s + rng.exponential(0.004, len(time_s))
+    arrival_s[during(rng, time_s, 1)] += rng.uniform(0, 0.8)
+    arrival_s = np.ceil(arrival_s * 200) / 200
+    time_s[5::41] = time_s[4::41][: len(time_s[5::41])]
+    kept = ~during(rng, time_s, 0.6) & (arrival_s < SECONDS)
+    return edge(clock(time_s[kept]), pose[kept], child, parent, kind, arrival_s[kept])
+
+
+def troubled_estimates(rng, clock, estimator, target, places):
+    frames_s = ticks(rng.uniform(0, 1), SECONDS - 0.5, rng.choice([3, 30]))
+    frames_s = frames_s[~during(rng, frames_s, 1.5)]
+    frame = np.repeat(np.arange(len(frames_s)), rng.choice([len(places)] * 6 + [1, 3], len(frames_s)))
+    time_s, which = frames_s[frame], rng.integers(len(places), size=len(frame))
+    pose = glide(time_s, np.array(places)[which] + 0.3 * (rng.random(len(frame)) < 0.05))
+    pose += rng.normal(0, 0.012, pose.shape)
+    absent = rng.random(len(frame)) < 0.03
+    pose[absent | (rng.random(len(frame)) < 0.03)] = np.nan
+    arrival_s = time_s + rng.uniform(0, 0.1, len(frames_s))[frame] + rng.choice([0, 0.002, 0.03], len(frame))
+    return estimates(
+        clock(time_s),
+        pose,
+        arrival_s,
+        "camera",
+        estimator,
+        target,
+        absent=absent,
+        track_id=which.astype(str).astype(object),
+    )
+
+
+def troubled_run(seed, mesh):
+    rng = np.random.default_rng(seed)
+    mode = ["arrival", "other clock", "simulated", "loop"][seed % 4]
+    loop_s = rng.uniform(3, 5)
+    clock = {
+        "arrival": lambda t: t,
+        "other clock": lambda t: t - 5000,
+        "simulated": lambda t: np.where(t < loop_s, t, t - loop_s) - 5000,
+        "loop": lambda t: t % loop_s,
+    }[mode]
+    config = make_config(
+        {
+            "objects": {
+                "mug": {"mesh": str(mesh), "symmetry": {"axis": "z", "order": "continuous", "through_m": [0.01, 0, 0]}},
+                "bolt": {"truth": ["bolt_0", "bolt_1"], "tolerance": {"max_latency_s": 0.08}},
+                "stray": {"truth": []},
+            },
+            "estimators": {"net": {"source": "/net"}, "icp": {"source": "/icp", "object": "mug"}},
+            "frames": [{"child": "mug", "source": "/mug", "time_offset_s": 0.012}],
+            **({"active": "/active"} if seed % 3 == 0 else {}),
+        }
+    )
+    still = [[0, 0, 0, 0, 0, 0, 1.0]]
+    camera_s = ticks(0.3, SECONDS - 0.01, 20)
+    parts = [
+        troubled_truth(rng, clock, "mug", 0),
+        troubled_truth(rng, clock, "bolt_0", 0.3),
+        troubled_truth(rng, clock, "bolt_1", 0.34, "tf"),
+        edge(clock(camera_s), still * len(camera_s), "mount", "world", "tf", camera_s + 0.001),
+        edge(
+            [0, 0], [*still, [0.001, 0, 0, 0, 0, 0, 1]], "camera", "mount", "static", np.sort(rng.uniform(0, [1.5, 8]))
+        ),
+        troubled_estimates(rng, clock, "net", "mug", [0]),
+        troubled_estimates(rng, clock, "icp", "mug", [0]),
+        troubled_estimates(rng, clock, "net", "bolt", [0.3, 0.34]),
+        troubled_estimates(rng, clock, "net", "stray", [0]),
+        *(
+            Event(int(ns(rng.uniform(0, SECONDS))), "camera", Camera(600, 600, cx, 240, 640, 480, frame="camera"))
+            for cx in (320, 590)
+        ),
+        *(
+            Event(int(ns(at)), "active", index % 2 == 0)
+            for index, at in enumerate(np.sort(rng.uniform(0, 4, 3)))
+            if config.active
+        ),
+        *([Event(int(ns(rng.uniform(2, 6))), "reset")] if seed % 5 == 0 else []),
+    ]
+    batch = whole(SECONDS, *parts)
+    if mode == "simulated":
+        tick_s = ticks(0.05, SECONDS, 40)
+        batch = replace(batch, clock={"arrival_ns": ns(tick_s), "stamp_ns": ns(clock(tick_s))})
+    return config, batch, rng
+
+
+@pytest.fixture(scope="module")
+def mesh(tmp_path_factory):
+    write_drill(path := tmp_path_factory.mktemp("mesh") / "drill.ply")
+    return path
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_batch_boundaries_never_change_a_result(seed, mesh):
+    config, batch, rng = troubled_run(seed, mesh)
+    at_once = Evaluation(config, batch)
+    assert {"scored", "no_truth"} <= set(at_once.records["status"])
+    assert len(at_once.records["status"]) == sum((~part.rows["absent"]).sum() for part in batch.estimates)
+    arrivals_ns = np.concatenate([part.rows["arrival_ns"] for part in (*batch.edges, *batch.estimates)])
+    on_arrivals = np.unique(rng.choice(arrivals_ns, 100) + rng.integers(2, size=100))
+    for cuts_ns in (np.arange(EPOCH_NS + 1, batch.until_ns, 20_000_000), on_arrivals):
+        in_pieces = Evaluation(config, batch, cuts_ns)
+        for table in ("records", "timeline", "events"):
+            assert_same_tables(getattr(at_once, table), getattr(in_pieces, table))
+        assert in_pieces.evaluator.run_ids() == at_once.evaluator.run_ids()
+        assert in_pieces.evaluator.max_age_s() == at_once.evaluator.max_age_s()
+
+
+def test_forgetting_old_truth_changes_nothing_and_keeps_memory_flat():
+    time_s, frames_s = ticks(0, 300, 50), ticks(0, 230, 2)
+    latency_s = np.where(frames_s < 1, 0.05, np.random.default_rng(0).uniform(50, 70, len(frames_s)))
+    latency_s = np.maximum.accumulate(frames_s + latency_s) - frames_s
+    config = make_config({"objects": {"mug": {}}, "estimators": {"net": {"source": "/net"}}})
+    batch = whole(301, edge(time_s), estimates(frames_s, arrival_s=frames_s + latency_s))
+    at_once, in_pieces = Evaluation(config, batch), Evaluation(config, batch, ns(ticks(1, 300, 1)))
+    assert_same_tables(at_once.records, in_pieces.records)
+    np.testing.assert_array_equal(at_once.records["status"] == "scored", latency_s < 60.002)
+    assert len(in_pieces.evaluator.graph.edges["mug"].samples()[0]) < 100 * 50
