@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros import tables
+from pose_eval_ros.analysis.distributions import describe
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.symmetry import Symmetry
 from pose_eval_ros.tables import Table
@@ -39,8 +40,8 @@ def consistency(records: Table, symmetry: Symmetry) -> dict[str, Any]:
         return summary | dict.fromkeys(("translation_m", "rotation_deg", "flips", "viewpoint"))
     flipped = spread["rotation_deg"] > FLIP_DEG
     return summary | {
-        "translation_m": _statistics(spread["translation_m"]),
-        "rotation_deg": _statistics(spread["rotation_deg"]),
+        "translation_m": describe(spread["translation_m"]),
+        "rotation_deg": describe(spread["rotation_deg"]),
         "flips": {"count": int(flipped.sum()), "share": float(flipped.mean())},
         "viewpoint": _viewpoint(spread, flipped),
     }
@@ -82,19 +83,6 @@ def _deviations(part: Table, mean: np.ndarray, symmetry: Symmetry) -> Table:
         "translation_m": poses.norm(offsets[:, :3]),
         "rotation_deg": np.degrees(poses.angle(offsets)),
         "view": views,
-    }
-
-
-def _statistics(values: np.ndarray) -> dict[str, float]:
-    median, p90, p95 = np.percentile(values, [50, 90, 95]).tolist()
-    rmse = float(np.sqrt(np.mean(values**2)))
-    return {
-        "mean": float(values.mean()),
-        "median": median,
-        "rmse": rmse,
-        "p90": p90,
-        "p95": p95,
-        "max": float(values.max()),
     }
 
 

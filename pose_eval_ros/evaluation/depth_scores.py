@@ -35,7 +35,7 @@ class DepthScorer:
             return scores
         image = self._pinhole.image(depth_m, *(_surroundings(patch) for patch in (estimate, truth) if patch))
         if estimate:
-            scores["depth_support"] = depth_support(estimate, image, camera.fx).value
+            scores["depth_support"] = depth_support(estimate, image).value
         if truth and (pixels := count_pixels(truth, camera, image)).covered:
             scores["depth_valid"] = pixels.measured / pixels.covered
             if pixels.measured:

@@ -13,16 +13,18 @@ import numpy as np
 from pose_eval_ros.compiled import kernel
 from pose_eval_ros.geometry.render import Patch
 
-BASE_TOLERANCE_M, TOLERANCE_PER_M2 = 0.005, 0.005  # Depth noise grows with the square of the range.
+BASE_TOLERANCE_M, TOLERANCE_PER_M2 = 0.007, 0.005  # Depth noise grows with the square of the range.
 MAX_BIAS = 0.0125  # A depth sensor may be off by this share of the range.
+BIAS_PENALTY = 0.1  # What a pose loses if it needs all of that bias.
 CLEARLY_IN_FRONT_M = 0.06
 OCCLUDED_PER_AGREEING = 2.0  # Each pixel that agrees excuses this many under a close occluder.
 MIN_PIXELS, MIN_SHARE = 40, 0.1
-MAX_REACH_PX = 12
-REACH_M = 0.008
-USUAL_CONTACT = 0.3  # The share of an outline that may merge with its surroundings, as where it stands on a table.
+MISSING_WEIGHT = 0.25  # A hole is weak evidence against: beside an object, the background is often out of range.
+SPILL_WEIGHT = 2.0
+SPILL_REACH, MAX_REACH_PX = 0.2, 24  # How far beyond the outline to look, as a share of the object's width.
+FRINGE_PX = 2  # Sensors blur and fatten an outline by this much.
 
-MISSING, AGREES, SEEN_THROUGH, IN_FRONT, OCCLUDED = range(5)
+UNCOVERED, MISSING, AGREES, SEEN_THROUGH, IN_FRONT, OCCLUDED = range(6)
 
 
 class Support(NamedTuple):
@@ -30,9 +32,9 @@ class Support(NamedTuple):
     agreeing: float  # The share of the model's pixels in the image that agree.
 
 
-def depth_support(patch: Patch, depth_m: np.ndarray, focal_px: float) -> Support:
+def depth_support(patch: Patch, depth_m: np.ndarray) -> Support:
     """For a rendering and a whole pinhole image, which is read up to MAX_REACH_PX around the patch."""
-    return Support(*_support(patch.depth_m, patch.left, patch.top, depth_m, float(focal_px)))
+    return Support(*_support(patch.depth_m, patch.left, patch.top, depth_m))
 
 
 @kernel
@@ -41,21 +43,24 @@ def tolerance_at(range_m: float) -> float:
 
 
 @kernel
-def _support(rendered: np.ndarray, left: int, top: int, image: np.ndarray, focal_px: float) -> tuple[float, float]:
+def _support(rendered: np.ndarray, left: int, top: int, image: np.ndarray) -> tuple[float, float]:
     residuals, covered, range_m = _residuals(rendered, left, top, image)
     if covered < MIN_PIXELS:
         return math.nan, 0.0
     tolerance_m = tolerance_at(range_m)
-    kinds, counts, closeness = _classify(residuals, _bias(residuals, MAX_BIAS * range_m, tolerance_m), tolerance_m)
-    agreeing = counts[AGREES]
-    smooth = _smooth_share(kinds, residuals, tolerance_m)
-    misplaced = max(smooth * counts[IN_FRONT], counts[IN_FRONT] - OCCLUDED_PER_AGREEING * agreeing)
+    bias_m = _bias(residuals, MAX_BIAS * range_m, tolerance_m)
+    kinds, counts = _classify(rendered, residuals, bias_m, tolerance_m)
+    agreeing, in_front = counts[AGREES], counts[IN_FRONT]
+    smooth = _smooth_share(kinds, residuals, tolerance_m) if in_front else 0.0
+    misplaced = max(smooth * in_front, in_front - OCCLUDED_PER_AGREEING * agreeing)
     evidence = agreeing + counts[SEEN_THROUGH] + misplaced
     if evidence < max(MIN_PIXELS, MIN_SHARE * covered):
         return math.nan, agreeing / covered
-    reach_px = min(max(int(REACH_M * focal_px / range_m + 0.5), 3), MAX_REACH_PX)
-    merged = _merged_share(rendered, kinds, left, top, image, reach_px, tolerance_m)
-    return closeness / evidence * min(1.0, (1 - merged) / (1 - USUAL_CONTACT)), agreeing / covered
+    reach_px = min(max(int(SPILL_REACH * math.sqrt(covered)), 2 * FRINGE_PX), MAX_REACH_PX)
+    spill = _spill(kinds, left, top, image, reach_px, tolerance_m)
+    holes = min(counts[MISSING], evidence)
+    share = agreeing / (evidence + SPILL_WEIGHT * spill + MISSING_WEIGHT * holes)
+    return share * (1 - BIAS_PENALTY * (bias_m / (MAX_BIAS * range_m)) ** 2), agreeing / covered
 
 
 @kernel
@@ -86,67 +91,80 @@ def _bias(residuals: np.ndarray, limit_m: float, tolerance_m: float) -> float:
 
 
 @kernel
-def _classify(residuals: np.ndarray, bias_m: float, tolerance_m: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """Each pixel's kind, the count of each kind, and the agreeing pixels' sum of weights, 1 for a perfect fit."""
-    kinds, counts, closeness = np.empty(residuals.shape, np.uint8), np.zeros(5, np.int64), 0.0
+def _classify(
+    rendered: np.ndarray, residuals: np.ndarray, bias_m: float, tolerance_m: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's kind, and the count of each kind."""
+    kinds, counts = np.empty(residuals.shape, np.uint8), np.zeros(6, np.int64)
     for row in range(residuals.shape[0]):
         for column in range(residuals.shape[1]):
             residual = residuals[row, column] - bias_m
             if math.isnan(residual):
-                kind = MISSING
+                kind = MISSING if rendered[row, column] > 0 else UNCOVERED
             elif abs(residual) <= tolerance_m:
                 kind = AGREES
-                closeness += 1 - (residual / tolerance_m) ** 4
             elif residual > 0:
                 kind = SEEN_THROUGH
             else:
                 kind = IN_FRONT if residual > -CLEARLY_IN_FRONT_M - tolerance_m else OCCLUDED
             kinds[row, column] = kind
             counts[kind] += 1
-    return kinds, counts, closeness
+    return kinds, counts
 
 
 @kernel
 def _smooth_share(kinds: np.ndarray, residuals: np.ndarray, tolerance_m: float) -> float:
-    """Of the border between pixels that agree and those with something close in front, the share with no step."""
-    smooth = borders = 0
-    height, width = kinds.shape
-    for down in range(2):
-        for line in range(width if down else height):
-            last_kind, last_residual = MISSING, 0.0
-            for along in range(height if down else width):
-                row, column = (along, line) if down else (line, along)
-                kind = int(kinds[row, column])
-                if kind == MISSING:  # An occluder's shadow lies between it and the object.
-                    continue
-                if (kind == AGREES and last_kind == IN_FRONT) or (kind == IN_FRONT and last_kind == AGREES):
-                    borders += 1
-                    smooth += abs(residuals[row, column] - last_residual) < tolerance_m
-                last_kind, last_residual = kind, residuals[row, column]
-    return smooth / max(borders, 1)
+    """Of the pixels with something close in front, the share that runs out of agreeing pixels with no step.
+
+    Each row and column is walked both ways.
+    """
+    smooth = judged = 0
+    for line_kinds, line_residuals in ((kinds, residuals), (kinds.T.copy(), residuals.T.copy())):
+        length = line_kinds.shape[1]
+        for line in range(len(line_kinds)):
+            for first, stop, stride in ((0, length, 1), (length - 1, -1, -1)):
+                after_agreeing, unbroken, last = False, False, 0.0
+                for at in range(first, stop, stride):
+                    kind, residual = line_kinds[line, at], line_residuals[line, at]
+                    if kind in (UNCOVERED, MISSING):  # An occluder's shadow lies between it and the object.
+                        continue
+                    if kind != IN_FRONT:
+                        after_agreeing = unbroken = kind == AGREES
+                    elif after_agreeing:
+                        unbroken &= abs(residual - last) < tolerance_m
+                        judged, smooth = judged + 1, smooth + unbroken
+                    last = residual
+    return smooth / max(judged, 1)
 
 
 @kernel
-def _merged_share(
-    rendered: np.ndarray, kinds: np.ndarray, left: int, top: int, image: np.ndarray, reach: int, tolerance_m: float
-) -> float:
-    """Of the outline that agrees, the share where the measured surface runs straight on.
+def _spill(kinds: np.ndarray, left: int, top: int, image: np.ndarray, reach: int, tolerance_m: float) -> int:
+    """For how many pixels the measured surface runs straight on, where the model's ends or steps back.
 
-    That exposes a model that is sunk into a table or a wall, whose every pixel may agree.
+    That exposes a model that has slid along its own face, or is sunk into a table, though its pixels agree.
     """
-    merged = ends = 0
-    for row in range(rendered.shape[0]):
-        for column in range(rendered.shape[1]):
+    spill, back = 0, max(reach // 3, 2)
+    for row in range(kinds.shape[0]):
+        for column in range(kinds.shape[1]):
             if kinds[row, column] != AGREES:
                 continue
             for down, right in ((0, 1), (1, 0), (0, -1), (-1, 0)):
-                if _value(rendered, row + down, column + right) > 0:
+                if _kind(kinds, row + down, column + right) == AGREES:
                     continue
-                y, x, dy, dx = top + row, left + column, down * reach, right * reach
-                inner, edge, outer = _value(image, y - dy, x - dx), image[y, x], _value(image, y + dy, x + dx)
-                ends += 1
-                merged += inner > 0 and outer > 0 and abs(outer - 2 * edge + inner) < tolerance_m
-    return merged / ends if ends >= MIN_PIXELS // 2 else 0.0
+                y, x = top + row, left + column
+                edge, inner = image[y, x], _value(image, y - back * down, x - back * right)
+                for step in range(1, reach + 1 if inner > 0 else 0):
+                    dy, dx, expected = step * down, step * right, edge + step * (edge - inner) / back
+                    kind = _kind(kinds, row + dy, column + dx)
+                    if kind == AGREES or not abs(_value(image, y + dy, x + dx) - expected) < tolerance_m:
+                        break
+                    spill += step > FRINGE_PX and kind in (UNCOVERED, OCCLUDED)
+    return spill
+
+
+@kernel(inline=True)
+def _kind(kinds: np.ndarray, row: int, column: int) -> int:
+    return int(kinds[row, column]) if 0 <= row < kinds.shape[0] and 0 <= column < kinds.shape[1] else UNCOVERED
 
 
 @kernel(inline=True)

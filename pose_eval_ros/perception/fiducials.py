@@ -14,7 +14,8 @@ from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.perception import patterns
 
 MIN_BOARD_CORNERS = 6
-MIN_CORNER_NOISE_PX = 0.15  # Four corners can fit a pose well by chance.
+# Four corners say little of their own noise, so a usual level counts as this many more observations.
+USUAL_NOISE_PX, USUAL_NOISE_WEIGHT = 0.15, 6
 MAX_ROTATION_STD_RAD = np.radians(1.0)
 SAME_POSE_RAD = np.radians(2.0)
 MIN_MIRROR_EVIDENCE = 14.0  # Twice the log of a likelihood ratio of a thousand.
@@ -157,7 +158,7 @@ def _solve(points: np.ndarray, rays: np.ndarray, camera: Camera, max_reprojectio
     reprojection_px = float(np.sqrt(np.mean(np.sum(misses**2, axis=1))))
     if not reprojection_px < max_reprojection_px:
         return Sighting(POOR_FIT, reprojection_px=reprojection_px)
-    variance = max(squares / (pinhole.size - 6), MIN_CORNER_NOISE_PX**2)
+    variance = (squares + USUAL_NOISE_WEIGHT * USUAL_NOISE_PX**2) / (pinhole.size - 6 + USUAL_NOISE_WEIGHT)
     rotation_std = np.sqrt(variance * np.trace(np.linalg.pinv(jacobian.T @ jacobian)[:3, :3]))
     mirror_fits_too = any(
         poses.angle(poses.between(pose, mirror)) > SAME_POSE_RAD and other - squares < MIN_MIRROR_EVIDENCE * variance

@@ -16,7 +16,6 @@ Vector = tuple[float, float, float]
 NEAR_M = 0.02
 EDGE_STEP_M = 0.012  # The least step in depth that ends an object.
 MAX_SCAN_STEPS = 12
-OUTLINE_WEIGHT = 0.3
 MIN_FACING = 0.15  # The cosine below which a surface is too oblique for its depth to be trusted.
 DAMPING = 1e-3
 SETTLED_M = 1e-4
@@ -47,7 +46,13 @@ def depth_at(depth_m: np.ndarray, u: float, v: float) -> float:
 
 @kernel
 def align(
-    surface: np.ndarray, outline: np.ndarray, T_start: np.ndarray, depth_m: np.ndarray, lens: Lens, gates_m: np.ndarray
+    surface: np.ndarray,
+    outline: np.ndarray,
+    T_start: np.ndarray,
+    depth_m: np.ndarray,
+    lens: Lens,
+    gates_m: np.ndarray,
+    outline_weight: float,
 ) -> np.ndarray:
     """`T_camera_object` after one Gauss-Newton step for each gate, beyond which a residual has no weight."""
     T = T_start.copy()
@@ -67,7 +72,7 @@ def align(
             if on_surface:
                 residual_m, weight = _surface_residual(point, normal, depth_m, lens, gate_m), 1.0
             else:
-                residual_m, weight = _outline_residual(point, normal, depth_m, lens, gate_m), OUTLINE_WEIGHT
+                residual_m, weight = _outline_residual(point, normal, depth_m, lens, gate_m), outline_weight
             if abs(residual_m) < gate_m:
                 weight *= (1 - (residual_m / gate_m) ** 2) ** 2  # Tukey's biweight.
                 _fill_row(row, point, normal, pivot, radius_m, residual_m)

@@ -1,0 +1,92 @@
+"""Global registration with Open3D: clears away tables and walls, and matches the model to what is left.
+
+Matching is RANSAC on FPFH features (Rusu et al., 2009), in each cluster of points on its own.
+"""
+
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.depth_support import tolerance_at
+from pose_eval_ros.geometry.model import ObjectModel
+
+INSTALL = "Install it with: pip install 'pose_eval_ros[registration]'"
+VOXEL = 0.04  # These lengths are in diameters.
+MAX_PLANES, MIN_PLANE_AREA = 5, 3.0
+MAX_CLUSTERS, MIN_CLUSTER_POINTS, MAX_CLUSTER_POINTS = 8, 30, 5000
+RANSAC_ROUNDS = 20_000
+
+
+def available() -> bool:
+    return find_spec("open3d") is not None
+
+
+class Registration:
+    def __init__(self, model: ObjectModel, surface: np.ndarray) -> None:
+        """`surface` has rows of a point and its outward normal, from every side of the model."""
+        try:
+            import open3d
+        except (ImportError, OSError) as error:
+            raise InputError(
+                f"Searching the whole image needs Open3D, which fails to load: {error}. {INSTALL}"
+            ) from error
+        open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
+        self._open3d, self._diameter_m, self._voxel_m = open3d, model.diameter_m, VOXEL * model.diameter_m
+        cloud = self._cloud(surface[:, :3])
+        cloud.normals = open3d.utility.Vector3dVector(surface[:, 3:].copy())
+        self._model = cloud.voxel_down_sample(self._voxel_m).normalize_normals()
+        self._features = self._describe(self._model)
+
+    def propose(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of (N, 3) measured points, those that are on no large plane; and (K, 4, 4) poses that may fit among them."""
+        self._open3d.utility.random.seed(0)
+        cloud = self._without_planes(self._cloud(points).voxel_down_sample(self._voxel_m))
+        matches = [self._match(cluster) for cluster in self._clusters(cloud)]
+        return np.array(cloud.points), np.reshape(
+            [match.transformation for match in matches if match.fitness], (-1, 4, 4)
+        )
+
+    def _without_planes(self, cloud: Any) -> Any:
+        for _ in range(MAX_PLANES):
+            if len(cloud.points) < MIN_CLUSTER_POINTS:
+                break
+            points = np.asarray(cloud.points)
+            _, inliers = cloud.segment_plane(tolerance_at(float(np.median(points[:, 2]))), 3, 100)
+            if len(inliers) * VOXEL**2 < MIN_PLANE_AREA:
+                break
+            cloud = cloud.select_by_index(inliers, invert=True)
+        return cloud
+
+    def _clusters(self, cloud: Any) -> list[Any]:
+        if len(cloud.points) < MIN_CLUSTER_POINTS:
+            return []
+        labels = np.asarray(cloud.cluster_dbscan(2 * self._voxel_m, 3))
+        sizes = np.bincount(labels[labels >= 0])
+        largest = [label for label in np.argsort(-sizes) if MIN_CLUSTER_POINTS <= sizes[label] <= MAX_CLUSTER_POINTS]
+        return [cloud.select_by_index(np.flatnonzero(labels == label)) for label in largest[:MAX_CLUSTERS]]
+
+    def _match(self, cluster: Any) -> Any:
+        library, reach_m = self._open3d.pipelines.registration, 1.5 * self._voxel_m
+        cluster.estimate_normals(self._open3d.geometry.KDTreeSearchParamHybrid(2.5 * self._voxel_m, 30))
+        cluster.orient_normals_towards_camera_location()
+        checks = [
+            library.CorrespondenceCheckerBasedOnEdgeLength(0.9),
+            library.CorrespondenceCheckerBasedOnDistance(reach_m),
+        ]
+        # From the measured points to the model, since only they all have a counterpart.
+        match = library.registration_ransac_based_on_feature_matching(
+            *(cluster, self._model, self._describe(cluster), self._features, False, reach_m),
+            checkers=checks,
+            criteria=library.RANSACConvergenceCriteria(RANSAC_ROUNDS, 0.999),
+        )
+        match.transformation = np.linalg.inv(match.transformation)
+        return match
+
+    def _describe(self, cloud: Any) -> Any:
+        neighbours = self._open3d.geometry.KDTreeSearchParamHybrid(5 * self._voxel_m, 100)
+        return self._open3d.pipelines.registration.compute_fpfh_feature(cloud, neighbours)
+
+    def _cloud(self, points: np.ndarray) -> Any:
+        return self._open3d.geometry.PointCloud(self._open3d.utility.Vector3dVector(np.array(points, float)))

@@ -1,0 +1,21 @@
+"""Compiles the kernels of depth scoring and of the tracker, by using them once."""
+
+import numpy as np
+
+from pose_eval_ros.evaluation.depth_scores import DepthScorer
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.geometry.render import render_depth
+from pose_eval_ros.perception.tracking.finder import Finder
+
+
+def warm_up() -> None:
+    model = ObjectModel.from_points(np.eye(4)[:, :3] / 10, np.array([[0, 1, 2], [0, 1, 3], [0, 2, 3], [1, 2, 3]]))
+    camera, pose = Camera(100.0, 100.0, 16.0, 16.0, 32, 32), poses.from_rpy((0, 0, 0), (0, 0, 1))
+    T = poses.to_matrix(pose)
+    depth_m = render_depth([(model, T)], camera)
+    DepthScorer(model, camera).score(depth_m, pose, pose)
+    finder = Finder(model, camera)
+    finder.look_at(depth_m)
+    finder.near(T, 0.0)

@@ -1,0 +1,89 @@
+"""The reference tracker as a node. It takes the newest depth image each time, and publishes no pose while lost."""
+
+import time
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from geometry_msgs.msg import PoseStamped
+from std_msgs.msg import Float64
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.encoder import pose_stamped
+from pose_eval_ros.perception.warmup import warm_up
+from pose_eval_ros.ros.inbox import Inbox
+from pose_eval_ros.ros.startup import Stop, ros_node
+from pose_eval_ros.ros.tap import resolve
+from pose_eval_ros.workflows.track import Tracked, Tracking, TrackInputs
+
+TICK_S = 0.01
+REPORT_PERIOD_S = 1.0
+SILENCE_S = 2.0
+
+
+def run_tracker(inputs: TrackInputs, pose_topic: str, keep: bool) -> Tracking:
+    """Runs until SIGINT or SIGTERM."""
+    with Stop() as stop, ros_node("tracker") as node:
+        tracker = TrackerNode(node, inputs, pose_topic, keep)
+        for _ in stop.ticks(TICK_S):
+            tracker.tick()
+    return tracker.tracking
+
+
+class TrackerNode:
+    def __init__(self, node: Any, inputs: TrackInputs, pose_topic: str, keep: bool) -> None:
+        self._node = node
+        self._topics = {role: resolve(node, name) for role, name in inputs.topics().items()}
+        node.get_logger().info(f"Tracking in {self._topics['depth']}; poses go to {resolve(node, pose_topic)}.")
+        warm_up()
+        self.tracking = Tracking(inputs, self._topics, keep)
+        self._inbox = Inbox(node, inputs.topics().values())
+        self._poses = node.create_publisher(PoseStamped, pose_topic, 10)
+        self._confidence = node.create_publisher(Float64, "~/confidence", 10)
+        self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._newest: Tracked | None = None
+        self._problem = self._logged = ""  # The problem holds until an image is tracked again.
+        self._active_s = self._reported_s = time.monotonic()
+
+    def tick(self) -> None:
+        unusable = self.tracking.counts["unusable"]
+        try:
+            for tracked in self.tracking.feed(self._inbox.drain(), newest_only=True):
+                self._publish(tracked)
+        except InputError as error:
+            self._problem, self._active_s = str(error), time.monotonic()
+        if self.tracking.counts["unusable"] > unusable:
+            self._problem, self._active_s = self.tracking.problem, time.monotonic()
+        if time.monotonic() - self._reported_s >= REPORT_PERIOD_S:
+            self._report()
+
+    def _publish(self, tracked: Tracked) -> None:
+        self._newest, self._problem, self._active_s = tracked, "", time.monotonic()
+        if tracked.step.T_camera_object is not None:
+            self._poses.publish(pose_stamped(tracked.stamp_ns, tracked.frame, tracked.step.T_camera_object))
+        self._confidence.publish(Float64(data=float(tracked.step.confidence)))
+
+    def _report(self) -> None:
+        self._reported_s = time.monotonic()
+        level, message = self._state()
+        if message != self._logged:
+            self._node.get_logger().info(message)
+            self._logged = message
+        counts = {name: count for name, count in self.tracking.summary().items() if name != "problem"}
+        values = [KeyValue(key=name, value=str(count)) for name, count in counts.items()]
+        name = f"{self._node.get_name()}: tracking"
+        report = DiagnosticArray(status=[DiagnosticStatus(level=level, name=name, message=message, values=values)])
+        report.header.stamp = self._node.get_clock().now().to_msg()
+        self._diagnostics.publish(report)
+
+    def _state(self) -> tuple[bytes, str]:
+        if time.monotonic() - self._active_s > SILENCE_S:
+            tap = self._inbox.taps[self._topics["depth"]]
+            cause = tap.problem or ("its publisher sends nothing" if tap.publishers else "it has no publisher")
+            return DiagnosticStatus.ERROR, f"no depth on {tap.name}: {cause}"
+        if self._problem:
+            return DiagnosticStatus.ERROR, self._problem
+        if self._newest is None:
+            return DiagnosticStatus.WARN, "starting"
+        if self._newest.step.state == "lost":
+            return DiagnosticStatus.WARN, "lost"
+        return DiagnosticStatus.OK, "tracking"
