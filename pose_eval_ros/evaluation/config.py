@@ -92,7 +92,7 @@ class Tolerance(Section):
     tilt_deg: Positive | None = None
     max_age_s: Positive | None = None
     max_latency_s: Positive | None = None
-    min_depth_support: Annotated[float, Field(ge=0, le=1)] = 0.6
+    min_depth_support: Annotated[float, Field(ge=0, le=1)] = 0.5
 
     def limits(self) -> dict[str, float]:
         return {name: limit for name in ERROR_COLUMNS if (limit := getattr(self, name)) is not None}

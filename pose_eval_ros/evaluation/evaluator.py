@@ -10,6 +10,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.ledger import Ledger
 from pose_eval_ros.evaluation.problems import restamped_findings
 from pose_eval_ros.evaluation.records import Output
+from pose_eval_ros.evaluation.route import Route
 from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Event
 from pose_eval_ros.evaluation.segment import Segment
 from pose_eval_ros.evaluation.target import Target
@@ -62,6 +63,10 @@ class Evaluator:
     @property
     def camera(self) -> Camera | None:
         return self._last.context.camera if self._last else None
+
+    def route(self, estimator: str, target: str, frame: str) -> Route | None:
+        """How a track's estimates in this frame are scored now."""
+        return self._segment.tracks[estimator, target].route(frame) if self._segment else None
 
     def open_spans(self) -> list[Table]:
         tracks = self._segment.tracks.values() if self._segment else ()

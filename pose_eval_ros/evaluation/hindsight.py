@@ -150,9 +150,9 @@ class Hindsight:
         ]
         spoken = [(key, take(rows, ~rows["absent"])) for key, rows in estimates.items() if not rows["absent"].all()]
         has_latency = pile.start_ns is not None and self._on_arrival_clock(spoken or logged)
-        if has_latency:
-            span_ns, to_time = (pile.start_ns or 0, pile.end_ns), _unchanged
-        else:
+        span_ns = (pile.start_ns or 0, pile.end_ns)
+        to_time: Callable[[Any], Any] = _unchanged
+        if not has_latency:
             streams: list[tuple[Any, Table]] = [*logged, *spoken]
             to_time = self._time_by_stamps(streams)
             span_ns = self._stamp_span(streams or [(edge.child, edge.rows) for edge in self._files.edges])
@@ -245,6 +245,7 @@ def within_window(segments: list[LoadedSegment], start_s: float | None, end_s: f
             key: take(rows, (rows["stamp_ns"] >= earliest_ns) & (rows["stamp_ns"] <= last_ns))
             for key, rows in segment.estimates.items()
         }
-        bounds = {"start_ns": max(first_ns, segment.start_ns), "end_ns": min(last_ns, segment.end_ns)}
-        kept.append(replace(segment, estimates={k: rows for k, rows in estimates.items() if length(rows)}, **bounds))
+        estimates = {key: rows for key, rows in estimates.items() if length(rows)}
+        start_ns, end_ns = max(first_ns, segment.start_ns), min(last_ns, segment.end_ns)
+        kept.append(replace(segment, estimates=estimates, start_ns=start_ns, end_ns=end_ns))
     return kept

@@ -20,6 +20,7 @@ class Route:
     frame: str  # The frame that the records are in.
     to_frame: Chain | None  # From the frame of the messages, where tf:PARENT:CHILD spans several edges.
     truths: tuple[Chain | None, ...]  # T_frame_instance.
+    fixed: str
     to_fixed: Chain | None  # T_fixed_frame.
     fixed_truths: tuple[Chain | None, ...]  # T_fixed_instance.
     to_camera: Chain | None  # T_camera_frame.
@@ -50,7 +51,9 @@ class Route:
         to_depth_camera = _to_camera(graph, context.depth_camera or context.camera, frame, anchor)
         at_stamp = _moving_edges(to_frame, *truths, to_fixed, to_camera, to_depth_camera)
         at_arrival = _moving_edges(*fixed_truths) if context.timebase.has_latency else ()
-        return cls(frame, to_frame, truths, to_fixed, fixed_truths, to_camera, to_depth_camera, at_stamp, at_arrival)
+        return cls(
+            frame, to_frame, truths, fixed, to_fixed, fixed_truths, to_camera, to_depth_camera, at_stamp, at_arrival
+        )
 
     def settled_until(self, now_ns: int) -> tuple[int, int]:
         """The last stamp, and the last arrival, at which all that is needed has come."""

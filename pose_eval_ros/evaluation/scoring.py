@@ -89,12 +89,12 @@ class Scorer:
         nearest = target.symmetry.nearest(truth, estimate) if not target.symmetry.trivial else truth
         in_view = self._in_view(truths, per_group, route)
 
-        records = {
+        records: Table = {
             "instance": self._names[matches],
             "stamp_ns": rows["stamp_ns"],
             "arrival_ns": rows["arrival_ns"],
             "status": _STATUS[np.minimum(matches, 0)],
-            "in_view": in_view.any(axis=1)[groups.of_row] if target.instances else np.ones(count, bool),
+            "in_view": in_view[groups.of_row].max(axis=1) if target.instances else np.ones(count, bool),
             "frame": text(route.frame, count),
             "estimate": estimate,
             "truth": truth,
@@ -103,8 +103,8 @@ class Scorer:
         }
         if target.instances:
             records |= measures.object_errors(estimate, truth, nearest, target)
-            seen = per_row.carry(route.to_camera, estimate, truth, nearest)
-            records |= measures.camera_errors(*seen, target=target, camera=context.camera)
+            seen, seen_truth, seen_nearest = per_row.carry(route.to_camera, estimate, truth, nearest)
+            records |= measures.camera_errors(seen, seen_truth, seen_nearest, target, context.camera)
             records |= self._neighbours.describe(records, route, per_row.asked_ns)
         if context.timebase.has_latency:
             records |= self._lateness(rows, records, route, groups, matches)

@@ -97,7 +97,7 @@ def _explain(error: ValidationError, content: Any) -> list[str]:
     ]
 
 
-def _place(location: tuple[int | str, ...], content: Any, keep_last: bool) -> tuple[str, ...]:
+def _place(location: tuple[Any, ...], content: Any, keep_last: bool) -> tuple[str, ...]:
     """The steps of a pydantic location that are in the file, and not names of types."""
     place = []
     for step in location:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config, Frame
 from pose_eval_ros.evaluation.samples import EdgeSamples
 from pose_eval_ros.geometry.camera import Camera
@@ -28,6 +29,9 @@ class FiducialEdges:
 
     def __bool__(self) -> bool:
         return bool(self._detectors)
+
+    def findings(self) -> list[Finding]:
+        return [finding for frame, detector in self._detectors for finding in detector.findings(frame.child)]
 
     def detect(self, images: list[LazyImage], cameras: list[Camera | None]) -> Iterator[EdgeSamples]:
         """An image that cannot be read, or that shows no trustworthy fiducial, gives a gap."""

@@ -133,7 +133,7 @@ class Intake:
         return counts
 
     def findings(self) -> list[Finding]:
-        found = self.router.findings()
+        found = [*self.router.findings(), *self.fiducials.findings()]
         for name, counts in self.counts().items():
             if counts.malformed:
                 message = (
@@ -174,16 +174,16 @@ class Intake:
             for arrival_ns, content in decoder.values(messages):
                 self._note_mark(arrival_ns, str(content), batch)
         else:
-            arrival_ns, values = decoder.value_columns(messages)
+            arrivals_ns, values = decoder.value_columns(messages)
             if values.dtype != (np.int64 if use == "clock" else bool):
                 wanted = "rosgraph_msgs/msg/Clock" if use == "clock" else "std_msgs/msg/Bool"
                 raise InputError(f"{messages.topic.name} is a {messages.topic.type}. Use a topic of type {wanted}.")
             if use != "clock":
                 batch.events.extend(
-                    Event(at_ns, use, value) for at_ns, value in zip(arrival_ns.tolist(), values.tolist())
+                    Event(at_ns, use, value) for at_ns, value in zip(arrivals_ns.tolist(), values.tolist())
                 )
             elif len(values):
-                batch.clock.update(concatenate([batch.clock, {"arrival_ns": arrival_ns, "stamp_ns": values}]))
+                batch.clock.update(concatenate([batch.clock, {"arrival_ns": arrivals_ns, "stamp_ns": values}]))
 
     def _note_mark(self, arrival_ns: int, content: str, batch: Batch) -> None:
         match read_mark(content):

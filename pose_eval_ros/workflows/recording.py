@@ -87,16 +87,21 @@ def topic_resolver(settings: dict[str, Any] | None) -> Callable[[str], str]:
     return lambda name: resolved.get(name) or absolute(name)
 
 
-def topics_to_read(bag: Bag, path: Path, intake: Intake, settings: dict[str, Any] | None) -> list[str]:
+def require_topic(bag: Bag, name: str) -> None:
+    if name not in bag.topics:
+        advice = "".join(f"Did you mean {close}?" for close in get_close_matches(name, list(bag.topics), 1))
+        raise InputError(
+            f"{bag.path} has no topic {name}. Its topics are {listing(bag.topics, 20)}. {advice or 'Use one.'}"
+        )
+
+
+def topics_to_read(bag: Bag, intake: Intake, settings: dict[str, Any] | None) -> list[str]:
     """Refuses a bag that lacks a topic, unless the monitor listened to it and it stayed silent."""
     listened = set((settings or {}).get("topics", {}).values())
     for name, subscription in intake.topics.items():
-        if not (subscription.optional or name in bag.topics or name in listened):
-            if settings and subscription.role in ("depth", "color"):
-                continue
-            close = get_close_matches(name, list(bag.topics), 1)
-            advice = f"Did you mean {close[0]}?" if close else "Use one of those."
-            raise InputError(f"{path} has no topic {name}. Its topics are {listing(bag.topics, 20)}. {advice}")
+        left_out = settings and subscription.role in ("depth", "color")  # The monitor need not record images.
+        if not (subscription.optional or name in listened or left_out):
+            require_topic(bag, name)
     unused = [intake.clock_topic] if settings and not settings.get("use_sim_time") else []
     return [name for name in intake.scored_topics() if name in bag.topics and name not in unused]
 
@@ -132,7 +137,7 @@ def _from_bag(config: Config, path: Path) -> Recording:
         settings = monitor_settings(bag)
         resolve = topic_resolver(settings)
         intake = Intake(config, resolve)
-        topics = topics_to_read(bag, path, intake, settings)
+        topics = topics_to_read(bag, intake, settings)
         if intake.fiducials and config.camera.info and resolve(config.camera.info) in topics:
             for part in next(iter(bag.read([resolve(config.camera.info)])), []):
                 for _, _, camera in Decoder(part.topic).cameras(part)[:1]:

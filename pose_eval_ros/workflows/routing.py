@@ -193,7 +193,7 @@ def _estimates(estimator: Estimator, rows: PoseRows, picked: np.ndarray) -> Tabl
         # The items of one message share their arrival, though not always their stamp.
         starts = np.flatnonzero(np.diff(rows.arrival_ns, prepend=rows.arrival_ns[0] - 1))
         absent[starts[~np.logical_or.reduceat(picked, starts)]] = True
-    if not (count := np.count_nonzero(kept := picked | absent)):
+    if not (count := int(np.count_nonzero(kept := picked | absent))):
         return None
     which = kept if count < len(kept) else slice(None)
     table = {**_samples(rows, which, estimator.units), "absent": absent[which]}

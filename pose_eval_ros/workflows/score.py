@@ -79,7 +79,7 @@ def _replay(config: Config, targets: dict[str, Target], path: Path) -> Scored | 
         if (settings := monitor_settings(bag)) is None:
             return None
         run = Run(config, targets, topic_resolver(settings))
-        blocks = whole_blocks(bag, topics_to_read(bag, path, run.intake, settings), run.intake)
+        blocks = whole_blocks(bag, topics_to_read(bag, run.intake, settings), run.intake)
         records, timeline, events = _tables([*(run.feed(*block) for block in blocks), run.close()])
         facts = run.facts(_name(config, path))
         facts.findings.extend(bag.findings)

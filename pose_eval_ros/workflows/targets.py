@@ -40,7 +40,7 @@ def _symmetry(setting: SymmetrySetting, model: ObjectModel | None) -> Symmetry:
 
         return find_symmetries(model)
     if isinstance(setting, ModelsInfo):
-        from pose_eval_ros.io.bop.dataset import read_symmetry
+        from pose_eval_ros.io.bop.models import read_symmetry
 
         return read_symmetry(setting.models_info, setting.id)
     axes = [setting] if isinstance(setting, SymmetryAxis) else setting if isinstance(setting, list) else []
