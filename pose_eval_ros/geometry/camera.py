@@ -12,7 +12,9 @@ from pose_eval_ros.errors import InputError
 _COEFFICIENTS = {"plumb_bob": 8, "rational_polynomial": 8, "equidistant": 4, "fisheye": 4}
 _WIDEST_RAY = np.radians(89.0)
 
-Lens = tuple[float, ...]  # Eight coefficients, 1.0 for a fisheye, and the radius up to which the model holds.
+# The radius up to which the model holds, then eight coefficients. A fisheye has one entry more, and so another type:
+# numba then compiles the usual lens with no branch in it, which is three times as fast.
+Lens = tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,12 @@ class Camera:
         fisheye = self.distortion_model in ("equidistant", "fisheye")
         if not fisheye and not any(self.distortion):
             return None
-        model = (*(*self.distortion, *[0.0] * 8)[:8], float(fisheye))
+        model = (*self.distortion, *[0.0] * 9)[: 8 + fisheye]
         radii = np.tan(np.linspace(0, _WIDEST_RAY, 2048))
         with np.errstate(all="ignore"):
-            bent = [sign * distort(sign * radii, 0 * radii, (*model, np.inf))[0] for sign in (1, -1)]
+            bent = [sign * distort(sign * radii, 0 * radii, (np.inf, *model))[0] for sign in (1, -1)]
         folds = np.flatnonzero(~(np.diff(bent) > 0).all(axis=0))
-        return (*model, float(radii[max(folds[0] - 1, 1) if len(folds) else -1]))
+        return (float(radii[max(folds[0] - 1, 1) if len(folds) else -1]), *model)
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """(..., 2) pixel positions of (..., 3) points in the camera's frame, with the lens's distortion."""
@@ -97,14 +99,14 @@ def distort(x: Any, y: Any, lens: Lens) -> tuple[Any, Any]:
     radius the bend is continued in proportion.
     """
     radius = np.maximum(np.sqrt(x * x + y * y), 1e-12)
-    beyond = np.maximum(radius / lens[9], 1.0)
+    beyond = np.maximum(radius / lens[0], 1.0)
     x, y, radius = x / beyond, y / beyond, radius / beyond
-    if lens[8]:
+    if len(lens) > 9:
         angle = np.arctan(radius)
         a2 = angle * angle
-        scale = beyond * angle * (1 + a2 * (lens[0] + a2 * (lens[1] + a2 * (lens[2] + a2 * lens[3])))) / radius
+        scale = beyond * angle * (1 + a2 * (lens[1] + a2 * (lens[2] + a2 * (lens[3] + a2 * lens[4])))) / radius
         return x * scale, y * scale
-    k1, k2, p1, p2, k3, k4, k5, k6 = lens[:8]
+    k1, k2, p1, p2, k3, k4, k5, k6 = lens[1:9]
     r2 = radius * radius
     radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
     return (

@@ -17,7 +17,7 @@ def adds(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel) -> np.ndarra
     return _mean_nearest(estimates, truths, model.rows, LEAF).reshape(shape)
 
 
-@kernel
+@kernel(reorder=True)
 def _mean_nearest(estimates: np.ndarray, truths: np.ndarray, rows: np.ndarray, lanes: int) -> np.ndarray:
     """`lanes` is LEAF. As a constant it would have the loops over a packet unrolled, and not vectorised."""
     count = rows.shape[1]
@@ -28,9 +28,9 @@ def _mean_nearest(estimates: np.ndarray, truths: np.ndarray, rows: np.ndarray, l
     packet, stack = np.empty((4, LEAF)), np.empty(128, np.uint64)
     errors = np.full(len(estimates), np.nan)
     for pair in range(len(estimates)):
-        if not (np.isfinite(estimates[pair, :3]).all() and np.isfinite(truths[pair, :3]).all()):
-            continue
         est, true = _in_estimated_frame(estimates[pair], truths[pair])
+        if not _finite(est, true):
+            continue
         for leaf in range(leaves):
             _place(est, rows, leaf, targets[leaf])
         _fit_boxes(targets, boxes)
@@ -71,6 +71,15 @@ def _in_estimated_frame(est: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, 
             local_true[axis, column] = _dot(axes[axis], true[:, column])
             local_true[axis, 3] += axes[axis, column] * (true[column, 3] - est[column, 3])
     return local_est, local_true
+
+
+@kernel
+def _finite(est: np.ndarray, true: np.ndarray) -> bool:
+    total = 0.0
+    for row in range(3):
+        for column in range(4):
+            total += 0 * est[row, column] + 0 * true[row, column]
+    return total == 0
 
 
 @kernel(inline=True)
@@ -123,7 +132,7 @@ def _to_box(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> float
     return dx * dx + dy * dy + dz * dz
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, inline=True)
 def _walk(packet: np.ndarray, targets: np.ndarray, boxes: np.ndarray, start: int, stack: np.ndarray, lanes: int) -> int:
     """Fills the packet's fourth row with squared distances, going outwards from the leaf `start`.
 

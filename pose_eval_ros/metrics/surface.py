@@ -1,7 +1,7 @@
 """Errors and counts over the surface that a depth image shows (Hodaň et al., 2016, 2018 and 2020).
 
-Depth images are (height, width) in metres, with 0 or NaN where nothing was measured. As in BOP, surfaces are
-compared by their distance from the camera's centre, not by z.
+Depth images are (height, width), in metres or in `depth_unit_m`, with 0 or NaN where nothing was measured.
+As in BOP, surfaces are compared by their distance from the camera's centre, not by z.
 """
 
 from collections.abc import Sequence
@@ -34,27 +34,28 @@ def vsd(
     T_true: np.ndarray,
     model: ObjectModel,
     camera: Camera,
-    depth_m: np.ndarray,
+    depth: np.ndarray,
     tau_m: float | Sequence[float] | np.ndarray = TAU_M,
     *,
     delta_m: float = DELTA_M,
     missing_is_visible: bool = True,
+    depth_unit_m: float | None = None,
 ) -> np.ndarray:
     """The Visible Surface Discrepancy, 0 to 1: the share of visible pixels where the two poses differ by τ or more.
 
-    `depth_m` is one image for all the poses, or one for each. Several `tau_m` add a last axis to the result.
+    `depth` is one image for all the poses, or one for each. Several `tau_m` add a last axis to the result.
     The defaults are the 2019 form; `missing_is_visible=False` gives that of 2018.
     """
     estimates, truths, shape = paired(T_est, T_true)
-    taus, depth_m = np.array(tau_m, float), np.asarray(depth_m)
-    if depth_m.ndim > 2 and depth_m.shape[:-2] != shape:
-        raise InputError(f"Depth images of shape {depth_m.shape} do not go with poses of shape {(*shape, 4, 4)}.")
-    images = [_checked(image, camera) for image in (depth_m.reshape(-1, *depth_m.shape[-2:]))]
+    taus, depth = np.array(tau_m, float), np.asarray(depth)
+    if depth.ndim > 2 and depth.shape[:-2] != shape:
+        raise InputError(f"Depth images of shape {depth.shape} do not go with poses of shape {(*shape, 4, 4)}.")
+    images = [_checked(image, camera, depth_unit_m) for image in depth.reshape(-1, *depth.shape[-2:])]
     errors = np.full((len(estimates), taus.size), np.nan)
     for pair in np.flatnonzero((np.isfinite(estimates[:, :3]) & np.isfinite(truths[:, :3])).all(axis=(1, 2))):
         est, true = render(model, estimates[pair], camera), render(model, truths[pair], camera)
-        image = images[pair % len(images)]
-        errors[pair] = vsd_of_patches(est, true, camera, image, taus.ravel(), delta_m, missing_is_visible)
+        image, unit_m = images[pair % len(images)]
+        errors[pair] = vsd_of_patches(est, true, camera, image, taus.ravel(), delta_m, missing_is_visible, unit_m)
     return errors.reshape((*shape, *taus.shape))
 
 
@@ -62,36 +63,44 @@ def vsd_of_patches(
     est: Patch,
     true: Patch,
     camera: Camera,
-    depth_m: np.ndarray,
+    depth: np.ndarray,
     taus_m: Sequence[float] | np.ndarray = (TAU_M,),
     delta_m: float = DELTA_M,
     missing_is_visible: bool = True,
+    depth_unit_m: float | None = None,
 ) -> np.ndarray:
     """VSD for each τ, from two renderings that the caller can use again."""
     patches = (est.depth_m, est.left, est.top, true.depth_m, true.left, true.top)
-    image, taus = _checked(depth_m, camera), np.array(taus_m, float)
-    return _discrepancy(*patches, image, _pinhole(camera), taus, float(delta_m), missing_is_visible)
+    settings = np.array(taus_m, float), float(delta_m), missing_is_visible
+    return _discrepancy(*patches, *_checked(depth, camera, depth_unit_m), _pinhole(camera), *settings)
 
 
-def count_pixels(patch: Patch, camera: Camera, depth_m: np.ndarray, tolerance_m: float = DELTA_M) -> PixelCounts:
+def count_pixels(
+    patch: Patch, camera: Camera, depth: np.ndarray, tolerance_m: float = DELTA_M, depth_unit_m: float | None = None
+) -> PixelCounts:
     """How a rendered object lies against a measured image. BOP's visible pixels are `covered - hidden`."""
-    image = _checked(depth_m, camera)
-    return PixelCounts(*_count(patch.depth_m, patch.left, patch.top, image, _pinhole(camera), float(tolerance_m)))
+    image, unit_m = _checked(depth, camera, depth_unit_m)
+    return PixelCounts(
+        *_count(patch.depth_m, patch.left, patch.top, image, unit_m, _pinhole(camera), float(tolerance_m))
+    )
 
 
 def _pinhole(camera: Camera) -> Pinhole:
     return float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
 
 
-def _checked(depth_m: np.ndarray, camera: Camera) -> np.ndarray:
-    if depth_m.shape != (camera.height, camera.width):
+def _checked(depth: np.ndarray, camera: Camera, unit_m: float | None) -> tuple[np.ndarray, float]:
+    """The image as uint16 or float32, and its unit. Scaling a whole image would cost more than scoring a pose."""
+    if depth.shape != (camera.height, camera.width):
         raise InputError(
-            f"The depth image has the shape {depth_m.shape}, and the camera's is ({camera.height}, {camera.width}). "
+            f"The depth image has the shape {depth.shape}, and the camera's is ({camera.height}, {camera.width}). "
             "Give the depth camera's own intrinsics."
         )
-    if depth_m.dtype.kind != "f":
-        raise InputError(f"The depth image holds {depth_m.dtype}, so it is not in metres. Scale it to floats.")
-    return plain(depth_m.astype(np.float32, copy=False))
+    if depth.dtype.kind != "f" and unit_m is None:
+        raise InputError(
+            f"The depth image holds {depth.dtype}, so it is not in metres. Give depth_unit_m, such as 0.001."
+        )
+    return plain(depth if depth.dtype == np.uint16 else depth.astype(np.float32, copy=False)), float(unit_m or 1)
 
 
 @kernel(inline=True)
@@ -115,6 +124,7 @@ def _discrepancy(
     left: int,
     top: int,
     image: np.ndarray,
+    unit: float,
     pinhole: Pinhole,
     taus: np.ndarray,
     delta: float,
@@ -128,7 +138,7 @@ def _discrepancy(
             depth = true[row - top, column - left]
             if depth > 0:
                 ray = _ray_length(pinhole, row, column)
-                if _visible(depth, image[row, column], ray, delta, missing_is_visible):
+                if _visible(depth, image[row, column] * unit, ray, delta, missing_is_visible):
                     in_either += 1
                     y, x = row - est_top, column - est_left
                     if 0 <= y < est.shape[0] and 0 <= x < est.shape[1] and est[y, x] > 0:
@@ -139,7 +149,7 @@ def _discrepancy(
             depth = est_alone[row - est_top, column - est_left]
             if depth > 0:
                 ray = _ray_length(pinhole, row, column)
-                in_either += _visible(depth, image[row, column], ray, delta, missing_is_visible)
+                in_either += _visible(depth, image[row, column] * unit, ray, delta, missing_is_visible)
     errors = np.ones(len(taus))
     for index in range(len(taus) if in_either else 0):
         matching = 0
@@ -151,7 +161,7 @@ def _discrepancy(
 
 @kernel
 def _count(
-    patch: np.ndarray, left: int, top: int, image: np.ndarray, pinhole: Pinhole, tolerance: float
+    patch: np.ndarray, left: int, top: int, image: np.ndarray, unit: float, pinhole: Pinhole, tolerance: float
 ) -> tuple[int, int, int, int]:
     covered = measured = hidden = agreeing = 0
     for row in range(top, top + patch.shape[0]):
@@ -159,7 +169,7 @@ def _count(
             depth = patch[row - top, column - left]
             covered += depth > 0
             if depth > 0 and 0 < image[row, column] < np.inf:
-                behind = (depth - image[row, column]) * _ray_length(pinhole, row, column)
+                behind = (depth - image[row, column] * unit) * _ray_length(pinhole, row, column)
                 measured += 1
                 hidden += behind > tolerance
                 agreeing += abs(behind) <= tolerance

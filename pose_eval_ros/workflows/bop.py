@@ -125,7 +125,8 @@ def _check_fit(path: Path, estimates: Table, dataset: Dataset) -> list[Finding]:
     true_range = np.median(np.linalg.norm(dataset.instances["pose"][:, :3, 3], axis=1))
     findings = []
     if len(ranges) and not 0.2 < np.median(ranges) / true_range < 5:
-        message = f"In {path} the median length of t is {np.median(ranges) * 1000:.3g}, and the truth's is {true_range * 1000:.0f} mm."
+        lengths = f"{np.median(ranges) * 1000:.4g}, and the truth's is {true_range * 1000:.0f} mm"
+        message = f"In {path} the median length of t is {lengths}."
         if np.median(ranges) < true_range / 100:
             raise InputError(f"{message} It seems to be in metres. Multiply t by 1000.")
         findings.append(Finding("units", message, "Check that t is in millimetres."))

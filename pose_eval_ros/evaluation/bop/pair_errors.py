@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -81,7 +81,7 @@ class PairErrors:
     def _vsd_in_view(self, pairs: Pairs) -> np.ndarray:
         instances, delta_m = self.dataset.instances, self.rules.vsd_delta_m
         view = instances["view"][pairs.instance[0]]
-        camera, depth_m = self.dataset.cameras[view], self.dataset.depth(view)
+        camera, (depth, unit_m) = self.dataset.cameras[view], self.dataset.depth(view)
         errors = np.full((len(pairs), len(FRACTIONS) + 2), np.nan)
         truths: dict[int, Patch] = {}
         rendered = None
@@ -91,10 +91,12 @@ class PairErrors:
                 rendered, est = estimate, render(model, self.poses[estimate], camera)
             if instance not in truths:
                 truths[instance] = render(model, instances["pose"][instance], camera)
-            taus_m = np.concatenate([FRACTIONS * model.diameter_m, (TAU_M, TAU_M)])
-            errors[row] = vsd_of_patches(est, truths[instance], camera, depth_m, taus_m, delta_m)
+            compare = partial(
+                vsd_of_patches, est, truths[instance], camera, depth, delta_m=delta_m, depth_unit_m=unit_m
+            )
+            errors[row] = compare(np.concatenate([FRACTIONS * model.diameter_m, (TAU_M, TAU_M)]))
             if "vsd18" in self.rules.errors:
-                errors[row, -2:-1] = vsd_of_patches(est, truths[instance], camera, depth_m, (TAU_M,), delta_m, False)
+                errors[row, -2:-1] = compare((TAU_M,), missing_is_visible=False)
         return errors
 
     def _column(self, pairs: Pairs, measure: Measure[np.ndarray]) -> np.ndarray:

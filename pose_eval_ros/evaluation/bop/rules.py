@@ -66,4 +66,4 @@ class Dataset:
     # `view` (an index into `images`), `index` within the image, `object`, `pose` (N, 4, 4), `visibility`,
     # `depth_valid`, and `wanted`: how many instances of that object the image's target asks for.
     instances: Table
-    depth: Callable[[int], np.ndarray]  # The depth image of a view.
+    depth: Callable[[int], tuple[np.ndarray, float]]  # The depth image of a view, and its unit in metres.

@@ -18,13 +18,13 @@ def measure_visibility(dataset: Dataset, rows: np.ndarray, delta_m: float, has_d
     view = instances["view"][rows[0]]
     camera = dataset.cameras[view]
     placed = [(dataset.models[name], pose) for name, pose in zip(instances["object"][rows], instances["pose"][rows])]
-    depth_m = dataset.depth(view) if has_depth else render_depth(placed, camera)
+    depth, unit_m = dataset.depth(view) if has_depth else (render_depth(placed, camera), 1.0)
     # BOP counts the whole object on a canvas that has one more image on every side.
     width, height = camera.width, camera.height
     canvas = replace(camera, cx=camera.cx + width, cy=camera.cy + height, width=3 * width, height=3 * height)
     shares = []
     for model, pose in placed:
         whole = max(np.count_nonzero(render(model, pose, canvas).depth_m), 1)
-        pixels = count_pixels(render(model, pose, camera), camera, depth_m, delta_m)
+        pixels = count_pixels(render(model, pose, camera), camera, depth, delta_m, unit_m)
         shares.append(((pixels.covered - pixels.hidden) / whole, pixels.measured / whole if has_depth else np.nan))
     return np.transpose(shares)

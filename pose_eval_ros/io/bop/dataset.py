@@ -26,7 +26,7 @@ class _View:
     camera: Camera
     depth_unit_m: float
 
-    def depth(self) -> np.ndarray:
+    def depth(self) -> tuple[np.ndarray, float]:
         path = self.scene.depth_file(self.ids[1])
         image = read_image(path)
         if image.shape != (self.camera.height, self.camera.width):
@@ -35,7 +35,7 @@ class _View:
             )
         if not 0 < self.depth_unit_m < np.inf:
             raise InputError(f"{self.scene.file('camera')} has no depth_scale for image {self.ids[1]}. Add it.")
-        return np.multiply(image, np.float32(self.depth_unit_m), dtype=np.float32)
+        return image, self.depth_unit_m
 
 
 def read_dataset(
