@@ -21,12 +21,12 @@ class Rewinds:
     """
 
     def __init__(self) -> None:
-        self.steps_ns: list[int] = []
+        self.steps: list[tuple[int, int]] = []  # As `Bag.clock_steps`.
         self._recent = np.zeros((2, 0), np.int64)  # The topics and times of the last messages.
 
     @property
     def shift_ns(self) -> int:
-        return sum(self.steps_ns)
+        return -self.steps[-1][1] if self.steps else 0
 
     def undo(self, stored: Stored, following: Stored) -> Stored:
         """The messages with times that do not go back."""
@@ -41,16 +41,16 @@ class Rewinds:
         for row in drops[drops >= known].tolist() if len(drops) * 20 < end else ():
             step_ns = int(time_ns[max(row - _WITNESSES, 0) : row].max() - time_ns[row]) + 1
             if _topics_gone_back(topic, time_ns, row) >= 2 and self.shift_ns + step_ns < LATEST_NS - time_ns.max():
-                self.steps_ns.append(step_ns)
                 arrival_ns[row - known :] += step_ns
+                self.steps.append((int(arrival_ns[row - known]), -self.shift_ns - step_ns))
         return replace(stored, arrival_ns=arrival_ns)
 
     def findings(self, bag: str) -> list[Finding]:
-        if not self.steps_ns:
+        if not self.steps:
             return []
         message = (
-            f"The log times of {bag} go back {len(self.steps_ns)} time(s), first by {self.steps_ns[0] / 1e9:.1f} s. "
-            "It was read in the order it was written, and latency is unknown after the first step."
+            f"The log times of {bag} go back {len(self.steps)} time(s), first by {-self.steps[0][1] / 1e9:.1f} s. "
+            "It was read in the order in which it was written."
         )
         return [Finding("bag_clock_reset", message, "Start a new recording after each reset of the clock.")]
 
@@ -67,19 +67,23 @@ def in_time_order(pieces: list[Piece], rewinds: Rewinds) -> Iterator[Stored]:
     """Sorted blocks, in which equal times keep the order of the file and are never parted."""
     earliest_after = [*accumulate((piece.start_ns for piece in pieces[:0:-1]), min, initial=2 * LATEST_NS)][::-1]
     held: list[Stored] = []
-    new_bytes = 0
+    new_bytes = next_ns = 0
     for index, (stored, following) in enumerate(pairwise(_loaded(pieces))):
         if len(stored):
-            held.append(_sorted(rewinds.undo(stored, following)))
+            stored = rewinds.undo(stored, following)
+            # Only a piece that misstates its start can be earlier than what has been given out.
+            held.append(_sorted(replace(stored, arrival_ns=np.maximum(stored.arrival_ns, next_ns))))
             new_bytes += len(stored.data)
         if new_bytes >= BLOCK_BYTES or index == len(pieces) - 1:
-            yield from _release(held, earliest_after[index] + rewinds.shift_ns)
             new_bytes = 0
+            for block in _release(held, earliest_after[index] + rewinds.shift_ns):
+                next_ns = int(block.arrival_ns[-1]) + 1
+                yield block
 
 
 def _loaded(pieces: list[Piece]) -> Iterator[Stored]:
     yield from (piece.load() for piece in pieces)
-    yield Stored(b"", *[np.zeros(0, np.int64)] * 4)
+    yield Stored.nothing()
 
 
 def _sorted(stored: Stored) -> Stored:
@@ -93,7 +97,7 @@ def _release(held: list[Stored], before_ns: int) -> Iterator[Stored]:
     while ready := sorted((part for part in held if int(part.arrival_ns[0]) < before_ns), key=_first_ns):
         sizes = np.cumsum([len(part.data) for part in ready])
         beyond = ready[int(sizes.searchsorted(2 * BLOCK_BYTES)) + 1 :]
-        last_ns = min(before_ns - 1, _first_ns(beyond[0]) if beyond else LATEST_NS)
+        last_ns = min(before_ns - 1, _first_ns(beyond[0]) if beyond else 2 * LATEST_NS - 1)
         counts = [int(part.arrival_ns.searchsorted(last_ns, "right")) for part in held]
         yield _sorted(Stored.join([part.take(slice(count)) for part, count in zip(held, counts) if count]))
         held[:] = [part.take(slice(count, None)) for part, count in zip(held, counts) if count < len(part)]

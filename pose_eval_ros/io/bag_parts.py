@@ -12,7 +12,7 @@ import numpy as np
 from pose_eval_ros.io.messages import Topic
 
 MAX_CHUNK_BYTES = 1 << 30
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 LATEST_NS = 1 << 62  # The year 2116. Sums of two times stay within an int64.
 # The sequence number of a message that a split file repeats from an earlier one, so as to stand alone.
 REPEATED = 0xFFFFFFFF
@@ -51,6 +51,10 @@ class Stored:
         return self.holding(self.payloads()) if len(self.data) > 2 * self.size.sum() + 1024 * len(self) else self
 
     @staticmethod
+    def nothing() -> "Stored":
+        return Stored(b"", *[np.zeros(0, np.int64)] * 4)
+
+    @staticmethod
     def join(parts: Sequence["Stored"]) -> "Stored":
         if len(parts) == 1:
             return parts[0]
@@ -68,6 +72,7 @@ class Piece(NamedTuple):
     """A stretch of a file that is read at once."""
 
     start_ns: int  # No message in it is earlier.
+    end_ns: int
     load: Callable[[], Stored]  # In the file's order. May raise Damaged.
 
 

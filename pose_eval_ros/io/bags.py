@@ -59,6 +59,12 @@ class Bag:
     def close(self) -> None:
         self._resources.close()
 
+    @property
+    def clock_steps(self) -> list[tuple[int, int]]:
+        """For each time the recorder's clock went back in the last `read`: the arrival from which on that clock
+        leads the arrivals by this many nanoseconds, a negative number."""
+        return self._rewinds.steps
+
     @cached_property
     def counts(self) -> dict[str, int]:
         """Messages by topic, from the files themselves."""
@@ -79,9 +85,10 @@ class Bag:
         fix = "If the bag was copied, copy it again. Stop recorders with Ctrl-C, and check the disk's free space."
         return [Finding("bag_damaged", message, fix)] * bool(losses) + self._rewinds.findings(self.path.name)
 
-    def read(self, names: Iterable[str]) -> Iterator[list[Messages]]:
+    def read(self, names: Iterable[str], start_ns: int = 0) -> Iterator[list[Messages]]:
         """The messages of these topics, in blocks of bounded size. Every arrival is later than all in the block before.
 
+        `start_ns` saves reading most of what was logged earlier, though some of that may still come.
         Where the recorder's clock went back, later arrivals are moved forward so that they go on from there.
         """
         topics = [self.topics[name] for name in dict.fromkeys(names) if name in self.topics]
@@ -89,9 +96,8 @@ class Bag:
         pieces = []
         for file in self._files:
             wanted = {channel: numbers[topic.name] for channel, topic in file.channels.items() if topic.name in numbers}
-            pieces += [
-                Piece(piece.start_ns, partial(self._load, file, piece, wanted)) for piece in file.pieces(set(wanted))
-            ]
+            own = [piece for piece in file.pieces(set(wanted)) if piece.end_ns >= start_ns]
+            pieces += [piece._replace(load=partial(self._load, file, piece, wanted)) for piece in own]
         self._rewinds = Rewinds()
         for block in in_time_order(pieces, self._rewinds):
             self.end_ns = max(self.end_ns, int(block.arrival_ns[-1]))
@@ -104,15 +110,14 @@ class Bag:
             stored = piece.load()
         except (Damaged, OSError) as error:
             file.lose(str(error) if isinstance(error, Damaged) else f"could not be read ({error.strerror})")
-            return Stored(b"", *[np.zeros(0, np.int64)] * 4)
+            return Stored.nothing()
         topic = np.full(len(stored), -1)
         for channel, number in numbers.items():
             topic[stored.channel == channel] = number
         stored = replace(stored, channel=topic)
-        sound = (topic >= 0) & (stored.arrival_ns >= piece.start_ns)
-        if not sound.all():
+        if (topic < 0).any():
             file.lose("has messages that disagree with its index, which were skipped")
-            stored = stored.take(sound)
+            stored = stored.take(topic >= 0)
         return _decompress_messages(stored)
 
     def _open_files(self) -> None:
@@ -135,10 +140,16 @@ class Bag:
         for file in self._files[1:]:
             file.follows_another = True
         if self.path.is_dir():
-            present = {path.name.removesuffix(".zstd") for path in paths}
-            missing = [name for name in _listed_files(self.path / "metadata.yaml") if name not in present]
-            if missing and len(missing) > len(present) - len(set(_listed_files(self.path / "metadata.yaml")) & present):
-                self._losses += [f"{name} is in metadata.yaml but not in the folder" for name in missing]
+            self._compare_with_metadata({path.name.removesuffix(".zstd") for path in paths})
+
+    def _compare_with_metadata(self, present: set[str]) -> None:
+        listed = _listed_files(self.path / "metadata.yaml")
+        if len(listed) > len(present):  # Otherwise the files were only renamed.
+            self._losses += [
+                f"{name} is in metadata.yaml but not in the folder" for name in listed if name not in present
+            ]
+        elif not listed and isinstance(self._files[-1], sqlite_file.SqliteFile):  # MCAP shows this by itself.
+            self._losses.append("it has no readable metadata.yaml, so its recorder may have been killed")
 
     def _open(self, path: Path) -> BagFile:
         start = _first_bytes(path)
@@ -168,12 +179,6 @@ class Bag:
         return unpacked
 
 
-def is_bag(path: Path) -> bool:
-    """Whether a path looks like a bag, by its name alone."""
-    names = [child.name for child in path.iterdir()] if path.is_dir() else [path.name]
-    return any(_STORAGE_NAME.fullmatch(name) for name in names)
-
-
 def _first_bytes(path: Path) -> bytes:
     if path.exists() and not path.is_file():
         raise Damaged("is not a plain file")
@@ -184,7 +189,9 @@ def _first_bytes(path: Path) -> bytes:
 def _name_parts(path: Path) -> tuple[str, int]:
     """The name of a recording, and this file's number in it."""
     match = _STORAGE_NAME.fullmatch(path.name)
-    return (match[1], int(match[2] or 0)) if match else (path.name, 0)
+    if not match or not match[2]:
+        return match[1] if match else path.name, 0
+    return re.sub(r"\d{4}(-\d\d){5}$", "", match[1]), int(match[2])  # ROS 1 dates each file of a split bag.
 
 
 def _storage_files(folder: Path) -> list[Path]:
@@ -206,7 +213,7 @@ def _storage_files(folder: Path) -> list[Path]:
 
 
 def _listed_files(metadata: Path) -> list[str]:
-    """The plain names of the files that a metadata.yaml lists. None if it cannot be used."""
+    """The plain names of the files that a metadata.yaml lists. Empty if it cannot be used."""
     import yaml
 
     try:

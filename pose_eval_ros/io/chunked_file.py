@@ -75,7 +75,7 @@ class ChunkedFile(BagFile):
 
     def pieces(self, channels: set[int]) -> list[Piece]:
         return [
-            Piece(chunk.start_ns, partial(self._load, chunk, wanted))
+            Piece(chunk.start_ns, chunk.end_ns, partial(self._load, chunk, wanted))
             for chunk in self._chunks
             if (wanted := [channel for channel in chunk.index if channel in channels])
         ]

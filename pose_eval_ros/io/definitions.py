@@ -12,6 +12,10 @@ SEPARATOR = "=" * 80 + "\n"
 
 _HEADER = "std_msgs/Header header"
 _XYZ = "float64 x; float64 y; float64 z"
+_VICON = (
+    "float32 x_trans; float32 y_trans; float32 z_trans; float32 x_rot; float32 y_rot; float32 z_rot; float32 w;"
+    " string segment_name; string subject_name; int32 frame_number; string translation_type"
+)
 _BUILT_IN = {
     "builtin_interfaces/Time": "int32 sec; uint32 nanosec",
     "builtin_interfaces/Duration": "int32 sec; uint32 nanosec",
@@ -57,11 +61,14 @@ _BUILT_IN = {
     "motion_capture_tracking_interfaces/NamedPose": "string name; geometry_msgs/Pose pose",
     "motion_capture_tracking_interfaces/NamedPoseArray": f"{_HEADER}; NamedPose[] poses",
     "ros2_aruco_interfaces/ArucoMarkers": f"{_HEADER}; int64[] marker_ids; geometry_msgs/Pose[] poses",
+    "vicon_receiver/Position": f"{_HEADER}; {_VICON}",
     "aruco_msgs/Marker": f"{_HEADER}; uint32 id; geometry_msgs/PoseWithCovariance pose; float64 confidence",
     "aruco_msgs/MarkerArray": f"{_HEADER}; Marker[] markers",
 }
-# Foxy sent these under the same names. Its hypotheses and boxes differ in their field names only.
-_FOXY = {
+# What was sent under the same names before: by Foxy, whose hypotheses and boxes differ in their field names only,
+# and by ros2-vicon-receiver before it had a header.
+_EARLIER = {
+    "vicon_receiver/Position": _VICON,
     "vision_msgs/Detection2D": f"{_HEADER}; ObjectHypothesisWithPose[] results; BoundingBox2D bbox;"
     " sensor_msgs/Image source_img; bool is_tracking; string tracking_id",
     "vision_msgs/Detection3D": f"{_HEADER}; ObjectHypothesisWithPose[] results; BoundingBox3D bbox;"
@@ -87,9 +94,9 @@ def definition_of(type_name: str) -> str:
 def known_layouts(type_name: str) -> list[str]:
     """The definitions that a type has had, the likeliest first."""
     layouts = [definition_of(type_name)]
-    if type_name.startswith("vision_msgs/"):
-        layouts += filter(None, [_assemble(type_name, _built_in), _assemble(type_name, _foxy, _built_in, _standard)])
-    return layouts
+    if type_name.startswith(("vision_msgs/", "vicon_receiver/")):
+        layouts += filter(None, [_assemble(type_name, _built_in), _assemble(type_name, _earlier, _built_in, _standard)])
+    return list(dict.fromkeys(layouts))
 
 
 def _assemble(type_name: str, *lookups: Lookup) -> str | None:
@@ -125,8 +132,8 @@ def _built_in(name: str) -> str | None:
     return text and text.replace("; ", "\n")
 
 
-def _foxy(name: str) -> str | None:
-    return _FOXY[name].replace("; ", "\n") if name in _FOXY else None
+def _earlier(name: str) -> str | None:
+    return _EARLIER[name].replace("; ", "\n") if name in _EARLIER else None
 
 
 def _standard(name: str) -> str | None:

@@ -75,7 +75,7 @@ class Locator:
 
     def _walk(self, messages: Messages) -> tuple[Located, Walk]:
         walk = Walk(self.plan, messages)
-        fits = walk.fits & (walk.counts == walk.counts[:1]).all(axis=0)
+        fits = walk.fits & ((walk.counts == walk.counts[:1]) | (walk.counts == 0)).all(axis=0)
         while True:
             message, offsets, empty = _rows(walk, self.plan, fits)
             sizes = {slot: self._label_sizes(walk, slot, message, offsets[slot]) for slot in self._label_slots}
@@ -165,7 +165,7 @@ def _rows(walk: Walk, plan: Plan, fits: np.ndarray) -> tuple[np.ndarray, dict[st
             by_message[slot][messages if len(messages) < len(fits) else slice(None)] = offsets
         else:
             keep = slice(None) if all_fit else fits[messages]
-            by_row[slot][first_row[messages[keep]] + item] = offsets[keep]
+            by_row[slot][(first_row[messages] + item)[keep]] = offsets[keep]
     one_each = all_fit and len(message) == len(fits)
     by_row.update({slot: offsets if one_each else offsets[message] for slot, offsets in by_message.items()})
     return message, by_row, (items == 0)[message]

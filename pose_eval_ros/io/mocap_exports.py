@@ -70,6 +70,8 @@ def read_vicon(table: TextTable) -> Trajectories:
             raise InputError(f"{table.path} has Euler angles. Export it with helical angles or quaternions.")
         found = {axis: start + index for index, axis in reversed(list(enumerate(_lower(axes[start:stop]))))}
         name = _vicon_name(names[start])
+        if name in columns:
+            raise InputError(f"{table.path} has two bodies named {name}. Rename one.")
         columns[name] = _columns(table, name, found, ["tx", "ty", "tz", "rx", "ry", "rz", *["rw"] * ("rw" in found)])
     by_body = {}
     for name, values in _values(rows, columns).items():
@@ -90,10 +92,8 @@ def read_qualisys(table: TextTable) -> Trajectories:
     rows, header, cells = table[first:], _lower(table.cells(first - 1)), table.cells(first)
     if len(set(names)) < len(names):
         raise InputError(f"{table.path} has two bodies of one name. Rename one.")
-    if "rot[0]" in header:
-        lead = header.index("rot[0]") - 7
-    else:
-        lead = sum(map(bool, cells)) - _QUALISYS_COLUMNS * len(names)
+    before_bodies = sum(map(bool, cells)) - _QUALISYS_COLUMNS * len(names)  # Frame and Time, if they are there.
+    lead = header.index("rot[0]") - 7 if "rot[0]" in header else before_bodies
     if lead not in (0, 1, 2):
         raise table.error(first, f"it does not have 16 values for each of {len(names)} bodies. Export it as 6D TSV.")
     # An empty column may part the bodies.

@@ -46,10 +46,15 @@ class NamedColumns:
 
 
 def first_data_row(table: TextTable, after: int = 0) -> int:
-    """The first row that is mostly numbers. What stands above it is titles and headers."""
+    """The first row of numbers. What stands above it is titles and headers."""
     for row in range(after, min(len(table), after + MAX_TITLE_ROWS)):
         cells = [cell for cell in table.cells(row) if cell]
-        if len(cells) > 1 and is_number(cells[0]) and 2 * sum(map(is_number, cells)) > len(cells):
+        numbers = sum(map(is_number, cells))
+        if len(cells) < 2 or (len(cells) > 7 and cells == [str(column) for column in range(len(cells))]):
+            continue  # The second is the header that pandas gives to columns with no names.
+        # A damaged first row must be refused, not taken for a title.
+        like_next = numbers > 1 and row + 1 < len(table) and len(cells) == len(table.cells(row + 1))
+        if (2 * numbers > len(cells) or like_next) if is_number(cells[0]) else numbers == len(cells) - 1 > 5:
             return row
     raise InputError(f"{table.path} has no rows of numbers. Give a file with poses, such as `t x y z qx qy qz qw`.")
 

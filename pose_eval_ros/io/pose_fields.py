@@ -83,9 +83,14 @@ def _levels(schema: Field, start: FieldPath) -> Iterator[list[FieldPath]]:
         level = [(*path, field) for path in level for field in _at(schema, path).members if not field.is_list]
 
 
+def _hypotheses(schema: Field, detection: FieldPath) -> FieldPath | None:
+    """A vision_msgs detection's list of classes, each with a score and a pose."""
+    results = _at(schema, detection).member("results")
+    return (*detection, results) if results and results.member("score", "hypothesis") else None
+
+
 def _find_pose(schema: Field, start: FieldPath) -> FieldPath | None:
-    results = _at(schema, start).member("results")
-    if results and results.member("score", "hypothesis") and (pose := _find_pose(schema, (*start, results))):
+    if (results := _hypotheses(schema, start)) and (pose := _find_pose(schema, results)):
         return pose
     for level in _levels(schema, start):
         if found := [path for path in level if _parts_of_pose(_at(schema, path))]:
@@ -172,7 +177,7 @@ def _suits(role: str, field: Field) -> bool:
 def _find_others(schema: Field, items: FieldPath, position: FieldPath) -> dict[str, FieldPath]:
     """Each thing is taken from the message that holds the pose, or else from the nearest one around it."""
     around = [position[:depth] for depth in range(len(position) - 1, -1, -1)]
-    inside = [path for path in around if len(path) >= len(items)]
+    inside = [path for path in (_hypotheses(schema, items), *around) if path is not None and len(path) >= len(items)]
     found: dict[str, FieldPath] = {}
 
     def look(role: str, holders: list[FieldPath], names: tuple[str, ...], within: str = "") -> None:

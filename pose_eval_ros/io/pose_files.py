@@ -138,9 +138,9 @@ def _read_folder(folder: Path, rate_hz: float | None) -> Trajectories:
     files = {}
     for path in sorted(folder.iterdir()):
         numbers = re.findall(r"\d{1,30}(?:\.\d{1,30})?", path.stem)
-        if numbers and path.suffix.lower() in (".txt", ".csv") and not path.name.startswith("."):
-            if (twin := files.setdefault(Decimal(numbers[-1]), path)) is not path:
-                raise InputError(f"{twin} and {path.name} have the same number. Keep one pose file for each image.")
+        is_pose = numbers and path.suffix.lower() in (".txt", ".csv") and not path.name.startswith(".")
+        if is_pose and (twin := files.setdefault(Decimal(numbers[-1]), path)) is not path:
+            raise InputError(f"{twin} and {path.name} have the same number. Keep one pose file for each image.")
     if not files:
         raise InputError(f"{folder} has no numbered .txt files. Give a folder of 4×4 poses, or a pose file.")
     matrices = [_matrices(split_header(read_table(path))[1], "matrices") for path in files.values()]

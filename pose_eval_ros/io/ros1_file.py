@@ -75,7 +75,7 @@ class Ros1File(ChunkedFile):
 
     def _messages(self, records: bytes, offsets: np.ndarray) -> Stored:
         if not len(offsets):
-            return Stored(b"", offsets, offsets, offsets, offsets)
+            return Stored.nothing()
         # A header's fields may be in any order, but one writer keeps to one.
         header_size = gather(records, offsets, "<u4").astype(np.int64)
         header = records[offsets[0] : offsets[0] + 4 + header_size[0]]

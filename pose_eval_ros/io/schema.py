@@ -11,6 +11,7 @@ from pose_eval_ros.io.definitions import SEPARATOR, definition_of
 MAX_DEFINITION_BYTES = 256_000
 MAX_FIELDS = 5_000
 MAX_NESTING = 32
+MAX_FIXED_LENGTH = 1 << 24
 
 # The struct module's codes, which NumPy shares.
 NUMBER_CODES = {
@@ -64,6 +65,8 @@ def parse_schema(type_name: str, definition: str, encoding: str = "cdr") -> Fiel
             raise InputError(f"{type_name} has over {MAX_FIELDS} fields or {MAX_NESTING} levels. Use a simpler type.")
         node, details = description
         is_list, length = node in ("ARRAY", "SEQUENCE"), details[1] if node == "ARRAY" else None
+        if (length or 0) > MAX_FIXED_LENGTH:
+            raise InputError(f"{type_name} has a fixed list of over {MAX_FIXED_LENGTH} items. Use a simpler type.")
         node, details = (details[0][0].name, details[0][1]) if is_list else (node, details)
         if node == "BASE":
             base = details if isinstance(details, str) else details[0]

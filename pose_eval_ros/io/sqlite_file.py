@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import struct
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -30,11 +31,12 @@ class SqliteFile(BagFile):
         except (*_ERRORS, KeyError) as error:
             self.close()
             raise Damaged(f"has no readable table of topics ({error})") from None
+        self._check_length()
         self._find_times()
 
     def counts(self) -> Counter[int]:
         counts: Counter[int] = Counter()
-        for after, last, _ in self._stretches(set(self.channels)):
+        for after, last, *_ in self._stretches(set(self.channels)):
             query = "SELECT topic_id FROM messages WHERE rowid > ? AND rowid <= ?"
             with contextlib.suppress(*_ERRORS):
                 counts.update(row[0] for row in self._database.execute(query, (after, last)))
@@ -42,8 +44,8 @@ class SqliteFile(BagFile):
 
     def pieces(self, channels: set[int]) -> list[Piece]:
         return [
-            Piece(start_ns, partial(self._load, after, last, channels))
-            for after, last, start_ns in self._stretches(channels)
+            Piece(start_ns, end_ns, partial(self._load, after, last, channels))
+            for after, last, start_ns, end_ns in self._stretches(channels)
         ]
 
     def close(self) -> None:
@@ -67,37 +69,42 @@ class SqliteFile(BagFile):
             texts += [row.get("offered_qos_profiles"), row.get("type_description_hash")]
             self.channels[int(row["id"])] = make_topic(*(str(text or "") for text in texts))
 
+    def _check_length(self) -> None:
+        with self.path.open("rb") as file:
+            page_size, pages = struct.unpack(">16xH10xI", file.read(32))
+        if (missing := pages * page_size - self.path.stat().st_size) > 0:
+            self.lose(f"is cut short by {missing} bytes")
+
     def _find_times(self) -> None:
         try:
             first, last = (self._one(f"SELECT {end}(timestamp) FROM messages WHERE {_SOUND}") for end in ("min", "max"))
             if first[0] is not None:
                 self.start_ns, self.end_ns = int(first[0]), int(last[0])
         except _ERRORS:
-            for piece in self.pieces(set(self.channels)):
-                with contextlib.suppress(Damaged):
-                    self.start_ns = min(self.start_ns, piece.start_ns)
-                    self.end_ns = int(piece.load().arrival_ns.max(initial=self.end_ns))
+            for *_, start_ns, end_ns in self._stretches(set(self.channels)):
+                self.start_ns, self.end_ns = min(self.start_ns, start_ns), max(self.end_ns, end_ns)
 
-    def _stretches(self, channels: set[int]) -> list[tuple[int, int, int]]:
-        """Ranges of rows of bounded size, each as the row before it, its last row and its earliest time."""
+    def _stretches(self, channels: set[int]) -> list[tuple[int, int, int, int]]:
+        """Ranges of rows of bounded size, each as the row before it, its last row, and its span of time."""
         query = (
-            "SELECT max(row), min(timestamp), sum(size) FROM (SELECT rowid AS row, timestamp, length(data) AS size "
+            "SELECT max(row), min(timestamp), max(timestamp), total(size) "
+            "FROM (SELECT rowid AS row, timestamp, length(data) AS size "
             f"FROM messages WHERE rowid > ? AND {_among(channels)} ORDER BY rowid LIMIT ?)"
         )
         stretches, after, rows, leap = [], 0, _PIECE_ROWS, 1
         while after < LATEST_NS:
             try:
-                last, start_ns, size = self._one(query, after, rows)
+                last, start_ns, end_ns, size = self._one(query, after, rows)
                 if last is None or last <= after:
                     break
                 if size > BLOCK_BYTES and rows > 1:
-                    rows = max(rows * BLOCK_BYTES // size // 2, 1)
+                    rows = max(int(rows * BLOCK_BYTES / size / 2), 1)
                     continue
-                stretches.append((after, last, int(start_ns)))
+                stretches.append((after, last, int(start_ns), int(end_ns)))
                 after, leap, rows = last, 1, min(rows * 2, _PIECE_ROWS) if size < BLOCK_BYTES // 2 else rows
             except _ERRORS:
                 if rows == 1 and leap == 1:
-                    self.lose(f"is cut short or damaged after message {after}")
+                    self.lose(f"cannot be read after message {after}")
                 after, leap, rows = (after + leap, leap * 2, 1) if rows == 1 else (after, leap, rows // 2)
         return stretches
 

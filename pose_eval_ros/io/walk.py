@@ -56,7 +56,7 @@ class Place(NamedTuple):
 
     slot: str
     messages: np.ndarray
-    item: int | None  # None outside the lists of rows.
+    item: int | np.ndarray | None  # None outside the lists of rows.
     offsets: np.ndarray
 
 
@@ -102,9 +102,8 @@ class Plan:
             return self._add_numbers(steps, item, path, item.length)
         inner: list[_Step] = []
         self._add_item(inner, item, path)
-        run = inner[0] if len(inner) == 1 else None
-        plain = isinstance(run, _Numbers) and all(slot in self._whole for slot, _ in run.slots)
-        if isinstance(run, _Numbers) and plain and run.size % run.align == 0 and item.length is row_list is None:
+        run = _even_run(inner)
+        if run and item.length is None and row_list is None and all(slot in self._whole for slot, _ in run.slots):
             steps.append(_Block(run.align, run.size, self._slots_at(path)))
         else:
             steps.append(_Loop(inner, item.length, row_list))
@@ -165,7 +164,7 @@ class Walk:
                 cursor = cursor + step.size
                 continue
             if isinstance(step, _Loop) and step.length is not None:
-                count = np.full(len(messages), min(step.length, _PAST_ANY_END))
+                count = np.full(len(messages), step.length)
             else:
                 cursor = _aligned(cursor, 4 if self._plan.cdr else 1)
                 offsets = origin + cursor
@@ -176,7 +175,7 @@ class Walk:
             places += [Place(slot, messages, item, offsets) for slot in step.slots]
             if step.align > 4:  # An empty list is not padded.
                 cursor = np.where(count > 0, _aligned(cursor, step.align), cursor)
-            cursor = cursor + (count if step.item_size == 1 else count * min(step.item_size, 1 << 20))
+            cursor = cursor + (count if step.item_size == 1 else _bytes_of(count, step.item_size))
         return cursor
 
     def _loop(
@@ -194,6 +193,11 @@ class Walk:
         cursor = np.where(self._items[messages] > MAX_ITEMS, _PAST_ANY_END, cursor)
         if loop.row_list is not None:
             self.counts[loop.row_list, messages] = count
+            if run := _even_run(loop.steps):
+                first = np.where(count > 0, _aligned(cursor, run.align), cursor)
+                end = first + _bytes_of(count, run.size)
+                places += _evenly_spaced(run, messages, origin + first, count * (end <= room))
+                return end
         best_score = None
         active, index = np.flatnonzero((count > 0) & (cursor <= room)), 0
         while len(active):
@@ -219,6 +223,22 @@ class Walk:
                 better[messages] = score > best_score[messages]
                 best_score[messages] = np.fmax(best_score[messages], score)
         return better
+
+
+def _even_run(steps: list[_Step]) -> _Numbers | None:
+    """The one step of a list's item, if every item has the same size."""
+    run = steps[0] if len(steps) == 1 else None
+    return run if isinstance(run, _Numbers) and run.size and run.size % run.align == 0 else None
+
+
+def _evenly_spaced(run: _Numbers, messages: np.ndarray, first: np.ndarray, count: np.ndarray) -> list[Place]:
+    items = np.arange(count.sum()) - np.repeat(np.cumsum(count) - count, count)
+    starts, owners = np.repeat(first, count) + items * run.size, np.repeat(messages, count)
+    return [Place(slot, owners, items, starts + offset) for slot, offset in run.slots]
+
+
+def _bytes_of(count: np.ndarray, item_size: int) -> np.ndarray:
+    return np.minimum(count, _PAST_ANY_END // item_size + 1) * item_size
 
 
 def _aligned(cursor: np.ndarray, align: int) -> np.ndarray:
