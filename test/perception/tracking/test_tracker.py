@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from support.depth_scenes import CAMERA, at, box, depth_of, drill, noisy, table_scene
+from support.mustard import load_mustard
+from support.printed import miss
+
+from pose_eval_ros import metrics
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.perception.scene import HIDDEN_S, VGA, Scene, smaller
+from pose_eval_ros.perception.scene_images import SceneRenderer
+from pose_eval_ros.perception.tracking import registration
+from pose_eval_ros.perception.tracking.tracker import Tracker
+
+DRILL = drill()
+WALL = box(4, 4, 0.02), at(0, 0, 1.2)
+needs_open3d = pytest.mark.skipif(not registration.available(), reason="Open3D is not installed")
+
+
+def assert_on(step, pose, metres=0.003, degrees=1.5):
+    assert step.state != "lost"
+    assert np.less(miss(step.T_camera_object, pose), (metres, degrees)).all()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_it_knows_when_it_is_hidden_and_recovers_within_a_second_with_no_extra(seed, monkeypatch):
+    monkeypatch.setattr(registration, "available", lambda: False)
+    scene = Scene(seed, camera=smaller(VGA, 2))
+    renderer, tracker = SceneRenderer(scene), Tracker(DRILL, scene.camera, scene.T_camera_object(2.5))
+    for time_s in np.arange(2.5, 6.3, 1 / 30):
+        step = tracker.update(renderer.render(time_s)[1], time_s)
+        if scene.hidden(time_s):
+            assert (step.state, step.T_camera_object, step.confidence) == ("lost", None, 0)
+        elif step.state != "lost" or not HIDDEN_S[0] - 1 < time_s < HIDDEN_S[1] + 1:
+            assert_on(step, scene.T_camera_object(time_s))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rough_first_pose_is_enough(seed):
+    depth_m, pose = table_scene(DRILL, seed)
+    rough = poses.compose(pose, at(0.03, -0.02, 0.02, (0.3, -0.3, 0.2)))
+    assert_on(Tracker(DRILL, CAMERA, rough).update(depth_m, 0.0), pose)
+
+
+def test_the_outline_holds_a_box_that_shows_one_face():
+    model, random = box(0.2, 0.1, 0.04), np.random.default_rng(0)
+    path = [at(0.003 * index - 0.03, 0, 0.7, (0, 0, 0.02 * index)) for index in range(20)]
+    tracker = Tracker(model, CAMERA, path[0])
+    for index, pose in enumerate(path):
+        assert_on(tracker.update(noisy(depth_of((model, pose), WALL), random), index / 30), pose)
+
+
+def test_stamps_that_repeat_or_go_back_and_images_without_depth_do_no_harm():
+    depth_m, pose = table_scene(DRILL, 0)
+    tracker = Tracker(DRILL, CAMERA, pose)
+    for time_s in (5.0, 5.0, 1.0):
+        assert_on(tracker.update(depth_m, time_s), pose)
+    for index, nothing in enumerate((0, np.nan, np.inf, -1)):
+        assert tracker.update(np.full_like(depth_m, nothing), 1.2 + 0.2 * index).state == "lost"
+    assert_on(tracker.update(depth_m, 2.2), pose)
+
+
+@needs_open3d
+@pytest.mark.parametrize("seed", range(3))
+def test_it_finds_the_object_unaided_and_only_if_it_is_there(seed):
+    tracker = Tracker(DRILL, CAMERA)
+    assert tracker.update(table_scene(DRILL, seed, present=False)[0], 0.0).state == "lost"
+    depth_m, pose = table_scene(DRILL, seed)
+    assert_on(tracker.update(depth_m, 1.0), pose)
+
+
+@needs_open3d
+def test_an_object_that_reappears_far_away_is_found():
+    near, far = at(-0.25, 0, 0.6, (1.2, 0.3, 0)), at(0.3, 0.1, 0.9, (0.3, 2, 1))
+    tracker = Tracker(DRILL, CAMERA, near)
+    assert_on(tracker.update(depth_of((DRILL, near), WALL), 0.0), near)
+    assert tracker.update(np.zeros((480, 640), np.float32), 3.0).state == "lost"
+    assert_on(tracker.update(depth_of((DRILL, far), WALL), 4.0), far)
+
+
+def test_points_alone_and_another_cameras_image_are_refused():
+    with pytest.raises(InputError, match="faces"):
+        Tracker(ObjectModel.from_points(DRILL.points), CAMERA)
+    with pytest.raises(InputError, match="shape"):
+        Tracker(DRILL, CAMERA, at(0, 0, 1)).update(np.ones((240, 320), np.float32), 0.0)
+
+
+def test_it_stays_with_foundationpose_on_real_depth():
+    if not (mustard := load_mustard()):
+        pytest.skip("the mustard sequence is absent; see support/mustard.py")
+    tracker = Tracker(mustard.model, mustard.camera, mustard.poses[0])
+    steps = [tracker.update(mustard.depth_m(index), stamp_ns / 1e9) for index, stamp_ns in enumerate(mustard.stamps_ns)]
+    found = np.array([step.T_camera_object for step in steps])
+    add_m = metrics.add(poses.to_matrix(found), poses.to_matrix(mustard.poses), mustard.model)
+    assert add_m.max() < 0.1 * mustard.model.diameter_m
+    assert np.mean([np.less(miss(*pair), (0.05, 5)).all() for pair in zip(found, mustard.poses)]) >= 0.9
