@@ -6,7 +6,7 @@ from typing import Literal
 
 from pose_eval_ros.errors import InputError
 
-_TOPIC = re.compile(r"(~/|/)?\w+(/\w+)*")
+_TOPIC = re.compile(r"(~/|/)?[\w-]+(/[\w-]+)*")  # ROS 1 bags have hyphens.
 _TF = re.compile(r"tf:/?(?P<parent>[^:]+(:\d+)?):/?(?P<child>.+)")  # A number after a colon is part of a tag's name.
 _PREFIXED = re.compile(r"(?P<layout>[A-Za-z]\w+):(?!//)(?P<path>.+)")
 

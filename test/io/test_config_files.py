@@ -20,6 +20,7 @@ def load(tmp_path):
     ("text", "source"),
     [
         ("/vrpn/mug/pose", Source("topic", "/vrpn/mug/pose")),
+        ("/ORB-SLAM", Source("topic", "/ORB-SLAM")),
         ("bodies#Rigid Body 1", Source("topic", "bodies", "Rigid Body 1")),
         ("tf:camera:tag36h11:0", Source("tf", "tag36h11:0", parent="camera")),
         ("tf:tag36h11:0:camera", Source("tf", "camera", parent="tag36h11:0")),
