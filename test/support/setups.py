@@ -6,11 +6,14 @@ Motion, noise and mistakes are made with SciPy's rotations and 4×4 matrices, no
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+from scipy.spatial.transform import Rotation, Slerp
 
+from pose_eval_ros.workflows.inputs import make_config
+from pose_eval_ros.workflows.recording import recording_from_messages
 from support.rigs import Rig, stamps
 
 OPTICAL = Rotation.from_euler("xyz", [-90, 0, -90], degrees=True)  # An optical frame, in its camera's link frame.
+CENTRE = np.array([0, 0, 0.3])
 Y_UP = Rotation.from_euler("x", -90, degrees=True)
 
 
@@ -53,7 +56,7 @@ def waved(random, reach_m=0.2, turn_deg=(40, 40, 40)):
 
     def motion(time_s):
         waves = np.sin(np.asarray(time_s)[:, None, None] * rates + phases).sum(axis=1) * sizes
-        return matrix(Rotation.from_rotvec(waves[:, 3:]), waves[:, :3] + [0, 0, 0.3]) @ rest
+        return matrix(Rotation.from_rotvec(waves[:, 3:]), waves[:, :3] + CENTRE) @ rest
 
     return motion
 
@@ -99,12 +102,26 @@ class PlantedRig(Rig):
         }
 
     def topics(self, images=False):
-        from support.rigs import _pose_topic
-
         return {
-            "/mocap/drill": _pose_topic(self.truth["drill"], "world"),
-            "/estimate": _pose_topic(self.estimates, "camera"),
+            "/mocap/drill": pose_topic(self.truth["drill"], "world"),
+            "/estimate": pose_topic(self.estimates, "camera"),
         }
+
+    def load(self, **settings):
+        """The recording and the config, as `doctor` and `calibrate` take them."""
+        config = make_config(self.config() | settings)
+        return recording_from_messages(config, [self.messages()]), config
+
+
+def pose_topic(rows, frame):
+    """PoseStamped in CDR, laid out directly, since a study needs millions of messages."""
+    name = frame.encode() + b"\0"
+    padded = len(name) + -(12 + len(name)) % 8
+    layout = [("cdr", "S4"), ("stamp", "<i4", 2), ("size", "<u4"), ("frame", f"S{padded}"), ("pose", "<f8", 7)]
+    table = np.zeros(len(rows["pose"]), layout)
+    table["cdr"], table["size"], table["frame"], table["pose"] = b"\0\1", len(name), name, rows["pose"]
+    table["stamp"] = np.transpose(np.divmod(rows["stamp_ns"], 10**9))
+    return "geometry_msgs/msg/PoseStamped", rows["arrival_ns"], table.view(f"V{table.itemsize}").tolist()
 
 
 def shaken(random, matrices, sigma_m, sigma_deg):
@@ -117,7 +134,7 @@ def make_setup(seed, seconds=60, noise=(0.002, 0.5), outliers=0.1, motion=None, 
     random = np.random.default_rng(seed)
     motion = motion or waved(random)
     heading = Rotation.from_euler("ZY", [random.uniform(0, 360), random.uniform(10, 40)], degrees=True)
-    camera = matrix(heading * OPTICAL, heading.apply([-random.uniform(0.7, 1.2), 0, 0]) + [0, 0, 0.3])
+    camera = matrix(heading * OPTICAL, heading.apply([-random.uniform(0.7, 1.2), 0, 0]) + CENTRE)
     truth_s, estimate_s = np.arange(0, seconds, 1 / truth_hz), np.arange(0.011, seconds - 0.02, 1 / rate_hz)
     estimate = shaken(random, np.linalg.inv(camera) @ motion(estimate_s), *noise)
 
@@ -233,3 +250,56 @@ def with_mistakes(seed, *codes, **options):
     for code in codes:
         MISTAKES[code](setup)
     return setup
+
+
+def uncalibrated(seed, symmetry=None, **options):
+    """A set-up with all three offsets wrong by any amount, and those offsets."""
+    setup = make_setup(seed, **options)
+    random, count = setup.random, len(setup.estimate)
+    world, body = offset(random, (0, 1), (0, 180)), offset(random, (0, 0.2), (0, 180))
+    time_s = random.uniform(-1, 1) * random.choice([0.1, 3, 1000])
+    setup.camera, setup.truth, setup.truth_s = (
+        setup.camera @ world,
+        setup.truth @ np.linalg.inv(body),
+        setup.truth_s + time_s,
+    )
+    if symmetry:
+        order = 3600 if symmetry == "continuous" else symmetry
+        turns = Rotation.from_rotvec(np.outer(random.integers(order, size=count) * 2 * np.pi / order, [0, 0, 1]))
+        setup.estimate, setup.settings = setup.estimate @ matrix(turns), {"symmetry": {"axis": "z", "order": symmetry}}
+    return setup, (time_s, world, body)
+
+
+def as_pose(entry):
+    return np.array([*entry["xyz"], *entry["quat_xyzw"]])
+
+
+def covered(entry, expected):
+    """Whether each of a fitted pose's six intervals holds the right value."""
+    fitted = to_matrix(as_pose(entry))
+    turn = Rotation.from_matrix(expected[:3, :3] @ fitted[:3, :3].T).as_rotvec()
+    misses = np.abs([*(expected - fitted)[:3, 3], *np.degrees(turn)])
+    return list(misses < [*entry["xyz_ci95_m"], *entry["rotation_ci95_deg"]])
+
+
+def shah_held_out_mm(truth_file, estimate_file, time_s=0.0):
+    """OpenCV's median miss over five contiguous folds, in the better of the two ways to hand it the poses."""
+    import cv2
+
+    truth, estimate = (np.loadtxt(path, delimiter=",") for path in (truth_file, estimate_file))
+    truth = truth[np.unique(truth[:, 0], return_index=True)[1]]
+    estimate = estimate[(estimate[:, 0] + time_s >= truth[0, 0]) & (estimate[:, 0] + time_s <= truth[-1, 0])]
+    at = estimate[:, 0] + time_s
+    xyz = np.transpose([np.interp(at, truth[:, 0], truth[:, axis]) for axis in (1, 2, 3)])
+    seen, true = to_matrix(estimate[:, 1:]), matrix(Slerp(truth[:, 0], Rotation.from_quat(truth[:, 4:]))(at), xyz)
+    fold = np.arange(len(at)) * 5 // len(at)
+
+    def misses(index, inverted):
+        sides = [np.linalg.inv(side[fold != index]) if inverted else side[fold != index] for side in (seen, true)]
+        parts = [list(part.copy()) for side in sides for part in (side[:, :3, :3], side[:, :3, 3:])]
+        found = cv2.calibrateRobotWorldHandEye(*parts, method=cv2.CALIB_ROBOT_WORLD_HAND_EYE_SHAH)
+        x, z = (np.vstack([np.hstack(found[start : start + 2]), [0, 0, 0, 1]]) for start in (0, 2))
+        world, body = (x, np.linalg.inv(z)) if inverted else (z, np.linalg.inv(x))
+        return np.linalg.norm((world @ true[fold == index] @ body - seen[fold == index])[:, :3, 3], axis=1)
+
+    return 1e3 * min(np.median(np.concatenate([misses(index, way) for index in range(5)])) for way in (False, True))

@@ -9,7 +9,7 @@ from pose_eval_ros.analysis.calibration.clock_search import search_all_times, sh
 from pose_eval_ros.analysis.calibration.motion import require_motion
 from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, typical
 from pose_eval_ros.analysis.calibration.refine import REJECT_SIGMAS, Linearised, biweight, linearise, refine, solve
-from pose_eval_ros.analysis.calibration.search import judge
+from pose_eval_ros.analysis.calibration.search import could_be_related, judge, travel_m
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
 
@@ -37,9 +37,9 @@ class Calibration:
         return STUDENT_95 * np.sqrt((BLOCKS - 1) * np.var([quantity(offsets) for offsets in self.replicates], axis=0))
 
     def pose_interval(self, pose: Callable[[Offsets], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The same for a pose: metres along its parent's axes, and radians about its own."""
-        fitted = pose(self.offsets)
-        turned = self.interval(lambda offsets: poses.to_rotation_vector(poses.between(fitted, pose(offsets))))
+        """The same for a pose: metres along, and radians about, the axes of its parent."""
+        back = poses.invert(pose(self.offsets))
+        turned = self.interval(lambda offsets: poses.to_rotation_vector(poses.compose(pose(offsets), back)))
         return self.interval(lambda offsets: pose(offsets)[:3]), turned
 
 
@@ -54,8 +54,9 @@ def fit_offsets(pairing: Pairing, free: Collection[str] = PARTS) -> Calibration:
     here = linearise(used, offsets, free)
     _require_pairs(len(here.residual))
     used = used.take(here.known)
+    _require_agreement(used, offsets)
     require_motion(used, offsets, free)
-    residual, _ = here.whitened()
+    residual, _ = here.decorrelated()
     return Calibration(
         offsets,
         _jackknife(here),
@@ -72,6 +73,16 @@ def _require_pairs(count: int) -> None:
         raise InputError(
             f"only {count} estimates are valid and have truth at their stamp, and calibration needs {MIN_ESTIMATES}. "
             "Record about a minute in which the estimator and the truth both see the object."
+        )
+
+
+def _require_agreement(pairing: Pairing, offsets: Offsets) -> None:
+    error = judge(pairing, offsets).error
+    if not could_be_related(pairing, error) or error[0] > max(0.1, travel_m(pairing.truth(offsets))):
+        raise InputError(
+            f"no such offsets bring the estimates near the truth: {error[0] * 1e3:.0f} mm and "
+            f"{np.degrees(error[1]):.0f}° are left. Check that both are of the same object, and run "
+            "`pose-eval doctor`, which also tries units, inverses and quaternion orders."
         )
 
 
@@ -104,7 +115,7 @@ def _plainest(pairing: Pairing, offsets: Offsets, free: Collection[str]) -> Offs
 
 def _jackknife(here: Linearised) -> list[Offsets]:
     """One Newton step from the fit for each block of time left out."""
-    residual, jacobian = here.whitened()
+    residual, jacobian = here.decorrelated()
     weight = biweight(np.einsum("ni,ni->n", residual, residual))
     pull = np.einsum("nij,ni->nj", jacobian, residual)
     # A weight falls as its residual grows. Without that term the intervals would come out too narrow.

@@ -135,5 +135,20 @@ def typical(errors: np.ndarray, share: float = 0.5) -> np.ndarray:
     return np.where(np.isnan(value), np.inf, value)
 
 
+def in_units(error: np.ndarray) -> dict[str, float] | None:
+    """Metres and radians as results give them, or null if they are unknown."""
+    known = np.isfinite(error).all()
+    return {"translation_m": float(error[0]), "rotation_deg": float(np.degrees(error[1]))} if known else None
+
+
+def pose_in_units(pose: np.ndarray, interval: tuple[np.ndarray, np.ndarray]) -> dict[str, list[float]]:
+    return {
+        "xyz": pose[:3].tolist(),
+        "quat_xyzw": (pose[3:] * np.copysign(1, pose[6])).tolist(),
+        "xyz_ci95_m": interval[0].tolist(),
+        "rotation_ci95_deg": np.degrees(interval[1]).tolist(),
+    }
+
+
 def even_rows(total: int, count: int) -> np.ndarray:
     return np.linspace(0, total - 1, min(total, count)).round().astype(int)

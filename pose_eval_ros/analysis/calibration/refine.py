@@ -18,7 +18,9 @@ MEDIAN_PER_SIGMA = 1.538  # The median length of a standard normal vector in thr
 REJECT_SIGMAS = 8.0  # Where Tukey's biweight reaches zero, which costs 2% of the efficiency on clean data.
 SPEED_SPAN_S = 0.06  # Over a shorter span, a speed is mostly the truth's noise.
 MAX_TIME_STEP_S = 0.25
+MAX_SCALE = 5.0  # Beyond it lies a wrong unit, not a wrong size.
 SMALLEST_SIGMA = 1e-6
+SHRINKAGE = 0.2  # Towards equal and independent axes, since errors that last give few independent samples.
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,14 @@ class Linearised:
         sigma = np.repeat(np.maximum(sigma, SMALLEST_SIGMA), 3)
         return self.residual / sigma, self.jacobian / sigma[:, None]
 
+    def decorrelated(self) -> tuple[np.ndarray, np.ndarray]:
+        """Whitened with a full covariance: cameras err most in depth, and a wrong turn shifts a distant origin."""
+        residual, jacobian = self.whitened()
+        weight = biweight(np.einsum("ni,ni->n", residual, residual))
+        covariance = (residual.T * weight) @ residual / weight.sum()
+        root = np.linalg.inv(np.linalg.cholesky((1 - SHRINKAGE) * covariance + SHRINKAGE * np.eye(6)))
+        return residual @ root.T, root @ jacobian
+
     def moved(self, step: np.ndarray) -> Offsets:
         full = np.zeros(14)
         full[self.columns] = step
@@ -45,7 +55,7 @@ class Linearised:
             offsets.time_s + float(np.clip(full[12], -MAX_TIME_STEP_S, MAX_TIME_STEP_S)),
             _nudged(offsets.world, full[0:6], self.pivots[0]),
             _nudged(offsets.object, full[6:12], self.pivots[1]),
-            offsets.scale * float(np.exp(np.clip(full[13], -1, 1))),
+            float(np.clip(offsets.scale * np.exp(np.clip(full[13], -1, 1)), 1 / MAX_SCALE, MAX_SCALE)),
         )
 
 
@@ -56,7 +66,7 @@ def refine(pairing: Pairing, start: Offsets, free: Collection[str], steps: int =
         here = linearise(pairing, offsets, free)
         if len(here.residual) < MIN_PAIRS:
             break
-        residual, jacobian = here.whitened()
+        residual, jacobian = here.decorrelated() if reject else here.whitened()
         squares = np.einsum("ni,ni->n", residual, residual)
         root = np.sqrt(biweight(squares) if reject else 1 / (1 + squares / 6))
         rows = (jacobian * root[:, None, None]).reshape(-1, len(here.columns))

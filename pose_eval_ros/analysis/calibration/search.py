@@ -36,6 +36,20 @@ def judge(pairing: Pairing, offsets: Offsets) -> Fit:
     return Fit(offsets, typical(errors) if enough else np.full(2, np.inf))
 
 
+def estimated_range_m(sample: Pairing) -> float:
+    return float(np.median(poses.norm(sample.estimate[:, :3])))
+
+
+def travel_m(pose: np.ndarray) -> float:
+    """How far the positions usually are from their middle."""
+    return float(np.median(poses.norm(pose[:, :3] - np.median(pose[:, :3], axis=0))))
+
+
+def could_be_related(sample: Pairing, error: np.ndarray) -> bool:
+    """Unrelated motions also come closer under a fit, but not as close as a poor estimator does."""
+    return bool(error[0] < max(0.1, 0.25 * estimated_range_m(sample)) and error[1] < np.radians(25))
+
+
 def is_noise(sample: Pairing, fit: Fit) -> bool:
     """Whether the error changes from one estimate to the next by as much as its size, so nothing steady is left."""
     gaps = np.diff(sample.stamp_ns)

@@ -4,12 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import Offsets
+from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, typical
 from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
+from pose_eval_ros.analysis.calibration.search import judge
 from pose_eval_ros.analysis.doctor import truth_quality
 from pose_eval_ros.analysis.doctor.explain import QUICK_SAMPLE, THOROUGH_SAMPLE, explain
 from pose_eval_ros.analysis.doctor.subject import Subject
-from pose_eval_ros.analysis.doctor.symmetry_check import missing_symmetry
+from pose_eval_ros.analysis.doctor.symmetry_check import (
+    LEAST_SHARE,
+    TURNED,
+    MissingSymmetry,
+    missing_symmetry,
+    symmetry_behind_offsets,
+)
 from pose_eval_ros.analysis.doctor.wording import explanation_findings, symmetry_finding
 from pose_eval_ros.errors import Finding
 
@@ -32,19 +39,29 @@ def diagnose(subject: Subject, thorough: bool = True, truth: np.ndarray | None =
     # Switching between equivalent poses would hide every other cause, so it is looked for first.
     sample = pairing.thinned(THOROUGH_SAMPLE if thorough else QUICK_SAMPLE)
     missing = None if flips else missing_symmetry(sample, Offsets(), subject.tolerance, subject.model)
-    believed, tried = explain(
-        replace(pairing, symmetry=missing.symmetry) if missing else pairing, subject.tolerance, thorough
-    )
-    causes = explanation_findings(subject, believed, tried)
-    if causes and not (missing or flips):
-        missing = missing_symmetry(believed.sample, believed.fit.offsets, subject.tolerance, subject.model)
-        causes += [symmetry_finding(subject, missing)] if missing else []
-    elif missing:
-        causes.insert(0, symmetry_finding(subject, missing))
+    believed, tried = explain(_with(pairing, missing), subject.tolerance, thorough)
+    turned = typical(believed.sample.errors(believed.fit.offsets), 1 - LEAST_SHARE)[1] > TURNED
+    if thorough and turned and not (flips or missing):
+        misread = believed.misreading
+        missing = symmetry_behind_offsets(
+            misread.corrected(pairing) if misread else pairing, subject.tolerance, subject.model
+        )
+        if missing:
+            believed, tried = explain(_with(pairing, missing), subject.tolerance, thorough)
+    causes = [
+        *([symmetry_finding(subject, missing)] if missing else []),
+        *explanation_findings(subject, believed, tried),
+    ]
 
     if believed.misreading:  # A truth in millimetres is not a noisy one.
         subject = replace(subject, pairing=believed.misreading.corrected(pairing))
-        truth = truth if believed.misreading.link is None else subject.pairing.truth(Offsets())
-    quality = [] if flips else truth_quality.noise(subject, truth)
+    quality = [] if flips else truth_quality.noise(subject)
     quality += truth_quality.gaps(subject, pairing.stamp_ns, ~np.isnan(truth[:, 6]))
-    return Diagnosis([*flips, *causes, *quality], tried[0].fit.error, believed.fit.error)
+    error = (
+        judge(replace(tried[0].sample, symmetry=pairing.symmetry), Offsets()).error if missing else tried[0].fit.error
+    )
+    return Diagnosis([*flips, *causes, *quality], error, believed.fit.error)
+
+
+def _with(pairing: Pairing, missing: MissingSymmetry | None) -> Pairing:
+    return replace(pairing, symmetry=missing.symmetry) if missing else pairing

@@ -5,21 +5,31 @@ is only believed if it takes away most of the error, or all of it but noise.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from pose_eval_ros.analysis.calibration.clock_search import likely_offsets, search_all_times, shared_time
-from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing
-from pose_eval_ros.analysis.calibration.search import NEGLIGIBLE, Fit, is_noise, judge, search
-from pose_eval_ros.analysis.doctor.misreadings import Misreading, best_misreading, estimated_range_m, hidden_misreadings
+from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, typical
+from pose_eval_ros.analysis.calibration.search import (
+    NEGLIGIBLE,
+    Fit,
+    could_be_related,
+    is_noise,
+    judge,
+    misfit,
+    search,
+    travel_m,
+)
+from pose_eval_ros.analysis.doctor.misreadings import Misreading, best_misreading, hidden_misreadings
 
 UNKNOWNS = {"time": 2, "scale": 2, "object": 6, "world": 6}  # A misreading counts as one.
 QUICK_FITS = (("time",), ("scale",), ("object",), ("world",), ("object", "world"))
 THOROUGH_SAMPLE, QUICK_SAMPLE = 450, 150
 
-MOST = 3.0  # By this factor an explanation must cut the position or the rotation error,
+MOST = 2.2  # By this factor an explanation must cut the position or the rotation error,
+MORE_PER_UNKNOWN = 0.3  # and by this much more for each unknown that it adds;
 ALL_BUT_NOISE = 1.4  # or by this, if only noise is left.
 AS_GOOD = 1.15
 MATERIAL = 0.1  # The share of the tolerance below which an error needs no explanation.
@@ -49,7 +59,7 @@ def explain(pairing: Pairing, tolerance: np.ndarray, thorough: bool) -> tuple[Ex
     tried.append(Explanation(misreading, (), reread, judge(reread, Offsets())))
     believed = _believed(tried, tolerance)
     if thorough and not _settled(believed, tolerance):
-        tried += _all_fits(pairing, believed)
+        tried += _all_fits(pairing, believed.misreading)
     elif not thorough and believed is plain:
         for free in QUICK_FITS:
             if not _settled(_believed(tried, tolerance), tolerance):
@@ -63,9 +73,7 @@ def as_good(one: Explanation, other: Explanation) -> bool:
 
 def _settled(explanation: Explanation, tolerance: np.ndarray) -> bool:
     """Whether nothing is left to explain."""
-    error = explanation.fit.error
-    small = np.all(error < MATERIAL * tolerance)
-    return bool(small or (np.all(error < tolerance) and is_noise(explanation.sample, explanation.fit)))
+    return bool(np.all(explanation.fit.error < MATERIAL * tolerance)) or _only_noise(explanation, tolerance)
 
 
 def _believed(tried: list[Explanation], tolerance: np.ndarray) -> Explanation:
@@ -79,45 +87,68 @@ def _believed(tried: list[Explanation], tolerance: np.ndarray) -> Explanation:
 
 def _beats(richer: Explanation, simpler: Explanation, tolerance: np.ndarray) -> bool:
     left, before = richer.fit.error, simpler.fit.error
-    # Unrelated motions also come closer under a fit, but not as close as the poorest estimator does.
-    related = np.maximum(2 * tolerance, [0.25 * estimated_range_m(richer.sample), np.radians(20)])
-    if np.any(left > related) or richer.fit.misfit >= simpler.fit.misfit:
+    if not could_be_related(richer.sample, left) or richer.fit.misfit >= simpler.fit.misfit:
         return False
     gain = np.max(np.where(before > MATERIAL * tolerance, before / (left + NEGLIGIBLE), 0))
-    return bool(gain >= MOST or (gain >= ALL_BUT_NOISE and is_noise(richer.sample, richer.fit)))
+    most = MOST + MORE_PER_UNKNOWN * (richer.unknowns - simpler.unknowns)
+    enough = gain >= most or (gain >= ALL_BUT_NOISE and _only_noise(richer, tolerance))
+    # A mistake is there from the start, and a tracker's drift is not.
+    return bool(enough and _at_first(richer) <= AS_GOOD * _at_first(simpler))
 
 
-def _all_fits(pairing: Pairing, so_far: Explanation) -> Iterator[Explanation]:
-    """Every subset of the offsets: as the poses are, and under any misreading that shows promise."""
-    guesses = likely_offsets(pairing)
-    richest: dict[Misreading | None, Fit] = {}
-    for misreading in dict.fromkeys([None, so_far.misreading]):
-        richest[misreading] = search_all_times(_reread(pairing, misreading), UNKNOWNS, THOROUGH_SAMPLE, guesses)[0]
+def _only_noise(explanation: Explanation, tolerance: np.ndarray) -> bool:
+    return bool(np.all(explanation.fit.error < tolerance)) and is_noise(explanation.sample, explanation.fit)
 
-    best = min(richest, key=lambda misreading: richest[misreading].misfit)
-    if not is_noise(_sample(pairing, best, richest[best]), richest[best]):
-        fits = {
-            misreading: search_all_times(_reread(pairing, misreading), UNKNOWNS, QUICK_SAMPLE, guesses[:2])[0]
-            for misreading in hidden_misreadings(pairing.sample(QUICK_SAMPLE))
-        }
-        # With both offsets free, a mistake on one side can fit exactly as well as its twin on the other.
-        ranked = sorted(fits, key=lambda misreading: fits[misreading].misfit)[:2]
-        richest |= {each: fits[each] for each in ranked if ALL_BUT_NOISE * fits[each].misfit < richest[best].misfit}
 
-    for misreading, fit in richest.items():
-        shifted = _sample(pairing, misreading, fit)
-        as_stamped = _reread(pairing.sample(THOROUGH_SAMPLE), misreading)
+def _at_first(explanation: Explanation) -> float:
+    """The misfit over the first tenth of the estimates that have truth."""
+    errors = explanation.sample.errors(explanation.fit.offsets)
+    errors = errors[~np.isnan(errors[:, 0])]
+    return float(misfit(typical(errors[: max(15, len(errors) // 10)])))
+
+
+def _all_fits(pairing: Pairing, found: Misreading | None) -> Iterator[Explanation]:
+    """Every subset of the offsets: as the poses are, and under each misreading that shows promise."""
+    for misreading, time_s in _promising(pairing, found).items():
+        shifted, as_stamped = _sample(pairing, misreading, time_s), _reread(pairing.sample(THOROUGH_SAMPLE), misreading)
         for count in range(len(UNKNOWNS) + 1):
             for free in combinations(UNKNOWNS, count):
-                sample, time_s = (shifted, fit.offsets.time_s) if "time" in free else (as_stamped, 0.0)
-                found = search(sample, free, time_s) if free else judge(sample, Offsets())
-                yield Explanation(misreading, free, sample, found)
+                sample, start_s = (shifted, time_s) if "time" in free else (as_stamped, 0.0)
+                fit = search(sample, free, start_s) if free else judge(sample, Offsets())
+                yield Explanation(misreading, free, sample, fit)
+
+
+def _promising(pairing: Pairing, found: Misreading | None) -> dict[Misreading | None, float]:
+    """Ways to read the poses that are worth all the fits, each with its clock offset."""
+    guesses = likely_offsets(pairing)
+    richest = search_all_times(_reread(pairing, found), UNKNOWNS, THOROUGH_SAMPLE, guesses)[0]
+    time_s = richest.offsets.time_s
+    promising = {found: time_s}
+    if found is None:  # A clock offset may have hidden a plain misreading.
+        sample = _sample(pairing, None, time_s)
+        plain = best_misreading(replace(sample, stamp_ns=sample.stamp_ns + round(time_s * 1e9)))
+        if judge(plain.corrected(sample), Offsets(time_s)).misfit < ALL_BUT_NOISE * richest.misfit:
+            promising[plain] = time_s
+    if is_noise(_sample(pairing, found, time_s), richest):
+        return promising
+
+    fits = {}
+    for hidden in hidden_misreadings(pairing.sample(QUICK_SAMPLE)):
+        reread = hidden.corrected(pairing)
+        fit = search_all_times(reread, ("time", "object", "world"), QUICK_SAMPLE, guesses[:2])[0]
+        # Shrinking any estimates shrinks their error, so it counts only if they then follow the truth's travels.
+        if hidden.reading.code != "units" or 3 * fit.error[0] < travel_m(reread.estimate):
+            fits[hidden] = fit
+    # Two, since with both offsets free a mistake on one side can fit as well as its twin on the other.
+    for hidden in sorted(fits, key=lambda hidden: fits[hidden].misfit)[:2]:
+        if ALL_BUT_NOISE * fits[hidden].misfit < richest.misfit:
+            promising[hidden] = fits[hidden].offsets.time_s
+    return promising
 
 
 def _reread(pairing: Pairing, misreading: Misreading | None) -> Pairing:
     return misreading.corrected(pairing) if misreading else pairing
 
 
-def _sample(pairing: Pairing, misreading: Misreading | None, fit: Fit) -> Pairing:
-    time_s = fit.offsets.time_s
+def _sample(pairing: Pairing, misreading: Misreading | None, time_s: float) -> Pairing:
     return _reread(shared_time(pairing, time_s).sample(THOROUGH_SAMPLE, time_s), misreading)

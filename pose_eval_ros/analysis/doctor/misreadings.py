@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pose_eval_ros.analysis.calibration.pairing import Link, Offsets, Pairing, errors_between, product, typical
-from pose_eval_ros.analysis.calibration.search import misfit, quarter_turns
-from pose_eval_ros.evaluation.config import METRES_PER_UNIT
+from pose_eval_ros.analysis.calibration.search import estimated_range_m, misfit, quarter_turns, travel_m
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.units import METRES_PER_UNIT
 
 NEAREST_M = 0.02  # No object is tracked closer than this, which tells which of two sources has the wrong unit.
 UNITS = {unit: metres for unit, metres in METRES_PER_UNIT.items() if unit != "m"}
@@ -63,7 +63,8 @@ def best_misreading(sample: Pairing) -> Misreading:
         mirrored = np.where(mirror[:, None, None] < 0, MIRROR.apply(pose), pose)
         reread = [[reading.apply(pose) for reading in readings], _relabelled(mirrored, left[:, None], right[:, None])]
         misfits = misfit(typical(errors_with(np.concatenate(reread))))
-        row = int(np.argmin(misfits * np.r_[np.ones(len(readings)), np.full(len(left), 1.01)]))
+        misfits[len(readings) :] *= 1.2  # Among so many relabellings, one may fit a brief motion by luck.
+        row = int(np.argmin(misfits))
         at = row - len(readings)
         reading = readings[row] if at < 0 else Reading("axis_convention", 0, False, mirror[at], left[at], right[at])
         # Many mistakes can be put right on either side. The first source keeps those ties.
@@ -79,10 +80,6 @@ def hidden_misreadings(sample: Pairing) -> Iterator[Misreading]:
         for reading in _unit_readings(sample, link):
             if _travels_alike(Misreading(reading, link).corrected(sample)) and not _travels_alike(sample):
                 yield Misreading(reading, link)
-
-
-def estimated_range_m(sample: Pairing) -> float:
-    return float(np.median(poses.norm(sample.estimate[:, :3])))
 
 
 def _relabelled(pose: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -108,7 +105,9 @@ def _sources(sample: Pairing) -> Iterator[tuple[int | None, np.ndarray, Callable
 def _unit_readings(sample: Pairing, link: int | None) -> list[Reading]:
     range_m = estimated_range_m(sample)
     scales = [scale for metres in UNITS.values() for scale in (metres, 1 / metres)]
-    return [Reading("units", scale=scale) for scale in scales if range_m * (scale if link is None else 1) > NEAREST_M]
+    if link is None:
+        scales = [scale for scale in scales if range_m * scale > NEAREST_M and (scale < 1 or range_m < 4 * NEAREST_M)]
+    return [Reading("units", scale=scale) for scale in scales if link is None or range_m > NEAREST_M]
 
 
 def _travels_alike(sample: Pairing) -> bool:
@@ -120,7 +119,4 @@ def _travels_alike(sample: Pairing) -> bool:
     truth = truth[~np.isnan(truth[:, 6])]
     if not len(truth):
         return False
-    true, estimated = (
-        np.median(poses.norm(at - np.median(at, axis=0))) for at in (truth[:, :3], sample.estimate[:, :3])
-    )
-    return bool(true / 4 < estimated < 4 * true)
+    return travel_m(truth) / 4 < travel_m(sample.estimate) < 4 * travel_m(truth)

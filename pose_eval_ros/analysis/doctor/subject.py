@@ -22,12 +22,16 @@ class Subject:
 
     @property
     def tolerance(self) -> np.ndarray:
-        """Metres and radians. A limit that the config lifts still gives the scale on which an error matters."""
-        own, usual = self.config.tolerance_of(self.object), Tolerance()
-        metres, degrees = own.translation_m or usual.translation_m, own.rotation_deg or usual.rotation_deg
-        return np.array([metres, degrees], float) * [1, np.pi / 180]
+        return tolerance_of(self.config, self.object)
 
     @property
     def truth_std(self) -> np.ndarray:
         entry = self.config.objects[self.object]
         return np.array([entry.truth_std_m or 0.0, np.radians(entry.truth_std_deg or 0.0)])
+
+
+def tolerance_of(config: Config, name: str) -> np.ndarray:
+    """Metres and radians. A limit that the config lifts still gives the scale on which an error matters."""
+    own, usual = config.tolerance_of(name), Tolerance()
+    metres, degrees = own.translation_m or usual.translation_m, own.rotation_deg or usual.rotation_deg
+    return np.array([metres, degrees], float) * [1, np.pi / 180]

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pose_eval_ros.analysis.calibration.clock_search import search_all_times, shared_time
 from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, even_rows, typical
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.symmetry import Symmetry
 
+SAMPLE = 300
 TURNED = np.radians(15)
 LEAST_SHARE = 0.2  # Of the estimates, which the symmetry must put right. Fewer are an estimator's own flips.
 ORDERS = (2, 3, 4, 6, "continuous")
@@ -32,7 +34,7 @@ def missing_symmetry(
     errors = sample.errors(offsets)
     known = ~np.isnan(errors[:, 1])
     turned = errors[known, 1] > TURNED
-    if len(turned) < 20 or turned.mean() < LEAST_SHARE:
+    if len(turned) < 20 or turned.mean() < LEAST_SHARE + len(turned) ** -0.5:  # A few can be chance.
         return None
     sample = sample.take(known)
     difference = poses.between(sample.truth(offsets), sample.estimate)
@@ -50,6 +52,24 @@ def missing_symmetry(
     fewest = min((each.turned_after for each in found), default=0.0)
     smallest = next((each for each in found if each.turned_after < fewest + 0.04), None)
     return smallest if smallest and (model is None or _looks_the_same(model, difference[turned])) else None
+
+
+def symmetry_behind_offsets(
+    pairing: Pairing, tolerance: np.ndarray, model: ObjectModel | None
+) -> MissingSymmetry | None:
+    """Positions alone give all the offsets but the object's turn, and any one sound estimate gives that."""
+    ball = Symmetry.about([(axis, "continuous", (0, 0, 0)) for axis in "xy"])
+    fit = search_all_times(replace(pairing, symmetry=ball), ("time", "world", "object"), SAMPLE)[0]
+    if fit.error[0] > tolerance[0]:
+        return None
+    sample = shared_time(pairing, fit.offsets.time_s).thinned(SAMPLE)
+    difference = poses.between(sample.truth(fit.offsets), sample.estimate)
+    sound = difference[poses.norm(difference[:, :3]) <= fit.error[0]]
+    for turn in sound[even_rows(len(sound), 3)] * [0, 0, 0, 1, 1, 1, 1]:
+        offsets = replace(fit.offsets, object=poses.compose(fit.offsets.object, turn))
+        if missing := missing_symmetry(sample, offsets, tolerance, model):
+            return missing
+    return None
 
 
 def _guesses(difference: np.ndarray) -> Iterator[list[Turn]]:

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import errors_between, even_rows, typical
+from pose_eval_ros.analysis.calibration.pairing import Pairing, errors_between, even_rows, product, typical
 from pose_eval_ros.analysis.doctor.subject import Subject
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.symmetry import Symmetry
 
 FLIP = np.radians(12)
 GAP_SHARE = 0.02
+SLOWEST_NS = 100_000_000  # Over longer steps, motion is as rough as noise.
 ACCURACY_RATIO = 4  # The usual rule of metrology: a reference is at least this much better than what it checks.
 RMS_PER_MEDIAN = 1.126  # For the length of a normal vector in three dimensions.
 
@@ -45,8 +45,8 @@ def flips(subject: Subject, truth: np.ndarray) -> list[Finding]:
     ]
 
 
-def noise(subject: Subject, truth: np.ndarray) -> list[Finding]:
-    measured, how = _measured_noise(subject, truth), "is noisy"
+def noise(subject: Subject) -> list[Finding]:
+    measured, how = _measured_noise(subject.pairing), "is noisy"
     if not np.any(ACCURACY_RATIO * measured > subject.tolerance):
         measured, how = subject.truth_std, "is uncertain, says the config"
     too_large = ACCURACY_RATIO * measured > subject.tolerance
@@ -82,19 +82,21 @@ def gaps(subject: Subject, stamp_ns: np.ndarray, known: np.ndarray) -> list[Find
     ]
 
 
-def _measured_noise(subject: Subject, truth: np.ndarray) -> np.ndarray:
-    """RMS metres and radians, from third differences, in which smooth motion all but vanishes."""
-    if len(truth) < 24:
-        return np.zeros(2)
-    rows = even_rows(len(truth) - 3, 200)
-    step = poses.between(truth[rows, None], truth[rows[:, None] + np.arange(1, 4)])
-    third = np.array([3, -3, 1]) @ np.concatenate([step[..., :3], poses.to_rotation_vector(step)], axis=-1)
-    rough = typical(poses.norm(third.reshape(-1, 2, 3))) / np.sqrt(20)
-    # Roughness that the estimates share is real motion.
-    shared = typical(errors_between(truth[rows], subject.pairing.estimate[rows], Symmetry()))
-    change = [poses.between(side[rows], side[rows + 1]) for side in (truth, subject.pairing.estimate)]
-    unshared = np.minimum(shared, typical(errors_between(change[0], change[1], Symmetry())))
-    return RMS_PER_MEDIAN * np.nan_to_num(np.minimum(rough, unshared), posinf=0)
+def _measured_noise(pairing: Pairing) -> np.ndarray:
+    """RMS metres and radians, from third differences of the truth, in which smooth motion all but vanishes."""
+    period_ns = min(round(np.median(np.diff(pairing.stamp_ns[:1000]))), SLOWEST_NS)
+    sample = pairing.thinned(200)
+    stamp_ns = sample.stamp_ns[:, None] + period_ns * np.arange(7)
+    truth = product(sample.links, stamp_ns.ravel()).reshape(-1, 7, 7)
+    moved = poses.between(truth[:, :1], truth)
+    moved = np.concatenate([moved[..., :3], poses.to_rotation_vector(moved)], axis=-1)
+    rough, rough_at_half_rate = (
+        typical(poses.norm((np.array([-1, 3, -3, 1]) @ four).reshape(-1, 2, 3))) / np.sqrt(20)
+        for four in (moved[:, :4], moved[:, ::2])
+    )
+    # At half the rate noise stays the same and motion grows eightfold. And what the estimates follow is not noise.
+    noise = np.minimum(rough, typical(errors_between(truth[:, 0], sample.estimate, sample.symmetry)))
+    return RMS_PER_MEDIAN * np.where(rough_at_half_rate < 2 * rough, noise, 0)
 
 
 def _finding(subject: Subject, message: str, fix: str) -> Finding:

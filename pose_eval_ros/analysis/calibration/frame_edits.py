@@ -1,0 +1,128 @@
+"""Writes fitted offsets into a config's frames: into a fixed edge where there is one, else into a new edge."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.geometry.edge import Edge
+from pose_eval_ros.geometry.frame_graph import UNNAMED, FrameGraph
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A fixed edge that takes a fitted pose."""
+
+    parent: str
+    child: str
+
+
+class FrameEdits:
+    """A config as plain data, and the changes to it. `changed` names the sections that differ."""
+
+    def __init__(
+        self, config: Config, graph: FrameGraph, bodies: set[str] | None, fitted_to: str | None = None
+    ) -> None:
+        """`bodies` are the names that the sources give their poses, where known."""
+        self.settings: dict[str, Any] = config.model_dump(exclude_unset=True)
+        self.changed = {"frames"}
+        self._frames: list[dict[str, Any]] = self.settings.setdefault("frames", [])
+        self._config, self._graph, self._bodies, self._fitted_to = config, graph, bodies or set(), fitted_to
+
+    def frames(self) -> list[dict[str, Any]]:
+        return [{key: value for key, value in entry.items() if value is not None} for entry in self._frames]
+
+    def entry(self, child: str) -> dict[str, Any] | None:
+        return next((entry for entry in self._frames if entry["child"] == child), None)
+
+    def is_fixed(self, child: str) -> bool:
+        entry = self.entry(child)
+        return bool(entry and not (entry.get("source") or entry.get("fiducial")))
+
+    def place(self, slot: Slot, pose: np.ndarray) -> None:
+        entry = self.entry(slot.child) or self._add(child=slot.child)
+        entry.clear()
+        xyz, quaternion = pose[:3].round(6) + 0.0, (pose[3:] * np.copysign(1, pose[6])).round(7) + 0.0
+        entry.update(child=slot.child, parent=slot.parent, xyz=xyz.tolist(), quat_xyzw=quaternion.tolist())
+        self._credit(entry)
+
+    def delay(self, edges: list[Edge], time_s: float) -> None:
+        """Adds to the time offset of each moving edge, once for each entry that several of them share."""
+        entries = [self._source_of(edge) for edge in edges]
+        for entry in {id(entry): entry for entry in entries}.values():
+            entry["time_offset_s"] = round(entry.get("time_offset_s", 0.0) + time_s, 5) + 0.0
+            self._credit(entry)
+
+    def slot_under_body(self, child: str, suffix: str, use: Callable[[str], None]) -> Slot:
+        """A new edge below a moving one. `use` is told if the frame at its end has a new name."""
+        if entry := self._stream(child):
+            if child in self._bodies and entry.get("source") and not parse_source(entry["source"]).body:
+                entry["source"] += f"#{child}"  # The child's name no longer picks the body.
+            entry["child"] = self._unused(f"{child}_markers")
+            return Slot(entry["child"], child)
+        slot = Slot(child, self._unused(f"{child}_{suffix}"))  # A frame on /tf cannot be renamed.
+        use(slot.child)
+        return slot
+
+    def slot_under_instance(self, name: str, instance: str) -> Slot:
+        def use(frame: str) -> None:
+            self.set_on_object(
+                name, truth=[frame if each == instance else each for each in self._config.instances(name)]
+            )
+
+        return self.slot_under_body(instance, "mesh", use)
+
+    def slot_above_world(self, edge: Edge, estimator: str, frame: str) -> tuple[Slot, bool]:
+        """A new edge between the estimates' frame and a moving edge given in it, and whether it points down."""
+        if not (entry := self._stream(edge.child)):
+            slot = Slot(edge.parent, self._unused(f"{edge.parent}_calibrated"))
+            self.set_frame(estimator, slot.child)
+            return slot, False
+        if frame == UNNAMED:
+            frame = self._unused("camera")
+            self.set_frame(estimator, frame)
+        entry["parent"] = self._unused("truth_world")
+        return Slot(frame, entry["parent"]), True
+
+    def set_frame(self, estimator: str, frame: str) -> None:
+        self.settings["estimators"][estimator]["frame"] = frame
+        self.changed.add("estimators")
+
+    def set_on_object(self, name: str, **values: Any) -> None:
+        self.settings["objects"][name].update(values)
+        self.changed.add("objects")
+
+    def _stream(self, child: str) -> dict[str, Any] | None:
+        """The frame's entry, if its poses come from anywhere but tf, so that its two names are the config's to give."""
+        entry = self.entry(child)
+        return (
+            entry if entry and not self.is_fixed(child) and not (entry.get("source") or "").startswith("tf:") else None
+        )
+
+    def _source_of(self, edge: Edge) -> dict[str, Any]:
+        for entry in self._frames:
+            source = parse_source(entry.get("source") or "/none")
+            chain = self._graph.chain(source.parent, source.name) if source.parent else None
+            if entry["child"] == edge.child or (chain and edge in chain.moving):
+                return entry
+        return self._add(child=edge.child, source=f"tf:{edge.parent}:{edge.child}")
+
+    def _add(self, **entry: Any) -> dict[str, Any]:
+        self._frames.append(entry)
+        return entry
+
+    def _credit(self, entry: dict[str, Any]) -> None:
+        if self._fitted_to:
+            entry["fitted_to"] = self._fitted_to
+
+    def _unused(self, name: str) -> str:
+        taken = {*self._graph.edges, *(edge.parent for edge in self._graph.edges.values())}
+        taken |= {entry.get(key) for entry in self._frames for key in ("child", "parent")}
+        return next(
+            free
+            for number in range(1, len(taken) + 2)
+            if (free := f"{name}{number if number > 1 else ''}") not in taken
+        )

@@ -1,0 +1,38 @@
+"""`pose-eval init`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from pose_eval_ros.cli import options
+
+
+def command(
+    bag: options.Bag = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the config here instead.")] = None,
+    overwrite: options.Overwrite = False,
+    seconds: Annotated[float, Option(min=0.5, max=120, help="How long to listen, without a bag.")] = 3.0,
+) -> None:
+    """Print a commented config for a bag, or for the running system."""
+    from pose_eval_ros.io.folders import claim_files, write_text
+    from pose_eval_ros.workflows.starter import starter_config
+    from pose_eval_ros.workflows.survey import survey_bag
+
+    if out:
+        claim_files(out.parent, [out.name], overwrite)
+    if bag:
+        text = starter_config(survey_bag(bag), str(bag))
+    else:
+        from pose_eval_ros.ros.startup import require_ros
+
+        require_ros()
+        from pose_eval_ros.ros.inspection import survey_live
+
+        text = starter_config(survey_live(seconds), "the running system")
+    if out:
+        write_text(out, text)
+        print(f"Wrote {out}. Check its lines marked GUESS.", file=sys.stderr)
+    else:
+        print(text, end="")

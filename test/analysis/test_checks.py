@@ -1,0 +1,59 @@
+"""The checks that scoring runs by itself: the error stands, and one finding names the cause."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+from support.rigs import make_rig
+from support.setups import MISTAKES, make_setup, matrix, with_mistakes
+
+from pose_eval_ros.workflows.score import score
+
+
+def scored(rig, folder):
+    summary = score(rig.write_bag(folder / "bag"), rig.config()).summary
+    return [finding for finding in summary["findings"] if finding["code"] in MISTAKES], summary["tracks"][0]
+
+
+@pytest.mark.parametrize("code", sorted(set(MISTAKES) - {"frame_missing"}))
+def test_one_finding_names_the_cause(tmp_path, code):
+    findings, _ = scored(with_mistakes(1, code, seconds=15, truth_hz=60).rig(), tmp_path)
+    assert [finding["code"] for finding in findings] == [code]
+
+
+@pytest.mark.parametrize(
+    ("turn_deg", "xyz", "code"), [(180, [0, 0, 0], "axis_convention"), (0, [0, 0.06, 0.08], "object_offset")]
+)
+def test_nothing_is_corrected(tmp_path, turn_deg, xyz, code):
+    setup = make_setup(0, 10, outliers=0)
+    setup.truth = setup.truth @ matrix(Rotation.from_euler("z", turn_deg, degrees=True), xyz)
+    findings, track = scored(setup.rig(), tmp_path)
+    assert [finding["code"] for finding in findings] == [code]
+    assert track["success_rate"] == 0
+    assert track["errors"]["rotation_deg"]["median"] == pytest.approx(turn_deg, abs=1)
+    assert track["errors"]["translation_m"]["median"] == pytest.approx(np.linalg.norm(xyz), abs=0.004)
+
+
+@pytest.mark.parametrize(("side", "blamed"), [("truth", True), ("estimate", False)])
+def test_the_side_that_flips_is_the_one_blamed(tmp_path, side, blamed):
+    setup = make_setup(0, 10, outliers=0, truth_hz=30)
+    poses = getattr(setup, side)
+    some = setup.random.random(len(poses)) < 0.1
+    poses[some] = poses[some] @ matrix(Rotation.from_euler("x", 50, degrees=True))
+    findings, _ = scored(setup.rig(), tmp_path)
+    assert ["the reference's, not the estimator's" in finding["message"] for finding in findings] == [True] * blamed
+
+
+@pytest.mark.parametrize("faults", [[], ["drift", "lag", "flip"], ["frozen", "lost", "jump"]])
+def test_an_estimators_own_faults_raise_nothing(tmp_path, faults):
+    assert scored(make_rig(0, faults=faults, truth_hz=60), tmp_path)[0] == []
+
+
+def test_a_long_run_is_checked_through_windows(tmp_path):
+    findings, _ = scored(with_mistakes(1, "clock_offset", seconds=300, truth_hz=20).rig(), tmp_path)
+    assert [finding["code"] for finding in findings] == ["clock_offset"]
+
+
+def test_a_really_poor_estimator_raises_nothing(data):
+    for estimate in sorted(path for path in data.glob("dope/*/*.txt") if path.stem != "truth"):
+        findings = score(truth=estimate.with_stem("truth"), estimate=estimate).summary["findings"]
+        assert not [finding for finding in findings if finding["code"] in MISTAKES]
