@@ -48,7 +48,7 @@ def stand_in(type_name):
 
     type(String).__import_type_support__()
     support = _renamed_support(type(String)._TYPE_SUPPORT, type_name, store.hash_rihs01(type_name))
-    metaclass = type("StandIn", (type(String),), {"_TYPE_SUPPORT": support})
+    metaclass = type("StandIn", (type(String),), {"_TYPE_SUPPORT": support, "__import_type_support__": lambda: None})
     members = {"get_fields_and_field_types": staticmethod(lambda: fields)}
     return metaclass(type_name.split("/")[-1], (), members)
 

@@ -1,0 +1,112 @@
+"""The demo's nodes, each a process of its own, in a domain that no robot shares."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.folders import claim_files
+from pose_eval_ros.io.results import claim
+from pose_eval_ros.ros.loopback import private_domain
+from pose_eval_ros.ros.startup import Stop, ros_node
+from pose_eval_ros.workflows import demo_files
+
+POSE_EVAL = [sys.executable, "-m", "pose_eval_ros"]
+POLL_S = 0.1
+GRACE_S = 10
+
+
+def claim_folder(out: Path, overwrite: bool) -> Path:
+    """Checks that the demo may write there, and gives the place of its bag."""
+    bag = out / "bag"
+    claim(out, overwrite)
+    claim_files(out, ["config.yaml", demo_files.MESH_NAME], overwrite)
+    if overwrite:
+        for path in [*bag.glob("bag_*.mcap"), *bag.glob("metadata.yaml")]:
+            path.unlink()
+    if bag.is_file() or any(bag.glob("*")):
+        raise InputError(f"{bag} exists already. Choose another --out, or remove it.")
+    return bag
+
+
+def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool) -> str:
+    """Runs the rig and a recording monitor, and gives the monitor's summary as JSON. Ctrl-C ends the run early."""
+    with Stop() as stop, private_domain() as environment, ExitStack() as running:
+        os.environ.clear()
+        os.environ.update(environment)
+        commands = _rig_commands(config.parent, seed, tracker)
+        rig = {name: running.enter_context(_process(command)) for name, (command, _) in commands.items()}
+        print(
+            f"Starting the {', the '.join(rig)} and the monitor on loopback, in ROS domain {environment['ROS_DOMAIN_ID']}.",
+            file=sys.stderr,
+        )
+        with ros_node("demo", []) as node:
+            for _ in stop.ticks(POLL_S):
+                _check(rig)
+                if all(node.count_publishers(topic) for _, topic in commands.values()):
+                    break
+        if stop.requested:
+            raise KeyboardInterrupt
+
+        options = ["-c", str(config), "--record", str(bag), "--end", str(seconds), "--json"]
+        monitor = running.enter_context(_process([*POSE_EVAL, "monitor", *options], subprocess.PIPE))
+        while True:
+            try:
+                summary, _ = monitor.communicate(timeout=POLL_S)
+                break
+            except subprocess.TimeoutExpired:
+                if stop.requested:
+                    monitor.terminate()
+                else:
+                    _check(rig)
+        _check({"monitor": monitor})
+        return summary
+
+
+def _rig_commands(folder: Path, seed: int, tracker: bool) -> dict[str, tuple[list[str], str]]:
+    """Each node's command, and the topic that shows that it is up."""
+    scene = ["--ros-args", "-p", f"seed:={seed}", "-p", f"start_ns:={time.time_ns()}"]
+    commands = {
+        "simulator": ([sys.executable, "-m", "pose_eval_ros.ros.simulator", *scene], demo_files.MOCAP_TOPIC),
+        "simulated estimator": (
+            [sys.executable, "-m", "pose_eval_ros.ros.simulated_estimator", *scene],
+            demo_files.ESTIMATE_TOPIC,
+        ),
+    }
+    if tracker:
+        inputs = [
+            "--depth",
+            demo_files.DEPTH_TOPIC,
+            "--info",
+            demo_files.INFO_TOPIC,
+            "--mesh",
+            str(folder / demo_files.MESH_NAME),
+        ]
+        commands["depth tracker"] = (
+            [*POSE_EVAL, "track", *inputs, "--initial-from", demo_files.ESTIMATE_TOPIC],
+            demo_files.TRACKER_TOPIC,
+        )
+    return commands
+
+
+@contextmanager
+def _process(command: list[str], stdout: int = subprocess.DEVNULL) -> Iterator["subprocess.Popen[str]"]:
+    with subprocess.Popen(command, stdout=stdout, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(GRACE_S)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def _check(processes: dict[str, "subprocess.Popen[str]"]) -> None:
+    for name, process in processes.items():
+        if process.poll():
+            raise InputError(f"The demo's {name} ended with status {process.returncode}. Its own message is above.")

@@ -1,0 +1,55 @@
+"""How the monitor yields under load: longer ticks first, then no displays, then no depth work."""
+
+TICK_S = 0.02
+LONGEST_TICK_S = 0.1  # The `ok` topics are due this often.
+DUTY = 0.7  # The share of a stretched tick that may be work.
+OVERLOAD_S = 2.0  # Of overload without a break, before the next kind of work is shed.
+FIRST_RETRY_S, LONGEST_RETRY_S = 5.0, 80.0
+STAGES = ("", "displays are off", "displays and depth scoring are off", "poses arrive faster than they are scored")
+
+
+class Load:
+    """Takes the wall time of each tick's work. A larger batch costs less for each message, so stretching saves CPU."""
+
+    def __init__(self) -> None:
+        self.stage = 0
+        self._work_s = 0.0  # Smoothed.
+        self._overloaded_s = 0.0
+        self._easy_s = 0.0
+        self._retry_s = FIRST_RETRY_S / 2
+
+    @property
+    def period_s(self) -> float:
+        return min(max(self._work_s / DUTY, TICK_S), LONGEST_TICK_S)
+
+    @property
+    def duty(self) -> float:
+        """The share of the time that is work."""
+        return min(self._work_s / self.period_s, 1.0)
+
+    @property
+    def shed_displays(self) -> bool:
+        return self.stage >= 1
+
+    @property
+    def shed_depth(self) -> bool:
+        return self.stage >= 2
+
+    @property
+    def problem(self) -> str:
+        return f"Overloaded: {STAGES[self.stage]}." if self.stage else ""
+
+    def note(self, work_s: float) -> None:
+        elapsed_s = max(work_s, self.period_s)
+        # One long stall, as when another program takes the core, is no overload.
+        self._work_s += 0.2 * (min(work_s, 2 * LONGEST_TICK_S) - self._work_s)
+        overloaded, easy = self._work_s > LONGEST_TICK_S, self._work_s < LONGEST_TICK_S * DUTY
+        self._overloaded_s = self._overloaded_s + elapsed_s if overloaded else 0.0
+        self._easy_s = self._easy_s + elapsed_s if easy else 0.0
+        if self._overloaded_s > OVERLOAD_S and self.stage < len(STAGES) - 1:
+            self.stage, self._overloaded_s = self.stage + 1, 0.0
+            self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)  # So that work does not flap on and off.
+        elif self.stage and self._easy_s > (OVERLOAD_S if self.stage == len(STAGES) - 1 else self._retry_s):
+            self.stage, self._easy_s = self.stage - 1, 0.0
+        elif not self.stage and self._easy_s > LONGEST_RETRY_S:
+            self._retry_s = FIRST_RETRY_S / 2

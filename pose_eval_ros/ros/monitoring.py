@@ -1,0 +1,95 @@
+"""A monitor's whole life: checks its settings, gets ready, runs until it is stopped, and writes the results."""
+
+import ctypes
+import gc
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from threading import Timer
+
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.io.results import claim
+from pose_eval_ros.report.dashboard import Dashboard
+from pose_eval_ros.ros.monitor import Monitor
+from pose_eval_ros.ros.session import Session
+from pose_eval_ros.ros.settings import Settings, declare
+from pose_eval_ros.ros.startup import Stop, ros_node
+from pose_eval_ros.ros.tap import resolve
+from pose_eval_ros.workflows.inputs import make_config
+from pose_eval_ros.workflows.publish import save
+from pose_eval_ros.workflows.targets import load_targets
+
+NODE_NAME = "pose_eval"
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+
+
+def monitor(
+    defaults: Settings, default_out: Callable[[], Path | None], start_s: float = 0, end_s: float | None = None
+) -> tuple[Results, Path | None]:
+    """Gives the results, and the folder that they were written to."""
+    with Stop() as stop:
+        with ros_node(NODE_NAME) as node:
+            settings = declare(node, defaults)
+            out = Path(settings.out).expanduser() if settings.out else default_out()
+            session = _prepare(settings, out, partial(resolve, node))
+            for _ in stop.ticks(0.05, start_s):
+                pass
+            with Dashboard() as board:
+                running = Monitor(node, session, out, board)
+                gc.freeze()  # Otherwise each full collection walks every imported module, and takes several ticks.
+                print(f"Monitoring {', '.join(session.config.estimators)}. Ctrl-C ends the run.", file=sys.stderr)
+                try:
+                    running.run(stop, None if end_s is None else end_s - start_s)
+                except Exception:  # A bug. What was scored before it is still worth having.
+                    session.close_files()
+                    _conclude(session, out)
+                    raise
+        session.stop()
+        return _conclude(session, out), out
+
+
+def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str], str]) -> Session:
+    """Everything that can be refused is, before anything is written."""
+    options = {name: getattr(settings, name) or None for name in ("truth", "estimate", "mesh", "mesh_units", "align")}
+    config = make_config(Path(settings.config).expanduser() if settings.config else None, **options)
+    claim(out, settings.overwrite)
+    targets = load_targets(config)
+    session = Session(config, targets, out, resolve_topic)
+    if any(target.model for target in targets.values()):
+        _compile_kernels()
+    if config.camera.color or config.camera.depth:
+        _reuse_image_memory()
+    if settings.record:
+        session.record(Path(settings.record).expanduser(), settings.record_images)
+    return session
+
+
+def _compile_kernels() -> None:
+    """Compiling on the first estimate would hold the tick for many seconds."""
+    from pose_eval_ros.workflows.warmup import warm_up
+
+    notice = Timer(
+        3, print, ["Compiling the error functions. With a writable cache this is done once."], {"file": sys.stderr}
+    )
+    notice.start()
+    try:
+        warm_up()
+    finally:
+        notice.cancel()
+
+
+def _reuse_image_memory() -> None:
+    """By default glibc maps and faults in fresh pages for each large image, which costs more than copying it."""
+    with suppress(AttributeError, OSError):
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
+
+
+def _conclude(session: Session, out: Path | None) -> Results:
+    results = session.progress().results()
+    if out:
+        save(results, out, session.bag.path if session.bag else None)
+    return results

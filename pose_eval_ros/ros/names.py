@@ -1,0 +1,24 @@
+"""Users' names, made fit to be part of a topic or a file name."""
+
+import re
+from collections.abc import Iterable
+
+MAX_LENGTH = 60
+
+
+def clean_name(name: str) -> str:
+    """`tag36h11:0` gives `tag36h11_0`, and `003_cracker_box` gives `n003_cracker_box`: no digit may lead."""
+    cleaned = re.sub(r"[^A-Za-z0-9]+", "_", name)[:MAX_LENGTH].strip("_") or "unnamed"
+    return f"n{cleaned}" if cleaned[0].isdigit() else cleaned
+
+
+def clean_names(names: Iterable[str]) -> dict[str, str]:
+    """Distinct clean names. One that is clean already stays as it is, and others that collide are numbered."""
+    cleaned: dict[str, str] = {}
+    for name in sorted(names, key=lambda name: clean_name(name) != name):
+        candidate, number = clean_name(name), 1
+        while candidate in cleaned.values():
+            number += 1
+            candidate = f"{clean_name(name)}_{number}"
+        cleaned[name] = candidate
+    return cleaned

@@ -1,0 +1,67 @@
+"""Writes the results so far in a process of its own, so that neither the work nor its memory touch the monitor."""
+
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.records import RunFacts
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.io.record_store import Snapshot
+from pose_eval_ros.tables import Table, concatenate
+from pose_eval_ros.workflows.publish import save
+from pose_eval_ros.workflows.run import conclude
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A run up to some moment."""
+
+    config: Config
+    targets: dict[str, Target]
+    stored: Snapshot
+    open_spans: list[Table]
+    facts: RunFacts
+
+    def results(self) -> Results:
+        records, timeline, events = self.stored.tables()
+        timeline = concatenate([timeline, *self.open_spans])
+        return conclude(self.config, self.targets, records, timeline, events, self.facts)
+
+
+class Saver:
+    def __init__(self) -> None:
+        self._waiter = ThreadPoolExecutor(1)
+
+    def start(self, progress: Progress, out: Path, bag: Path | None) -> "Future[str]":
+        """Gives "" once the results are written, or why they were not. Jobs run one after another."""
+        return self._waiter.submit(_run, pickle.dumps((progress, out, bag)), progress.stored.fd)
+
+    def close(self) -> None:
+        self._waiter.shutdown(cancel_futures=True)
+
+
+def _run(job: bytes, descriptor: int) -> str:
+    command = [sys.executable, "-c", f"import {__name__} as saver; saver.main()"]
+    try:
+        # A session of its own keeps Ctrl-C from cutting the files short.
+        done = subprocess.run(command, input=job, capture_output=True, pass_fds=[descriptor], start_new_session=True)
+    except OSError as error:
+        return f"The results were not written: {error}"
+    last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    return "" if done.returncode == 0 else f"The results were not written: {last_line or 'the writer was killed'}"
+
+
+def main() -> None:
+    os.nice(10)
+    progress, out, bag = pickle.load(sys.stdin.buffer)
+    try:
+        save(progress.results(), out, bag)
+    except InputError as error:
+        sys.exit(str(error))

@@ -1,0 +1,108 @@
+"""Running figures of each track since the last reset, in constant memory. Results come from the records instead."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Hashable, Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass
+
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.records import FAILING_STATES, Output
+from pose_eval_ros.report.dashboard import TrackRow
+from pose_eval_ros.tables import Table, length
+
+Track = tuple[str, str]
+SHOWN_COLUMNS = ("translation_m", "rotation_deg", "latency_s", "depth_support")
+WORST_FIRST = (*FAILING_STATES, "ok", "unverified", "unjudged")
+RATE_WINDOW_NS = 2_000_000_000
+
+
+class Rates:
+    """How fast some counts have grown lately."""
+
+    def __init__(self) -> None:
+        self._history: deque[tuple[int, Mapping[Hashable, int]]] = deque()
+
+    def note(self, now_ns: int, counts: Mapping) -> None:
+        self._history.append((now_ns, dict(counts)))
+        while len(self._history) > 2 and self._history[1][0] <= now_ns - RATE_WINDOW_NS:
+            self._history.popleft()
+
+    def hz(self, key: Hashable) -> float:
+        (first_ns, first), (last_ns, last) = self._history[0], self._history[-1]
+        return (last.get(key, 0) - first.get(key, 0)) * 1e9 / (last_ns - first_ns) if last_ns > first_ns else math.nan
+
+
+@dataclass
+class _Instance:
+    run: int = 0
+    state: str = "unjudged"
+    reason: str = "starting"
+    judged_ns: int = 0
+    failed_ns: int = 0
+    failures: int = 0
+    last_failure: tuple[int, str, int] = (-1, "", 0)  # Its segment, its kind and its end.
+
+    def add(self, span: dict, recover_ns: float) -> None:
+        self.state, self.reason, duration_ns = span["state"], span["reason"], span["end_ns"] - span["start_ns"]
+        if self.state != "unjudged":
+            self.judged_ns += duration_ns
+        if self.state in FAILING_STATES:
+            segment, kind, end_ns = self.last_failure
+            joins = (segment, kind) == (span["segment"], self.state) and span["start_ns"] - end_ns < recover_ns
+            self.failed_ns += duration_ns
+            self.failures += not joins
+            self.last_failure = span["segment"], self.state, span["end_ns"]
+
+
+def spans(tables: list[Table]) -> Iterator[dict]:
+    for table in tables:
+        columns = {name: values.tolist() for name, values in table.items()}
+        yield from (dict(zip(columns, row)) for row in zip(*columns.values()))
+
+
+class Tally:
+    def __init__(self, config: Config) -> None:
+        self._config, self._recover_ns = config, max(config.recover_s * 1e9, 1)
+        self._instances: dict[tuple[str, str, str], _Instance] = {}
+        self._newest: dict[Track, Table] = {}
+        self._estimates: Counter[Track] = Counter()
+        self._rates = Rates()
+
+    def add(self, output: Output) -> None:
+        for records in output.records:
+            track = records["estimator"][0], records["object"][0]
+            self._newest[track] = records
+            self._estimates[track] += length(records)
+        self._add_spans(self._instances, output.timeline)
+
+    def rows(self, open_spans: list[Table], now_ns: int) -> list[TrackRow]:
+        self._rates.note(now_ns, self._estimates)
+        instances = {key: copy(instance) for key, instance in self._instances.items()}
+        self._add_spans(instances, open_spans)
+        by_track: dict[Track, list[_Instance]] = {track: [] for track in self._config.tracks()}
+        for (estimator, name, _), instance in instances.items():
+            by_track[estimator, name].append(instance)
+        return [self._row(track, members or [_Instance()]) for track, members in by_track.items()]
+
+    def _add_spans(self, instances: dict[tuple[str, str, str], _Instance], tables: list[Table]) -> None:
+        for span in spans(tables):
+            key = span["estimator"], span["object"], span["instance"]
+            if key not in instances or instances[key].run != span["run"]:
+                instances[key] = _Instance(span["run"])
+            instances[key].add(span, self._recover_ns)
+
+    def _row(self, track: Track, instances: list[_Instance]) -> TrackRow:
+        worst = min(instances, key=lambda instance: WORST_FIRST.index(instance.state))
+        judged_ns, failed_ns = sum(each.judged_ns for each in instances), sum(each.failed_ns for each in instances)
+        has_truth = bool(self._config.instances(track[1]))
+        newest = {} if worst.state == "lost" else self._newest.get(track, {})
+        return TrackRow(
+            *track,
+            worst.state,
+            worst.reason,
+            time_in_tolerance=1 - failed_ns / judged_ns if judged_ns and has_truth else math.nan,
+            failures=sum(instance.failures for instance in instances),
+            rate_hz=self._rates.hz(track),
+            **{column: float(newest[column][-1]) for column in SHOWN_COLUMNS if column in newest},
+        )
