@@ -1,7 +1,78 @@
-"""Adds intervals, slices and the breakdown of the loss to a summary."""
+"""Adds intervals, averages, slices and the breakdown of the loss to a summary."""
 
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros import tables
+from pose_eval_ros.analysis.distributions import describe
 from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.analysis.statistics.bop_trials import bop_trials, precision_losses
+from pose_eval_ros.analysis.statistics.intervals import interval
+from pose_eval_ros.analysis.statistics.measures import scores
+from pose_eval_ros.analysis.statistics.risk import risk_coverage
+from pose_eval_ros.analysis.statistics.slices import slices
+from pose_eval_ros.analysis.statistics.tracking_trials import tracking_trials
+from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, confidences, joined
+from pose_eval_ros.evaluation.records import ERROR_COLUMNS
+
+TIME_LOSSES = {"missed": "lost", "wrongly_posed": "error", "late": "late"}
 
 
 def with_evidence(results: Results) -> Results:
-    return results
+    """Each track, estimator or BOP results file gains what `evidence` gives. What the summary has already stands."""
+    summary, task = dict(results.summary), results.protocol["rules"]["task"]
+    if results.is_tracking:
+        parts = tracking_trials(results)
+        found = [evidence([part], task) for part in parts]
+        # Only these rates know of bags that could not be scored.
+        whole = not any("failed" in run for run in results.protocol["runs"])
+        summary["tracks"] = [track | more | (track if whole else {}) for track, more in zip(summary["tracks"], found)]
+        summary["estimators"] = {}
+        for name in dict.fromkeys(part.estimator for part in parts):
+            if len(own := [part for part in parts if part.estimator == name and (part.samples or part.time)]) > 1:
+                summary["estimators"][name] = evidence(own, task)
+    else:
+        found = [evidence(parts, task) | {"errors_of_matches": _errors(parts)} for parts in bop_trials(results)]
+        summary["datasets"] = [entry | more | entry for entry, more in zip(summary["datasets"], found)]
+        summary |= found[0] | summary if len(found) == 1 else {}
+    return replace(results, summary=summary)
+
+
+def evidence(parts: Sequence[Trials], task: str) -> dict[str, Any]:
+    """Empty for an object that has no truth."""
+    if not any(part.samples or part.time for part in parts):
+        return {}
+    clusters = Clusters(parts)
+    found: dict[str, Any] = {"ci95": {}, "clusters": clusters.described(task)}
+    for path, statistic in scores(parts, clusters, task).items():
+        group, _, name = path.partition(".")
+        for place, value in ((found, statistic.value), (found["ci95"], interval(statistic))):
+            place[group] = place.get(group, {}) | {name: value} if name else value
+    return found | {
+        "loss": _loss(parts) | ({"ap": precision_losses(parts)} if task == "bop_detection" else {}),
+        "risk_coverage": {name: risk_coverage(*values) for name, values in confidences(parts).items()},
+        "slices": slices(parts, clusters),
+    }
+
+
+def _loss(parts: Sequence[Trials]) -> dict[str, Any]:
+    """Shares of all samples, and of all judged time, which add up to what the score lacks."""
+    lost: Counter[str] = Counter()
+    for part in parts:
+        lost.update(part.losses)
+    count = sum(tables.length(part.samples) for part in parts)
+    loss: dict[str, Any] = {"samples": {reason: amount / count for reason, amount in lost.items()} if count else None}
+    if judged_s := (time := tables.concatenate([part.time for part in parts])) and time["judged_s"].sum():
+        loss["time"] = {
+            name: time["judged_s"][time["state"] == state].sum() / judged_s for name, state in TIME_LOSSES.items()
+        }
+    return loss
+
+
+def _errors(parts: Sequence[Trials]) -> dict[str, Any]:
+    columns = {name: joined(parts, name) for name in ERROR_COLUMNS}
+    return {name: found for name, values in columns.items() if (found := describe(values[np.isfinite(values)]))}

@@ -1,4 +1,4 @@
-"""Requirements on a summary, which turn a command into a release gate."""
+"""Requirements on a summary, which turn a command into a release gate. What is null or absent fails."""
 
 import difflib
 import math
@@ -18,6 +18,7 @@ OPERATORS = {
     ">": operator.gt,
     "<": operator.lt,
 }
+FORM = re.compile(r"(?P<path>[^<>=!]+)(?P<sign>[<>=!]=|>|<)(?P<baseline>\s*baseline\s*(?=[-+]|$))?(?P<limit>[^<>=!]*)")
 MISSING = object()
 
 
@@ -27,14 +28,12 @@ class Requirement:
     path: str
     sign: str
     limit: float
-
-    def holds(self, value: float) -> bool:
-        return bool(OPERATORS[self.sign](value, self.limit))
+    above_baseline: bool  # The limit is added to the baseline's value.
 
 
 @dataclass(frozen=True)
 class Check:
-    """One requirement, applied to one track, dataset or comparison."""
+    """One requirement, applied to one track, results file or pair of methods."""
 
     requirement: str
     subject: str
@@ -42,44 +41,81 @@ class Check:
     detail: str
 
 
-def parse(text: str) -> Requirement:
-    match = re.fullmatch(r"([^<>=!]+)(>=|<=|==|!=|>|<)([^<>=!]+)", text)
+def parse(text: str, has_baseline: bool = False) -> Requirement:
+    match = FORM.fullmatch(text.strip())
     try:
-        if match and match[1].strip() and math.isfinite(limit := float(match[3])):
-            return Requirement(text.strip(), match[1].strip(), match[2], limit)
+        limit = float(match["limit"].replace(" ", "") or ("0" if match["baseline"] else "")) if match else math.nan
     except ValueError:
-        pass
-    raise InputError(
-        f"--require {text!r} is not a summary path, a comparison and a plain number. Write it as in "
-        "'time_in_tolerance>=0.95' or 'errors.translation_m.p95<0.01', in quotes, or the shell takes the > or <."
-    )
+        limit = math.nan
+    if not match or not math.isfinite(limit):
+        raise InputError(
+            f"--require {text!r} is not a summary path, a comparison and a plain number. Write it as in "
+            "'time_in_tolerance>=0.95' or 'errors.translation_m.p95<0.01', in quotes, or the shell takes the > or <."
+        )
+    if match["baseline"] and not has_baseline:
+        raise InputError(f"--require {text!r} needs a baseline. Give it to: pose-eval compare BASELINE CANDIDATE")
+    return Requirement(text.strip(), match["path"].strip(), match["sign"], limit, bool(match["baseline"]))
 
 
 def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
-    """Each requirement on every track, or else on the summary itself. What is null or absent fails."""
+    """Each requirement on every track or BOP results file. A path that only the whole summary has is checked there."""
+    if "tracks" in summary:
+        subjects = [(f"{track['estimator']} / {track['object']}", track) for track in summary["tracks"]]
+    elif "datasets" not in summary:
+        subjects = [("results", summary)]
+    else:
+        subjects = [(f"{entry['results']} on {entry['name']}", entry) for entry in summary["datasets"]]
     checks = []
     for requirement in map(parse, requirements):
-        subjects = [(f"{track['estimator']} / {track['object']}", track) for track in summary.get("tracks", [])]
-        in_tracks = any(look_up(track, requirement.path) is not MISSING for _, track in subjects)
-        if "tracks" in summary and not subjects:
+        in_subjects = any(look_up(content, requirement.path) is not MISSING for _, content in subjects)
+        if not subjects:
             checks.append(Check(requirement.text, "results", False, "there are no tracks"))
-        elif in_tracks or (subjects and look_up(summary, requirement.path) is MISSING):
-            checks += [check_value(requirement, name, track) for name, track in subjects]
+        elif in_subjects or look_up(summary, requirement.path) is MISSING:
+            checks += [_check(requirement, name, content) for name, content in subjects]
         else:
-            checks.append(check_value(requirement, "results", summary))
+            checks.append(_check(requirement, "results", summary))
     return checks
 
 
-def check_value(requirement: Requirement, subject: str, content: dict[str, Any]) -> Check:
-    value = look_up(content, requirement.path)
+def check_comparison(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
+    """Each requirement on every candidate. A metric means its value there, and has `.delta`, `.low` and `.high`."""
+    checks = []
+    for pair in summary["pairs"] if requirements else ():
+        names = pair["baseline"], pair["candidate"]
+        subject, candidate, baseline = f"{names[1]} against {names[0]}", {}, {}
+        for row in (row for row in summary["differences"] if (row["baseline"], row["candidate"]) == names):
+            metric, (low, high) = row["metric"], row["ci95"] or (None, None)
+            baseline[metric], candidate[metric] = row["a"], row["b"]
+            candidate |= {f"{metric}.delta": row["delta"], f"{metric}.low": low, f"{metric}.high": high}
+        for requirement in (parse(text, has_baseline=True) for text in requirements):
+            known = look_up(candidate, requirement.path) is not MISSING or look_up(summary, requirement.path) is MISSING
+            checks.append(_check(requirement, subject, candidate if known else summary, baseline))
+        # Otherwise a candidate could pass by leaving its hardest objects or runs out, or a baseline be marked down.
+        absent = pair["objects_left_out"] + [
+            run for it in summary["methods"] if it["name"] in names for run in it["failed_runs"]
+        ]
+        if absent:
+            checks.append(Check("nothing is left out", subject, False, f"not scored for both: {', '.join(absent)}"))
+    return checks
+
+
+def _check(requirement: Requirement, subject: str, content: dict[str, Any], baseline: Any = None) -> Check:
+    path, value = requirement.path, look_up(content, requirement.path)
     value = len(value) if isinstance(value, list) else value
-    if isinstance(value, int | float):
-        return Check(requirement.text, subject, requirement.holds(value), f"{requirement.path} is {value:.9g}")
+    origin = baseline.get(path) if requirement.above_baseline else 0
     if value is None:
-        return Check(requirement.text, subject, False, f"{requirement.path} is null: it could not be measured")
-    near = difflib.get_close_matches(requirement.path, list(_paths(content)), 1)
-    hint = f"; did you mean {near[0]}?" if near else ""
-    return Check(requirement.text, subject, False, f"the summary has no number at {requirement.path}{hint}")
+        passed, detail = False, f"{path} is null: it could not be measured"
+    elif not isinstance(value, int | float):
+        near = difflib.get_close_matches(path, list(_paths(content)), 1)
+        passed, detail = False, f"there is no number at {path}" + (f"; did you mean {near[0]}?" if near else "")
+    elif origin is None:
+        passed, detail = False, f"the baseline has no {path}"
+    else:
+        passed = OPERATORS[requirement.sign](value, origin + requirement.limit)
+        detail = f"{path} is {value:.9g}" + (
+            f", and the baseline's is {origin:.9g}" if requirement.above_baseline else ""
+        )
+    return Check(requirement.text, subject, passed, detail)
 
 
 def look_up(content: Any, path: str) -> Any:
@@ -87,7 +123,7 @@ def look_up(content: Any, path: str) -> Any:
     if content is None or not path:
         return content
     entries = content.items() if isinstance(content, dict) else enumerate(content) if isinstance(content, list) else ()
-    for key, item in entries:
+    for key, item in sorted(entries, key=lambda entry: -len(str(entry[0]))):
         if f"{path}.".startswith(f"{key}.") and (value := look_up(item, path[len(str(key)) + 1 :])) is not MISSING:
             return value
     return MISSING

@@ -43,7 +43,8 @@ def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: l
         "matching": "one to one, by least total translation",
         **config.model_dump(include={"align", "fixed_frame", "max_gap_s", "max_wait_s", "recover_s", "rpe_interval_s"}),
     }
-    return make_protocol(rules, runs)
+    fitted = {frame.child: frame.fitted_to for frame in config.frames if frame.fitted_to}
+    return make_protocol(rules, runs) | {"fitted_to": fitted}
 
 
 def _object_rules(config: "Config", name: str, target: "Target") -> dict[str, Any]:

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 Junit = Annotated[Path | None, Option(metavar="FILE", help="Write the outcome of each --require as JUnit XML.")]
 
 
-def prepare(require: Sequence[str] | None, junit: Path | None, overwrite: bool) -> None:
+def prepare(require: Sequence[str] | None, junit: Path | None, overwrite: bool, has_baseline: bool = False) -> None:
     """Refuses a bad gate before the work that it would waste."""
     from pose_eval_ros.analysis.gate import parse
     from pose_eval_ros.io.folders import claim_files
 
     for text in require or []:
-        parse(text)
+        parse(text, has_baseline)
     if junit:
         if not require:
             raise InputError("--junit has nothing to report. Add a --require, as in 'time_in_tolerance>=0.95'.")
@@ -36,8 +36,8 @@ def finish(
     junit: Path | None = None,
     out: Path | None = None,
 ) -> None:
-    """`out` is where the results have been saved. Exits with status 1 if a requirement fails."""
-    from pose_eval_ros.analysis.gate import check
+    """`out` is where the results have been saved. Exits with status 1 if a requirement fails, and 2 if a bag did."""
+    from pose_eval_ros.analysis.gate import Check, check
     from pose_eval_ros.io.results import json_text
 
     if as_json:
@@ -46,10 +46,27 @@ def finish(
         from pose_eval_ros.report.terminal import print_results
 
         print_results(results)
-    close_gate(check(results.summary, require or []), as_json, junit, out)
+    checks = check(results.summary, require or [])
+    failed_bags = [bag for bag in results.summary.get("bags", []) if bag["status"] == "failed"]
+    if checks:
+        checks += [Check("the bag is scored", bag["name"], False, bag["error"]) for bag in failed_bags]
+    if checks and out:
+        from pose_eval_ros.workflows.publish import save_gate
+
+        save_gate(results, out, checks)
+    close_gate(checks, as_json, junit, out, problem=_listing(failed_bags))
 
 
-def close_gate(checks: Sequence["Check"], as_json: bool, junit: Path | None, out: Path | None) -> None:
+def _listing(failed_bags: list[dict[str, str]]) -> str:
+    from pose_eval_ros.report.wording import counted, printable
+
+    lines = [printable(f"  {bag['name']}: {bag['error']}") for bag in failed_bags]
+    return "\n".join([f"{counted(len(lines), 'bag')} could not be scored:", *lines]) if lines else ""
+
+
+def close_gate(
+    checks: Sequence["Check"], as_json: bool, junit: Path | None, out: Path | None, problem: str = ""
+) -> None:
     if checks:
         from rich.console import Console
 
@@ -63,5 +80,7 @@ def close_gate(checks: Sequence["Check"], as_json: bool, junit: Path | None, out
         write_text(junit, junit_text(checks))
     if out and not as_json:
         print(f"Results are in {out}. Open {out / 'report.html'}")
+    if problem:
+        raise InputError(problem)
     if not all(check.passed for check in checks):
         raise Exit(1)

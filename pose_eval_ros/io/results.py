@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 SUMMARY, PROTOCOL, CONFIG, REPORT = "summary.json", "protocol.json", "resolved_config.yaml", "report.html"
 TABLES = {"records": RECORD_COLUMNS, "timeline": TIMELINE_COLUMNS, "episodes": {}, "events": EVENT_COLUMNS}
-FILES = (*(f"{name}.parquet" for name in TABLES), PROTOCOL, CONFIG, REPORT, SUMMARY)
+GATE, PICTURES, FLEET = "gate.json", "pictures.json", "fleet.json"
+FILES = (*(f"{name}.parquet" for name in TABLES), PROTOCOL, CONFIG, GATE, PICTURES, REPORT, SUMMARY)
 
 
 def claim(out: Path | None, overwrite: bool = False) -> None:

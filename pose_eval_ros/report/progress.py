@@ -17,7 +17,7 @@ _showing = False
 def progress(description: str, total: float | None) -> Iterator[Callable[..., None]]:
     """Gives `advance(amount=1)`. Short work, work within another bar's, and output to a file show nothing."""
     global _showing
-    if _showing or not sys.stderr.isatty():
+    if _showing or not sys.stderr.isatty() or _in_worker():
         yield lambda amount=1: None
         return
     started, done = time.monotonic(), 0.0
@@ -38,6 +38,12 @@ def progress(description: str, total: float | None) -> Iterator[Callable[..., No
             yield advance
     finally:
         _showing = False
+
+
+def _in_worker() -> bool:
+    from multiprocessing import parent_process
+
+    return parent_process() is not None
 
 
 def _bar() -> "Progress":

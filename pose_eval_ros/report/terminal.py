@@ -12,11 +12,13 @@ from rich.text import Text
 
 from pose_eval_ros.analysis.gate import Check
 from pose_eval_ros.analysis.results import Results
-from pose_eval_ros.report import wording
+from pose_eval_ros.report import bop_text, track_text, wording
 from pose_eval_ros.report.wording import percent, printable
 
 STATISTICS = ("median", "mean", "rmse", "p95", "max")
-MOST_TRACKS_IN_FULL = 4
+MOST_TRACKS_IN_FULL = 3
+MOST_BAGS = 20
+INDENT = (0, 0, 1, 2)
 
 
 def say(console: Console, line: str, style: str = "") -> None:
@@ -34,74 +36,69 @@ def grid(headings: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1)
 
 
 def print_results(results: Results, console: Console | None = None) -> None:
-    console = console or Console()
-    summary = results.summary
-    if results.is_tracking:
-        tracks = summary["tracks"]
-        for track in tracks if len(tracks) <= MOST_TRACKS_IN_FULL else []:
-            _print_track(console, track)
-        if len(tracks) > 1:
-            console.print(_overview(tracks), "")
-    else:
-        scores = [(key, value) for key, value in summary.items() if isinstance(value, float)]
-        console.print(grid(["Score", ""], [(wording.label(key), f"{value:.4f}") for key, value in scores]), "")
+    console, summary = console or Console(), results.summary
+    (_print_tracking if results.is_tracking else _print_bop)(console, summary)
     print_findings(summary["findings"], console)
 
 
+def _print_tracking(console: Console, summary: dict[str, Any]) -> None:
+    tracks = summary["tracks"]
+    for track in tracks if len(tracks) <= MOST_TRACKS_IN_FULL else []:
+        _print_track(console, track)
+    if len(tracks) > 1:
+        console.print(grid(track_text.OVERVIEW, map(track_text.overview_cells, tracks), names=2), "")
+    for name, overall in summary["estimators"].items():
+        micro, macro = percent(overall["time_in_tolerance"]), percent(overall["macro"]["time_in_tolerance"])
+        say(console, f"{name}: in tolerance {micro} of all time (micro), and {macro} for the mean object (macro)\n")
+    if bags := summary.get("bags"):
+        console.print(grid(track_text.BAG_HEADINGS, track_text.bag_rows(bags)[:MOST_BAGS], names=2))
+        statuses = ", ".join(f"{count:,} {status}" for status, count in Counter(bag["status"] for bag in bags).items())
+        say(console, f"{wording.counted(len(bags), 'bag')}, the worst first: {statuses}\n")
+
+
 def _print_track(console: Console, track: dict[str, Any]) -> None:
-    say(console, f"{track['estimator']} / {track['object']}", "bold")
-    counts = track["counts"]
-    parts = ", ".join(
-        f"{count:,} {status.replace('_', ' ')}" for status, count in counts.items() if status != "estimates"
-    )
-    causes = Counter(episode["cause"] or episode["kind"] for episode in track["episodes"])
-    facts = Table.grid(padding=(0, 2))
-    for name, value in [
-        ("Time in tolerance", percent(track["time_in_tolerance"])),
-        ("Success rate", percent(track["success_rate"])),
-        ("Estimates", f"{counts['estimates']:,}: {parts}"),
-        ("Episodes", ", ".join(f"{count} {cause}" for cause, count in causes.most_common()) or "none"),
-    ]:
-        facts.add_row(name, Text(printable(value)))
-    console.print(Padding(facts, (0, 0, 1, 2), expand=False))
-    columns = {**track["errors"], "latency_s": track["latency_s"]}
-    rows = [
-        [wording.titled(name), *(wording.scaled(values.get(key), name) for key in STATISTICS)]
-        for name, values in columns.items()
-        if values and values["median"] is not None
-    ]
+    say(console, track_text.name(track), "bold")
+    if track_text.has_truth(track):
+        facts = [(wording.label(key), _rate(track, key)) for key in ("time_in_tolerance", "success_rate")]
+        facts.append(("Catastrophic", percent(track.get("catastrophic_rate"))))
+        facts.append(("Tolerance", wording.limits_text(track["tolerance"])))
+    elif "consistency" in track:
+        facts = [("No truth", track["consistency"]["note"]), *track_text.consistency(track)]
+    else:
+        facts = [("No truth", "Episodes show what spoke against the pose. They are no measure of accuracy.")]
+    facts += [("Estimates", track_text.counts(track)), ("Judged time", track_text.judged_time(track))]
+    facts += [("Episodes", track_text.causes(track)), *track_text.steadiness(track)[:2], *track_text.task(track)]
+    lines = Table.grid(padding=(0, 2))
+    for title, value in track_text.known(facts):
+        lines.add_row(title, Text(printable(value), "bold" if title == "Time in tolerance" else ""))
+    console.print(Padding(lines, INDENT, expand=False))
+    headings, rows = wording.error_rows({**track["errors"], "latency_s": track["latency_s"]}, STATISTICS)
     if rows:
-        console.print(Padding(grid(["", "Median", "Mean", "RMSE", "P95", "Max"], rows), (0, 0, 1, 2), expand=False))
+        console.print(Padding(grid(headings, rows), INDENT, expand=False))
 
 
-def _overview(tracks: list[dict[str, Any]]) -> Table:
-    def median(track: dict[str, Any], name: str) -> str:
-        return wording.scaled((track["errors"].get(name) or {}).get("median"), name)
+def _rate(track: dict[str, Any], key: str) -> str:
+    if track[key] is None:
+        return "unknown: nothing could be judged"
+    if not (interval := track["ci95"][key]):
+        return percent(track[key])
+    basis = f"{track['clusters']['count']} {track['clusters']['unit']}"
+    return f"{percent(track[key])} (95% interval {wording.percent_range(interval)}, from {basis})"
 
-    rows = [
-        [
-            track["estimator"],
-            track["object"],
-            percent(track["time_in_tolerance"]),
-            percent(track["success_rate"]),
-            f"{track['counts']['scored']:,}/{track['counts']['estimates']:,}",
-            median(track, "translation_m"),
-            median(track, "rotation_deg"),
-            str(len(track["episodes"])),
-        ]
-        for track in tracks
-    ]
-    headings = [
-        "Estimator",
-        "Object",
-        "Time in\ntolerance",
-        "Success\nrate",
-        "Scored",
-        "Median\nmm",
-        "Median\n°",
-        "Episodes",
-    ]
-    return grid(headings, rows, names=2)
+
+def _print_bop(console: Console, summary: dict[str, Any]) -> None:
+    say(console, f"{summary['label']}\n")
+    for entry in summary["datasets"]:
+        say(console, f"{entry['results']} on {entry['name']}", "bold")
+        console.print(Padding(grid(*bop_text.object_rows(entry)), INDENT, expand=False))
+        if "classic" in entry:
+            console.print(
+                Padding(grid(["Classic score", ""], bop_text.classic_rows(entry["classic"])), INDENT, expand=False)
+            )
+        time = f" {wording.seconds(entry['time_per_image_s'])} an image." * (entry["time_per_image_s"] is not None)
+        say(console, f"  {bop_text.counts_text(entry['counts'])}{time}\n")
+    if names := bop_text.score_names(summary):
+        say(console, "   ".join(f"{wording.label(name)} {bop_text.fraction(summary[name])}" for name in names), "bold")
 
 
 def print_findings(findings: Sequence[dict[str, str]], console: Console | None = None) -> None:

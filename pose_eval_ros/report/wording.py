@@ -1,5 +1,6 @@
 """How numbers and names read to people, in the terminal and in the report alike."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 NOTHING = "–"
@@ -31,6 +32,20 @@ LABELS = {
     "ap_mssd": "AP MSSD",
     "ap_mspd": "AP MSPD",
     "ap_mssd_mm": "AP MSSD, 2 to 20 mm",
+    "ap_c": "AP core",
+    "ap_with_absent": "AP, counting absent objects",
+    "recall_vsd18": "Recall, VSD of 2018",
+    "max_latency_s": "Latency",
+    "recall": "Recall per target",
+    "size_px": "Size in the image",
+    "azimuth_deg": "Viewpoint azimuth",
+    "elevation_deg": "Viewpoint elevation",
+    "depth_valid": "Valid depth",
+    "clutter": "Objects nearby",
+    "auc.translation_10cm": "AUC, translation to 10 cm",
+    "auc.rotation_20deg": "AUC, rotation to 20°",
+    "auc.add_10cm": "AUC, ADD to 10 cm",
+    "auc.adds_10cm": "AUC, ADD-S to 10 cm",
 }
 
 
@@ -39,6 +54,10 @@ def _suffix(name: str) -> str:
 
 
 def label(name: str) -> str:
+    if name.startswith("tag:"):
+        return f"Tag {name.removeprefix('tag:')}"
+    if name.startswith("oracle_"):
+        return f"Oracle {label(name.removeprefix('oracle_'))}"
     return LABELS.get(name) or name.removesuffix(_suffix(name)).replace("_", " ").capitalize()
 
 
@@ -49,6 +68,14 @@ def unit(name: str) -> tuple[str, float]:
 
 def titled(name: str) -> str:
     return f"{label(name)}, {unit(name)[0]}" if unit(name)[0] else label(name)
+
+
+def metric_title(path: str) -> str:
+    """For a path in the summary, such as `errors.add_m.p95`."""
+    if path.startswith(("errors.", "latency_s.")):
+        column, statistic = path.split(".")[-2:]
+        return f"{label(column)} {statistic.replace('p9', 'P9')}, {unit(column)[0]}"
+    return f"{label(path.removeprefix('macro.'))}, macro" if path.startswith("macro.") else label(path)
 
 
 def number(value: float | None, signed: bool = False) -> str:
@@ -67,6 +94,27 @@ def scaled(value: float | None, name: str, signed: bool = False) -> str:
 def quantity(value: float | None, name: str, signed: bool = False) -> str:
     shown, symbol = scaled(value, name, signed), unit(name)[0]
     return shown if shown == NOTHING or not symbol else f"{shown}{'' if symbol[0] == '°' else ' '}{symbol}"
+
+
+def limits_text(limits: Mapping[str, float]) -> str:
+    """As in "translation 50 mm, rotation 5°"."""
+    parts = []
+    for name, limit in limits.items():
+        (symbol, factor), word = unit(name), label(name)
+        parts.append(
+            f"{word if word[1].isupper() else word.lower()} {limit * factor:.4g}{'' if symbol == '°' else ' '}{symbol}".strip()
+        )
+    return ", ".join(parts)
+
+
+def error_rows(errors: Mapping[str, Any], statistics: Sequence[str]) -> tuple[list[str], list[list[str]]]:
+    """The headings and the rows of a table of errors. One that only repeats the rotation is left out."""
+    known = {name: values for name, values in errors.items() if values and values["median"] is not None}
+    if known.get("rotation_raw_deg") == known.get("rotation_deg"):
+        known.pop("rotation_raw_deg", None)
+    statistics = [key for key in statistics if any(key in values for values in known.values())]
+    rows = [[titled(name), *(scaled(values.get(key), name) for key in statistics)] for name, values in known.items()]
+    return ["", *("RMSE" if key == "rmse" else key.capitalize() for key in statistics)], rows
 
 
 def percent(share: float | None) -> str:

@@ -1,11 +1,66 @@
 """Writes results where people can use them: the folder, and its report."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
-from pose_eval_ros.analysis.results import Results
-from pose_eval_ros.io.results import write_results
+from pose_eval_ros.analysis.comparison import Comparison, compare_sides
+from pose_eval_ros.analysis.gate import Check
+from pose_eval_ros.analysis.results import FORMAT, Results
+from pose_eval_ros.analysis.statistics.methods import Side
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.folders import write_text
+from pose_eval_ros.io.results import GATE, PICTURES, REPORT, json_text, read_json, read_results, write_results
+from pose_eval_ros.workflows.compare import sides
 
 
 def save(results: Results, out: Path, bag: Path | None = None) -> None:
     """Replaces any results in `out`, so `claim` it first. The bag, if any, supplies the report's pictures."""
     write_results(results, Path(out))
+    try:
+        _save_pictures(results, Path(out), bag)
+    except InputError:
+        pass  # A bag or a mesh that has gone since it was scored costs only the pictures.
+    _write_report(results, Path(out), _rivals(results))
+
+
+def save_gate(results: Results, out: Path, checks: Sequence[Check]) -> None:
+    """Adds a gate's outcome to saved results, and puts it at the top of their report."""
+    write_text(out / GATE, json_text({"format": FORMAT, "checks": [asdict(check) for check in checks]}))
+    _write_report(results, out, _rivals(results))
+
+
+def report(folder: Path | str, bag: Path | str | None = None, baseline: Path | str | None = None) -> Path:
+    """Builds a folder's report again. The bag adds pictures, and a baseline's folder adds the comparison with it."""
+    folder = Path(folder)
+    results = read_results(folder)
+    comparison = compare_sides(sides([baseline, folder])) if baseline else _rivals(results)
+    if bag:
+        _save_pictures(results, folder, Path(bag))
+    _write_report(results, folder, comparison)
+    return folder / REPORT
+
+
+def _rivals(results: Results) -> Comparison | None:
+    """The comparison of estimators that were scored side by side on the same objects."""
+    judged = [track for track in results.summary.get("tracks", []) if "clusters" in track]
+    objects = [
+        {it["object"] for it in judged if it["estimator"] == name} for name in {it["estimator"] for it in judged}
+    ]
+    return compare_sides([Side("", [results])]) if len(objects) > 1 and set.intersection(*objects) else None
+
+
+def _save_pictures(results: Results, out: Path, bag: Path | None) -> None:
+    if results.is_tracking:
+        from pose_eval_ros.workflows.pictures import take_pictures
+
+        if pictures := take_pictures(results, bag):
+            write_text(out / PICTURES, json_text({"format": FORMAT, "pictures": pictures}))
+
+
+def _write_report(results: Results, out: Path, comparison: Comparison | None) -> None:
+    from pose_eval_ros.report.html.page import results_page
+
+    checks = [Check(**check) for check in read_json(out / GATE, "checks")["checks"]] if (out / GATE).exists() else []
+    pictures = read_json(out / PICTURES, "pictures")["pictures"] if (out / PICTURES).exists() else {}
+    write_text(out / REPORT, results_page(results, checks, pictures, comparison))

@@ -1,0 +1,121 @@
+"""Joins the results of many bags. A bag that could not be scored stays in, as a run that failed throughout."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros import tables
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.errors import Finding
+from pose_eval_ros.evaluation.records import RunFacts
+from pose_eval_ros.tables import Table
+
+MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Member:
+    """One bag of a fleet, with its results or the reason that it has none."""
+
+    name: str
+    folder: str
+    tags: dict[str, str]
+    outcome: Results | str
+    reused: bool = False
+
+
+def join(members: Sequence[Member]) -> tuple[Table, Table, Table, RunFacts]:
+    """The records, timeline, events and facts of all bags, with their runs numbered on."""
+    parts: dict[str, list[Table]] = {"records": [], "timeline": [], "events": []}
+    runs: list[dict[str, Any]] = []
+    for member in members:
+        first, tags = runs[-1]["run"] + 1 if runs else 0, {"tags": member.tags} if member.tags else {}
+        if isinstance(member.outcome, str):
+            runs.append({"run": first, "name": member.name, "id": f"failed:{member.name}", "failed": True, **tags})
+            continue
+        own = member.outcome.protocol["runs"]
+        for run in own:
+            name = f"{member.name} {run['run'] + 1}" if len(own) > 1 else member.name
+            runs.append(run | {"run": first + run["run"], "name": name, **tags})
+        for part, found in parts.items():
+            if tables.length(table := getattr(member.outcome, part)):
+                renumbered = _known_columns(table) | {"run": table["run"] + first}
+                # Outcomes from a file belong to no run. Every bag has them all, and they will be read once more.
+                found.append(tables.take(renumbered, table["run"] >= 0) if part == "events" else renumbered)
+    scored = [(member.name, member.outcome) for member in members if isinstance(member.outcome, Results)]
+    findings = [*_failures(members), *_merged_findings(scored)]
+    facts = RunFacts(findings, _summed_inputs(scored), _largest_ages(scored), runs)
+    return (
+        tables.concatenate(parts["records"]),
+        tables.concatenate(parts["timeline"]),
+        tables.concatenate(parts["events"]),
+        facts,
+    )
+
+
+def _known_columns(table: Table) -> Table:
+    """Leaves out the float columns that are null throughout, which stored results have and fresh ones do not."""
+    return {name: values for name, values in table.items() if values.dtype.kind != "f" or not np.isnan(values).all()}
+
+
+def with_members(pooled: Results, members: Sequence[Member]) -> Results:
+    """Lists each bag beside the pooled scores."""
+    keys = ("estimator", "object", "time_in_tolerance", "success_rate", "counts")
+    bags = [
+        {"name": member.name, "tags": member.tags}
+        | (
+            {"status": "failed", "error": member.outcome}
+            if isinstance(member.outcome, str)
+            else {
+                "status": "reused" if member.reused else "scored",
+                "folder": member.folder,
+                "tracks": [{key: track[key] for key in keys} for track in member.outcome.summary["tracks"]],
+            }
+        )
+        for member in members
+    ]
+    return replace(pooled, summary=pooled.summary | {"bags": bags})
+
+
+def _failures(members: Sequence[Member]) -> list[Finding]:
+    if not (failed := [member.name for member in members if isinstance(member.outcome, str)]):
+        return []
+    message = (
+        f"{len(failed)} of {len(members)} bags could not be scored: {some(failed)}. In the pooled rates each counts as "
+        "a run of average length that failed throughout. The counts and errors are those of the other bags."
+    )
+    return [Finding("bag_failed", message, "Mend or remove those bags, and run the same command again.")]
+
+
+def _merged_findings(scored: Sequence[tuple[str, Results]]) -> list[Finding]:
+    """One for each code, in the words of the first bag that has it."""
+    first: dict[str, dict[str, str]] = {}
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for name, results in scored:
+        for finding in results.summary["findings"]:
+            first.setdefault(finding["code"], finding)
+            names[finding["code"]][name] = None
+    return [Finding(code, f"In {some(list(names[code]))}: {it['message']}", it["fix"]) for code, it in first.items()]
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else "")
+
+
+def _summed_inputs(scored: Sequence[tuple[str, Results]]) -> dict[str, dict[str, Any]]:
+    sums: dict[str, Counter[str]] = defaultdict(Counter)
+    for _, results in scored:
+        for topic, counts in results.summary["inputs"].items():
+            sums[topic].update({key: count for key, count in counts.items() if isinstance(count, int)})
+    return {topic: dict(counts) for topic, counts in sums.items()}
+
+
+def _largest_ages(scored: Sequence[tuple[str, Results]]) -> dict[tuple[str, str], float]:
+    ages: dict[tuple[str, str], float] = {}
+    for track in (track for _, results in scored for track in results.summary["tracks"]):
+        key = track["estimator"], track["object"]
+        ages[key] = max(ages.get(key, 0.0), track["max_age_s"] or np.inf)
+    return ages

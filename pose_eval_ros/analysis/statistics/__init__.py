@@ -1,0 +1,1 @@
+"""What the records prove: scores with intervals, slices, curves and comparisons, for tracking and BOP alike."""

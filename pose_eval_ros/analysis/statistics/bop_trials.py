@@ -1,0 +1,80 @@
+"""Trials from the records of BOP results."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pose_eval_ros import tables
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.analysis.statistics.slices import AXES
+from pose_eval_ros.analysis.statistics.trials import BLOCKS, Trials, Unit
+from pose_eval_ros.evaluation.records import ERROR_COLUMNS
+from pose_eval_ros.tables import Table
+
+RULED_COLUMNS = ("run", "object", "reason", "counted", "score", "rank", "unit", "block")
+
+
+def bop_trials(results: Results) -> list[list[Trials]]:
+    """For each results file, one for each object."""
+    runs = {run["run"]: run for run in results.protocol["runs"]}
+    several = len({run["id"] for run in runs.values()}) > 1
+    found = []
+    for (run,), records in sorted(tables.groups(results.records, "run"), key=lambda group: group[0]):
+        scenes, unit = np.unique(records["scene"], return_inverse=True)
+        name = runs[run]["name"]
+        units = [Unit(f"{runs[run]['id']}/{scene}", f"{name}, scene {scene}", {}) for scene in scenes.tolist()]
+        records = records | {"unit": unit, "block": _image_blocks(records, unit)}
+        parts = sorted(tables.groups(records, "object"), key=lambda group: (len(group[0][0]), group[0]))
+        found.append([_trials(f"{name} {key}" if several else key, units, rows) for (key,), rows in parts])
+    return found
+
+
+def _image_blocks(records: Table, unit: np.ndarray) -> np.ndarray:
+    """Tenths of each scene's images that have targets, so that every method gets the same blocks."""
+    image = unit << 32 | records["image"]
+    judged = np.unique(image[records["counted"]])
+    first, end = judged.searchsorted(unit << 32), judged.searchsorted((unit + 1) << 32)
+    return ((judged.searchsorted(image) - first) * BLOCKS // np.maximum(end - first, 1)).clip(0, BLOCKS - 1)
+
+
+def _trials(name: str, units: list[Unit], records: Table) -> Trials:
+    targets = tables.take(records, records["counted"])
+    credit, posed = targets["recall"], targets["status"] == "scored"
+    samples = {"unit": targets["unit"], "block": targets["block"], "credit": credit}
+    samples["catastrophic"] = ~(posed & (tables.column(targets, "mssd_m") < tables.column(targets, "diameter_m") / 2))
+    for column in (*ERROR_COLUMNS, *AXES, "latency_s", "diameter_m"):
+        if column in targets and not np.isnan(targets[column]).all():
+            samples[column] = np.where(posed, targets[column], np.inf) if column in ERROR_COLUMNS else targets[column]
+    # Missed: no candidate at all. Wrongly ranked: what the best candidate would add. Wrongly posed: the rest.
+    missed = np.isnan(tables.column(targets, "oracle_recall")) & (credit == 0)
+    best = np.fmax(tables.column(targets, "oracle_recall"), credit)
+    losses = {
+        "missed": float(missed.sum()),
+        "wrongly_ranked": float((best - credit).sum()),
+        "wrongly_posed": float((1 - best)[~missed].sum()),
+    }
+    ruled = [
+        column for column in records if column in RULED_COLUMNS or column.startswith(("recall", "hits_", "ignored_"))
+    ]
+    candidates = {column: records[column] for column in ruled}
+    tried = np.isin(records["status"], ("scored", "unmatched", "invalid"))
+    candidates["credit"] = np.where(tried, np.nan_to_num(records["recall"]), np.nan)
+    return Trials(records["estimator"][0], name, units, samples, candidates=candidates, losses=losses)
+
+
+def precision_losses(parts: Sequence[Trials]) -> dict[str, float] | None:
+    """What AP lacks. An oracle that ranks every true positive first wins back what was wrongly ranked."""
+    from pose_eval_ros.evaluation.bop.scores import scorer
+
+    records = tables.concatenate([part.candidates for part in parts])
+    oracle = {name.replace("hits_", "ignored_"): ~hits for name, hits in records.items() if name.startswith("hits_")}
+    actual, best = (scorer(table, "detection")()["ap"] for table in (records, records | oracle))
+    if np.isnan(actual):
+        return None
+    # AP weighs objects equally, so the rest is shared out as it is for the mean object.
+    missed, posed = (
+        sum(part.losses[reason] / max(tables.length(part.samples), 1) for part in parts)
+        for reason in ("missed", "wrongly_posed")
+    )
+    rest = (1 - best) / max(missed + posed, 1e-12)
+    return {"missed": missed * rest, "wrongly_ranked": best - actual, "wrongly_posed": posed * rest}

@@ -1,0 +1,81 @@
+"""The numbers that get intervals and are compared, each named by its path in the summary."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from pose_eval_ros import tables
+from pose_eval_ros.analysis.statistics.intervals import Statistic, quantile, share
+from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, joined
+
+# The exact area under each recall curve: its error, and the limit up to which it is taken.
+AREAS = {
+    "translation_10cm": ("translation_m", 0.1),
+    "rotation_20deg": ("rotation_deg", 20.0),
+    "add_10cm": ("add_m", 0.1),
+    "adds_10cm": ("adds_m", 0.1),
+}
+LEVELS = {"median": 0.5, "p95": 0.95}
+COMPARED_ERRORS = ("translation_m", "rotation_deg", "add_m", "adds_m")
+BOP_RESAMPLES = 400  # Each ranks every estimate anew, and a variance needs no more.
+
+
+def lower_is_better(metric: str) -> bool:
+    return metric.startswith(("errors.", "latency_s.", "catastrophic_rate"))
+
+
+def scores(parts: Sequence[Trials], clusters: Clusters, task: str) -> dict[str, Statistic]:
+    """Everything that is a share, with the headline first. Objects are pooled, but under `macro.` weigh equally."""
+    estimates = clusters.sums(parts, "samples", lambda rows: rows["credit"])
+    if task == "tracking":
+        time = clusters.sums(parts, "time", lambda rows: rows["good_s"], "judged_s")
+        found, averaged = {}, {"time_in_tolerance": time, "success_rate": estimates}
+    else:
+        found, averaged = _bop_scores(parts, clusters, task), {"recall": estimates}
+    found |= {name: share(*sums.sum(axis=2)) for name, sums in averaged.items()}
+    if estimates.shape[2] > 1:
+        found |= {f"macro.{name}": share(*sums) for name, sums in averaged.items()}
+    spared, totals = clusters.sums(parts, "samples", lambda rows: ~rows["catastrophic"]).sum(axis=2)
+    found["catastrophic_rate"] = share(totals - spared, totals)
+    for name, (column, limit) in AREAS.items():
+        if any(column in part.samples for part in parts):
+            found[f"auc.{name}"] = _area(parts, clusters, column, limit)
+    return found
+
+
+def _area(parts: Sequence[Trials], clusters: Clusters, column: str, limit: float) -> Statistic:
+    """Over the objects that have this error: one with no mesh has no ADD."""
+    parts = [part for part in parts if column in part.samples]
+    return share(*clusters.sums(parts, "samples", lambda rows: np.fmax(0, 1 - rows[column] / limit)).sum(axis=2))
+
+
+def quantiles(parts: Sequence[Trials], clusters: Clusters) -> dict[str, Statistic]:
+    """Of the errors of scored estimates, and of the latency."""
+    cluster, found = clusters.of_all(parts), {}
+    for column in (*COMPARED_ERRORS, "latency_s"):
+        path = column if column == "latency_s" else f"errors.{column}"
+        for name in LEVELS if any(column in part.samples for part in parts) else ():
+            found[f"{path}.{name}"] = quantile(joined(parts, column), cluster, clusters.count, LEVELS[name])
+    return found
+
+
+def _bop_scores(parts: Sequence[Trials], clusters: Clusters, task: str) -> dict[str, Statistic]:
+    """The official scores, worked out again by the official rules for each resample."""
+    from pose_eval_ros.evaluation.bop.scores import scorer
+
+    records = tables.concatenate([part.candidates for part in parts])
+    score, cluster = scorer(records, task.removeprefix("bop_")), clusters.of_all(parts, "candidates")
+    present = np.bincount(cluster[records["counted"]], minlength=clusters.count) > 0
+
+    @cache
+    def rescored(weights: bytes) -> dict[str, float]:
+        return score(np.frombuffer(weights)[cluster])
+
+    def statistic(name: str, value: float) -> Statistic:
+        def reweighted(weights: np.ndarray) -> np.ndarray:
+            return np.array([rescored(row.tobytes())[name] for row in weights[:BOP_RESAMPLES]])
+
+        return Statistic(value, present, reweighted, is_share=True)
+
+    return {name: statistic(name, value) for name, value in score().items() if not np.isnan(value)}

@@ -1,0 +1,91 @@
+"""Sorts the estimators in some results into the methods that are compared."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.analysis.statistics.bop_trials import bop_trials
+from pose_eval_ros.analysis.statistics.tracking_trials import tracking_trials
+from pose_eval_ros.analysis.statistics.trials import Trials
+from pose_eval_ros.errors import InputError
+
+
+@dataclass(frozen=True)
+class Side:
+    """One argument of a comparison: some results, and perhaps the one estimator in them that is meant."""
+
+    name: str
+    results: Sequence[Results]
+    estimator: str = ""
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    sources: Sequence[Sequence[Trials]]  # Its trials, by the results that they came from.
+    estimator: str = ""  # Set where its side holds rival estimators.
+
+    @property
+    def parts(self) -> list[Trials]:
+        return [part for parts in self.sources for part in parts]
+
+    def repeats(self) -> list[list[Trials]]:
+        """Its trials split by pass over the same truth, as with several seeds. Only complete passes count."""
+        seen: Counter[str] = Counter()
+        passes = []
+        for parts in self.sources:
+            numbers = {}
+            for units in {id(part.units): part.units for part in parts}.values():
+                numbers[id(units)] = np.zeros(len(units), int)
+                for index, unit in enumerate(units):
+                    numbers[id(units)][index] = seen[unit.key]
+                    seen[unit.key] += 1
+            passes += [(part, numbers[id(part.units)]) for part in parts]
+        complete = min(seen.values(), default=0)
+        if complete < 2:
+            return []
+        return [[part.only(at == turn) for part, at in passes if (at == turn).any()] for turn in range(complete)]
+
+
+def methods(side: Side) -> list[Method]:
+    """A side is one method, whatever its estimators are called, unless two of them are scored on one object."""
+    sources = [_trials(results, number) for number, results in enumerate(side.results)]
+    names = list(dict.fromkeys(part.estimator for parts in sources for part in parts))
+    if not names:
+        raise InputError(f"{side.name} has nothing that was judged against a truth, so it cannot be compared.")
+    if side.estimator and side.estimator not in names:
+        raise InputError(f"{side.name} has no estimator {side.estimator!r}. It has: {', '.join(names)}.")
+    rivals = any(len({part.object for part in parts}) < len(parts) for parts in sources)
+    if not rivals and not side.estimator:
+        return [Method(side.name, sources)]
+    return [
+        Method(
+            f"{side.name}#{name}" if side.name else name,
+            [[part for part in parts if part.estimator == name] for parts in sources],
+            name,
+        )
+        for name in ([side.estimator] if side.estimator else names)
+    ]
+
+
+def _trials(results: Results, number: int) -> list[Trials]:
+    if results.is_tracking:
+        return [part for part in tracking_trials(results) if part.samples or part.time]
+    # BOP ranks estimates within a run, so the runs of different results must not share a number.
+    return [
+        replace(part, candidates=part.candidates | {"run": part.candidates["run"] + (number << 16)})
+        for parts in bop_trials(results)
+        for part in parts
+    ]
+
+
+def pairings(sides: Sequence[Sequence[Method]]) -> list[tuple[Method, Method]]:
+    """Each baseline and candidate. Where all sides hold the same rivals, each meets its namesake."""
+    rivals = [{method.estimator: method for method in side} for side in sides]
+    if len(sides) > 1 and len(rivals[0]) > 1 and all(side.keys() == rivals[0].keys() for side in rivals):
+        return [(baseline, side[name]) for side in rivals[1:] for name, baseline in rivals[0].items()]
+    baseline, *candidates = (method for side in sides for method in side)
+    return [(baseline, candidate) for candidate in candidates]

@@ -1,0 +1,36 @@
+"""Whether a confidence knows which poses are wrong: risk against coverage, and AUROC."""
+
+from typing import Any
+
+import numpy as np
+
+COVERAGES = (0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
+
+
+def risk_curve(confidence: np.ndarray, credit: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each distinct confidence, from the highest: itself, how many reach it, and how many of those fail."""
+    known = ~np.isnan(confidence)
+    order = np.argsort(-confidence[known])
+    ranked = confidence[known][order]
+    last = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))[: len(ranked)]
+    return ranked[last], last + 1, np.cumsum(1 - credit[known][order])[last]
+
+
+def risk_coverage(confidence: np.ndarray, credit: np.ndarray) -> dict[str, Any] | None:
+    """None if no sample has a confidence. Ties are accepted together, so their order never matters."""
+    thresholds, accepted, failed = risk_curve(confidence, credit)
+    if not len(thresholds):
+        return None
+    count, failures = int(accepted[-1]), float(failed[-1])
+    risk = failed / accepted
+    new, new_failures = np.diff(accepted, prepend=0), np.diff(failed, prepend=0)
+    # The pairs of a success and a failure that are in the right order, with ties as halves.
+    ordered = ((new - new_failures) * (failures - failed + new_failures / 2)).sum()
+    pairs = failures * (count - failures)
+    points = np.unique(accepted.searchsorted(np.array(COVERAGES) * count))
+    return {
+        "count": count,
+        "aurc": (risk * new).sum() / count,
+        "auroc": ordered / pairs if pairs > 1e-9 else None,
+        "points": [{"at_least": thresholds[at], "coverage": accepted[at] / count, "risk": risk[at]} for at in points],
+    }

@@ -1,0 +1,123 @@
+"""The one form in which the statistics see tracking and BOP results, and its division into clusters."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pose_eval_ros import tables
+from pose_eval_ros.tables import Table
+
+BLOCKS = 10
+MOST_CLUSTERS = 256  # Beyond this, clusters are merged. That keeps them independent, and bounds the cost.
+
+
+class Unit(NamedTuple):
+    """A stretch of data that is independent of the others: a run, or a scene of a dataset."""
+
+    key: str  # Equal wherever the truth is the same.
+    name: str
+    tags: dict[str, str]
+    failed: bool = False  # It could not be scored.
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What one estimator was judged on for one object.
+
+    Every table has `unit`, an index into `units`, and `block`, which tenth of that unit the row lies in.
+    `samples` has a row for each estimate that counts, or for BOP each target: its `credit` from 0 to 1,
+    `catastrophic`, and what is known of its errors (infinite for a miss) and its circumstances.
+    `time` has `judged_s` and `good_s`. `candidates` has what BOP's rules need of every record, and the
+    `score` and `credit` of the estimates that count.
+    """
+
+    estimator: str
+    object: str
+    units: Sequence[Unit]
+    samples: Table
+    time: Table = field(default_factory=dict)
+    candidates: Table = field(default_factory=dict)
+    losses: dict[str, float] = field(default_factory=dict)  # The credit that the samples lost, by reason.
+
+    def only(self, wanted: np.ndarray) -> "Trials":
+        """The rows of the units for which `wanted` is true."""
+        parts = {name: getattr(self, name) for name in ("samples", "time", "candidates")}
+        kept: dict[str, Any] = {name: tables.take(rows, wanted[rows["unit"]]) for name, rows in parts.items() if rows}
+        units = [unit._replace(failed=unit.failed and bool(keep)) for unit, keep in zip(self.units, wanted)]
+        return replace(self, units=units, **kept)
+
+
+def joined(parts: Sequence[Trials], name: str, table: str = "samples") -> np.ndarray:
+    """One column of several trials."""
+    columns = [tables.column(getattr(part, table), name) for part in parts]
+    return columns[0] if len(columns) == 1 else np.concatenate(columns)
+
+
+def confidences(parts: Sequence[Trials]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Each measure of trust that the estimates have, with their credit. False detections are among them."""
+    table = "candidates" if any(part.candidates for part in parts) else "samples"
+    credit = joined(parts, "credit", table)
+    names = [name for name in ("score", "depth_support") if any(name in getattr(part, table) for part in parts)]
+    return {name: (joined(parts, name, table)[~np.isnan(credit)], credit[~np.isnan(credit)]) for name in names}
+
+
+def used_units(parts: Sequence[Trials]) -> dict[str, Unit]:
+    used: dict[str, Unit] = {}
+    for part in parts:
+        seen = np.array([unit.failed for unit in part.units], bool)
+        for rows in filter(None, (part.samples, part.time)):
+            seen[rows["unit"]] = True
+        used |= {part.units[index].key: part.units[index] for index in np.flatnonzero(seen)}
+    return used
+
+
+class Clusters:
+    """What is resampled: whole units, or blocks of them where a side has only one. Sides share their numbers."""
+
+    def __init__(self, *sides: Sequence[Trials]) -> None:
+        keys = [used_units(side) for side in sides]
+        self.in_blocks = min(map(len, keys)) < 2
+        self._numbers = {key: number for number, key in enumerate(sorted({key for side in keys for key in side}))}
+        self._blocks = BLOCKS if self.in_blocks else 1
+        self.count = max(1, min(len(self._numbers) * self._blocks, MOST_CLUSTERS))
+        self.independent = len(self._numbers) * self._blocks
+
+    def described(self, task: str) -> dict[str, Any]:
+        whole, part = ("run", "time blocks") if task == "tracking" else ("scene", "image blocks")
+        if not self.in_blocks:
+            return {"unit": f"{whole}s", "count": self.independent, "note": None}
+        note = f"With a single {whole}, intervals rest on its {part}. That is weaker: they cannot show how {whole}s differ."
+        return {"unit": part, "count": self.independent, "note": note}
+
+    def of(self, part: Trials, rows: Table) -> np.ndarray:
+        if not rows:
+            return np.zeros(0, np.int64)
+        first = np.array([self._numbers.get(unit.key, 0) * self._blocks for unit in part.units], np.int64)
+        return (first[rows["unit"]] + (rows["block"] if self.in_blocks else 0)) % self.count
+
+    def of_all(self, parts: Sequence[Trials], table: str = "samples") -> np.ndarray:
+        return np.concatenate([self.of(part, getattr(part, table)) for part in parts])
+
+    def sums(
+        self, parts: Sequence[Trials], table: str, hit: Callable[[Table], np.ndarray], total: str = ""
+    ) -> np.ndarray:
+        """The hits and the totals, each (clusters, objects).
+
+        A unit that could not be scored counts as one of average size in which everything went wrong.
+        """
+        objects = {name: index for index, name in enumerate(dict.fromkeys(part.object for part in parts))}
+        sums = np.zeros((2, self.count, len(objects)))
+        for part in parts:
+            if rows := getattr(part, table):
+                hits, totals = sums[:, :, objects[part.object]]
+                cluster = self.of(part, rows)
+                sizes = np.bincount(cluster, rows[total] if total else None, self.count)
+                hits += np.bincount(cluster, hit(rows), self.count)
+                totals += sizes
+                if failed := [index for index, unit in enumerate(part.units) if unit.failed]:
+                    average = sizes.sum() / (len(part.units) - len(failed))
+                    stand_ins = self.of(part, {"unit": np.array(failed), "block": np.zeros(len(failed), np.int64)})
+                    np.add.at(totals, stand_ins, average)
+        return sums

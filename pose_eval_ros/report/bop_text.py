@@ -1,0 +1,48 @@
+"""BOP scores as rows of text, for the terminal and the report alike."""
+
+from typing import Any
+
+from pose_eval_ros.report import wording
+
+CLASSIC = {
+    "add_or_adds_10pct": "ADD(-S) under 0.1 d",
+    "add_10pct": "ADD under 0.1 d",
+    "adds_10pct": "ADD-S under 0.1 d",
+    "proj_5px": "2D projection under 5 px",
+    "add_or_adds_auc_10cm": "ADD(-S) AUC to 10 cm",
+    "add_auc_10cm": "ADD AUC to 10 cm",
+    "adds_auc_10cm": "ADD-S AUC to 10 cm",
+}
+
+
+def score_names(entry: dict[str, Any]) -> list[str]:
+    """The official scores that were computed, with the headline first."""
+    official = [
+        name for name in entry if name.removeprefix("oracle_").split("_")[0] in ("ar", "ap") or name == "recall_vsd18"
+    ]
+    return [name for name in official if entry[name] is not None]
+
+
+def fraction(value: float | None) -> str:
+    return wording.NOTHING if value is None else f"{value:.4f}"
+
+
+def object_rows(entry: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    names = score_names(entry)
+    rows = [*entry["objects"].items(), ("All", entry | {"targets": entry["counts"]["targets"]})]
+    cells = [[key, f"{scores['targets']:,}", *(fraction(scores.get(name)) for name in names)] for key, scores in rows]
+    return ["Object", "Targets", *map(wording.label, names)], cells
+
+
+def classic_rows(classic: dict[str, float]) -> list[list[str]]:
+    def title(key: str) -> str:
+        if key.endswith("_posecnn"):
+            return f"{title(key.removesuffix('_posecnn'))}, in PoseCNN's form"
+        return CLASSIC.get(key) or "Under " + key.replace("deg_", "° and ").replace("cm", " cm")
+
+    return [[title(key), fraction(value)] for key, value in classic.items()]
+
+
+def counts_text(counts: dict[str, int]) -> str:
+    rows = ", ".join(f"{counts[status]:,} {status}" for status in ("scored", "invalid", "unmatched", "ignored"))
+    return f"{counts['targets']:,} targets: {counts['scored']:,} scored, {counts['missed']:,} missed. {counts['submitted']:,} rows: {rows}."

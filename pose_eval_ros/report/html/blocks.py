@@ -1,0 +1,105 @@
+"""What a page is made of. Every string in these is plain text, which the template escapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    """The template has a macro for each kind, under its name in lower case."""
+
+    title: str = ""
+    caption: str = ""
+    width: str = "full"  # Or "half" or "third".
+
+
+@dataclass(frozen=True)
+class Note(Block):
+    text: str
+
+
+@dataclass(frozen=True)
+class Tiles(Block):
+    tiles: Sequence[tuple[str, str, str]]  # A name, a value and a remark.
+
+
+@dataclass(frozen=True)
+class Facts(Block):
+    facts: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Grid(Block):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    names: int = 1  # How many of the first columns are text. The rest are numbers.
+
+
+@dataclass(frozen=True)
+class Range:
+    """A row of a table, with a value and its interval to draw. Positions run from 0 to 1."""
+
+    cells: Sequence[str]
+    value: float | None
+    interval: Sequence[float] | None
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Ranges(Block):
+    headings: Sequence[str]
+    rows: Sequence[Range]
+    mark: float | None  # Where the line of reference is.
+    scale: str = ""  # The heading over the drawing.
+
+
+@dataclass(frozen=True)
+class Shares(Block):
+    parts: Sequence[tuple[str, float, str]]  # A name, a share and a tone.
+
+
+@dataclass(frozen=True)
+class Chart(Block):
+    figure: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Slider(Block):
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Gallery(Block):
+    cards: Sequence[tuple[str | None, str, str]]  # A JPEG in base64 if there is one, a heading and a remark.
+
+
+@dataclass(frozen=True)
+class Marked(Block):
+    items: Sequence[tuple[str, str, str]]  # A mark such as "pass", a statement and its grounds.
+
+
+@dataclass(frozen=True)
+class Listing(Block):
+    summary: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """Its blocks, and then those of whichever subject (a track or a dataset) the reader has picked."""
+
+    name: str
+    lead: str = ""
+    blocks: Sequence[Block] = ()
+    by_subject: Sequence[Sequence[Block]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Page:
+    kind: str
+    verdict: str
+    basis: str
+    opening: Sequence[Block]
+    sections: Sequence[Section]
+    subjects: Sequence[str] = ()

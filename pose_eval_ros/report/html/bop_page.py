@@ -1,0 +1,118 @@
+"""The page for BOP results."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros import tables
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.analysis.statistics.bop_trials import bop_trials
+from pose_eval_ros.analysis.statistics.sweep import Sweep
+from pose_eval_ros.analysis.statistics.trials import Trials, joined
+from pose_eval_ros.report import bop_text, wording
+from pose_eval_ros.report.html import evidence_blocks as shared
+from pose_eval_ros.report.html.blocks import Block, Grid, Note, Page, Section, Tiles
+from pose_eval_ros.tables import Table
+
+SLIDER_START = {"translation_m": 0.05, "rotation_deg": 5.0}
+MOST_WORST = 12
+LOSS_LEAD = (
+    "Missed: nothing was submitted for the target. Wrongly ranked: what an oracle would gain by choosing among the "
+    "submitted candidates. Wrongly posed: what even the best candidate lacks."
+)
+
+
+def bop_page(results: Results) -> Page:
+    summary, entries = results.summary, results.summary["datasets"]
+    subjects = list(zip(entries, bop_trials(results)))
+    records = [tables.take(results.records, results.records["run"] == run) for run in range(len(entries))]
+    names = bop_text.score_names(summary)
+    headline = f"{wording.label(names[0])} {wording.percent(summary[names[0]])}" if names else "no official score"
+    method = results.records["estimator"][0] if len(entries) == 1 else "The method"
+    sections = [
+        Section("Objects", "", by_subject=[_objects(entry) for entry in entries]),
+        Section(
+            "Loss", LOSS_LEAD, by_subject=[shared.loss_bars(entry["loss"], "targets' recall") for entry in entries]
+        ),
+        Section("Errors", by_subject=[_errors(entry) for entry in entries]),
+        Section(
+            "Tolerance",
+            "The share of targets whose match is within limits of your own. This is no BOP score.",
+            by_subject=[_slider(parts) for _, parts in subjects],
+        ),
+        Section(
+            "Curves",
+            shared.CURVES_LEAD,
+            by_subject=[shared.recall_charts({"": parts}, {}, entry["auc"]) for entry, parts in subjects],
+        ),
+        Section(
+            "Confidence",
+            shared.RISK_LEAD,
+            by_subject=[shared.risk_charts(parts, entry["risk_coverage"]) for entry, parts in subjects],
+        ),
+        Section(
+            "Slices",
+            shared.SLICES_LEAD,
+            by_subject=[shared.slice_tables(entry["slices"], entry["recall"], "Recall") for entry in entries],
+        ),
+        Section(
+            "Worst cases", "The wrong poses that the method was surest of.", by_subject=[_worst(own) for own in records]
+        ),
+    ]
+    tiles = [
+        (wording.label(name), wording.percent(summary[name]), shared.interval_remark(summary, name))
+        for name in names[:5]
+    ]
+    if summary["time_per_image_s"] is not None:
+        tiles.append(("Time per image", wording.seconds(summary["time_per_image_s"]), "As the results file states it"))
+    notes = [bop_text.counts_text(summary["counts"]), entries[0]["clusters"]["note"] or ""]
+    datasets = [entry["name"] for entry in entries]
+    verdict = f"{method} scores {headline} on {', '.join(datasets)}"
+    return Page(
+        "BOP evaluation", verdict, summary["label"], [Tiles(tiles, caption=" ".join(notes))], sections, datasets
+    )
+
+
+def _objects(entry: dict[str, Any]) -> list[Block]:
+    macro = entry.get("macro", {}).get("recall")
+    caption = f"The recall per target is {wording.percent(entry['recall'])} over all targets (micro)"
+    caption += (
+        f", and {wording.percent(macro)} with each object weighing the same (macro)." if macro is not None else "."
+    )
+    return [Grid(*bop_text.object_rows(entry), caption=caption)]
+
+
+def _errors(entry: dict[str, Any]) -> list[Block]:
+    caption = (
+        f"Of the {entry['counts']['scored']:,} matched targets. {wording.percent(entry['catastrophic_rate'])} of all "
+        "targets are catastrophic: missed, or with an MSSD of half the diameter or more."
+    )
+    rows = bop_text.classic_rows(entry["classic"])
+    halves = [Grid(["Classic score", ""], half, width="half") for half in (rows[:9], rows[9:])]
+    return [*shared.error_table(entry["errors_of_matches"], caption), *halves]
+
+
+def _slider(parts: Sequence[Trials]) -> list[Block]:
+    errors = {name: np.nan_to_num(joined(parts, name), nan=np.inf, posinf=np.inf) for name in SLIDER_START}
+    count = tables.length(errors)
+    return shared.tolerance_slider(
+        SLIDER_START, {"Targets within": Sweep(SLIDER_START).passing(errors, np.ones(count)) / count}
+    )
+
+
+def _worst(records: Table) -> list[Block]:
+    wrong = np.flatnonzero(np.isin(records["status"], ("scored", "unmatched")) & ~(records["recall"] > 0))
+    columns = ("translation_m", "rotation_deg", "mssd_m")
+    values = {name: tables.column(records, name) for name in (*columns, "visibility")}
+    rows = [
+        [
+            *(str(records[name][row]) for name in ("scene", "image", "object", "line", "status")),
+            wording.number(records["score"][row]),
+            *(wording.scaled(values[name][row], name) for name in columns),
+            wording.percent(values["visibility"][row]),
+        ]
+        for row in wrong[np.argsort(-records["score"][wrong], kind="stable")[:MOST_WORST]]
+    ]
+    headings = ["Scene", "Image", "Object", "Line", "Status", "Score", *map(wording.titled, columns), "Visible"]
+    return [Grid(headings, rows, 0)] if rows else [Note("No estimate is wrong at every threshold.")]

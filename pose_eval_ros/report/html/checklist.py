@@ -1,0 +1,106 @@
+"""The release checklist: what these results show to be in order, what they do not, and what only a person can say."""
+
+from typing import Any
+
+from pose_eval_ros.analysis.comparison import Comparison
+from pose_eval_ros.report import comparison_text
+from pose_eval_ros.report.html.blocks import Marked, Section
+from pose_eval_ros.report.wording import counted
+
+Item = tuple[str, str, str]
+ENOUGH_CLUSTERS = 10
+FOR_A_PERSON = (
+    (
+        "The test data played no part in training or tuning.",
+        "That includes thresholds, symmetries and the choice of model.",
+    ),
+    ("The truth is well inside the tolerance.", "An interval covers chance. It does not cover a biased reference."),
+    ("The recordings are like the work that the robot will do.", "Objects, light, clutter, speed and occlusion."),
+    ("Speed was measured on the hardware that ships.", "State the machine, its precision, its load and the warm-up."),
+    ("The tolerance is the one that the task needs.", "Only trials of the task itself can show that."),
+)
+
+
+def checklist(protocol: dict[str, Any], summary: dict[str, Any], comparison: Comparison | None) -> Section:
+    scored = summary.get("tracks") or summary.get("datasets") or []
+    items = [
+        _item(True, "The task, meshes, symmetries and thresholds are fixed.", f"Protocol {protocol['id']}."),
+        _set_up(summary["findings"]),
+        _unfitted(protocol),
+        _nothing_dropped(summary),
+        _independent([entry["clusters"] for entry in scored or summary.get("pairs", []) if "clusters" in entry]),
+        *([_latency(scored)] if scored else []),
+        *_compared(comparison),
+        *(("for a person", *question) for question in FOR_A_PERSON),
+    ]
+    return Section("Checklist", "Before you publish a number or ship a release.", [Marked(items)])
+
+
+def _item(holds: bool, statement: str, grounds: str) -> Item:
+    return "checked" if holds else "not met", statement, grounds
+
+
+def _set_up(findings: list[dict[str, str]]) -> Item:
+    codes = ", ".join(dict.fromkeys(finding["code"] for finding in findings))
+    grounds = f"See the findings above: {codes}." if codes else "The checks that run with every score found nothing."
+    return _item(not codes, "Nothing points to a mistake in the units, frames, clocks or inputs.", grounds)
+
+
+def _unfitted(protocol: dict[str, Any]) -> Item:
+    fitted = fitted_notice(protocol)
+    return _item(
+        not fitted,
+        "Nothing was fitted to the estimator under test.",
+        fitted or "No alignment, and no edge marked as calibrated against it.",
+    )
+
+
+def fitted_notice(protocol: dict[str, Any]) -> str:
+    align = protocol["rules"].get("align", "none")
+    notices = [f"The estimates were aligned to the truth ({align}), which hides their bias."] * (align != "none")
+    for child, name in protocol.get("fitted_to", {}).items():
+        notices.append(f"The edge to {child} was calibrated against {name}, which hides that estimator's bias.")
+    return " ".join(notices)
+
+
+def _nothing_dropped(summary: dict[str, Any]) -> Item:
+    failed = [bag for bag in summary.get("bags", []) if bag["status"] == "failed"]
+    failed += [run for method in summary.get("methods", []) for run in method["failed_runs"]]
+    left_out = [name for pair in summary.get("pairs", []) for name in pair["objects_left_out"]]
+    grounds = "Invalid poses, misses and silence count as failures."
+    if no_truth := sum(track["counts"]["no_truth"] for track in summary.get("tracks", [])):
+        grounds += f" Left out only where the truth was unknown: {counted(no_truth, 'estimate')}."
+    grounds += f" Not scored: {counted(len(failed), 'bag')}." * bool(failed)
+    grounds += f" Not compared: {', '.join(left_out)}." * bool(left_out)
+    return _item(not (failed or left_out), "Every input is accounted for.", grounds)
+
+
+def _independent(clusters: list[dict[str, Any]]) -> Item:
+    statement = f"The intervals rest on at least {ENOUGH_CLUSTERS} independent runs or scenes."
+    if not clusters:
+        return _item(False, statement, "With no truth there are no intervals.")
+    weakest = min(clusters, key=lambda it: (not it["note"], it["count"]))
+    enough = not weakest["note"] and weakest["count"] >= ENOUGH_CLUSTERS
+    return _item(enough, statement, weakest["note"] or f"They rest on {weakest['count']} {weakest['unit']}.")
+
+
+def _latency(scored: list[dict[str, Any]]) -> Item:
+    known = all(entry.get("latency_s") or entry.get("time_per_image_s") is not None for entry in scored)
+    source = (
+        "From stamp to arrival, for every estimate." if "latency_s" in scored[0] else "As the results file states it."
+    )
+    return _item(known, "Latency is known.", source if known else "The input has no usable arrival times or run times.")
+
+
+def _compared(comparison: Comparison | None) -> list[Item]:
+    statement = "It is compared with a baseline on the same truth."
+    if not comparison:
+        return [_item(False, statement, "Run: pose-eval compare BASELINE CANDIDATE")]
+    pairs, methods = comparison.summary["pairs"], comparison.summary["methods"]
+    unpaired = [pair for pair in pairs if pair["pairing"] != "paired"]
+    once = [method["name"] for method in methods if not method["repeats"]]
+    seeds = f"Run once only: {', '.join(once)}." if once else "The intervals include it."
+    return [
+        _item(not unpaired, statement, comparison_text.basis((unpaired or pairs)[0])),
+        _item(not once, "The spread over seeds is known.", seeds),
+    ]

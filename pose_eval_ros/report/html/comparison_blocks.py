@@ -1,0 +1,126 @@
+"""A comparison on the page: the differences, where the candidate is worse, and the Pareto front."""
+
+from typing import Any
+
+from pose_eval_ros.analysis.comparison import Comparison
+from pose_eval_ros.report import comparison_text as text
+from pose_eval_ros.report import wording
+from pose_eval_ros.report.html.blocks import Block, Chart, Grid, Note, Range, Ranges, Section, Tiles
+from pose_eval_ros.report.html.evidence_blocks import CURVES_LEAD, MOST_BINS, recall_charts
+from pose_eval_ros.report.html.figures import MUTED, SERIES, axis, figure, literal
+
+MOST_LOSING = 8
+HOW_TO_READ = (
+    "Each difference is the candidate's value minus the baseline's, in percentage points for a rate. A verdict needs "
+    "the whole interval on one side of zero. Errors are those of scored estimates only, so read them with the rates."
+)
+
+
+def headline_tiles(summary: dict[str, Any], pair: dict[str, Any]) -> Tiles:
+    row = text.of_pair(summary["differences"], pair)[0]
+    name, before, after, delta, interval, _ = text.cells(row)
+    remark = f"95% interval {interval}" if row["ci95"] else "Too little data for an interval"
+    tiles = [(pair["baseline"], before, f"{name}, baseline"), (pair["candidate"], after, f"{name}, candidate")]
+    tiles.append(("Difference, in points", delta, remark))
+    if row["effect_size"] is not None:
+        unit = pair["clusters"]["unit"]
+        tiles.append(
+            ("Effect size", wording.number(row["effect_size"], signed=True), f"Standard deviations between {unit}")
+        )
+    return Tiles(tiles)
+
+
+def comparison_sections(comparison: Comparison, in_full: bool) -> list[Section]:
+    summary = comparison.summary
+    differences: list[Block] = []
+    losing: list[Block] = []
+    slices: list[Block] = []
+    for pair in summary["pairs"]:
+        title, rows = f"{pair['candidate']} against {pair['baseline']}", text.of_pair(summary["differences"], pair)
+        rates = [row for row in rows if not text.is_quantile(row["metric"])]
+        differences.append(
+            _forest(rates, text.HEADINGS, title=f"{text.verdict(pair, rows[0])}", caption=text.basis(pair))
+        )
+        if quantiles := [row for row in rows if row not in rates]:
+            differences.append(_forest(quantiles, text.HEADINGS, relative=True))
+        rows = text.of_pair(summary["slices"], pair)
+        if worst := text.losing_slices(rows)[:MOST_LOSING]:
+            losing.append(_forest(worst, ("Slice", *text.HEADINGS[1:]), title=title, caption=text.SLICES_CAUTION))
+        else:
+            losing.append(Note(f"{pair['candidate']} scores lower than {pair['baseline']} in no slice."))
+        slices += _slice_tables(rows, title if len(summary["pairs"]) > 1 else "")
+    if not in_full:
+        return [Section("Comparison", HOW_TO_READ, [*differences, *losing, *_standings(summary["methods"])])]
+    metric = "success rate" if summary["task"] == "tracking" else "recall per target"
+    curves = recall_charts({method.name: method.parts for method in comparison.methods}, {}, {})
+    return [
+        Section("Differences", HOW_TO_READ, differences),
+        Section("Where it is worse", f"The slices in which the candidate's {metric} is lower.", losing),
+        Section("Accuracy and latency", "", _standings(summary["methods"])),
+        Section("Curves", CURVES_LEAD, curves),
+        Section("Slices", f"The change in {metric} in every slice, in points, with its 95% interval.", slices),
+    ]
+
+
+def _ranges(rows: list[dict[str, Any]], cells: list[list[str]], relative: bool, reach: float = 0) -> list[Range]:
+    """On one scale about zero. Quantiles have different units, so theirs is relative to the larger value."""
+    scales = [max(abs(row["a"] or 0), abs(row["b"] or 0), 1e-12) if relative else 1 for row in rows]
+    ends = [abs(end) / scale for row, scale in zip(rows, scales) for end in row["ci95"] or [row["delta"] or 0]]
+    reach = reach or min(max([*ends, 1e-9]), 1.5)
+
+    def place(value: float, scale: float) -> float:
+        return min(max(0.5 + value / scale / reach / 2, 0), 1)
+
+    return [
+        Range(
+            own,
+            None if row["delta"] is None else place(row["delta"], scale),
+            [place(end, scale) for end in row["ci95"]] if row["ci95"] else None,
+            row["verdict"],
+        )
+        for row, own, scale in zip(rows, cells, scales)
+    ]
+
+
+def _forest(rows: list[dict[str, Any]], headings: tuple[str, ...], relative: bool = False, **words: str) -> Ranges:
+    ranges = _ranges(rows, [text.cells(row) for row in rows], relative)
+    return Ranges(headings, ranges, 0.5, "lower | higher", **words)
+
+
+def _slice_tables(rows: list[dict[str, Any]], title: str) -> list[Block]:
+    blocks: list[Block] = [Note("", title=title)] if title else []
+    reach = min(2 * max((abs(row["delta"]) for row in rows), default=0) + 1e-9, 1)
+    for name in dict.fromkeys(row["axis"] for row in rows):
+        own = [row for row in rows if row["axis"] == name]
+        own = own if len(own) <= MOST_BINS else sorted(own, key=lambda row: row["delta"])[:MOST_BINS]
+        if len(own) > 1:
+            cells = [[row["slice"], f"{row['counts'][1]:,}", *text.cells(row)[1:4]] for row in own]
+            headings = [wording.label(name), "Count", "Before", "After", "Change"]
+            blocks.append(Ranges(headings, _ranges(own, cells, False, reach), 0.5, "lower | higher", width="half"))
+    return blocks
+
+
+def _standings(methods: list[dict[str, Any]]) -> list[Block]:
+    metric, timed = wording.metric_title(methods[0]["metric"]), [it for it in methods if it["pareto"] is not None]
+    caption = "A method is on the front if no other is at least as accurate and as fast, and better in one."
+    caption += " One whose latency is unknown cannot be placed." * (len(timed) < len(methods))
+    table = Grid(text.standing_headings(methods), [text.standing_cells(it) for it in methods], caption=caption)
+    if len(timed) < 2:
+        return [table]
+    front = sorted((it for it in timed if it["pareto"]), key=lambda it: it["latency_p95_s"])
+    steps = {"x": [it["latency_p95_s"] * 1e3 for it in front], "y": [it["value"] for it in front], "mode": "lines"}
+    traces = [steps | {"name": "Pareto front", "line": {"shape": "hv", "dash": "dot", "color": MUTED, "width": 1}}]
+    for it in timed:
+        low, high = it["ci95"] or (it["value"], it["value"])
+        look = {
+            "size": 11,
+            "color": SERIES[methods.index(it) % len(SERIES)],
+            "symbol": "circle" if it["pareto"] else "circle-open",
+        }
+        error = {"array": [high - it["value"]], "arrayminus": [it["value"] - low], "symmetric": False, "thickness": 1}
+        point = {"x": [it["latency_p95_s"] * 1e3], "y": [it["value"]], "mode": "markers"}
+        traces.append(
+            point | {"name": literal(it["name"]), "marker": look, "error_y": error | {"color": look["color"]}}
+        )
+    layout = {"xaxis": axis("Latency P95, ms", rangemode="tozero"), "yaxis": axis(metric, tickformat=".1~%")}
+    return [table, Chart(figure(traces, 300, **layout))]

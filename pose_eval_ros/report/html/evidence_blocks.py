@@ -1,0 +1,163 @@
+"""The blocks that tracking and BOP reports share: errors, the loss, curves, slices and the tolerance slider."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.analysis.statistics.risk import risk_curve
+from pose_eval_ros.analysis.statistics.sweep import FACTORS
+from pose_eval_ros.analysis.statistics.trials import Trials, confidences, joined
+from pose_eval_ros.report import wording
+from pose_eval_ros.report.html.blocks import Block, Chart, Grid, Note, Range, Ranges, Shares, Slider
+from pose_eval_ros.report.html.figures import axis, figure, line, rule, share_axis
+from pose_eval_ros.report.wording import number, percent
+
+CURVE_POINTS = 121
+CURVE_ENDS = {"translation_m": 0.1, "rotation_deg": 20.0, "add_m": 0.1, "adds_m": 0.1, "mssd_m": 0.1, "mspd_px": 50.0}
+LOSS_TONES = {"missed": "lost", "wrongly_ranked": "suspect", "wrongly_posed": "error", "late": "late", "extra": "late"}
+MOST_BINS = 30
+CURVES_LEAD = "The share of samples whose error is under each threshold. A miss is under none."
+RISK_LEAD = "Whether the robot could avoid bad poses by acting only on the most trusted ones."
+SLICES_LEAD = (
+    "The bins are fixed in advance. Each has its count and 95% interval, and the line marks the overall score."
+)
+
+
+def error_table(errors: Mapping[str, Any], caption: str) -> list[Block]:
+    headings, rows = wording.error_rows(errors, ("median", "mean", "rmse", "p90", "p95", "max"))
+    return [Grid(headings, rows, caption=caption)] if rows else []
+
+
+def loss_bars(loss: Mapping[str, Any], samples: str) -> list[Block]:
+    bars: list[Block] = []
+    for key, title in (
+        ("time", "Of the judged time"),
+        ("ap", "Of the average precision"),
+        ("samples", f"Of the {samples}"),
+    ):
+        if lost := loss.get(key):
+            parts = [(wording.label(reason), share, LOSS_TONES[reason]) for reason, share in lost.items()]
+            bars.append(Shares([("Right", max(1 - sum(lost.values()), 0), "ok"), *parts], title=title))
+    return bars
+
+
+def recall_charts(
+    named: Mapping[str, Sequence[Trials]], limits: Mapping[str, float], areas: Mapping[str, Any]
+) -> list[Block]:
+    """The share of samples under each threshold, a line for each name. A miss is under none."""
+    charts = []
+    for column, end in CURVE_ENDS.items():
+        thresholds, factor = np.linspace(0, 1, CURVE_POINTS) ** 2 * end, wording.unit(column)[1]
+        traces = []
+        for index, (name, parts) in enumerate(named.items()):
+            if having := [part for part in parts if column in part.samples]:
+                errors = np.sort(joined(having, column))
+                traces.append(
+                    line(thresholds * factor, errors.searchsorted(thresholds) / max(len(errors), 1), name, index)
+                )
+        if traces:
+            shapes = [rule("x", limits[column] * factor)] if limits.get(column, np.inf) < end else []
+            area = next((area for key, area in areas.items() if key.split("_")[0] == column.split("_")[0]), None)
+            title = wording.label(column) + (f" · AUC {percent(area)}" if area is not None else "")
+            drawn = figure(
+                traces, 230, xaxis=axis(f"Threshold, {wording.unit(column)[0]}"), yaxis=share_axis(), shapes=shapes
+            )
+            charts.append((drawn, title))
+    return [Chart(drawn, title=title, width="half" if len(charts) in (2, 4) else "third") for drawn, title in charts]
+
+
+def risk_charts(parts: Sequence[Trials], summaries: Mapping[str, Any]) -> list[Block]:
+    blocks: list[Block] = []
+    for name, found in summaries.items():
+        if not found:
+            continue
+        title = "The estimator's own score" if name == "score" else "Depth support: a health signal that needs no truth"
+        _, accepted, failed = risk_curve(*confidences(parts)[name])
+        if len(accepted) < 2 or found["auroc"] is None:
+            cause = "It never varies" if len(accepted) < 2 else "The poses that have it were all right, or all wrong"
+            blocks.append(Note(f"{cause}, so these data cannot show whether it predicts failures.", title=title))
+            continue
+        at = np.unique(np.linspace(0, len(accepted) - 1, CURVE_POINTS).astype(int))
+        coverage, overall = np.linspace(0.01, 1, CURVE_POINTS), failed[-1] / accepted[-1]
+        traces = [
+            line(accepted[at] / accepted[-1], failed[at] / accepted[at], wording.label(name)),
+            line(coverage, np.maximum(0, 1 - (1 - overall) / coverage), "A perfect ranking", 6, dash="dot", width=1.5),
+            line(np.array([0, 1]), np.array([overall, overall]), "Chance", 6, dash="dash", width=1),
+        ]
+        risk = axis("Risk: failures among those kept", tickformat=".1~%", rangemode="tozero")
+        drawn = figure(traces, xaxis=share_axis("Coverage: poses kept, best first"), yaxis=risk)
+        rows = [[_threshold(it["at_least"]), percent(it["coverage"]), percent(it["risk"])] for it in found["points"]]
+        caption = f"AUROC {found['auroc']:.3f} over {found['count']:,} poses: 1 tells right from wrong perfectly, and 0.5 is chance."
+        blocks.append(Chart(drawn, title=title, width="half"))
+        blocks.append(
+            Grid(
+                ["Keep at least", "Coverage", "Risk"],
+                rows,
+                0,
+                title="What a threshold would buy",
+                caption=caption,
+                width="half",
+            )
+        )
+    return blocks
+
+
+def _threshold(value: float | None) -> str:
+    return "anything" if value is None else f"{value:.7g}" if 0.999 < value < 1 else number(value)
+
+
+def slice_tables(slices: Mapping[str, Any], overall: float | None, metric: str) -> list[Block]:
+    """An axis on which nothing varies is left out."""
+    blocks: list[Block] = []
+    for name, bins in slices.items():
+        if len(bins) < 2:
+            continue
+        shown = (
+            bins if len(bins) <= MOST_BINS else dict(sorted(bins.items(), key=lambda it: it[1]["value"])[:MOST_BINS])
+        )
+        rows = [
+            Range([key, f"{it['count']:,}", percent(it["value"])], it["value"], it["ci95"], _tone(it["ci95"], overall))
+            for key, it in shown.items()
+        ]
+        caption = f"The {MOST_BINS} lowest of {len(bins)}." if len(bins) > MOST_BINS else ""
+        blocks.append(
+            Ranges([wording.label(name), "Count", metric], rows, overall, "0 to 100%", caption=caption, width="half")
+        )
+    return blocks
+
+
+def _tone(interval: list[float] | None, overall: float | None) -> str:
+    return "worse" if interval and overall is not None and interval[1] < overall else ""
+
+
+def tolerance_slider(limits: Mapping[str, float], grids: Mapping[str, np.ndarray]) -> list[Block]:
+    """`grids` holds each score, by the factor on the distances and the factor on the angles."""
+    if not (limits and grids):
+        return []
+    controls = []
+    for angles, title in ((False, "Distance"), (True, "Angle")):
+        own = {name: limit for name, limit in limits.items() if name.endswith("_deg") == angles}
+        steps = [wording.limits_text({name: limit * factor for name, limit in own.items()}) for factor in FACTORS]
+        if own:
+            name, limit = next(iter(own.items()))
+            positions = [limit * factor * wording.unit(name)[1] for factor in FACTORS]
+            controls.append(
+                {
+                    "index": int(angles),
+                    "title": title,
+                    "steps": steps,
+                    "positions": positions,
+                    "axis": wording.titled(name),
+                }
+            )
+    scores = [{"name": name, "grid": np.round(grid, 5).tolist()} for name, grid in grids.items()]
+    layout = figure([], 220, xaxis=axis(type="log", tickformat="~g", dtick="D2"), yaxis=share_axis(), showlegend=False)[
+        "layout"
+    ]
+    return [Slider({"controls": controls, "scores": scores, "start": FACTORS.index(1), "layout": layout})]
+
+
+def interval_remark(entry: Mapping[str, Any], name: str) -> str:
+    interval = entry.get("ci95", {}).get(name)
+    return f"95% interval {wording.percent_range(interval)}" if interval else ""

@@ -1,0 +1,122 @@
+"""Puts a page together, with its styles and scripts inside it."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from importlib.metadata import distribution, version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from pose_eval_ros.analysis.comparison import Comparison
+from pose_eval_ros.analysis.gate import Check
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.report import comparison_text, wording
+from pose_eval_ros.report.html.blocks import Block, Facts, Listing, Marked, Page, Section
+from pose_eval_ros.report.html.bop_page import bop_page
+from pose_eval_ros.report.html.checklist import checklist
+from pose_eval_ros.report.html.comparison_blocks import comparison_sections, headline_tiles
+from pose_eval_ros.report.html.figures import STATE_COLOURS
+from pose_eval_ros.report.html.tracking_page import tracking_page
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+def results_page(
+    results: Results,
+    checks: Sequence[Check] = (),
+    pictures: Mapping[str, str] | None = None,
+    comparison: Comparison | None = None,
+) -> str:
+    page = tracking_page(results, pictures or {}) if results.is_tracking else bop_page(results)
+    compared = comparison_sections(comparison, in_full=False) if comparison else []
+    closing = [_protocol(results.protocol), checklist(results.protocol, results.summary, comparison)]
+    return _render(page, results.summary["findings"], checks, [*compared, *closing])
+
+
+def comparison_page(comparison: Comparison, checks: Sequence[Check] = ()) -> str:
+    summary, pairs = comparison.summary, comparison.summary["pairs"]
+    verdicts = [
+        comparison_text.verdict(pair, comparison_text.of_pair(summary["differences"], pair)[0]) for pair in pairs
+    ]
+    best = max(summary["methods"], key=lambda method: method["value"] or 0)
+    several = f"{best['name']} has the highest score of {len(summary['methods'])} methods"
+    page = Page(
+        "Comparison of pose estimators",
+        verdicts[0] if len(pairs) == 1 else several,
+        comparison_text.basis(pairs[0]) if len(pairs) == 1 else ". ".join(verdicts) + ".",
+        [headline_tiles(summary, pair) for pair in pairs],
+        comparison_sections(comparison, in_full=True),
+    )
+    closing = [_protocol(comparison.protocol), checklist(comparison.protocol, summary, comparison)]
+    return _render(page, summary["findings"], checks, closing)
+
+
+def _protocol(protocol: dict[str, Any]) -> Section:
+    rules = protocol["rules"]
+    facts = [("Protocol id", protocol["id"]), ("Task", f"{rules['task'].replace('_', ' ')}, rules {rules['rules']}")]
+    facts += [("Alignment", rules["align"])] if "align" in rules else []
+    facts += [
+        (f"Edge to {child}", f"calibrated against {name}") for child, name in protocol.get("fitted_to", {}).items()
+    ]
+    listings = [
+        Listing(title, json.dumps(protocol[key], indent=2, ensure_ascii=False))
+        for key, title in (
+            ("rules", "Everything that the id hashes"),
+            ("runs", "The runs, with the hash of each one's truth"),
+        )
+    ]
+    return Section("Protocol", "Only results with the same protocol id can be compared.", [Facts(facts), *listings])
+
+
+def _render(page: Page, findings: list[dict[str, str]], checks: Sequence[Check], closing: Sequence[Section]) -> str:
+    notices: list[Block] = []
+    if checks:
+        failed = sum(not check.passed for check in checks)
+        items = [
+            ("pass" if check.passed else "fail", check.requirement, f"{check.subject}: {check.detail}")
+            for check in sorted(checks, key=lambda check: check.passed)
+        ]
+        title = f"The release gate fails on {failed} of {len(checks)} checks" if failed else "The release gate passes"
+        notices.append(Marked(items, title=title))
+    if findings:
+        items = [(finding["code"].replace("_", " "), finding["message"], finding["fix"]) for finding in findings]
+        notices.append(Marked(items, title="Findings: read these before you trust the numbers"))
+    plotly = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+    scripts = [path.read_text(encoding="utf-8") for path in (Path(str(plotly)), TEMPLATES / "page.js")]
+    hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
+    return (
+        _environment()
+        .get_template("page.html.j2")
+        .render(
+            page=page,
+            opening=[*page.opening[:1], *notices, *page.opening[1:]] if page.subjects else [*page.opening, *notices],
+            sections=[it for it in (*page.sections, *closing) if it.blocks or any(it.by_subject)],
+            style=Markup((TEMPLATES / "page.css").read_text(encoding="utf-8")),
+            scripts=map(Markup, scripts),
+            script_hashes=Markup(" ".join(f"'sha256-{digest}'" for digest in hashes)),
+            version=version("pose_eval_ros"),
+        )
+    )
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals["colours"] = STATE_COLOURS
+    environment.filters |= {
+        "kind": lambda block: type(block).__name__.lower(),
+        "anchor": lambda name: "-".join(name.lower().split()),
+        "along": lambda share: f"{share:.2%}",
+        "percent": wording.percent,
+    }
+    return environment

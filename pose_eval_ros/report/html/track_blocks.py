@@ -1,0 +1,146 @@
+"""The tables of one track: its episodes, errors, consistency, attempts and outcomes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros import tables
+from pose_eval_ros.report import track_text as text
+from pose_eval_ros.report import wording
+from pose_eval_ros.report.html.blocks import Block, Facts, Grid, Note, Range, Ranges
+from pose_eval_ros.report.html.evidence_blocks import error_table
+from pose_eval_ros.report.html.time_chart import Axis
+from pose_eval_ros.report.wording import NOTHING, percent, scaled, seconds
+from pose_eval_ros.tables import Table
+
+MOST_EPISODES = 12
+MOST_ATTEMPTS = 50
+MEANINGS = {
+    "frozen": "The estimate stood while the object moved",
+    "flip": "The right place, with a large turn",
+    "swap": "It sat on another object",
+    "lag": "An earlier truth explains it",
+    "drift": "It crept out of tolerance",
+    "jump": "It left the tolerance in one step",
+    "unknown": "Out of tolerance, and no cause fits",
+    "lost": "No fresh, valid pose",
+    "late": "A right pose that came too late",
+    "suspect": "Something spoke against the pose",
+}
+Track = dict[str, Any]
+
+
+def episode_name(episode: Mapping[str, Any]) -> str:
+    name = "error" if episode["cause"] == "unknown" else episode["cause"] or episode["kind"]
+    return name.capitalize() + (f" ({episode['reason']})" if episode["reason"] else "")
+
+
+def episodes(track: Track, own: Table, along: Axis, run_names: Mapping[int, str]) -> list[Block]:
+    if not tables.length(own):
+        return [Note(f"There were none in the {seconds(track['time_s']['judged'])} that could be judged.")]
+    causes = [
+        [cause.capitalize(), MEANINGS.get(cause, ""), f"{it['episodes']:,}", seconds(it["duration_s"])]
+        for cause, it in track["failures"]["by_cause"].items()
+    ]
+    longest = np.sort(np.argsort(-own["duration_s"], kind="stable")[:MOST_EPISODES])
+    shown, start_s = tables.take(own, longest), along.seconds(own, "start_ns")[longest]
+    columns = {"Episode": [episode_name({key: shown[key][row] for key in shown}) for row in range(len(longest))]}
+    columns |= {"Run": [run_names[run] for run in shown["run"].tolist()]} if len(run_names) > 1 else {}
+    columns |= {"Instance": shown["instance"].tolist()} if len(set(own["instance"])) > 1 else {}
+    names = len(columns)
+    columns |= {"From, s": [f"{time_s:.2f}" for time_s in start_s], "Lasted": [*map(seconds, shown["duration_s"])]}
+    for name in ("translation_m", "rotation_deg"):
+        columns[f"Peak {wording.titled(name).lower()}"] = [scaled(peak, name) for peak in shown[f"peak_{name}"]]
+    title = (
+        f"The {MOST_EPISODES} longest of {tables.length(own):,}"
+        if len(longest) < tables.length(own)
+        else "Every episode"
+    )
+    return [
+        Grid(["Cause", "", "Count", "Time"], causes, 2, title="By cause", width="half"),
+        Facts(text.reliability(track), title="Reliability", width="half"),
+        Grid(list(columns), list(zip(*columns.values())), names, title=title),
+    ]
+
+
+def errors(track: Track) -> list[Block]:
+    caption = f"Of the {track['counts']['scored']:,} scored estimates."
+    if track.get("catastrophic_rate") is not None:
+        caption += (
+            f" {percent(track['catastrophic_rate'])} of those that count are catastrophic: invalid, unmatched, or off "
+            "by 45° or by half the object's diameter (10 cm with no mesh)."
+        )
+    if any(name.startswith("consumed") and values for name, values in track["errors"].items()):
+        caption += " A consumed error is against the truth at arrival, so it includes the latency."
+    counts = [("Estimates", text.counts(track)), ("Judged time", text.judged_time(track))]
+    steadiness = text.steadiness(track)
+    return [
+        *error_table(track["errors"], caption),
+        Facts([*counts, *text.timing(track)], title="Counts and timing", width="half"),
+        *([Facts(steadiness, title="Drift and steadiness", width="half")] if steadiness else []),
+    ]
+
+
+def consistency(track: Track) -> list[Block]:
+    if "consistency" not in track:
+        return []
+    found = track["consistency"]
+    rows = [
+        [f"{it['azimuth_deg']:.0f}°", f"{it['elevation_deg']:.0f}°", f"{it['range_m']:.2f} m", f"{it['count']:,}"]
+        + [scaled(it[name], name) for name in ("translation_m", "rotation_deg")]
+        + [percent(it["flip_share"])]
+        for it in (found["viewpoint"] or {}).get("bins", [])
+    ]
+    headings = ["Azimuth", "Elevation", "Range", "Count", "Median spread, mm", "Median spread, °", "Flips"]
+    return [
+        Note(found["note"]),
+        Facts(text.consistency(track)),
+        *[Grid(headings, rows, 0, title="By viewpoint")] * bool(rows),
+    ]
+
+
+def attempts(track: Track, along: Axis) -> list[Block]:
+    blocks: list[Block] = [Facts(facts)] if (facts := text.task(track)) else []
+    outcomes = track["outcomes"] or {"by_error": {}}
+    for name, bins in outcomes["by_error"].items():
+        rows = [
+            Range(
+                [
+                    f"{scaled(it['from'], name)} to {scaled(it['to'], name)}",
+                    f"{it['count']:,}",
+                    percent(it["success_rate"]),
+                ],
+                it["success_rate"],
+                it["ci95"],
+            )
+            for it in bins
+        ]
+        headings = [wording.titled(name), "Outcomes", "Success"]
+        blocks += [Ranges(headings, rows, outcomes["success_rate"], "0 to 100%", width="half")] * bool(rows)
+    if track["attempts"] and (each := track["attempts"]["each"]):
+        blocks.append(_attempt_table(each, along))
+    return blocks
+
+
+def _attempt_table(each: list[dict[str, Any]], along: Axis) -> Grid:
+    """Where not all fit, those that went wrong are shown."""
+    went_well = [attempt["state"] == "ok" and attempt["outcome"] is not False for attempt in each]
+    numbers = np.sort(np.argsort(went_well, kind="stable")[:MOST_ATTEMPTS]).tolist()
+    start_s = along.seconds(
+        {key: np.array([it[key] for it in each]) for key in ("run", "segment", "start_ns")}, "start_ns"
+    )
+    names = [name for name in each[0] if name.endswith(("_m", "_deg", "_px"))]
+    rows = [
+        [
+            str(number + 1),
+            it["state"],
+            {True: "success", False: "failure", None: NOTHING}[it["outcome"]],
+            f"{start_s[number]:.2f}",
+        ]
+        + [percent(it["time_in_tolerance"]), *(scaled(it.get(name), name) for name in names)]
+        for number, it in ((number, each[number]) for number in numbers)
+    ]
+    headings = ["Attempt", "Pose in hand", "Outcome", "From, s", "Time in tolerance", *map(wording.titled, names)]
+    caption = f"{MOST_ATTEMPTS} of {len(each):,}, those that went wrong first." * (len(each) > MOST_ATTEMPTS)
+    return Grid(headings, rows, 3, title="Each attempt", caption=caption)

@@ -1,0 +1,156 @@
+"""The page for tracking results."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros import tables
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.analysis.statistics.sweep import Sweep, seconds_in_hand
+from pose_eval_ros.analysis.statistics.tracking_trials import tracking_trials
+from pose_eval_ros.analysis.statistics.trials import Trials
+from pose_eval_ros.report import track_text as text
+from pose_eval_ros.report import wording
+from pose_eval_ros.report.html import evidence_blocks as shared
+from pose_eval_ros.report.html import track_blocks
+from pose_eval_ros.report.html.blocks import Block, Chart, Gallery, Grid, Note, Page, Section
+from pose_eval_ros.report.html.time_chart import Axis, time_chart
+from pose_eval_ros.report.html.tracking_verdict import basis, opening, verdict
+from pose_eval_ros.report.moments import Moment, worst_moments
+from pose_eval_ros.tables import Table
+
+MOST_SUBJECTS = 40
+MOST_BUCKETS = 1500
+BUCKETS_IN_ALL = 12_000  # Over all tracks, which keeps any report under 10 MB.
+MOST_BAGS = 200
+LEADS = {
+    "Timeline": "What the robot had in hand at each instant. Dashed lines are the limits. Drag to zoom, and double-click to go back.",
+    "Episodes": "Spans of failing time, each with the first cause that fits it.",
+    "Tolerance": "Move the limits to see how the verdict would change.",
+    "Errors": "",
+    "Consistency": "",
+    "Attempts": "For a robot that looks and then acts: the pose in hand when it mattered, and what came of it.",
+    "Loss": "Where the score went. Missed: no valid pose. Wrongly ranked: a wrong pose scored above a right one. Extra: a pose with no object left for it.",
+    "Curves": shared.CURVES_LEAD,
+    "Confidence": shared.RISK_LEAD,
+    "Slices": f"{shared.SLICES_LEAD} They count estimates, so they cannot see silence.",
+    "Worst moments": "In a picture, the truth is dashed and the estimate is solid.",
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One track, with its own rows of each table."""
+
+    track: dict[str, Any]
+    trials: Trials
+    records: Table
+    timeline: Table
+    episodes: Table
+
+
+def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
+    """`pictures` has a JPEG in base64 for some of the worst moments, by the number of the record."""
+    subjects, along, moments = _subjects(results), Axis(results.timeline), worst_moments(results)
+    buckets = min(MOST_BUCKETS, BUCKETS_IN_ALL // max(len(subjects), 1))
+    names = {run["run"]: run["name"] for run in results.protocol["runs"]}
+    blocks = []
+    for subject in subjects:
+        track, parts = subject.track, [subject.trials]
+        own_moments = moments.get((track["estimator"], track["object"]), [])
+        limits = {key.removeprefix("max_"): limit for key, limit in track["tolerance"].items()}
+        chart = time_chart(along, subject.records, subject.timeline, subject.episodes, limits, buckets)
+        blocks.append(
+            {
+                "Timeline": [Chart(chart, caption=_thinning_note(subject, buckets))],
+                "Episodes": track_blocks.episodes(track, subject.episodes, along, names),
+                "Tolerance": _slider(subject),
+                "Errors": track_blocks.errors(track),
+                "Consistency": track_blocks.consistency(track),
+                "Attempts": track_blocks.attempts(track, along),
+                "Loss": shared.loss_bars(track.get("loss", {}), "estimates"),
+                "Curves": shared.recall_charts({"": parts}, track["tolerance"], track.get("auc", {})),
+                "Confidence": shared.risk_charts(parts, track.get("risk_coverage", {})),
+                "Slices": shared.slice_tables(track.get("slices", {}), track["success_rate"], "Success"),
+                "Worst moments": _gallery(results.records, own_moments, pictures, along),
+            }
+        )
+    sections = [Section(name, lead, by_subject=[own[name] for own in blocks]) for name, lead in LEADS.items()]
+    first = opening(results.summary)
+    if len(subjects) < len(results.summary["tracks"]):
+        first.append(Note(f"The sections below show the {MOST_SUBJECTS} worst tracks. summary.json has them all."))
+    titles = [text.name(subject.track) for subject in subjects]
+    return Page(
+        "Pose tracking evaluation",
+        verdict(results.summary),
+        basis(results),
+        first,
+        [_bags(results.summary), *sections],
+        titles,
+    )
+
+
+def _subjects(results: Results) -> list[Subject]:
+    """The worst first, since that is where the reader should look."""
+    grouped = [
+        dict(tables.groups(table, "estimator", "object"))
+        for table in (results.records, results.timeline, results.episodes)
+    ]
+    subjects = [
+        Subject(track, trials, *(rows.get((trials.estimator, trials.object), {}) for rows in grouped))
+        for track, trials in zip(results.summary["tracks"], tracking_trials(results))
+    ]
+    return sorted(subjects, key=lambda it: 2 if (share := it.track["time_in_tolerance"]) is None else share)[
+        :MOST_SUBJECTS
+    ]
+
+
+def _thinning_note(subject: Subject, buckets: int) -> str:
+    if (count := tables.length(subject.records)) <= 2 * buckets:
+        return ""
+    return f"Of {count:,} estimates, each plot keeps the highest and the lowest in each of {buckets:,} spans, so no spike is lost."
+
+
+def _slider(subject: Subject) -> list[Block]:
+    track, records, samples = subject.track, subject.records, subject.trials.samples
+    sweep = Sweep({name: limit for name, limit in track["tolerance"].items() if name in samples})
+    if not (tables.length(samples) and track["time_in_tolerance"] is not None):
+        return []
+    on_time = ~(tables.column(records, "latency_s") > track["tolerance"].get("max_latency_s", np.inf))
+    scored_share = np.mean([not unit.failed for unit in subject.trials.units])
+    time_s = sweep.passing(records, seconds_in_hand(records, subject.timeline) * on_time)
+    estimates = sweep.passing(samples, np.ones(tables.length(samples)))
+    grids = {
+        "Time in tolerance": time_s / track["time_s"]["judged"],
+        "Success rate": estimates / tables.length(samples),
+    }
+    return shared.tolerance_slider(sweep.limits, {name: grid * scored_share for name, grid in grids.items()})
+
+
+def _gallery(records: Table, moments: list[Moment], pictures: Mapping[str, str], along: Axis) -> list[Block]:
+    cards = []
+    for moment in moments:
+        record, episode = tables.take(records, np.array([moment.row])), moment.episode
+        errors = [wording.quantity(tables.column(record, name)[0], name) for name in ("translation_m", "rotation_deg")]
+        remark = f"Off by {' and '.join(errors)}" if wording.NOTHING not in errors else "Its error is unknown"
+        remark += f" at {along.seconds(record, 'held_ns')[0]:.2f} s."
+        remark = f"The last pose before it. {remark}" if episode and episode["kind"] == "lost" else remark
+        heading = (
+            f"{track_blocks.episode_name(episode)} for {wording.seconds(episode['duration_s'])}"
+            if episode
+            else "The largest error"
+        )
+        cards.append((pictures.get(str(moment.row)), heading, remark))
+    caption = "Pictures need a camera, and its colour images or a mesh." * (not any(card[0] for card in cards))
+    return [Gallery(cards, caption=caption)] if cards else []
+
+
+def _bags(summary: dict[str, Any]) -> Section:
+    bags = summary.get("bags", [])
+    failed = [[bag["name"], bag["error"]] for bag in bags if bag["status"] == "failed"]
+    caption = f"The {MOST_BAGS} worst of {len(bags):,}." * (len(bags) > MOST_BAGS)
+    blocks: list[Block] = [Grid(["Could not be scored", "Why"], failed[:MOST_BAGS], 2)] * bool(failed)
+    blocks += [Grid(text.BAG_HEADINGS, text.bag_rows(bags)[:MOST_BAGS], 2, caption=caption)] * bool(bags)
+    return Section("Bags", "The worst first. Each has its own results under bags/.", blocks)

@@ -1,0 +1,82 @@
+"""How a tracking report opens: one sentence, what it rests on, and the main numbers."""
+
+from typing import Any
+
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.report import track_text as text
+from pose_eval_ros.report import wording
+from pose_eval_ros.report.html.blocks import Block, Grid, Tiles
+from pose_eval_ros.report.html.checklist import fitted_notice
+from pose_eval_ros.report.html.evidence_blocks import interval_remark
+from pose_eval_ros.report.wording import counted, percent, quantity
+
+
+def verdict(summary: dict[str, Any]) -> str:
+    judged = [track for track in summary["tracks"] if track["time_in_tolerance"] is not None]
+    if not judged:
+        with_truth = any(map(text.has_truth, summary["tracks"]))
+        return "No time could be judged" if with_truth else "There is no truth, so this report says nothing of accuracy"
+    shares = {}
+    for track in judged:
+        shares[track["estimator"]] = summary["estimators"].get(track["estimator"], track)["time_in_tolerance"]
+    best, *others = sorted(shares, key=lambda name: -shares[name])
+    sentence = (
+        f"{'The estimator' if best == 'estimator' else best} was in tolerance {percent(shares[best])} of the time"
+    )
+    return sentence + (
+        f", {others[0]} {percent(shares[others[0]])}"
+        if len(others) == 1
+        else f", the most of {len(shares)}" * bool(others)
+    )
+
+
+def basis(results: Results) -> str:
+    tracks, runs = results.summary["tracks"], results.protocol["runs"]
+    where = runs[0]["name"] if len(runs) == 1 else counted(len(runs), "run")
+    tolerances = {wording.limits_text(track["tolerance"]) for track in tracks if text.has_truth(track)}
+    sentences = [f"{counted(sum(track['counts']['estimates'] for track in tracks), 'estimate')} from {where}."]
+    sentences += [f"The tolerance is {limits or 'lifted'}." for limits in tolerances if len(tolerances) == 1]
+    if len(tracks) == 1 and (by_cause := tracks[0]["failures"]["by_cause"]):
+        cause, worst = next(iter(by_cause.items()))
+        sentences.append(
+            f"The most time went to {counted(worst['episodes'], f'“{cause}” episode')}: {wording.seconds(worst['duration_s'])}."
+        )
+    return " ".join([*sentences, fitted_notice(results.protocol)])
+
+
+def opening(summary: dict[str, Any]) -> list[Block]:
+    tracks = summary["tracks"]
+    note = next((track["clusters"]["note"] for track in tracks if "clusters" in track), None) or ""
+    if len(tracks) == 1:
+        return [Tiles(_tiles(tracks[0]), caption=note)]
+    rows = [text.overview_cells(track) for track in tracks]
+    for row, track in zip(rows, tracks):
+        row.insert(3, wording.percent_range(track.get("ci95", {}).get("time_in_tolerance")))
+    blocks: list[Block] = [Grid([*text.OVERVIEW[:3], "95% interval", *text.OVERVIEW[3:]], rows, 2, caption=note)]
+    for name, overall in summary["estimators"].items():
+        tiles = [
+            (f"{wording.label(key)}, {average}", percent(scores[key]), interval_remark({"ci95": intervals}, key))
+            for key in ("time_in_tolerance", "success_rate")
+            for average, scores, intervals in (
+                ("micro", overall, overall["ci95"]),
+                ("macro", overall["macro"], overall["ci95"]["macro"]),
+            )
+        ]
+        caption = "Micro pools all objects. Macro gives each object the same weight."
+        blocks.insert(-1, Tiles(tiles, title=f"{name}, over all its objects", caption=caption))
+    return blocks
+
+
+def _tiles(track: dict[str, Any]) -> list[tuple[str, str, str]]:
+    rates = [key for key in ("time_in_tolerance", "success_rate") if track[key] is not None]
+    tiles = [(wording.label(key), percent(track[key]), interval_remark(track, key)) for key in rates]
+    spreads = track.get("consistency") or track["errors"]
+    for column in ("translation_m", "rotation_deg", "latency_s"):
+        if values := track["latency_s"] if column == "latency_s" else spreads[column]:
+            kind = "" if column == "latency_s" else " spread" if "consistency" in track else " error"
+            title = f"Median {wording.label(column).lower()}{kind}"
+            tiles.append((title, quantity(values["median"], column), f"P95 {quantity(values['p95'], column)}"))
+    return [
+        *tiles,
+        ("Episodes", f"{len(track['episodes']):,}", f"In {wording.seconds(track['time_s']['judged'])} judged"),
+    ]

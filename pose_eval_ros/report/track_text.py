@@ -1,0 +1,167 @@
+"""A track's summary in words, for the terminal and the report alike. What was not measured is left out."""
+
+from typing import Any
+
+from pose_eval_ros.report import wording
+from pose_eval_ros.report.wording import NOTHING, counted, percent, quantity, seconds
+
+Facts = list[tuple[str, str]]
+Track = dict[str, Any]
+OVERVIEW = ("Estimator", "Object", "Time in tolerance", "Success rate", "Scored", "Median, mm", "Median, °", "Episodes")
+BAG_HEADINGS = ("Bag", "Status", "Time in tolerance", "Success rate")
+
+
+def name(track: Track) -> str:
+    return f"{track['estimator']} / {track['object']}"
+
+
+def has_truth(track: Track) -> bool:
+    return "consistency" not in track and not (track["time_s"]["unverified"] or track["time_s"]["suspect"])
+
+
+def known(facts: Facts) -> Facts:
+    return [(title, value) for title, value in facts if value and value != NOTHING]
+
+
+def median(track: Track, column: str) -> float | None:
+    return (track["errors"].get(column) or {}).get("median")
+
+
+def overview_cells(track: Track) -> list[str]:
+    rates = [percent(track[key]) for key in ("time_in_tolerance", "success_rate")]
+    scored = f"{track['counts']['scored']:,}/{track['counts']['estimates']:,}"
+    medians = [wording.scaled(median(track, column), column) for column in ("translation_m", "rotation_deg")]
+    return [track["estimator"], track["object"], *rates, scored, *medians, f"{len(track['episodes']):,}"]
+
+
+def counts(track: Track) -> str:
+    statuses = [(status, count) for status, count in track["counts"].items() if status != "estimates" and count]
+    parts = ", ".join(f"{count:,} {status.replace('no_truth', 'with no truth')}" for status, count in statuses)
+    return f"{track['counts']['estimates']:,}: {parts}" if parts else "none"
+
+
+def judged_time(track: Track) -> str:
+    time_s = track["time_s"]
+    reasons = [
+        f"{reason.replace('_', ' ')} {seconds(s)}" for reason, s in time_s["unjudged_by_reason"].items() if s >= 0.005
+    ]
+    return seconds(time_s["judged"]) + (f" (not judged: {', '.join(reasons)})" if reasons else "")
+
+
+def causes(track: Track) -> str:
+    by_cause = track["failures"]["by_cause"].items()
+    return ", ".join(f"{it['episodes']:,} {cause} ({seconds(it['duration_s'])})" for cause, it in by_cause) or "none"
+
+
+def _both(values: dict[str, Any] | None, statistic: str = "") -> str:
+    """A translation and a rotation, as in "2.10 mm, 0.310°"."""
+    columns = [
+        (key, it)
+        for key, it in (values or {}).items()
+        if key.startswith(("translation", "rotation")) and it is not None
+    ]
+    return ", ".join(quantity(it[statistic] if statistic else it, key) for key, it in columns)
+
+
+def reliability(track: Track) -> Facts:
+    failures = track["failures"]
+    rate = f", {wording.number(failures['per_minute'])} a minute" if failures["count"] else ""
+    recovery = failures["recovery_s"]
+    return known(
+        [
+            ("Failures", f"{failures['count']:,}{rate}"),
+            ("Mean time between failures", seconds(failures["mean_time_between_s"])),
+            (
+                "Recovery",
+                f"median {seconds(recovery['median'])}, longest {seconds(recovery['max'])}" if recovery else "",
+            ),
+            ("Never recovered", str(failures["unrecovered"] or "")),
+            ("Time to the first good pose", seconds(failures["time_to_first_good_s"])),
+            ("A pose is stale after", seconds(track["max_age_s"])),
+        ]
+    )
+
+
+def steadiness(track: Track) -> Facts:
+    rpe = track["rpe"] or {}
+    return known(
+        [
+            ("Drift", _both(track["drift"])),
+            ("Jitter", _both(track["jitter"])),
+            (f"Relative pose error over {rpe.get('interval_s', 0):g} s, RMSE", _both(rpe, "rmse")),
+            ("Jumps between symmetric poses", str(track["symmetric_jumps"] or "")),
+            ("Identity switches", "" if track["id_switches"] is None else f"{track['id_switches']:,}"),
+            ("IDF1", percent(track["idf1"])),
+            ("Fragmentations", str(track["fragmentations"] or "")),
+        ]
+    )
+
+
+def timing(track: Track) -> Facts:
+    latency, rate_hz = track["latency_s"], track["output_rate_hz"]
+    spread = latency and f"median {quantity(latency['median'], '_s')}, P95 {quantity(latency['p95'], '_s')}"
+    return known(
+        [
+            ("Latency", spread or "unknown: no usable arrival times"),
+            ("Lag seen in the motion", quantity(track["effective_lag_s"], "_s")),
+            ("Output rate", f"{wording.number(rate_hz)} Hz" if rate_hz else ""),
+            ("Camera frames answered", percent(track["frames_answered"])),
+        ]
+    )
+
+
+def task(track: Track) -> Facts:
+    """The attempts, and the outcomes that the robot reported."""
+    facts = []
+    if attempts := track["attempts"]:
+        share = f"{percent(attempts['success_rate'])} of the {attempts['judged']:,} judged ended with a good pose"
+        facts.append(("Attempts", f"{attempts['count']:,}: {share}"))
+    if outcomes := track["outcomes"]:
+        outside = f", and {outcomes['outside_the_run']:,} fell outside the run" * bool(outcomes["outside_the_run"])
+        facts.append(("Outcomes", f"{percent(outcomes['success_rate'])} of {outcomes['count']:,} succeeded{outside}"))
+        supported = outcomes["supported_tolerance"] or {"limits": {}}
+        if limits := {key: limit for key, limit in supported["limits"].items() if limit is not None}:
+            rates = [
+                f"{percent(supported[side]['success_rate'])} of {supported[side]['count']:,} {side}"
+                for side in ("inside", "outside")
+            ]
+            facts.append(("The data support", f"{wording.limits_text(limits)}: success {' and '.join(rates)}"))
+        else:
+            facts.append(("The data support", "no tolerance: success shows no dependence on the error"))
+    return facts
+
+
+def consistency(track: Track) -> Facts:
+    found = track["consistency"]
+    if not found["flips"]:
+        return [("Consistency", f"unknown: only {counted(found['used'], 'estimate')} could be used")]
+    view = found["viewpoint"]
+    shares = f"{percent(view['translation_explained'])} of the shift, {percent(view['rotation_explained'])} of the turn"
+    return [
+        ("Spread, median", _both(found, "median")),
+        ("Spread, P95", _both(found, "p95")),
+        ("Flips", f"{found['flips']['count']:,} ({percent(found['flips']['share'])})"),
+        (
+            "Follows the viewpoint",
+            f"{shares}, over {view['span_deg']:.0f}° of views" if view["bins"] else "unknown: the camera barely moved",
+        ),
+    ]
+
+
+def bag_rows(bags: list[dict[str, Any]]) -> list[list[str]]:
+    """Under BAG_HEADINGS, the worst first. A bag with several tracks shows its worst."""
+
+    def row(bag: dict[str, Any]) -> tuple[float, list[str]]:
+        judged = [track for track in bag.get("tracks", []) if track["time_in_tolerance"] is not None]
+        if not judged:
+            return -1, [bag["name"], bag["status"], NOTHING, NOTHING]
+        worst = min(judged, key=lambda track: track["time_in_tolerance"])
+        status = bag["status"] + (f", worst is {name(worst)}" if len(judged) > 1 else "")
+        return worst["time_in_tolerance"], [
+            bag["name"],
+            status,
+            percent(worst["time_in_tolerance"]),
+            percent(worst["success_rate"]),
+        ]
+
+    return [cells for _, cells in sorted(map(row, bags))]

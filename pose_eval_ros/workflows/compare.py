@@ -1,0 +1,84 @@
+"""Compares results, in memory or in folders."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from pose_eval_ros.analysis.comparison import Comparison, compare_sides
+from pose_eval_ros.analysis.gate import check_comparison
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.analysis.statistics.methods import Side
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.folders import claim_files, staged
+from pose_eval_ros.io.results import FLEET, REPORT, SUMMARY, json_text, read_results
+
+COMPARISON = "comparison.json"
+Given = Results | Sequence[Results] | Path | str
+
+
+def compare(
+    *given: Given,
+    names: Sequence[str] | None = None,
+    require: Sequence[str] = (),
+    out: Path | str | None = None,
+    overwrite: bool = False,
+) -> Comparison:
+    """Each later method against the first.
+
+    A method is some results, a results folder, or a folder of such folders, which are pooled. `FOLDER#NAME`
+    picks one estimator. With `out`, writes comparison.json and a report that opens with the `require` checks.
+    """
+    if out is not None:
+        if Path(out, SUMMARY).exists():
+            raise InputError(
+                f"{out} holds results, whose report this would replace. Give the comparison a folder of its own."
+            )
+        claim_files(Path(out), [COMPARISON, REPORT], overwrite)
+    comparison = compare_sides(sides(given, names))
+    if out is not None:
+        from pose_eval_ros.report.html.page import comparison_page
+
+        page = comparison_page(comparison, check_comparison(comparison.summary, require))
+        with staged(Path(out), [REPORT, COMPARISON]) as scratch:
+            (scratch / REPORT).write_text(page, encoding="utf-8")
+            (scratch / COMPARISON).write_text(json_text(comparison.summary), encoding="utf-8")
+    return comparison
+
+
+def sides(given: Sequence[Given], names: Sequence[str] | None = None) -> list[Side]:
+    if not given or (names and len(set(names)) != len(given)):
+        raise InputError("Give the baseline and then each candidate, and either no names or a different one for each.")
+    places = [_place(one) if isinstance(one, str | Path) else (None, "") for one in given]
+    found = []
+    for one, name, (folder, estimator) in zip(given, names or _names(places), places):
+        results = _read(folder) if folder else [one] if isinstance(one, Results) else list(one)  # type: ignore[arg-type]
+        found.append(Side(name, results, estimator))
+    return found
+
+
+def _place(given: str | Path) -> tuple[Path, str]:
+    folder, mark, estimator = str(given).rpartition("#")
+    return (Path(folder), estimator) if mark and not Path(given).exists() else (Path(given), "")
+
+
+def _names(places: Sequence[tuple[Path | None, str]]) -> list[str]:
+    """The shortest ends of the paths that tell them apart."""
+    paths = [Path(os.path.abspath(folder)).parts if folder else ("results",) for folder, _ in places]
+    for depth in range(1, max(map(len, paths)) + 1):
+        names = [str(Path(*parts[-depth:])) for parts in paths]
+        if len({(name, estimator) for name, (_, estimator) in zip(names, places)}) == len(places):
+            return names
+    return [f"{parts[-1]} {number}" for number, parts in enumerate(paths, 1)]
+
+
+def _read(folder: Path) -> list[Results]:
+    """A results folder, or each one below a folder. One that is unfinished is refused, and never skipped."""
+    if not folder.is_dir() or (folder / SUMMARY).exists():
+        return [read_results(folder)]
+    found = []
+    for parent, children, files in os.walk(folder, followlinks=True):
+        children[:] = sorted(child for child in children if not child.startswith("."))
+        if {SUMMARY, "records.parquet", FLEET} & set(files):
+            found.append(read_results(parent))
+            children.clear()
+    return found or [read_results(folder)]

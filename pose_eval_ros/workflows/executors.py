@@ -1,0 +1,90 @@
+"""Runs one function over many jobs: here, in worker processes, or on a Dask cluster. No job is ever dropped."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing import get_context
+from typing import Any
+
+from pose_eval_ros.errors import InputError
+
+CONNECT_S = 15
+CLUSTER_WINDOW = 4096
+DIED = "Its worker process died, as happens when memory runs out. Try again with fewer --jobs."
+
+Outcomes = Iterator[tuple[int, Any]]  # Each job's number with its result, or with the text of its failure.
+
+
+def run_all(function: Callable[[Any], Any], work: Sequence[Any], jobs: int | None, scheduler: str | None) -> Outcomes:
+    """In the order in which the jobs finish."""
+    if not work:
+        return iter(())
+    if scheduler:
+        return _on_cluster(function, work, scheduler)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(jobs or cores, len(work))
+    return enumerate(map(function, work)) if workers == 1 else _in_processes(function, work, workers)
+
+
+def _drain(
+    executor: Executor, function: Callable[[Any], Any], waiting: deque[tuple[int, Any]], window: int
+) -> Outcomes:
+    """Keeps `window` jobs under way. Gives None for those that a dying pool took with it, and then stops."""
+    running: dict[Future[Any], int] = {}
+    broken = False
+    while running or (waiting and not broken):
+        try:
+            while waiting and not broken and len(running) < window:
+                running[executor.submit(function, waiting[0][1])] = waiting[0][0]
+                waiting.popleft()
+        except BrokenProcessPool:
+            broken = True
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            error = "it was cancelled" if future.cancelled() else future.exception()
+            if isinstance(error, BrokenProcessPool):
+                broken = True
+                yield running.pop(future), None
+            else:
+                yield (
+                    running.pop(future),
+                    future.result() if error is None else f"The workers could not finish it: {error}",
+                )
+
+
+def _in_processes(function: Callable[[Any], Any], work: Sequence[Any], workers: int) -> Outcomes:
+    waiting = deque(enumerate(work))
+    while waiting:
+        suspects = []
+        with ProcessPoolExecutor(workers, get_context("spawn")) as pool:  # A fork would inherit locked threads.
+            for number, outcome in _drain(pool, function, waiting, 2 * workers):
+                if outcome is None:
+                    suspects.append(number)
+                else:
+                    yield number, outcome
+        # Each gets a process to itself, so that one job that kills its worker fails alone.
+        for number in suspects:
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                [(_, outcome)] = _drain(pool, function, deque([(number, work[number])]), 1)
+            yield number, DIED if outcome is None else outcome
+
+
+def _on_cluster(function: Callable[[Any], Any], work: Sequence[Any], address: str) -> Outcomes:
+    """Dask itself hands the jobs of a lost worker to the others."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask. Install it with: pip install 'pose_eval_ros[cluster]'") from error
+    try:
+        client = Client(address, timeout=CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}: {error}. Start one with: dask scheduler") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_S)
+        except TimeoutError as error:
+            raise InputError(
+                f"The scheduler at {address} has no workers. Start one with: dask worker {address}"
+            ) from error
+        yield from _drain(client.get_executor(pure=False), function, deque(enumerate(work)), CLUSTER_WINDOW)

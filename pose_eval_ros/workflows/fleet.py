@@ -1,0 +1,179 @@
+"""Scores many bags at once, each alone and all pooled. A rerun takes up the bags that are not finished."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pose_eval_ros.analysis.pooling import Member, join, with_members
+from pose_eval_ros.analysis.protocol import digest, tracking_protocol
+from pose_eval_ros.analysis.results import FORMAT, Results, plain
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.io.bag_tags import read_tags
+from pose_eval_ros.io.folders import claim_files, write_text
+from pose_eval_ros.io.results import FLEET, claim, read_results, write_results
+from pose_eval_ros.report.progress import progress
+from pose_eval_ros.workflows.executors import run_all
+from pose_eval_ros.workflows.inputs import make_config
+from pose_eval_ros.workflows.publish import save
+from pose_eval_ros.workflows.run import conclude
+from pose_eval_ros.workflows.score import score
+from pose_eval_ros.workflows.targets import load_targets
+
+FINISHED = "finished.json"
+
+
+@dataclass(frozen=True)
+class Job:
+    bag: Path
+    config: Config
+    start_s: float | None
+    end_s: float | None
+    protocol_id: str
+
+
+def score_fleet(
+    bags: Sequence[Path | str],
+    config: Path | str | Config | dict[str, Any],
+    *,
+    start_s: float | None = None,
+    end_s: float | None = None,
+    tags: Path | str | None = None,
+    out: Path | str | None = None,
+    overwrite: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Results:
+    """The pooled results. `summary["bags"]` lists every bag, and says why any could not be scored.
+
+    Unless `jobs` is 1, worker processes import the calling script, so it needs `if __name__ == "__main__":`.
+    """
+    config, paths, folder = make_config(config), _distinct(bags), Path(out) if out else None
+    targets = load_targets(config)
+    protocol_id = tracking_protocol(config, targets, [])["id"]
+    settings = _settings(config, protocol_id, start_s, end_s)
+    tags_of = read_tags(Path(tags), paths) if tags else {}
+    shelf = Shelf(folder, settings, overwrite)
+
+    outcomes: dict[Path, Results | str] = {path: kept for path in paths if (kept := shelf.finished(path))}
+    reused = set(outcomes)
+    work = [Job(path, config, start_s, end_s, protocol_id) for path in paths if path not in reused]
+    with progress("Scoring bags", len(work)) as advance:
+        for number, outcome in run_all(score_bag, work, jobs, scheduler):
+            outcomes[work[number].bag] = outcome
+            if isinstance(outcome, Results):
+                shelf.keep(work[number].bag, outcome)
+            advance()
+    if not any(isinstance(outcome, Results) for outcome in outcomes.values()):
+        raise InputError(f"None of the {len(paths)} bags could be scored. For {paths[0]}: {outcomes[paths[0]]}")
+
+    root = os.path.commonpath([path.parent for path in paths])
+    members = [
+        Member(
+            str(path.relative_to(root)),
+            _place(path),
+            config.tags | tags_of.get(path, {}),
+            outcomes[path],
+            path in reused,
+        )
+        for path in paths
+    ]
+    pooled = with_members(conclude(config, targets, *join(members)), members)
+    if folder:
+        save(pooled, folder)
+    return pooled
+
+
+def score_bag(job: Job) -> Results | str:
+    """Runs in a worker. Whatever goes wrong with one bag must not stop the others."""
+    try:
+        results = score(job.bag, job.config, start_s=job.start_s, end_s=job.end_s)
+    except InputError as error:
+        return str(error)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}. Score this bag alone to see where."
+    if results.protocol["id"] != job.protocol_id:
+        return "Its worker scored it under another protocol. Give every worker the same version and meshes."
+    return results
+
+
+class Shelf:
+    """The per-bag results of a fleet's folder. Each is finished once it has a note of what it was made from."""
+
+    def __init__(self, folder: Path | None, settings: str, overwrite: bool) -> None:
+        self._folder, self._overwrite = folder, overwrite
+        self._heading = {"format": FORMAT, "settings": settings}
+        self._notes: dict[Path, dict[str, Any]] = {}
+        self._begun = False
+        if folder and not overwrite and (folder / FLEET).exists() and _read_note(folder / FLEET) != self._heading:
+            raise InputError(
+                f"{folder} holds bags scored with other settings. Choose another place, or add --overwrite to replace them."
+            )
+        if folder:
+            claim(folder, overwrite or (folder / FLEET).exists())
+            claim_files(folder / "bags", [], overwrite)
+
+    def finished(self, bag: Path) -> Results | None:
+        self._notes[bag] = self._heading | {"bag": _stamp(bag)}  # Before scoring, in case the bag is still growing.
+        if not self._folder or self._overwrite or _read_note(self._folder / _place(bag) / FINISHED) != self._notes[bag]:
+            return None
+        try:
+            return read_results(self._folder / _place(bag))
+        except InputError:
+            return None
+
+    def keep(self, bag: Path, results: Results) -> None:
+        if not self._folder:
+            return
+        if not self._begun:
+            write_text(self._folder / FLEET, json.dumps(self._heading))
+            self._begun = True
+        place = self._folder / _place(bag)
+        (place / FINISHED).unlink(missing_ok=True)
+        write_results(results, place)
+        write_text(place / FINISHED, json.dumps(self._notes[bag]))
+
+
+def _distinct(bags: Sequence[Path | str]) -> list[Path]:
+    paths = [Path(os.path.abspath(bag)) for bag in bags]
+    if not paths:
+        raise InputError("There are no bags to score. Give at least one.")
+    path, times = Counter(path.resolve() for path in paths).most_common(1)[0]
+    if times > 1:
+        raise InputError(f"{path} is given {times} times, and would count as often in the pooled score. Give it once.")
+    return paths
+
+
+def _place(bag: Path) -> str:
+    """Within the fleet's folder. Bags in different folders often share a name."""
+    return f"bags/{bag.name[:48]}-{digest(str(bag))[:8]}"
+
+
+def _settings(config: Config, protocol_id: str, start_s: float | None, end_s: float | None) -> str:
+    """Changes with anything but the bag itself that a bag's results depend on."""
+    sources = [entry.source for entry in [*config.estimators.values(), *config.frames]] + [config.outcomes]  # type: ignore[attr-defined]
+    files = [_stamp(Path(source.name)) for source in map(parse_source, filter(None, sources)) if source.kind == "file"]
+    content = config.model_dump(exclude={"tags", "clips"})
+    return digest(plain([content, files, protocol_id, start_s, end_s, version("pose_eval_ros")], keep_infinity=True))
+
+
+def _stamp(path: Path) -> str:
+    """Changes when a file, or any file in a folder, does."""
+    try:
+        files = sorted(path.rglob("*")) if path.is_dir() else [path]
+        return digest([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+    except OSError:
+        return "unreadable"
+
+
+def _read_note(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None

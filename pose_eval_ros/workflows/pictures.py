@@ -1,0 +1,121 @@
+"""Overlay pictures of the worst moments, on the bag's own colour images where it has them."""
+
+import base64
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.io.decoder import Decoder, LazyImage
+from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB
+from pose_eval_ros.report.moments import worst_moments
+from pose_eval_ros.workflows.recording import load_recording, monitor_settings, topic_resolver
+from pose_eval_ros.workflows.targets import load_targets
+
+SAME_FRAME_NS = 50_000_000
+BEFORE_NS, AFTER_NS = 5_000_000_000, 1_000_000_000  # Where, around an estimate's arrival, its image is looked for.
+WIDTH_PX = 560
+JPEG_QUALITY = 80
+BLANK = 40
+
+
+@dataclass
+class Shot:
+    row: int
+    stamp_ns: int
+    arrival_ns: int
+    camera: Camera | None
+    image: LazyImage | None = None
+
+
+def take_pictures(results: Results, bag: Path | None) -> dict[str, str]:
+    """A JPEG in base64 by the number of the record. With neither an image nor a mesh there is nothing to see."""
+    config, records = results.config, results.records
+    if not config or not (config.camera.color or any(entry.mesh for entry in config.objects.values())):
+        return {}
+    camera = config.camera.intrinsics.camera() if config.camera.intrinsics else None
+    rows = [moment.row for moments in worst_moments(results).values() for moment in moments]
+    shots = [Shot(row, int(records["stamp_ns"][row]), int(records["arrival_ns"][row]), camera) for row in rows]
+    if bag and shots:
+        _look_in_bag(config, bag, shots)
+    if not (shots := [shot for shot in shots if shot.camera]):
+        return {}
+
+    from pose_eval_ros.report.overlay import Figure, draw_overlay
+
+    targets, pictures = load_targets(config), {}
+    for shot, T_camera_frame in zip(shots, _camera_poses(results, config, bag, shots)):
+        assert shot.camera
+        target, size = targets[records["object"][shot.row]], (shot.camera.height, shot.camera.width, 3)
+        image = shot.image.color() if shot.image else None
+        image = (
+            image
+            if image is not None and image.shape == size
+            else np.full(size, BLANK, np.uint8)
+            if target.model
+            else None
+        )
+        if image is not None and poses.is_valid(T_camera_frame):
+            looks = {
+                "estimate": {"rgb": GOOD_RGB if records["ok"][shot.row] else FAILING_RGB},
+                "truth": {"dashed": True},
+            }
+            figures = [
+                Figure(target, poses.compose(T_camera_frame, poses.normalise(records[name][shot.row])), **look)  # type: ignore[arg-type]
+                for name, look in looks.items()
+                if name in records
+            ]
+            pictures[str(shot.row)] = _jpeg(draw_overlay(image, shot.camera, figures))
+    return pictures
+
+
+def _look_in_bag(config: Config, path: Path, shots: list[Shot]) -> None:
+    """Gives each shot the camera of its time, and the image with its stamp."""
+    from pose_eval_ros.io.bags import Bag
+
+    with Bag(path) as bag:
+        resolve = topic_resolver(monitor_settings(bag))
+        info, color = (resolve(name) if name else "" for name in (config.camera.info, config.camera.color))
+        for block in bag.read([info]):
+            for arrival_ns, _, camera in Decoder(block[0].topic).cameras(block[0]):
+                for shot in shots:
+                    shot.camera = camera if arrival_ns <= shot.arrival_ns or not shot.camera else shot.camera
+        last_ns = max(shot.arrival_ns for shot in shots) + AFTER_NS
+        for block in bag.read([color]):
+            for image in Decoder(block[0].topic).images(block[0]):
+                for shot in shots:
+                    nearest_ns = abs(shot.image.stamp_ns - shot.stamp_ns) if shot.image else SAME_FRAME_NS
+                    if (
+                        abs(image.stamp_ns - shot.stamp_ns) < nearest_ns
+                        and image.arrival_ns > shot.arrival_ns - BEFORE_NS
+                    ):
+                        shot.image = image
+            if block[0].arrival_ns[-1] > last_ns:
+                break
+
+
+def _camera_poses(results: Results, config: Config, bag: Path | None, shots: list[Shot]) -> list[np.ndarray]:
+    """`T_camera_frame` for each record's frame. The truth is read again only for estimates in another frame."""
+    found, segments = [], None
+    for shot in shots:
+        frame, own = results.records["frame"][shot.row], shot.camera.frame if shot.camera else ""
+        if own in ("", frame):
+            found.append(poses.IDENTITY)
+            continue
+        segments = segments or (load_recording(config, bag).segments if bag else [])
+        chains = filter(None, (segment.graph.chain(own, frame) for segment in segments))
+        placed = [chain.at(np.array([shot.stamp_ns]))[0] for chain in chains]
+        found.append(next(filter(poses.is_valid, placed), np.full(7, np.nan)))
+    return found
+
+
+def _jpeg(rgb: np.ndarray) -> str:
+    import cv2
+
+    size = WIDTH_PX, max(round(rgb.shape[0] * WIDTH_PX / rgb.shape[1]), 1)
+    small = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)[..., ::-1]
+    return base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()).decode()
