@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.problems import listing
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
@@ -23,6 +22,7 @@ from pose_eval_ros.perception.tracking.finder import check_trackable
 from pose_eval_ros.perception.tracking.tracker import Step, Tracker
 from pose_eval_ros.report.progress import progress
 from pose_eval_ros.workflows.intake import absolute
+from pose_eval_ros.workflows.recording import require_topic
 
 
 @dataclass(frozen=True)
@@ -167,8 +167,7 @@ def track_bag(path: Path, inputs: TrackInputs) -> Tracking:
     tracking = Tracking(inputs, topics, keep=True)
     with Bag(path) as bag:
         for name in topics.values():
-            if name not in bag.topics:
-                raise InputError(f"{path} has no topic {name}. Use one of {listing(bag.topics, 20)}.")
+            require_topic(bag, name)
         # The first images may have been recorded before the first camera info.
         tracking.feed([part.take(slice(1)) for part in next(bag.read([topics["info"]]), [])])
         with progress("Tracking", bag.end_ns - bag.start_ns) as advance:
