@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 
 from pose_eval_ros.errors import Finding
-from pose_eval_ros.evaluation.depth_frames import depth_finding
+from pose_eval_ros.evaluation.depth_frames import depth_findings
 from pose_eval_ros.evaluation.problems import gap_finding, unconnected_finding
 from pose_eval_ros.evaluation.segment import Segment
 
@@ -45,7 +45,7 @@ class Ledger:
     def findings(self, open_segment: Segment | None) -> list[Finding]:
         findings, depth_notes, edge_counts = self._with(open_segment)
         gaps = [gap_finding(child, counts) for child, counts in edge_counts.items()]
-        return [*findings.values(), *filter(None, gaps), *(depth_finding(*note) for note in depth_notes.items())]
+        return [*findings.values(), *filter(None, gaps), *depth_findings(depth_notes)]
 
     def _with(self, segment: Segment | None) -> tuple[dict[object, Finding], Counter[str], dict[str, Counter[str]]]:
         if segment is None:

@@ -161,5 +161,5 @@ class Scorer:
         rows = {"stamp_ns": moments.stamp_ns, "arrival_ns": moments.asked_ns, "wanted": matches != INVALID}
         estimate, truth = moments.carry(route.to_depth_camera, records["estimate"], records["truth"])
         columns = context.depth.score(self._target, context.depth_camera or context.camera, rows, estimate, truth)
-        context.depth_notes.update(filter(None, columns["depth_note"].tolist()))
+        context.depth_notes.update(columns["depth_note"][rows["wanted"]].tolist())
         return columns
