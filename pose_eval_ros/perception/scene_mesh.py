@@ -1,4 +1,4 @@
-"""The simulator's object: a cordless drill, 26 cm across, that no rotation maps onto itself."""
+"""The simulator's object: a cordless drill, 25 cm across, that no rotation maps onto itself."""
 
 from itertools import product
 from pathlib import Path
@@ -20,7 +20,7 @@ RADIUS_M = 0.145  # No vertex is farther from the origin.
 
 
 def drill_mesh(cell_m: float = 0.01) -> tuple[np.ndarray, np.ndarray]:
-    """(V, 3) vertices and (F, 3) outward faces of a closed surface. V is about 0.095 / cell_m².
+    """(V, 3) vertices and (F, 3) outward faces of a closed surface. V is about 0.09 / cell_m².
 
     It is a surface net (Gibson, 1998): a vertex in each grid cell that the surface crosses, and a quad
     around each grid edge that it crosses.

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import textwrap
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -91,20 +92,15 @@ class Dashboard:
         width, height = self._console.size
         failing = sum(track.state in FAILING_STATES for track in tracks)
         title = f"pose-eval   {int(elapsed_s) // 60}:{int(elapsed_s) % 60:02d}   {failing} of {len(tracks)} failing"
-        problems = [f"{row.topic}: {row.problem}" for row in inputs if row.problem] + list(notes)
-        rates = ", ".join(f"{row.topic} {_rate(row.rate_hz)}" for row in inputs if not row.problem)
-        footer = [line for text in problems for line in Text(f"! {printable(text)}", BAD).wrap(self._console, width)]
-        footer += Text(printable(rates), "dim").wrap(self._console, width)
-        footer = footer[: height // 3]
-
-        cells = max(min(CELLS, width - 20), 1)
+        footer = _footer(inputs, notes, width)[: height // 3]
+        cells = max(min(CELLS, width - 40), 10)
         room = max((height - len(footer) - 6) // 2, 1)
         # Tracks keep their places while all fit. Otherwise the failing ones come first.
         shown = (
             tracks if len(tracks) <= room else sorted(tracks, key=lambda row: row.state not in FAILING_STATES)[:room]
         )
-        name_width = max(min(max((len(_name(track)) for track in shown), default=0), width - 58), 10)
-        heading = _columns("Position", "Rotation", "Latency", "Rate", "In tol.")
+        name_width = max(min(max((len(_name(track)) for track in shown), default=0), width - 59), 10)
+        heading = _columns("Translation", "Rotation", "Latency", "Rate", "In tol.")
         lines = [Text(title, "bold"), Text(f"{'':{name_width}} {'':10}{heading}", "dim")]
         for track in shown:
             lines += [_numbers(track, name_width), self._strip(track, cells)]
@@ -144,6 +140,16 @@ class Dashboard:
             self._logged[key] = state, said_s
 
 
+def _footer(inputs: Sequence[InputRow], notes: Sequence[str], width: int) -> list["Text"]:
+    from rich.text import Text
+
+    problems = [f"{row.topic}: {row.problem}" for row in inputs if row.problem] + list(notes)
+    rates = [printable(f"{row.topic} {_rate(row.rate_hz)}") for row in inputs if not row.problem]
+    unbroken = ", ".join(rate.replace(" ", "\N{NO-BREAK SPACE}") for rate in rates)
+    paragraphs = [*((f"! {printable(problem)}", BAD) for problem in problems), (unbroken, "dim")]
+    return [Text(line, style) for text, style in paragraphs for line in textwrap.wrap(text, width)]
+
+
 def _numbers(track: TrackRow, name_width: int) -> "Text":
     from rich.text import Text
 
@@ -156,7 +162,7 @@ def _numbers(track: TrackRow, name_width: int) -> "Text":
 
 
 def _columns(*cells: str) -> str:
-    return "".join(f"{cell:>9}" for cell in cells)
+    return f"{cells[0]:>12}" + "".join(f"{cell:>9}" for cell in cells[1:])
 
 
 def _name(track: TrackRow) -> str:

@@ -11,6 +11,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.evaluator import Evaluator
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.geometry.edge import NEVER
 from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain
 from pose_eval_ros.report.appearance import error_words
 from pose_eval_ros.tables import Table, length
@@ -33,12 +34,16 @@ class Sighting:
     state: str  # A state or reason of the timeline, or the status of a record that was not scored.
     frame: str
     stamp_ns: int = 0
-    decided_ns: int = 0
+    decided_ns: int = NEVER  # When the evaluator gave the record, on its own clock.
     estimate: np.ndarray = field(default_factory=_unknown)  # T_frame_object.
     truth: np.ndarray = field(default_factory=_unknown)
     T_fixed_frame: np.ndarray = field(default_factory=_unknown)
     translation_m: float = math.nan
     rotation_deg: float = math.nan
+
+    @property
+    def answered(self) -> bool:
+        return self.decided_ns != NEVER
 
     def words(self) -> list[str]:
         return [self.state.upper(), *error_words(self.translation_m, self.rotation_deg)]

@@ -18,8 +18,8 @@ from pose_eval_ros.report.sightings import HISTORY_NS, Sighting, Sightings, Trac
 MOST_BYTES = 128 << 20
 MOST_IMAGES = 200
 MOST_FIGURES = 64
-WAIT_FOR_OTHERS_NS = 250_000_000  # A frame that one estimator has answered waits this long for the rest.
-WAIT_FOR_TRUTH_NS = 100_000_000
+GRACE_NS = 100_000_000  # For a frame's truth, or for an answer that is a little later than its track's last.
+LONGEST_WAIT_NS = 2_000_000_000
 
 
 class Overlay:
@@ -52,10 +52,10 @@ class Overlay:
     def message(self, evaluator: Evaluator) -> bytes | None:
         """The next Image to show, if there is one."""
         current = self._sightings.current(evaluator)
-        answering = {each.track for each in current if each.stamp_ns}
+        answering = {each.track for each in current if each.answered}
         image, answers = self._answered_frame(answering) if answering else (self._unanswered_frame(), [])
         if image is None:
-            self._explain_silence(current)
+            self._explain_silence([each for each in current if each.answered])
             return None
         self._shown_ns = self._sightings.now_ns
         camera, pixels = evaluator.camera, image.color()
@@ -76,12 +76,15 @@ class Overlay:
         return None
 
     def _answered_frame(self, tracks: set[Track]) -> tuple[LazyImage | None, list[Sighting]]:
-        """The newest frame that all these tracks have answered, or that some have and that has waited enough."""
+        """Of the frames that have waited for the slowest track, the newest with the most answers."""
+        newest = [self._sightings.history[track][-1] for track in tracks]
+        delays_ns = [each.decided_ns - each.stamp_ns for each in newest]
+        wait_ns = min(max(delays_ns) - min(delays_ns) + GRACE_NS, LONGEST_WAIT_NS)
         answers = self._answers(tracks)
-        for index in sorted(answers, reverse=True):
+        for index in sorted(answers, key=lambda index: (len(answers[index]), index), reverse=True):
             sightings = [each for group in answers[index].values() for each in group]
             waited_ns = self._sightings.now_ns - min(each.decided_ns for each in sightings)
-            if len(answers[index]) == len(tracks) or waited_ns > WAIT_FOR_OTHERS_NS:
+            if len(answers[index]) == len(tracks) or waited_ns > wait_ns:
                 image, self._images = self._images[index][0], self._images[index + 1 :]
                 return image, sightings
         return None, []
@@ -107,7 +110,7 @@ class Overlay:
 
     def _unanswered_frame(self) -> LazyImage | None:
         """With no estimator answering, the picture goes on with the truth alone."""
-        settled = [image for image, added_ns in self._images if added_ns < self._sightings.now_ns - WAIT_FOR_TRUTH_NS]
+        settled = [image for image, added_ns in self._images if added_ns < self._sightings.now_ns - GRACE_NS]
         if not settled or settled[-1] is self._unanswered:
             return None
         self._unanswered = settled[-1]
@@ -122,7 +125,7 @@ class Overlay:
         for sighting in [*answers, *others][:MOST_FIGURES]:
             words, rgb = sighting.words(), state_rgb(sighting.state)
             if sighting not in answers:
-                if sighting.stamp_ns:
+                if sighting.answered:
                     words, rgb = ["no answer to this frame"], state_rgb("")
                 sighting = self._sightings.with_truth(sighting, evaluator, image.stamp_ns)
             route, target = evaluator.route(*sighting.track, sighting.frame), self._sightings.targets[sighting.track[1]]
@@ -137,11 +140,11 @@ class Overlay:
         captions.sort(key=lambda caption: caption[1] != FAILING_RGB if len(captions) > 4 else caption[0])
         return figures, [*captions, ("- - truth", TRUTH_RGB)] if ghosts else captions
 
-    def _explain_silence(self, current: list[Sighting]) -> None:
+    def _explain_silence(self, answers: list[Sighting]) -> None:
         long_ago_ns = self._sightings.now_ns - HISTORY_NS
         if self._added_ns < long_ago_ns and not self.problem:
             self._refuse(f"no image is coming on {self._topic}. Check that the camera publishes it.")
-        elif self._added_ns >= long_ago_ns and any(each.decided_ns > self._shown_ns + HISTORY_NS for each in current):
+        elif self._added_ns >= long_ago_ns and any(each.decided_ns > self._shown_ns + HISTORY_NS for each in answers):
             fix = "Stamp each estimate with its image's stamp."
             self._refuse(f"no recent image on {self._topic} has the stamp of an estimate. {fix}")
 

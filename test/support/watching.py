@@ -1,0 +1,75 @@
+"""Plays messages through a `Run` tick by tick, as the monitor does, and reads what the displays send."""
+
+import numpy as np
+from rosbags.typesys import Stores, get_typestore
+
+from pose_eval_ros.report.sightings import Sightings
+from pose_eval_ros.ros.markers import Markers
+from pose_eval_ros.ros.overlay import Overlay
+from pose_eval_ros.workflows.inputs import make_config
+from pose_eval_ros.workflows.run import Run
+from pose_eval_ros.workflows.targets import load_targets
+from support.rigs import COLOR, EPOCH_NS, stamps
+
+TICK_NS = 20_000_000
+TYPES = get_typestore(Stores.ROS2_JAZZY)
+
+
+class Watcher:
+    def __init__(self, config, messages):
+        config = make_config(config)
+        targets = load_targets(config)
+        self.run, self.sightings = Run(config, targets), Sightings(config, targets)
+        self._markers, self.overlay = Markers(self.sightings), Overlay(self.sightings, COLOR)
+        self._messages, self._now_ns = messages, EPOCH_NS
+        self.records = []
+
+    def play(self, until_s, watched=True):
+        """Gives each overlay that was sent meanwhile, as its stamp and its pixels."""
+        sent = []
+        while self._now_ns < stamps(until_s):
+            window = self._now_ns, self._now_ns + TICK_NS
+            self._now_ns += TICK_NS
+            due = [each.take(slice(*each.arrival_ns.searchsorted(window))) for each in self._messages]
+            output = self.run.feed([each for each in due if len(each)], self._now_ns)
+            self.records += output.records
+            self.sightings.add(output, watched)
+            for each in due:
+                if len(each) and each.topic.name == COLOR:
+                    self.overlay.add(each)
+            if payload := self.overlay.message(self.run.evaluator):
+                image = TYPES.deserialize_cdr(payload, "sensor_msgs/msg/Image")
+                stamp_ns = image.header.stamp.sec * 10**9 + image.header.stamp.nanosec
+                sent.append((stamp_ns, image.data.reshape(image.height, image.width, 3)))
+        return sent
+
+    def markers(self):
+        """The markers of the next message, as rosbags reads them, after the checks that rviz2 makes."""
+        payload = self._markers.message(self.run.evaluator)
+        markers = TYPES.deserialize_cdr(payload, "visualization_msgs/msg/MarkerArray").markers
+        assert len({(marker.ns, marker.id) for marker in markers}) == len(markers)
+        for marker in markers:
+            assert np.isfinite(np.float32([*pose_of(marker), *points_of(marker).ravel()])).all()
+            assert abs(np.linalg.norm(pose_of(marker)[3:]) - 1) < 1e-6
+            assert marker.header.frame_id and marker.text.isascii()
+            assert (
+                marker.type != marker.TRIANGLE_LIST or marker.action or len(marker.points) % 3 == 0 < len(marker.points)
+            )
+        return markers
+
+    def shown(self):
+        """By namespace, the markers that are added."""
+        shown = {}
+        for marker in self.markers():
+            if marker.action == marker.ADD:
+                shown.setdefault(marker.ns, []).append(marker)
+        return shown
+
+
+def pose_of(marker):
+    position, turn = marker.pose.position, marker.pose.orientation
+    return np.array([position.x, position.y, position.z, turn.x, turn.y, turn.z, turn.w])
+
+
+def points_of(marker):
+    return np.array([(point.x, point.y, point.z) for point in marker.points]).reshape(-1, 3)
