@@ -60,7 +60,7 @@ def read_vicon(table: TextTable) -> Trajectories:
     if title + 5 >= len(table):
         raise InputError(f"{table.path} ends before its first frame. Export it again.")
     rate, names, axes, units = (table.cells(title + row) for row in range(1, 5))
-    end = next((row for row in range(title + 5, len(table)) if _is_title(table.lines[row])), len(table))
+    end = next((row for row in range(title + 5, len(table)) if _starts_section(table, row)), len(table))
     rows = table[first_data_row(table, title + 5) : end]
     units += [""] * len(axes)
     starts = [column for column, name in enumerate(names) if name]
@@ -125,6 +125,10 @@ def _lower(cells: list[str]) -> list[str]:
 
 def _is_title(line: str) -> bool:
     return line.lstrip('" ')[:1].isalpha()
+
+
+def _starts_section(table: TextTable, row: int) -> bool:
+    return _is_title(table.lines[row]) and len(table.cells(row)) == 1
 
 
 def _find_row(table: TextTable, system: str, *keys: str) -> int:

@@ -19,6 +19,7 @@ MAX_LINE_CHARACTERS = 1 << 20
 _SAMPLE_LINES = 60
 _PADDING = ' \t,;|"\xa0\x1a\ufeff'  # All that an empty row holds.
 _NUMBER = re.compile(r"[-+−]?((\d[\d.,]*)?\d\.?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_FAILED_CELL = re.compile(r'[ "]*#(N/A|[A-Z/0]+[!?])')  # Such as #VALUE!, which is no comment.
 _MISSING = ("", "na", "n/a", "#n/a", "null", "none", "-", "-nan(ind)")
 # By decimal mark, a number with marks between its thousands.
 _GROUPED = {
@@ -143,6 +144,7 @@ def read_table(path: Path | str) -> TextTable:
     if max(map(len, every_line)) > MAX_LINE_CHARACTERS:
         raise InputError(f"{path} has a line of over {MAX_LINE_CHARACTERS} characters. Export fewer columns.")
     starts = [line.lstrip(_PADDING)[:1] for line in every_line]
+    starts = ["!" if start == "#" and _FAILED_CELL.match(line) else start for start, line in zip(starts, every_line)]
     comments = [
         (index + 1, every_line[index].replace("#", "", 1)) for index, start in enumerate(starts) if start == "#"
     ]

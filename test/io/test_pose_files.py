@@ -121,6 +121,8 @@ def test_headers_give_the_order_and_the_units(tmp_path, text):
         (TUM_ROW + "nan 1 2 3 0 0 0 1", None, "line 2: 'nan' is not a time"),
         (TUM_ROW + "1e999999999 1 2 3 0 0 0 1", None, "line 2"),
         ("0.5 1 2 oops oops oops oops oops\n" + TUM_ROW, None, "line 1: 'oops' is not a number"),
+        (TUM_ROW + "#VALUE! 1 2 3 0 0 0 1", None, "line 2: '#VALUE!' is not a time"),
+        (joined(pose_texts.vicon(None, POSES), ",").replace("\n4,0", "\nx,0"), None, "line 9: 'x' is not a number"),
         ("1;1,234;2;3;0;0;0;1", None, "decimals or thousands"),
         (pose_texts.EUROC_HEADER + "\n1.75E+18,1,2,3,1,0,0,0" * 4, None, "spreadsheet has rounded"),
         (joined(pose_texts.motive(None, POSES), ",").replace("Millimeters", "Cubits"), None, "unit 'cubits'"),

@@ -1,0 +1,111 @@
+"""Writes the files of a BOP dataset and its results. Poses come in as (N, 7) in metres, and go out in millimetres."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.io.bop.models import models_info_entry
+from pose_eval_ros.tables import Table
+
+
+def write_models(root: Path, models: list[ObjectModel]) -> None:
+    """Numbered from one."""
+    for folder in (root / "models", root / "models_eval"):
+        _write_json(folder / "models_info.json", dict(enumerate(map(models_info_entry, models), 1)))
+        for number, model in enumerate(models, 1):
+            (folder / f"obj_{number:06d}.ply").write_bytes(_ply(model))
+
+
+def write_scene(
+    root: Path, scene: int, camera: Camera, stamp_ns: np.ndarray, instances: Table, depth_units_mm: dict[int, float]
+) -> None:
+    """`instances` has `image`, `object`, `pose` and `wanted`. Without depth, what is wanted counts as fully visible."""
+    truth: dict[int, list[dict[str, Any]]] = {image: [] for image in range(len(stamp_ns))}
+    info: dict[int, list[dict[str, Any]]] = {image: [] for image in truth}
+    columns = (instances[name].tolist() for name in ("image", "object", "wanted"))
+    for image, number, wanted, rotation, translation in zip(*columns, *_rotations_and_millimetres(instances["pose"])):
+        truth[image].append({"obj_id": number, "cam_R_m2c": rotation, "cam_t_m2c": translation})
+        info[image].append({"visib_fract": float(wanted)})
+    matrix, folder = camera.matrix.ravel().tolist(), _scene_folder(root, scene)
+    cameras = {
+        image: {"cam_K": matrix, "depth_scale": depth_units_mm.get(image, 1.0), "stamp_ns": at_ns}
+        for image, at_ns in enumerate(stamp_ns.tolist())
+    }
+    _write_json(folder / "scene_gt.json", truth)
+    _write_json(folder / "scene_camera.json", cameras)
+    if not depth_units_mm:
+        _write_json(folder / "scene_gt_info.json", info)
+    intrinsics = {name: getattr(camera, name) for name in ("fx", "fy", "cx", "cy", "width", "height")}
+    _write_json(root / "camera.json", {**intrinsics, "depth_scale": 1.0})
+
+
+def write_targets(path: Path, tables: list[Table]) -> int:
+    """From rows of `scene`, `image`, `object` and `instance`, which may repeat. Gives how many entries there are."""
+    keys = ("scene", "image", "object", "instance")
+    instances = {row for table in tables for row in zip(*(table[key].tolist() for key in keys))}
+    counts = Counter(row[:3] for row in sorted(instances))
+    names = ("scene_id", "im_id", "obj_id", "inst_count")
+    _write_json(path, [dict(zip(names, (*ids, count))) for ids, count in counts.items()])
+    return len(counts)
+
+
+def write_results(path: Path, estimates: Table) -> None:
+    """From `scene`, `image`, `object`, `score` and `pose`. The time is given as unknown."""
+    columns = (estimates[name].tolist() for name in ("scene", "image", "object", "score"))
+    with path.open("w", encoding="ascii", newline="\n") as file:
+        file.write("scene_id,im_id,obj_id,score,R,t,time\n")
+        for *numbers, rotation, translation in zip(*columns, *_rotations_and_millimetres(estimates["pose"])):
+            cells = [*map(repr, numbers), " ".join(map(repr, rotation)), " ".join(map(repr, translation)), "-1"]
+            file.write(",".join(cells) + "\n")
+
+
+def write_depth(root: Path, scene: int, image: int, metres: np.ndarray) -> float:
+    """Gives the millimetres in a unit of the file: a tenth where all depths then fit. Beyond 65 m is missing."""
+    unit_mm = 0.1 if metres.max() < 6.5 else 1.0
+    values = np.rint(metres * (1000 / unit_mm))
+    _write_png(
+        _scene_folder(root, scene) / "depth" / f"{image:06d}.png", np.where(values < 2**16, values, 0).astype("u2")
+    )
+    return unit_mm
+
+
+def write_color(root: Path, scene: int, image: int, rgb: np.ndarray) -> None:
+    _write_png(_scene_folder(root, scene) / "rgb" / f"{image:06d}.png", rgb[..., ::-1])
+
+
+def _scene_folder(root: Path, scene: int) -> Path:
+    return root / "test" / f"{scene:06d}"
+
+
+def _rotations_and_millimetres(pose: np.ndarray) -> tuple[list[list[float]], list[list[float]]]:
+    return poses.to_matrix(pose)[:, :3, :3].reshape(-1, 9).tolist(), (pose[:, :3] * 1000).tolist()
+
+
+def _write_json(path: Path, content: Any) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content), encoding="ascii")
+
+
+def _write_png(path: Path, pixels: np.ndarray) -> None:
+    import cv2
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(".png", pixels)[1].tobytes())
+
+
+def _ply(model: ObjectModel) -> bytes:
+    """With vertices as doubles. trimesh writes floats, which would change the errors in their seventh digit."""
+    corners = np.zeros((0, 3)) if model.faces is None else model.faces
+    faces = np.zeros(len(corners), [("count", "u1"), ("corners", "<i4", 3)])
+    faces["count"], faces["corners"] = 3, corners
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(model.points)}"]
+    header += [f"property double {axis}" for axis in "xyz"]
+    header += [f"element face {len(faces)}", "property list uchar int vertex_indices"] * bool(len(faces))
+    vertices = np.ascontiguousarray(model.points * 1000, "<f8")
+    return "\n".join([*header, "end_header\n"]).encode() + vertices.tobytes() + faces.tobytes()

@@ -1,0 +1,184 @@
+"""A recording as a BOP dataset with a results file for each estimator.
+
+A segment is a scene. Its images are the stamps at which an estimator spoke, even if only to list nothing.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.depth_frames import SAME_MOMENT_NS
+from pose_eval_ros.evaluation.hindsight import LoadedSegment
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.io import bop_writer
+from pose_eval_ros.io.bags import Bag
+from pose_eval_ros.io.decoder import Decoder, LazyImage
+from pose_eval_ros.report.progress import progress
+from pose_eval_ros.tables import Table, column, concatenate, length, take
+from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names
+from pose_eval_ros.workflows.recording import Recording, monitor_settings, topic_resolver
+
+
+def write_bop(
+    root: Path,
+    config: Config,
+    targets: dict[str, Target],
+    recording: Recording,
+    tracks: list[ScoredTrack],
+    bag: Path | None,
+) -> dict[str, Any]:
+    numbers = _write_models(root, targets)
+    tracks = [track for track in tracks if track.target.name in numbers]
+    estimates: dict[str, list[Table]] = defaultdict(list)
+    wanted: dict[str, list[Table]] = defaultdict(list)
+    stamps, with_depth = {}, True
+    for segment in sorted({track.segment for track in tracks}):
+        source, scene = recording.segments[segment], segment + 1
+        own = [track for track in tracks if track.segment == segment]
+        camera = _camera(config, source)
+        stamps[scene] = stamp_ns = np.unique(np.concatenate([track.spoken_ns for track in own]))
+        instances = _instances(own, numbers, camera, stamp_ns, scene)
+        for track in own:
+            of_object = take(instances, instances["object"] == numbers[track.target.name])
+            spoken = np.isin(stamp_ns[of_object["image"]], track.spoken_ns)
+            wanted[track.estimator].append(take(of_object, spoken & of_object["wanted"]))
+            estimates[track.estimator].append(_estimates(track, stamp_ns, of_object, scene, numbers))
+        depth_units_mm = _write_depth(root, scene, source, camera, stamp_ns)
+        with_depth &= depth_units_mm.keys() >= set(instances["image"].tolist())
+        bop_writer.write_scene(root, scene, camera, stamp_ns, instances, depth_units_mm)
+    if not bop_writer.write_targets(root / "test_targets_bop19.json", [t for own in wanted.values() for t in own]):
+        raise InputError("No estimate has a known true pose in front of the camera. Run pose-eval doctor.")
+    if bag and config.camera.color:
+        _write_color(root, bag, config.camera.color, stamps)
+
+    results = []
+    for name, estimator in zip(distinct_names([name.replace("_", "-") for name in estimates]), estimates):
+        entry = {"estimator": estimator, "file": f"{name}_recording-test.csv", "targets": "test_targets_bop19.json"}
+        if len(estimates) > 1:  # Each answers only for its own stamps.
+            entry["targets"] = f"test_targets_of_{name}.json"
+            bop_writer.write_targets(root / entry["targets"], wanted[estimator])
+        table = concatenate(estimates[estimator])
+        bop_writer.write_results(root / entry["file"], table)
+        total = sum(length(track.records) for track in tracks if track.estimator == estimator)
+        results.append({**entry, "estimates": length(table), "left_out": total - length(table)})
+    images = sum(map(len, stamps.values()))
+    return {"objects": numbers, "images": images, "has_depth": with_depth, "results": results}
+
+
+def _write_models(root: Path, targets: dict[str, Target]) -> dict[str, int]:
+    """Gives the BOP id of each object that has a truth."""
+    models = {}
+    for name, target in targets.items():
+        if target.instances and not target.model:
+            raise InputError(f"A BOP dataset needs a mesh of {name}. Give --mesh, or mesh: in the config.")
+        if target.instances and target.model:
+            models[name] = target.model.with_symmetry(target.symmetry)
+    bop_writer.write_models(root, list(models.values()))
+    return {name: number for number, name in enumerate(models, 1)}
+
+
+def _camera(config: Config, source: LoadedSegment) -> Camera:
+    if camera := config.camera.intrinsics.camera() if config.camera.intrinsics else source.camera:
+        return camera
+    raise InputError("A BOP dataset needs a camera. Set camera.info or camera.intrinsics in a config.")
+
+
+def _instances(
+    tracks: list[ScoredTrack], numbers: dict[str, int], camera: Camera, stamp_ns: np.ndarray, scene: int
+) -> Table:
+    """Each true instance in each image where it is known. It is wanted if it is in view, or was scored."""
+    tables = []
+    for name, track in {track.target.name: track for track in reversed(tracks)}.items():
+        to_camera = track.to_camera_at(stamp_ns)
+        for index, instance in enumerate(track.target.instances):
+            pose = poses.compose(to_camera, track.truth_at(index, stamp_ns))
+            scored_ns = [
+                records["stamp_ns"][(records["instance"] == instance) & (records["status"] == "scored")]
+                for records in (other.records for other in tracks if other.target.name == name)
+            ]
+            table = {
+                "scene": np.full(len(pose), scene),
+                "image": np.arange(len(pose)),
+                "object": np.full(len(pose), numbers[name]),
+                "instance": np.full(len(pose), index),
+                "pose": pose,
+                "wanted": camera.sees(pose[:, :3]) | np.isin(stamp_ns, np.concatenate(scored_ns)),
+            }
+            tables.append(take(table, poses.is_valid(pose)))
+    return concatenate(tables)
+
+
+def _estimates(
+    track: ScoredTrack, stamp_ns: np.ndarray, instances: Table, scene: int, numbers: dict[str, int]
+) -> Table:
+    """Those with no truth are left out. So are invalid ones, whose targets then count as missed."""
+    records = track.records
+    image, score = stamp_ns.searchsorted(records["stamp_ns"]), column(records, "score")
+    pose = poses.compose(track.to_camera_at(records["stamp_ns"]), records["estimate"])
+    table = {
+        "scene": np.full(len(image), scene),
+        "image": image,
+        "object": np.full(len(image), numbers[track.target.name]),
+        "score": np.where(np.isfinite(score), score, 1.0),
+        "pose": pose,
+    }
+    judged = (records["status"] == "scored") | (records["status"] == "unmatched")
+    return take(table, judged & poses.is_valid(pose) & np.isin(image, instances["image"]))
+
+
+def _nearest(stamps_ns: list[int], stamp_ns: int) -> int | None:
+    """The place of the stamp that is of the same moment, if any is."""
+    after = bisect_left(stamps_ns, stamp_ns)
+    near = range(max(after - 1, 0), min(after + 1, len(stamps_ns)))
+    place = min(near, key=lambda place: abs(stamps_ns[place] - stamp_ns), default=None)
+    return place if place is not None and abs(stamps_ns[place] - stamp_ns) <= SAME_MOMENT_NS else None
+
+
+def _write_depth(
+    root: Path, scene: int, source: LoadedSegment, camera: Camera, stamp_ns: np.ndarray
+) -> dict[int, float]:
+    """Writes the depth images that are aligned to the camera, and gives the unit of each."""
+    if not source.depth or source.depth_camera not in (None, camera):
+        return {}
+    units_mm, taken_ns = {}, [frame.stamp_ns for frame in source.depth]
+    with progress("Writing depth", len(stamp_ns)) as advance:
+        for image, at_ns in enumerate(stamp_ns.tolist()):
+            place = _nearest(taken_ns, at_ns)
+            metres = None if place is None else source.depth[place].metres()
+            if metres is not None and metres.shape == (camera.height, camera.width):
+                units_mm[image] = bop_writer.write_depth(root, scene, image, metres)
+            advance(1)
+    return units_mm
+
+
+def _write_color(root: Path, bag: Path, topic: str, stamps: dict[int, np.ndarray]) -> None:
+    """Gives each image the picture nearest its stamp. Where stamps come round again, scenes take theirs in turn."""
+    scenes = {scene: stamp_ns.tolist() for scene, stamp_ns in stamps.items()}
+    misses_ns: dict[tuple[int, int], int] = {}
+    with progress("Writing colour", sum(map(len, scenes.values()))) as advance:
+        for picture in _pictures(bag, topic):
+            for scene, stamps_ns in scenes.items():
+                if (image := _nearest(stamps_ns, picture.stamp_ns)) is None:
+                    continue
+                miss_ns = abs(stamps_ns[image] - picture.stamp_ns)
+                if miss_ns < misses_ns.get((scene, image), np.inf) and (pixels := picture.color()) is not None:
+                    bop_writer.write_color(root, scene, image, pixels)
+                    advance((scene, image) not in misses_ns)
+                    misses_ns[scene, image] = miss_ns
+                    break
+
+
+def _pictures(path: Path, topic: str) -> Iterator[LazyImage]:
+    with Bag(path) as bag:
+        name = topic_resolver(monitor_settings(bag))(topic)
+        if name in bag.topics:
+            decoder = Decoder(bag.topics[name])
+            yield from (image for (part,) in bag.read([name]) for image in decoder.images(part))

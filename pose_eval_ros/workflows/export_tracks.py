@@ -1,0 +1,78 @@
+"""What every export starts from: the evaluator's own records, each with the way to its truth."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.ledger import Ledger
+from pose_eval_ros.evaluation.offline import _prepared, evaluate
+from pose_eval_ros.evaluation.route import Route
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.geometry.frame_graph import Chain
+from pose_eval_ros.tables import Table, concatenate, length, take
+from pose_eval_ros.workflows.recording import Recording
+from pose_eval_ros.workflows.score import _refuse
+
+
+@dataclass(frozen=True)
+class ScoredTrack:
+    """One estimator's records of one object, in one segment and one frame."""
+
+    segment: int
+    estimator: str
+    target: Target
+    records: Table
+    route: Route
+    spoken_ns: np.ndarray  # The stamps of its messages, with those that did not list the object.
+    span_ns: tuple[int, int]  # The segment's.
+
+    def truth_at(self, instance: int, stamp_ns: np.ndarray) -> np.ndarray:
+        """T_frame_instance, NaN where unknown."""
+        return _at(self.route.truths[instance], stamp_ns)
+
+    def to_camera_at(self, stamp_ns: np.ndarray) -> np.ndarray:
+        """T_camera_frame, NaN where unknown."""
+        return _at(self.route.to_camera, stamp_ns)
+
+
+def scored_tracks(config: Config, targets: dict[str, Target], recording: Recording) -> list[ScoredTrack]:
+    _refuse(config, targets, recording)
+    tracks = []
+    for number, source in enumerate(recording.segments):
+        outputs = evaluate(config, targets, [replace(source, depth=[])], Ledger())
+        tables = [table for output in outputs for table in output.records if length(table)]
+        segment = _prepared(config, targets, source, {})
+        for key, rows in source.estimates.items():
+            records = concatenate([table for table in tables if (table["estimator"][0], table["object"][0]) == key])
+            # An object that was never seen still has its truth, in the camera's frame.
+            frames = set(rows["frame"][~rows["absent"]]) or {source.camera.frame if source.camera else ""}
+            routes = {route.frame: route for route in map(segment.tracks[key].route, sorted(frames))}
+            for frame, route in routes.items():
+                own = take(records, records["frame"] == frame) if records else _no_records()
+                span_ns = source.start_ns, source.end_ns
+                tracks.append(ScoredTrack(number, key[0], targets[key[1]], own, route, rows["stamp_ns"], span_ns))
+    return tracks
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """Names that are safe as parts of file names, and differ even where letter case is ignored."""
+    taken: dict[str, str] = {}
+    for name in names:
+        safe = candidate = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-_")[:100]
+        for number in range(2, len(names) + 2):
+            if candidate.lower() not in taken:
+                break
+            candidate = f"{safe}{number}"
+        taken[candidate.lower()] = candidate
+    return list(taken.values())
+
+
+def _at(chain: Chain | None, stamp_ns: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(chain.at(stamp_ns) if chain is not None else np.nan, (len(stamp_ns), 7))
+
+
+def _no_records() -> Table:
+    nothing = np.zeros(0, object)
+    return {"stamp_ns": np.zeros(0, np.int64), "estimate": np.zeros((0, 7)), "instance": nothing, "status": nothing}
