@@ -51,7 +51,7 @@ def _windows(records: Table) -> Table:
 def _one_instance(track: Table) -> Table:
     """The longest stretch of scored estimates of one instance on one clock, and those among them with no truth."""
     scored = np.flatnonzero(track["status"] == "scored")
-    keys = {name: track[name][scored] for name in ("run", "segment", "frame", "instance") if name in track}
+    keys: Table = {name: track[name][scored] for name in ("run", "segment", "frame", "instance") if name in track}
     rows = scored[max((rows for _, rows in tables.group_rows(keys, *keys)), key=len)]
     unjudged = track["status"] == "no_truth"
     for name in keys.keys() - {"instance"}:

@@ -1,27 +1,27 @@
 """`pose-eval calibrate`: fits a track's offsets, and writes them into its config."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from pose_eval_ros.analysis.calibration.fit import PARTS, Calibration, fit_offsets
-from pose_eval_ros.analysis.calibration.frame_edits import FrameEdits, Slot
-from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, in_units, pose_in_units, product
+from pose_eval_ros.analysis.calibration.frame_edits import FrameEdits
+from pose_eval_ros.analysis.calibration.pairing import Pairing, in_units, pose_in_units
 from pose_eval_ros.analysis.doctor.subject import tolerance_of
 from pose_eval_ros.analysis.doctor.truth_quality import ACCURACY_RATIO
 from pose_eval_ros.analysis.doctor.wording import amount
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.problems import listing
-from pose_eval_ros.geometry import poses
+from pose_eval_ros.workflows.calibrated_frames import choose_unknowns, fitted_edges
 from pose_eval_ros.workflows.pairings import Track, body_names, tracks_of
 from pose_eval_ros.workflows.recording import Recording
 from pose_eval_ros.workflows.targets import load_targets
 
 FORMAT = 1
-PoseOf = Callable[[Offsets], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,9 @@ def calibrate(
 ) -> Calibrated:
     """By their child frames, `edges` names the fixed edges to fit, and `clock` the moving ones to delay."""
     track = _choose(list(tracks_of(recording, config, load_targets(config))), estimator, name, recording.findings)
-    free = {*fit, "object"} if track.target.static_in else set(fit)
     edits = FrameEdits(config, track.graph, body_names(recording), fitted_to=track.estimator)
-    homes, pairing, free = _homes(track, edits, free, edges)
-    pairing = _with_clock(pairing, clock)
+    unknowns = choose_unknowns(track, edits, fit, edges)
+    pairing, free = _with_clock(unknowns.pairing, clock), unknowns.free
     result = fit_offsets(pairing, free)
 
     if "time" in free:
@@ -60,7 +59,7 @@ def calibrate(
             [edge for (edge, _), link in zip(track.steps, pairing.links) if link.delayed], result.offsets.time_s
         )
     fitted = []
-    for slot, pose_of in _slots(track, pairing, edits, free, homes):
+    for slot, pose_of in fitted_edges(track, unknowns, edits):
         edits.place(slot, pose_of(result.offsets))
         fitted.append({**asdict(slot), **pose_in_units(pose_of(result.offsets), result.pose_interval(pose_of))})
     findings = [*_doubts(track, result, config, free), *recording.findings]
@@ -98,43 +97,6 @@ def _choose(tracks: list[Track], estimator: str | None, name: str | None, findin
     return track
 
 
-def _homes(
-    track: Track, edits: FrameEdits, free: set[str], named: Sequence[str]
-) -> tuple[dict[str, int], Pairing, set[str]]:
-    """The fixed edge of the chain that each offset is written into, where there is one."""
-    children = [edge.child for edge, _ in track.steps]
-    moving = [index for index, (edge, _) in enumerate(track.steps) if edge.kind != "static"]
-    aliases = {child for child in children if edits.entry(child) and not edits.is_fixed(child)}  # Of tf frames.
-    fixed = [index for index, child in enumerate(children) if index not in moving and child not in aliases]
-    if named:
-        if len(named) > 2 or len(set(named)) < len(named) or not set(named) <= {children[index] for index in fixed}:
-            choices = listing(children[index] for index in fixed)
-            raise InputError(f"--edge takes one or two of the fixed edges on the way to the truth: {choices}.")
-        chosen = sorted(children.index(name) for name in named)
-        if track.target.static_in and len(chosen) > 1:
-            raise InputError("the still object's own pose is one of the two unknowns, so give --edge only once.")
-        late = len(chosen) == 1 and moving and chosen[0] > moving[-1] and not track.target.static_in
-        homes = dict(zip(["object"] if late else ["world", "object"], chosen))
-        if len(chosen) == 2 and not any(chosen[0] < index < chosen[1] for index in moving):
-            raise InputError(f"nothing moves between {listing(named)}, so no motion can tell them apart. Fit one.")
-        outer = homes.get("world", 0), len(children) - 1 - homes.get("object", len(children) - 1)
-        free = {*homes, *(free & {"time"}), *(["object"] if track.target.static_in else [])}
-        return homes, replace(track.pairing, outer=outer), free
-
-    # The config's own edges come first. Then the one that mounts a camera, and the one that ends at the object.
-    leading = [index for index in fixed if not moving or index < moving[0]]
-    trailing = [index for index in fixed if not moving or index > moving[-1]]
-    homes = {
-        part: max(run, key=lambda index: (edits.is_fixed(children[index]), index))
-        for part, run in (("world", leading), ("object", trailing))
-        if run
-    }
-    if not track.bridge:
-        return homes, track.pairing, free
-    homes["world"] = children.index(track.bridge.child)
-    return homes, replace(track.pairing, outer=(0 if homes["world"] in leading else homes["world"], 0)), free
-
-
 def _with_clock(pairing: Pairing, named: Collection[str]) -> Pairing:
     """By default all moving edges share one clock, unless some are far from the estimates' time and others are not."""
     spans = {link.name: link.span_ns for link in pairing.links if link.span_ns}
@@ -147,44 +109,6 @@ def _with_clock(pairing: Pairing, named: Collection[str]) -> Pairing:
     return replace(pairing, links=tuple(replace(link, delayed=link.name in delayed) for link in pairing.links))
 
 
-def _slots(
-    track: Track, pairing: Pairing, edits: FrameEdits, free: set[str], homes: dict[str, int]
-) -> Iterator[tuple[Slot, PoseOf]]:
-    """Each fixed edge that is fitted, and its pose as a function of the offsets."""
-
-    def constant(start: int, stop: int) -> np.ndarray:
-        return product(pairing.links[start:stop], pairing.stamp_ns[:1])[0]
-
-    def rehung(index: int, link_pose: PoseOf) -> tuple[Slot, PoseOf]:
-        edge, inverted = track.steps[index]
-        return Slot(edge.parent, edge.child), (
-            lambda offsets: poses.invert(link_pose(offsets))
-        ) if inverted else link_pose
-
-    if "world" in free and "world" in homes:
-        home = homes["world"]
-        ahead, through = constant(pairing.outer[0], home), constant(pairing.outer[0], home + 1)
-        yield rehung(home, lambda offsets: poses.between(ahead, poses.compose(offsets.world, through)))
-    elif "world" in free:
-        (edge, inverted), down = track.steps[0], False
-        if inverted:
-            slot = edits.slot_under_body(
-                edge.child, "calibrated", lambda frame: edits.set_frame(track.estimator, frame)
-            )
-        else:
-            slot, down = edits.slot_above_world(edge, track.estimator, track.frame)
-        yield slot, lambda offsets: offsets.world if down else poses.invert(offsets.world)
-
-    if "object" not in free or track.target.static_in:
-        return
-    if "object" in homes:
-        home, end = homes["object"], len(pairing.links) - pairing.outer[1]
-        onward, back = constant(home, end), poses.invert(constant(home + 1, end))
-        yield rehung(home, lambda offsets: poses.compose(poses.compose(onward, offsets.object), back))
-    else:
-        yield edits.slot_under_instance(track.target.name, track.instance), lambda offsets: offsets.object
-
-
 def _doubts(track: Track, result: Calibration, config: Config, free: set[str]) -> Iterator[Finding]:
     tolerance = tolerance_of(config, track.target.name)
     if np.any(result.held_out > tolerance):
@@ -194,7 +118,7 @@ def _doubts(track: Track, result: Calibration, config: Config, free: set[str]) -
             "Run `pose-eval doctor` on the same inputs. If it finds nothing else, calibrate with a better estimator.",
         )
     for part in sorted(free - {"time"}):
-        widest = np.max(result.pose_interval(lambda offsets, part=part: getattr(offsets, part)), axis=1)  # type: ignore[misc]
+        widest = np.max(result.pose_interval(attrgetter(part)), axis=1)
         if np.any(ACCURACY_RATIO * widest > tolerance):
             yield Finding(
                 "weak_fit",

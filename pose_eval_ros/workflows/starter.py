@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from pose_eval_ros.analysis.calibration.frame_edits import unused_name
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.problems import listing
 from pose_eval_ros.io.config_text import yaml_line
@@ -36,7 +37,7 @@ class _Draft:
         self.frames.append(({"child": child, **({} if "source" in keys else {"parent": parent}), **keys}, comment))
 
     def unused(self, name: str) -> str:
-        return _unused(name, {*self.parents, *self.parents.values()})
+        return unused_name(name, {*self.parents, *self.parents.values()})
 
 
 def starter_config(survey: Survey, origin: str) -> str:
@@ -72,7 +73,7 @@ def _draft(survey: Survey, roles: Roles) -> _Draft:
             name = short_name(estimate) if estimate.body.name else "object"
             draft.objects.setdefault(name, {"truth": []})
         elif truth not in names:
-            name = names[truth] = _unused(short_name(truth), set(draft.objects))
+            name = names[truth] = unused_name(short_name(truth), set(draft.objects))
             draft.objects[name] = _true_object(draft, survey, name, truth, {each.body.name for each in estimated})
         else:
             name = names[truth]
@@ -102,7 +103,7 @@ def _add_estimator(draft: _Draft, survey: Survey, estimate: Stream, name: str) -
         draft.objects[name].setdefault("labels", []).extend([label] if label != name else [])
     if entry not in draft.estimators.values():
         parts = [part for part in estimate.topic.name.split("/") if part not in ("", name, "tf")]
-        draft.estimators[_unused(next(iter(parts), "estimator"), set(draft.estimators))] = entry
+        draft.estimators[unused_name(next(iter(parts), "estimator"), set(draft.estimators))] = entry
 
 
 def _connect(draft: _Draft, survey: Survey, frame: str, instance: str, camera_body: Stream | None) -> None:
@@ -190,9 +191,3 @@ def _entry(key: str, value: Any) -> str:
 
 def _comment(text: str) -> str:
     return f"# {printable(text.replace(chr(10), ' '))}".rstrip()
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    return next(
-        free for number in range(1, len(taken) + 2) if (free := f"{name}{number if number > 1 else ''}") not in taken
-    )

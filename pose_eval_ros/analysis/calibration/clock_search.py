@@ -13,6 +13,7 @@ MAX_STEPS = 400_000  # Beyond five hours the steps grow, so that the cost does n
 NEAR_S = 3.0  # Clocks that are meant to agree are rarely further apart.
 SAME_S = 0.3  # Guesses this close lead to the same fit.
 CLEARLY_BETTER = 1.25
+ALIKE = 0.4  # The least correlation of speeds that is worth a fit.
 
 
 def search_all_times(
@@ -68,13 +69,15 @@ def likely_offsets(pairing: Pairing) -> list[float]:
     true_speeds = _speeds(true_ns, truth, Symmetry(), step_ns)
     estimated_speeds = _speeds(pairing.stamp_ns, pairing.estimate, pairing.symmetry, step_ns)
 
-    travel, turn = (_agreement(true_speeds[:, kind], estimated_speeds[:, kind]) for kind in range(2))
+    (travel, travel_alike), (turn, turn_alike) = (
+        _agreement(true_speeds[:, kind], estimated_speeds[:, kind]) for kind in range(2)
+    )
     lags = np.arange(1 - len(estimated_speeds), len(true_speeds))
     offsets_s = (span[0] - int(pairing.stamp_ns[0])) / 1e9 + lags * (step_ns / 1e9)
     both = travel + turn
     near = np.where(np.abs(offsets_s) < NEAR_S, both, 0)
-    found = [*_peaks(near, 1), *_peaks(both, 3), *_peaks(turn, 2), *_peaks(travel, 2)]
-    return offsets_s[list(dict.fromkeys(found))].tolist()
+    found = [*_peaks(both, 1), *_peaks(near, 1), *_peaks(both, 3), *_peaks(turn, 2), *_peaks(travel, 2)]
+    return [float(offsets_s[lag]) for lag in dict.fromkeys(found) if max(travel_alike[lag], turn_alike[lag]) > ALIKE]
 
 
 def _speeds(stamp_ns: np.ndarray, pose: np.ndarray, symmetry: Symmetry, step_ns: int) -> np.ndarray:
@@ -100,8 +103,8 @@ def _running_median(values: np.ndarray, width: int) -> np.ndarray:
     return np.sort(windows, axis=1)[:, width // 2]
 
 
-def _agreement(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """At each lag of `a` behind `b`, how significant their correlation is over the steps that both know."""
+def _agreement(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At each lag of `a` behind `b`, over the steps that both know: their correlation's significance, and itself."""
     count = len(a) + len(b) - 1
     size = 1 << count.bit_length()
     left, right = (
@@ -114,7 +117,7 @@ def _agreement(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     )
     spread = np.maximum(shared * sum_aa - sum_a**2, 1e-6) * np.maximum(shared * sum_bb - sum_b**2, 1e-6)
     correlation = np.clip((shared * sum_ab - sum_a * sum_b) / np.sqrt(spread), 0, 0.999)
-    return np.where(shared > 0.25 * shared.max() + 1, np.arctanh(correlation) * np.sqrt(np.abs(shared)), 0)
+    return np.where(shared > 0.25 * shared.max() + 1, np.arctanh(correlation) * np.sqrt(np.abs(shared)), 0), correlation
 
 
 def _peaks(values: np.ndarray, count: int) -> list[int]:

@@ -34,7 +34,9 @@ class Calibration:
 
     def interval(self, quantity: Callable[[Offsets], np.ndarray | float]) -> np.ndarray:
         """Half the width of a quantity's 95% interval, by the block jackknife, which allows for correlated errors."""
-        return STUDENT_95 * np.sqrt((BLOCKS - 1) * np.var([quantity(offsets) for offsets in self.replicates], axis=0))
+        return STUDENT_95 * np.sqrt(
+            (BLOCKS - 1) * np.array([quantity(offsets) for offsets in self.replicates]).var(axis=0)
+        )
 
     def pose_interval(self, pose: Callable[[Offsets], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The same for a pose: metres along, and radians about, the axes of its parent."""
@@ -48,7 +50,7 @@ def fit_offsets(pairing: Pairing, free: Collection[str] = PARTS) -> Calibration:
     _require_pairs(len(pairing))
     start = _start(pairing, free)
     used = shared_time(pairing, start.time_s).thinned(MAX_ESTIMATES)
-    _require_pairs(np.count_nonzero(~np.isnan(used.errors(start)[:, 0])))
+    _require_pairs(int(poses.is_valid(used.truth(start)).sum()))
     offsets = _plainest(used, refine(used, refine(used, start, free, 10), free, reject=True), free)
 
     here = linearise(used, offsets, free)

@@ -120,9 +120,9 @@ class FrameEdits:
 
     def _unused(self, name: str) -> str:
         taken = {*self._graph.edges, *(edge.parent for edge in self._graph.edges.values())}
-        taken |= {entry.get(key) for entry in self._frames for key in ("child", "parent")}
-        return next(
-            free
-            for number in range(1, len(taken) + 2)
-            if (free := f"{name}{number if number > 1 else ''}") not in taken
-        )
+        taken |= {entry.get(key) or "" for entry in self._frames for key in ("child", "parent")}
+        return unused_name(name, taken)
+
+
+def unused_name(name: str, taken: set[str]) -> str:
+    return next(free for free in (name, *(f"{name}{number + 2}" for number in range(len(taken)))) if free not in taken)

@@ -73,7 +73,9 @@ def refine(pairing: Pairing, start: Offsets, free: Collection[str], steps: int =
         gradient = rows.T @ (residual * root[:, None]).ravel()
         step = solve(rows.T @ rows, gradient)
         offsets = here.moved(step)
-        if step @ gradient < (0.01 if reject else 1.0):  # The step's squared length, in standard errors.
+        if step @ gradient < (
+            0.01 if reject else 0.02 * len(residual)
+        ):  # The step's squared length, in standard errors.
             break
     return offsets
 

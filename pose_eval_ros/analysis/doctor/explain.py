@@ -60,7 +60,7 @@ def explain(pairing: Pairing, tolerance: np.ndarray, thorough: bool) -> tuple[Ex
     believed = _believed(tried, tolerance)
     if thorough and not _settled(believed, tolerance):
         tried += _all_fits(pairing, believed.misreading)
-    elif not thorough and believed is plain:
+    elif not thorough and _could_be_offset(believed.misreading):
         for free in QUICK_FITS:
             if not _settled(_believed(tried, tolerance), tolerance):
                 tried.append(Explanation(None, free, sample, search(sample, free)))
@@ -123,7 +123,7 @@ def _promising(pairing: Pairing, found: Misreading | None) -> dict[Misreading | 
     guesses = likely_offsets(pairing)
     richest = search_all_times(_reread(pairing, found), UNKNOWNS, THOROUGH_SAMPLE, guesses)[0]
     time_s = richest.offsets.time_s
-    promising = {found: time_s}
+    promising = dict.fromkeys([found, None] if _could_be_offset(found) else [found], time_s)
     if found is None:  # A clock offset may have hidden a plain misreading.
         sample = _sample(pairing, None, time_s)
         plain = best_misreading(replace(sample, stamp_ns=sample.stamp_ns + round(time_s * 1e9)))
@@ -135,7 +135,7 @@ def _promising(pairing: Pairing, found: Misreading | None) -> dict[Misreading | 
     fits = {}
     for hidden in hidden_misreadings(pairing.sample(QUICK_SAMPLE)):
         reread = hidden.corrected(pairing)
-        fit = search_all_times(reread, ("time", "object", "world"), QUICK_SAMPLE, guesses[:2])[0]
+        fit = search_all_times(reread, ("time", "object", "world"), QUICK_SAMPLE, guesses[:1])[0]
         # Shrinking any estimates shrinks their error, so it counts only if they then follow the truth's travels.
         if hidden.reading.code != "units" or 3 * fit.error[0] < travel_m(reread.estimate):
             fits[hidden] = fit
@@ -144,6 +144,11 @@ def _promising(pairing: Pairing, found: Misreading | None) -> dict[Misreading | 
         if ALL_BUT_NOISE * fits[hidden].misfit < richest.misfit:
             promising[hidden] = fits[hidden].offsets.time_s
     return promising
+
+
+def _could_be_offset(misreading: Misreading | None) -> bool:
+    """Any offset is near some relabelling of the axes."""
+    return misreading is None or misreading.reading.code == "axis_convention"
 
 
 def _reread(pairing: Pairing, misreading: Misreading | None) -> Pairing:

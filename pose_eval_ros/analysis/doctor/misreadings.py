@@ -61,8 +61,9 @@ def best_misreading(sample: Pairing) -> Misreading:
     for link, pose, errors_with in _sources(sample):
         readings = [*_unit_readings(sample, link), *REORDERINGS, INVERSE]
         mirrored = np.where(mirror[:, None, None] < 0, MIRROR.apply(pose), pose)
-        reread = [[reading.apply(pose) for reading in readings], _relabelled(mirrored, left[:, None], right[:, None])]
-        misfits = misfit(typical(errors_with(np.concatenate(reread))))
+        reread = np.array([reading.apply(pose) for reading in readings])
+        relabelled = _relabelled(mirrored, left[:, None], right[:, None])
+        misfits = misfit(typical(errors_with(np.concatenate([reread, relabelled]))))
         misfits[len(readings) :] *= 1.2  # Among so many relabellings, one may fit a brief motion by luck.
         row = int(np.argmin(misfits))
         at = row - len(readings)
