@@ -12,6 +12,7 @@ _HOMES = {
     "Symmetry": "geometry.symmetry",
     "bop": "workflows.bop",
     "compare": "workflows.compare",
+    "export": "workflows.export",
     "load_model": "io.meshes",
     "nocs": "workflows.nocs",
     "read_results": "io.results",

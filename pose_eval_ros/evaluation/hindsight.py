@@ -16,7 +16,7 @@ from pose_eval_ros.evaluation.samples import Batch, DepthFrame, EdgeSamples, Est
 from pose_eval_ros.evaluation.truth import Truth, nanoseconds
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.geometry.edge import ALWAYS
+from pose_eval_ros.geometry.edge import ALWAYS, NEVER
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.tables import Table, concatenate, length, take
 
@@ -115,7 +115,13 @@ class Hindsight:
         stamped = {key for key, rows in self._streams() if rows["stamp_ns"].any()}
         self.clocks.stuck = {key for key, _ in self._streams()} - stamped
         clock = next((batch.clock for batch in self._batches if batch.clock), None)
-        if clock and stamped and self._on_arrival_clock((key, rows) for key, rows in self._streams() if key in stamped):
+        steps_ns = [event.arrival_ns for batch in self._batches for event in batch.events if event.kind == "clock_step"]
+        unstepped = (
+            (key, take(rows, slice(rows["arrival_ns"].searchsorted(min(steps_ns, default=NEVER)))))
+            for key, rows in self._streams()
+            if key in stamped
+        )
+        if clock and stamped and self._on_arrival_clock(unstepped):
             for batch in self._batches:  # The bag was logged on the stamps' clock, which is finer than /clock.
                 batch.clock.clear()
         elif clock:
@@ -236,7 +242,7 @@ def within_window(segments: list[LoadedSegment], start_s: float | None, end_s: f
         zero_ns = segment.start_ns - elapsed_ns
         elapsed_ns += segment.end_ns - segment.start_ns
         first_ns = ALWAYS if start_s is None else zero_ns + nanoseconds(start_s)
-        last_ns = -ALWAYS if end_s is None else zero_ns + nanoseconds(end_s)
+        last_ns = NEVER if end_s is None else zero_ns + nanoseconds(end_s)
         if first_ns > segment.end_ns or last_ns < segment.start_ns:
             continue
         # A window that reaches the segment's edge keeps the estimates that were on their way there.

@@ -28,7 +28,7 @@ def evaluate(
     config: Config, targets: dict[str, Target], loaded: list[LoadedSegment], ledger: Ledger
 ) -> Iterator[Output]:
     for index, source in enumerate(loaded):
-        segment = _prepared(config, targets, source, ledger.numbers)
+        segment = prepared_segment(config, targets, source, ledger.numbers)
         for key, rows in source.estimates.items():
             if config.align == "se3" and targets[key[1]].instances:
                 segment.tracks[key].scorer.alignment = _fit_positions(segment.tracks[key], rows)
@@ -45,7 +45,7 @@ def refuse_unscorable(config: Config, targets: dict[str, Target], loaded: list[L
     """Raises if a frame in use has two parents, or if an estimator's output meets the truth nowhere."""
     obstacles: dict[TrackKey, list[str]] = {}
     for source in loaded:
-        segment = _prepared(config, targets, source, {})
+        segment = prepared_segment(config, targets, source, {})
         for key, rows in source.estimates.items():
             if targets[key[1]].instances and not rows["absent"].all():
                 obstacles.setdefault(key, []).append(_obstacle(segment.tracks[key], rows, source))
@@ -56,7 +56,9 @@ def refuse_unscorable(config: Config, targets: dict[str, Target], loaded: list[L
             raise InputError(found[0])
 
 
-def _prepared(config: Config, targets: dict[str, Target], source: LoadedSegment, numbers: dict[str, int]) -> Segment:
+def prepared_segment(
+    config: Config, targets: dict[str, Target], source: LoadedSegment, numbers: dict[str, int]
+) -> Segment:
     segment = Segment(config, targets, source.truth, source.start_ns, **numbers)
     context = segment.context
     context.camera, context.depth_camera = context.camera or source.camera, source.depth_camera

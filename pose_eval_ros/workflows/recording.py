@@ -16,6 +16,7 @@ from pose_eval_ros.evaluation.clocks import same_clock
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.hindsight import Hindsight, LoadedSegment, within_window
 from pose_eval_ros.evaluation.problems import listing, restamped_findings
+from pose_eval_ros.evaluation.samples import Event
 from pose_eval_ros.io.decoder import Decoder
 from pose_eval_ros.io.messages import Messages
 from pose_eval_ros.report.progress import progress
@@ -108,20 +109,15 @@ def topics_to_read(bag: Bag, intake: Intake, settings: dict[str, Any] | None) ->
 
 def whole_blocks(bag: Bag, topics: list[str], intake: Intake) -> Iterator[tuple[list[Messages], int]]:
     """Blocks of messages, each with the time before which nothing is left to come."""
-    held: list[Messages] = []
     reached_ns = bag.start_ns
     with progress("Reading", bag.end_ns - bag.start_ns) as advance:
         for block in bag.read(topics):
-            parts = [part for part in (*held, *block) if len(part)]
-            until_ns = max((int(part.arrival_ns[-1]) for part in parts), default=reached_ns)
-            counts = [int(part.arrival_ns.searchsorted(until_ns)) for part in parts]
-            held = [part.take(slice(count, None)) for part, count in zip(parts, counts) if count < len(part)]
-            yield [part.take(slice(count)) for part, count in zip(parts, counts) if count], until_ns
+            until_ns = max(int(part.arrival_ns[-1]) for part in block) + 1
+            yield block, until_ns
             _refuse_wrong_types(intake)
             advance(until_ns - reached_ns)
             reached_ns = until_ns
-        yield held, max(bag.end_ns, reached_ns) + 1
-        _refuse_wrong_types(intake)
+    yield [], bag.end_ns + 1
 
 
 def _refuse_wrong_types(intake: Intake) -> None:
@@ -144,6 +140,9 @@ def _from_bag(config: Config, path: Path) -> Recording:
                     intake.assume_camera(camera)
         cursor = ImageCursor(path, resolve(config.camera.depth or ""))
         decoded = [_without_pixels(intake.decode(*block), cursor) for block in whole_blocks(bag, topics, intake)]
+        for arrival_ns, lead_ns in bag.clock_steps:
+            holder = next(batch for batch, _ in decoded if arrival_ns < batch.until_ns)
+            holder.events.append(Event(arrival_ns, "clock_step", lead_ns))
         recording = _assemble(config, intake, decoded, bag.start_ns)
         return replace(recording, findings=[*bag.findings, *recording.findings])
 

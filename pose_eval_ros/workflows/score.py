@@ -84,12 +84,12 @@ def _replay(config: Config, targets: dict[str, Target], path: Path) -> Scored | 
         facts = run.facts(_name(config, path))
         facts.findings.extend(bag.findings)
     if length(records) and not (records["status"] == "scored").any() and any(t.instances for t in targets.values()):
-        _refuse(config, targets, load_recording(config, path))
+        require_scorable(config, targets, load_recording(config, path))
     return records, timeline, events, facts
 
 
 def _with_hindsight(config: Config, targets: dict[str, Target], recording: Recording, name: str) -> Scored:
-    _refuse(config, targets, recording)
+    require_scorable(config, targets, recording)
     ledger, outputs = Ledger(), []
     total = sum(length(rows) for segment in recording.segments for rows in segment.estimates.values())
     with progress("Scoring", total) as advance:
@@ -102,7 +102,7 @@ def _with_hindsight(config: Config, targets: dict[str, Target], recording: Recor
     return (*_tables(outputs), facts)
 
 
-def _refuse(config: Config, targets: dict[str, Target], recording: Recording) -> None:
+def require_scorable(config: Config, targets: dict[str, Target], recording: Recording) -> None:
     fatal: list[Finding] = [finding for finding in recording.findings if finding.code in FATAL_CODES]
     if fatal:
         raise InputError(f"{fatal[0].message} {fatal[0].fix}")
