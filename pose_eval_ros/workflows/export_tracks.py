@@ -7,13 +7,13 @@ import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.ledger import Ledger
-from pose_eval_ros.evaluation.offline import _prepared, evaluate
+from pose_eval_ros.evaluation.offline import evaluate, prepared_segment
 from pose_eval_ros.evaluation.route import Route
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry.frame_graph import Chain
 from pose_eval_ros.tables import Table, concatenate, length, take
 from pose_eval_ros.workflows.recording import Recording
-from pose_eval_ros.workflows.score import _refuse
+from pose_eval_ros.workflows.score import require_scorable
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class ScoredTrack:
 
 
 def scored_tracks(config: Config, targets: dict[str, Target], recording: Recording) -> list[ScoredTrack]:
-    _refuse(config, targets, recording)
+    require_scorable(config, targets, recording)
     tracks = []
     for number, source in enumerate(recording.segments):
         outputs = evaluate(config, targets, [replace(source, depth=[])], Ledger())
         tables = [table for output in outputs for table in output.records if length(table)]
-        segment = _prepared(config, targets, source, {})
+        segment = prepared_segment(config, targets, source, {})
         for key, rows in source.estimates.items():
             records = concatenate([table for table in tables if (table["estimator"][0], table["object"][0]) == key])
             # An object that was never seen still has its truth, in the camera's frame.
