@@ -76,7 +76,7 @@ def displaced(mustard, random, step):
     for number, (name, rows) in enumerate(supports.items()):
         right, least, farther = (part.ravel() for part in np.split(np.array(rows), [1, 3], axis=1))
         separation = auroc(right, farther)
-        result = f"{auroc(right, least):.4f} at just 2 cm; {passed(right)} of right poses pass, {passed(farther)} of displaced"
+        result = f"{auroc(right, least):.4f} at just 2 cm; {passed(right)} of right pass, {passed(farther)} of wrong"
         target = ("0.99", bool(separation >= 0.99)) if number < 2 else ()
         yield Row(
             f"Depth support's AUROC, mustard displaced by 2 to 5 cm, {name}", f"{separation:.4f}", "", result, *target

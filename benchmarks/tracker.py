@@ -56,6 +56,11 @@ class Open3dTracker:
     def cloud(self, points):
         return self.open3d.geometry.PointCloud(self.open3d.utility.Vector3dVector(np.array(points)))
 
+    def facing(self):
+        points, normals = np.asarray(self.model.points), np.asarray(self.model.normals)
+        towards_camera = np.linalg.inv(self.T)[:3, 3] - points
+        return self.model.select_by_index(np.flatnonzero(np.sum(normals * towards_camera, axis=1) > 0).tolist())
+
     def update(self, depth_m):
         corners = self.corners @ self.T[:3, :3].T + self.T[:3, 3]
         pixels = self.camera.project(corners).clip(0, 4000).astype(int)
@@ -63,10 +68,10 @@ class Open3dTracker:
         depth_m, rays = depth_m[top:bottom, left:right], self.rays[top:bottom, left:right]
         near = (depth_m > max(corners[:, 2].min(), 0)) & (depth_m < corners[:, 2].max())
         scene = self.cloud(rays[near] * depth_m[near, None]).voxel_down_sample(VOXEL_M)
-        library = self.open3d.pipelines.registration
+        library, model = self.open3d.pipelines.registration, self.facing()
         method = library.TransformationEstimationPointToPlane()
         self.T = np.linalg.inv(
-            library.registration_icp(scene, self.model, REACH_M, np.linalg.inv(self.T), method).transformation
+            library.registration_icp(scene, model, REACH_M, np.linalg.inv(self.T), method).transformation
         )
         return poses.from_matrix(self.T)
 

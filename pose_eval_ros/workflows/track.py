@@ -141,6 +141,8 @@ class Tracking:
             )
         if self._waiting and self._start is None and self._tracker is None:
             return self._unusable(self._start_problem)
+        if self.problem == self._start_problem:
+            self.problem = ""
         return self._step(image, depth_m, camera)
 
     def _step(self, image: LazyImage, depth_m: np.ndarray, camera: Camera) -> Tracked:

@@ -37,7 +37,7 @@ def test_depth_columns_tell_faults_from_occlusion(recorded, tmp_path):
     clear, hidden = records["ok"] & (seconds(records) < 3), SCENE.hidden(seconds(records))
     assert records["visibility"][clear].min() > 0.95 and records["visibility"][hidden].max() == 0
     assert records["vsd"][clear].max() < 0.3 < records["vsd"][~records["ok"]].min()
-    assert records["depth_support"][clear].min() > 0.5 > records["depth_support"][~records["ok"]].max()
+    assert records["depth_support"][clear].min() > 0.7 > records["depth_support"][~records["ok"]].max()
     assert np.isnan(records["depth_support"][hidden]).all()
     assert results.summary["tracks"][0]["risk_coverage"]["depth_support"]["auroc"] > 0.95
 

@@ -10,6 +10,7 @@ from pose_eval_ros.evaluation.depth_support import depth_support, tolerance_at
 from pose_eval_ros.evaluation.pinhole import Pinhole
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.geometry.render import Patch
 from pose_eval_ros.perception.tracking.alignment import align
 from pose_eval_ros.perception.tracking.registration import Registration
 from pose_eval_ros.perception.tracking.search import Sweep
@@ -42,6 +43,7 @@ class Fit(NamedTuple):
     support: float
     agreeing: float  # The share of its pixels that agree with the image.
     in_view: float  # The share of the model that is inside the image.
+    patch: Patch  # The model, rendered at T.
 
     def clears(self, bar: Bar) -> bool:
         return self.support >= bar.support and self.agreeing >= bar.agreeing and self.in_view >= bar.in_view
@@ -70,29 +72,29 @@ class Finder:
             )
         self._image = self._pinhole.image(depth_m)
 
-    def fit(self, T: np.ndarray, rounds: int) -> Fit:
-        """ICP from a pose. Each round renders the model anew, to learn what of it is visible."""
-        patch = self._pinhole.render(self._model, T)
+    def fit(self, T: np.ndarray, rounds: int, like: Fit | None = None) -> Fit:
+        """ICP from a pose. Each round needs to know what of the model is visible: at first, what was in `like`."""
+        T_seen, patch = (like.T, like.patch) if like else (T, self._pinhole.render(self._model, T))
         for _ in range(rounds):
-            view, gates_m = view_of(patch, T, self._camera, SAMPLES), GATES * tolerance_at(T[2] @ self._centre)
-            T = align(*view, T, self._image, lens_of(self._camera), gates_m, OUTLINE_WEIGHT)
+            view, gates_m = view_of(patch, T_seen, self._camera, SAMPLES), GATES * tolerance_at(T[2] @ self._centre)
+            T = T_seen = align(*view, T, self._image, lens_of(self._camera), gates_m, OUTLINE_WEIGHT)
             patch = self._pinhole.render(self._model, T)
-        in_view = self._camera.sees(self._probes @ T[:3, :3].T + T[:3, 3]).mean()
-        return Fit(T, *depth_support(patch, self._image), float(in_view))
+        in_view = self._camera.sees(self._probes @ T[:3, :3].T + T[:3, 3])
+        return Fit(T, *depth_support(patch, self._image), np.count_nonzero(in_view) / len(in_view), patch)
 
     def near(self, T_last: np.ndarray, moved_m: float) -> Fit | None:
         """The object in any orientation, if it has moved at most about that far."""
         radius_m = min(MIN_RADIUS * self._model.diameter_m + moved_m, MAX_RADIUS * self._model.diameter_m)
         points, centre = self._points(), T_last[:3] @ self._centre
         near = points[np.linalg.norm(points - centre, axis=1) < radius_m]
-        seeds = self._sweep.seeds(near)
+        seeds = self._sweep.seeds(self._image, near)
         # Mostly the nearest, but with enough chance in it that repeated searches cover the whole region.
         ranks = np.linalg.norm(seeds - centre, axis=1) * self._random.lognormal(0, 0.25, len(seeds))
         return self._best(self._sweep_over(seeds[np.argsort(ranks)[:MAX_SEEDS_NEARBY]]), T_last)
 
     def anywhere(self, T_last: np.ndarray | None) -> Fit | None:
         points, proposals = self._registration.propose(self._points())
-        seeds = self._random.permutation(self._sweep.seeds(points))[:MAX_SEEDS_ANYWHERE]
+        seeds = self._random.permutation(self._sweep.seeds(self._image, points))[:MAX_SEEDS_ANYWHERE]
         return self._best([*self._sweep_over(seeds), *proposals], T_last)
 
     def _sweep_over(self, seeds: np.ndarray) -> list[np.ndarray]:

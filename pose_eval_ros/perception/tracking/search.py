@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from pose_eval_ros.compiled import kernel
+from pose_eval_ros.evaluation.depth_support import tolerance_at
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
@@ -55,10 +56,11 @@ class Sweep:
         """Rows of a point and its outward normal, from every side."""
         return self._surfaces.reshape(-1, 6)
 
-    def seeds(self, points: np.ndarray) -> np.ndarray:
-        """Of (N, 3) measured points, one for each cell of a grid that is fine enough to find the object from."""
+    def seeds(self, depth_m: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Of (N, 3) measured points that may be on the object, one for each cell of a grid."""
         cells = np.floor(points / (SEED_SPACING * self._diameter_m)).astype(np.int64)
-        return points[np.unique(cells @ [1, 1 << 20, 1 << 40], return_index=True)[1]]
+        seeds = points[np.unique(cells @ [1, 1 << 20, 1 << 40], return_index=True)[1]]
+        return seeds[~_on_long_lines(seeds, depth_m, self._lens, self._diameter_m)]
 
     def candidates(self, depth_m: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         """(K, 4, 4) roughly aligned poses, best first."""
@@ -95,6 +97,24 @@ def _evenly(samples: np.ndarray, count: int) -> np.ndarray:
     """In an order that scatters the first few over the whole view."""
     places = np.argsort(np.arange(count) * 0.618034 % 1).argsort()
     return samples[places * len(samples) // count]
+
+
+@kernel
+def _on_long_lines(points: np.ndarray, depth_m: np.ndarray, lens: Lens, diameter_m: float) -> np.ndarray:
+    """Whether the measured surface runs straight through each point for longer than the object is, as a table does."""
+    on_line = np.zeros(len(points), np.bool_)
+    for index in range(len(points)):
+        x, y, z = points[index, 0], points[index, 1], points[index, 2]
+        u, v = lens[0] * x / z + lens[2], lens[1] * y / z + lens[3]
+        for across, down in ((1.0, 0.0), (0.0, 1.0)):
+            straight = True
+            for reach in (0.15, 0.35, 0.6):
+                du, dv = across * reach * diameter_m * lens[0] / z, down * reach * diameter_m * lens[1] / z
+                before, after = depth_at(depth_m, u - du, v - dv), depth_at(depth_m, u + du, v + dv)
+                # Along a straight line, the inverse of depth changes evenly across the image.
+                straight &= abs(2 / (1 / before + 1 / after) - z) < 0.5 * tolerance_at(z)
+            on_line[index] |= straight
+    return on_line
 
 
 @kernel

@@ -13,7 +13,7 @@ from pose_eval_ros.perception.tracking.finder import TO_FIND, TO_KEEP, Finder, F
 
 MOMENTUM, MAX_PREDICTION_S = 0.7, 0.2
 SEARCH_SPEED_M_PER_S = 0.25  # How fast the searched region grows.
-CLEARLY_BETTER = 0.1
+POOR_SUPPORT, CLEARLY_BETTER = 0.6, 0.1
 PERIODS_S = {"nearby": 0.15, "second look": 1.0, "everywhere": 1.0}  # Each search is made at most this often.
 EVERYWHERE_AFTER_S = 2.5
 
@@ -32,16 +32,17 @@ class Tracker:
         """`initial` is a rough (7,) `T_camera_object`. Without one the whole image is searched, which needs Open3D."""
         self._finder = Finder(model, camera)
         self._T_last: np.ndarray | None = None  # The last pose that was held or suggested, as a matrix.
-        self._last_s = -np.inf
+        self._last_pose, self._last_s = poses.IDENTITY, -np.inf
         self._searched_s: dict[str, float] = {}
         self._velocity = np.zeros((2, 3))  # Of rotation and of position, in the camera's frame.
-        self._held = self._suggested = False
+        self._held: Fit | None = None  # The last image's fit, if it had one.
+        self._suggested = False
         if initial is not None:
             self.suggest(initial)
 
     def suggest(self, T_camera_object: np.ndarray) -> None:
         """Makes the next image start from this (7,) pose."""
-        self._T_last, self._held, self._suggested = poses.to_matrix(T_camera_object), False, True
+        self._T_last, self._held, self._suggested = poses.to_matrix(T_camera_object), None, True
 
     def update(self, depth_m: np.ndarray, time_s: float) -> Step:
         """Takes the camera's next image, in metres with 0 for missing."""
@@ -53,12 +54,11 @@ class Tracker:
             fit: Fit | None = self._second_look(followed, time_s)
         else:
             fit = self._search_nearby(time_s) or self._search_everywhere(time_s)
-        tracking = self._held and fit is followed
-        self._held, self._suggested = fit is not None, False
+        tracking = self._held is not None and fit is followed
+        self._held, self._suggested = fit, False
         if fit is None:
             return Step("lost")
-        self._remember(fit.T, time_s, tracking)
-        return Step("tracking" if tracking else "found", poses.from_matrix(fit.T), fit.support)
+        return Step("tracking" if tracking else "found", self._remember(fit.T, time_s, tracking), fit.support)
 
     def _follow(self, time_s: float) -> Fit | None:
         if self._T_last is None:
@@ -68,14 +68,14 @@ class Tracker:
             turn, shift = MOMENTUM * (time_s - self._last_s) * self._velocity
             T[:3, :3] = poses.to_matrix(poses.from_rotation_vector(turn))[:3, :3] @ T[:3, :3]
             T[:3, 3] += shift
-        fit = self._finder.fit(T, rounds=1 if self._held else 3)
+        fit = self._finder.fit(T, rounds=1 if self._held else 3, like=self._held)
         if self._held and not fit.clears(TO_FIND):  # The object may have moved more than one round can follow.
-            fit = self._finder.fit(fit.T, rounds=1)
+            fit = self._finder.fit(fit.T, rounds=1, like=fit)
         return fit if fit.clears(TO_KEEP if self._held or self._suggested else TO_FIND) else None
 
     def _second_look(self, fit: Fit, time_s: float) -> Fit:
         """A poor fit may be a local minimum, beside a better one."""
-        if fit.support >= TO_FIND.support or not self._due("second look", time_s):
+        if fit.support >= POOR_SUPPORT or not self._due("second look", time_s):
             return fit
         other = self._finder.near(fit.T, 0.0)
         return other if other and other.support > fit.support + CLEARLY_BETTER else fit
@@ -96,10 +96,13 @@ class Tracker:
             self._searched_s[search] = time_s
         return due
 
-    def _remember(self, T: np.ndarray, time_s: float, tracking: bool) -> None:
-        if self._T_last is None or not tracking:
+    def _remember(self, T: np.ndarray, time_s: float, tracking: bool) -> np.ndarray:
+        """Returns the pose as seven numbers."""
+        pose = poses.from_matrix(T)
+        if not tracking:
             self._velocity = np.zeros((2, 3))
         elif time_s > self._last_s:
-            turn = poses.to_rotation_vector(poses.from_matrix(T @ np.linalg.inv(self._T_last)))
-            self._velocity = np.array([turn, T[:3, 3] - self._T_last[:3, 3]]) / (time_s - self._last_s)
-        self._T_last, self._last_s = T, time_s
+            turn = poses.to_rotation_vector(poses.compose(pose, poses.invert(self._last_pose)))
+            self._velocity = np.array([turn, pose[:3] - self._last_pose[:3]]) / (time_s - self._last_s)
+        self._T_last, self._last_pose, self._last_s = T, pose, time_s
+        return pose
