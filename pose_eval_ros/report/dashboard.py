@@ -1,6 +1,7 @@
 """The live view for a terminal: each track's state and errors, its last half minute, and the inputs."""
 
 import math
+import re
 import sys
 import textwrap
 import time
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pose_eval_ros.evaluation.records import FAILING_STATES
-from pose_eval_ros.report.wording import counted, number, percent, printable, quantity
+from pose_eval_ros.report.wording import NOTHING, counted, number, percent, printable, quantity
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -124,20 +125,27 @@ class Dashboard:
     def _log(
         self, tracks: Sequence[TrackRow], inputs: Sequence[InputRow], notes: Sequence[str], elapsed_s: float
     ) -> None:
-        entries: dict[Any, tuple[str, str]] = {note: (note, note) for note in notes}
+        # A note's figures run on, and do not make it news.
+        entries: dict[Any, tuple[str, str]] = {re.sub(r"\d[\d,.]*", "", note): ("note", note) for note in notes}
         entries |= {row.topic: ("problem", f"{row.topic}: {row.problem}") for row in inputs if row.problem}
-        for track in tracks:
-            figures = [quantity(getattr(track, name), name) for name in ("translation_m", "rotation_deg", "latency_s")]
-            state = f"{track.state.upper()} ({track.reason})" if track.reason else track.state.upper()
-            line = f"{_name(track)}: {state}, {', '.join(figures)}, {percent(track.time_in_tolerance)} in tolerance"
-            entries[track.estimator, track.object] = track.state, line
+        entries |= {(track.estimator, track.object): (track.state, _log_line(track)) for track in tracks}
         earlier, self._logged = self._logged, {}
         for key, (state, line) in entries.items():
             said, said_s = earlier.get(key, ("", 0.0))
-            if said != state or (key not in notes and elapsed_s - said_s >= REPEAT_S):
+            if said != state or (state != "note" and elapsed_s - said_s >= REPEAT_S):
                 self._console.out(f"{elapsed_s:6.1f} s  {printable(line)}", highlight=False)
                 said_s = elapsed_s
             self._logged[key] = state, said_s
+
+
+def _log_line(track: TrackRow) -> str:
+    state = f"{track.state.upper()} ({track.reason})" if track.reason else track.state.upper()
+    share = [] if math.isnan(track.time_in_tolerance) else [f"{percent(track.time_in_tolerance)} in tolerance"]
+    return ", ".join([f"{_name(track)}: {state}", *(each for each in _figures(track) if each != NOTHING), *share])
+
+
+def _figures(track: TrackRow) -> list[str]:
+    return [quantity(getattr(track, column), column) for column in ("translation_m", "rotation_deg", "latency_s")]
 
 
 def _footer(inputs: Sequence[InputRow], notes: Sequence[str], width: int) -> list["Text"]:
@@ -155,10 +163,10 @@ def _numbers(track: TrackRow, name_width: int) -> "Text":
 
     name = Text(_name(track), "bold")
     name.truncate(name_width, overflow="ellipsis", pad=True)
-    figures = [quantity(getattr(track, column), column) for column in ("translation_m", "rotation_deg", "latency_s")]
+    figures = _columns(*_figures(track), _rate(track.rate_hz), percent(track.time_in_tolerance))
     style = _style(track.state) + (" reverse" if track.state in FAILING_STATES else "")
     state = f"{track.state.upper():^10}", style
-    return Text.assemble(name, " ", state, _columns(*figures, _rate(track.rate_hz), percent(track.time_in_tolerance)))
+    return Text.assemble(name, " ", state, figures)
 
 
 def _columns(*cells: str) -> str:

@@ -14,7 +14,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry.edge import NEVER
 from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain
 from pose_eval_ros.report.appearance import error_words
-from pose_eval_ros.tables import Table, length
+from pose_eval_ros.tables import Table, column, length
 
 Track = tuple[str, str]
 HISTORY_NS = 3_000_000_000
@@ -113,7 +113,7 @@ class Sightings:
         self._unread.clear()
 
     def _rows(self, track: Track, records: Table, decided_ns: int) -> Iterator[Sighting]:
-        errors = [name for name in ("translation_m", "rotation_deg") if name in records]
+        translation_m, rotation_deg = column(records, "translation_m"), column(records, "rotation_deg")
         for row in range(length(records))[-MOST_SIGHTINGS:]:
             yield Sighting(
                 track,
@@ -122,8 +122,11 @@ class Sightings:
                 records["frame"][row],
                 int(records["stamp_ns"][row]),
                 decided_ns,
-                *(records[name][row] for name in ("estimate", "truth", "frame_pose")),
-                **{name: float(records[name][row]) for name in errors},
+                records["estimate"][row],
+                records["truth"][row],
+                records["frame_pose"][row],
+                float(translation_m[row]),
+                float(rotation_deg[row]),
             )
 
 

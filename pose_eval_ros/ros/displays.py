@@ -8,6 +8,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.io.messages import Messages
+from pose_eval_ros.report.coarse_meshes import for_drawing
 from pose_eval_ros.report.sightings import Sightings
 from pose_eval_ros.ros.arrival_clock import Every
 from pose_eval_ros.ros.markers import Markers
@@ -29,13 +30,19 @@ class Displays:
         self.shed = False  # Set it to stop all drawing.
         self.wants_color = False
         self._clock, self._color = clock, config.camera.color
-        self._sightings = Sightings(config, targets)
+        self._sightings = Sightings(config, {name: for_drawing(target) for name, target in targets.items()})
         self._markers = Markers(self._sightings)
         self._overlay: Overlay | None = None
         self._marker_topic = node.create_publisher(message_class("visualization_msgs/MarkerArray"), "~/markers", 1)
-        self._overlay_topic = self._color and node.create_publisher(message_class("sensor_msgs/Image"), "~/overlay", 1)
+        self._overlay_topic: Any = self._color and node.create_publisher(
+            message_class("sensor_msgs/Image"), "~/overlay", 1
+        )
         self._wants_markers = False
         self._look, self._mark, self._draw = Every(LOOK_NS), Every(MARKERS_NS), Every(OVERLAY_NS)
+        if self._color:
+            from pose_eval_ros.ros.overlay import warm_up
+
+            warm_up(self._sightings)
 
     @property
     def problem(self) -> str:
@@ -58,7 +65,7 @@ class Displays:
 
     def _update_overlay(self, run: Run, color: list[Messages], now_ns: int) -> None:
         if self._overlay is None:
-            from pose_eval_ros.ros.overlay import Overlay  # Loads OpenCV.
+            from pose_eval_ros.ros.overlay import Overlay
 
             self._overlay = Overlay(self._sightings, str(self._color))
         for messages in color:

@@ -10,6 +10,7 @@ from pose_eval_ros.evaluation.evaluator import Evaluator
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.report.appearance import AXES, GOOD_RGB, TRUTH_RGB, Rgb, plain, state_rgb
+from pose_eval_ros.report.coarse_meshes import coarsened
 from pose_eval_ros.report.sightings import HISTORY_NS, Sighting, Sightings
 from pose_eval_ros.ros import marker_array as kinds
 from pose_eval_ros.ros.marker_array import Marker, marker_array
@@ -111,7 +112,7 @@ def _label(namespace: str, frame: str, xyz: np.ndarray, sighting: Sighting, targ
     state, *errors = sighting.words()
     lines = [f"{sighting.track[0]}/{sighting.instance or target.name}:{state}", "/".join(errors)]
     text = "\n".join(plain(line).replace(" ", "_") for line in lines if line)
-    above = np.array([*xyz[:2], xyz[2] + 0.7 * target.size_m + 2.4 * row * height_m, 0, 0, 0, 1])
+    above = np.array([*xyz[:2], xyz[2] + 0.7 * target.size_m + 2.7 * row * height_m, 0, 0, 0, 1])
     return Marker(namespace, 0, kinds.TEXT, frame, state_rgb(sighting.state), (0, 0, height_m), above, text=text)
 
 
@@ -125,19 +126,3 @@ def _shape(target: Target, most_faces: int) -> Marker:
         return _dots("", "", model.points[:: len(model.points) // most_faces + 1], TRUTH_RGB, size_m / 50)[0]
     corners = coarsened(model.points, model.faces, most_faces).reshape(-1, 3)
     return Marker("", 0, kinds.TRIANGLES, "", TRUTH_RGB, (1, 1, 1), points=corners)
-
-
-def coarsened(points: np.ndarray, faces: np.ndarray, most_faces: int) -> np.ndarray:
-    """(F, 3, 3) triangles. Vertices are merged within ever larger cells (Rossignac and Borrel, 1993)."""
-    cell_m = np.ptp(points, axis=0).max() / np.sqrt(2 * most_faces)
-    while len(faces) > most_faces:
-        cells = ((points - points.min(axis=0)) / cell_m).astype(np.int64) @ [1, 1 << 20, 1 << 40]
-        _, merged, counts = np.unique(cells, return_inverse=True, return_counts=True)
-        kept = merged[faces]
-        kept = kept[(kept != np.roll(kept, 1, axis=1)).all(axis=1)]
-        if not len(kept):  # Slivers, all thinner than a cell.
-            return points[faces[:: len(faces) // most_faces + 1]]
-        faces = kept[np.unique(np.sort(kept, axis=1) @ [1, 1 << 20, 1 << 40], return_index=True)[1]]
-        points = np.column_stack([np.bincount(merged, values) / counts for values in points.T])
-        cell_m *= 1.2
-    return points[faces]

@@ -7,12 +7,13 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.depth_frames import SAME_MOMENT_NS
 from pose_eval_ros.evaluation.evaluator import Evaluator
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io import encoder
 from pose_eval_ros.io.decoder import Decoder
 from pose_eval_ros.io.images import LazyImage
 from pose_eval_ros.io.messages import Messages
-from pose_eval_ros.report.appearance import FAILING_RGB, TRUTH_RGB, state_rgb
-from pose_eval_ros.report.overlay import Figure, draw_overlay
+from pose_eval_ros.report.appearance import FAILING_RGB, TRUTH_RGB, Rgb, state_rgb
+from pose_eval_ros.report.overlay import MOST_CAPTIONS, Figure, draw_overlay, outline
 from pose_eval_ros.report.sightings import HISTORY_NS, Sighting, Sightings, Track, pose_at
 
 MOST_BYTES = 128 << 20
@@ -20,6 +21,13 @@ MOST_IMAGES = 200
 MOST_FIGURES = 64
 GRACE_NS = 100_000_000  # For a frame's truth, or for an answer that is a little later than its track's last.
 LONGEST_WAIT_NS = 2_000_000_000
+
+
+def warm_up(sightings: Sightings) -> None:
+    """Loads OpenCV and the renderer, so that the first subscriber does not hold up scoring."""
+    ahead = poses.from_rpy((0, 0, 0), (0, 0, 1))
+    for target in sightings.targets.values():
+        outline(target, ahead, Camera(1.0, 1.0, 0.0, 0.0, 2, 2))
 
 
 class Overlay:
@@ -63,12 +71,8 @@ class Overlay:
             self._refuse(f"{self._topic}: {self._decoder and self._decoder.last_problem}.")
         elif camera is None:
             self._refuse("there is no camera info. Set camera.info, and check that it is published.")
-        elif pixels.shape[:2] != (camera.height, camera.width):
-            sizes = f"{pixels.shape[1]}×{pixels.shape[0]}, but the camera info is for {camera.width}×{camera.height}"
-            self._refuse(f"{self._topic} is {sizes}. Choose the image and the info of one camera.")
-        elif image.frame and camera.frame not in ("", image.frame):
-            frames = f"'{image.frame}', but the camera info is for '{camera.frame}'"
-            self._refuse(f"{self._topic} is in {frames}. Choose the image and the info of one camera.")
+        elif mismatch := _mismatch(pixels.shape, image.frame, camera):
+            self._refuse(f"{self._topic} is {mismatch}. Choose the image and the info of one camera.")
         else:
             self.problem = ""
             figures, captions = self._drawing(evaluator, image, answers, current)
@@ -118,7 +122,7 @@ class Overlay:
 
     def _drawing(
         self, evaluator: Evaluator, image: LazyImage, answers: list[Sighting], current: list[Sighting]
-    ) -> tuple[list[Figure], list]:
+    ) -> tuple[list[Figure], list[tuple[str, Rgb]]]:
         answered = {(each.track, each.instance) for each in answers}
         others = [each for each in current if each.instance and (each.track, each.instance) not in answered]
         figures, captions, ghosts = [], [], set()
@@ -129,7 +133,7 @@ class Overlay:
                     words, rgb = ["no answer to this frame"], state_rgb("")
                 sighting = self._sightings.with_truth(sighting, evaluator, image.stamp_ns)
             route, target = evaluator.route(*sighting.track, sighting.frame), self._sightings.targets[sighting.track[1]]
-            T_camera_frame = pose_at(route and route.to_camera, sighting.stamp_ns)
+            T_camera_frame = pose_at(route.to_camera if route else None, sighting.stamp_ns)
             if route and route.to_camera is None:
                 words.append("(no path to the camera's frame)")
             figures.append(Figure(target, poses.compose(T_camera_frame, sighting.estimate), rgb))
@@ -137,7 +141,8 @@ class Overlay:
                 ghosts.add(sighting.instance)
                 figures.append(Figure(target, poses.compose(T_camera_frame, sighting.truth), dashed=True))
             captions.append((f"{sighting.track[0]} / {sighting.instance or target.name}: {'  '.join(words)}", rgb))
-        captions.sort(key=lambda caption: caption[1] != FAILING_RGB if len(captions) > 4 else caption[0])
+        crowded = len(captions) >= MOST_CAPTIONS  # Lines keep their places, unless a failure would be cut off.
+        captions.sort(key=lambda caption: (crowded and caption[1] != FAILING_RGB, caption[0]))
         return figures, [*captions, ("- - truth", TRUTH_RGB)] if ghosts else captions
 
     def _explain_silence(self, answers: list[Sighting]) -> None:
@@ -150,3 +155,11 @@ class Overlay:
 
     def _refuse(self, cause: str) -> None:
         self.problem = f"There is no overlay: {cause}"
+
+
+def _mismatch(shape: tuple[int, ...], frame: str, camera: Camera) -> str:
+    if shape[:2] != (camera.height, camera.width):
+        return f"{shape[1]}×{shape[0]}, but the camera info is for {camera.width}×{camera.height}"
+    if frame and camera.frame not in ("", frame):
+        return f"in '{frame}', but the camera info is for '{camera.frame}'"
+    return ""

@@ -49,12 +49,17 @@ def test_names_stay_text(terminal):
 
 def test_a_log_has_a_line_for_each_change_and_repeats_rarely():
     frames = [
-        (step / 4, [TrackRow("fp", "mug", "error" if step in (8, 9) else "ok", **MUG)], [], ["Displays are off."])
+        (
+            step / 4,
+            [TrackRow("fp", "mug", "error" if step in (8, 9) else "ok", **MUG)],
+            [],
+            [f"{step + 2} poses had no depth."],
+        )
         for step in range(60)
     ]
     lines = play(frames, terminal=False).splitlines()
     assert [line.split(",")[0].strip() for line in lines] == [
-        "0.0 s  Displays are off.",
+        "0.0 s  2 poses had no depth.",
         "0.0 s  fp / mug: OK",
         "2.0 s  fp / mug: ERROR",
         "2.5 s  fp / mug: OK",

@@ -2,15 +2,18 @@
 
 import json
 import time
+from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-
-from pose_eval_ros.perception.scene import Scene
-from pose_eval_ros.workflows import demo_files
 from support.commands import POSE_EVAL
+from support.rigs import COLOR, INFO, make_rig
 from support.ros import needs_ros, ros_domain
-from support.watching import pose_of
+from support.watching import Watcher, pose_of
+
+from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.workflows import demo_files
 
 pytestmark = needs_ros
 
@@ -60,3 +63,34 @@ def test_a_bad_parameter_is_one_message(tmp_path, setting):
         node = ros.start_module("pose_eval_ros.ros.simulator", "--ros-args", "-p", setting)
         node.finish(None, status=2)
     assert f"The parameter {setting.split(':')[0]} takes a whole number" in node.log()
+
+
+class Listened:
+    """A node whose publishers have as many subscribers as the test says."""
+
+    subscribers = 0
+
+    def __init__(self):
+        self.sent = Counter()
+
+    def create_publisher(self, kind, topic, depth):
+        return SimpleNamespace(
+            get_subscription_count=lambda: self.subscribers, publish=lambda _: self.sent.update([topic])
+        )
+
+
+def test_displays_are_built_only_while_watched_and_not_shed(tmp_path):
+    from pose_eval_ros.ros.displays import Displays
+
+    rig = make_rig(1, 5, scene=Scene(1, camera=smaller(VGA, 8)))
+    watcher = Watcher(rig.write_config(tmp_path, camera={"info": INFO, "color": COLOR}), rig.messages(images=True))
+    node, now_ns = Listened(), 0
+    displays = Displays(node, watcher.config, watcher.targets, clock=lambda: now_ns)
+    counts = []
+    for second, (node.subscribers, displays.shed) in enumerate([(0, False), (1, False), (1, True), (1, False)]):
+        for output, color in watcher.ticks(second + 1):
+            now_ns = output.now_ns
+            displays.update(output, watcher.run, color)
+        counts.append((node.sent.pop("~/markers", 0), node.sent.pop("~/overlay", 0), displays.wants_color))
+    assert counts[0] == (0, 0, False) and counts[2] == (0, 0, True)
+    assert all(7 <= markers <= 11 and 10 <= overlays <= 18 for markers, overlays, _ in counts[1::2])

@@ -1,16 +1,13 @@
 import numpy as np
 import pytest
-import trimesh
 from rosbags.typesys import Stores, get_typestore
-from scipy.spatial import cKDTree
+from support.rigs import make_rig
+from support.watching import Watcher, points_of, pose_of
 
 from pose_eval_ros.perception.faults import Fault
 from pose_eval_ros.perception.scene import Scene
 from pose_eval_ros.perception.scene_mesh import drill_mesh
 from pose_eval_ros.ros.marker_array import LINE_STRIP, Marker, marker_array
-from pose_eval_ros.ros.markers import coarsened
-from support.rigs import make_rig
-from support.watching import Watcher, points_of, pose_of
 
 FAULTS = [Fault("jump", 1, 2), Fault("lost", 3, 5), Fault("invalid", 6, 6.4), Fault("late", 7, 8)]
 EXACT = {"noise_m": 0, "noise_deg": 0, "truth_noise": (0, 0)}
@@ -134,13 +131,3 @@ def test_the_bytes_are_what_rosbags_writes_for_each_release(store):
     marker = array.markers[5]
     assert (marker.ns, marker.id, marker.type, marker.text) == ("nnnnn", 5, marker.LINE_STRIP, "ttttt")
     assert (marker.scale.z, marker.color.b, len(marker.points)) == (3, pytest.approx(0.2), 2)
-
-
-def test_a_large_mesh_is_coarsened_and_keeps_its_shape():
-    mesh = trimesh.creation.icosphere(6, 0.1)
-    triangles = coarsened(mesh.vertices, mesh.faces, 2000)
-    assert 800 < len(triangles) <= 2000
-    assert np.linalg.norm(triangles, axis=2).min() > 0.098
-    assert cKDTree(triangles.reshape(-1, 3)).query(mesh.vertices)[0].max() < 0.02
-    slivers = np.repeat(np.random.default_rng(0).random((500, 3)), 3, axis=0)
-    assert 0 < len(coarsened(slivers, np.arange(1500).reshape(-1, 3), 100)) <= 100

@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.rigs import COLOR, DEPTH, EPOCH_NS, ESTIMATE, INFO, make_rig, stamps
+from support.watching import Watcher
 
 from pose_eval_ros.io import encoder
 from pose_eval_ros.io.messages import Messages
@@ -10,8 +12,6 @@ from pose_eval_ros.perception.scene import VGA, Scene, smaller
 from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB, TRUTH_RGB
 from pose_eval_ros.ros import overlay
 from pose_eval_ros.tables import concatenate
-from support.rigs import COLOR, DEPTH, EPOCH_NS, ESTIMATE, INFO, make_rig, stamps
-from support.watching import Watcher
 
 SCENE = Scene(1, camera=smaller(VGA, 4), occluder=False)
 CAMERA = {"info": INFO, "color": COLOR}

@@ -17,26 +17,30 @@ TYPES = get_typestore(Stores.ROS2_JAZZY)
 
 class Watcher:
     def __init__(self, config, messages):
-        config = make_config(config)
-        targets = load_targets(config)
-        self.run, self.sightings = Run(config, targets), Sightings(config, targets)
+        self.config = make_config(config)
+        self.targets = load_targets(self.config)
+        self.run, self.sightings = Run(self.config, self.targets), Sightings(self.config, self.targets)
         self._markers, self.overlay = Markers(self.sightings), Overlay(self.sightings, COLOR)
         self._messages, self._now_ns = messages, EPOCH_NS
         self.records = []
 
-    def play(self, until_s, watched=True):
-        """Gives each overlay that was sent meanwhile, as its stamp and its pixels."""
-        sent = []
+    def ticks(self, until_s):
+        """Each tick's output and colour messages."""
         while self._now_ns < stamps(until_s):
             window = self._now_ns, self._now_ns + TICK_NS
             self._now_ns += TICK_NS
             due = [each.take(slice(*each.arrival_ns.searchsorted(window))) for each in self._messages]
             output = self.run.feed([each for each in due if len(each)], self._now_ns)
             self.records += output.records
+            yield output, [each for each in due if len(each) and each.topic.name == COLOR]
+
+    def play(self, until_s, watched=True):
+        """Gives each overlay that was sent meanwhile, as its stamp and its pixels."""
+        sent = []
+        for output, color in self.ticks(until_s):
             self.sightings.add(output, watched)
-            for each in due:
-                if len(each) and each.topic.name == COLOR:
-                    self.overlay.add(each)
+            for messages in color:
+                self.overlay.add(messages)
             if payload := self.overlay.message(self.run.evaluator):
                 image = TYPES.deserialize_cdr(payload, "sensor_msgs/msg/Image")
                 stamp_ns = image.header.stamp.sec * 10**9 + image.header.stamp.nanosec
