@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 import numba
+import numba.extending
 
-# The releases whose cache `_load_directly` is known to fit. Any other takes numba's usual, slower way.
+# The releases whose cache the two adjustments below are known to fit. Any other is used as it comes.
 _KNOWN_CACHE = (0, 57) <= numba.version_info.short <= (0, 68)
 
 
@@ -31,7 +32,17 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False,
         return numba.njit(**options)(function)
     if _KNOWN_CACHE and (cache := getattr(compiled, "_cache", None)):
         cache.load_overload = partial(_load_directly, cache)
+        cache._cache_file._source_stamp = (cache._cache_file._source_stamp, _borrowed_stamps(function))
     return compiled
+
+
+def _borrowed_stamps(function: Callable[..., Any]) -> list[Any]:
+    """numba notices a change only in a kernel's own file, not in the kernels that it takes from other files."""
+    return [
+        value._cache._cache_file._source_stamp
+        for value in list(function.__globals__.values())
+        if numba.extending.is_jitted(value) and value.__module__ != function.__module__ and value.stats.cache_path
+    ]
 
 
 def _load_directly(cache: Any, signature: Any, context: Any) -> Any:
@@ -43,4 +54,7 @@ def _load_directly(cache: Any, signature: Any, context: Any) -> Any:
 
     rtsys.initialize(context)
     with cache._guard_against_spurious_io_errors():
-        return cache._load_overload(signature, context)
+        loaded = cache._load_overload(signature, context)
+        # Two processes that compile at once can leave the index pointing at the code for other argument types.
+        return loaded if loaded and tuple(loaded.signature.args) == tuple(signature) else None
+    return None

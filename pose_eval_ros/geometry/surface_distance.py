@@ -31,7 +31,8 @@ class Surface:
     def farthest(self, points: np.ndarray, transforms: np.ndarray, least: float = 0.0, most: float = np.inf) -> float:
         """The largest distance of (N, 3) points under any of (K, 4, 4) transforms.
 
-        The answer is at least `least`, and may be any distance over `most`. Both save time.
+        The answer is at least `least`, and may be any distance over `most`. Both save time. A point that proves
+        to be over `most` is swapped towards the front of `points`, where the next call soon finds it.
         """
         return _farthest(
             points, np.array(transforms, order="C"), self.triangles, self._boxes, float(least), float(most)
@@ -57,6 +58,8 @@ def _farthest(
             x, y, z = _dot(_vector(T[0]), point), _dot(_vector(T[1]), point), _dot(_vector(T[2]), point)
             largest = max(largest, _nearest((x + T[0, 3], y + T[1, 3], z + T[2, 3]), triangles, boxes, largest, stack))
             if largest > most * most:
+                for axis in range(3):
+                    points[index, axis], points[index // 8, axis] = points[index // 8, axis], point[axis]
                 return np.sqrt(largest)
     return np.sqrt(largest)
 

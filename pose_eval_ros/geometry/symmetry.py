@@ -34,6 +34,8 @@ class Symmetry:
         listed = [(_direction(axis), order, through) for axis, order, through in axes if order != 1]
         if not listed:
             return cls()
+        if any(order != "continuous" and order not in range(2, _LARGEST_GROUP // 2 + 1) for _, order, _ in listed):
+            raise InputError('A symmetry\'s order is a whole number from 1 to 360, or "continuous". Correct it.')
         directions = np.array([direction for direction, _, _ in listed])
         centre = _meeting_point(directions, np.array([through for _, _, through in listed], float))
         free = [direction for direction, order, _ in listed if order == "continuous"]
@@ -157,21 +159,16 @@ def _meeting_point(directions: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _closure(cycles: list[np.ndarray]) -> np.ndarray:
-    group = newest = poses.IDENTITY[None]
-    steps = np.concatenate(cycles)
+    group = newest = cycles[0]
+    steps = np.array([cycle[1:2] for cycle in cycles])
     while len(newest):
-        known = len(group)
-        for element in newest:
-            for product in _unknown(poses.compose(steps, element), group):
-                group = np.concatenate([group, _unknown(product[None], group)])
-            if len(group) > _LARGEST_GROUP:
-                raise InputError(
-                    "Turns about these symmetry axes combine to endlessly many poses, so no object has them all. "
-                    "Check each axis and order; `pose-eval symmetries MESH` finds them."
-                )
-        newest = group[known:]
+        products = poses.compose(steps, newest).reshape(-1, 7)
+        same = np.abs(products[:, 3:] @ np.concatenate([group, products])[:, 3:].T) > np.cos(_SAME_TURN / 2)
+        newest = products[same.argmax(axis=1) == len(group) + np.arange(len(products))]  # The first of their kind.
+        group = np.concatenate([group, newest])
+        if len(group) > _LARGEST_GROUP:
+            raise InputError(
+                "Turns about these symmetry axes combine to endlessly many poses, so no object has them all. "
+                "Check each axis and order; `pose-eval symmetries MESH` finds them."
+            )
     return group
-
-
-def _unknown(candidates: np.ndarray, group: np.ndarray) -> np.ndarray:
-    return candidates[np.abs(candidates[:, 3:] @ group[:, 3:].T).max(axis=1) < np.cos(_SAME_TURN / 2)]

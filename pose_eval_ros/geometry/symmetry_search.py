@@ -53,11 +53,19 @@ class SymmetrySearch:
     def generators(self) -> list[Axis]:
         """Up to two axes that make the largest group found, for `Symmetry.about`."""
         best: list[Axis] = []
+        size, distance_m, exact_m = 1.0, 0.0, 1e-6 * self._size_m
         for direction in self._main_directions():
-            for axes in self._groups_about(direction, _size(best)):
-                if _size(axes) > _size(best) and self._holds(_elements(Symmetry.about(axes))):
-                    best = axes
-            if _size(best) == np.inf:
+            for axes in self._groups_about(direction):
+                symmetry = Symmetry.about(axes)
+                # Coordinate axes come first, and give way only to a clearly better fit.
+                closer = _size(symmetry) == size and distance_m > exact_m
+                limit_m = self._tolerance_m if _size(symmetry) > size else distance_m / 1.5 if closer else 0
+                if (
+                    limit_m
+                    and (found_m := self._surface.farthest(self._all, _elements(symmetry), exact_m, limit_m)) < limit_m
+                ):
+                    best, size, distance_m = axes, _size(symmetry), found_m
+            if size == np.inf:
                 break
         return best
 
@@ -104,25 +112,25 @@ class SymmetrySearch:
         )
         return direction(fit.x)
 
-    def _groups_about(self, main: np.ndarray, to_beat: float) -> Iterator[list[Axis]]:
+    def _groups_about(self, main: np.ndarray) -> Iterator[list[Axis]]:
         """Candidates, which the caller checks. The larger come first, since a failed check is quick."""
-        if self._holds(self._any_turns(main)):
+        if self._holds(self._any_turns(main), self._tolerance_m):
             turning, across = (main, "continuous", self.centre), _upright(_across(main)[0])
             yield from ([turning, (across, order, self.centre)] for order in ("continuous", 2))
             yield [turning]
             return
         order = self._order_about(main)
         for angle in np.radians([*_PLATONIC_DEG.get(order, ()), 90]):
-            if angle < np.pi / 2 or 2 * order > to_beat:
-                for half_turn in self._half_turns(main, order, angle):
-                    yield [(main, order, self.centre), (_upright(half_turn), 2, self.centre)][order == 1 :]
+            for half_turn in self._half_turns(main, order, angle):
+                yield [(main, order, self.centre), (_upright(half_turn), 2, self.centre)][order == 1 :]
         yield [(main, order, self.centre)][order == 1 :]
 
     def _order_about(self, main: np.ndarray) -> int:
-        # A shape that only just fails to be round passes for some order by luck. True facets or teeth pass clearly.
-        margin = 0.25 if self._holds(self._any_turns(main), 2.0) else 1.0
+        # A shape that only just fails to be round passes for some order by luck. True facets fit clearly better.
+        round_m = self._surface.farthest(self._all, self._any_turns(main), self._tolerance_m, 1.5 * self._tolerance_m)
+        limit_m = min(self._tolerance_m, round_m / 1.5)
         orders = range(_HIGHEST_ORDER, 1, -1)
-        return next((n for n in orders if self._holds(self._turns(main, 2 * np.pi * np.arange(1, n) / n), margin)), 1)
+        return next((n for n in orders if self._holds(self._turns(main, 2 * np.pi * np.arange(1, n) / n), limit_m)), 1)
 
     def _half_turns(self, main: np.ndarray, order: int, angle: float) -> Iterator[np.ndarray]:
         """Likely axes at that angle from the main one: the seeds that lie there, then the best of a sweep."""
@@ -154,9 +162,8 @@ class SymmetrySearch:
         angles = _GOLDEN_ANGLE * np.arange(1, 18)
         return self._turns(direction, np.concatenate([angles, -angles]))
 
-    def _holds(self, transforms: np.ndarray, margin: float = 1.0) -> bool:
+    def _holds(self, transforms: np.ndarray, limit_m: float) -> bool:
         """Whether they keep the surface. The distance is taken one way, so their inverses must be among them."""
-        limit_m = margin * self._tolerance_m
         return self._surface.farthest(self._all, transforms, 0.999 * limit_m, limit_m) < limit_m
 
 
@@ -172,8 +179,7 @@ def _sample(triangles: np.ndarray, random: np.random.Generator) -> tuple[np.ndar
     return (random.dirichlet([1, 1, 1], len(chosen))[..., None] * chosen).sum(axis=1), centre, spread
 
 
-def _size(axes: list[Axis]) -> float:
-    symmetry = Symmetry.about(axes)
+def _size(symmetry: Symmetry) -> float:
     return np.inf if symmetry.spherical else len(symmetry.discrete) * (1000 if len(symmetry.axes) else 1)
 
 

@@ -1,9 +1,11 @@
 """Mesh files to object models. A prepared model is kept on disk under the hash of its file's content."""
 
+import codecs
 import hashlib
 import io
 import logging
 import os
+import re
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -62,6 +64,10 @@ def _prepare(path: Path, content: bytes, units: str, merge: bool) -> ObjectModel
     if not starts[-1]:
         raise InputError(f"{path} has no vertices. Export it again, with the object selected.")
     faces = np.concatenate([faces + start for (_, faces), start in zip(parts, starts)])
+    if content.startswith(b"ply"):  # trimesh reads whatever there is of a text file.
+        declared = dict(re.findall(rb"element +(vertex|face) +(\d+)", content.partition(b"end_header")[0]))
+        if starts[-1] < int(declared.get(b"vertex", 0)) or len(faces) < int(declared.get(b"face", 0)):
+            raise InputError(f"{path} is cut short: it holds less than its header says. Copy or export it again.")
     try:
         return ObjectModel.from_points(np.concatenate([points for points, _ in parts]), faces, merge=merge)
     except InputError as error:
@@ -74,7 +80,7 @@ def _parts(content: bytes, kind: str, units: str) -> list[tuple[np.ndarray, np.n
 
     logging.getLogger("trimesh").setLevel(logging.ERROR)  # It warns of textures, which are not used.
     options: dict[str, Any] = {"process": False, "skip_materials": True, "fix_texture": False}
-    scene: Any = trimesh.load(io.BytesIO(content), kind, force="scene", **options)
+    scene: Any = trimesh.load(io.BytesIO(content.removeprefix(codecs.BOM_UTF8)), kind, force="scene", **options)
     parts = []
     for node in scene.graph.nodes_geometry:
         T_model_part, name = scene.graph[node]

@@ -5,24 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from pose_eval_ros import metrics
+from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.geometry.render import render
-from pose_eval_ros.metrics.surface import count_pixels
+
+_PINHOLE = Camera(10.0, 10.0, 4.0, 4.0, 8, 8)
 
 
-def warm_up() -> None:
-    """The errors and the renderer, as a monitor needs them before its first message."""
-    model, pose = _triangle(), np.eye(4)
-    pose[2, 3] = 1.0
-    pinhole, depth_m = Camera(10.0, 10.0, 4.0, 4.0, 8, 8), np.ones((8, 8), np.float32)
+def warm_up(camera: bool = True, depth: bool = True) -> None:
+    """What a monitor needs before its first message: the errors in space, and those with a camera or with depth."""
+    model, pose = _triangle(), poses.from_rpy((0, 0, 0), (0, 0, 1))
+    T = poses.to_matrix(pose)
     for error in (metrics.add, metrics.adds, metrics.mssd):
-        error(pose, pose, model)
-    for camera in (pinhole, replace(pinhole, distortion=(0.1,)), replace(pinhole, distortion_model="equidistant")):
-        metrics.projection_error(pose, pose, model, camera)
-        metrics.mspd(pose, pose, model, camera)
-    metrics.vsd(pose, pose, model, pinhole, depth_m)
-    count_pixels(render(model, pose, pinhole), pinhole, depth_m)
+        error(T, T, model)
+    if camera:
+        for lens in (_PINHOLE, replace(_PINHOLE, distortion=(0.1,)), replace(_PINHOLE, distortion_model="equidistant")):
+            metrics.projection_error(T, T, model, lens)
+            metrics.mspd(T, T, model, lens)
+    if depth:
+        from pose_eval_ros.evaluation.depth_scores import DepthScorer
+
+        DepthScorer(model, _PINHOLE).score(np.ones((8, 8), np.float32), pose, pose)
 
 
 def warm_up_all() -> None:
@@ -31,12 +34,11 @@ def warm_up_all() -> None:
 
     warm_up()
     warmup.warm_up()
-    camera, depth_mm = Camera(10.0, 10.0, 4.0, 4.0, 8, 8), np.ones((8, 8), np.uint16)
-    metrics.vsd(np.eye(4), np.eye(4), _triangle(), camera, depth_mm, depth_unit_m=0.001)
-    metrics.box_iou(np.eye(4), np.eye(4), np.ones(3), np.ones(3))
-    surface = Surface(_triangle())
+    identity, surface = np.eye(4), Surface(_triangle())
+    metrics.vsd(identity, identity, _triangle(), _PINHOLE, np.ones((8, 8), np.uint16), depth_unit_m=0.001)
+    metrics.box_iou(identity, identity, np.ones(3), np.ones(3))
     surface.distances(np.eye(3))
-    surface.farthest(np.eye(3), np.eye(4)[None])
+    surface.farthest(np.eye(3), identity[None])
 
 
 def _triangle() -> ObjectModel:

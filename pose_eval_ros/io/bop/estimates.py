@@ -1,5 +1,6 @@
 """Reads a BOP results file: scene_id, im_id, obj_id, score, R, t, time."""
 
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,8 @@ _LAYOUT = "A row is scene_id,im_id,obj_id,score,R,t,time, with 9 numbers in R an
 
 def read_estimates(path: Path) -> Table:
     """Columns line, scene, image, object, score, pose and time_s, which is NaN where unknown."""
-    table, columns = _body(read_table(path))
-    words = [_words(table, row, columns) for row in range(len(table))]
+    table, names = _body(read_table(path))
+    words = _words(table, [names.index(name) for name in _WIDTHS], len(names))
     try:
         values = np.array(words, float)
     except ValueError:  # A mistake, or numbers as a spreadsheet writes them.
@@ -40,28 +41,31 @@ def image_numbers(estimates: Table) -> np.ndarray:
     return estimates["scene"] << 31 | estimates["image"]
 
 
-def _body(table: TextTable) -> tuple[TextTable, list[int]]:
-    """The rows after the header, and the column of each field. With no header, the order is BOP's."""
+def _body(table: TextTable) -> tuple[TextTable, list[str]]:
+    """The rows after the header, and the names of the columns. With no header, the order is BOP's."""
     for row in range(min(len(table), 20)):
         names = [cell.lower().replace(" ", "_").replace("-", "_") for cell in table.cells(row)]
         if "scene_id" in names:
             for name in (name for name in _WIDTHS if names.count(name) != 1):
                 raise table.error(row, f"the header has {names.count(name)} columns named {name}. {_LAYOUT}")
-            return table[row + 1 :], [names.index(name) for name in _WIDTHS]
-    return table, list(range(len(_WIDTHS)))
+            return table[row + 1 :], names
+    return table, list(_WIDTHS)
 
 
-def _words(
-    table: TextTable, row: int, columns: list[int], widths: tuple[int, ...] = tuple(_WIDTHS.values())
-) -> list[str]:
-    cells = table.cells(row)
-    if len(cells) <= max(columns):
-        raise table.error(row, f"it has {len(cells)} fields, and {max(columns) + 1} are needed. {_LAYOUT}")
-    fields = [cells[column].split() for column in columns]
-    if tuple(map(len, fields)) != widths:
-        name, field = next((name, field) for name, field in zip(_WIDTHS, fields) if len(field) != _WIDTHS[name])
-        raise table.error(row, f"{'R' if name == 'r' else name} has {len(field)} numbers. {_LAYOUT}")
-    return [word for field in fields for word in field]
+def _words(table: TextTable, columns: list[int], fields_in_header: int) -> list[list[str]]:
+    """The 17 numbers of each row, as text."""
+    widths, needed, rows = list(_WIDTHS.values()), max(columns) + 1, []
+    for row, cells in enumerate(table.rows()):
+        if len(cells) < needed:
+            raise table.error(row, f"it has {len(cells)} fields, and {needed} are needed. {_LAYOUT}")
+        fields = [cells[column].split() for column in columns]
+        if list(map(len, fields)) != widths:
+            name, field = next((name, field) for name, field in zip(_WIDTHS, fields) if len(field) != _WIDTHS[name])
+            raise table.error(row, f"{'R' if name == 'r' else name} has {len(field)} numbers. {_LAYOUT}")
+        if len(cells) > fields_in_header:
+            raise table.error(row, f"it has {len(cells)} fields, and {fields_in_header} are expected. {_LAYOUT}")
+        rows.append(list(chain.from_iterable(fields)))
+    return rows
 
 
 def _check_times(table: TextTable, estimates: Table) -> None:
