@@ -231,6 +231,7 @@ class Config(Section):
     max_wait_s: Annotated[float, Field(gt=0, le=10)] = 0.5
     recover_s: Annotated[float, Field(ge=0, le=3600)] = 0.2
     rpe_interval_s: Seconds = 1.0
+    rpe_interval_frames: Annotated[int, Field(gt=0)] | None = None  # In place of the seconds, as evo counts.
     active: Name | None = None  # A Bool topic.
     outcomes: Name | None = None  # A Bool topic, or a CSV file.
     clips: Annotated[

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pose_eval_ros.evaluation import measures
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Table, text
@@ -90,6 +91,7 @@ class Matcher:
         for instance, track_id in zip(matches.tolist(), ids):
             if instance >= 0:
                 self._taken.add(instance)
+                self._track_ids = {other: id for other, id in self._track_ids.items() if id != track_id}
                 self._track_ids[instance] = track_id
         # Each instance whose truth is unknown can explain one estimate that is left over.
         unknown = ~poses.is_valid(truths)
@@ -108,10 +110,10 @@ class Matcher:
         }
         if all(nearest[row] == instance for instance, row in last.items()):
             return {}
-        rows, instances, tolerance = list(last.values()), list(last), self._target.tolerance
-        error = poses.between(self._target.symmetry.nearest(truths[instances], estimates[rows]), estimates[rows])
-        close = poses.norm(error[:, :3]) < (tolerance.translation_m or np.inf)
-        close &= np.degrees(poses.angle(error)) < (tolerance.rotation_deg or np.inf)
+        rows, instances, target = list(last.values()), list(last), self._target
+        estimate, truth = estimates[rows], truths[instances]
+        errors = measures.object_errors(estimate, truth, target.symmetry.nearest(truth, estimate), target)
+        close = measures.within(errors, target.tolerance.limits())
         close &= np.isfinite(distance[rows, instances])
         return {instance: row for instance, row, stays in zip(instances, rows, close) if stays}
 

@@ -6,7 +6,7 @@ from pose_eval_ros import metrics
 from pose_eval_ros.evaluation.target import Target, TaskFrame
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Table, length
 
 
 def distance_and_turn(estimate: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +71,7 @@ def viewpoint(T_camera_object: np.ndarray) -> Table:
 
 def within(records: Table, limits: dict[str, float]) -> np.ndarray:
     """Whether no error reaches its limit. A column that could not be computed is left to the others."""
-    inside = np.ones(len(records["stamp_ns"]), bool)
+    inside = np.ones(length(records), bool)
     for name, limit in limits.items():
         if name in records:
             inside &= ~(records[name] >= limit)

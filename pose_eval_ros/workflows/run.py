@@ -83,6 +83,9 @@ def conclude(
     symmetries = {name: target.symmetry for name, target in targets.items()}
     tracks, episodes = summarise(records, timeline, events, config, diameters_m, symmetries, facts.max_age_s)
     findings = [*quick_checks(records, config, targets), *record_findings(records, targets), *facts.findings]
+    if outside := max(((track["outcomes"] or {}).get("outside_the_run", 0) for track in tracks), default=0):
+        message = f"{outside} outcomes in {config.outcomes} lie outside the recording."
+        findings.append(Finding("outcomes_outside", message, "Write their times on the clock of the message stamps."))
     summary = {"findings": list(dict.fromkeys(findings)), "tracks": tracks, "inputs": facts.inputs, "runs": facts.runs}
     protocol = tracking_protocol(config, targets, facts.runs)
     return with_evidence(Results(summary, records, timeline, episodes, events, protocol, config))
