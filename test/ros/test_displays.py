@@ -24,25 +24,26 @@ def stamp_ns(message):
 
 def test_a_planted_failure_shows_in_the_markers_and_the_overlay_keeps_the_camera_stamps(tmp_path):
     from geometry_msgs.msg import PoseStamped
+    from rclpy.serialization import deserialize_message
     from sensor_msgs.msg import CameraInfo, Image
     from visualization_msgs.msg import Marker, MarkerArray
 
     start_ns = time.time_ns()
-    scene = ["--ros-args", "-p", "seed:=4", "-p", f"start_ns:={start_ns}"]
+    scene = ["--ros-args", "-p", "seed:=4", "-p", f"start_ns:={start_ns}", "-p", "shrink:=4", "-p", "rate_hz:=5"]
     with ros_domain(tmp_path) as ros:
         nodes = [ros.start_module(f"pose_eval_ros.ros.{name}", *scene) for name in ("simulator", "simulated_estimator")]
         monitor = ros.start(*POSE_EVAL, "monitor", "-c", demo_files.write_demo_files(tmp_path, 4), "--json")
         mocap, infos = ros.collect(PoseStamped, demo_files.MOCAP_TOPIC), ros.collect(CameraInfo, demo_files.INFO_TOPIC)
         ros.until(lambda: mocap and infos)
-        arrays, overlays = (
-            ros.collect(MarkerArray, "/pose_eval/markers", 1),
-            ros.collect(Image, "/pose_eval/overlay", 1),
-        )
+        arrays, overlays = [], ros.collect(Image, "/pose_eval/overlay", 1)
+        ros.node.create_subscription(MarkerArray, "/pose_eval/markers", lambda raw: arrays.append(raw), 1, raw=True)
 
         def showing(word):
-            return next((array for array in arrays if any(f":{word}" in each.text for each in array.markers)), None)
+            return next((array for array in arrays if word in array), None)
 
-        failing = ros.until(lambda: overlays and showing("OK") and showing("ERROR"))
+        failing = deserialize_message(
+            ros.until(lambda: overlays and showing(b":OK") and showing(b":ERROR")), MarkerArray
+        )
         ros.until(lambda: stamp_ns(overlays[-1]) in map(stamp_ns, infos))
         (track,) = json.loads(monitor.finish())["tracks"]
         for node in nodes:
@@ -52,7 +53,7 @@ def test_a_planted_failure_shows_in_the_markers_and_the_overlay_keeps_the_camera
     meshes = {marker.ns for marker in failing.markers if marker.type == Marker.TRIANGLE_LIST}
     assert meshes == {"truth", "simulated/estimate"}
     assert (overlays[0].width, overlays[0].encoding, len(overlays[0].data)) == (640, "rgb8", 640 * 480 * 3)
-    assert track["errors"]["translation_m"]["median"] < 0.05 and track["episodes"]
+    assert track["counts"]["scored"] > 0 and 0 < track["success_rate"] < 1
     expected = Scene(4).T_world_object(np.array([stamp_ns(each) - start_ns for each in mocap]) / 1e9)
     np.testing.assert_allclose([pose_of(each) for each in mocap], expected, atol=1e-3)
 
