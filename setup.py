@@ -9,7 +9,7 @@ NAME = "pose_eval_ros"
 setup(
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={"": ["py.typed", "*.j2", "*.css", "*.js", "*.msg"]},
+    package_data={"": ["py.typed", "*.msg", "templates/*"]},
     entry_points={"console_scripts": ["pose-eval = pose_eval_ros.cli.main:main"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),

@@ -21,6 +21,8 @@
 
   <node if="$(var rviz)" pkg="rviz2" exec="rviz2" namespace="$(var namespace)"
         args="-d $(find-pkg-share pose_eval_ros)/config/pose_eval.rviz">
+    <remap from="/pose_eval/markers" to="pose_eval/markers"/>
+    <remap from="/pose_eval/overlay" to="pose_eval/overlay"/>
     <param name="use_sim_time" value="$(var use_sim_time)"/>
   </node>
 

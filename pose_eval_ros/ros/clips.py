@@ -117,7 +117,7 @@ class BlackBox:
             return
         clip, window = self._clip, self._unwritten.popleft()
         if self._closed_bytes + clip.bag.written_bytes + window.size > self._settings.max_disk_mb * 1e6:
-            self._disk_problem = f"Clips stopped at their cap of {self._settings.max_disk_mb:g} MB. Raise clips.max_disk_mb to keep more."
+            self._disk_problem = f"Clips stopped at {self._settings.max_disk_mb:g} MB. Raise clips.max_disk_mb."
         else:
             clip.bag.write(window.messages)
             clip.written_ns, self._disk_problem = window.until_ns, clip.bag.problem

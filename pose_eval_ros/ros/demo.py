@@ -16,6 +16,7 @@ from pose_eval_ros.ros.startup import Stop, ros_node
 from pose_eval_ros.workflows import demo_files
 
 POSE_EVAL = [sys.executable, "-m", "pose_eval_ros"]
+QUIET = ["--ros-args", "--log-level", "error"]  # The terminal is the dashboard's.
 POLL_S = 0.1
 GRACE_S = 10
 
@@ -40,10 +41,9 @@ def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool)
         os.environ.update(environment)
         commands = _rig_commands(config.parent, seed, tracker)
         rig = {name: running.enter_context(_process(command)) for name, (command, _) in commands.items()}
-        print(
-            f"Starting the {', the '.join(rig)} and the monitor on loopback, in ROS domain {environment['ROS_DOMAIN_ID']}.",
-            file=sys.stderr,
-        )
+        domain = environment["ROS_DOMAIN_ID"]
+        print(f"Starting the {', the '.join(rig)} and the monitor, on loopback.", file=sys.stderr)
+        print(f"To watch: ROS_DOMAIN_ID={domain} rviz2 -d config/pose_eval.rviz", file=sys.stderr)
         with ros_node("demo", []) as node:
             for _ in stop.ticks(POLL_S):
                 _check(rig)
@@ -69,7 +69,7 @@ def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool)
 
 def _rig_commands(folder: Path, seed: int, tracker: bool) -> dict[str, tuple[list[str], str]]:
     """Each node's command, and the topic that shows that it is up."""
-    scene = ["--ros-args", "-p", f"seed:={seed}", "-p", f"start_ns:={time.time_ns()}"]
+    scene = [*QUIET, "-p", f"seed:={seed}", "-p", f"start_ns:={time.time_ns()}"]
     commands = {
         "simulator": ([sys.executable, "-m", "pose_eval_ros.ros.simulator", *scene], demo_files.MOCAP_TOPIC),
         "simulated estimator": (
@@ -78,18 +78,9 @@ def _rig_commands(folder: Path, seed: int, tracker: bool) -> dict[str, tuple[lis
         ),
     }
     if tracker:
-        inputs = [
-            "--depth",
-            demo_files.DEPTH_TOPIC,
-            "--info",
-            demo_files.INFO_TOPIC,
-            "--mesh",
-            str(folder / demo_files.MESH_NAME),
-        ]
-        commands["depth tracker"] = (
-            [*POSE_EVAL, "track", *inputs, "--initial-from", demo_files.ESTIMATE_TOPIC],
-            demo_files.TRACKER_TOPIC,
-        )
+        images = ["--depth", demo_files.DEPTH_TOPIC, "--info", demo_files.INFO_TOPIC]
+        model = ["--mesh", str(folder / demo_files.MESH_NAME), "--initial-from", demo_files.ESTIMATE_TOPIC]
+        commands["depth tracker"] = [*POSE_EVAL, "track", *images, *model, *QUIET], demo_files.TRACKER_TOPIC
     return commands
 
 

@@ -75,6 +75,13 @@ class Inbox:
                 self._match_due_ns[name] = self.until_ns + wait_ns
 
 
+def await_publishers(node: Any, full_names: list[str]) -> None:
+    """Returns once each topic has a publisher, or discovery has had its time."""
+    end = time.monotonic() + DISCOVERY_S
+    while time.monotonic() < end and not all(map(node.count_publishers, full_names)):
+        time.sleep(LISTEN_TICK_S)
+
+
 def published_topics(node: Any, wait_s: float = DISCOVERY_S) -> dict[str, str]:
     """The type of each topic that has a publisher, after discovery has had time to find them."""
     time.sleep(wait_s)

@@ -3,9 +3,9 @@
 TICK_S = 0.02
 LONGEST_TICK_S = 0.1  # The `ok` topics are due this often.
 DUTY = 0.7  # The share of a stretched tick that may be work.
-OVERLOAD_S = 2.0  # Of overload without a break, before the next kind of work is shed.
+OVERLOAD_S = 2.0  # Of ticks longer than the longest, before the next kind of work is shed.
 FIRST_RETRY_S, LONGEST_RETRY_S = 5.0, 80.0
-STAGES = ("", "displays are off", "displays and depth scoring are off", "poses arrive faster than they are scored")
+STAGES = ("", "displays are off", "displays and depth scoring are off", "verdicts are late, and poses may be lost")
 
 
 class Load:
@@ -16,7 +16,7 @@ class Load:
         self._work_s = 0.0  # Smoothed.
         self._overloaded_s = 0.0
         self._easy_s = 0.0
-        self._retry_s = FIRST_RETRY_S / 2
+        self._retry_s = FIRST_RETRY_S
 
     @property
     def period_s(self) -> float:
@@ -41,15 +41,15 @@ class Load:
 
     def note(self, work_s: float) -> None:
         elapsed_s = max(work_s, self.period_s)
-        # One long stall, as when another program takes the core, is no overload.
+        # Each tick's weight is capped: one long stall, as when another program takes the core, is no overload.
         self._work_s += 0.2 * (min(work_s, 2 * LONGEST_TICK_S) - self._work_s)
-        overloaded, easy = self._work_s > LONGEST_TICK_S, self._work_s < LONGEST_TICK_S * DUTY
-        self._overloaded_s = self._overloaded_s + elapsed_s if overloaded else 0.0
-        self._easy_s = self._easy_s + elapsed_s if easy else 0.0
-        if self._overloaded_s > OVERLOAD_S and self.stage < len(STAGES) - 1:
-            self.stage, self._overloaded_s = self.stage + 1, 0.0
-            self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)  # So that work does not flap on and off.
-        elif self.stage and self._easy_s > (OVERLOAD_S if self.stage == len(STAGES) - 1 else self._retry_s):
+        overload_s = min(work_s, OVERLOAD_S / 2) if work_s > LONGEST_TICK_S else -elapsed_s
+        self._overloaded_s = max(self._overloaded_s + overload_s, 0.0)
+        self._easy_s = self._easy_s + elapsed_s if self._work_s < LONGEST_TICK_S * DUTY else 0.0
+        if self._overloaded_s >= OVERLOAD_S:
+            self.stage, self._overloaded_s = min(self.stage + 1, len(STAGES) - 1), 0.0
+        elif self.stage and self._easy_s > self._retry_s:
             self.stage, self._easy_s = self.stage - 1, 0.0
-        elif not self.stage and self._easy_s > LONGEST_RETRY_S:
-            self._retry_s = FIRST_RETRY_S / 2
+            self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)  # So that work does not flap on and off.
+        elif self._easy_s > LONGEST_RETRY_S:
+            self._retry_s = FIRST_RETRY_S

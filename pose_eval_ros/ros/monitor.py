@@ -11,7 +11,7 @@ from pose_eval_ros.report.dashboard import Dashboard
 from pose_eval_ros.ros.arrival_clock import Every
 from pose_eval_ros.ros.diagnostics import Diagnostics, Status
 from pose_eval_ros.ros.displays import Displays
-from pose_eval_ros.ros.inbox import Inbox
+from pose_eval_ros.ros.inbox import Inbox, await_publishers
 from pose_eval_ros.ros.input_health import Expectation, InputHealth
 from pose_eval_ros.ros.load import Load
 from pose_eval_ros.ros.services import Services
@@ -40,6 +40,8 @@ class Monitor:
 
         simulated = node.get_parameter("use_sim_time").value
         expected = _expectations(session, simulated)
+        # Time in which the monitor has yet to discover a running estimator must not count against it.
+        await_publishers(node, [name for name, expectation in expected.items() if expectation.needed])
         self._inbox = Inbox(node, [asked for asked, name in session.names.items() if name in expected])
         self._health = InputHealth(self._inbox.taps, expected, self._inbox.until_ns)
         self._lost = dict.fromkeys(self._inbox.taps, 0)

@@ -39,7 +39,7 @@ def monitor(
             with Dashboard() as board:
                 running = Monitor(node, session, out, board)
                 gc.freeze()  # Otherwise each full collection walks every imported module, and takes several ticks.
-                print(f"Monitoring {', '.join(session.config.estimators)}. Ctrl-C ends the run.", file=sys.stderr)
+                print("The monitor is running. Ctrl-C ends the run and gives the results.", file=sys.stderr)
                 try:
                     running.run(stop, None if end_s is None else end_s - start_s)
                 except Exception:  # A bug. What was scored before it is still worth having.

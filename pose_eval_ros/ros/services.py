@@ -4,6 +4,7 @@ from concurrent.futures import Future as Job
 from pathlib import Path
 from typing import Any
 
+from rcl_interfaces.msg import SetParametersResult
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.task import Future
@@ -11,8 +12,7 @@ from std_srvs.srv import Trigger
 
 from pose_eval_ros.ros.saver import Saver
 from pose_eval_ros.ros.session import Session
-
-SPINS = 3  # Under simulated time, rclpy's own /clock subscription takes one.
+from pose_eval_ros.ros.tap import Undispatched
 
 
 class Services:
@@ -20,6 +20,10 @@ class Services:
         self._session, self._out = session, out
         self._saver = Saver()
         self._saving: tuple[Job[str], Future] | None = None
+        # Under simulated time rclpy follows /clock too, at ten times the inbox's cost. Nothing here reads that clock.
+        for subscription in node.subscriptions:
+            subscription.callback_group = Undispatched()
+        node.add_on_set_parameters_callback(_refuse_change)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
         node.create_service(Trigger, "~/reset", self._reset)
@@ -29,8 +33,7 @@ class Services:
         if self._saving and self._saving[0].done():
             (job, answer), self._saving = self._saving, None
             answer.set_result(job.result())
-        for _ in range(SPINS):
-            self._executor.spin_once(timeout_sec=0)
+        self._executor.spin_once(timeout_sec=0)
 
     def close(self) -> None:
         """Waits for a save in progress, which must not overwrite the final results."""
@@ -56,3 +59,8 @@ class Services:
             problem = await self._saving[1]
         response.success, response.message = not problem, problem or f"Results are in {self._out}"
         return response
+
+
+def _refuse_change(_: Any) -> SetParametersResult:
+    """Stops `use_sim_time`, which rclpy declares as writable."""
+    return SetParametersResult(successful=False, reason="A run has one set of parameters. Restart the monitor.")

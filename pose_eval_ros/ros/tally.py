@@ -14,6 +14,7 @@ from pose_eval_ros.tables import Table, length
 Track = tuple[str, str]
 SHOWN_COLUMNS = ("translation_m", "rotation_deg", "latency_s", "depth_support")
 WORST_FIRST = (*FAILING_STATES, "ok", "unverified", "unjudged")
+MAX_RECENT = 100  # Ticks.
 RATE_WINDOW_NS = 2_000_000_000
 
 
@@ -38,13 +39,15 @@ class _Instance:
     run: int = 0
     state: str = "unjudged"
     reason: str = "starting"
+    end_ns: int = 0
     judged_ns: int = 0
     failed_ns: int = 0
     failures: int = 0
     last_failure: tuple[int, str, int] = (-1, "", 0)  # Its segment, its kind and its end.
 
     def add(self, span: dict, recover_ns: float) -> None:
-        self.state, self.reason, duration_ns = span["state"], span["reason"], span["end_ns"] - span["start_ns"]
+        self.state, self.reason, self.end_ns = span["state"], span["reason"], span["end_ns"]
+        duration_ns = span["end_ns"] - span["start_ns"]
         if self.state != "unjudged":
             self.judged_ns += duration_ns
         if self.state in FAILING_STATES:
@@ -65,14 +68,16 @@ class Tally:
     def __init__(self, config: Config) -> None:
         self._config, self._recover_ns = config, max(config.recover_s * 1e9, 1)
         self._instances: dict[tuple[str, str, str], _Instance] = {}
-        self._newest: dict[Track, Table] = {}
+        self._recent: dict[Track, deque[Table]] = {track: deque(maxlen=MAX_RECENT) for track in config.tracks()}
         self._estimates: Counter[Track] = Counter()
         self._rates = Rates()
 
     def add(self, output: Output) -> None:
+        for recent in self._recent.values() if output.restarted else ():
+            recent.clear()
         for records in output.records:
             track = records["estimator"][0], records["object"][0]
-            self._newest[track] = records
+            self._recent[track].append(records)
             self._estimates[track] += length(records)
         self._add_spans(self._instances, output.timeline)
 
@@ -96,7 +101,11 @@ class Tally:
         worst = min(instances, key=lambda instance: WORST_FIRST.index(instance.state))
         judged_ns, failed_ns = sum(each.judged_ns for each in instances), sum(each.failed_ns for each in instances)
         has_truth = bool(self._config.instances(track[1]))
-        newest = {} if worst.state == "lost" else self._newest.get(track, {})
+        recent = self._recent[track]
+        # The timeline waits for late truth. The errors shown are of the pose in hand at its end, to fit its state.
+        while len(recent) > 1 and recent[1]["held_ns"][0] < worst.end_ns:
+            recent.popleft()
+        newest = recent[0] if recent and worst.state != "lost" else {}
         return TrackRow(
             *track,
             worst.state,

@@ -20,7 +20,7 @@ IMAGE_QUEUE_DEPTH = 30
 
 
 class Undispatched(ReentrantCallbackGroup):
-    """Keeps its subscriptions out of any executor that spins the node."""
+    """Keeps its entities, and their QoS event handlers, out of any executor that spins the node."""
 
     def can_execute(self, entity: Any) -> bool:
         return False

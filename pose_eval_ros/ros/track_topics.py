@@ -13,12 +13,14 @@ from pose_eval_ros.evaluation.records import ERROR_COLUMNS, Output, Verdict
 from pose_eval_ros.io.encoder import encode
 from pose_eval_ros.ros.arrival_clock import Every
 from pose_eval_ros.ros.names import clean_names
+from pose_eval_ros.ros.tap import Undispatched
 from pose_eval_ros.tables import Table
 
 Track = tuple[str, str]
 REPEAT_NS = 100_000_000
 PLOTTED = (*ERROR_COLUMNS, "latency_s", "depth_support")
 ALWAYS_PLOTTED = ("translation_m", "rotation_deg", "latency_s")  # Other topics appear with their first value.
+NEW_TOPICS_A_TICK = 8  # Each takes a millisecond, and discovery traffic to every node.
 LEVELS = {"good": DiagnosticStatus.OK, "bad": DiagnosticStatus.WARN, "unknown": DiagnosticStatus.STALE}
 FLOAT64 = struct.Struct("<4sd")
 LITTLE_ENDIAN_CDR = b"\0\1\0\0"
@@ -39,7 +41,8 @@ class VerdictTopics:
 
     def __init__(self, node: Any, config: Config) -> None:
         self._ok = {
-            track: node.create_publisher(Bool, f"{prefix}/ok", 10) for track, prefix in topic_prefixes(config).items()
+            track: node.create_publisher(Bool, f"{prefix}/ok", 10, callback_group=Undispatched())
+            for track, prefix in topic_prefixes(config).items()
         }
         self._reasons = node.create_publisher(DiagnosticArray, "~/verdicts", 10)
         self._payloads = {value: encode("std_msgs/msg/Bool", data=value) for value in (False, True)}
@@ -83,8 +86,9 @@ class ErrorTopics:
     """One Float64 for each value, sent only to topics that had a subscriber within the last tenth of a second."""
 
     def __init__(self, node: Any, config: Config) -> None:
-        self._node, self._prefixes = node, topic_prefixes(config)
+        self._node, self._prefixes, self._group = node, topic_prefixes(config), Undispatched()
         self._publishers: dict[Track, dict[str, Any]] = {track: {} for track in self._prefixes}
+        self._may_advertise = 0
         self._wanted: dict[Track, list[str]] = {}
         self._looks = {track: Every(REPEAT_NS) for track in self._prefixes}
         for track in self._prefixes:
@@ -92,6 +96,7 @@ class ErrorTopics:
                 self._advertise(track, column)
 
     def update(self, output: Output, tick_ns: int) -> None:
+        self._may_advertise = NEW_TOPICS_A_TICK
         for records in output.records:
             track = records["estimator"][0], records["object"][0]
             if self._looks[track].due(tick_ns):
@@ -104,9 +109,12 @@ class ErrorTopics:
     def _look(self, track: Track, records: Table) -> None:
         publishers = self._publishers[track]
         for column in PLOTTED:
-            if column not in publishers and column in records and not np.isnan(records[column]).all():
+            is_new = column not in publishers and column in records and not np.isnan(records[column]).all()
+            if is_new and self._may_advertise:
+                self._may_advertise -= 1
                 self._advertise(track, column)
         self._wanted[track] = [column for column, publisher in publishers.items() if publisher.get_subscription_count()]
 
     def _advertise(self, track: Track, column: str) -> None:
-        self._publishers[track][column] = self._node.create_publisher(Float64, f"{self._prefixes[track]}/{column}", 100)
+        name = f"{self._prefixes[track]}/{column}"
+        self._publishers[track][column] = self._node.create_publisher(Float64, name, 100, callback_group=self._group)

@@ -31,7 +31,7 @@ def test_one_long_stall_is_no_overload():
 def test_displays_go_first_then_depth_and_both_come_back():
     load = Load()
     assert simulate(load, 20, poses=1.2, displays=0.5, depth=0.5) == [0, 1, 2, 3]
-    assert "faster than" in load.problem
+    assert "may be lost" in load.problem
     assert simulate(load, 120) == [3, 2, 1, 0] and load.problem == ""
 
 

@@ -1,0 +1,123 @@
+"""The monitor on real topics: its CPU time beside an idle rclpy node's, its verdicts' latency, and its limits.
+
+Each node is pinned to one core, and the monitor always records. This process publishes.
+"""
+
+from importlib.util import find_spec
+from itertools import groupby
+
+import numpy as np
+
+from benchmarks.harness import Row, duration
+from benchmarks.live_parts.traffic import make_config, make_streams
+from pose_eval_ros.perception.scene_mesh import drill_mesh
+
+VERDICTS, DISPLAYS = "/pose_eval/verdicts", ["/pose_eval/markers", "/pose_eval/overlay"]
+OK = "/pose_eval/net_body0/body0/ok"
+
+
+def run(options):
+    if find_spec("rclpy") is None:
+        yield Row("Live monitor", "not run: rclpy is not installed")
+        return
+    import trimesh
+
+    mesh = options.scratch / "drill.ply"
+    trimesh.Trimesh(*drill_mesh(0.0035), process=False).export(mesh)
+    seconds = 35 if options.full else 7
+    yield from poses(options, mesh, seconds)
+    yield from images(options, mesh, seconds)
+    yield from many_objects(options, seconds)
+    if options.full:
+        yield shedding(options, mesh)
+
+
+def cpu_row(work, ours, idle, target=None):
+    goal, met = (f"{target:g}× or less", ours <= target * idle) if target else ("", None)
+    return Row(work, f"{ours:.1%} of a core", f"idle rclpy node, {idle:.1%}", f"{ours / idle:.2f}×", goal, met)
+
+
+def poses(options, mesh, seconds):
+    from benchmarks.live_parts.rig import DIAGNOSTICS, live_rig, statuses
+
+    with live_rig(make_streams(options.seed), options.scratch) as rig:
+        with rig.idle_node() as process:
+            idle = rig.cpu_share(process, seconds)
+        with rig.monitor(make_config(mesh=mesh)) as process:
+            ours = rig.cpu_share(process, seconds, [OK, DIAGNOSTICS, VERDICTS])
+    vertices = len(drill_mesh(0.0035)[0])
+    yield cpu_row(f"Live, 1 kHz truth, 30 Hz estimates, {vertices:,} vertices, recording", ours, idle, 0.5)
+
+    # Its truth is settled by the next sample, at most a millisecond after the estimate is published.
+    first_ns = {}
+    for arrival_ns, _, values in statuses(rig.heard, VERDICTS):
+        first_ns.setdefault(int(values["stamp_ns"]), arrival_ns)
+    waits_s = [(arrival_ns - rig.sent_ns[stamp_ns]) / 1e9 for stamp_ns, arrival_ns in first_ns.items() if stamp_ns]
+    median_s, p99_s = np.percentile(waits_s[1:], [50, 99])
+    work = f"From publishing an estimate to receiving its verdict, {len(waits_s) - 1} verdicts"
+    yield Row(work, f"median {duration(median_s)}", "", f"P99 {duration(p99_s)}", "40 ms", p99_s <= 0.04)
+
+
+def images(options, mesh, seconds):
+    from benchmarks.live_parts.rig import DIAGNOSTICS, live_rig, statuses
+
+    with live_rig(make_streams(options.seed, truth_hz=120, images=True), options.scratch) as rig:
+        with rig.idle_node() as process:
+            idle = rig.cpu_share(process, seconds)
+        with rig.monitor(make_config(mesh=mesh, images=True)) as process:
+            unwatched = rig.cpu_share(process, seconds, [DIAGNOSTICS])
+            watched = rig.cpu_share(process, seconds, [DIAGNOSTICS, *DISPLAYS])
+    work = "Live, 640×480 colour and depth at 30 Hz, VSD, recording"
+    yield cpu_row(f"{work}, displays unwatched", unwatched, idle)
+    said = {message for _, message, _ in statuses(rig.heard, DIAGNOSTICS, "monitor")}
+    kept_up = said == {"running"} and not totals(rig)[2]
+    row = cpu_row(f"{work}, markers and overlay watched", watched, idle)
+    yield Row(row.work, row.ours, row.peer, row.result, "keeps up on one core", kept_up)
+
+
+def totals(rig):
+    """Messages sent, received, and reported lost."""
+    inputs = rig.summary["inputs"].values()
+    return sum(rig.sent.values()), sum(each["messages"] for each in inputs), sum(each["lost"] for each in inputs)
+
+
+def many_objects(options, seconds):
+    """With --full, the rates rise until the monitor says that it is overloaded."""
+    from benchmarks.live_parts.rig import DIAGNOSTICS, live_rig, statuses
+
+    for factor in (1, 2, 3, 4, 6, 8) if options.full else (1,):
+        streams, span_s = make_streams(options.seed, 50, 240 * factor, 30 * factor), min(seconds, 12)
+        with live_rig(streams, options.scratch) as rig, rig.monitor(make_config(50)) as process:
+            share = rig.cpu_share(process, span_s, [DIAGNOSTICS])
+        *_, (_, said, figures) = (
+            (0, "too slow to report", {"tick_s": span_s}),
+            *statuses(rig.heard, DIAGNOSTICS, "monitor"),
+        )
+        sent, received, lost = totals(rig)
+        yield Row(
+            f"Live, 50 objects, {240 * factor} Hz truth, {30 * factor} Hz estimates: {sent / (span_s + 2):,.0f} messages/s",
+            f"{share:.0%} of a core, ticks of {duration(float(figures['tick_s']))}: {said}",
+            result=f"{sent:,} sent, {received:,} received, {lost:,} reported lost",
+            target="all accounted for",
+            met=sent == received + lost,
+        )
+        if said != "running":
+            return
+
+
+def shedding(options, mesh):
+    from benchmarks.live_parts.rig import DIAGNOSTICS, live_rig, statuses
+
+    streams = make_streams(options.seed, 25, 120, images=True)
+    with live_rig(streams, options.scratch) as rig, rig.monitor(make_config(25, mesh, images=True)):
+        with rig.listening([DIAGNOSTICS, *DISPLAYS]) as inbox:
+            heard = rig.publish(20, inbox)
+    said = [message for message, _ in groupby(message for _, message, _ in statuses(heard, DIAGNOSTICS, "monitor"))]
+    stages = [message for message in said if "Overloaded" in message]
+    estimates = sum(track["counts"]["estimates"] for track in rig.summary["tracks"])
+    sent = sum(count for topic, count in rig.sent.items() if topic.startswith("/estimate"))
+    in_order = len(stages) > 1 and "depth" not in stages[0] and "depth" in stages[1]
+    work = "Overload: 25 objects with VSD at 30 Hz, displays watched"
+    return Row(
+        work, " → ".join(said), "", f"{estimates:,} of {sent:,} estimates scored", "displays, then depth", in_order
+    )

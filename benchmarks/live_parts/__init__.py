@@ -1,0 +1,1 @@
+"""What the live benchmarks are built from. Only `traffic` imports without ROS."""
