@@ -11,8 +11,8 @@ from pose_eval_ros.tables import Table, length
 
 def distance_and_turn(estimate: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Metres and degrees between two poses in one frame."""
-    error = poses.between(truth, estimate)
-    return poses.norm(error[:, :3]), np.degrees(poses.angle(error))
+    metres, radians = poses.separation(truth, estimate)
+    return metres, np.degrees(radians)
 
 
 def object_errors(estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray, target: Target) -> Table:

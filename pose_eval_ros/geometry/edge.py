@@ -214,9 +214,8 @@ class Edge:
         stamps = self._stamp_ns[: index + 1]
         earliest = max(int(stamps.searchsorted(stamps[index] - SPEED_BASELINE_NS, "right")) - 1, 0)
         earlier = earliest + int(poses.is_valid(self._pose[earliest : index + 1]).argmax())
-        step = poses.between(self._pose[earlier], self._pose[index])
         seconds = max(stamps[index] - stamps[earlier], SPEED_BASELINE_NS) / 1e9
-        moved, turned = poses.norm(step[:3]), poses.angle(step)
+        moved, turned = poses.separation(self._pose[earlier], self._pose[index])
         return bool(moved > CLEAR_SPEED_M_PER_S * seconds or turned > CLEAR_TURN_RAD_PER_S * seconds)
 
 

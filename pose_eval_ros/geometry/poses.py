@@ -6,7 +6,7 @@ Everything is written component by component, with no BLAS call. Each row's resu
 bit whatever rows it is batched with, which is what makes a recording score exactly as it did live.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,20 +14,21 @@ import numpy as np
 IDENTITY = np.array([0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0])
 IDENTITY.flags.writeable = False
 
-Parts = Sequence[Any]
+FEW_ROWS = 8
+
+Parts = Sequence[Any]  # The components along an array's last axis: each a float, or an array of many rows' values.
 
 
-def _parts(array: np.ndarray) -> Parts:
-    """The components along the last axis. A single row gives floats, which are twenty times cheaper."""
-    if array.size == array.shape[-1]:
-        return array.ravel().tolist()
-    return [array[..., index] for index in range(array.shape[-1])]
-
-
-def _join(parts: Parts, *inputs: np.ndarray) -> np.ndarray:
-    if all(array.size == array.shape[-1] for array in inputs):
-        return np.array(parts, ndmin=max(array.ndim for array in inputs))
-    joined = np.empty((*np.broadcast(*(array[..., 0] for array in inputs)).shape, len(parts)))
+def _apply(formula: Callable[..., Parts], *arrays: np.ndarray) -> np.ndarray:
+    """A formula of each array's components, for every row. For a live tick's few rows, floats are cheaper than arrays."""
+    counts = [1 if array.ndim == 1 else len(array) if array.ndim == 2 else 0 for array in arrays]
+    count = max(counts)
+    if min(counts) and count <= FEW_ROWS:
+        rows = [array.tolist() if array.ndim == 2 else [array.tolist()] for array in arrays]
+        results = list(map(formula, *[own if len(own) == count else own * count for own in rows]))
+        return np.array(results if count > 1 or any(array.ndim == 2 for array in arrays) else results[0])
+    parts = formula(*([array[..., index] for index in range(array.shape[-1])] for array in arrays))
+    joined = np.empty((*np.broadcast_shapes(*(array.shape[:-1] for array in arrays)), len(parts)))
     for index, part in enumerate(parts):
         joined[..., index] = part
     return joined
@@ -55,23 +56,57 @@ def _conjugate(quaternion: Parts) -> Parts:
     return -x, -y, -z, w
 
 
-def _dot(a: Parts, b: Parts) -> Any:
-    total = a[0] * b[0]
-    for index in range(1, len(a)):
-        total = total + a[index] * b[index]
-    return total
+def _length(vector: Parts) -> Any:
+    total = vector[0] * vector[0]
+    for part in vector[1:]:
+        total = total + part * part
+    return np.sqrt(total)
+
+
+def _angle(quaternion: Parts) -> Any:
+    return 2 * np.arctan2(_length(quaternion[:3]), abs(quaternion[3]))
+
+
+def _compose(a: Parts, b: Parts) -> Parts:
+    x, y, z = _rotate(a[3:], b[:3])
+    return x + a[0], y + a[1], z + a[2], *_multiply(a[3:], b[3:])
+
+
+def _between(b: Parts, c: Parts) -> Parts:
+    back = _conjugate(b[3:])
+    return *_rotate(back, (c[0] - b[0], c[1] - b[1], c[2] - b[2])), *_multiply(back, c[3:])
+
+
+def _separation(a: Parts, b: Parts) -> Parts:
+    return _length((b[0] - a[0], b[1] - a[1], b[2] - a[2])), _angle(_multiply(_conjugate(a[3:]), b[3:]))
+
+
+def _interpolate(a: Parts, b: Parts, fraction: Parts) -> Parts:
+    (f,), (x, y, z, w) = fraction, _multiply(_conjugate(a[3:]), b[3:])
+    sine = _length((x, y, z))
+    half_turn = f * np.arctan2(sine, abs(w))
+    scale = np.copysign(np.sin(half_turn), w) / (sine + (sine == 0))
+    turned = _multiply(a[3:], (x * scale, y * scale, z * scale, np.cos(half_turn)))
+    return a[0] + f * (b[0] - a[0]), a[1] + f * (b[1] - a[1]), a[2] + f * (b[2] - a[2]), *turned
+
+
+def _matrix(pose: Parts) -> Parts:
+    tx, ty, tz, x, y, z, w = pose
+    return (
+        *(1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), tx),
+        *(2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), ty),
+        *(2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), tz),
+        *(0.0, 0.0, 0.0, 1.0),
+    )
 
 
 def norm(vectors: np.ndarray) -> np.ndarray:
     """Euclidean length along the last axis."""
-    parts = _parts(vectors)
-    return np.sqrt(np.asarray(_dot(parts, parts))).reshape(vectors.shape[:-1])
+    return _length([vectors[..., index] for index in range(vectors.shape[-1])])
 
 
 def compose(T_a_b: np.ndarray, T_b_c: np.ndarray) -> np.ndarray:
-    a, b = _parts(T_a_b), _parts(T_b_c)
-    x, y, z = _rotate(a[3:], b[:3])
-    return _join((x + a[0], y + a[1], z + a[2], *_multiply(a[3:], b[3:])), T_a_b, T_b_c)
+    return _apply(_compose, T_a_b, T_b_c)
 
 
 def invert(T_a_b: np.ndarray) -> np.ndarray:
@@ -80,13 +115,17 @@ def invert(T_a_b: np.ndarray) -> np.ndarray:
 
 def between(T_a_b: np.ndarray, T_a_c: np.ndarray) -> np.ndarray:
     """`T_b_c`: the second pose as seen from the first."""
-    b, c = _parts(T_a_b), _parts(T_a_c)
-    back = _conjugate(b[3:])
-    return _join((*_rotate(back, (c[0] - b[0], c[1] - b[1], c[2] - b[2])), *_multiply(back, c[3:])), T_a_b, T_a_c)
+    return _apply(_between, T_a_b, T_a_c)
+
+
+def separation(T_a_b: np.ndarray, T_a_c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The metres and the radians between two poses in one frame."""
+    both = _apply(_separation, T_a_b, T_a_c)
+    return both[..., 0], both[..., 1]
 
 
 def rotate(T_a_b: np.ndarray, vectors_b: np.ndarray) -> np.ndarray:
-    return _join(_rotate(_parts(T_a_b)[3:], _parts(vectors_b)), T_a_b, vectors_b)
+    return _apply(_rotate, T_a_b[..., 3:], vectors_b)
 
 
 def transform(T_a_b: np.ndarray, points_b: np.ndarray) -> np.ndarray:
@@ -95,7 +134,7 @@ def transform(T_a_b: np.ndarray, points_b: np.ndarray) -> np.ndarray:
 
 def angle(pose: np.ndarray) -> np.ndarray:
     """The turn of a pose, in radians from 0 to π. Accurate at both ends, unlike the arccosine form."""
-    return 2 * np.arctan2(norm(pose[..., 3:6]), np.abs(pose[..., 6]))
+    return _angle([pose[..., index] for index in range(3, 7)])
 
 
 def normalise(poses: np.ndarray) -> np.ndarray:
@@ -104,7 +143,7 @@ def normalise(poses: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         size = norm(result[..., 3:])
         result[..., 3:] /= size[..., None]
-        result[~np.isfinite(norm(result) + size)] = np.nan
+        result[~np.isfinite(np.einsum("...i,...i", result, result) + size)] = np.nan
     return result
 
 
@@ -114,26 +153,12 @@ def is_valid(normalised: np.ndarray) -> np.ndarray:
 
 def interpolate(start: np.ndarray, end: np.ndarray, fraction: np.ndarray) -> np.ndarray:
     """Linear in position, and along the shorter arc in rotation (slerp). `fraction` has the leading shape."""
-    a, b, (f,) = _parts(start), _parts(end), _parts(fraction[..., None])
-    x, y, z, w = _multiply(_conjugate(a[3:]), b[3:])
-    sine = np.sqrt(x * x + y * y + z * z)
-    half_turn = f * np.arctan2(sine, abs(w))
-    scale = np.copysign(np.sin(half_turn), w) / (sine + (sine == 0))
-    turned = _multiply(a[3:], (x * scale, y * scale, z * scale, np.cos(half_turn)))
-    moved = [a[index] + f * (b[index] - a[index]) for index in range(3)]
-    return _join((*moved, *turned), start, end, fraction[..., None])
+    return _apply(_interpolate, start, end, fraction[..., None])
 
 
 def to_matrix(poses: np.ndarray) -> np.ndarray:
     """(..., 4, 4) homogeneous matrices."""
-    tx, ty, tz, x, y, z, w = _parts(poses)
-    rows = (
-        (1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), tx),
-        (2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), ty),
-        (2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), tz),
-        (0.0, 0.0, 0.0, 1.0),
-    )
-    return _join([value for row in rows for value in row], poses).reshape(*poses.shape[:-1], 4, 4)
+    return _apply(_matrix, poses).reshape(*poses.shape[:-1], 4, 4)
 
 
 def from_matrix(matrices: np.ndarray) -> np.ndarray:
