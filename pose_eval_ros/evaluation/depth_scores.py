@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pose_eval_ros.evaluation.depth_support import MAX_REACH_PX, depth_support
+from pose_eval_ros.evaluation.depth_support import depth_support, reach_px
 from pose_eval_ros.evaluation.pinhole import Pinhole, Window
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
@@ -52,5 +52,6 @@ class DepthScorer:
 
 
 def _surroundings(patch: Patch) -> Window:
-    rows, columns = (slice(max(part.start - MAX_REACH_PX, 0), part.stop + MAX_REACH_PX) for part in patch.window)
+    margin = reach_px(patch.depth_m.size)
+    rows, columns = (slice(max(part.start - margin, 0), part.stop + margin) for part in patch.window)
     return rows, columns

@@ -20,8 +20,8 @@ CLEARLY_IN_FRONT_M = 0.06
 OCCLUDED_PER_AGREEING = 2.0  # Each pixel that agrees excuses this many under a close occluder.
 MIN_PIXELS, MIN_SHARE = 40, 0.1
 MISSING_WEIGHT = 0.25  # A hole is weak evidence against: beside an object, the background is often out of range.
-SPILL_WEIGHT = 2.0
-SPILL_REACH, MAX_REACH_PX = 0.2, 24  # How far beyond the outline to look, as a share of the object's width.
+SPILL_GROWTH = 3.0  # A little spill is usual, where the object touches something, so its weight grows with it.
+SPILL_REACH = 0.2  # How far beyond the outline to look, as a share of the object's width.
 FRINGE_PX = 2  # Sensors blur and fatten an outline by this much.
 
 UNCOVERED, MISSING, AGREES, SEEN_THROUGH, IN_FRONT, OCCLUDED = range(6)
@@ -33,13 +33,18 @@ class Support(NamedTuple):
 
 
 def depth_support(patch: Patch, depth_m: np.ndarray) -> Support:
-    """For a rendering and a whole pinhole image, which is read up to MAX_REACH_PX around the patch."""
+    """For a rendering and a whole pinhole image, which is read up to `reach_px` around the patch."""
     return Support(*_support(patch.depth_m, patch.left, patch.top, depth_m))
 
 
 @kernel
 def tolerance_at(range_m: float) -> float:
     return BASE_TOLERANCE_M + TOLERANCE_PER_M2 * range_m * range_m
+
+
+@kernel
+def reach_px(pixels: int) -> int:
+    return max(int(SPILL_REACH * math.sqrt(pixels)), 2 * FRINGE_PX)
 
 
 @kernel
@@ -56,10 +61,9 @@ def _support(rendered: np.ndarray, left: int, top: int, image: np.ndarray) -> tu
     evidence = agreeing + counts[SEEN_THROUGH] + misplaced
     if evidence < max(MIN_PIXELS, MIN_SHARE * covered):
         return math.nan, agreeing / covered
-    reach_px = min(max(int(SPILL_REACH * math.sqrt(covered)), 2 * FRINGE_PX), MAX_REACH_PX)
-    spill = _spill(kinds, left, top, image, reach_px, tolerance_m)
+    spill = _spill(kinds, left, top, image, reach_px(covered), tolerance_m)
     holes = min(counts[MISSING], evidence)
-    share = agreeing / (evidence + SPILL_WEIGHT * spill + MISSING_WEIGHT * holes)
+    share = agreeing / (evidence + spill * (1 + SPILL_GROWTH * spill / evidence) + MISSING_WEIGHT * holes)
     return share * (1 - BIAS_PENALTY * (bias_m / (MAX_BIAS * range_m)) ** 2), agreeing / covered
 
 
@@ -143,7 +147,7 @@ def _spill(kinds: np.ndarray, left: int, top: int, image: np.ndarray, reach: int
 
     That exposes a model that has slid along its own face, or is sunk into a table, though its pixels agree.
     """
-    spill, back = 0, max(reach // 3, 2)
+    spill, back = 0, max(reach // 2, 2)
     for row in range(kinds.shape[0]):
         for column in range(kinds.shape[1]):
             if kinds[row, column] != AGREES:

@@ -74,8 +74,10 @@ def test_a_pose_that_is_too_far_is_not_taken_for_occlusion():
     assert support(depth_m, at(0.01, 0, 0.745, (0, 0.35, 0)), PLATE) < ENOUGH  # Only one end of it agrees.
 
 
-def test_a_model_sunk_into_a_wall_is_not_supported():
-    assert support(depth_of(WALL), at(0, 0, 1.21), PLATE) < ENOUGH
+@pytest.mark.parametrize("range_m", [0.3, 0.7, 1.5])
+def test_a_model_sunk_into_a_wall_is_not_supported(range_m):
+    depth_m = noisy(np.full((480, 640), range_m), np.random.default_rng(0))
+    assert support(depth_m, at(0, 0, range_m + 0.02), PLATE) < ENOUGH
 
 
 def test_a_distorted_image_scores_as_its_lens_says():

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from pose_eval_ros.compiled import kernel
+from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.depth_support import tolerance_at
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
@@ -33,6 +34,8 @@ class Sweep:
         self._camera, self._lens, self._diameter_m = camera, lens_of(camera), model.diameter_m
         self._centre = (model.points.min(axis=0) + model.points.max(axis=0)) / 2
         sides = [self._side(model, direction) for direction in _directions(SIDES)]
+        if sum(side is not None for side in sides) < SIDES // 4:
+            raise InputError("The model is too thin to be searched for in depth images. Track a more solid part of it.")
         surfaces, outlines, T_anchor_object = zip(*filter(None, sides))
         self._surfaces, self._outlines = np.array(surfaces), np.array(outlines)
         rolls = poses.to_matrix(poses.from_rotation_vector(np.outer(np.arange(ROLLS) * 2 * np.pi / ROLLS, [0, 0, 1])))

@@ -15,7 +15,7 @@ MOMENTUM, MAX_PREDICTION_S = 0.7, 0.2
 SEARCH_SPEED_M_PER_S = 0.25  # How fast the searched region grows.
 POOR_SUPPORT, CLEARLY_BETTER = 0.6, 0.1
 PERIODS_S = {"nearby": 0.15, "second look": 1.0, "everywhere": 1.0}  # Each search is made at most this often.
-EVERYWHERE_AFTER_S = 2.5
+EVERYWHERE_AFTER_S = 3.0
 
 
 @dataclass(frozen=True)

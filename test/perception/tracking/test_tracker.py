@@ -79,9 +79,11 @@ def test_an_object_that_reappears_far_away_is_found():
     assert_on(tracker.update(depth_of((DRILL, far), WALL), 4.0), far)
 
 
-def test_points_alone_and_another_cameras_image_are_refused():
+def test_points_alone_a_needle_and_another_cameras_image_are_refused():
     with pytest.raises(InputError, match="faces"):
         Tracker(ObjectModel.from_points(DRILL.points), CAMERA)
+    with pytest.raises(InputError, match="too thin"):
+        Tracker(box(0.3, 0.0005, 0.0005), CAMERA, at(0, 0, 1)).update(depth_of(WALL), 0.0)
     with pytest.raises(InputError, match="shape"):
         Tracker(DRILL, CAMERA, at(0, 0, 1)).update(np.ones((240, 320), np.float32), 0.0)
 
