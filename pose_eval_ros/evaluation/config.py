@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from pose_eval_ros.evaluation.records import ERROR_COLUMNS
+from pose_eval_ros.evaluation.records import ERROR_COLUMNS, TASK_COLUMNS
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.units import METRES_PER_UNIT as METRES_PER_UNIT
@@ -96,6 +96,16 @@ class Tolerance(Section):
 
     def limits(self) -> dict[str, float]:
         return {name: limit for name in ERROR_COLUMNS if (limit := getattr(self, name)) is not None}
+
+
+TASK_DEFAULTS: dict[str, Any] = {
+    "translation_m": None,
+    "rotation_deg": None,
+    "approach_m": 0.05,
+    "across_m": 0.05,
+    "roll_deg": 5.0,
+    "tilt_deg": 5.0,
+}
 
 
 class Task(Placement):
@@ -245,8 +255,11 @@ class Config(Section):
         return [name] if truth is None else truth if isinstance(truth, list) else []
 
     def tolerance_of(self, name: str) -> Tolerance:
-        own = self.objects[name].tolerance
-        return self.tolerance.model_copy(update=own.model_dump(exclude_unset=True)) if own else self.tolerance
+        """The object's own keys over the shared ones. A task limit moves the default limits to the task frame."""
+        given = self.tolerance.model_dump(exclude_unset=True)
+        given |= own.model_dump(exclude_unset=True) if (own := self.objects[name].tolerance) else {}
+        at_task = any(given.get(column) for column in TASK_COLUMNS)
+        return Tolerance.model_construct(**(TASK_DEFAULTS if at_task else {}) | given)
 
     def tracks(self) -> list[tuple[str, str]]:
         """Each (estimator, object) that is scored."""

@@ -74,5 +74,5 @@ def _of_object(config: Config, name: str) -> Iterator[str]:
     if not limits:
         yield f"tolerance: every limit of {name} is null, so no pose could fail; set at least one"
     for need, (given, columns) in needs.items():
-        for column in limits.keys() & columns if not given else ():
+        for column in [column for column in columns if column in limits and not given][:1]:
             yield f"tolerance.{column}: it needs {need}, which {name} lacks; add that, or remove the limit"

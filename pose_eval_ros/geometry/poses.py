@@ -20,7 +20,7 @@ Parts = Sequence[Any]  # The components along an array's last axis: each a float
 
 
 def _apply(formula: Callable[..., Parts], *arrays: np.ndarray) -> np.ndarray:
-    """A formula of each array's components, for every row. For a live tick's few rows, floats are cheaper than arrays."""
+    """A formula of each array's components, for every row. A live tick's few rows are cheaper as floats."""
     counts = [1 if array.ndim == 1 else len(array) if array.ndim == 2 else 0 for array in arrays]
     count = max(counts)
     if min(counts) and count <= FEW_ROWS:

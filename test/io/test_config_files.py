@@ -57,6 +57,11 @@ def test_an_objects_tolerance_overrides_the_shared_one_key_by_key(load):
     assert config.tolerance_of("mug").limits() == {"translation_m": 0.01}
 
 
+def test_a_task_limit_moves_the_default_limits_to_the_task_frame(load):
+    config = load("objects: {mug: {task: {}, tolerance: {across_m: 0.001}}}\n" + ESTIMATORS)
+    assert config.tolerance_of("mug").limits() == {"approach_m": 0.05, "across_m": 0.001, "roll_deg": 5, "tilt_deg": 5}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_config_as_windows_saves_it(load, encoding):
     assert load((OBJECTS + ESTIMATORS).replace("\n", "\r\n").encode(encoding)) == load(OBJECTS + ESTIMATORS)
