@@ -25,12 +25,16 @@ def config_text(
         if sections is not None and name not in sections:
             continue
         if name == "frames" and section:
-            lines += ["frames:", *(f"  - {yaml_line(entry)}" for entry in section)]
+            lines += ["frames:", *(f"  - {yaml_line(_names_first(entry))}" for entry in section)]
         elif name in ("objects", "estimators"):
             lines += [f"{name}:", *(f"  {yaml_line(key)}: {yaml_line(entry)}" for key, entry in section.items())]
         else:
             lines.append(f"{name}: {yaml_line(section)}")
     return "\n".join(lines) + "\n"
+
+
+def _names_first(frame: dict[str, Any]) -> dict[str, Any]:
+    return {key: frame[key] for key in ("child", "parent", "source") if key in frame} | frame
 
 
 def _tidied(value: Any, key: str, folder: Path | None) -> Any:

@@ -19,7 +19,11 @@ def print_diagnosis(summary: Mapping[str, Any]) -> None:
         estimates = counted(track["estimates"], "estimate")
         say(console, f"{track['estimator']} on {track['instance']}: {estimates}, median error {now}{change}.")
     if not summary["findings"]:
-        say(console, "No set-up mistake found. What error there is seems to be the estimator's own.", "bold")
+        say(
+            console,
+            "No set-up mistake found. If both sides are of the same object, the error is the estimator's.",
+            "bold",
+        )
 
 
 def print_calibration(summary: Mapping[str, Any]) -> None:

@@ -117,6 +117,13 @@ def _doubts(track: Track, result: Calibration, config: Config, free: set[str]) -
             f"Even calibrated, the median error is {amount(result.held_out)}, which is outside the tolerance.",
             "Run `pose-eval doctor` on the same inputs. If it finds nothing else, calibrate with a better estimator.",
         )
+    entry = config.objects[track.target.name]
+    if "object" in free and (entry.truth_std_m or entry.truth_std_deg):
+        yield Finding(
+            "uncertainty_outdated",
+            f"This fit replaces the object offset that the truth_std of {track.target.name} was stated for.",
+            "To keep a probed offset, use --fit time,world. Otherwise remove truth_std_m and truth_std_deg.",
+        )
     for part in sorted(free - {"time"}):
         widest = np.max(result.pose_interval(attrgetter(part)), axis=1)
         if np.any(ACCURACY_RATIO * widest > tolerance):

@@ -53,6 +53,9 @@ def _examine(track: Track, config: Config) -> tuple[list[Finding], dict[str, Any
     findings = [finding for finding in diagnosis.findings if not expected.get(finding.code)]
     if not np.isfinite(diagnosis.remaining).all():
         findings.insert(0, _no_truth(track))
+    elif diagnosis.error.max() < 1e-12:
+        message = f"The estimates of {instance} by {track.estimator} equal the truth to the last digit."
+        findings.append(Finding("truth_is_estimate", message, "Check that the truth does not come from the estimator."))
     summary = {
         "estimator": track.estimator,
         "object": target.name,

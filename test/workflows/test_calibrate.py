@@ -228,3 +228,14 @@ def test_real_recordings_agree_with_a_plain_fit_and_predict_better_than_opencv(d
     assert fit["time_offset_s"] == pytest.approx(time_s, abs=0.002)
     assert_near(fit["object_offset"], to_matrix(np.array(body)), mm=5, deg=0.5)
     assert fit["held_out"]["translation_m"] * 1e3 <= setups.shah_held_out_mm(truth, estimate, time_s)
+
+
+def test_a_fit_that_should_not_be_trusted_says_so():
+    def codes(setup, fit=("time", "world", "object"), **settings):
+        return {finding["code"] for finding in calibrate(*setup.rig().load(**settings), fit=fit).summary["findings"]}
+
+    probed = {"objects": {"drill": {"truth_std_m": 0.001}}}
+    assert codes(make_setup(0, 1.5)) == {"weak_fit"}
+    assert "poor_fit" in codes(make_setup(0, 20, noise=(0.002, 5)))
+    assert codes(make_setup(0, 10), **probed) == {"uncertainty_outdated"}
+    assert codes(make_setup(0, 10), ("time", "world"), **probed) == set()

@@ -167,3 +167,20 @@ def test_a_really_poor_estimator_is_not_excused(data, sequence, weights):
 def test_a_mistake_shows_through_a_really_poor_estimator(data, tmp_path):
     np.savetxt(tmp_path / "w_first.txt", np.loadtxt(data / "dope/0054/tuned.txt")[:, [0, 1, 2, 3, 7, 4, 5, 6]])
     assert codes_of_files(data / "dope/0054/truth.txt", tmp_path / "w_first.txt") == ["quaternion_order"]
+
+
+def test_streams_that_share_neither_time_nor_motion_are_not_fitted_to_each_other():
+    setup = make_setup(0, 10)
+    setup.truth, setup.truth_s = setup.truth[::-1], setup.truth_s + 500
+    (finding,) = findings(setup)
+    assert (finding["code"], "share no time" in finding["message"]) == ("clock_offset", True)
+
+
+def test_an_offset_near_a_quarter_turn_is_one_mistake():
+    setup = make_setup(0, 20)
+    setup.truth = setup.truth @ matrix(Rotation.from_euler("y", 91, degrees=True), [0.1, 0, 0])
+    assert codes(setup) == ["object_offset"]
+
+
+def test_a_truth_that_is_the_estimate_does_not_pass_as_sound():
+    assert codes(make_setup(0, 5), frames=[{"child": "drill", "source": "/estimate"}]) == ["truth_is_estimate"]

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import STRIDE_S, Pairing, errors_between, product
+from pose_eval_ros.analysis.calibration.pairing import LEVER_M, STRIDE_S, Pairing, errors_between, product, typical
 from pose_eval_ros.analysis.calibration.search import Fit, is_noise, search
 from pose_eval_ros.geometry.symmetry import Symmetry
 
@@ -29,7 +29,10 @@ def search_all_times(
         return fits
     for guess in likely_offsets(pairing) if guesses is None else guesses:
         if all(abs(guess - fit.offsets.time_s) > SAME_S for fit in fits if np.isfinite(fit.misfit)):
-            fits.append(search(shared_time(pairing, guess).sample(count, guess), free, guess))
+            shared = shared_time(pairing, guess).sample(count, guess)
+            fit = search(shared, free, guess)
+            if abs(guess) < NEAR_S or _follows(shared, fit):
+                fits.append(fit)
     best = min(fit.misfit for fit in fits)
     good = sorted((fit for fit in fits if fit.misfit <= CLEARLY_BETTER * best), key=lambda fit: fit.misfit)
     distinct = [
@@ -38,6 +41,14 @@ def search_all_times(
         if all(abs(fit.offsets.time_s - better.offsets.time_s) > SAME_S for better in good[:rank])
     ]
     return sorted(distinct, key=lambda fit: abs(fit.offsets.time_s))
+
+
+def _follows(sample: Pairing, fit: Fit) -> bool:
+    """Whether the error is small beside the motion. Among all offsets, some brief overlap matches roughly by chance."""
+    moved = typical(
+        errors_between(sample.estimate, np.roll(sample.estimate, len(sample) // 3, axis=0), sample.symmetry)
+    )
+    return bool(fit.error @ [1, LEVER_M] < 0.15 * moved @ [1, LEVER_M])
 
 
 def truth_span(pairing: Pairing) -> tuple[int, int] | None:
@@ -117,7 +128,7 @@ def _agreement(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     )
     spread = np.maximum(shared * sum_aa - sum_a**2, 1e-6) * np.maximum(shared * sum_bb - sum_b**2, 1e-6)
     correlation = np.clip((shared * sum_ab - sum_a * sum_b) / np.sqrt(spread), 0, 0.999)
-    return np.where(shared > 0.25 * shared.max() + 1, np.arctanh(correlation) * np.sqrt(np.abs(shared)), 0), correlation
+    return np.where(shared > 0.4 * shared.max() + 1, np.arctanh(correlation) * np.sqrt(np.abs(shared)), 0), correlation
 
 
 def _peaks(values: np.ndarray, count: int) -> list[int]:

@@ -74,7 +74,7 @@ def _require_pairs(count: int) -> None:
     if count < MIN_ESTIMATES:
         raise InputError(
             f"only {count} estimates are valid and have truth at their stamp, and calibration needs {MIN_ESTIMATES}. "
-            "Record about a minute in which the estimator and the truth both see the object."
+            "Record about a minute in which both see the object. If the truth is only slow, raise max_gap_s."
         )
 
 
@@ -82,7 +82,7 @@ def _require_agreement(pairing: Pairing, offsets: Offsets) -> None:
     error = judge(pairing, offsets).error
     if not could_be_related(pairing, error) or error[0] > max(0.1, travel_m(pairing.truth(offsets))):
         raise InputError(
-            f"no such offsets bring the estimates near the truth: {error[0] * 1e3:.0f} mm and "
+            f"no such offsets bring the estimates near the truth: {error[0]:.3g} m and "
             f"{np.degrees(error[1]):.0f}° are left. Check that both are of the same object, and run "
             "`pose-eval doctor`, which also tries units, inverses and quaternion orders."
         )

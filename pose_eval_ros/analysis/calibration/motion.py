@@ -21,9 +21,9 @@ def require_motion(pairing: Pairing, offsets: Offsets, free: Collection[str]) ->
         raise InputError(_turning_advice(pairing, offsets, rigid))
     if "time" in free and _weakest_effect(pairing, offsets, free, of_time=True) < LEAST_EFFECT:
         raise InputError(
-            "the motion cannot determine the clock offset: the object is still, or moves so steadily that a delay "
-            "looks like a fixed offset. Record brisk starts, stops and changes of direction, "
-            "or leave time out of --fit."
+            "the motion cannot determine the clock offset: the object is still whenever it is seen, or moves so "
+            "steadily that a delay looks like a fixed offset. Record brisk starts, stops and changes of direction, "
+            "or leave time out, as with --fit world,object."
         )
 
 

@@ -132,7 +132,7 @@ def _rotation_between(vectors_a: np.ndarray, vectors_b: np.ndarray) -> np.ndarra
     """The `T_a_b` of a robust Kabsch fit. No rotation changes a length, so lengths show the first outliers."""
     miss = np.abs(poses.norm(vectors_a) - poses.norm(vectors_b))
     for _ in range(3):
-        weights = 1 / (1 + (miss / (2 * np.median(miss) + 1e-9)) ** 2) ** 2
+        weights = 1 / (1 + np.minimum(miss / (2 * np.median(miss) + 1e-9), 1e6) ** 2) ** 2
         # With each vector's opposite among the points, the fit has no translation.
         mirrored = np.vstack([vectors_a, -vectors_a]), np.vstack([vectors_b, -vectors_b])
         rotation = poses.fit_points(*mirrored, np.tile(weights, 2))

@@ -82,7 +82,9 @@ def _believed(tried: list[Explanation], tolerance: np.ndarray) -> Explanation:
     for explanation in by_simplicity[1:]:
         if _beats(explanation, believed, tolerance):
             believed = explanation
-    return next(explanation for explanation in by_simplicity if as_good(explanation, believed))
+    # On an object that hardly turns, a world offset is only a roundabout way to state an object offset.
+    alike = [explanation for explanation in by_simplicity if as_good(explanation, believed)]
+    return min(alike, key=lambda explanation: (explanation.unknowns, "world" in explanation.free))
 
 
 def _beats(richer: Explanation, simpler: Explanation, tolerance: np.ndarray) -> bool:
@@ -156,4 +158,4 @@ def _reread(pairing: Pairing, misreading: Misreading | None) -> Pairing:
 
 
 def _sample(pairing: Pairing, misreading: Misreading | None, time_s: float) -> Pairing:
-    return _reread(shared_time(pairing, time_s).sample(THOROUGH_SAMPLE, time_s), misreading)
+    return _reread((shared_time(pairing, time_s) or pairing).sample(THOROUGH_SAMPLE, time_s), misreading)
