@@ -15,7 +15,7 @@ from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.images import LazyImage
 
 if TYPE_CHECKING:
-    from pose_eval_ros.perception.fiducials import FiducialDetector
+    from pose_eval_ros.perception.fiducials import FiducialDetector, Found
 
 
 class FiducialEdges:
@@ -42,7 +42,8 @@ class FiducialEdges:
             found = np.full((len(self._detectors), len(own), 7), np.nan)
             for row, image in enumerate(own):
                 if (pixels := image.color()) is not None:
-                    found[:, row] = [detector.detect(pixels, camera) for _, detector in self._detectors]
+                    markers: Found = {}  # Shared, so that each dictionary is searched for once.
+                    found[:, row] = [detector.detect(pixels, camera, markers) for _, detector in self._detectors]
             times = {name: np.array([getattr(image, name) for image in own]) for name in ("stamp_ns", "arrival_ns")}
             for (frame, _), pose in zip(self._detectors, found):
                 yield EdgeSamples(frame.parent or camera.frame, frame.child, "stream", {**times, "pose": pose})
