@@ -1,11 +1,13 @@
 """What the readers of MCAP, sqlite and ROS 1 files have in common."""
 
+import io
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -110,24 +112,35 @@ def make_topic(name: str, type_name: str, *details: str) -> Topic:
 
 
 def decompress(data: bytes, compression: str, limit: int) -> bytes:
-    """The first `limit` bytes, or as many as there are."""
+    """The first `limit` bytes, or as many as come out. Memory is taken as they come, whatever a header claims."""
     if limit > MAX_CHUNK_BYTES:
         raise Damaged(f"it is over {MAX_CHUNK_BYTES >> 20} MB")
-    if compression == "zstd":
-        import zstandard
+    parts = []
+    for part in decompressed_parts(io.BytesIO(data), compression):
+        parts.append(part[:limit])
+        if (limit := limit - len(part)) <= 0:
+            break
+    return b"".join(parts)
 
-        try:
-            return zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read(limit)
-        except zstandard.ZstdError:
-            raise Damaged("it does not decompress") from None
-    if compression not in ("lz4", "bz2"):
-        raise Damaged(f"its compression, {compression[:20]!r}, is not known")
+
+def decompressed_parts(source: BinaryIO, compression: str) -> Iterator[bytes]:
+    """Ends early and quietly if the source is cut short."""
     import bz2
 
     import lz4.frame
+    import zstandard
 
+    openers: dict[str, Callable[[BinaryIO], Any]] = {
+        "zstd": partial(zstandard.ZstdDecompressor().stream_reader, read_across_frames=True),
+        "lz4": lz4.frame.open,
+        "bz2": bz2.open,
+    }
+    if compression not in openers:
+        raise Damaged(f"its compression, {compression[:20]!r}, is not known")
+    reader = openers[compression](source)
     try:
-        decompressor = bz2.BZ2Decompressor() if compression == "bz2" else lz4.frame.LZ4FrameDecompressor()
-        return decompressor.decompress(data, max_length=limit)
-    except (OSError, RuntimeError, ValueError):
+        yield from iter(partial(reader.read1, 1 << 20), b"")
+    except EOFError:
+        return
+    except (OSError, RuntimeError, ValueError, zstandard.ZstdError):
         raise Damaged("it does not decompress") from None

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,7 +16,7 @@ import numpy as np
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.io import mcap_file, ros1_file, sqlite_file
 from pose_eval_ros.io.bag_order import Rewinds, in_time_order
-from pose_eval_ros.io.bag_parts import MAX_CHUNK_BYTES, BagFile, Damaged, Piece, Stored
+from pose_eval_ros.io.bag_parts import MAX_CHUNK_BYTES, BagFile, Damaged, Piece, Stored, decompressed_parts
 from pose_eval_ros.io.messages import Messages, Topic, gather
 
 _READERS: dict[bytes, type[BagFile]] = {
@@ -163,19 +163,15 @@ class Bag:
 
     def _unpack(self, path: Path) -> Path:
         """Decompresses a whole file, as rosbag2's file mode makes them, into a temporary folder."""
-        import zstandard
-
         folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="pose_eval_"))
         unpacked, room = Path(folder, path.stem), shutil.disk_usage(folder).free * 0.9
         with path.open("rb") as source, unpacked.open("wb") as target:
-            reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
             try:
-                while (block := reader.read(1 << 20)) and target.tell() < room:
-                    target.write(block)
-            except zstandard.ZstdError:
+                for part in decompressed_parts(source, "zstd"):
+                    if target.tell() + target.write(part) > room:
+                        raise InputError(f"{path} does not fit in {folder}. Set TMPDIR to a larger disk.")
+            except Damaged:
                 self._losses.append(f"{path.name} decompresses only in part")
-            if target.tell() >= room:
-                raise InputError(f"{path} does not fit in {tempfile.gettempdir()}. Set TMPDIR to a larger disk.")
         return unpacked
 
 
@@ -233,10 +229,8 @@ def _decompress_messages(stored: Stored) -> Stored:
 
     payloads, room, decompressor = stored.payloads(), MAX_CHUNK_BYTES, zstandard.ZstdDecompressor()
     for index, payload in enumerate(payloads):
-        try:
-            if zstandard.frame_content_size(payload) <= room:
-                payloads[index] = decompressor.decompress(payload, max_output_size=max(room, 1))
+        with suppress(zstandard.ZstdError):  # What stays compressed is counted as malformed by the decoder.
+            if 0 <= zstandard.frame_content_size(payload) <= room:
+                payloads[index] = decompressor.decompress(payload)
                 room -= len(payloads[index])
-        except zstandard.ZstdError:
-            continue  # The decoder counts it as malformed.
     return stored.holding(payloads)

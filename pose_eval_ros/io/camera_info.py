@@ -1,7 +1,5 @@
 """The camera that a CameraInfo message describes."""
 
-import math
-
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.camera import Camera
 
@@ -12,12 +10,10 @@ CAMERA_FIELDS = {"height": ("I", 2), "k": ("d", 9), "binning_x": ("I", 2), "roi.
 
 def camera_from_info(numbers: list[float], distortion: list[float], frame: str, model: str) -> Camera:
     """The camera of the images as published: K and D, after the region of interest and binning (REP 104)."""
-    height, width, fx, _, cx, _, fy, cy, _, _, _, bin_x, bin_y, left, top, roi_height, roi_width = numbers
-    if not (fx > 0 and fy > 0 and all(map(math.isfinite, [*numbers, *distortion]))):
-        raise InputError("the camera info has no focal length; calibrate the camera, or give camera.intrinsics")
+    height, width, fx, skew, cx, _, fy, cy, _, _, _, bin_x, bin_y, left, top, roi_height, roi_width = numbers
     bin_x, bin_y = max(bin_x, 1), max(bin_y, 1)
     width, height = int((roi_width or width) // bin_x), int((roi_height or height) // bin_y)
-    if not (0 < width <= MAX_SIDE_PX and 0 < height <= MAX_SIDE_PX):
+    if max(width, height) > MAX_SIDE_PX:
         raise InputError(f"the camera info gives a size of {width}×{height}; fix it, or give camera.intrinsics")
     return Camera(
         fx / bin_x,
@@ -27,6 +23,7 @@ def camera_from_info(numbers: list[float], distortion: list[float], frame: str, 
         width,
         height,
         tuple(distortion) if any(distortion) else (),
-        model if model and any(distortion) else "plumb_bob",
+        model or "plumb_bob",
         frame.lstrip("/"),
+        skew=skew / bin_x,
     )

@@ -47,7 +47,9 @@ class Decoder:
         self.topic, self._fields = topic, fields
         self.malformed, self.last_problem = 0, ""
         self._layouts: dict[str, list[_Layout]] = {}
-        self._last_camera: tuple[Any, Camera] | None = None
+        self._last_info: tuple[Any, Camera | str] = None, ""
+        if topic.encoding not in ("cdr", "ros1"):
+            raise InputError(f"{topic.name} is stored as {topic.encoding[:40]!r}. Record it as ROS messages (cdr).")
         try:
             definitions = [topic.definition] if topic.definition.strip() else known_layouts(topic.type)
             self._schemas = [parse_schema(topic.type, definition, topic.encoding) for definition in definitions]
@@ -78,27 +80,27 @@ class Decoder:
             score[rows.offsets["score"] == ABSENT] = np.nan
         if any(label and label[3] for label in rows.labels):
             track_id = np.array([label[3] if label else "" for label in rows.labels], object)[rows.label]
-        columns = [self._stamps(layout, rows), messages.arrival_ns[rows.message], _poses(rows, fields), body]
+        stamp_ns, arrival_ns, pose = self._stamps(layout, rows), messages.arrival_ns[rows.message], _poses(rows, fields)
         if fields.kind == "tf" and NOTHING_SEEN in codes:
-            return PoseRows(*(column[body != NOTHING_SEEN] for column in columns), tuple(bodies), kind="tf")  # type: ignore[arg-type,call-arg]
-        stamp_ns, arrival_ns, pose, body = columns
+            sent = body != NOTHING_SEEN
+            return PoseRows(stamp_ns[sent], arrival_ns[sent], pose[sent], body[sent], tuple(bodies), kind="tf")
         return PoseRows(stamp_ns, arrival_ns, pose, body, tuple(bodies), score, track_id, fields.kind)
 
     def cameras(self, messages: Messages) -> list[tuple[int, int, Camera]]:
         """Each message's arrival, stamp and camera."""
         layout, rows = self._locate("camera_info", messages)
-        numbers = np.column_stack([rows.numbers(slot, *form) for slot, form in CAMERA_FIELDS.items()]).tolist()
-        origins = (messages.start[rows.message] + CDR_HEADER_BYTES).tolist()
+        ends = (messages.start + messages.size)[rows.message].tolist()
         cameras = []
-        for row, (arrival_ns, stamp_ns, label) in enumerate(self._each_row(layout, rows, messages)):
-            distortion = rows.block("d", row, "d", origins[row] if self.topic.encoding == "cdr" else None).tolist()
-            info = (numbers[row], distortion, *label)
-            try:
-                if not self._last_camera or self._last_camera[0] != info:
-                    self._last_camera = info, camera_from_info(*info)
-                cameras.append((arrival_ns, stamp_ns, self._last_camera[1]))
-            except InputError as error:
-                self._report(str(error))
+        for row, (start, (arrival_ns, stamp_ns, label)) in enumerate(
+            zip(rows.offsets["height"].tolist(), self._each_row(layout, rows, messages))
+        ):
+            content = label, rows.data[start : ends[row]]  # All but the stamp, and so nearly always as before.
+            if content != self._last_info[0]:
+                self._last_info = content, self._camera(rows, row, messages)
+            if isinstance(camera := self._last_info[1], str):
+                self._report(camera)
+            else:
+                cameras.append((arrival_ns, stamp_ns, camera))
         return cameras
 
     def images(self, messages: Messages) -> list[LazyImage]:
@@ -128,6 +130,16 @@ class Decoder:
         else:
             values = rows.numbers("value", field.code) if field.code else self._time(layout, rows, "value")
         return messages.arrival_ns[rows.message], values
+
+    def _camera(self, rows: Located, row: int, messages: Messages) -> Camera | str:
+        """The camera, or what is wrong with it."""
+        origin = int(messages.start[rows.message[row]]) + CDR_HEADER_BYTES if self.topic.encoding == "cdr" else None
+        numbers = [number for slot, form in CAMERA_FIELDS.items() for number in rows.row(slot, row, *form)]
+        frame, model = rows.labels[rows.label[row]] or ("", "")
+        try:
+            return camera_from_info(numbers, rows.block("d", row, "d", origin).tolist(), frame, model)
+        except InputError as error:
+            return str(error)
 
     def _report(self, problem: str, count: int = 1) -> None:
         self.malformed += count

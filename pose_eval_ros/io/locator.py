@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from struct import Struct, calcsize, unpack_from
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,13 +37,18 @@ class Located:
             values[self.big_endian] = values[self.big_endian].byteswap()
         return values
 
+    def row(self, slot: str, row: int, code: str, count: int = 1) -> tuple[Any, ...]:
+        """As `numbers`, for one row."""
+        return unpack_from(f"{self._order(row)}{count}{code}", self.data, self.offsets[slot][row])
+
+    def _order(self, row: int) -> str:
+        return ">" if self.big_endian is not None and self.big_endian[row] else "<"
+
     def block(self, slot: str, row: int, code: str = "B", origin: int | None = None) -> np.ndarray:
         """A list of numbers or a string's bytes, not copied. CDR aligns them from `origin`."""
-        order = ">" if self.big_endian is not None and self.big_endian[row] else "<"
-        offset = int(self.offsets[slot][row])
-        (count,) = unpack_from(f"{order}I", self.data, offset)
+        offset, (count,) = int(self.offsets[slot][row]), self.row(slot, row, "I")
         padding = 0 if origin is None or not count else (origin - offset - 4) % calcsize(code)
-        return np.frombuffer(self.data, order + code, count, offset + 4 + padding)
+        return np.frombuffer(self.data, self._order(row) + code, count, offset + 4 + padding)
 
 
 class _Shape(NamedTuple):
@@ -67,8 +72,8 @@ class Locator:
             return self._walk(messages)[0]
         data = messages.data
         shapes = [self._recall(data, *span) for span in zip(messages.start.tolist(), messages.size.tolist())]
-        if None not in shapes:
-            return self._from_shapes(messages, shapes)  # type: ignore[arg-type]
+        if len(known := list(filter(None, shapes))) == len(shapes):
+            return self._from_shapes(messages, known)
         new = shapes.index(None)
         alone = self._learn(messages.take(slice(new, new + 1)))
         return alone if len(messages) == 1 else self._walk(messages)[0]
@@ -88,7 +93,7 @@ class Locator:
         located = Located(messages.data, message, offsets, label, [], len(fits) - int(fits.sum()), big_endian)
         for row in examples:
             located.labels.append(None if empty[row] else tuple(self._text(located, slot, row) for slot in sizes))
-        walk.deciding += [(offsets[slot], size) for slot, size in sizes.items()]  # type: ignore[misc]
+        walk.deciding += [(offsets[slot], size) for slot, size in sizes.items()]
         return located, walk
 
     def _label_sizes(self, walk: Walk, slot: str, message: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -103,8 +108,7 @@ class Locator:
         if located.offsets[slot][row] == ABSENT:
             return ""
         if code := self.plan.slots[slot][-1].code:
-            order = ">" if located.big_endian is not None and located.big_endian[row] else "<"
-            return str(unpack_from(order + code, located.data, located.offsets[slot][row])[0])
+            return str(*located.row(slot, row, code))
         return as_text(located.block(slot, row))
 
     def _recall(self, data: bytes, start: int, size: int) -> _Shape | None:

@@ -135,7 +135,7 @@ def _matrices(rows: TextTable, layout: str) -> np.ndarray:
 
 def _read_folder(folder: Path, rate_hz: float | None) -> Trajectories:
     """A 4×4 in each file. The last number in its name is a stamp, in nanoseconds or seconds, or a frame number."""
-    files = {}
+    files: dict[Decimal, Path] = {}
     for path in sorted(folder.iterdir()):
         numbers = re.findall(r"\d{1,30}(?:\.\d{1,30})?", path.stem)
         is_pose = numbers and path.suffix.lower() in (".txt", ".csv") and not path.name.startswith(".")

@@ -61,7 +61,7 @@ class Recorder:
         self._counts: Counter[str] = Counter()
         self._files: list[dict[str, Any]] = []
         self._lasting = Lasting()
-        self._flushed_s, self._open = time.monotonic(), False
+        self._flushed_s, self._flushes, self._open = time.monotonic(), 0, False
         try:
             if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
                 raise InputError(f"{self.path} exists already. Record to a new folder, or remove it.")
@@ -110,7 +110,7 @@ class Recorder:
             return
         if self._stream.tell() >= self._max_file_bytes or self._flushes >= MAX_FILE_FLUSHES:
             self._split(min(int(messages.arrival_ns[0]) for messages in batch))
-        rows = []
+        rows: list[tuple[int, int, bytes]] = []
         for messages in batch:
             topic, arrivals, payloads = messages.topic, messages.arrival_ns.tolist(), messages.payloads()
             rows += zip(arrivals, [self._channel(topic)] * len(arrivals), payloads)

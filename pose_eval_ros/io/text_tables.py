@@ -15,7 +15,9 @@ import numpy as np
 from pose_eval_ros.errors import InputError
 
 MAX_FILE_BYTES = 2 << 30
+MAX_LINES = 40_000_000
 MAX_LINE_CHARACTERS = 1 << 20
+_LATEST_NS = 1 << 62
 _SAMPLE_LINES = 60
 _PADDING = ' \t,;|"\xa0\x1a\ufeff'  # All that an empty row holds.
 _NUMBER = re.compile(r"[-+−]?((\d[\d.,]*)?\d\.?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
@@ -46,7 +48,7 @@ class TextTable:
 
     def cells(self, row: int) -> list[str]:
         """A row's cells, trimmed, without the empty ones at its end."""
-        return split_line(self.lines[row], self.separator)
+        return split_line(self.lines[row], self.separator) or [""]
 
     def rows(self) -> list[list[str]]:
         return [split_line(line, self.separator) for line in self.lines]
@@ -79,18 +81,25 @@ class TextTable:
 
     def nanoseconds(self, column: int, unit_ns: int = 1_000_000_000) -> np.ndarray:
         """A column of times, exactly. A float holds the seconds since 1970 to only a quarter of a microsecond."""
-        times = []
-        for row, line in enumerate(self.lines):
-            cells = _split(line, self.separator, column + 1)
-            cell = cells[column] if column < len(cells) else ""
-            try:
-                time = Decimal(self._plain(row, cell)) * unit_ns
-                times.append(round(time) if time.adjusted() < 19 else 1 << 62)
-            except (ArithmeticError, ValueError):
-                raise self.error(row, f"{cell[:40]!r} is not a time. Correct or remove it.") from None
-            if abs(times[-1]) >= 1 << 62:
-                raise self.error(row, f"the time {cell[:40]} is too large. It may be in nanoseconds, not seconds.")
-        return np.array(times, np.int64)
+        scales = {digits: unit_ns // 10**digits for digits in range(len(str(unit_ns)))}
+        try:
+            cells = (line.split(self.separator, column + 1)[column].strip().partition(".") for line in self.lines)
+            times = np.array([int(whole + decimals) * scales[len(decimals)] for whole, _, decimals in cells], np.int64)
+            if self._decimal_mark == "." and (np.abs(times) < _LATEST_NS).all():
+                return times
+        except (ValueError, LookupError, OverflowError):
+            pass  # They are not all plain decimals.
+        return np.array([self._time(row, column, unit_ns) for row in range(len(self))], np.int64)
+
+    def _time(self, row: int, column: int, unit_ns: int) -> int:
+        cell = "".join(_split(self.lines[row], self.separator, column + 1)[column : column + 1])
+        try:
+            time_ns = Decimal(self._plain(row, cell)) * unit_ns
+            if abs(time_ns) < _LATEST_NS:
+                return round(time_ns)
+        except ArithmeticError:
+            raise self.error(row, f"{cell[:40]!r} is not a time. Correct or remove it.") from None
+        raise self.error(row, f"the time {cell[:40]} is too large. It may be in nanoseconds, not seconds.")
 
     def _plain(self, row: int, cell: str) -> str:
         """A number as Python spells it."""
@@ -126,6 +135,8 @@ class TextTable:
 def read_text(path: Path) -> str:
     """A user's text file, in UTF-8 or in UTF-16 as Windows writes it."""
     try:
+        if path.is_char_device():
+            raise InputError(f"{path} is a device. Give a file.")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is over {MAX_FILE_BYTES >> 30} GB. Split it.")
         data = path.read_bytes()
@@ -139,7 +150,10 @@ def read_table(path: Path | str) -> TextTable:
     text = read_text(path)
     if "\0" in text:
         raise InputError(f"{path} is not a text file. If it is a spreadsheet, save it as CSV.")
-    every_line = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"{path} has over {MAX_LINES} lines. Split it.")
+    every_line = text.split("\n")
     del text
     if max(map(len, every_line)) > MAX_LINE_CHARACTERS:
         raise InputError(f"{path} has a line of over {MAX_LINE_CHARACTERS} characters. Export fewer columns.")

@@ -127,7 +127,7 @@ class Walk:
         self._items = np.zeros(len(messages), np.int64)
         self.big_endian: np.ndarray | None = None
         self.counts = np.zeros((len(plan.row_lists), len(messages)), np.int64)
-        self.deciding: list[tuple[np.ndarray, int]] = []
+        self.deciding: list[tuple[np.ndarray, int | np.ndarray]] = []
         self.places: list[Place] = []
         known = self._read_header(messages) if plan.cdr else True
         cursor = self._run(plan.steps, everyone, messages.start + header, np.zeros_like(everyone), None, self.places)

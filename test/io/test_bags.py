@@ -230,7 +230,7 @@ def test_damage_in_the_middle_costs_one_chunk(tmp_path, damage):
         file.seek(chunk.chunk_start_offset + (200 if damage == "payload" else 0))
         file.write(b"\xff" * 16)
     found, (finding,) = read(path)
-    assert set(found) < set(expected()) and COUNT - 45 < len(found)
+    assert set(found) < set(expected()) and len(found) > COUNT - 45
     assert "skipped" in finding.message
 
 

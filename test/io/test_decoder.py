@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -123,7 +124,7 @@ def test_how_messages_are_batched_changes_nothing(type_name):
     decoder = Decoder(messages.topic)
     for most in (1, 1, 5, 60):  # Later passes meet shapes that the decoder remembers.
         cuts = np.cumsum([0, *rng.integers(1, most + 1, 60)])
-        parts = [decoder.poses(messages.take(slice(start, end))) for start, end in zip(cuts, cuts[1:])]
+        parts = [decoder.poses(messages.take(slice(start, end))) for start, end in pairwise(cuts)]
         assert [row for part in parts for row in listed(part)] == expected
     assert listed(decoder.poses(messages.take(np.tile(np.arange(60), 5)))) == expected * 5
 
@@ -244,12 +245,8 @@ def test_an_installed_package_gives_the_definition_of_an_unknown_type(tmp_path, 
 
 
 def test_a_definition_in_idl_is_read():
-    modules = {
-        "own_msgs/msg/Seen": "module own_msgs { module msg { struct Seen { double position[3]; double orientation[4]; }; }; };"
-    }
-    topic = Topic(
-        "/seen", "own_msgs/msg/Seen", "".join(f"{SEPARATOR}IDL: {name}\n{text}\n" for name, text in modules.items())
-    )
+    text = "module own {\nmodule msg {\nstruct Seen {\ndouble position[3];\ndouble orientation[4];\n};\n};\n};\n"
+    topic = Topic("/seen", "own/msg/Seen", f"{SEPARATOR}IDL: own/msg/Seen\n{text}")
     payload = traffic.serialise("geometry_msgs/Pose", POSE)
     assert Decoder(topic).poses(Messages.from_payloads(topic, [0], [payload])).pose.tolist() == [POSE]
 

@@ -16,7 +16,7 @@ from pose_eval_ros.io.recorder import Recorder
 POSE = "geometry_msgs/msg/PoseStamped"
 IDENTITY = [0, 0, 0, 0, 0, 0, 1]
 
-# Records ticks of ten messages, and says how many it has handed over. The arguments are the folder and a file size limit.
+# Records ticks of ten messages, and says how many it has handed over. Takes a folder and a limit on file size.
 RECORDING = """
 import resource, sys, time
 from pose_eval_ros.errors import InputError

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.spatial.transform import Rotation
+
 from support.traffic import START_NS, header, hypothesis, transform
 
 SECONDS = 4

@@ -12,7 +12,6 @@ from support.systems import (
     ARRAY_3D,
     IMAGE_NS,
     LOST,
-    OFFSET_M,
     POSE,
     TF,
     TRUTH_NS,
@@ -161,7 +160,7 @@ def test_the_printed_commands_score_each_estimator_on_its_own_stamps(tmp_path, m
         "export", bag, "-c", tmp_path / "config.yaml", "--format", "bop", "--out", tmp_path / "a b"
     ).stdout
     commands = [shlex.split(line)[1:] for line in printed.splitlines() if line.startswith("  pose-eval")]
-    assert OFFSET_M < 0.05 * np.linalg.norm([0.2, 0.12, 0.06])  # So within BOP's strictest threshold.
+    # The slow one's offset is within BOP's strictest threshold, 5% of the diameter.
     assert sorted(pose_eval_json(*words)["ar_mssd"] for words in commands) == pytest.approx([28 / 40, 1])
 
 

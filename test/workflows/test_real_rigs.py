@@ -1,7 +1,13 @@
 """Each common estimator, mocap driver and export, with its traffic as it sends it, through `score`."""
 
+import re
+from pathlib import Path
+
+import cv2
 import numpy as np
 import pytest
+import trimesh
+import yaml
 from scipy.spatial.transform import Rotation
 from support import pose_texts
 from support.systems import (
@@ -25,9 +31,10 @@ from support.systems import (
     true_pose,
     truth,
 )
-from support.traffic import START_NS, transform, write_bag
+from support.traffic import START_NS, header, transform, write_bag
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.score import score
 
 ALL, FOUND = len(IMAGE_NS), len(IMAGE_NS) - len(IMAGE_NS[LOST])
@@ -279,21 +286,21 @@ def test_isaac_sims_stamps_of_zero_are_replaced_by_arrival_with_a_finding(tmp_pa
 
 def test_gazebos_bridged_world_poses_have_no_names_and_are_refused(tmp_path):
     rows = truth(TF, lambda at, pose, _: {"transforms": [transform(0, "", "", own) for own in (ELSEWHERE, pose)]})
-    with pytest.raises(InputError, match="empty frame name.*PosePublisher"):
+    with pytest.raises(InputError, match=r"empty frame name.*PosePublisher"):
         score(bag_of(tmp_path, rows + plain_estimates()), truth="/truth", estimate="/estimate")
 
 
 def test_a_body_that_is_not_there_is_refused_with_those_that_are(tmp_path):
     path = bag_of(tmp_path, DRIVERS["mocap4ros2"][0] + plain_estimates())
     for source in ("/truth#mug", "/truth"):
-        with pytest.raises(InputError, match="1.*2"):
+        with pytest.raises(InputError, match=r"1.*2"):
             score(path, truth=source, estimate="/estimate")
 
 
 def test_mocap_on_both_the_camera_and_the_object_in_a_y_up_world(tmp_path):
     def in_world(at, pose):
         turn = Rotation.from_euler("xy", [-90, (at - START_NS) / 1e9], degrees=True)
-        return [*turn.apply(pose[:3]) + [0, 1.5, 0], *(turn * Rotation.from_quat(pose[3:])).as_quat()]
+        return [*np.add(turn.apply(pose[:3]), [0, 1.5, 0]), *(turn * Rotation.from_quat(pose[3:])).as_quat()]
 
     rows = truth(make=lambda at, pose, _: stamped(at, in_world(at, pose), "world"), topic="/mug")
     rows += truth(make=lambda at, *_: stamped(at, in_world(at, [0, 0, -0.1, 0, 0, 0, 1]), "world"), topic="/rig")
@@ -370,3 +377,43 @@ def test_the_real_ros_1_bag_needs_its_frames_joined(data):
     with pytest.raises(InputError, match="--align"):
         score(**sources)
     assert track_of(score(**sources, align="se3"))["counts"]["estimates"] == 5439
+
+
+def test_depth_with_its_own_info_and_frame_scores_as_aligned_depth_does(tmp_path):
+    """A plate that faces the camera, before a wall. The depth camera stands 0.1 m behind the colour camera."""
+    trimesh.creation.box([0.3, 0.3, 0.02]).export(tmp_path / "plate.ply")
+    rows = truth(make=lambda at, *_: stamped(at, [0, 0, 1.01, 0, 0, 0, 1]))
+    rows += estimates(POSE, lambda at, _, lost: stamped(at, [0, 0, 0.81 if lost else 1.01, 0, 0, 0, 1]))
+    rows.append((TRUTH_NS[0], "/tf_static", TF, tf(0, "camera", "depth", [0, 0, -0.1, 0, 0, 0, 1])))
+    for frame, front_m, focal in (("camera", 1.0, 90), ("depth", 1.1, 70)):
+        x, y = np.meshgrid(np.arange(64) - 32, np.arange(48) - 24)
+        on_plate = np.maximum(abs(x), abs(y)) * front_m / focal < 0.15
+        png = cv2.imencode(".png", np.where(on_plate, round(front_m * 1000), 2000).astype(np.uint16))[1].tobytes()
+        image = {"format": "16UC1; compressedDepth png", "data": bytes(12) + png}
+        info = {"width": 64, "height": 48, "k": [focal, 0, 32, 0, focal, 24, 0, 0, 1]}
+        for name, type_name, value in (("image", "CompressedImage", image), ("info", "CameraInfo", info)):
+            sent = [(at, value | {"header": header(at, frame)}) for at in IMAGE_NS]
+            rows += [(at, f"/{frame}/{name}", f"sensor_msgs/{type_name}", one) for at, one in sent]
+    config = {
+        "objects": {"plate": {"mesh": str(tmp_path / "plate.ply")}},
+        "estimators": {"tracker": {"source": "/estimate"}},
+        "frames": [{"child": "plate", "source": "/truth"}],
+    }
+    path, wrong = bag_of(tmp_path, rows), np.isin(IMAGE_NS, IMAGE_NS[LOST])
+    for depth in ({"depth": "/camera/image"}, {"depth": "/depth/image", "depth_info": "/depth/info"}):
+        records = score(path, config | {"camera": {"info": "/camera/info", **depth}}).records
+        assert records["vsd"].tolist() == wrong.tolist()
+        assert records["depth_support"] == pytest.approx(1.0 * ~wrong, abs=0.01)
+
+
+@pytest.mark.parametrize("page", ["recipes.md", "inputs.md"])
+def test_every_recipe_is_a_valid_part_of_a_config(tmp_path, monkeypatch, page):
+    recipes = re.findall(r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "take.csv").touch()
+    assert recipes
+    for recipe in map(yaml.safe_load, recipes):
+        name = next((entry["object"] for entry in recipe.get("estimators", {}).values() if "object" in entry), "mug")
+        assert make_config(
+            {"objects": {name: {}}, "estimators": {"tracker": {"source": "/estimate"}}} | recipe
+        ).tracks()
