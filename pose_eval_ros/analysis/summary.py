@@ -56,7 +56,7 @@ def _entry(track: Track, series: Series, episodes: Table) -> dict[str, Any]:
         **timing(track, series),
         "drift": drift(series),
         "jitter": jitter(series),
-        "rpe": relative_pose_error(series, track.config.rpe_interval_s),
+        "rpe": relative_pose_error(series, track.config.rpe_interval_s, track.config.rpe_interval_frames),
         "symmetric_jumps": symmetric_jumps(series),
         **identity(track, series),
         "failures": failures(track, episodes),
@@ -72,7 +72,7 @@ def _entry(track: Track, series: Series, episodes: Table) -> dict[str, Any]:
 def _success_rate(track: Track) -> float | None:
     """Only estimates with no truth, and invalid ones of an object that is out of view, are left out."""
     excused = track.has_status("no_truth") | (track.has_status("invalid") & ~track.records["in_view"])
-    return ratio(np.count_nonzero(track.records["ok"]), np.count_nonzero(~excused))
+    return ratio(int(track.records["ok"].sum()), int((~excused).sum()))
 
 
 def _tolerance(track: Track) -> dict[str, float]:

@@ -15,6 +15,7 @@ CAUSES = ("frozen", "flip", "swap", "lag", "drift", "jump", "unknown")
 HISTORY_S = 2.0
 OPENING_S = 1.0
 PROBES = 9
+HISTORY_PROBES = 61
 FLIP_DEG = 50.0
 LAG_STEP_S = 0.1
 SLOW_HISTORY_S = (2.0, 8.0, 32.0, 128.0)  # Two seconds of a slow drift are lost in the noise.
@@ -53,7 +54,6 @@ class _History:
         ok = series.column("ok")
         self.failing = np.flatnonzero(~ok)
         self._onsets = np.flatnonzero(~ok & ~(self.follows & ~np.roll(ok, 1)))
-        self._calm = np.flatnonzero((self.severity < 0.5) | ~self.follows)
         moved = (series.estimate[1:] != series.estimate[:-1]).any(axis=1)
         self._fresh = np.flatnonzero(np.append(True, moved) | ~self.follows)
         self._severity_sums = np.append(0.0, np.cumsum(self.severity))
@@ -63,9 +63,6 @@ class _History:
     def onset(self, rows: np.ndarray) -> np.ndarray:
         """Where the failing began. An episode that follows a gap in the truth thereby keeps its cause."""
         return _latest(self._onsets, rows)
-
-    def last_calm(self, rows: np.ndarray) -> np.ndarray:
-        return _latest(self._calm, rows)
 
     def first_repeat(self, rows: np.ndarray) -> np.ndarray:
         return _latest(self._fresh, rows)
@@ -95,6 +92,9 @@ class _Episodes:
     first: np.ndarray
     last: np.ndarray
 
+    def take(self, which: np.ndarray) -> "_Episodes":
+        return _Episodes(self.series, self.history, self.first[which], self.last[which])
+
     def row_before(self, seconds: float) -> np.ndarray:
         """The earliest row of the stream within so long of the start."""
         return self.series.time_s.searchsorted(self.series.time_s[self.first] - seconds)
@@ -111,16 +111,27 @@ class _Episodes:
 
     @cached_property
     def lead_in(self) -> np.ndarray:
-        """The last row at which the error was under half the tolerance, if that is recent."""
-        return np.maximum(self.history.last_calm(self.first), self.row_before(HISTORY_S))
+        """The last row at which the error had come only a third of the way from its recent low to the limit."""
+        rows = _spread(self.row_before(HISTORY_S), self.first, HISTORY_PROBES)[:, ::-1]
+        severity = self.history.severity[rows]
+        low = severity.min(axis=1, keepdims=True)
+        return rows[np.arange(len(rows)), (severity <= low + np.maximum(1 - low, 0) / 3).argmax(axis=1)]
 
     @cached_property
     def noise(self) -> np.ndarray:
         return self.history.noise(self.row_before(HISTORY_S), self.first)
 
+    @cached_property
+    def scatter(self) -> np.ndarray:
+        """How far noise alone puts two estimates apart. Second differences leave out a steady growth."""
+        earliest = self.row_before(HISTORY_S)
+        rows = np.maximum(_spread(earliest, self.first)[:, 1:, None] - np.arange(1, 4), earliest[:, None, None])
+        errors = self.series.estimated_places(rows) - self.series.true_places[rows]
+        return np.median(_size(np.diff(errors, 2, axis=2))[..., 0], axis=1) / np.sqrt(3)
 
-def _spread(first: np.ndarray, last: np.ndarray) -> np.ndarray:
-    return first[:, None] + np.rint((last - first)[:, None] * np.linspace(0, 1, PROBES)).astype(int)
+
+def _spread(first: np.ndarray, last: np.ndarray, count: int = PROBES) -> np.ndarray:
+    return first[:, None] + np.rint((last - first)[:, None] * np.linspace(0, 1, count)).astype(int)
 
 
 def _size(vectors: np.ndarray) -> np.ndarray:
@@ -134,22 +145,23 @@ def _most(votes: np.ndarray, share: float = 0.5) -> np.ndarray:
 def _frozen(episodes: _Episodes) -> np.ndarray:
     """The estimate stands while the truth moves: since it was last right, or since it leapt to where it is."""
     series, probes = episodes.series, episodes.failing_until(episodes.last)
-    truth, aligned = series.true_places[probes], series.estimated_places(probes)
-    as_sent = series.places(series.estimate[probes])
+    still, nearly_still = np.zeros((2, len(probes)), bool)
+    for anchor, least_motion in (episodes.lead_in, 0.25), (episodes.history.first_repeat(episodes.first), 0.5):
+        motion = np.sqrt(np.mean(_size(series.true_places[probes] - series.true_places[anchor, None]) ** 2, axis=1))
+        own = np.quantile(_own_motion(series, anchor[:, None], probes), 0.75, axis=1)
+        stands = (motion > least_motion) & (own < 0.5 * motion)
+        still |= stands & (own < 0.02 * motion + 1.5 * episodes.scatter)
+        nearly_still |= stands & (own < 0.25 * motion + 1.5 * episodes.scatter)
+    # A lagging estimate also slows down, wherever the truth did. And one that leapt onto a still object is a swap.
+    doubtful = np.flatnonzero(nearly_still & ~still)
+    still[doubtful] = ~_lag(episodes.take(doubtful)) if len(doubtful) else False
+    return still & ~(_swap(episodes) & _jump(episodes))
 
-    def stands_since(anchor: np.ndarray, least_motion: float) -> np.ndarray:
-        motion = np.sqrt(np.mean(_size(truth - series.true_places[anchor, None]) ** 2, axis=1))
-        # The aligned pose of a standing estimate steps on whenever the truth has turned to the next symmetry.
-        own = np.minimum(
-            _size(aligned - series.estimated_places(anchor)[:, None]),
-            _size(as_sent - series.places(series.estimate[anchor])[:, None]),
-        )
-        allowed = np.minimum(0.25 * motion + 3 * episodes.noise, 0.5 * motion)
-        return (motion > least_motion) & _most(own <= allowed[:, None], 0.75)
 
-    history = episodes.history
-    stuck = stands_since(episodes.lead_in, 0.25) | stands_since(history.first_repeat(episodes.first), 0.5)
-    return stuck & ~(_swap(episodes) & _jump(episodes))
+def _own_motion(series: Series, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """As sent or as aligned, whichever is less: either may step between symmetric poses."""
+    as_sent = series.places(series.estimate[end]) - series.places(series.estimate[start])
+    return np.minimum(_size(as_sent), _size(series.estimated_places(end) - series.estimated_places(start)))
 
 
 def _flip(episodes: _Episodes) -> np.ndarray:
@@ -173,7 +185,7 @@ def _lag(episodes: _Episodes) -> np.ndarray:
     estimates = series.estimated_places(probes)
     unexplained = _size(estimates - series.true_places_before(probes, _best_lag_s(series, probes, estimates)[:, None]))
     error = _size(estimates - series.true_places[probes])
-    allowed = np.minimum(0.3 * error + 3 * episodes.noise[:, None], 0.55 * error)
+    allowed = np.minimum(0.3 * error + episodes.scatter[:, None], 0.55 * error)
     return _most(unexplained < allowed, 0.6) | _fails_by_latency_alone(episodes)
 
 

@@ -4,51 +4,65 @@ import numpy as np
 
 from pose_eval_ros.analysis.distributions import number
 from pose_eval_ros.analysis.tracking.series import Series
-from pose_eval_ros.geometry import poses
 
 BLOCK_S = 0.5
 FEWEST_BLOCKS = 8
 MOST_PAIRS = 4096
-STANDARD_ERRORS = 2.5
+STANDARD_ERRORS = 3.0
+ROUNDING = 1e-9
 
 
 def drift(series: Series) -> dict[str, float | None]:
     """Negative where the error shrinks. Null with too few estimates to tell."""
     if len(series) < 3 or np.isnan(series.period_s):
         return {"translation_m_per_s": None, "rotation_deg_per_s": None}
-    rows = _blocks(series)
-    time_s, stream = series.time_s[rows[:, rows.shape[1] // 2]], series.stream[rows[:, 0]]
-    # The size of a noisy vector is too large on average, so the noise is taken out of the vectors first.
-    errors = series.error.T
-    shift = np.array([_middle(errors[axis][rows]) for axis in range(3)])
-    signs = np.copysign(1, errors[6])
-    sine = np.array([_middle((errors[axis] * signs)[rows]) for axis in range(3, 6)])
-    turn_deg = np.degrees(2 * np.arcsin(np.minimum(poses.norm(sine.T), 1)))
-    return {
-        "translation_m_per_s": number(_growth(time_s, poses.norm(shift.T), stream)),
-        "rotation_deg_per_s": number(_growth(time_s, turn_deg, stream)),
-    }
+    error = series.error.T
+    turn_sines = error[3:6] * np.copysign(1, error[6])
+    time_s, shift_m, stream = _levels(series, error[:3], series.column("translation_m"))
+    shift_rate = _growth(time_s, shift_m, stream)
+    time_s, sine, stream = _levels(series, turn_sines, series.column("rotation_deg"))
+    turn_rate = _growth(time_s, np.degrees(2 * np.arcsin(np.minimum(sine, 1))), stream)
+    return {"translation_m_per_s": number(shift_rate), "rotation_deg_per_s": number(turn_rate)}
 
 
-def _blocks(series: Series) -> np.ndarray:
-    """(blocks, an odd count) of successive rows of one stream."""
-    longest = int(np.diff(series.bounds).max()) + 1
-    size = int(min(BLOCK_S / series.period_s, longest / FEWEST_BLOCKS)) | 1
+def _levels(series: Series, vectors: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The size of (3, N) error vectors in short blocks, with each block's time and stream.
+
+    A noisy vector is too long on average. So the median vector is measured, less what noise still adds to it.
+    """
+    size = _block_size(series, sizes)
     starts = np.concatenate([np.arange(first, last + 2 - size, size) for first, last in series.bounds])
-    return starts[:, None] + np.arange(size)
+    rows = starts[:, None] + np.arange(size)
+    medians = np.array([np.sort(axis[rows], axis=1)[:, size // 2] for axis in vectors])
+    some = np.arange(1, len(series), len(series) // MOST_PAIRS + 1)
+    variance = np.mean([_deviation(steps) ** 2 / 2 for steps in vectors[:, some] - vectors[:, some - 1]])
+    excess = 2 * variance * (np.pi / 2) / (size + np.pi / 2 - 1)
+    levels = np.sqrt(np.maximum((medians * medians).sum(axis=0) - excess, 0))
+    return series.time_s[starts + size // 2], levels, series.stream[starts]
 
 
-def _middle(values: np.ndarray) -> np.ndarray:
-    return np.sort(values, axis=1)[:, values.shape[1] // 2]
+def _block_size(series: Series, sizes: np.ndarray) -> int:
+    """An odd count of estimates. Several blocks must fit into the longest stream, and between plain resets."""
+    steps = np.diff(sizes)[series.continues]
+    far = 6 * _deviation(steps[:: len(steps) // MOST_PAIRS + 1]) + 2 * abs(np.median(steps[:MOST_PAIRS])) + ROUNDING
+    falls, rises = np.count_nonzero(steps < -far), np.count_nonzero(steps > far)
+    resets = falls if falls > 2 * rises else 0  # An outlier is a rise and a fall.
+    unbroken = min(np.diff(series.bounds).max() + 1, len(series) / (resets + 1))
+    return int(min(BLOCK_S / series.period_s, unbroken / FEWEST_BLOCKS)) | 1
+
+
+def _deviation(values: np.ndarray) -> float:
+    """The standard deviation that the median absolute deviation implies."""
+    return 1.4826 * float(np.median(np.abs(values - np.median(values))))
 
 
 def _growth(time_s: np.ndarray, level: np.ndarray, stream: np.ndarray) -> float:
     """The typical slope between blocks some way apart.
 
     A longer baseline is more precise, until too many pairs span a reset. So it is doubled for as long as its
-    slope agrees with those of all shorter baselines (Lepski's rule).
+    slope agrees with those of all shorter baselines (Lepski's rule), and the most precise of those is taken.
     """
-    rate, low, high = np.nan, -np.inf, np.inf
+    rate, least_margin, low, high = np.nan, np.inf, -np.inf, np.inf
     for apart in 2 ** np.arange(max(int(np.log2(np.bincount(stream).max() / 2)), 0) + 1):
         first = np.flatnonzero((stream[apart:] == stream[:-apart]) & (time_s[apart:] > time_s[:-apart]))
         if not len(first):
@@ -59,19 +73,19 @@ def _growth(time_s: np.ndarray, level: np.ndarray, stream: np.ndarray) -> float:
         margin = STANDARD_ERRORS * standard_error
         if not low - margin <= centre <= high + margin:
             break
-        rate, low, high = centre, max(low, centre - margin), min(high, centre + margin)
+        low, high = max(low, centre - margin), min(high, centre + margin)
+        if margin < least_margin:
+            rate, least_margin = centre, margin
     return rate
 
 
 def _densest(values: np.ndarray) -> tuple[float, float]:
-    """The mean of the main cluster and its standard error. The cluster is found as the shortest half (Rousseeuw)."""
+    """The mean of the main cluster and its standard error. The cluster grows from the shortest half of the values."""
     ordered, half = np.sort(values), len(values) // 2
     widths = ordered[half:] - ordered[: len(ordered) - half]
     start = widths.argmin()
-    deviation, centre = widths[start] / 1.349, ordered[start + half // 2]
-    for _ in range(3):
-        cluster = ordered[
-            ordered.searchsorted(centre - 3 * deviation) : ordered.searchsorted(centre + 3 * deviation, "right")
-        ]
-        centre = np.clip(cluster.mean(), cluster[0], cluster[-1])
-    return float(centre), float(deviation / np.sqrt(len(cluster)))
+    cluster, deviation = ordered[start : start + half + 1], widths[start] / 1.349
+    for _ in range(8):
+        cluster = ordered[np.abs(ordered - cluster.mean()) <= 3 * deviation + ROUNDING]
+        deviation = cluster.std()
+    return float(cluster.mean()), float(max(deviation, _deviation(values)) / np.sqrt(len(cluster)) + ROUNDING)

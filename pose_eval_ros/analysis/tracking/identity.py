@@ -28,15 +28,16 @@ def identity(track: Track, series: Series) -> dict[str, Any]:
 
 def _segment_counts(track: Track, series: Series, key: SegmentKey, has_ids: bool) -> Counter[str]:
     rows = track.segments[key]
-    frames = _frames(track, rows[~track.has_status("no_truth", rows)])
+    frames = _frames(track, rows[~track.has_status("invalid", rows)])
     counts: Counter[str] = Counter()
     matches: list[dict[str, int]] = []
     for instance, spans in track.timelines[key].items():
         own = series.rows[series.streams.get((*key, instance), slice(0))]
         matched = frames["stamp_ns"].searchsorted(track.records["stamp_ns"][own])
-        missed = _missed_until(track, key, frames, spans, matched)
-        counts.update(missed=int(missed[-1]), fragmentations=int(np.count_nonzero(np.diff(missed[matched]))))
+        passed_over = _passed_over(frames, spans, matched)
+        counts.update(fragmentations=int(np.count_nonzero(np.diff(passed_over.searchsorted(matched)))))
         if has_ids:
+            counts.update(missed=len(passed_over) + _silent_frames(track, key, frames, spans))
             ids = track.records["track_id"][own]
             ids = ids[ids != ""]
             counts.update(switches=int(np.count_nonzero(ids[1:] != ids[:-1])))
@@ -54,25 +55,28 @@ def _frames(track: Track, rows: np.ndarray) -> Table:
     return {"stamp_ns": frames_ns, "held_ns": held_ns}
 
 
-def _missed_until(track: Track, key: SegmentKey, frames: Table, spans: Table, matched: np.ndarray) -> np.ndarray:
-    """How many frames had no match for an instance that was judged: up to each frame, and last of all in total.
+def _passed_over(frames: Table, spans: Table, matched: np.ndarray) -> np.ndarray:
+    """The frames, by number, that have estimates but none for an instance that could be seen."""
+    others = np.delete(np.arange(len(frames["held_ns"])), matched)
+    held_ns = frames["held_ns"][others]
+    return others[time_within(spans, _is_due(spans), held_ns, held_ns + 1) > 0]
 
-    A silence longer than `max_age_s` counts as the frames that would have come in it at the usual rate.
-    """
-    held_ns, judged = frames["held_ns"], spans["state"] != "unjudged"
-    missed = np.zeros(len(held_ns) + 1, int)
-    unmatched = np.delete(np.arange(len(held_ns)), matched)
-    missed[unmatched] = time_within(spans, judged, held_ns[unmatched], held_ns[unmatched] + 1)
-    if len(held_ns) > 1:
-        period_ns = np.median(np.diff(frames["stamp_ns"]))
-        start_ns, end_ns = track.extent_ns(key)
-        edges_ns = np.concatenate([[start_ns], held_ns, [end_ns]])
-        gaps = np.flatnonzero(np.diff(edges_ns) > track.max_age_s * 1e9)
-        due = judged | (spans["reason"] == "starting")
-        silent = np.rint(time_within(spans, due, edges_ns[gaps], edges_ns[gaps + 1]) / period_ns).astype(int)
-        # A gap between two frames is one period longer than the frames that are missing from it.
-        missed[gaps] += np.maximum(silent - ((gaps > 0) & (gaps < len(held_ns))), 0)
-    return np.cumsum(missed)
+
+def _silent_frames(track: Track, key: SegmentKey, frames: Table, spans: Table) -> int:
+    """How many frames would have come at the usual rate in the silences that are longer than `max_age_s`."""
+    if len(frames["held_ns"]) < 2:
+        return 0
+    start_ns, end_ns = track.extent_ns(key)
+    edges_ns = np.concatenate([[start_ns], frames["held_ns"], [end_ns]])
+    gaps = np.flatnonzero(np.diff(edges_ns) > track.max_age_s * 1e9)
+    silent_ns = time_within(spans, _is_due(spans), edges_ns[gaps], edges_ns[gaps + 1])
+    periods = np.rint(silent_ns / np.median(np.diff(frames["stamp_ns"])))
+    # A gap between two frames is one period longer than the frames that are missing from it.
+    return int(np.maximum(periods - ((gaps > 0) & (gaps < len(edges_ns) - 2)), 0).sum())
+
+
+def _is_due(spans: Table) -> np.ndarray:
+    return (spans["state"] != "unjudged") | (spans["reason"] == "starting")
 
 
 def _most_kept(matches: list[dict[str, int]]) -> int:

@@ -22,19 +22,20 @@ def jitter(series: Series) -> dict[str, float | None]:
     }
 
 
-def relative_pose_error(series: Series, interval_s: float) -> dict[str, Any]:
-    """The error of the motion from each estimate to the one nearest to `interval_s` later.
+def relative_pose_error(series: Series, interval_s: float, frames: int | None) -> dict[str, Any]:
+    """The error of the motion from each estimate to the one `frames` later, or else nearest to `interval_s` later.
 
     It is (Q_i⁻¹ Q_j)⁻¹ (P_i⁻¹ P_j) for truth Q and estimate P (Sturm et al. 2012), as evo's RPE with all pairs.
     That has the angle between the two errors, and the length by which the estimate's displacement differs from
     the true one turned by the first error.
     """
-    first, second = _pairs(series, interval_s)
+    first, second = _pairs_by_count(series, frames) if frames else _pairs_by_time(series, interval_s)
     estimate, truth, error = series.aligned[:, :3], series.truth[:, :3], series.error.take(first, axis=0)
     estimated_move = estimate.take(second, axis=0) - estimate.take(first, axis=0)
     true_move = truth.take(second, axis=0) - truth.take(first, axis=0)
     return {
-        "interval_s": interval_s,
+        "interval_s": None if frames else interval_s,
+        "interval_frames": frames,
         "pairs": len(first),
         "translation_m": describe(poses.norm(estimated_move - poses.rotate(error, true_move))),
         "rotation_deg": describe(_turn_deg(error, series.error.take(second, axis=0))),
@@ -54,7 +55,13 @@ def symmetric_jumps(series: Series) -> int | None:
     return int(np.count_nonzero((turns_deg > SYMMETRIC_JUMP_DEG) & (stream[1:] == stream[:-1])))
 
 
-def _pairs(series: Series, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
+def _pairs_by_count(series: Series, frames: int) -> tuple[np.ndarray, np.ndarray]:
+    frames = min(frames, len(series) + 1)
+    first = np.flatnonzero(series.stream[frames:] == series.stream[:-frames])
+    return first, first + frames
+
+
+def _pairs_by_time(series: Series, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
     time_s, wanted_s = series.time_s, series.time_s + interval_s
     after = np.minimum(time_s.searchsorted(wanted_s), len(time_s) - 1)
     second = after - (wanted_s - time_s[after - 1] < time_s[after] - wanted_s)

@@ -60,7 +60,7 @@ def stamp_lag_s(series: Series) -> float | None:
         return None
     for step_s in LAG_STEP_S / 2.0 ** np.arange(1, 9):
         tried = misfits(lags_s := lag_s + step_s * np.array([0, -1, 1]))
-        lag_s = lags_s[_cost(tried, np.median(tried[0], axis=0) + 1e-12).argmin()]
+        lag_s = lags_s[_cost(tried, np.quantile(tried[0], 0.2, axis=0) + 1e-12).argmin()]
     return float(lag_s)
 
 

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from support.courses import CAUSES, Course, direction, moved, nanoseconds, planted_course
+from support.rigs import make_rig
+
+from pose_eval_ros.workflows.score import score
+
+
+def causes(track):
+    return {episode["cause"] for episode in track["episodes"]}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("cause", CAUSES)
+def test_a_planted_failure_gets_its_cause_and_its_bounds(tmp_path, cause, seed):
+    course, _ = planted_course(seed, cause)
+    track, wrong = course.track(tmp_path), np.flatnonzero(course.wrong())
+    assert causes(track) == {cause}
+    assert track["episodes"][0]["start_ns"] == nanoseconds(course.time_s[wrong[0]])
+    assert track["episodes"][-1]["end_ns"] == nanoseconds(course.time_s[wrong[-1] + 1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_clean_run_has_no_episodes(tmp_path, seed):
+    assert planted_course(seed, None)[0].track(tmp_path)["episodes"] == []
+
+
+def test_every_fault_of_the_simulated_estimator_is_named(tmp_path):
+    rig = make_rig(1, faults=[*CAUSES, "lost", "late"], truth_hz=60)
+    found = score(rig.write_bag(tmp_path / "bag"), rig.config()).summary["tracks"][0]["episodes"]
+    for planted in rig.episodes():
+        first = min(found, key=lambda episode: abs(episode["start_ns"] - planted["start_ns"]))
+        assert (first["kind"], first["cause"] or "") == (planted["kind"], planted["cause"])
+        assert abs(first["start_ns"] - planted["start_ns"]) < 2e9 / 30
+
+
+@pytest.mark.parametrize("order", [6, "continuous"])
+@pytest.mark.parametrize("cause", ["frozen", "lag", "drift", "jump"])
+def test_jumps_between_symmetric_poses_hide_no_cause(tmp_path, order, cause):
+    course = Course(4)
+    course.plant(cause, 4, 7)
+    steps = course.random.integers(6, size=len(course.time_s))
+    course.estimate = moved(course.noise().estimate, turn=np.outer(steps, [0, 0, np.pi / 3]))
+    assert causes(course.track(tmp_path, part={"symmetry": {"axis": "z", "order": order}})) == {cause}
+
+
+def test_a_slow_drift_is_drift_each_time_that_noise_takes_it_over_the_limit(tmp_path):
+    course = Course(seconds=60)
+    course.estimate = moved(course.estimate, direction(course.random) * course.time_s[:, None] * 0.001)
+    track = course.noise(0.002).track(tmp_path)
+    assert len(track["episodes"]) > 2 and causes(track) == {"drift"}
+
+
+def test_a_turn_that_creeps_up_to_a_large_one_is_no_flip(tmp_path):
+    course = Course()
+    course.estimate = moved(course.estimate, turn=np.outer(np.maximum(course.time_s - 2, 0), [0, 0.3, 0]))
+    assert causes(course.noise().track(tmp_path)) == {"drift"}
+
+
+def test_an_estimate_that_leaps_to_a_fixed_pose_is_frozen(tmp_path):
+    course = Course()
+    course.noise().estimate[course.during(4, 7)] = [0, 0, 0, 0, 0, 0, 1]
+    assert causes(course.track(tmp_path)) == {"frozen"}
+
+
+@pytest.mark.parametrize("bias_m", [0.047, 0.1])
+def test_a_steady_bias_neither_crept_nor_jumped(tmp_path, bias_m):
+    course = Course(3)
+    course.estimate = moved(course.estimate, [bias_m, 0, 0])
+    assert causes(course.noise(0.002).track(tmp_path)) == {"unknown"}
+
+
+def test_causes_follow_a_tighter_tolerance(tmp_path):
+    course = Course(speed=0.1)
+    course.estimate[course.during(2, 3), 1] += 0.004
+    course.estimate[course.during(6, 12)] = course.truth(course.time_s[course.during(6, 12)] - 0.5)
+    track = course.noise(0.0001, 0.01).track(tmp_path, tolerance={"translation_m": 0.002, "rotation_deg": 0.5})
+    assert track["episodes"][0]["cause"] == "jump" and {e["cause"] for e in track["episodes"][1:]} == {"lag"}
