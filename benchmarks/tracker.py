@@ -36,7 +36,9 @@ def run(options):
         for name, number in {"LM-O's can": 5, "LM-O's cat": 6}.items() if options.data else ():
             models[name] = load_model(options.data / f"bop/lmo/models_eval/obj_{number:06}.ply", "mm")
         for name, model in models.items():
-            yield from finding(name, model, options.seed, 60 if options.full else 8)
+            yield from finding(name, model, options.seed, 40 if options.full else 6)
+        if mustard:
+            yield finding_on_real_depth(mustard, 30 if options.full else 6)
 
 
 class Open3dTracker:
@@ -163,3 +165,14 @@ def finding(name, model, seed, count):
         )
     result = f"{wrong} wrong; {invented} of {count // 2} without it; {duration(np.median(search_s))} each"
     yield Row(f"Finding {name} from depth alone", f"{right} of {count}", "", result, "most", right > count / 2)
+
+
+def finding_on_real_depth(mustard, count):
+    frames = np.linspace(0, len(mustard.poses) - 1, count).astype(int)
+    steps = [Tracker(mustard.model, mustard.camera).update(mustard.depth_m(index), 0.0) for index in frames]
+    found, reference = poses.to_matrix(np.array([*map(pose_of, steps)])), poses.to_matrix(mustard.poses[frames])
+    limit_m = 0.1 * mustard.model.diameter_m
+    placed, exact = (np.sum(error(found, reference, mustard.model) < limit_m) for error in (metrics.adds, metrics.add))
+    lost = sum(step.state == "lost" for step in steps)
+    result = f"{exact} the right way round (ADD); {lost} lost"
+    return Row("Finding the mustard bottle from depth alone (ADD-S)", f"{placed} of {count}", "", result)

@@ -156,13 +156,15 @@ def _spill(kinds: np.ndarray, left: int, top: int, image: np.ndarray, reach: int
                 if _kind(kinds, row + down, column + right) == AGREES:
                     continue
                 y, x = top + row, left + column
-                edge, inner = image[y, x], _value(image, y - back * down, x - back * right)
+                edge, inner, strayed = image[y, x], _value(image, y - back * down, x - back * right), False
                 for step in range(1, reach + 1 if inner > 0 else 0):
                     dy, dx, expected = step * down, step * right, edge + step * (edge - inner) / back
                     kind = _kind(kinds, row + dy, column + dx)
-                    if kind == AGREES or not abs(_value(image, y + dy, x + dx) - expected) < tolerance_m:
+                    strays = not abs(_value(image, y + dy, x + dx) - expected) < tolerance_m
+                    if kind == AGREES or (strays and strayed):  # One pixel alone may be noise or a hole.
                         break
-                    spill += step > FRINGE_PX and kind in (UNCOVERED, OCCLUDED)
+                    spill += step > FRINGE_PX and not strays and kind in (UNCOVERED, OCCLUDED)
+                    strayed = strays
     return spill
 
 

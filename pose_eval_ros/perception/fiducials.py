@@ -1,6 +1,7 @@
 """The pose of a printed pattern in a colour image, as truth. A doubtful sighting is a gap, never a pose."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +32,8 @@ GAPS = {
 }
 NOT_SEEN, SEEN_TWICE, WRONG_CAMERA, POOR_FIT, AMBIGUOUS = GAPS
 
+Found = dict[str, tuple[Sequence[Any], list[int]]]  # By dictionary, the outlines and ids of all markers in an image.
+
 
 @dataclass(frozen=True)
 class Sighting:
@@ -48,9 +51,12 @@ class FiducialDetector:
         layouts = [] if not fiducial.squares else [False] if fiducial.squares[1] % 2 else [False, True]
         self._boards = [cv2.aruco.CharucoDetector(patterns.charuco_board(fiducial, legacy)) for legacy in layouts]
 
-    def detect(self, image: np.ndarray, camera: Camera) -> np.ndarray:
-        """`T_camera_pattern` from an 8-bit grey or colour image, or NaN for a gap."""
-        sighting = self.sight(image, camera)
+    def detect(self, image: np.ndarray, camera: Camera, found: Found | None = None) -> np.ndarray:
+        """`T_camera_pattern` from an 8-bit grey or colour image, or NaN for a gap.
+
+        Detectors that are given one dict as `found` for an image search it only once for each dictionary.
+        """
+        sighting = self.sight(image, camera, found)
         self.outcomes[sighting.gap] += 1
         return sighting.T_camera_pattern
 
@@ -64,12 +70,12 @@ class FiducialDetector:
         message = f"The fiducial {frame} gave a pose in {self.outcomes['']} of {images} images: {reasons}."
         return [Finding("truth_quality", message, GAPS[gaps[0][0]])]
 
-    def sight(self, image: np.ndarray, camera: Camera) -> Sighting:
+    def sight(self, image: np.ndarray, camera: Camera, found: Found | None = None) -> Sighting:
         if image.shape[:2] != (camera.height, camera.width):
             return Sighting(WRONG_CAMERA)
         # Green carries most of the brightness, and is the middle channel in both RGB and BGR.
         grey = image if image.ndim == 2 else cv2.extractChannel(image, 1)
-        outlines, ids = self._own_markers(grey)
+        outlines, ids = self._own_markers(grey, {} if found is None else found)
         if not ids:
             return Sighting(NOT_SEEN)
         if len(set(ids)) < len(ids):
@@ -84,9 +90,11 @@ class FiducialDetector:
                 sighting = _solve(corners[0], camera.rays(corners[1]), camera, self.fiducial.max_reprojection_px)
         return sighting
 
-    def _own_markers(self, grey: np.ndarray) -> tuple[list[np.ndarray], list[int]]:
-        outlines, found, _ = self._markers.detectMarkers(grey)
-        ids = [] if found is None else found.ravel().tolist()
+    def _own_markers(self, grey: np.ndarray, found: Found) -> tuple[list[np.ndarray], list[int]]:
+        if self.fiducial.dictionary not in found:
+            outlines, numbers, _ = self._markers.detectMarkers(grey)
+            found[self.fiducial.dictionary] = outlines, [] if numbers is None else [*map(int, numbers.ravel())]
+        outlines, ids = found[self.fiducial.dictionary]
         wanted = patterns.marker_ids(self.fiducial)
         own = [index for index, marker_id in enumerate(ids) if marker_id in wanted]
         return [outlines[index] for index in own], [ids[index] for index in own]

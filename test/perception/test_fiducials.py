@@ -76,6 +76,15 @@ def test_distant_markers_give_gaps_and_never_a_mirrored_pose():
     assert "ambiguous" in finding.message and "larger" in finding.fix
 
 
+def test_detectors_that_share_their_search_each_find_their_own():
+    patterns = MARKER, MARKER.model_copy(update={"id": 8}), TAG
+    places = [ASLANT + np.array([x, 0, 0.2, 0, 0, 0, 0]) for x in (-0.22, 0, 0.22)]
+    image, found = np.min([picture(*pair) for pair in zip(patterns, places)], axis=0), {}
+    for pattern, pose in zip(patterns, places):
+        assert_close(FiducialDetector(pattern).detect(image, LENS, found), pose)
+    assert len(found) == 2
+
+
 def test_a_bent_board_fits_poorly():
     columns, rows = np.meshgrid(np.arange(800, dtype=np.float32), np.arange(600, dtype=np.float32))
     bent = cv2.remap(picture(BOARD), columns + 4 * np.sin(rows / 40), rows, cv2.INTER_LINEAR)

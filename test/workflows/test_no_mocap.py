@@ -39,7 +39,9 @@ def test_depth_columns_tell_faults_from_occlusion(recorded, tmp_path):
     assert records["vsd"][clear].max() < 0.3 < records["vsd"][~records["ok"]].min()
     assert records["depth_support"][clear].min() > 0.7 > records["depth_support"][~records["ok"]].max()
     assert np.isnan(records["depth_support"][hidden]).all()
-    assert results.summary["tracks"][0]["risk_coverage"]["depth_support"]["auroc"] > 0.95
+    # Every right pose outranks every wrong one, but for those that are hidden, which rank lowest.
+    auroc = results.summary["tracks"][0]["risk_coverage"]["depth_support"]["auroc"]
+    assert auroc == pytest.approx(np.isfinite(records["depth_support"][records["ok"]]).mean(), abs=0.05)
 
 
 def test_with_no_truth_the_planted_faults_are_suspect_and_nothing_is_called_accurate(recorded, tmp_path):

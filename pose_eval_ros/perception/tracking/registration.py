@@ -33,7 +33,8 @@ class Registration:
                 f"Searching the whole image needs Open3D, which fails to load: {error}. {INSTALL}"
             ) from error
         open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
-        self._open3d, self._diameter_m, self._voxel_m = open3d, model.diameter_m, VOXEL * model.diameter_m
+        self._open3d: Any = open3d
+        self._diameter_m, self._voxel_m = model.diameter_m, VOXEL * model.diameter_m
         cloud = self._cloud(surface[:, :3])
         cloud.normals = open3d.utility.Vector3dVector(surface[:, 3:].copy())
         self._model = cloud.voxel_down_sample(self._voxel_m).normalize_normals()
