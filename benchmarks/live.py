@@ -89,13 +89,12 @@ def many_objects(options, seconds):
         streams, span_s = make_streams(options.seed, 50, 240 * factor, 30 * factor), min(seconds, 12)
         with live_rig(streams, options.scratch) as rig, rig.monitor(make_config(50)) as process:
             share = rig.cpu_share(process, span_s, [DIAGNOSTICS])
-        *_, (_, said, figures) = (
-            (0, "too slow to report", {"tick_s": span_s}),
-            *statuses(rig.heard, DIAGNOSTICS, "monitor"),
-        )
+        reports = list(statuses(rig.heard, DIAGNOSTICS, "monitor"))
+        _, said, figures = reports[-1] if reports else (0, "too slow to report", {"tick_s": span_s})
         sent, received, lost = totals(rig)
+        rates = f"{240 * factor} Hz truth, {30 * factor} Hz estimates"
         yield Row(
-            f"Live, 50 objects, {240 * factor} Hz truth, {30 * factor} Hz estimates: {sent / (span_s + 2):,.0f} messages/s",
+            f"Live, 50 objects, {rates}: {sent / (span_s + 2):,.0f} messages/s",
             f"{share:.0%} of a core, ticks of {duration(float(figures['tick_s']))}: {said}",
             result=f"{sent:,} sent, {received:,} received, {lost:,} reported lost",
             target="all accounted for",
@@ -109,9 +108,12 @@ def shedding(options, mesh):
     from benchmarks.live_parts.rig import DIAGNOSTICS, live_rig, statuses
 
     streams = make_streams(options.seed, 25, 120, images=True)
-    with live_rig(streams, options.scratch) as rig, rig.monitor(make_config(25, mesh, images=True)):
-        with rig.listening([DIAGNOSTICS, *DISPLAYS]) as inbox:
-            heard = rig.publish(20, inbox)
+    with (
+        live_rig(streams, options.scratch) as rig,
+        rig.monitor(make_config(25, mesh, images=True)),
+        rig.listening([DIAGNOSTICS, *DISPLAYS]) as inbox,
+    ):
+        heard = rig.publish(20, inbox)
     said = [message for message, _ in groupby(message for _, message, _ in statuses(heard, DIAGNOSTICS, "monitor"))]
     stages = [message for message in said if "Overloaded" in message]
     estimates = sum(track["counts"]["estimates"] for track in rig.summary["tracks"])

@@ -14,7 +14,7 @@ from pose_eval_ros.ros.track_topics import ros_time
 from pose_eval_ros.workflows.routing import FATAL_CODES
 
 # Findings under which nothing can be scored.
-BROKEN_INPUT_CODES = (*FATAL_CODES, "frame_missing", "two_parents")
+BROKEN_INPUT_CODES = (*FATAL_CODES, "frame_missing", "two_parents", "frame_loop")
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ def message_class(type_name: str) -> Any:
 
 def installed_definition(type_name: str) -> str:
     """The type's definition with those of its parts, as bags store it. The installed class knows the real layout."""
-    names, sections = [type_name.replace("/msg/", "/")], []
+    names = [type_name.replace("/msg/", "/")]
+    sections: list[str] = []
     for name in names:
         lines = [f"{SEPARATOR}\nMSG: {name}"] if sections else []
         for field, idl_type in message_class(name).get_fields_and_field_types().items():

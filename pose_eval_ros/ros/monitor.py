@@ -7,13 +7,13 @@ from typing import Any
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.io.messages import Messages
-from pose_eval_ros.report.dashboard import Dashboard
 from pose_eval_ros.ros.arrival_clock import Every
 from pose_eval_ros.ros.diagnostics import Diagnostics, Status
 from pose_eval_ros.ros.displays import Displays
 from pose_eval_ros.ros.inbox import Inbox, await_publishers
 from pose_eval_ros.ros.input_health import Expectation, InputHealth
 from pose_eval_ros.ros.load import Load
+from pose_eval_ros.ros.screen import Screen
 from pose_eval_ros.ros.services import Services
 from pose_eval_ros.ros.session import Session
 from pose_eval_ros.ros.startup import Stop
@@ -27,8 +27,8 @@ TOLD_BY_INPUTS = ("malformed_messages", "transport_loss")
 
 
 class Monitor:
-    def __init__(self, node: Any, session: Session, out: Path | None, board: Dashboard) -> None:
-        self._session, self._board = session, board
+    def __init__(self, node: Any, session: Session, out: Path | None) -> None:
+        self._session, self._screen = session, Screen()
         self._verdicts, self._errors = VerdictTopics(node, session.config), ErrorTopics(node, session.config)
         self._displays = Displays(node, session.config, session.targets)
         self._diagnostics = Diagnostics(node)
@@ -61,6 +61,7 @@ class Monitor:
             self._verdicts.update(Output(now_ns=self._session.now_ns), self._inbox.until_ns)
             self._inbox.close()
             self._services.close()
+            self._screen.close()
 
     def _tick(self) -> None:
         messages, output = self._score()
@@ -71,7 +72,7 @@ class Monitor:
             self._services.serve()
         if self._show.due(now_ns):
             status = self._status(now_ns)
-            self._board.show(status.tracks, [each.row for each in status.inputs], status.notes())
+            self._screen.show(status)
             if self._diagnose.due(now_ns):
                 self._diagnostics.publish(status, output.now_ns)
 

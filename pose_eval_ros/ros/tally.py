@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import FAILING_STATES, Output
@@ -106,6 +107,7 @@ class Tally:
         while len(recent) > 1 and recent[1]["held_ns"][0] < worst.end_ns:
             recent.popleft()
         newest = recent[0] if recent and worst.state != "lost" else {}
+        errors: dict[str, Any] = {name: float(newest[name][-1]) for name in SHOWN_COLUMNS if name in newest}
         return TrackRow(
             *track,
             worst.state,
@@ -113,5 +115,5 @@ class Tally:
             time_in_tolerance=1 - failed_ns / judged_ns if judged_ns and has_truth else math.nan,
             failures=sum(instance.failures for instance in instances),
             rate_hz=self._rates.hz(track),
-            **{column: float(newest[column][-1]) for column in SHOWN_COLUMNS if column in newest},
+            **errors,
         )

@@ -60,9 +60,7 @@ class Tap:
             return
         type_name = self.topic.type if self.topic else offers[0].topic_type
         if others := {offer.topic_type for offer in offers} - {type_name}:
-            self.problem = (
-                f"it is read as {type_name}, but is published as {min(others)}. Give each type its own topic."
-            )
+            self.problem = f"it is read as {type_name}, but is published as {min(others)}. Use one type, and restart."
         offers = [offer for offer in offers if offer.topic_type == type_name]
         profiles = self._profiles_for(offers) if offers else self._profiles
         try:

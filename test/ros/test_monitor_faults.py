@@ -4,19 +4,23 @@ import os
 import resource
 import shutil
 import signal
+import sys
+import termios
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support.commands import refusal
+from support.commands import POSE_EVAL, refusal
 from support.live import MUG, Monitor, Mug, await_subscribers, publisher
 from support.ros import needs_ros, ros_domain
 
 import pose_eval_ros
+from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io import encoder
 from pose_eval_ros.io.bags import Bag
 from pose_eval_ros.io.results import read_results
+from pose_eval_ros.perception.scene_mesh import write_drill
 from pose_eval_ros.ros.loopback import private_domain
 from pose_eval_ros.workflows.score import score
 
@@ -111,6 +115,28 @@ def test_a_stalled_monitor_accounts_for_every_message_it_missed(tmp_path):
     assert "transport_loss" in [finding["code"] for finding in summary["findings"]]
 
 
+def test_a_stalled_terminal_stops_nothing_and_results_outlive_their_folder(tmp_path):
+    from std_msgs.msg import Bool
+
+    terminal, device = os.openpty()
+    termios.tcflow(device, termios.TCOOFF)  # As Ctrl-S does, or a dead ssh link once its buffers are full.
+    (temporary := tmp_path / "temporary").mkdir()
+    with ros_domain(tmp_path) as ros:
+        options = ["--truth", "/truth", "--estimate", "/estimate", "--out", tmp_path / "out"]
+        environment = os.environ | {"TMPDIR": str(temporary), "TERM": "xterm"}
+        script = f'exec "$@" 2>{os.ttyname(device)}'
+        process = ros.start("sh", "-c", script, "sh", *POSE_EVAL, "monitor", *options, env=environment)
+        ok = ros.collect(Bool, "/pose_eval/estimator/object/ok")
+        ros.until(lambda: sum(message.data for message in ok) > 10, Mug(ros))
+        (tmp_path / "out").touch()
+        os.close(terminal)
+        os.close(device)
+        process.send_signal(signal.SIGHUP)
+        process.wait()
+    (out,) = temporary.glob("pose-eval-*")
+    assert read_results(out).summary["tracks"][0]["counts"]["scored"] > 0
+
+
 def test_it_runs_with_nowhere_to_write_but_its_results(tmp_path):
     """Permissions do not bind root, so a file stands wherever a cache or a log folder would be made."""
     install, home = tmp_path / "install", tmp_path / "home"
@@ -146,3 +172,43 @@ def test_bad_settings_are_refused_with_nothing_written(tmp_path, arguments, word
     with private_domain() as environment:
         assert words in refusal("monitor", *arguments, cwd=work, env=environment | {"ROS_LOG_DIR": str(tmp_path)})
     assert os.listdir(work) == ["mine.txt"]
+
+
+SLOW_MONITOR = """
+import time
+from pose_eval_ros.cli.main import main
+from pose_eval_ros.ros.session import Session
+step = Session.step
+Session.step = lambda *arguments: time.sleep(0.15) or step(*arguments)
+main()
+"""
+
+
+def test_overload_sheds_displays_and_then_depth_and_the_bag_replays_it(tmp_path):
+    from visualization_msgs.msg import MarkerArray
+
+    write_drill(tmp_path / "drill.ply")
+    config = MUG | {"objects": {"mug": {"mesh": "drill.ply"}}, "camera": {"info": "/info", "depth": "/depth"}}
+    camera, wall = Camera(60, 60, 31.5, 23.5, 64, 48, frame="camera"), np.full((48, 64), 1000, "<u2")
+    with ros_domain(tmp_path) as ros:
+        info, depth = (
+            publisher(ros, "/info", "sensor_msgs/msg/CameraInfo"),
+            publisher(ros, "/depth", "sensor_msgs/msg/Image"),
+        )
+        markers, mug = ros.collect(MarkerArray, "/pose_eval/markers"), Mug(ros)
+        monitor = Monitor(ros, tmp_path, config, program=[sys.executable, "-c", SLOW_MONITOR])
+
+        def frame():
+            stamp_ns = mug()
+            info.publish(encoder.camera_info(stamp_ns, camera))
+            depth.publish(encoder.image(stamp_ns, "camera", wall, "16UC1"))
+
+        ros.until(lambda: "displays are off" in monitor.status("monitor")[1], frame)
+        ros.until(lambda: "depth scoring are off" in monitor.status("monitor")[1], frame)
+        drawn, scored = len(markers), monitor.messages("/estimate")
+        ros.until(lambda: monitor.messages("/estimate") > scored + 30, frame)
+        assert len(markers) == drawn and monitor.status("monitor")[0] == WARN
+        records = monitor.finish().records
+    shed = records["depth_note"] == "shed"
+    assert shed[-10:].all() and np.isnan(records["vsd"][shed]).all() and np.isfinite(records["vsd"]).any()
+    assert np.isfinite(records["add_m"][shed]).all()

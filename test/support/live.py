@@ -57,14 +57,14 @@ def assert_same_results(live, offline):
 class Monitor:
     """`pose-eval monitor`, recording into a folder, and what it says on /diagnostics."""
 
-    def __init__(self, ros, folder, config, *arguments, **options):
+    def __init__(self, ros, folder, config, *arguments, program=POSE_EVAL, **options):
         from diagnostic_msgs.msg import DiagnosticArray
 
         self.ros, self.config, self.bag, self.out = ros, folder / "config.yaml", folder / "bag", folder / "out"
         self.config.write_text(json.dumps(config))
         self._diagnostics = ros.collect(DiagnosticArray, "/diagnostics")
         files = "-c", self.config, "--record", self.bag, "--out", self.out
-        self.process = ros.start(*POSE_EVAL, "monitor", *files, *arguments, **options)
+        self.process = ros.start(*program, "monitor", *files, *arguments, **options)
 
     def status(self, part):
         """The newest level, message and values of the status whose name ends so."""
@@ -111,3 +111,4 @@ class Mug:
         self.truth.publish(encoder.pose_stamped(stamp_ns, "camera", [0, y, 1, 0, 0, 0, 1]))
         if self.error_m is not None:
             self.estimate.publish(encoder.pose_stamped(stamp_ns, "camera", [self.error_m, y, 1, 0, 0, 0, 1]))
+        return stamp_ns
