@@ -33,7 +33,7 @@ NOTES = {
     "no_path": ("the depth camera's frame is not connected to theirs", "Publish that transform, or add it to frames."),
     "other_camera": ("the depth image's size or frame is not that of the camera info", "Set camera.depth_info."),
     "malformed": ("the depth image could not be decoded", "Publish 16UC1 or 32FC1 depth, raw or compressedDepth."),
-    "shed": ("the monitor was overloaded", "Lower the image rate or size, or score the recording afterwards."),
+    "shed": ("the monitor was overloaded", "Lower the image rate or size. Scoring its bag with --start 0 sheds none."),
 }
 
 

@@ -62,7 +62,7 @@ class _Pile:
         for estimates in batch.estimates:
             self.estimates[estimates.estimator, estimates.object].append(estimates.rows)
         self.depth += batch.depth
-        self.events += batch.events
+        self.events += [event for event in batch.events if event.kind != "shed_depth"]
         self.end_ns = batch.until_ns
 
     def rewind(self, child: str, stamp_ns: int) -> None:
