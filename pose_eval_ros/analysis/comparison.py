@@ -12,7 +12,7 @@ from pose_eval_ros.analysis.statistics.intervals import Spread, Statistic, boots
 from pose_eval_ros.analysis.statistics.measures import lower_is_better, quantiles, scores
 from pose_eval_ros.analysis.statistics.methods import Method, Side, methods, pairings
 from pose_eval_ros.analysis.statistics.slices import slice_sums
-from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, used_units
+from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, Unit, used_units
 from pose_eval_ros.errors import Finding, InputError
 
 MOST_RULES_SHOWN = 12
@@ -104,7 +104,7 @@ def _with_front(standings: list[dict[str, Any]]) -> list[dict[str, Any]]:
         beaten = latency is not None and any(
             point != own and point[0] >= value and point[1] <= latency for point in points
         )
-        standing["pareto"] = None if latency is None else not beaten
+        standing["pareto"] = None if latency is None or len(points) < 2 else not beaten
     return standings
 
 
@@ -129,21 +129,38 @@ def _compare_pair(baseline: Method, candidate: Method, task: str) -> dict[str, l
     measures_a, measures_b = _measures(a, clusters, task), _measures(b, clusters, task)
     seeds = [_by_repeat(method, objects, task) for method in (baseline, candidate)]
     differences = [
-        _difference(name, measures_a[name], measures_b[name], [it[name] for it in seeds if name in it]) | labels
+        difference(name, measures_a[name], measures_b[name], [it[name] for it in seeds if name in it]) | labels
         for name in measures_a
         if name in measures_b
     ]
+    pair["units"] = [] if clusters.in_blocks else _by_unit(units_b, shared, clusters, measures_a, measures_b)
     slices = [row | labels for row in _slice_differences(a, b, clusters, task)]
     return {"pairs": [pair], "differences": differences, "slices": slices, "findings": _pair_findings(pair)}
 
 
-def _difference(metric: str, a: Statistic, b: Statistic, repeats: Sequence[list[float]] = ()) -> dict[str, Any]:
+def _by_unit(
+    units: dict[str, Unit], shared: set[str], clusters: Clusters, *sides: dict[str, Statistic]
+) -> list[dict[str, Any]]:
+    """Both sides' score in each run or scene that they share, unless there are too many to have a cluster each."""
+    if clusters.count < clusters.independent:
+        return []
+    metric = next(name for name, statistic in sides[0].items() if statistic.sums is not None)
+    a, b = (side[metric].per_cluster() for side in sides)
+    rows = [(unit.name, clusters.numbers[key]) for key, unit in units.items() if key in shared]
+    return [
+        {"name": name, "metric": metric, "a": a[at], "b": b[at], "delta": b[at] - a[at]}
+        for name, at in rows
+        if np.isfinite(b[at] - a[at])
+    ]
+
+
+def difference(metric: str, a: Statistic, b: Statistic, repeats: Sequence[list[float]] = ()) -> dict[str, Any]:
     delta, count = b.value - a.value, int((a.present | b.present).sum())
     between_clusters = spread = bootstrap_difference(a, b) if np.isfinite(delta) else None
     for values in repeats:
         if spread and np.isfinite(values).all():
             spread += Spread(float(np.var(values, ddof=1)) / len(values), len(values) - 1)
-    limit = 1.0 if a.is_share else np.inf
+    limit = 1.0 if a.is_share else 180.0 if "_deg." in metric else np.inf
     ci95 = spread.around(delta, -limit, limit) if spread else None
     deviation = (between_clusters.variance * (between_clusters.freedom + 1)) ** 0.5 if between_clusters else 0.0
     return {
@@ -175,7 +192,7 @@ def _slice_differences(
     for new in slice_sums(b, clusters):
         if old := baseline.get((new.axis, new.name)):
             where = {"axis": new.axis, "slice": new.name, "counts": [int(old.totals.sum()), int(new.totals.sum())]}
-            yield where | _difference(metric, share(old.hits, old.totals), share(new.hits, new.totals))
+            yield where | difference(metric, share(old.hits, old.totals), share(new.hits, new.totals))
 
 
 def _pair_findings(pair: dict[str, Any]) -> list[Finding]:

@@ -44,7 +44,11 @@ class Check:
 def parse(text: str, has_baseline: bool = False) -> Requirement:
     match = FORM.fullmatch(text.strip())
     try:
-        limit = float(match["limit"].replace(" ", "") or ("0" if match["baseline"] else "")) if match else math.nan
+        limit = (
+            float(re.sub(r"^\s*([-+]?)\s*", r"\1", match["limit"]) or ("0" if match["baseline"] else ""))
+            if match
+            else math.nan
+        )
     except ValueError:
         limit = math.nan
     if not match or not math.isfinite(limit):
@@ -112,8 +116,8 @@ def _check(requirement: Requirement, subject: str, content: dict[str, Any], base
         passed, detail = False, f"the baseline has no {path}"
     else:
         passed = OPERATORS[requirement.sign](value, origin + requirement.limit)
-        detail = f"{path} is {value:.9g}" + (
-            f", and the baseline's is {origin:.9g}" if requirement.above_baseline else ""
+        detail = f"{path} is {value:.7g}" + (
+            f", and the baseline's is {origin:.7g}" if requirement.above_baseline else ""
         )
     return Check(requirement.text, subject, passed, detail)
 

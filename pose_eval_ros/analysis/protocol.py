@@ -41,7 +41,8 @@ def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: l
         "depth": camera.depth is not None,
         "only_while_active": config.active is not None,
         "matching": "one to one, by least total translation",
-        **config.model_dump(include={"align", "fixed_frame", "max_gap_s", "max_wait_s", "recover_s", "rpe_interval_s"}),
+        **config.model_dump(include={"align", "fixed_frame", "max_gap_s", "max_wait_s", "recover_s"}),
+        "rpe_interval": f"{frames} frames" if (frames := config.rpe_interval_frames) else f"{config.rpe_interval_s} s",
     }
     fitted = {frame.child: frame.fitted_to for frame in config.frames if frame.fitted_to}
     return make_protocol(rules, runs) | {"fitted_to": fitted}

@@ -45,20 +45,12 @@ def _config_text(config: "Config") -> str:
     import yaml
 
     content = config.model_dump(exclude_none=True)
-    # A null limit is a lifted one, and an object's own tolerance would otherwise be filled with the defaults.
-    content["tolerance"] = _limits(config.tolerance.model_dump())
-    for name, entry in config.objects.items():
-        if entry.tolerance:
-            content["objects"][name]["tolerance"] = entry.tolerance.model_dump(exclude_unset=True)
-    return f"# format: {FORMAT}\n" + yaml.safe_dump(
-        plain(content, keep_infinity=True), sort_keys=False, allow_unicode=True
-    )
-
-
-def _limits(tolerance: dict[str, float | None]) -> dict[str, float | None]:
-    return {
-        key: limit for key, limit in tolerance.items() if limit is not None or key in ("translation_m", "rotation_deg")
-    }
+    # Which limits are written matters, and a null one is lifted. So each object gets all its own.
+    content["tolerance"] = config.tolerance.model_dump(exclude_unset=True)
+    for name, entry in content["objects"].items():
+        entry["tolerance"] = config.tolerance_of(name).model_dump()
+    text = yaml.safe_dump(plain(content, keep_infinity=True), sort_keys=False, allow_unicode=True)
+    return f"# format: {FORMAT}\n{text}"
 
 
 def read_results(folder: Path | str) -> Results:

@@ -45,4 +45,5 @@ def classic_rows(classic: dict[str, float]) -> list[list[str]]:
 
 def counts_text(counts: dict[str, int]) -> str:
     rows = ", ".join(f"{counts[status]:,} {status}" for status in ("scored", "invalid", "unmatched", "ignored"))
-    return f"{counts['targets']:,} targets: {counts['scored']:,} scored, {counts['missed']:,} missed. {counts['submitted']:,} rows: {rows}."
+    targets = f"{counts['targets']:,} targets: {counts['scored']:,} scored, {counts['missed']:,} missed."
+    return f"{targets} {counts['submitted']:,} rows: {rows}."

@@ -5,6 +5,10 @@ from typing import Any
 from pose_eval_ros.report import wording
 
 HEADINGS = ("Metric", "Baseline", "Candidate", "Difference", "95% interval", "Verdict")
+HOW_TO_READ = (
+    "A difference is the candidate's value minus the baseline's, in percentage points for a rate. "
+    "Errors are those of scored estimates only, so a method can lower them by missing more."
+)
 SLICES_CAUTION = "Among many slices, one in forty looks worse by chance. Confirm a surprise on fresh runs."
 
 
@@ -37,26 +41,42 @@ def cells(row: dict[str, Any]) -> list[str]:
 
 
 def verdict(pair: dict[str, Any], headline: dict[str, Any]) -> str:
-    candidate, baseline = pair["candidate"], pair["baseline"]
-    return {
-        "better": f"{candidate} is better than {baseline}",
-        "worse": f"{candidate} is worse than {baseline}",
-        "same": f"{candidate} scores the same as {baseline}",
-        "unclear": f"These data cannot tell {candidate} from {baseline}",
-    }[headline["verdict"]]
+    candidate, baseline, delta = pair["candidate"], pair["baseline"], headline["delta"]
+    if delta is None:
+        return f"{candidate} and {baseline} have no score to compare"
+    if headline["verdict"] in ("better", "worse"):
+        return f"{candidate} is {headline['verdict']} than {baseline}"
+    if abs(delta) < 1e-12:
+        return f"{candidate} scores the same as {baseline}"
+    side, data = "higher" if delta > 0 else "lower", f"{pair['clusters']['count']} {pair['clusters']['unit']}"
+    return f"{candidate} scores {side} than {baseline}, but {data} cannot rule out chance"
 
 
 def basis(pair: dict[str, Any]) -> str:
-    clusters = pair["clusters"]
-    return (
-        f"{pair['pairing'].capitalize()}, over {clusters['count']} {clusters['unit']}. {clusters['note'] or ''}".strip()
-    )
+    clusters, deltas = pair["clusters"], [unit["delta"] for unit in pair["units"]]
+    ahead, behind = sum(delta > 1e-12 for delta in deltas), sum(delta < -1e-12 for delta in deltas)
+    record = f"It is ahead in {ahead} and behind in {behind}." if deltas else clusters["note"] or ""
+    return f"{pair['pairing'].capitalize()}, over {clusters['count']} {clusters['unit']}. {record}".strip()
+
+
+def is_telling(row: dict[str, Any]) -> bool:
+    """Whether a slice has data enough for an interval that rules anything out."""
+    return bool(row["ci95"]) and row["ci95"][1] - row["ci95"][0] < 1 and row["slice"] != "unknown"
 
 
 def losing_slices(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Where the candidate scores lower: the clear cases first, then by the samples lost."""
-    losing = [row for row in rows if row["delta"] < -1e-12]
+    losing = [row for row in rows if row["delta"] < -1e-12 and (is_telling(row) or row["axis"] == "object")]
     return sorted(losing, key=lambda row: (row["verdict"] != "worse", row["delta"] * row["counts"][1]))
+
+
+def unit_rows(pair: dict[str, Any]) -> list[list[str]]:
+    """Under the first four HEADINGS, with the candidate's worst first."""
+    units = sorted(pair["units"], key=lambda unit: unit["delta"])
+    return [
+        [it["name"], wording.percent(it["a"]), wording.percent(it["b"]), change(it["delta"], it["metric"])]
+        for it in units
+    ]
 
 
 def standing_headings(methods: list[dict[str, Any]]) -> list[str]:
@@ -64,11 +84,11 @@ def standing_headings(methods: list[dict[str, Any]]) -> list[str]:
 
 
 def standing_cells(method: dict[str, Any]) -> list[str]:
-    repeats = method["repeats"]
+    repeats, latency_s = method["repeats"], method["latency_p95_s"]
     return [
         method["name"],
         wording.percent(method["value"]),
         f"SD {repeats['std'] * 100:.1f} points over {len(repeats['values'])}" if repeats else wording.NOTHING,
-        wording.quantity(method["latency_p95_s"], "latency_s"),
+        wording.seconds(latency_s) if latency_s and latency_s >= 1 else wording.quantity(latency_s, "latency_s"),
         {True: "yes", False: "no", None: wording.NOTHING}[method["pareto"]],
     ]

@@ -21,6 +21,12 @@ MOST_BAGS = 20
 INDENT = (0, 0, 1, 2)
 
 
+def terminal() -> Console:
+    """A log or a pipe has no width, so its tables need not be squeezed."""
+    console = Console()
+    return console if console.is_terminal else Console(width=max(console.width, 120))
+
+
 def say(console: Console, line: str, style: str = "") -> None:
     console.print(Text(printable(line), style), soft_wrap=True)
 
@@ -36,7 +42,7 @@ def grid(headings: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1)
 
 
 def print_results(results: Results, console: Console | None = None) -> None:
-    console, summary = console or Console(), results.summary
+    console, summary = console or terminal(), results.summary
     (_print_tracking if results.is_tracking else _print_bop)(console, summary)
     print_findings(summary["findings"], console)
 
@@ -61,7 +67,7 @@ def _print_track(console: Console, track: dict[str, Any]) -> None:
     if track_text.has_truth(track):
         facts = [(wording.label(key), _rate(track, key)) for key in ("time_in_tolerance", "success_rate")]
         facts.append(("Catastrophic", percent(track.get("catastrophic_rate"))))
-        facts.append(("Tolerance", wording.limits_text(track["tolerance"])))
+        facts.append(("Tolerance", track_text.tolerance(track)))
     elif "consistency" in track:
         facts = [("No truth", track["consistency"]["note"]), *track_text.consistency(track)]
     else:
@@ -102,7 +108,7 @@ def _print_bop(console: Console, summary: dict[str, Any]) -> None:
 
 
 def print_findings(findings: Sequence[dict[str, str]], console: Console | None = None) -> None:
-    console = console or Console()
+    console = console or terminal()
     for finding in findings:
         console.print(
             Text.assemble((f"! {printable(finding['code'])}: ", "bold yellow"), printable(finding["message"])),

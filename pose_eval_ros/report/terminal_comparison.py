@@ -5,21 +5,26 @@ from typing import Any
 from rich.console import Console
 
 from pose_eval_ros.report import comparison_text as text
-from pose_eval_ros.report.terminal import grid, print_findings, say
+from pose_eval_ros.report import wording
+from pose_eval_ros.report.terminal import grid, print_findings, say, terminal
 
-MOST_SLICES = 6
+MOST_ROWS = 6
 
 
 def print_comparison(summary: dict[str, Any], console: Console | None = None) -> None:
-    console = console or Console()
+    console = console or terminal()
     for pair in summary["pairs"]:
         differences = text.of_pair(summary["differences"], pair)
         say(console, text.verdict(pair, differences[0]), "bold")
-        say(console, f"{text.basis(pair)} Differences of rates are in percentage points.\n")
+        say(console, f"{text.basis(pair)}\n")
         console.print(grid(text.HEADINGS, map(text.cells, differences)), "")
-        if losing := text.losing_slices(text.of_pair(summary["slices"], pair))[:MOST_SLICES]:
+        if units := text.unit_rows(pair)[:MOST_ROWS]:
+            heading = f"{wording.metric_title(pair['units'][0]['metric'])}, worst first"
+            console.print(grid((heading, *text.HEADINGS[1:4]), units), "")
+        if losing := text.losing_slices(text.of_pair(summary["slices"], pair))[:MOST_ROWS]:
             console.print(grid(("Where it scores lower", *text.HEADINGS[1:]), map(text.cells, losing)), "")
     methods = summary["methods"]
     if len(methods) > 2 or any(method["repeats"] for method in methods):
         console.print(grid(text.standing_headings(methods), map(text.standing_cells, methods)), "")
+    say(console, f"{text.HOW_TO_READ}\n", "dim")
     print_findings(summary["findings"], console)

@@ -37,7 +37,7 @@ def overview_cells(track: Track) -> list[str]:
 def counts(track: Track) -> str:
     statuses = [(status, count) for status, count in track["counts"].items() if status != "estimates" and count]
     parts = ", ".join(f"{count:,} {status.replace('no_truth', 'with no truth')}" for status, count in statuses)
-    return f"{track['counts']['estimates']:,}: {parts}" if parts else "none"
+    return f"{track['counts']['estimates']:,}: {parts}" if len(statuses) > 1 else parts or "none"
 
 
 def judged_time(track: Track) -> str:
@@ -63,6 +63,13 @@ def _both(values: dict[str, Any] | None, statistic: str = "") -> str:
     return ", ".join(quantity(it[statistic] if statistic else it, key) for key, it in columns)
 
 
+def tolerance(track: Track) -> str:
+    """With how far the truth itself can be trusted, where that was measured."""
+    uncertainty = _both(track["truth_std"])
+    limits = wording.limits_text(track["tolerance"]) or "lifted"
+    return f"{limits} (the truth's own standard deviation is {uncertainty})" if uncertainty else limits
+
+
 def reliability(track: Track) -> Facts:
     failures = track["failures"]
     rate = f", {wording.number(failures['per_minute'])} a minute" if failures["count"] else ""
@@ -84,11 +91,12 @@ def reliability(track: Track) -> Facts:
 
 def steadiness(track: Track) -> Facts:
     rpe = track["rpe"] or {}
+    interval = counted(frames, "frame") if (frames := rpe.get("interval_frames")) else seconds(rpe.get("interval_s"))
     return known(
         [
             ("Drift", _both(track["drift"])),
             ("Jitter", _both(track["jitter"])),
-            (f"Relative pose error over {rpe.get('interval_s', 0):g} s, RMSE", _both(rpe, "rmse")),
+            (f"Relative pose error over {interval}, RMSE", _both(rpe, "rmse")),
             ("Jumps between symmetric poses", str(track["symmetric_jumps"] or "")),
             ("Identity switches", "" if track["id_switches"] is None else f"{track['id_switches']:,}"),
             ("IDF1", percent(track["idf1"])),

@@ -92,8 +92,12 @@ def scaled(value: float | None, name: str, signed: bool = False) -> str:
 
 
 def quantity(value: float | None, name: str, signed: bool = False) -> str:
-    shown, symbol = scaled(value, name, signed), unit(name)[0]
-    return shown if shown == NOTHING or not symbol else f"{shown}{'' if symbol[0] == '°' else ' '}{symbol}"
+    shown = scaled(value, name, signed)
+    return shown if shown == NOTHING else _with_unit(shown, unit(name)[0])
+
+
+def _with_unit(shown: str, symbol: str) -> str:
+    return shown + (symbol if symbol[:1] in ("", "°") else f" {symbol}")
 
 
 def limits_text(limits: Mapping[str, float]) -> str:
@@ -101,9 +105,7 @@ def limits_text(limits: Mapping[str, float]) -> str:
     parts = []
     for name, limit in limits.items():
         (symbol, factor), word = unit(name), label(name)
-        parts.append(
-            f"{word if word[1].isupper() else word.lower()} {limit * factor:.4g}{'' if symbol == '°' else ' '}{symbol}".strip()
-        )
+        parts.append(f"{word if word[1].isupper() else word.lower()} {_with_unit(f'{limit * factor:.4g}', symbol)}")
     return ", ".join(parts)
 
 

@@ -113,7 +113,7 @@ class Shelf:
         self._begun = False
         if folder and not overwrite and (folder / FLEET).exists() and _read_note(folder / FLEET) != self._heading:
             raise InputError(
-                f"{folder} holds bags scored with other settings. Choose another place, or add --overwrite to replace them."
+                f"{folder} holds bags scored with other settings. Choose another place, or add --overwrite."
             )
         if folder:
             claim(folder, overwrite or (folder / FLEET).exists())

@@ -10,6 +10,7 @@ from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.io.bags import Bag
 from pose_eval_ros.io.decoder import Decoder, LazyImage
 from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB
 from pose_eval_ros.report.moments import worst_moments
@@ -17,7 +18,7 @@ from pose_eval_ros.workflows.recording import load_recording, monitor_settings, 
 from pose_eval_ros.workflows.targets import load_targets
 
 SAME_FRAME_NS = 50_000_000
-BEFORE_NS, AFTER_NS = 5_000_000_000, 1_000_000_000  # Where, around an estimate's arrival, its image is looked for.
+BEFORE_NS, AFTER_NS = 3_000_000_000, 1_000_000_000  # Where, around an estimate's arrival, its image is looked for.
 WIDTH_PX = 560
 JPEG_QUALITY = 80
 BLANK = 40
@@ -75,8 +76,6 @@ def take_pictures(results: Results, bag: Path | None) -> dict[str, str]:
 
 def _look_in_bag(config: Config, path: Path, shots: list[Shot]) -> None:
     """Gives each shot the camera of its time, and the image with its stamp."""
-    from pose_eval_ros.io.bags import Bag
-
     with Bag(path) as bag:
         resolve = topic_resolver(monitor_settings(bag))
         info, color = (resolve(name) if name else "" for name in (config.camera.info, config.camera.color))
@@ -84,18 +83,19 @@ def _look_in_bag(config: Config, path: Path, shots: list[Shot]) -> None:
             for arrival_ns, _, camera in Decoder(block[0].topic).cameras(block[0]):
                 for shot in shots:
                     shot.camera = camera if arrival_ns <= shot.arrival_ns or not shot.camera else shot.camera
-        last_ns = max(shot.arrival_ns for shot in shots) + AFTER_NS
-        for block in bag.read([color]):
-            for image in Decoder(block[0].topic).images(block[0]):
-                for shot in shots:
-                    nearest_ns = abs(shot.image.stamp_ns - shot.stamp_ns) if shot.image else SAME_FRAME_NS
-                    if (
-                        abs(image.stamp_ns - shot.stamp_ns) < nearest_ns
-                        and image.arrival_ns > shot.arrival_ns - BEFORE_NS
-                    ):
-                        shot.image = image
-            if block[0].arrival_ns[-1] > last_ns:
-                break
+        for shot in shots:
+            shot.image = _image_of(shot, bag, color)
+
+
+def _image_of(shot: Shot, bag: Bag, topic: str) -> LazyImage | None:
+    found, nearest_ns = None, SAME_FRAME_NS
+    for [messages] in bag.read([topic], shot.arrival_ns - BEFORE_NS):
+        for image in Decoder(messages.topic).images(messages):
+            if abs(image.stamp_ns - shot.stamp_ns) < nearest_ns:
+                found, nearest_ns = image, abs(image.stamp_ns - shot.stamp_ns)
+        if nearest_ns == 0 or messages.arrival_ns[-1] > shot.arrival_ns + AFTER_NS:
+            break
+    return found
 
 
 def _camera_poses(results: Results, config: Config, bag: Path | None, shots: list[Shot]) -> list[np.ndarray]:

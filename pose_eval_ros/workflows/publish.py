@@ -1,6 +1,7 @@
 """Writes results where people can use them: the folder, and its report."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,10 +18,8 @@ from pose_eval_ros.workflows.compare import sides
 def save(results: Results, out: Path, bag: Path | None = None) -> None:
     """Replaces any results in `out`, so `claim` it first. The bag, if any, supplies the report's pictures."""
     write_results(results, Path(out))
-    try:
+    with suppress(InputError):  # A bag or a mesh that has gone since it was scored costs only the pictures.
         _save_pictures(results, Path(out), bag)
-    except InputError:
-        pass  # A bag or a mesh that has gone since it was scored costs only the pictures.
     _write_report(results, Path(out), _rivals(results))
 
 

@@ -1,17 +1,19 @@
 """95% intervals for correlated samples. Only whole clusters, such as runs or scenes, count as independent.
 
 Plain percentile intervals are too narrow for ten clusters, and far too narrow for three. Both methods here
-estimate a variance over clusters and scale it by Student's t. benchmarks/coverage.py measures what they cover.
+estimate a variance over clusters and scale it by Student's t. Both count the most extreme cluster twice, since
+failures come in rare bad runs, which a small sample tends to miss. benchmarks/evidence.py measures the coverage.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 RESAMPLES = 2000
 QUANTILE_STEPS = 400
+BURST = 20  # Samples that may well fail together: about a second of them.
 Interval = list[float] | None
 
 
@@ -26,8 +28,7 @@ def t_quantile(freedom: int) -> float:
 def share_interval(hits: np.ndarray, totals: np.ndarray) -> Interval:
     """For Σ hits / Σ totals, given each cluster's sums. None with fewer than two clusters.
 
-    Wilson's interval, at the sample size that the jackknife over clusters implies. The most extreme cluster
-    counts twice in the variance: failures come in rare bad runs, which a small sample tends to miss.
+    Wilson's interval, at the sample size that the jackknife over clusters implies.
     """
     hits, totals = hits[totals > 0], totals[totals > 0]
     count = len(totals)
@@ -40,7 +41,10 @@ def share_interval(hits: np.ndarray, totals: np.ndarray) -> Interval:
     # The sample size is never above the total, which also stands in where no failure or no success was seen.
     width = t_quantile(count - 1) ** 2 * max(variance / spread if spread > 1e-12 else 0.0, 1 / totals.sum())
     middle, half = share + width / 2, np.sqrt(width * spread + width**2 / 4)
-    return [max(0.0, float((middle - half) / (1 + width))), min(1.0, float((middle + half) / (1 + width)))]
+    # However few failures were seen, so many bursts cannot rule out this share of them. Successes likewise.
+    unseen = 1 / (1 + max(count, totals.sum() / BURST) / t_quantile(count - 1) ** 2)
+    low, high = min((middle - half) / (1 + width), 1 - unseen), max((middle + half) / (1 + width), unseen)
+    return [max(float(low), 0.0), min(float(high), 1.0)]
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,11 @@ class Statistic:
     present: np.ndarray  # (clusters,) whether each has any data.
     reweighted: Callable[[np.ndarray], np.ndarray]  # (resamples, clusters) counts to (resamples,) values.
     is_share: bool = False
+    resists_extremes: bool = False  # As a median does.
     sums: np.ndarray | None = None  # The hits and the totals of a plain share, by cluster.
+
+    def per_cluster(self) -> np.ndarray:
+        return self.reweighted(np.eye(len(self.present)))
 
 
 def _divide(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -85,10 +93,10 @@ def quantile(values: np.ndarray, cluster: np.ndarray, clusters: int, level: floa
         step = (counts >= level * counts[:, -1:]).argmax(axis=1)
         return np.where(counts[:, -1] > 0, (edges[step] + edges[step + 1]) / 2, np.nan)
 
-    return Statistic(float(np.quantile(values, level)), below[:, -1] > 0, reweighted)
+    return Statistic(float(np.quantile(values, level)), below[:, -1] > 0, reweighted, resists_extremes=level == 0.5)
 
 
-@cache
+@lru_cache(16)
 def _resamples(count: int) -> np.ndarray:
     """How often each cluster is drawn. The seed is fixed, so the same results give the same intervals."""
     return np.random.default_rng(count).multinomial(count, np.full(count, 1 / count), RESAMPLES).astype(float)
@@ -129,8 +137,10 @@ def interval(statistic: Statistic) -> Interval:
 
 def bootstrap(statistic: Statistic) -> Spread | None:
     """The cluster bootstrap of one statistic. None with fewer than two clusters."""
-    count = int(statistic.present.sum())
-    return _spread(statistic.reweighted(_weights(statistic.present)), count) if count > 1 else None
+    if (count := int(statistic.present.sum())) < 2:
+        return None
+    weights = _weights(statistic.present)
+    return _spread(statistic.reweighted(weights), weights, count, statistic.resists_extremes)
 
 
 def bootstrap_difference(a: Statistic, b: Statistic) -> Spread | None:
@@ -138,11 +148,16 @@ def bootstrap_difference(a: Statistic, b: Statistic) -> Spread | None:
     if not (a.present & b.present).any():
         spread_a, spread_b = bootstrap(a), bootstrap(b)
         return spread_a + spread_b if spread_a and spread_b else None
-    count = int(min(a.present.sum(), b.present.sum()))
+    if (count := int(min(a.present.sum(), b.present.sum()))) < 2:
+        return None
     weights = _weights(a.present | b.present)
-    return _spread(b.reweighted(weights) - a.reweighted(weights), count) if count > 1 else None
+    return _spread(b.reweighted(weights) - a.reweighted(weights), weights, count, a.resists_extremes)
 
 
-def _spread(replicates: np.ndarray, count: int) -> Spread:
-    """The bootstrap's variance is too small by (count − 1) / count."""
-    return Spread(float(np.nanvar(replicates)) * count / (count - 1), count - 1)
+def _spread(replicates: np.ndarray, weights: np.ndarray, count: int, resists_extremes: bool) -> Spread:
+    """The bootstrap's variance is too small by (count − 1) / count. A cluster's pull is the slope on its weight."""
+    known = np.flatnonzero(np.isfinite(replicates))
+    offsets = replicates[known] - replicates[known].mean()
+    pulls = offsets @ weights[known] / len(known)
+    extreme = 0.0 if resists_extremes else (pulls**2).max()
+    return Spread(float(offsets.var() * count / (count - 1) + extreme), count - 1)

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.analysis.statistics.intervals import Statistic, quantile, share
+from pose_eval_ros.analysis.statistics.intervals import BURST, Statistic, quantile, share
 from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, joined
 
 # The exact area under each recall curve: its error, and the limit up to which it is taken.
@@ -18,7 +18,7 @@ AREAS = {
 }
 LEVELS = {"median": 0.5, "p95": 0.95}
 COMPARED_ERRORS = ("translation_m", "rotation_deg", "add_m", "adds_m")
-BOP_RESAMPLES = 400  # Each ranks every estimate anew, and a variance needs no more.
+BOP_RESAMPLES = 200  # Each ranks every estimate anew, and a variance needs no more.
 
 
 def lower_is_better(metric: str) -> bool:
@@ -29,7 +29,7 @@ def scores(parts: Sequence[Trials], clusters: Clusters, task: str) -> dict[str, 
     """Everything that is a share, with the headline first. Objects are pooled, but under `macro.` weigh equally."""
     estimates = clusters.sums(parts, "samples", lambda rows: rows["credit"])
     if task == "tracking":
-        time = clusters.sums(parts, "time", lambda rows: rows["good_s"], "judged_s")
+        time = clusters.sums(parts, "time", lambda rows: rows["good_s"], "judged_s") * BURST  # A second is a burst.
         found, averaged = {}, {"time_in_tolerance": time, "success_rate": estimates}
     else:
         found, averaged = _bop_scores(parts, clusters, task), {"recall": estimates}

@@ -17,7 +17,7 @@ def risk_curve(confidence: np.ndarray, credit: np.ndarray) -> tuple[np.ndarray, 
 
 
 def risk_coverage(confidence: np.ndarray, credit: np.ndarray) -> dict[str, Any] | None:
-    """None if no sample has a confidence. Ties are accepted together, so their order never matters."""
+    """NaN means that no confidence was asked for, and −∞ that it is unknown. Ties are accepted together."""
     thresholds, accepted, failed = risk_curve(confidence, credit)
     if not len(thresholds):
         return None
@@ -30,6 +30,7 @@ def risk_coverage(confidence: np.ndarray, credit: np.ndarray) -> dict[str, Any] 
     points = np.unique(accepted.searchsorted(np.array(COVERAGES) * count))
     return {
         "count": count,
+        "unknown": int(np.count_nonzero(confidence == -np.inf)),
         "aurc": (risk * new).sum() / count,
         "auroc": ordered / pairs if pairs > 1e-9 else None,
         "points": [{"at_least": thresholds[at], "coverage": accepted[at] / count, "risk": risk[at]} for at in points],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -83,5 +84,5 @@ def _axes(parts: Sequence[Trials]) -> Iterator[tuple[str, list[str], np.ndarray]
 def _bin_names(axis: str, edges: list[float], unit: str) -> list[str]:
     if axis == "clutter":
         return ["0", "1", "2 to 3", "4 to 7", "8 or more"]
-    between = [f"{low:g} to {high:g}{unit}" for low, high in zip(edges, edges[1:])]
+    between = [f"{low:g} to {high:g}{unit}" for low, high in pairwise(edges)]
     return [f"under {edges[0]:g}{unit}", *between, f"{edges[-1]:g}{unit} or more"]

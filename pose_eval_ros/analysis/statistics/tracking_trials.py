@@ -20,7 +20,8 @@ LONGEST_STEP_S = 0.5  # Estimates further apart say nothing of the speed.
 def tracking_trials(results: Results) -> list[Trials]:
     """One for each track of the summary, in its order."""
     runs = results.protocol["runs"]
-    units = [Unit(run["id"], run["name"], run.get("tags", {}), "failed" in run) for run in runs]
+    tags = results.config.tags if results.config else {}
+    units = [Unit(run["id"], run["name"], tags | run.get("tags", {}), "failed" in run) for run in runs]
     unit_of_run = np.zeros(max((run["run"] for run in runs), default=0) + 1, np.int64)
     unit_of_run[[run["run"] for run in runs]] = np.arange(len(runs))
     clock = RunClock(results.timeline)

@@ -79,22 +79,22 @@ class Clusters:
     def __init__(self, *sides: Sequence[Trials]) -> None:
         keys = [used_units(side) for side in sides]
         self.in_blocks = min(map(len, keys)) < 2
-        self._numbers = {key: number for number, key in enumerate(sorted({key for side in keys for key in side}))}
+        self.numbers = {key: number for number, key in enumerate(sorted({key for side in keys for key in side}))}
         self._blocks = BLOCKS if self.in_blocks else 1
-        self.count = max(1, min(len(self._numbers) * self._blocks, MOST_CLUSTERS))
-        self.independent = len(self._numbers) * self._blocks
+        self.count = max(1, min(len(self.numbers) * self._blocks, MOST_CLUSTERS))
+        self.independent = len(self.numbers) * self._blocks
 
     def described(self, task: str) -> dict[str, Any]:
         whole, part = ("run", "time blocks") if task == "tracking" else ("scene", "image blocks")
         if not self.in_blocks:
             return {"unit": f"{whole}s", "count": self.independent, "note": None}
-        note = f"With a single {whole}, intervals rest on its {part}. That is weaker: they cannot show how {whole}s differ."
+        note = f"With one {whole}, intervals rest on its {part}. That is weaker: they cannot show how {whole}s differ."
         return {"unit": part, "count": self.independent, "note": note}
 
     def of(self, part: Trials, rows: Table) -> np.ndarray:
         if not rows:
             return np.zeros(0, np.int64)
-        first = np.array([self._numbers.get(unit.key, 0) * self._blocks for unit in part.units], np.int64)
+        first = np.array([self.numbers.get(unit.key, 0) * self._blocks for unit in part.units], np.int64)
         return (first[rows["unit"]] + (rows["block"] if self.in_blocks else 0)) % self.count
 
     def of_all(self, parts: Sequence[Trials], table: str = "samples") -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a page is made of. Every string in these is plain text, which the template escapes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 
@@ -92,7 +92,8 @@ class Section:
     name: str
     lead: str = ""
     blocks: Sequence[Block] = ()
-    by_subject: Sequence[Sequence[Block]] = field(default_factory=list)
+    by_subject: Sequence[Sequence[Block]] = ()
+    packed: bool = False  # Blocks of uneven height fill two columns, with no gaps.
 
 
 @dataclass(frozen=True)

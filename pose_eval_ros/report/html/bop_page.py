@@ -55,6 +55,7 @@ def bop_page(results: Results) -> Page:
             "Slices",
             shared.SLICES_LEAD,
             by_subject=[shared.slice_tables(entry["slices"], entry["recall"], "Recall") for entry in entries],
+            packed=True,
         ),
         Section(
             "Worst cases", "The wrong poses that the method was surest of.", by_subject=[_worst(own) for own in records]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from pose_eval_ros.analysis.comparison import Comparison
+from pose_eval_ros.analysis.pooling import some
 from pose_eval_ros.report import comparison_text as text
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html.blocks import Block, Chart, Grid, Note, Range, Ranges, Section, Tiles
@@ -10,10 +11,7 @@ from pose_eval_ros.report.html.evidence_blocks import CURVES_LEAD, MOST_BINS, re
 from pose_eval_ros.report.html.figures import MUTED, SERIES, axis, figure, literal
 
 MOST_LOSING = 8
-HOW_TO_READ = (
-    "Each difference is the candidate's value minus the baseline's, in percentage points for a rate. A verdict needs "
-    "the whole interval on one side of zero. Errors are those of scored estimates only, so read them with the rates."
-)
+MOST_UNITS = 20
 
 
 def headline_tiles(summary: dict[str, Any], pair: dict[str, Any]) -> Tiles:
@@ -30,6 +28,12 @@ def headline_tiles(summary: dict[str, Any], pair: dict[str, Any]) -> Tiles:
     return Tiles(tiles)
 
 
+def regressions(summary: dict[str, Any], pair: dict[str, Any]) -> str:
+    rows = [*text.losing_slices(text.of_pair(summary["slices"], pair)), *text.of_pair(summary["differences"], pair)]
+    names = [f"“{text.cells(row)[0]}”" for row in rows if row["verdict"] == "worse"]
+    return f"It is clearly worse in {some(names)}." if names else "No metric or slice is clearly worse."
+
+
 def comparison_sections(comparison: Comparison, in_full: bool) -> list[Section]:
     summary = comparison.summary
     differences: list[Block] = []
@@ -38,27 +42,34 @@ def comparison_sections(comparison: Comparison, in_full: bool) -> list[Section]:
     for pair in summary["pairs"]:
         title, rows = f"{pair['candidate']} against {pair['baseline']}", text.of_pair(summary["differences"], pair)
         rates = [row for row in rows if not text.is_quantile(row["metric"])]
-        differences.append(
-            _forest(rates, text.HEADINGS, title=f"{text.verdict(pair, rows[0])}", caption=text.basis(pair))
-        )
+        said_above = in_full and len(summary["pairs"]) == 1
+        words = {} if said_above else {"title": text.verdict(pair, rows[0]), "caption": text.basis(pair)}
+        differences.append(_forest(rates, text.HEADINGS, False, **words))
         if quantiles := [row for row in rows if row not in rates]:
             differences.append(_forest(quantiles, text.HEADINGS, relative=True))
+        if units := text.unit_rows(pair):
+            heading = f"{wording.metric_title(pair['units'][0]['metric'])}, from the candidate's worst"
+            differences.append(Grid([heading, *text.HEADINGS[1:4]], units[:MOST_UNITS]))
         rows = text.of_pair(summary["slices"], pair)
         if worst := text.losing_slices(rows)[:MOST_LOSING]:
             losing.append(_forest(worst, ("Slice", *text.HEADINGS[1:]), title=title, caption=text.SLICES_CAUTION))
         else:
-            losing.append(Note(f"{pair['candidate']} scores lower than {pair['baseline']} in no slice."))
+            losing.append(
+                Note(f"{pair['candidate']} scores lower than {pair['baseline']} in no slice that has enough data.")
+            )
         slices += _slice_tables(rows, title if len(summary["pairs"]) > 1 else "")
     if not in_full:
-        return [Section("Comparison", HOW_TO_READ, [*differences, *losing, *_standings(summary["methods"])])]
+        return [Section("Comparison", text.HOW_TO_READ, [*differences, *losing, *_standings(summary["methods"])])]
     metric = "success rate" if summary["task"] == "tracking" else "recall per target"
     curves = recall_charts({method.name: method.parts for method in comparison.methods}, {}, {})
     return [
-        Section("Differences", HOW_TO_READ, differences),
+        Section("Differences", text.HOW_TO_READ, differences),
         Section("Where it is worse", f"The slices in which the candidate's {metric} is lower.", losing),
         Section("Accuracy and latency", "", _standings(summary["methods"])),
         Section("Curves", CURVES_LEAD, curves),
-        Section("Slices", f"The change in {metric} in every slice, in points, with its 95% interval.", slices),
+        Section(
+            "Slices", f"The change in {metric} in every slice, in points, with its 95% interval.", slices, packed=True
+        ),
     ]
 
 
@@ -89,7 +100,7 @@ def _forest(rows: list[dict[str, Any]], headings: tuple[str, ...], relative: boo
 
 def _slice_tables(rows: list[dict[str, Any]], title: str) -> list[Block]:
     blocks: list[Block] = [Note("", title=title)] if title else []
-    reach = min(2 * max((abs(row["delta"]) for row in rows), default=0) + 1e-9, 1)
+    reach = min(1.3 * max((abs(row["delta"]) for row in rows if text.is_telling(row)), default=1) + 1e-9, 1)
     for name in dict.fromkeys(row["axis"] for row in rows):
         own = [row for row in rows if row["axis"] == name]
         own = own if len(own) <= MOST_BINS else sorted(own, key=lambda row: row["delta"])[:MOST_BINS]

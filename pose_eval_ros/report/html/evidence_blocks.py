@@ -85,10 +85,11 @@ def risk_charts(parts: Sequence[Trials], summaries: Mapping[str, Any]) -> list[B
             line(coverage, np.maximum(0, 1 - (1 - overall) / coverage), "A perfect ranking", 6, dash="dot", width=1.5),
             line(np.array([0, 1]), np.array([overall, overall]), "Chance", 6, dash="dash", width=1),
         ]
-        risk = axis("Risk: failures among those kept", tickformat=".1~%", rangemode="tozero")
+        risk = axis("Risk: share that fail", tickformat=".1~%", rangemode="tozero")
         drawn = figure(traces, xaxis=share_axis("Coverage: poses kept, best first"), yaxis=risk)
         rows = [[_threshold(it["at_least"]), percent(it["coverage"]), percent(it["risk"])] for it in found["points"]]
-        caption = f"AUROC {found['auroc']:.3f} over {found['count']:,} poses: 1 tells right from wrong perfectly, and 0.5 is chance."
+        caption = f"AUROC {found['auroc']:.3f} over {found['count']:,} poses, where 1 is perfect and 0.5 is chance."
+        caption += f" It is unknown for {found['unknown']:,} of them, which rank last." * bool(found["unknown"])
         blocks.append(Chart(drawn, title=title, width="half"))
         blocks.append(
             Grid(
@@ -160,4 +161,4 @@ def tolerance_slider(limits: Mapping[str, float], grids: Mapping[str, np.ndarray
 
 def interval_remark(entry: Mapping[str, Any], name: str) -> str:
     interval = entry.get("ci95", {}).get(name)
-    return f"95% interval {wording.percent_range(interval)}" if interval else ""
+    return f"95% interval\n{wording.percent_range(interval)}" if interval else ""

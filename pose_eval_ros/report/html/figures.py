@@ -1,4 +1,4 @@
-"""Plotly figures as plain data, in the page's colours. The colours differ in lightness, so they need no red or green."""
+"""Plotly figures as plain data, in the page's colours. No meaning rests on telling red from green."""
 
 import html
 from typing import Any

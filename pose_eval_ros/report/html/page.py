@@ -18,7 +18,7 @@ from pose_eval_ros.report import comparison_text, wording
 from pose_eval_ros.report.html.blocks import Block, Facts, Listing, Marked, Page, Section
 from pose_eval_ros.report.html.bop_page import bop_page
 from pose_eval_ros.report.html.checklist import checklist
-from pose_eval_ros.report.html.comparison_blocks import comparison_sections, headline_tiles
+from pose_eval_ros.report.html.comparison_blocks import comparison_sections, headline_tiles, regressions
 from pose_eval_ros.report.html.figures import STATE_COLOURS
 from pose_eval_ros.report.html.tracking_page import tracking_page
 
@@ -47,7 +47,9 @@ def comparison_page(comparison: Comparison, checks: Sequence[Check] = ()) -> str
     page = Page(
         "Comparison of pose estimators",
         verdicts[0] if len(pairs) == 1 else several,
-        comparison_text.basis(pairs[0]) if len(pairs) == 1 else ". ".join(verdicts) + ".",
+        f"{regressions(summary, pairs[0])} {comparison_text.basis(pairs[0])}"
+        if len(pairs) == 1
+        else ". ".join(verdicts) + ".",
         [headline_tiles(summary, pair) for pair in pairs],
         comparison_sections(comparison, in_full=True),
     )
@@ -93,6 +95,7 @@ def _render(page: Page, findings: list[dict[str, str]], checks: Sequence[Check],
         .get_template("page.html.j2")
         .render(
             page=page,
+            gate=("pass" if all(check.passed for check in checks) else "fail") if checks else "",
             opening=[*page.opening[:1], *notices, *page.opening[1:]] if page.subjects else [*page.opening, *notices],
             sections=[it for it in (*page.sections, *closing) if it.blocks or any(it.by_subject)],
             style=Markup((TEMPLATES / "page.css").read_text(encoding="utf-8")),

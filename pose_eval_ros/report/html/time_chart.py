@@ -6,6 +6,7 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics.tracking_trials import RunClock
+from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html import figures
 from pose_eval_ros.report.html.figures import SERIES, STATE_COLOURS, Figure, axis, literal, numbers, rule
@@ -13,11 +14,12 @@ from pose_eval_ros.report.html.thinning import extremes, merged
 from pose_eval_ros.tables import Table
 
 ALWAYS_SHOWN = ("translation_m", "rotation_deg")
+RARE = 0.15
 MOST_STRIPS = 8
 MOST_RUN_RULES = 40
 MOST_LABELS = 14
 STRIP_PX, PLOT_PX, GAP_PX = 30, 120, 22
-LOGARITHMIC_ABOVE = 30  # Times the median.
+LOGARITHMIC_ABOVE = 10  # Times the median.
 
 
 class Axis:
@@ -40,7 +42,7 @@ def time_chart(
     wanted = dict.fromkeys((*ALWAYS_SHOWN, *limits, "depth_support", "latency_s"))
     columns = [name for name in wanted if np.isfinite(tables.column(records, name)).any()]
     traces, instances = _strips(along, spans, buckets)
-    heights = [STRIP_PX * max(len(instances), 1), *[PLOT_PX] * len(columns)]
+    heights = [STRIP_PX * max(len(instances), 1), *[PLOT_PX if len(columns) > 3 else PLOT_PX * 4 // 3] * len(columns)]
     total = sum(heights) + GAP_PX * len(columns)
     tops = [1 - (sum(heights[:index]) + GAP_PX * index) / total for index in range(len(heights))]
     domains = [[max(top - height / total, 0), top] for top, height in zip(tops, heights)]
@@ -80,7 +82,7 @@ def time_chart(
 
 
 def _strips(along: Axis, spans: Table, buckets: int) -> tuple[list[dict[str, Any]], list[str]]:
-    """A bar for each span. Failures are drawn last and outlined, so that the shortest still shows."""
+    """A bar for each span. Failures are drawn last, and rare ones outlined, so that the shortest still shows."""
     if not tables.length(spans):
         return [], []
     start_s, end_s = along.seconds(spans, "start_ns"), along.seconds(spans, "end_ns")
@@ -95,7 +97,8 @@ def _strips(along: Axis, spans: Table, buckets: int) -> tuple[list[dict[str, Any
             begins, ends = merged(start_s[own], end_s[own], along.length_s / buckets * (strip.max() + 1) / 2)
             bars.append({"base": begins, "x": ends - begins, "y": np.full(len(begins), row)})
         if joined := tables.concatenate(bars):
-            outline = {"color": colour, "width": 0 if state in ("ok", "unjudged", "unverified") else 1}
+            rare = state in FAILING_STATES and joined["x"].sum() < RARE * along.length_s * (strip.max() + 1)
+            outline = {"color": colour, "width": int(rare)}
             traces.append(
                 {name: np.round(values, 3).tolist() for name, values in joined.items()}
                 | {
@@ -124,7 +127,7 @@ def _series(
         "showlegend": False,
         "mode": "lines+markers" if joined else "markers",
         "line": {"color": SERIES[0], "width": 1},
-        "marker": {"color": SERIES[0], "size": 2.5, "maxdisplayed": 0},
+        "marker": {"color": SERIES[0], "size": 2.5},
     }
 
 
@@ -137,7 +140,7 @@ def _labels(along: Axis, episodes: Table) -> list[dict[str, Any]]:
     for row in np.argsort(start_s - end_s)[: 20 * MOST_LABELS]:
         middle = float(start_s[row] + end_s[row]) / 2
         if all(abs(middle - label["x"]) > along.length_s / (1.5 * MOST_LABELS) for label in labels):
-            text = literal(episodes["cause"][row] or episodes["kind"][row])
+            text = literal(episodes["cause"][row].replace("unknown", "") or episodes["kind"][row])
             place = {"x": middle, "y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False}
             labels.append({"text": text, **place, "font": {"color": figures.INK, "size": 11}})
     return labels

@@ -74,6 +74,7 @@ def errors(track: Track) -> list[Block]:
     if any(name.startswith("consumed") and values for name, values in track["errors"].items()):
         caption += " A consumed error is against the truth at arrival, so it includes the latency."
     counts = [("Estimates", text.counts(track)), ("Judged time", text.judged_time(track))]
+    counts += [("Tolerance", text.tolerance(track))] * text.has_truth(track)
     steadiness = text.steadiness(track)
     return [
         *error_table(track["errors"], caption),
@@ -87,9 +88,13 @@ def consistency(track: Track) -> list[Block]:
         return []
     found = track["consistency"]
     rows = [
-        [f"{it['azimuth_deg']:.0f}°", f"{it['elevation_deg']:.0f}°", f"{it['range_m']:.2f} m", f"{it['count']:,}"]
-        + [scaled(it[name], name) for name in ("translation_m", "rotation_deg")]
-        + [percent(it["flip_share"])]
+        [
+            *(f"{it[name]:.0f}°" for name in ("azimuth_deg", "elevation_deg")),
+            f"{it['range_m']:.2f} m",
+            f"{it['count']:,}",
+            *(scaled(it[name], name) for name in ("translation_m", "rotation_deg")),
+            percent(it["flip_share"]),
+        ]
         for it in (found["viewpoint"] or {}).get("bins", [])
     ]
     headings = ["Azimuth", "Elevation", "Range", "Count", "Median spread, mm", "Median spread, °", "Flips"]
@@ -131,16 +136,12 @@ def _attempt_table(each: list[dict[str, Any]], along: Axis) -> Grid:
         {key: np.array([it[key] for it in each]) for key in ("run", "segment", "start_ns")}, "start_ns"
     )
     names = [name for name in each[0] if name.endswith(("_m", "_deg", "_px"))]
-    rows = [
-        [
-            str(number + 1),
-            it["state"],
-            {True: "success", False: "failure", None: NOTHING}[it["outcome"]],
-            f"{start_s[number]:.2f}",
-        ]
-        + [percent(it["time_in_tolerance"]), *(scaled(it.get(name), name) for name in names)]
-        for number, it in ((number, each[number]) for number in numbers)
-    ]
+    rows = []
+    for number in numbers:
+        attempt = each[number]
+        outcome = {True: "success", False: "failure", None: NOTHING}[attempt["outcome"]]
+        when = [f"{start_s[number]:.2f}", percent(attempt["time_in_tolerance"])]
+        rows.append([str(number + 1), attempt["state"], outcome, *when, *(scaled(attempt.get(it), it) for it in names)])
     headings = ["Attempt", "Pose in hand", "Outcome", "From, s", "Time in tolerance", *map(wording.titled, names)]
     caption = f"{MOST_ATTEMPTS} of {len(each):,}, those that went wrong first." * (len(each) > MOST_ATTEMPTS)
     return Grid(headings, rows, 3, title="Each attempt", caption=caption)

@@ -26,17 +26,20 @@ MOST_BUCKETS = 1500
 BUCKETS_IN_ALL = 12_000  # Over all tracks, which keeps any report under 10 MB.
 MOST_BAGS = 200
 LEADS = {
-    "Timeline": "What the robot had in hand at each instant. Dashed lines are the limits. Drag to zoom, and double-click to go back.",
+    "Timeline": "What the robot had in hand. Dashed lines are the limits. Drag to zoom; double-click to go back.",
     "Episodes": "Spans of failing time, each with the first cause that fits it.",
+    "Worst moments": "In a picture, the truth is dashed and the estimate is solid.",
     "Tolerance": "Move the limits to see how the verdict would change.",
     "Errors": "",
     "Consistency": "",
     "Attempts": "For a robot that looks and then acts: the pose in hand when it mattered, and what came of it.",
-    "Loss": "Where the score went. Missed: no valid pose. Wrongly ranked: a wrong pose scored above a right one. Extra: a pose with no object left for it.",
+    "Loss": (
+        "Where the score went. Missed: no valid pose. Wrongly ranked: a wrong pose scored above a right one. "
+        "Extra: a pose with no object left for it."
+    ),
     "Curves": shared.CURVES_LEAD,
     "Confidence": shared.RISK_LEAD,
     "Slices": f"{shared.SLICES_LEAD} They count estimates, so they cannot see silence.",
-    "Worst moments": "In a picture, the truth is dashed and the estimate is solid.",
 }
 
 
@@ -77,7 +80,10 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
                 "Worst moments": _gallery(results.records, own_moments, pictures, along),
             }
         )
-    sections = [Section(name, lead, by_subject=[own[name] for own in blocks]) for name, lead in LEADS.items()]
+    sections = [
+        Section(name, lead, by_subject=[own[name] for own in blocks], packed=name == "Slices")
+        for name, lead in LEADS.items()
+    ]
     first = opening(results.summary)
     if len(subjects) < len(results.summary["tracks"]):
         first.append(Note(f"The sections below show the {MOST_SUBJECTS} worst tracks. summary.json has them all."))
@@ -110,7 +116,7 @@ def _subjects(results: Results) -> list[Subject]:
 def _thinning_note(subject: Subject, buckets: int) -> str:
     if (count := tables.length(subject.records)) <= 2 * buckets:
         return ""
-    return f"Of {count:,} estimates, each plot keeps the highest and the lowest in each of {buckets:,} spans, so no spike is lost."
+    return f"Of {count:,} estimates, the highest and lowest in each of {buckets:,} spans are drawn. No spike is lost."
 
 
 def _slider(subject: Subject) -> list[Block]:
@@ -137,6 +143,8 @@ def _gallery(records: Table, moments: list[Moment], pictures: Mapping[str, str],
         remark = f"Off by {' and '.join(errors)}" if wording.NOTHING not in errors else "Its error is unknown"
         remark += f" at {along.seconds(record, 'held_ns')[0]:.2f} s."
         remark = f"The last pose before it. {remark}" if episode and episode["kind"] == "lost" else remark
+        if episode and episode["kind"] == "late":
+            remark += f" It came {wording.quantity(record['latency_s'][0], 'latency_s')} after its stamp."
         heading = (
             f"{track_blocks.episode_name(episode)} for {wording.seconds(episode['duration_s'])}"
             if episode

@@ -32,15 +32,13 @@ def verdict(summary: dict[str, Any]) -> str:
 
 def basis(results: Results) -> str:
     tracks, runs = results.summary["tracks"], results.protocol["runs"]
-    where = runs[0]["name"] if len(runs) == 1 else counted(len(runs), "run")
-    tolerances = {wording.limits_text(track["tolerance"]) for track in tracks if text.has_truth(track)}
-    sentences = [f"{counted(sum(track['counts']['estimates'] for track in tracks), 'estimate')} from {where}."]
-    sentences += [f"The tolerance is {limits or 'lifted'}." for limits in tolerances if len(tolerances) == 1]
+    where = f"one run, {runs[0]['name']}" if len(runs) == 1 else counted(len(runs), "run")
+    tolerances = {text.tolerance(track) for track in tracks if text.has_truth(track)}
+    sentences = [f"{counted(sum(track['counts']['estimates'] for track in tracks), 'estimate')} in {where}."]
+    sentences += [f"The tolerance is {limits}." for limits in tolerances if len(tolerances) == 1]
     if len(tracks) == 1 and (by_cause := tracks[0]["failures"]["by_cause"]):
         cause, worst = next(iter(by_cause.items()))
-        sentences.append(
-            f"The most time went to {counted(worst['episodes'], f'“{cause}” episode')}: {wording.seconds(worst['duration_s'])}."
-        )
+        sentences.append(f"The costliest failure was “{cause}”, for {wording.seconds(worst['duration_s'])} in all.")
     return " ".join([*sentences, fitted_notice(results.protocol)])
 
 
@@ -74,8 +72,8 @@ def _tiles(track: dict[str, Any]) -> list[tuple[str, str, str]]:
     for column in ("translation_m", "rotation_deg", "latency_s"):
         if values := track["latency_s"] if column == "latency_s" else spreads[column]:
             kind = "" if column == "latency_s" else " spread" if "consistency" in track else " error"
-            title = f"Median {wording.label(column).lower()}{kind}"
-            tiles.append((title, quantity(values["median"], column), f"P95 {quantity(values['p95'], column)}"))
+            title = f"{wording.label(column)}{kind}"
+            tiles.append((title, quantity(values["median"], column), f"Median\nP95 {quantity(values['p95'], column)}"))
     return [
         *tiles,
         ("Episodes", f"{len(track['episodes']):,}", f"In {wording.seconds(track['time_s']['judged'])} judged"),

@@ -1,0 +1,44 @@
+"""What the intervals cover, and what the statistics and the report of a long run cost."""
+
+from benchmarks.harness import POSE_EVAL, Row, best_cpu_s, command_cost, duration
+
+
+def run(options):
+    yield from _coverage(options)
+    for hours in (1, 10) if options.full else (1,):
+        yield from _long_run(options, hours)
+
+
+def _coverage(options):
+    from support.studies import WORLDS, coverage
+
+    repeats = 2000 if options.full else 800
+    for name, world in WORLDS.items():
+        for runs in (10, 20, 50) if options.full else (10,):
+            found = coverage(world, runs, repeats, options.seed)
+            yield Row(
+                f"Coverage of 95% intervals, {runs} runs, {name}, {repeats} studies",
+                ", ".join(f"{kind} {share:.1%}" for kind, share in found.items()),
+                result=f"{min(found.values()):.1%} to {max(found.values()):.1%}",
+                target="92 to 98%",
+                met=all(0.92 <= share <= 0.98 for share in found.values()),
+            )
+
+
+def _long_run(options, hours):
+    from support.rigs import make_rig
+    from support.scored import score_rig
+
+    from pose_eval_ros.analysis.evidence import with_evidence
+    from pose_eval_ros.workflows.publish import save
+
+    folder, title = options.scratch / f"{hours}h", f"{hours} h at 30 Hz"
+    rig = make_rig(options.seed, hours * 3600, faults=["flip", "lost", "drift", "jump"] * 50, truth_hz=30)
+    results, out = score_rig(rig, folder), folder / "out"
+    yield Row(f"Intervals, slices and losses, {title}", duration(best_cpu_s(lambda: with_evidence(results))))
+    yield Row(f"Results folder and report, {title}", duration(best_cpu_s(lambda: save(results, out), 2)))
+    megabytes = (out / "report.html").stat().st_size / 1e6
+    yield Row(f"Size of the report, {title}", f"{megabytes:.1f} MB", target="under 10 MB", met=megabytes < 10)
+    for name, arguments in (("report", [out]), ("compare", [out, out, "--json"])):
+        cost = command_cost([*POSE_EVAL, name, *arguments])
+        yield Row(f"`pose-eval {name}`, {title}", f"{duration(cost.wall_s)}, {cost.peak_mb:.0f} MB")

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from pose_eval_ros.analysis.statistics.risk import risk_coverage
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_equals_the_definitions_with_ties(seed):
+    random = np.random.default_rng(seed)
+    good = random.random(300) < 0.7
+    confidence = np.round(random.normal(good * 1.0), 1)
+    found = risk_coverage(confidence, good * 1.0)
+    order = np.sign(confidence[good][:, None] - confidence[~good])
+    assert found["auroc"] == pytest.approx((order.mean() + 1) / 2)
+    assert found["aurc"] == pytest.approx(np.mean([(~good[confidence >= level]).mean() for level in confidence]))
+    for point in found["points"]:
+        kept = confidence >= point["at_least"]
+        assert (point["coverage"], point["risk"]) == pytest.approx((kept.mean(), (~good[kept]).mean()))
+
+
+def test_an_unknown_confidence_ranks_last_and_an_absent_one_is_left_out():
+    found = risk_coverage(np.array([0.9, 0.2, -np.inf, np.nan]), np.array([1.0, 0, 1, 0]))
+    assert (found["count"], found["unknown"], found["auroc"]) == (3, 1, 0.5)
+    assert risk_coverage(np.full(3, np.nan), np.ones(3)) is None
+    assert risk_coverage(np.arange(3.0), np.ones(3))["auroc"] is None

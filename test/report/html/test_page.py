@@ -1,0 +1,150 @@
+"""The reports, opened in a real browser."""
+
+import base64
+import json
+import re
+import shutil
+from contextlib import contextmanager
+
+import cv2
+import numpy as np
+import pytest
+from support.rigs import EPOCH_NS, make_rig
+from support.scored import failing_rig, score_rig
+
+from pose_eval_ros import bop, compare, score, score_fleet
+from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.report.appearance import FAILING_RGB
+from pose_eval_ros.workflows.publish import report
+
+HOSTILE = "</script><img src=x onerror=alert(1)><a href='x'>{{7*7}}%{x}</a>"
+
+
+@pytest.fixture(scope="module")
+def opened():
+    """Opens a folder's report, and on leaving checks that it asked for nothing and complained of nothing."""
+    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not chromium:
+        pytest.skip("there is no chromium on PATH to open the reports in")
+    playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+
+    @contextmanager
+    def open_report(folder):
+        page, problems, requests = browser.new_page(offline=True), [], []
+        page.set_default_timeout(180_000)
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on("dialog", problems.append)
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((folder / "report.html").as_uri())
+        page.wait_for_selector("body[data-ready]")
+        yield page
+        assert not problems
+        assert [url for url in requests if not url.startswith("data:")] == [page.url]
+        assert not re.search(r"\b(None|nan|NaN|undefined)\b", page.inner_text("main"))
+        page.close()
+
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium)
+        yield open_report
+        browser.close()
+
+
+def sections(page):
+    return page.eval_on_selector_all("section", "all => all.map(section => section.id)")
+
+
+def test_a_run_with_images_has_every_section_and_a_slider_that_equals_scoring_again(opened, tmp_path):
+    rig = make_rig(3, 4, scene=Scene(3, camera=smaller(VGA, 4)), rate_hz=10)
+    rig.estimates["pose"][10:15, 0] += 0.08
+    bag, config = rig.write_bag(tmp_path / "bag", images=True), rig.write_config(tmp_path, mesh=True, images=True)
+    results = score(bag, config, out=tmp_path / "out")
+    stricter = score(bag, rig.config(tolerance={"translation_m": 0.002})).summary["tracks"][0]["time_in_tolerance"]
+    shutil.rmtree(bag)
+    report(tmp_path / "out")  # The pictures outlive the bag.
+    with opened(tmp_path / "out") as page:
+        share = f"{results.summary['tracks'][0]['time_in_tolerance']:.1%}"
+        assert page.inner_text("h1") == f"sim was in tolerance {share} of the time"
+        assert (
+            " ".join(sections(page))
+            == "timeline episodes worst-moments tolerance errors loss curves confidence slices protocol checklist"
+        )
+        assert page.locator(".chart").count() == page.locator(".chart .plot-container").count() > 5
+        assert "AUROC" in page.inner_text("#confidence")
+        assert page.inner_text("#tolerance .tiles b") == share
+        page.locator("#tolerance input").first.fill("1")
+        assert page.inner_text("#tolerance output") == "translation 2 mm"
+        assert page.inner_text("#tolerance .tiles b") == f"{stricter:.1%}" != share
+        jpeg = base64.b64decode(page.get_attribute("#worst-moments img", "src").split(",")[1])
+    picture = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)[..., ::-1].astype(int)
+    assert (np.abs(picture - FAILING_RGB).max(axis=2) < 70).sum() > 50
+    assert np.ptp(np.median(picture, axis=1)) > 10  # The camera's image, and not a blank.
+
+
+def test_hostile_names_stay_text(opened, tmp_path):
+    names = [HOSTILE, f"{HOSTILE}2"]
+    for side, share in (("a", 0.4), ("b", 0.2)):
+        score_rig(failing_rig(0, share), tmp_path / "<i>", names, HOSTILE, tmp_path / side, tags={HOSTILE: HOSTILE})
+    compare(tmp_path / "a", tmp_path / "b", names=[f"<b>{side}" for side in "ab"], out=tmp_path / "c")
+    for folder in ("a", "c"):
+        with opened(tmp_path / folder) as page:
+            if folder == "a":
+                page.select_option("#subject", index=1)
+                page.wait_for_selector("#curves [data-subject='1'] .plot-container")
+                assert page.inner_text("#timeline .subject") == f"{HOSTILE}2 / {HOSTILE}"
+            else:
+                assert f"<b>a#{HOSTILE}" in page.locator(".legendtext").all_text_contents()
+            assert HOSTILE in page.inner_text("header")
+            assert page.locator("main img, main a").count() == 0
+
+
+def test_an_hour_is_under_10_mb_and_every_spike_is_drawn(opened, tmp_path):
+    rig = make_rig(1, 3600, truth_hz=10)
+    spikes = np.arange(500, 108_000, 1777)
+    sizes_m = 0.1 + np.arange(len(spikes)) / 100
+    rig.estimates["pose"][spikes, 2] += sizes_m
+    score_rig(rig, tmp_path, out=tmp_path / "out")
+    assert (tmp_path / "out/report.html").stat().st_size < 10e6
+    with opened(tmp_path / "out") as page:
+        traces = {it["name"]: it for it in page.eval_on_selector("#timeline .chart", "chart => chart.data")}
+    time_s, millimetres = (np.array(traces["Translation, mm"][axis], float) for axis in "xy")
+    assert time_s[millimetres > 50] == pytest.approx(rig.estimates["time_s"][spikes], abs=0.01)
+    assert millimetres[millimetres > 50] == pytest.approx(sizes_m * 1000, abs=6)
+    assert len(traces["error"]["base"]) == len(spikes)
+    assert traces["error"]["marker"]["line"]["width"] >= 1
+
+
+def test_fleets_outcomes_and_objects_with_no_truth(opened, tmp_path):
+    rigs = [failing_rig(seed, 0.5, seconds=4) for seed in range(2)]
+    bags = [rig.write_bag(tmp_path / f"bag{number}") for number, rig in enumerate(rigs)]
+    outcomes = "".join(f"{EPOCH_NS / 1e9 + t:.2f},{int(abs(t - 2) > 1)}\n" for t in np.arange(0.3, 3.9, 0.2))
+    (tmp_path / "outcomes.csv").write_text(f"time,success\n{outcomes}")
+    config = rigs[0].config(outcomes=str(tmp_path / "outcomes.csv"))
+    score_fleet([*bags, tmp_path / "absent"], config, out=tmp_path / "fleet", jobs=1)
+    with opened(tmp_path / "fleet") as page:
+        assert "1 of 3 bags could not be scored" in page.inner_text("header")
+        assert "absent" in page.inner_text("#bags")
+        assert "The data support" in page.inner_text("#attempts")
+        assert page.inner_text("#tolerance .tiles b") == page.inner_text("header .tiles b")
+
+    rig = make_rig(0, 6, scene=Scene(0, speed=0, camera_moves=True))
+    score(
+        rig.write_bag(tmp_path / "still"),
+        rig.config(objects={"drill": {"truth": {"static_in": "world"}}}),
+        out=tmp_path / "out",
+    )
+    with opened(tmp_path / "out") as page:
+        assert "nothing of accuracy" in page.inner_text("h1")
+        assert "Consistency, not accuracy" in page.inner_text("#consistency")
+        assert not {"tolerance", "curves", "slices"} & set(sections(page))
+
+
+def test_real_bop_results_and_their_comparison(opened, data, tmp_path):
+    for name in ("megapose", "keypoints"):
+        bop(data / f"bop/results/{name}_lmo-test.csv", data / "bop/lmo", errors="mssd", out=tmp_path / name)
+    report(tmp_path / "keypoints", baseline=tmp_path / "megapose")
+    with opened(tmp_path / "keypoints") as page:
+        assert page.inner_text("h1") == "keypoints_lmo-test scores AR MSSD 58.9% on lmo"
+        assert "keypoints is better than megapose" in page.inner_text("#comparison")
+        within = json.loads((tmp_path / "keypoints/summary.json").read_text())["classic"]["5deg_5cm"]
+        assert page.inner_text("#tolerance .tiles b") == f"{within:.1%}"
