@@ -44,3 +44,14 @@ def run(options):
             cost = measure("cluster", "--scheduler", address)
         yield row("two Dask workers", cost)
         yield Row(f"{title}, the command's own CPU time beside a cluster", f"{duration(cost.cpu_s / count)} a bag")
+        yield _estimate(count, serial, cost)
+
+
+def _estimate(count, serial, cluster):
+    """The workers share what the command does not do itself. Memory is scaled from all of it, so it errs high."""
+    scale, workers = 10_000 / count, 32
+    own_s, scoring_s = cluster.cpu_s * scale, max(serial.cpu_s - cluster.cpu_s, 0) * scale
+    ours = f"{serial.wall_s * scale / 60:.0f} min in one process, {(own_s + scoring_s / workers) / 60:.0f} min on {workers} workers"
+    return Row(
+        f"Estimate for 10,000 bags of {SECONDS} s", ours, result=f"at most {cluster.peak_mb * scale / 1024:.0f} GB"
+    )

@@ -36,12 +36,16 @@ def compare_sides(sides: Sequence[Side]) -> Comparison:
         raise InputError(f"{sides[0].name} holds one method, so there is nothing to compare. Give a second folder.")
     summary: dict[str, Any] = {"format": FORMAT, "protocol_id": rules["id"], "task": task}
     summary |= {"findings": [finding for side in sides for finding in _inherited_findings(side)]}
-    summary |= {"methods": _with_front([_standing(method, task) for method in everyone])}
+    summary |= {"methods": _with_front(plain([_standing(method, task) for method in everyone]))}
     summary |= {"pairs": [], "differences": [], "slices": []}
     for baseline, candidate in pairings(by_side):
         for key, rows in _compare_pair(baseline, candidate, task).items():
             summary[key] += rows
-    return Comparison(plain(summary), everyone, rules)
+    runs = {run["id"]: run for side in sides for results in side.results for run in results.protocol["runs"]}
+    fitted = {
+        key: name for side in sides for it in side.results for key, name in it.protocol.get("fitted_to", {}).items()
+    }
+    return Comparison(plain(summary), everyone, rules | {"runs": list(runs.values()), "fitted_to": fitted})
 
 
 def require_one_protocol(named: Sequence[tuple[str, Results]]) -> None:
@@ -98,13 +102,11 @@ def _standing(method: Method, task: str) -> dict[str, Any]:
 
 def _with_front(standings: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Marks the Pareto front: the methods that no other matches in accuracy and latency while beating it in one."""
-    points = [(it["value"], it["latency_p95_s"]) for it in standings if it["latency_p95_s"] is not None]
-    for standing in standings:
-        own = value, latency = standing["value"], standing["latency_p95_s"]
-        beaten = latency is not None and any(
-            point != own and point[0] >= value and point[1] <= latency for point in points
-        )
-        standing["pareto"] = None if latency is None or len(points) < 2 else not beaten
+    points = [(it["value"], it["latency_p95_s"]) for it in standings]
+    known = [point for point in points if None not in point]
+    for standing, own in zip(standings, points):
+        rivals = (point for point in known if point != own and point[0] >= own[0] and point[1] <= own[1])
+        standing["pareto"] = not any(rivals) if own in known and len(known) > 1 else None
     return standings
 
 

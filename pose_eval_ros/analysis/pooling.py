@@ -26,6 +26,9 @@ class Member:
     outcome: Results | str
     reused: bool = False
 
+    def without_tables(self) -> "Member":
+        return self if isinstance(self.outcome, str) else replace(self, outcome=Results(self.outcome.summary, {}))
+
 
 def join(members: Sequence[Member]) -> tuple[Table, Table, Table, RunFacts]:
     """The records, timeline, events and facts of all bags, with their runs numbered on."""

@@ -79,6 +79,11 @@ def unit_rows(pair: dict[str, Any]) -> list[list[str]]:
     ]
 
 
+def has_standings(methods: list[dict[str, Any]]) -> bool:
+    """Whether a table of the methods would add anything to their differences."""
+    return len(methods) > 2 or any(method["repeats"] or method["pareto"] for method in methods)
+
+
 def standing_headings(methods: list[dict[str, Any]]) -> list[str]:
     return ["Method", wording.metric_title(methods[0]["metric"]), "Spread over repeats", "Latency P95", "Pareto front"]
 

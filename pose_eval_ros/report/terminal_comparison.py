@@ -24,7 +24,7 @@ def print_comparison(summary: dict[str, Any], console: Console | None = None) ->
         if losing := text.losing_slices(text.of_pair(summary["slices"], pair))[:MOST_ROWS]:
             console.print(grid(("Where it scores lower", *text.HEADINGS[1:]), map(text.cells, losing)), "")
     methods = summary["methods"]
-    if len(methods) > 2 or any(method["repeats"] for method in methods):
+    if text.has_standings(methods):
         console.print(grid(text.standing_headings(methods), map(text.standing_cells, methods)), "")
     say(console, f"{text.HOW_TO_READ}\n", "dim")
     print_findings(summary["findings"], console)

@@ -79,12 +79,13 @@ def score_fleet(
             str(path.relative_to(root)),
             _place(path),
             config.tags | tags_of.get(path, {}),
-            outcomes[path],
+            outcomes.pop(path),
             path in reused,
         )
         for path in paths
     ]
-    pooled = with_members(conclude(config, targets, *join(members)), members)
+    joined, members = join(members), [member.without_tables() for member in members]
+    pooled = with_members(conclude(config, targets, *joined), members)
     if folder:
         save(pooled, folder)
     return pooled

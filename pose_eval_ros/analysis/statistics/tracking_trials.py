@@ -33,6 +33,7 @@ def tracking_trials(results: Results) -> list[Trials]:
         rules = results.protocol["rules"]["objects"][track["object"]]
         samples, losses = _samples(records[key], rules, clock) if key in records and has_truth(rules) else ({}, {})
         time = _time(spans[key], clock) if key in spans and has_truth(rules) else {}
+        samples, time = (rows if tables.length(rows) else {} for rows in (samples, time))
         for rows in filter(None, (samples, time)):
             rows["unit"] = unit_of_run[rows.pop("run")]
         found.append(Trials(*key, units, samples, time, losses=losses))

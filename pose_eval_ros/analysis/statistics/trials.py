@@ -83,6 +83,9 @@ class Clusters:
         self._blocks = BLOCKS if self.in_blocks else 1
         self.count = max(1, min(len(self.numbers) * self._blocks, MOST_CLUSTERS))
         self.independent = len(self.numbers) * self._blocks
+        if self.in_blocks and self.independent == self.count:  # Some blocks may have nothing in them.
+            filled = [self.of(part, rows) for side in sides for part in side for rows in (part.samples, part.time)]
+            self.independent = int(np.count_nonzero(np.bincount(np.concatenate(filled))))
 
     def described(self, task: str) -> dict[str, Any]:
         whole, part = ("run", "time blocks") if task == "tracking" else ("scene", "image blocks")

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pose_eval_ros.report.wording import NOTHING
+
 
 @dataclass(frozen=True, kw_only=True)
 class Block:
@@ -34,6 +36,10 @@ class Grid(Block):
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
     names: int = 1  # How many of the first columns are text. The rest are numbers.
+
+    def filled(self, cells: Sequence[str]) -> list[str]:
+        """A row, or the headings, without the columns that are empty throughout."""
+        return [cell for index, cell in enumerate(cells) if any(row[index] != NOTHING for row in self.rows)]
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,14 @@ def comparison_sections(comparison: Comparison, in_full: bool) -> list[Section]:
             differences.append(Grid([heading, *text.HEADINGS[1:4]], units[:MOST_UNITS]))
         rows = text.of_pair(summary["slices"], pair)
         if worst := text.losing_slices(rows)[:MOST_LOSING]:
-            losing.append(_forest(worst, ("Slice", *text.HEADINGS[1:]), title=title, caption=text.SLICES_CAUTION))
+            losing.append(
+                _forest(
+                    worst,
+                    ("Slice", *text.HEADINGS[1:]),
+                    title=f"Where {pair['candidate']} scores lower than {pair['baseline']}",
+                    caption=text.SLICES_CAUTION,
+                )
+            )
         else:
             losing.append(
                 Note(f"{pair['candidate']} scores lower than {pair['baseline']} in no slice that has enough data.")
@@ -112,6 +119,8 @@ def _slice_tables(rows: list[dict[str, Any]], title: str) -> list[Block]:
 
 
 def _standings(methods: list[dict[str, Any]]) -> list[Block]:
+    if not text.has_standings(methods):
+        return []
     metric, timed = wording.metric_title(methods[0]["metric"]), [it for it in methods if it["pareto"] is not None]
     caption = "A method is on the front if no other is at least as accurate and as fast, and better in one."
     caption += " One whose latency is unknown cannot be placed." * (len(timed) < len(methods))

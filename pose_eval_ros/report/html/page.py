@@ -23,6 +23,7 @@ from pose_eval_ros.report.html.figures import STATE_COLOURS
 from pose_eval_ros.report.html.tracking_page import tracking_page
 
 TEMPLATES = Path(__file__).with_name("templates")
+MOST_RUNS = 200
 
 
 def results_page(
@@ -64,13 +65,10 @@ def _protocol(protocol: dict[str, Any]) -> Section:
     facts += [
         (f"Edge to {child}", f"calibrated against {name}") for child, name in protocol.get("fitted_to", {}).items()
     ]
-    listings = [
-        Listing(title, json.dumps(protocol[key], indent=2, ensure_ascii=False))
-        for key, title in (
-            ("rules", "Everything that the id hashes"),
-            ("runs", "The runs, with the hash of each one's truth"),
-        )
-    ]
+    runs = [f"{run['id']}  {run['name']}" for run in protocol["runs"]]
+    runs[MOST_RUNS:] = [f"and {len(runs) - MOST_RUNS:,} more in protocol.json"] * (len(runs) > MOST_RUNS)
+    listings = [Listing("Everything that the id hashes", json.dumps(rules, indent=2, ensure_ascii=False))]
+    listings += [Listing("The runs, with the hash of each one's truth", "\n".join(runs))] * bool(runs)
     return Section("Protocol", "Only results with the same protocol id can be compared.", [Facts(facts), *listings])
 
 

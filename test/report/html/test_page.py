@@ -89,9 +89,9 @@ def test_hostile_names_stay_text(opened, tmp_path):
     for folder in ("a", "c"):
         with opened(tmp_path / folder) as page:
             if folder == "a":
-                page.select_option("#subject", index=1)
+                page.select_option("#errors .subject", index=1)
                 page.wait_for_selector("#curves [data-subject='1'] .plot-container")
-                assert page.inner_text("#timeline .subject") == f"{HOSTILE}2 / {HOSTILE}"
+                assert page.input_value("#timeline .subject") == f"{HOSTILE}2 / {HOSTILE}"
             else:
                 assert f"<b>a#{HOSTILE}" in page.locator(".legendtext").all_text_contents()
             assert HOSTILE in page.inner_text("header")

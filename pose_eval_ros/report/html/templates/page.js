@@ -55,14 +55,11 @@ function drawSlider(element) {
 }
 
 // Draws only what is in sight of the picked subject, a figure at a time, so that the page is usable at once.
-async function show() {
-  const picker = document.getElementById("subject");
+async function show(subject) {
   delete document.body.dataset.ready;
-  if (picker) {
-    for (const panel of document.querySelectorAll("[data-subject]")) {
-      panel.hidden = Number(panel.dataset.subject) !== picker.selectedIndex;
-    }
-    for (const label of document.querySelectorAll("h2 .subject")) label.textContent = picker.selectedOptions[0].text;
+  for (const picker of pickers) picker.selectedIndex = subject;
+  for (const panel of document.querySelectorAll("[data-subject]")) {
+    panel.hidden = Number(panel.dataset.subject) !== subject;
   }
   for (const element of document.querySelectorAll(".chart, .slider")) {
     if (element.closest("[hidden]") || element.dataset.drawn) continue;
@@ -73,5 +70,6 @@ async function show() {
   document.body.dataset.ready = "yes";
 }
 
-document.getElementById("subject")?.addEventListener("change", show);
-show();
+const pickers = document.querySelectorAll("select.subject");
+for (const picker of pickers) picker.addEventListener("change", () => show(picker.selectedIndex));
+show(0);
