@@ -1,9 +1,11 @@
 """Scoring long bags against evo, and the cost of each reader and of the recorder."""
 
 import json
+import os
 import re
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -17,9 +19,15 @@ from pose_eval_ros.io.decoder import Decoder
 from pose_eval_ros.io.messages import Messages, Topic
 from pose_eval_ros.io.pose_files import read_poses
 from pose_eval_ros.io.recorder import Recorder
+from pose_eval_ros.workflows.score import score as score_bag
 
 HOUR_S = 3600
 SHORT_S = 300
+SOURCES = {
+    "pose": {"truth": "/truth", "estimate": "/estimate"},
+    "tf": {"truth": "tf:world:mug", "estimate": "tf:world:seen"},
+    "detection": {"truth": "/truth#mug", "estimate": "/estimate#mug"},
+}
 EVO_APE = Path(sys.executable).with_name("evo_ape")
 
 
@@ -28,10 +36,10 @@ def run(options):
         yield from part(options)
 
 
-def score(bag, kind="pose", repeats=2):
-    sources = {"tf": ("tf:world:mug", "tf:world:seen"), "detection": ("/truth#mug", "/estimate#mug")}
-    truth, estimate = sources.get(kind, ("/truth", "/estimate"))
-    return command_cost([*POSE_EVAL, "score", bag, "--truth", truth, "--estimate", estimate, "--json"], repeats=repeats)
+def score(bag, repeats=2):
+    return command_cost(
+        [*POSE_EVAL, "score", bag, "--truth", "/truth", "--estimate", "/estimate", "--json"], repeats=repeats
+    )
 
 
 def seconds_a_pose(path, topics=("/truth", "/estimate", "/tf")):
@@ -48,26 +56,30 @@ def seconds_a_pose(path, topics=("/truth", "/estimate", "/tf")):
     return best_cpu_s(read) / sum(counts)
 
 
+def against_evo(title, bag, ours, options):
+    if not EVO_APE.exists():
+        yield Row(f"{title} (evo is not installed)", f"{duration(ours.cpu_s)}, {ours.peak_mb:.0f} MB")
+        return
+    peer = command_cost([EVO_APE, "bag2", bag, "/truth", "/estimate"], env=os.environ | {"HOME": str(options.scratch)})
+    yield speedup(f"{title}, 200 Hz truth, 30 Hz estimates", ours.cpu_s, "evo_ape", peer.cpu_s, 5)
+    share, memory = ours.peak_mb / peer.peak_mb, (f"{ours.peak_mb:.0f} MB", f"evo_ape, {peer.peak_mb:.0f} MB")
+    yield Row(f"{title}: peak memory", *memory, f"{share:.2f}×", "0.5×", share <= 0.5)
+    rmse_m = json.loads(ours.stdout)["tracks"][0]["errors"]["translation_m"]["rmse"]
+    peer_m = float(re.search(r"rmse\s+(\S+)", peer.stdout)[1])
+    close = abs(rmse_m / peer_m - 1) < 0.01
+    yield Row(f"{title}: RMSE", f"{rmse_m:.6f} m", f"evo_ape, {peer_m:.6f} m", "", "within 1%", close)
+
+
 def long_bags(options):
     bag = inputs.write_mcap(options.scratch / "hour", inputs.slices(HOUR_S, options.seed))
     ours = score(bag, repeats=3)
     yield Row("One-hour bag: reading and decoding alone", duration(seconds_a_pose(bag) * HOUR_S * 230))
-    if EVO_APE.exists():
-        peer = command_cost(
-            [EVO_APE, "bag2", bag, "/truth", "/estimate"], env={"HOME": str(options.scratch), "PATH": "/usr/bin:/bin"}
-        )
-        yield speedup("One-hour bag, 200 Hz truth, 30 Hz estimates", ours.cpu_s, "evo_ape", peer.cpu_s, 5)
-        share = ours.peak_mb / peer.peak_mb
-        memory = f"{ours.peak_mb:.0f} MB", f"evo_ape, {peer.peak_mb:.0f} MB"
-        yield Row("One-hour bag: peak memory", *memory, f"{share:.2f}×", "0.5×", share <= 0.5)
-        rmse_m = json.loads(ours.stdout)["tracks"][0]["errors"]["translation_m"]["rmse"]
-        peer_m = float(re.search(r"rmse\s+(\S+)", peer.stdout)[1])
-        close = abs(rmse_m / peer_m - 1) < 0.01
-        yield Row("One-hour bag: RMSE", f"{rmse_m:.6f} m", f"evo_ape, {peer_m:.6f} m", "", "within 1%", close)
-    else:
-        yield Row("One-hour bag (evo is not installed)", f"{duration(ours.cpu_s)}, {ours.peak_mb:.0f} MB")
+    yield from against_evo("One-hour bag", bag, ours, options)
     shutil.rmtree(bag)
     if options.full:
+        bag = inputs.write_with_rosbags(options.scratch / "hour_sqlite", inputs.slices(HOUR_S, options.seed), "sqlite")
+        yield from against_evo("One-hour sqlite bag", bag, score(bag), options)
+        shutil.rmtree(bag)
         bag = inputs.write_mcap(options.scratch / "ten_hours", inputs.slices(10 * HOUR_S, options.seed))
         ten = score(bag, repeats=1)
         shutil.rmtree(bag)
@@ -90,15 +102,17 @@ def at_most(work, ours_s, peer, peer_s, limit):
 
 
 def message_kinds(options):
-    """Here truth and estimates are both of the kind."""
-    costs = {}
+    """Truth and estimates are both of the kind. The command's start-up is left out, since it would hide the rest."""
+    reading, scoring = {}, {}
     for kind in inputs.KINDS:
         bag = inputs.write_mcap(options.scratch / kind, inputs.slices(2 * SHORT_S, options.seed, kind))
-        costs[kind] = seconds_a_pose(bag), score(bag, kind).cpu_s
+        reading[kind] = seconds_a_pose(bag)
+        scoring[kind] = best_cpu_s(partial(score_bag, bag, **SOURCES[kind])) / (2 * SHORT_S * 230)
         shutil.rmtree(bag)
     for kind in ("tf", "detection"):
-        yield at_most(f"Reading a {kind} bag, a pose", costs[kind][0], "PoseStamped", costs["pose"][0], 3)
-        yield at_most(f"Scoring a ten-minute {kind} bag", costs[kind][1], "PoseStamped", costs["pose"][1], 3)
+        yield at_most(f"Scoring a {kind} bag, a pose", scoring[kind], "PoseStamped", scoring["pose"], 3)
+        ratio, peer = reading[kind] / reading["pose"], f"PoseStamped, {duration(reading['pose'])}"
+        yield Row("… of which reading and decoding", duration(reading[kind]), peer, f"{ratio:.1f}× the cost")
 
 
 def storage_formats(options):

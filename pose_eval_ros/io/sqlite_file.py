@@ -44,7 +44,7 @@ class SqliteFile(BagFile):
 
     def pieces(self, channels: set[int]) -> list[Piece]:
         return [
-            Piece(start_ns, end_ns, partial(self._load, after, last, channels))
+            Piece(start_ns, end_ns, partial(self._load, after, last, start_ns, channels))
             for after, last, start_ns, end_ns in self._stretches(channels)
         ]
 
@@ -86,21 +86,22 @@ class SqliteFile(BagFile):
 
     def _stretches(self, channels: set[int]) -> list[tuple[int, int, int, int]]:
         """Ranges of rows of bounded size, each as the row before it, its last row, and its span of time."""
-        query = (
-            "SELECT max(row), min(timestamp), max(timestamp), total(size) "
-            "FROM (SELECT rowid AS row, timestamp, length(data) AS size "
-            f"FROM messages WHERE rowid > ? AND {_among(channels)} ORDER BY rowid LIMIT ?)"
-        )
+        query = f"SELECT min(timestamp), max(timestamp), total(length(data)) {_rows_of(channels)}"
         stretches, after, rows, leap = [], 0, _PIECE_ROWS, 1
         while after < LATEST_NS:
             try:
-                last, start_ns, end_ns, size = self._one(query, after, rows)
-                if last is None or last <= after:
+                (first,) = self._one("SELECT min(rowid) FROM messages WHERE rowid > ?", after)
+                if first is None or first <= after:
                     break
+                last = first + rows - 1
+                start_ns, end_ns, size = self._one(query, after, last)
                 if size > BLOCK_BYTES and rows > 1:
                     rows = max(int(rows * BLOCK_BYTES / size / 2), 1)
                     continue
-                stretches.append((after, last, int(start_ns), int(end_ns)))
+                if start_ns is not None:
+                    if not 0 <= start_ns <= end_ns <= LATEST_NS:
+                        raise ValueError("a time is impossible")
+                    stretches.append((after, last, int(start_ns), int(end_ns)))
                 after, leap, rows = last, 1, min(rows * 2, _PIECE_ROWS) if size < BLOCK_BYTES // 2 else rows
             except _ERRORS:
                 if rows == 1 and leap == 1:
@@ -108,12 +109,11 @@ class SqliteFile(BagFile):
                 after, leap, rows = (after + leap, leap * 2, 1) if rows == 1 else (after, leap, rows // 2)
         return stretches
 
-    def _load(self, after: int, last: int, channels: set[int]) -> Stored:
+    def _load(self, after: int, last: int, start_ns: int, channels: set[int]) -> Stored:
         # sqlite joins the rows, which is several times cheaper than making Python objects of them.
         query = (
-            "SELECT group_concat(topic_id), group_concat(timestamp), group_concat(length(data)), "
-            "CAST(group_concat(data, '') AS BLOB) "
-            f"FROM messages WHERE rowid > ? AND rowid <= ? AND {_among(channels)}"
+            f"SELECT group_concat(topic_id), group_concat(timestamp - {start_ns}), group_concat(length(data)), "
+            f"CAST(group_concat(data, '') AS BLOB) {_rows_of(channels)}"
         )
         try:
             *texts, data = self._one(query, after, last)
@@ -122,9 +122,9 @@ class SqliteFile(BagFile):
                 raise ValueError("its columns disagree")
         except _ERRORS as error:
             raise Damaged(f"has messages {after + 1} to {last}, which were skipped: {error}") from None
-        return Stored(data or b"", channel, arrival_ns, np.cumsum(size) - size, size)
+        return Stored(data or b"", channel, start_ns + arrival_ns, np.cumsum(size) - size, size)
 
 
-def _among(channels: set[int]) -> str:
+def _rows_of(channels: set[int]) -> str:
     # The plus keeps sqlite from taking the rows in the order of an index.
-    return f"+topic_id IN ({','.join(map(str, channels))}) AND +{_SOUND}"
+    return f"FROM messages WHERE rowid > ? AND rowid <= ? AND +topic_id IN ({','.join(map(str, channels))})"

@@ -16,7 +16,7 @@ from pose_eval_ros.io.recorder import Recorder
 POSE = "geometry_msgs/msg/PoseStamped"
 IDENTITY = [0, 0, 0, 0, 0, 0, 1]
 
-# Records ticks of ten messages, and says how many it has handed over. Takes a folder and a limit on file size.
+# Records ticks of ten messages, and says how many it had before each. Takes a folder and a limit on file size.
 RECORDING = """
 import resource, sys, time
 from pose_eval_ros.errors import InputError
@@ -26,13 +26,14 @@ from pose_eval_ros.io.recorder import Recorder
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]),) * 2)
 recorder, topic = Recorder(sys.argv[1]), Topic("/count", "std_msgs/msg/String")
 for first in range(0, 100_000, 10):
+    began_s = time.monotonic()
     try:
         recorder.write([Messages.from_payloads(topic, range(first, first + 10), [bytes(100)] * 10)])
     except InputError as error:
         print(error)
         recorder.write([Messages.from_payloads(topic, [first + 10], [b""])])
         sys.exit(recorder.close())
-    print(first + 10, time.monotonic(), flush=True)
+    print(first, began_s, flush=True)
     time.sleep(0.005)
 """
 
