@@ -90,26 +90,25 @@ def _hull(points: np.ndarray) -> np.ndarray:
     from scipy.spatial import ConvexHull, QhullError
 
     try:
-        return points[ConvexHull(points).vertices]
-    except QhullError:  # A flat model, or one of under four points.
+        # Qhull needs minutes for the flat ends of a finely cut cylinder, unless it may shake the points by nanometres.
+        return points[ConvexHull(points, qhull_options="QJ").vertices]
+    except QhullError:  # Under four points.
         return points
 
 
 def _diameter(points: np.ndarray) -> float:
     """The largest distance between two points, exactly, without trying every pair.
 
-    About any centre, |p − q|² = 2|p|² + 2|q|² − |p + q|². So the point farthest from p is the one nearest
-    to −p, once each q is lifted into a fourth dimension by √(2R² − 2|q|²), with R the largest |q|.
+    About any centre, |p − q|² = 2|p|² + 2|q|² − |p + q|². With R the largest |p| and h(p) = √(2R² − 2|p|²), the
+    points (−p, 0, h(p)) and (q, h(q), 0) are then √(4R² − |p − q|²) apart: the farthest pair is the nearest of those.
     """
     from scipy.spatial import cKDTree
 
-    one = points[np.linalg.norm(points - points[0], axis=1).argmax()]
-    at_least = np.linalg.norm(points - one, axis=1).max()
     centred = points - (points.min(axis=0) + points.max(axis=0)) / 2
     radii = np.linalg.norm(centred, axis=1)
-    reach = radii.max()
-    far_enough = radii + reach >= at_least * (1 - 1e-9)
-    ends, radii = centred[far_enough], radii[far_enough]
-    lifted = np.column_stack([ends, np.sqrt(2 * (reach - radii) * (reach + radii))])
-    farthest = cKDTree(lifted).query(np.column_stack([-ends, np.zeros(len(ends))]))[1]
-    return float(max(at_least, np.linalg.norm(ends - ends[farthest], axis=1).max()))
+    lift, zero = np.sqrt(2 * (radii.max() ** 2 - radii**2)), np.zeros(len(points))
+    tree, mirrored = cKDTree(np.column_stack([centred, lift, zero])), np.column_stack([-centred, zero, lift])
+    # A few points give a pair that is hard to beat, and most of the rest then need no search.
+    to_beat = tree.query(mirrored[:: len(points) // 1000 + 1])[0].min()
+    apart, other = tree.query(mirrored, distance_upper_bound=to_beat + 1e-6 * radii.max() + 1e-100)
+    return float(np.linalg.norm(points[apart.argmin()] - points[other[apart.argmin()]]))

@@ -1,6 +1,7 @@
 """Reads the tables of poses and sizes that category-level scores take. docs/bop.md describes them."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -64,4 +65,6 @@ def _boxes(table: TextTable, header: list[str]) -> Table:
 
 
 def _texts(rows: list[list[str]], column: int) -> np.ndarray:
-    return np.array([cells[column].lower() if column < len(cells) else "" for cells in rows], object)
+    return np.array(
+        [unicodedata.normalize("NFC", cells[column].lower()) if column < len(cells) else "" for cells in rows], object
+    )

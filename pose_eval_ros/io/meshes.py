@@ -20,7 +20,7 @@ from pose_eval_ros.geometry.units import METRES_PER_UNIT
 FORMATS = ("ply", "obj", "stl", "dae", "glb")
 SMALLEST_M, LARGEST_M = 0.001, 10.0
 LARGEST_FILE_BYTES = 1 << 30
-_CACHE_FORMAT = 1  # Raise it whenever a file would be prepared differently.
+_CACHE_FORMAT = 2  # Raise it whenever a file would be prepared differently.
 
 
 def load_model(path: str | Path, units: str = "m", *, merge: bool = True) -> ObjectModel:

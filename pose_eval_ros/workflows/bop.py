@@ -130,11 +130,9 @@ def _check_fit(path: Path, estimates: Table, dataset: Dataset) -> list[Finding]:
         if np.median(ranges) < true_range / 100:
             raise InputError(f"{message} It seems to be in metres. Multiply t by 1000.")
         findings.append(Finding("units", message, "Check that t is in millimetres."))
-    if length(estimates) and set(dataset.images).isdisjoint(
-        zip(estimates["scene"].tolist(), estimates["image"].tolist())
-    ):
-        message = f"No row of {path.name} is for an image that {dataset.name} scores."
-        findings.append(Finding("other_images", message, "Check --dataset, --split and the ids."))
+    if set(dataset.images).isdisjoint(zip(estimates["scene"].tolist(), estimates["image"].tolist())):
+        message = f"Of the {length(estimates):,} rows in {path.name}, none is for an image that {dataset.name} scores."
+        findings.append(Finding("no_estimates", message, "Check the file, --dataset and --split."))
     return findings
 
 

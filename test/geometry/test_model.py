@@ -23,6 +23,12 @@ def test_the_diameter_is_the_largest_distance_of_all_pairs(shape, seed):
     assert ObjectModel.from_points(points).diameter_m == pytest.approx(pdist(points).max(), rel=1e-12)
 
 
+def test_a_cylinder_of_very_many_facets_is_prepared():
+    angles = np.linspace(0, 2 * np.pi, 20000, endpoint=False)
+    rings = [np.column_stack([0.04 * np.cos(angles), 0.04 * np.sin(angles), 0 * angles + z]) for z in (0, 0.06)]
+    assert ObjectModel.from_points(np.concatenate(rings)).diameter_m == pytest.approx(0.1, abs=1e-8)
+
+
 def test_loose_triangles_merge_into_the_same_points_and_keep_their_corners():
     mesh = potato()
     loose = mesh.triangles.reshape(-1, 3)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -115,3 +117,11 @@ def test_leading_axes_broadcast_and_other_shapes_are_refused():
     for wrong in (est[:2], np.zeros((3, 7))):
         with pytest.raises(InputError):
             metrics.add(wrong, true, model)
+
+
+def test_the_example_in_the_manual_runs(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    potato().apply_scale(1000).export(tmp_path / "block.ply")
+    monkeypatch.chdir(tmp_path)
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert float(capsys.readouterr().out) == pytest.approx(0.75)

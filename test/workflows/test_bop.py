@@ -129,6 +129,7 @@ def test_classic_scores_count_a_missed_target_as_a_failure(tmp_path):
 def test_no_estimates_at_all_score_zero(heap, tmp_path, task, score):
     summary = bop(write_results(tmp_path / "none.csv", []), heap[1], task=task, out=tmp_path / "out").summary
     assert summary[score] == summary["classic"]["adds_auc_10cm"] == 0
+    assert summary["findings"][0]["code"] == "no_estimates"
     assert summary["counts"]["missed"] == summary["counts"]["targets"] > 0
 
 
@@ -164,7 +165,7 @@ def test_sensor_names_tiff_depth_and_derived_targets_change_nothing(heap, copy):
     (root / "test").rename(root / "test_rig")
     assert headline(bop(*copy)) == headline(bop(*heap))
     write_json(root / "test_rig/000001/scene_gt_right.json", {})
-    with pytest.raises(InputError, match="left, right. Choose one with --sensor"):
+    with pytest.raises(InputError, match=r"left, right\. Choose one with --sensor"):
         bop(*copy)
     assert headline(bop(*copy, sensor="left")) == headline(bop(*heap))
 
@@ -187,7 +188,7 @@ def test_visibility_is_computed_where_the_dataset_gives_none(tmp_path, depth):
     results = bop(write_results(tmp_path / "none.csv", []), root, errors="mssd", classic=True)
     assert results.records["instance"].tolist() == ["0", "1", "3"]
     np.testing.assert_allclose(results.records["visibility"], [1, 0.5, 0.5], atol=0.02)
-    assert [finding["code"] for finding in results.summary["findings"]] == ["visibility_assumed"] * (not depth)
+    assert ("visibility_assumed" in [finding["code"] for finding in results.summary["findings"]]) != depth
 
 
 @pytest.mark.parametrize(

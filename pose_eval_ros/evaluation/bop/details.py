@@ -31,6 +31,8 @@ def details(errors: PairErrors, instance: np.ndarray) -> Table:
                 columns[name] = np.full((count, *values.shape[1:]), np.nan)
             columns[name][rows] = values
 
+    no_poses, any_model = errors.poses[:0], next(iter(errors.dataset.models.values()))
+    fill(matched[:0], _errors(no_poses, no_poses, any_model, errors.dataset.cameras[0]))  # Even if nothing matched.
     for rows, table in errors.by_model(pairs, _errors):
         fill(matched[rows], table)
     if {"vsd", "vsd18"} & set(errors.rules.errors):
