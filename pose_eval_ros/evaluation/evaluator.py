@@ -92,13 +92,16 @@ class Evaluator:
                 segment.context.version += 1
             return
         if segment:
-            segment.close(self._now_ns, output)
-            self._ledger.close(segment, ends_run=event.kind != "jump")
+            if not (event.kind == "jump" and segment.is_stub(self._now_ns)):
+                segment.close(self._now_ns, output)
+                self._ledger.close(segment, ends_run=event.kind != "jump")
             output.verdicts.clear()  # Their expiry is on a clock that has ended.
             output.restarted = True
             self._segment = None
         if event.kind in ("start", "reset") or (event.kind == "jump" and segment):
             self._open(event.arrival_ns, continues=event.kind == "reset" and segment is not None)
+        if self._segment and event.kind == "start":
+            self._segment.awaits_clock = bool(event.value and event.value.get("use_sim_time"))
 
     def _open(self, start_ns: int, continues: bool = False) -> None:
         """Static transforms and cameras outlast a segment. After a reset the clock goes on, so all the truth does."""

@@ -25,9 +25,9 @@ class Ledger:
         self._truth_hashes[run] = hashlib.sha256(self._truth_hashes.get(run, b"") + segment.fingerprint()).digest()
         self._findings, self._depth_notes, self._edge_counts = self._with(segment)
         self.note_ages(segment)
-        # A jump can leave a stub of a segment that no estimate falls in. The next one takes over its number.
-        next_segment = self.numbers["segment"] + bool(segment.estimates)
-        self.numbers = {"run": run + 1, "segment": 0} if ends_run else {"run": run, "segment": next_segment}
+        self.numbers = (
+            {"run": run + 1, "segment": 0} if ends_run else {"run": run, "segment": self.numbers["segment"] + 1}
+        )
 
     def note_ages(self, segment: Segment) -> None:
         for key, track in segment.tracks.items():

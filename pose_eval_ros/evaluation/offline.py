@@ -29,6 +29,9 @@ def evaluate(
 ) -> Iterator[Output]:
     for index, source in enumerate(loaded):
         segment = prepared_segment(config, targets, source, ledger.numbers)
+        ends_run = index + 1 == len(loaded) or loaded[index + 1].begins_run
+        if not (ends_run or source.estimates) and segment.is_stub(source.end_ns):
+            continue
         for key, rows in source.estimates.items():
             if config.align == "se3" and targets[key[1]].instances:
                 segment.tracks[key].scorer.alignment = _fit_positions(segment.tracks[key], rows)
@@ -38,7 +41,7 @@ def evaluate(
                 segment.push(batch, output) if batch else segment.close(source.end_ns, output)
             output.timeline = [_ended_by(spans, source.end_ns) for spans in output.timeline]
             yield output
-        ledger.close(segment, ends_run=index + 1 == len(loaded) or loaded[index + 1].begins_run)
+        ledger.close(segment, ends_run)
 
 
 def refuse_unscorable(config: Config, targets: dict[str, Target], loaded: list[LoadedSegment]) -> None:

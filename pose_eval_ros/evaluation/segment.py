@@ -46,6 +46,7 @@ class Segment:
             self.context.active = [(ALWAYS, False)]
         self.tracks = {key: Track(self.context, key[0], targets[key[1]], numbers) for key in config.tracks()}
         self.has_timebase = False
+        self.awaits_clock = False  # Simulated time is asked for, and has not begun.
         self.estimates = 0
         self._start_ns = self._written_ns = self._forgot_ns = start_ns
         self._early_events: list[Event] = []  # They wait for the timebase.
@@ -87,6 +88,10 @@ class Segment:
             self._written_ns = now_ns
             self._forget(now_ns)
 
+    def is_stub(self, end_ns: int) -> bool:
+        """Whether it would end with nothing to show, as when truth jumps just before /clock does."""
+        return not self.estimates and (not self.has_timebase or end_ns - self._start_ns < self.context.wait_ns)
+
     def close(self, end_ns: int, output: Output) -> None:
         """Decides what still waits with the truth that there is, and ends the timelines."""
         if not self.has_timebase:
@@ -127,7 +132,7 @@ class Segment:
                 yield event.arrival_ns
         if not self.has_timebase:
             yield from (int(arrival_ns[0]) for _, arrival_ns in self._stamps(batch) if len(arrival_ns))
-            if batch.until_ns > self._start_ns + TIMEBASE_PATIENCE_NS:
+            if batch.until_ns > self._start_ns + TIMEBASE_PATIENCE_NS and not self.awaits_clock:
                 yield self._start_ns + TIMEBASE_PATIENCE_NS
 
     def _state(self, kind: str) -> Camera | bool | None:
@@ -152,12 +157,12 @@ class Segment:
             stamp_ns = min((int(stamps[0]) for stamps, _ in self._stamps(now) if len(stamps)), default=None)
             if stamp_ns is not None and not same_clock(now_ns - stamp_ns):
                 self.set_timebase(StampTimebase(stamp_ns, self.context.wait_ns))
-            elif stamp_ns is not None or now_ns >= self._start_ns + TIMEBASE_PATIENCE_NS:
+            elif stamp_ns is not None or (now_ns >= self._start_ns + TIMEBASE_PATIENCE_NS and not self.awaits_clock):
                 self.set_timebase(Timebase(self._start_ns))
 
     def _stamps(self, batch: Batch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The stamps that tell the estimates' time, stream by stream, with their arrivals."""
-        used = self.used_edges()
+        used = self.used_edges() if self.has_timebase or not self.awaits_clock else {}
         streams = [(estimates.rows, 0) for estimates in batch.estimates]
         streams += [(e.rows, used[e.child].offset_ns) for e in batch.edges if e.kind != "static" and e.child in used]
         for rows, offset_ns in streams:

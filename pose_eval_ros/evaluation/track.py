@@ -87,6 +87,8 @@ class Track:
         if not self.target.instances:
             return [SAME_FRAME], [False]
         context, camera = self._context, self._context.camera
+        if camera and not camera.frame and self.first_frame is None:
+            camera = None  # It is in the estimates' frame, and no estimate has named that yet.
         route = self.route(self.first_frame or UNNAMED)
         truths = [context.graph.chain(camera.frame, name) if camera else None for name in self.target.instances]
         if camera and route.to_camera is SAME_FRAME:

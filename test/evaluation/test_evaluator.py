@@ -219,6 +219,21 @@ def test_simulated_time_gives_latency_in_simulated_seconds():
     np.testing.assert_allclose(records["latency_s"], 0.1, atol=0.002)
 
 
+def test_the_wait_for_simulated_time_to_begin_is_no_part_of_the_timeline():
+    clock = {"arrival_ns": ns(ticks(3, 5, 100)), "stamp_ns": ns(ticks(3, 5, 100) - 9000)}
+    batch = whole(5, estimates([4 - 9000], STILL, [4.05]), clock=clock)
+    batch.events[0] = batch.events[0]._replace(value={"use_sim_time": True})
+    result = Evaluation(config_of(frames=[{"child": "mug", "parent": "camera"}]), batch, ns(ticks(0.1, 5, 10)))
+    assert result.spans()[0] == ("starting", -8997, -8996.5)
+    assert set(result.timeline["segment"]) == {0}
+
+
+def test_a_silent_estimator_is_not_excused_by_a_camera_whose_frame_is_unknown():
+    behind = edge(ticks(0, 6, 100), -glide(ticks(0, 6, 100)), parent="world")
+    intrinsics = {"fx": 600, "fy": 600, "cx": 320, "cy": 240, "width": 640, "height": 480}
+    assert run(behind, camera={"intrinsics": intrinsics}).spans()[1] == ("lost", 0.5, 4.99)
+
+
 def test_on_another_clock_latency_is_null_and_the_timeline_uses_stamps():
     time_s, frames_s = ticks(0, 4, 100), ticks(0, 2, 10)
     truth = edge(time_s - 9000, glide(time_s), arrival_s=time_s)
