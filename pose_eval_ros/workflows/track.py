@@ -67,7 +67,7 @@ class Tracking:
         self._start = inputs.initial  # The pose that the next tracker, or the next image, starts from.
         self._start_problem = f"no pose to start from has come on {inputs.initial_from}. Check that estimator."
         self._waiting = bool(inputs.initial_from)  # For the first pose that fits.
-        self._last_pose: np.ndarray | None = None
+        self._last_pose = inputs.initial
         self._kept: list[tuple[int, np.ndarray]] = []
 
     def feed(self, messages: list[Messages], newest_only: bool = False) -> list[Tracked]:

@@ -119,7 +119,11 @@ class Finder:
             kept = 0.0 if T_last is None else np.sum(fit.T[:3, :3] * T_last[:3, :3]) / 4  # Falls by 1 in a half turn.
             return fit.support + HALF_TURN_PENALTY * kept
 
-        fits = [self.fit(T, rounds=2) for T in candidates]
+        fits = [fit for T in candidates if (fit := self.fit(T, rounds=2)).clears(TO_FIND)]
+        if fits and T_last is not None:  # The search may have given just one of a symmetric object's like poses.
+            unturned = T_last.copy()
+            unturned[:, 3] += (max(fits, key=merit).T - T_last) @ self._centre
+            fits.append(self.fit(unturned, rounds=4))
         return max((fit for fit in fits if fit.clears(TO_FIND)), key=merit, default=None)
 
     def _points(self) -> np.ndarray:

@@ -14,6 +14,7 @@ from pose_eval_ros.perception.tracking.finder import TO_FIND, TO_KEEP, Finder, F
 MOMENTUM, MAX_PREDICTION_S = 0.7, 0.2
 SEARCH_SPEED_M_PER_S = 0.25  # How fast the searched region grows.
 POOR_SUPPORT, CLEARLY_BETTER = 0.6, 0.1
+USUAL_SMOOTHING, SHARE_OF_USUAL = 0.15, 0.85
 PERIODS_S = {"nearby": 0.15, "second look": 1.0, "everywhere": 1.0}  # Each search is made at most this often.
 EVERYWHERE_AFTER_S = 3.0
 
@@ -37,6 +38,7 @@ class Tracker:
         self._velocity = np.zeros((2, 3))  # Of rotation and of position, in the camera's frame.
         self._held: Fit | None = None  # The last image's fit, if it had one.
         self._suggested = False
+        self._usual_support = 0.0
         if initial is not None:
             self.suggest(initial)
 
@@ -55,9 +57,12 @@ class Tracker:
         else:
             fit = self._search_nearby(time_s) or self._search_everywhere(time_s)
         tracking = self._held is not None and fit is followed
+        if fit and not (tracking or self._suggested or self._as_good_as_before(fit, time_s)):
+            fit = None
         self._held, self._suggested = fit, False
         if fit is None:
             return Step("lost")
+        self._usual_support += (fit.support - self._usual_support) * USUAL_SMOOTHING
         return Step("tracking" if tracking else "found", self._remember(fit.T, time_s, tracking), fit.support)
 
     def _follow(self, time_s: float) -> Fit | None:
@@ -89,6 +94,10 @@ class Tracker:
         if self._T_last is not None and (time_s - self._last_s < EVERYWHERE_AFTER_S or not registration.available()):
             return None
         return self._finder.anywhere(self._T_last) if self._due("everywhere", time_s) else None
+
+    def _as_good_as_before(self, fit: Fit, time_s: float) -> bool:
+        """Soon after a loss, a fit far below the usual ones is most likely a wrong pose of a half-seen object."""
+        return fit.support >= SHARE_OF_USUAL * self._usual_support or time_s - self._last_s >= EVERYWHERE_AFTER_S
 
     def _due(self, search: str, time_s: float) -> bool:
         due = not 0 <= time_s - self._searched_s.get(search, -np.inf) < PERIODS_S[search]

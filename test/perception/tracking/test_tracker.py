@@ -23,16 +23,16 @@ def assert_on(step, pose, metres=0.003, degrees=1.5):
     assert np.less(miss(step.T_camera_object, pose), (metres, degrees)).all()
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_it_knows_when_it_is_hidden_and_recovers_within_a_second_with_no_extra(seed, monkeypatch):
+@pytest.mark.parametrize(("seed", "camera"), [(0, smaller(VGA, 2)), (25, VGA)])
+def test_it_knows_when_it_is_hidden_and_recovers_within_a_second_with_no_extra(seed, camera, monkeypatch):
     monkeypatch.setattr(registration, "available", lambda: False)
-    scene = Scene(seed, camera=smaller(VGA, 2))
-    renderer, tracker = SceneRenderer(scene), Tracker(DRILL, scene.camera, scene.T_camera_object(2.5))
-    for time_s in np.arange(2.5, 6.3, 1 / 30):
+    scene = Scene(seed, camera=camera)
+    renderer, tracker = SceneRenderer(scene), Tracker(DRILL, scene.camera, scene.T_camera_object(3.0))
+    for time_s in np.arange(3.0, 6.3, 1 / 30):
         step = tracker.update(renderer.render(time_s)[1], time_s)
         if scene.hidden(time_s):
             assert (step.state, step.T_camera_object, step.confidence) == ("lost", None, 0)
-        elif step.state != "lost" or not HIDDEN_S[0] - 1 < time_s < HIDDEN_S[1] + 1:
+        elif step.state != "lost" or not HIDDEN_S[0] - 0.8 < time_s < HIDDEN_S[1] + 1:
             assert_on(step, scene.T_camera_object(time_s))
 
 
@@ -49,6 +49,15 @@ def test_the_outline_holds_a_box_that_shows_one_face():
     tracker = Tracker(model, CAMERA, path[0])
     for index, pose in enumerate(path):
         assert_on(tracker.update(noisy(depth_of((model, pose), WALL), random), index / 30), pose)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_symmetric_object_is_found_again_the_same_way_round(seed):
+    model, turn = box(0.12, 0.07, 0.07), np.random.default_rng(seed).normal(size=3)
+    before, after = at(-0.05, 0, 0.7, turn), at(0.06, 0.02, 0.75, turn + 0.1)
+    tracker = Tracker(model, CAMERA, before)
+    tracker.update(depth_of((model, before), WALL), 0.0)
+    assert_on(tracker.update(depth_of((model, after), WALL), 0.5), after)
 
 
 def test_stamps_that_repeat_or_go_back_and_images_without_depth_do_no_harm():
