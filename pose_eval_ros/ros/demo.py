@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pose_eval_ros.errors import InputError
@@ -54,17 +54,23 @@ def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool)
 
         options = ["-c", str(config), "--record", str(bag), "--end", str(seconds), "--json"]
         monitor = running.enter_context(_process([*POSE_EVAL, "monitor", *options], subprocess.PIPE))
-        while True:
-            try:
-                summary, _ = monitor.communicate(timeout=POLL_S)
-                break
-            except subprocess.TimeoutExpired:
-                if stop.requested:
-                    monitor.terminate()
-                else:
-                    _check(rig)
+        return _await_summary(monitor, rig, stop)
+
+
+def _await_summary(monitor: "subprocess.Popen[str]", rig: dict[str, "subprocess.Popen[str]"], stop: Stop) -> str:
+    while not stop.requested:
+        with suppress(subprocess.TimeoutExpired):
+            summary, _ = monitor.communicate(timeout=POLL_S)
+            break
+        _check(rig)
+    else:
+        monitor.terminate()
+        summary, _ = monitor.communicate()
+    if stop.requested and not summary:  # The monitor had yet to start.
+        raise KeyboardInterrupt
+    if not summary:
         _check({"monitor": monitor})
-        return summary
+    return summary
 
 
 def _rig_commands(folder: Path, seed: int, tracker: bool) -> dict[str, tuple[list[str], str]]:

@@ -74,7 +74,7 @@ def _compile_kernels(camera: CameraTopics) -> None:
     """Compiling on the first estimate would hold the tick for many seconds."""
     from pose_eval_ros.workflows.warmup import warm_up
 
-    notice = Timer(3, _say, ["Compiling the error functions. With a writable cache this is done once."])
+    notice = Timer(3, _say, ["Preparing the error functions. The first start compiles them."])
     notice.start()
     try:
         warm_up(camera=bool(camera.info or camera.intrinsics), depth=bool(camera.depth or camera.color))

@@ -135,3 +135,4 @@ def test_detections_and_tf_on_simulated_time_that_restarts(tmp_path):
         assert tracks[key]["latency_s"]["median"] == pytest.approx(0.03)
         assert tracks[key]["episodes"] == []
     assert len(np.unique(results.records["segment"])) == 2
+    assert results.timeline["end_ns"].max() < 104 * 10**9, "time before the first /clock is on another clock"
