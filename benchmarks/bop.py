@@ -91,7 +91,7 @@ def _scaling(options):
 
     small, large = made("small", images=40), made("large", images=400)
     compute = [_compute_s("localization", *job, cores=1, clock=time.process_time) for job in (small, large)]
-    memory = [_ours("localization", *job, repeats=1).peak_mb for job in (small, large)]
+    memory = [_ours("localization", *job, repeats=2).peak_mb for job in (small, large)]
     yield Row(
         "BOP localization, ten times the estimates: the compute part",
         f"{duration(compute[1])}, {memory[1]:.0f} MB",

@@ -39,7 +39,7 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False,
 def _borrowed_stamps(function: Callable[..., Any]) -> list[Any]:
     """numba notices a change only in a kernel's own file, not in the kernels that it takes from other files."""
     return [
-        value._cache._cache_file._source_stamp
+        vars(value)["_cache"]._cache_file._source_stamp
         for value in list(function.__globals__.values())
         if numba.extending.is_jitted(value) and value.__module__ != function.__module__ and value.stats.cache_path
     ]

@@ -120,10 +120,11 @@ class SymmetrySearch:
             yield [turning]
             return
         order = self._order_about(main)
+        turns: list[Axis] = [(main, order, self.centre)] if order > 1 else []
         for angle in np.radians([*_PLATONIC_DEG.get(order, ()), 90]):
             for half_turn in self._half_turns(main, order, angle):
-                yield [(main, order, self.centre), (_upright(half_turn), 2, self.centre)][order == 1 :]
-        yield [(main, order, self.centre)][order == 1 :]
+                yield [*turns, (_upright(half_turn), 2, self.centre)]
+        yield turns
 
     def _order_about(self, main: np.ndarray) -> int:
         # A shape that only just fails to be round passes for some order by luck. True facets fit clearly better.

@@ -26,7 +26,7 @@ def read_category_truth(path: Path) -> Table:
     truth = _boxes(table, header)
     if not len(table):
         raise InputError(f"{path} has no true instances, so there is nothing to score against. Check the file.")
-    for row in np.flatnonzero(~(poses.is_valid(truth["pose"]) & (truth["size_m"] > 0).all(axis=1))):
+    for row in np.flatnonzero(~(poses.is_valid(truth["pose"]) & (truth["size_m"] > 0).all(axis=1))).tolist():
         raise table.error(row, "a true pose must be finite, and its size positive. Correct or remove the row.")
     if "symmetry" not in header:
         return truth | {"free_axis": np.array(["y" * (name in _ROUND_IN_NOCS) for name in truth["category"]], object)}
@@ -52,7 +52,7 @@ def _body(path: Path, *more: str) -> tuple[TextTable, list[str]]:
 def _boxes(table: TextTable, header: list[str]) -> Table:
     values, rows = table.numbers([header.index(name) for name in _NUMBERS]), table.rows()
     image, category = _texts(rows, header.index("image")), _texts(rows, header.index("category"))
-    for row in np.flatnonzero((image == "") | (category == "")):
+    for row in np.flatnonzero((image == "") | (category == "")).tolist():
         raise table.error(row, "the image or the category is blank. Fill it in.")
     size_m = np.where(np.isfinite(values[:, 7:]), values[:, 7:], np.nan)
     if (size_m > 0).any() and (usual := np.median(size_m[size_m > 0])) > LARGEST_M:

@@ -87,8 +87,8 @@ def _parts(content: bytes, kind: str, units: str) -> list[tuple[np.ndarray, np.n
         part = scene.geometry[name]
         if isinstance(part, trimesh.Trimesh | trimesh.PointCloud) and len(part.vertices):
             # COLLADA states its own unit, which rviz applies too. It stands unless the user names another.
-            stated = kind == "dae" and units == "m" and part.units
-            scale = trimesh.units.unit_conversion(part.units, "meters") if stated else METRES_PER_UNIT[units]
+            stated = part.units if kind == "dae" and units == "m" else None
+            scale = trimesh.units.unit_conversion(stated, "meters") if stated else METRES_PER_UNIT[units]
             points = np.asarray(part.vertices) @ T_model_part[:3, :3].T + T_model_part[:3, 3]
             parts.append((points * scale, np.asarray(getattr(part, "faces", []), np.int64).reshape(-1, 3)))
     return parts

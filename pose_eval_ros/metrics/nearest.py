@@ -4,6 +4,8 @@ The model's points are stored in k-d tree order, so the tree needs no pointers: 
 16i + 15, and node n has the children 2n and 2n + 1. Only the nodes' boxes are computed here.
 """
 
+from typing import Any
+
 import numpy as np
 
 from pose_eval_ros.compiled import kernel
@@ -125,7 +127,7 @@ def _fit_boxes(targets: np.ndarray, boxes: np.ndarray) -> None:
 
 
 @kernel(reorder=True, inline=True)
-def _to_box(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> float:
+def _to_box(boxes: np.ndarray, node: Any, x: float, y: float, z: float) -> float:
     dx = x - _least(_most(x, boxes[node, 0]), boxes[node, 3])
     dy = y - _least(_most(y, boxes[node, 1]), boxes[node, 4])
     dz = z - _least(_most(z, boxes[node, 2]), boxes[node, 5])
@@ -133,7 +135,7 @@ def _to_box(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> float
 
 
 @kernel(reorder=True, inline=True)
-def _walk(packet: np.ndarray, targets: np.ndarray, boxes: np.ndarray, start: int, stack: np.ndarray, lanes: int) -> int:
+def _walk(packet: np.ndarray, targets: np.ndarray, boxes: np.ndarray, start: Any, stack: np.ndarray, lanes: int) -> Any:
     """Fills the packet's fourth row with squared distances, going outwards from the leaf `start`.
 
     Returns the leaf nearest to the packet's last point, where the next packet does well to start.
@@ -141,7 +143,7 @@ def _walk(packet: np.ndarray, targets: np.ndarray, boxes: np.ndarray, start: int
     first_leaf, one = np.uint64(len(boxes) // 2), np.uint64(1)
     for lane in range(LEAF):
         packet[3, lane] = np.inf
-    depth, node = 0, start
+    depth, node = 0, np.uint64(start)
     while node > one:
         depth, node = depth + 1, node >> one
     for level in range(depth):

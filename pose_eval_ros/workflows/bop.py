@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from pose_eval_ros.evaluation.bop.scores import counts, summarise
 from pose_eval_ros.evaluation.bop.workers import Workers
 from pose_eval_ros.io.bop.dataset import read_dataset
 from pose_eval_ros.io.bop.estimates import image_numbers, read_estimates
-from pose_eval_ros.io.bop.layout import is_dataset
+from pose_eval_ros.io.bop.layout import dataset_name, is_dataset
 from pose_eval_ros.io.results import claim
 from pose_eval_ros.report.progress import progress
 from pose_eval_ros.tables import Table, concatenate, length, text
@@ -27,6 +27,18 @@ Paths = str | Path | Sequence[str | Path]
 
 # The only two settings in which BOP's rules single out a dataset. Both can be given explicitly.
 _OFFICIAL_EXCEPTIONS: dict[str, dict[str, Any]] = {"itodd": {"vsd_delta_m": 0.005}, "xyzibd": {"max_rows": 200}}
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One results file, scored."""
+
+    path: Path
+    dataset: Dataset
+    rules: Rules
+    records: Table
+    time_per_image_s: float
+    findings: list[Finding]
 
 
 def bop(
@@ -55,36 +67,51 @@ def bop(
         if not one_method:
             raise InputError("A results folder holds one file for each dataset. Score these apart, and compare them.")
         claim(Path(out), overwrite)
-    given = {name: value for name, value in (("vsd_delta_m", vsd_delta_m), ("max_rows", max_rows)) if value is not None}
+    given: dict[str, Any] = {"vsd_delta_m": vsd_delta_m, "max_rows": max_rows}
+    given = {name: value for name, value in given.items() if value is not None}
     every_estimate = [read_estimates(path) for path, _ in jobs]  # A malformed row is reported before any long work.
-
-    entries, tables, described, runs, findings = [], [], {}, [], []
-    for run, ((path, root), estimates) in enumerate(zip(jobs, every_estimate)):
-        rules = Rules(task, _errors(errors, task), top_k, **_OFFICIAL_EXCEPTIONS.get(root.resolve().name, {}) | given)
+    runs = []
+    for number, ((path, root), estimates) in enumerate(zip(jobs, every_estimate)):
+        rules = Rules(task, _errors(errors, task), top_k, **_OFFICIAL_EXCEPTIONS.get(dataset_name(root), {}) | given)
         with progress(f"Reading {root}", 1) as advance:
-            truth, assumed = read_dataset(
+            truth, findings = read_dataset(
                 root, rules, Workers(advance), split, sensor, Path(targets) if targets else None
             )
-        findings += assumed + _check_fit(path, estimates, truth)
-        records = _score(path, estimates, truth, rules, classic or bool(out))
-        tables.append({"run": np.full(length(records), run), "estimator": text(path.stem, length(records))} | records)
-        entries.append(
-            {
-                "name": truth.name,
-                "results": path.name,
-                **summarise(tables[-1], task),
-                "time_per_image_s": _time_per_image(estimates),
-            }
-        )
-        described[truth.name] = _describe(truth, rules)
-        runs.append({"run": run, "name": truth.name, "id": _truth_id(truth)})
-
-    records = concatenate(tables)
-    summary = {"task": task, "label": rules.label, "errors": rules.errors, **_overall(entries, one_method)}
-    summary |= {"counts": counts(records), "datasets": entries, "findings": findings}
-    protocol = make_protocol({"task": f"bop_{task}", "datasets": described}, runs)
-    scored = Results(summary, records, protocol=protocol)
+        findings += _check_fit(path, estimates, truth)
+        records = _score(number, path, estimates, truth, rules, classic or bool(out))
+        runs.append(_Run(path, truth, rules, records, _time_per_image(estimates), findings))
+    scored = _conclude(runs, one_method)
     return _publish(scored, Path(out)) if out else scored
+
+
+def _conclude(runs: list[_Run], one_method: bool) -> Results:
+    rules, records = runs[0].rules, concatenate([run.records for run in runs])
+    entries = [
+        {
+            "name": run.dataset.name,
+            "results": run.path.name,
+            **summarise(run.records, rules.task),
+            "time_per_image_s": run.time_per_image_s,
+        }
+        for run in runs
+    ]
+    summary = {
+        "task": rules.task,
+        "label": rules.label,
+        "errors": rules.errors,
+        **_overall(entries, one_method),
+        "counts": counts(records),
+        "datasets": entries,
+        "findings": [finding for run in runs for finding in run.findings],
+    }
+    protocol = make_protocol(
+        {
+            "task": f"bop_{rules.task}",
+            "datasets": {run.dataset.name: _describe(run.dataset, run.rules) for run in runs},
+        },
+        [{"run": number, "name": run.dataset.name, "id": _truth_id(run.dataset)} for number, run in enumerate(runs)],
+    )
+    return Results(summary, records, protocol=protocol)
 
 
 def _listed(paths: Paths) -> list[Path]:
@@ -136,10 +163,11 @@ def _check_fit(path: Path, estimates: Table, dataset: Dataset) -> list[Finding]:
     return findings
 
 
-def _score(path: Path, estimates: Table, dataset: Dataset, rules: Rules, detailed: bool) -> Table:
+def _score(run: int, path: Path, estimates: Table, dataset: Dataset, rules: Rules, detailed: bool) -> Table:
     passes = len(rules.errors) + detailed * (1 + ("vsd" in rules.errors))
     with progress(f"Scoring {path.name}", passes) as advance, np.errstate(all="ignore"):
-        return make_records(estimates, dataset, rules, Workers(advance), detailed)
+        records = make_records(estimates, dataset, rules, Workers(advance), detailed)
+    return {"run": np.full(length(records), run), "estimator": text(path.stem, length(records))} | records
 
 
 def _time_per_image(estimates: Table) -> float:

@@ -145,6 +145,16 @@ def test_several_datasets_are_averaged_and_each_scores_as_it_does_alone(heap, tm
     assert [entry["ar"] for entry in again["datasets"]] == [*alone, alone[0]] and again["ar_c"] is None
 
 
+def test_itodd_has_its_official_delta_unless_another_is_given(tmp_path):
+    root = write_dataset(tmp_path / "any", {1: (BLOCK, {})}, {(1, 0): [(1, HERE, 1.0)]}, SMALL)
+    covered = root / "test/000001/depth/000000.png"  # By something 10 mm thick.
+    cv2.imwrite(str(covered), np.maximum(cv2.imread(str(covered), -1), 101) - np.uint16(100))
+    (tmp_path / "itodd").symlink_to(root)
+    rows = write_results(tmp_path / "rows.csv", [(1, 0, 1, 1, HERE)])
+    jobs = [(root, None), (tmp_path / "itodd", None), (tmp_path / "itodd", 0.015)]
+    assert [bop(rows, folder, vsd_delta_m=delta).summary["ar_vsd"] for folder, delta in jobs] == [1, 0, 1]
+
+
 def test_mspd_follows_the_width_of_each_image(tmp_path):
     images, shifted = {(1, image): [(1, HERE, 1.0)] for image in range(2)}, matrix(xyz=(0.02, 0, 0)) @ HERE
     assert blocks(tmp_path, images, [(1, image, 1, 1, shifted) for image in range(2)]).summary["ar_mspd"] == 0.5

@@ -54,7 +54,7 @@ def select(estimates: Table, dataset: Dataset, rules: Rules) -> Selection:
 
     rank = np.argsort(np.lexsort((view, -score)))
     rank[(reason != "") & (reason != "object_absent")] = -1
-    valid = np.isfinite(estimates["pose"]).all(axis=(1, 2))
+    valid = np.isfinite(estimates["pose"]).sum(axis=(1, 2)) == 16
     return Selection(group, turn, rank, reason, valid, instance_group, counted)
 
 

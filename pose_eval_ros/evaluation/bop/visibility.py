@@ -24,7 +24,7 @@ def measure_visibility(dataset: Dataset, rows: np.ndarray, delta_m: float, has_d
     canvas = replace(camera, cx=camera.cx + width, cy=camera.cy + height, width=3 * width, height=3 * height)
     shares = []
     for model, pose in placed:
-        whole = max(np.count_nonzero(render(model, pose, canvas).depth_m), 1)
+        whole = np.count_nonzero(render(model, pose, canvas).depth_m) or 1
         pixels = count_pixels(render(model, pose, camera), camera, depth, delta_m, unit_m)
         shares.append(((pixels.covered - pixels.hidden) / whole, pixels.measured / whole if has_depth else np.nan))
     return np.transpose(shares)

@@ -11,7 +11,16 @@ from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.bop.rules import MIN_VISIBILITY, Dataset, Rules
 from pose_eval_ros.evaluation.bop.workers import Workers
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.io.bop.layout import Scene, find_scenes, find_split, is_dataset, read_image, read_json, reading
+from pose_eval_ros.io.bop.layout import (
+    Scene,
+    dataset_name,
+    find_scenes,
+    find_split,
+    is_dataset,
+    read_image,
+    read_json,
+    reading,
+)
 from pose_eval_ros.io.bop.models import read_models
 from pose_eval_ros.tables import Table, concatenate, group_rows
 
@@ -69,7 +78,7 @@ def read_dataset(
         view.scene.depth_file(view.ids[1])
     models, findings = read_models(root, np.unique(instances["object"]).tolist(), needs_depth)
     images, cameras = [view.ids for view in views], [view.camera for view in views]
-    dataset = Dataset(root.resolve().name, models, images, cameras, instances, lambda view: views[view].depth())
+    dataset = Dataset(dataset_name(root), models, images, cameras, instances, lambda view: views[view].depth())
     findings += _fill_in_visibility(dataset, views, rules, workers)
     _derive_targets(instances)
     return dataset, findings

@@ -23,7 +23,7 @@ def read_estimates(path: Path) -> Table:
         values = np.array([[table.number(row, word) for word in line] for row, line in enumerate(words)])
     values = values.reshape(-1, sum(_WIDTHS.values()))
     ids = values[:, :3]
-    for row in np.flatnonzero(~((ids >= 0) & (ids < 2**31) & (ids == np.floor(ids))).all(axis=1)):
+    for row in np.flatnonzero(~((ids >= 0) & (ids < 2**31) & (ids == np.floor(ids))).all(axis=1)).tolist():
         raise table.error(row, f"the ids {', '.join(words[row][:3])} must be whole numbers, from 0. Correct them.")
     estimates = {
         "line": table.line_numbers,
@@ -72,7 +72,7 @@ def _check_times(table: TextTable, estimates: Table) -> None:
     timed = np.flatnonzero(~np.isnan(estimates["time_s"]))
     _, first, image = np.unique(image_numbers(estimates)[timed], return_index=True, return_inverse=True)
     times = estimates["time_s"][timed]
-    for row in np.flatnonzero(np.abs(times - times[first][image]) > 0.001):
+    for row in np.flatnonzero(np.abs(times - times[first][image]) > 0.001).tolist():
         other = first[image[row]]
         raise table.error(
             timed[row],

@@ -1,6 +1,7 @@
 """Where the files of a BOP dataset lie."""
 
 import json
+import os
 import re
 import struct
 from collections.abc import Iterator
@@ -39,6 +40,11 @@ def reading(place: object) -> Iterator[None]:
         raise InputError(f"{place} is not in the BOP format ({error}). Correct it.") from error
     except InputError as error:
         raise InputError(f"{place}: {error}") from error
+
+
+def dataset_name(root: Path) -> str:
+    """The folder's name as the user has it, also for "." and for a link."""
+    return os.path.basename(os.path.abspath(root))
 
 
 def is_dataset(folder: Path) -> bool:

@@ -21,7 +21,7 @@ def read_models(root: Path, numbers: list[int], need_faces: bool) -> tuple[dict[
     folder, findings = root / "models_eval", []
     if not folder.is_dir():
         folder = root / "models"
-        message = f"{root.resolve().name} has no models_eval folder, so the meshes in models are used."
+        message = f"{root} has no models_eval folder, so the meshes in models are used."
         findings.append(Finding("no_eval_models", message, "For official numbers, unpack models_eval."))
     info, models = folder / "models_info.json", {}
     if not info.is_file():
