@@ -14,6 +14,8 @@ from pose_eval_ros.tables import Table
 JUMP_BACK_NS = 1_000_000_000  # A smaller step back is a message out of order.
 JUMP_AHEAD_NS = 60_000_000_000  # Beyond what the arrival clock advanced.
 MAX_STAMP_LEAD_NS = 5_000_000_000  # tf is often post-dated by a second or so.
+MAX_ESTIMATE_LEAD_NS = 150_000_000  # A 10 Hz /clock makes arrivals read up to 0.1 s early.
+PROMPT_NS = 1_000_000_000  # Truth takes no longer than this to arrive.
 CATCH_UP_NS = 5_000_000_000  # How long after a jump other streams may still send old stamps.
 RUN_EVENTS = ("start", "reset", "stop")
 
@@ -21,6 +23,17 @@ RUN_EVENTS = ("start", "reset", "stop")
 def same_clock(delay_ns: Any) -> Any:
     """Whether arrival minus stamp can be a latency. If not, the two are on different clocks."""
     return (delay_ns > -MAX_STAMP_LEAD_NS) & (delay_ns < HISTORY_NS)
+
+
+def shares_clock(estimate_delay_ns: float | None, truth_delay_ns: float | None) -> bool:
+    """Whether a segment's arrivals are on the clock of its stamps, from each side's typical arrival minus stamp.
+
+    An estimator may take many seconds, but if the truth seems as slow, it is the logger's clock that is ahead.
+    """
+    if estimate_delay_ns is None:
+        return truth_delay_ns is None or abs(truth_delay_ns) <= PROMPT_NS
+    both_slow = truth_delay_ns is not None and min(estimate_delay_ns, truth_delay_ns) > PROMPT_NS
+    return -MAX_ESTIMATE_LEAD_NS < estimate_delay_ns < HISTORY_NS and not both_slow
 
 
 class _Jump(NamedTuple):

@@ -247,7 +247,7 @@ class Config(Section):
     clips: Annotated[
         Clips | None, BeforeValidator(lambda on: {True: {}, False: None}[on] if type(on) is bool else on)
     ] = None
-    tags: dict[Name, Name] = {}
+    tags: dict[Name, Annotated[str, BeforeValidator(str)]] = {}
 
     def instances(self, name: str) -> list[str]:
         """The true frames of an object."""

@@ -52,6 +52,10 @@ def _of_frames(config: Config) -> Iterator[str]:
     if any(frame.fiducial for frame in config.frames) and not (camera.color and (camera.info or camera.intrinsics)):
         yield "frames: a fiducial is found in images; add camera.color and camera.info"
     instances = Counter(name for target in config.objects for name in config.instances(target))
+    labels = Counter(label for name, entry in config.objects.items() for label in {name, *entry.labels})
+    by_class = any(not estimator.object for estimator in config.estimators.values())
+    if by_class and (shared := [label for label, count in labels.items() if count > 1]):
+        yield f"objects: the label {listing(shared)} is of two objects; list them as instances of one, under truth:"
     if shared := [name for name, count in instances.items() if count > 1]:
         yield f"objects: {listing(shared)} is the truth of two instances; give each a frame of its own"
 

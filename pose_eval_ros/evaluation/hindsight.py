@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pose_eval_ros.evaluation.clocks import Clocks, same_clock
+from pose_eval_ros.evaluation.clocks import Clocks, shares_clock
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.samples import Batch, DepthFrame, EdgeSamples, Estimates, Event
 from pose_eval_ros.evaluation.truth import Truth, nanoseconds
@@ -129,8 +129,14 @@ class Hindsight:
             self.clocks.start_simulated(self._start_ns)
 
     def _on_arrival_clock(self, streams: Iterable[tuple[Any, Table]]) -> bool:
-        delays = [(rows["arrival_ns"] - rows["stamp_ns"])[::16] + self._offsets_ns.get(key, 0) for key, rows in streams]
-        return not delays or bool(same_clock(np.concatenate(delays)).mean() > 0.5)
+        """Estimates are keyed by their track, and edges by their child."""
+        estimates: list[np.ndarray] = []
+        truths: list[np.ndarray] = []
+        for key, rows in streams:
+            if length(rows):
+                delay_ns = (rows["arrival_ns"] - rows["stamp_ns"])[::16] + self._offsets_ns.get(key, 0)
+                (truths if isinstance(key, str) else estimates).append(delay_ns)
+        return shares_clock(_middle(estimates), _middle(truths))
 
     def _piles(self) -> Iterator[_Pile]:
         self._prepare_clocks()
@@ -155,7 +161,7 @@ class Hindsight:
             for part in (parts if kind != "static" and child in self.used else ())
         ]
         spoken = [(key, take(rows, ~rows["absent"])) for key, rows in estimates.items() if not rows["absent"].all()]
-        has_latency = pile.start_ns is not None and self._on_arrival_clock(spoken or logged)
+        has_latency = pile.start_ns is not None and self._on_arrival_clock([*spoken, *logged])
         span_ns = (pile.start_ns or 0, pile.end_ns)
         to_time: Callable[[Any], Any] = _unchanged
         if not has_latency:
@@ -210,6 +216,11 @@ class Hindsight:
         )
         stamp_ns = np.maximum.accumulate(stamp_ns) - self._offsets_ns.get(key, 0)
         return lambda at_ns: stamp_ns[np.maximum(log_ns.searchsorted(at_ns, "right") - 1, 0)]
+
+
+def _middle(parts: list[np.ndarray]) -> int | None:
+    values = np.sort(np.concatenate(parts)) if parts else ()
+    return int(values[len(values) // 2]) if len(values) else None
 
 
 def _unchanged(time_ns: Any) -> Any:

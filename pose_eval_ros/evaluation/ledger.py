@@ -6,6 +6,7 @@ from collections import Counter
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.depth_frames import depth_findings
 from pose_eval_ros.evaluation.problems import gap_finding, unconnected_finding
+from pose_eval_ros.evaluation.route import side_frame_findings
 from pose_eval_ros.evaluation.segment import Segment
 
 DECADES_S = 1e9
@@ -55,5 +56,8 @@ class Ledger:
         for (frame, instance), estimator in context.unconnected.items():
             if not ((chain := context.graph.chain(frame, instance)) and chain.links):
                 findings[estimator, instance] = unconnected_finding(context.graph, estimator, frame, instance)
+        for track in (track for track in segment.tracks.values() if track.first_frame is not None):
+            route = track.route(track.first_frame or "")
+            findings |= {found.message: found for found in side_frame_findings(context, route)}
         counts = {child: self._edge_counts.get(child, Counter()) + edge.counts for child, edge in used.items()}
         return findings, self._depth_notes + context.depth_notes, self._edge_counts | counts

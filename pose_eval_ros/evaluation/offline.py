@@ -9,7 +9,7 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.hindsight import LoadedSegment, TrackKey
 from pose_eval_ros.evaluation.ledger import Ledger
-from pose_eval_ros.evaluation.problems import unconnected_finding, unshared_time
+from pose_eval_ros.evaluation.problems import listing, unconnected_finding, unshared_time
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.samples import Batch, Estimates
 from pose_eval_ros.evaluation.segment import Segment
@@ -80,6 +80,8 @@ def _obstacle(track: Track, rows: Table, source: LoadedSegment) -> str:
         missing = track.target.instances[0] if truth is None else str(track.first_frame)
         finding = unconnected_finding(source.graph, track.estimator, route.frame, missing)
         return f"{finding.message} {finding.fix}"
+    if route.to_fixed is None:
+        return f"fixed_frame: no path leads to '{route.fixed}'. Name one of {listing(source.graph.frames())}."
     stamp_ns = rows["stamp_ns"][~rows["absent"]]
     first_ns, last_ns = int(stamp_ns.min()), int(stamp_ns.max())
     for edge in truth.moving:

@@ -106,7 +106,16 @@ def record_findings(records: Table, targets: dict[str, Target]) -> Iterator[Find
             message = f"{missing} of {estimator}'s {len(rows)} estimates of {name} have no truth at their stamp."
             fix = "Check that both use one clock. Raise max_gap_s for slow truth, and max_wait_s for late truth."
             yield Finding("little_truth", message, fix)
-        for limit in targets[name].tolerance.limits() if len(scored) else ():
+        if (status == "invalid").all():
+            message = f"All {len(rows)} estimates of {name} by {estimator} are NaN or have a zero quaternion."
+            yield Finding("all_invalid", message, "Check that the estimator fills in the pose, and its w.")
+        if (early := column(records, "latency_s")[rows] < -0.001).mean() > 0.5:
+            message = (
+                f"{early.sum()} estimates of {name} by {estimator} arrived before their stamps, so latency reads low."
+            )
+            yield Finding("negative_latency", message, "Synchronise the machines' clocks, or publish /clock faster.")
+        tolerance = targets[name].tolerance
+        for limit in [*tolerance.limits(), *["latency_s"] * bool(tolerance.max_latency_s)] if len(scored) else ():
             if missing := int(np.isnan(column(records, limit)[scored]).sum()):
                 message = f"{limit} is null for {missing} of {estimator}'s estimates of {name}; other limits decided."
                 yield Finding("limit_unchecked", message, "Supply what it needs: the camera, depth, or arrival times.")

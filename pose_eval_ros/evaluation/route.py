@@ -1,9 +1,12 @@
 """The chains of the frame graph that an estimate in a given frame is scored through."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain as joined
 
+from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.context import Context
+from pose_eval_ros.evaluation.problems import listing
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry.camera import Camera
@@ -64,6 +67,21 @@ class Route:
             min(map(until.__getitem__, self.read_at_stamp), default=NEVER),
             min(map(until.__getitem__, self.read_at_arrival), default=NEVER),
         )
+
+
+def side_frame_findings(context: Context, route: Route) -> Iterator[Finding]:
+    """The fixed frame and the camera's, where the estimates reach the truth but not them."""
+    if None in route.truths:
+        return
+    if route.to_fixed is None:
+        message = f"No path leads from the estimates' frame '{route.frame}' to the fixed frame '{route.fixed}'."
+        yield Finding("frame_missing", message, f"Name one of the frames seen: {listing(context.graph.frames())}.")
+    if route.to_camera is None and context.camera:
+        message = (
+            f"No path leads from the estimates' frame '{route.frame}' to the camera's, '{context.camera.frame}'. "
+            "So there are no pixel, lateral or depth errors, and the object always counts as in view."
+        )
+        yield Finding("camera_unconnected", message, "Publish that transform, or add it under frames:.")
 
 
 def _to_instance(graph: FrameGraph, frame: str, instance: str) -> Chain | None:

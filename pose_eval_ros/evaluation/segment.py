@@ -10,12 +10,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pose_eval_ros.evaluation.clocks import same_clock
+from pose_eval_ros.evaluation.clocks import PROMPT_NS, same_clock, shares_clock
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.context import Context
 from pose_eval_ros.evaluation.depth_frames import DepthFrames
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.samples import Batch, Event
+from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.timebase import StampTimebase, Timebase
 from pose_eval_ros.evaluation.track import Track
@@ -49,6 +50,8 @@ class Segment:
         self.awaits_clock = False  # Simulated time is asked for, and has not begun.
         self.estimates = 0
         self._start_ns = self._written_ns = self._forgot_ns = start_ns
+        sources = [parse_source(frame.source) for frame in config.frames if frame.source]
+        self._streams_truth = any(source.kind != "file" for source in sources)
         self._early_events: list[Event] = []  # They wait for the timebase.
         self._used: tuple[int, dict[str, Edge]] = (-1, {})
 
@@ -131,7 +134,7 @@ class Segment:
             if event.kind in STATE_EVENTS and event.value != self._state(event.kind):
                 yield event.arrival_ns
         if not self.has_timebase:
-            yield from (int(arrival_ns[0]) for _, arrival_ns in self._stamps(batch) if len(arrival_ns))
+            yield from (int(arrival_ns[0]) for _, _, arrival_ns in self._stamps(batch) if len(arrival_ns))
             if batch.until_ns > self._start_ns + TIMEBASE_PATIENCE_NS and not self.awaits_clock:
                 yield self._start_ns + TIMEBASE_PATIENCE_NS
 
@@ -154,20 +157,31 @@ class Segment:
             elif event.kind in STATE_EVENTS:
                 setattr(self.context, event.kind, event.value)
         if not self.has_timebase:
-            stamp_ns = min((int(stamps[0]) for stamps, _ in self._stamps(now) if len(stamps)), default=None)
-            if stamp_ns is not None and not same_clock(now_ns - stamp_ns):
-                self.set_timebase(StampTimebase(stamp_ns, self.context.wait_ns))
-            elif stamp_ns is not None or (now_ns >= self._start_ns + TIMEBASE_PATIENCE_NS and not self.awaits_clock):
-                self.set_timebase(Timebase(self._start_ns))
+            self._choose_timebase(now, now_ns)
 
-    def _stamps(self, batch: Batch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The stamps that tell the estimates' time, stream by stream, with their arrivals."""
+    def _choose_timebase(self, now: Batch, now_ns: int) -> None:
+        firsts = [(is_truth, int(stamps[0])) for is_truth, stamps, _ in self._stamps(now) if len(stamps)]
+        if firsts:
+            is_truth, stamp_ns = min(firsts)
+            shared = shares_clock(None, now_ns - stamp_ns) if is_truth else shares_clock(now_ns - stamp_ns, None)
+            self.set_timebase(Timebase(self._start_ns) if shared else StampTimebase(stamp_ns, self.context.wait_ns))
+        elif now_ns >= self._start_ns + TIMEBASE_PATIENCE_NS and not self.awaits_clock:
+            self.set_timebase(Timebase(self._start_ns))
+
+    def _stamps(self, batch: Batch) -> Iterator[tuple[bool, np.ndarray, np.ndarray]]:
+        """The stamps that tell the estimates' time, stream by stream: whether it is truth, stamps, and arrivals."""
         used = self.used_edges() if self.has_timebase or not self.awaits_clock else {}
-        streams = [(estimates.rows, 0) for estimates in batch.estimates]
-        streams += [(e.rows, used[e.child].offset_ns) for e in batch.edges if e.kind != "static" and e.child in used]
-        for rows, offset_ns in streams:
+        streams = [(False, estimates.rows, 0) for estimates in batch.estimates]
+        streams += [
+            (True, e.rows, used[e.child].offset_ns) for e in batch.edges if e.kind != "static" and e.child in used
+        ]
+        for is_truth, rows, offset_ns in streams:
             telling = (rows["stamp_ns"] != 0) & ~(rows.get("untimed", np.False_) & rows.get("absent", np.False_))
-            yield rows["stamp_ns"][telling] - offset_ns, rows["arrival_ns"][telling]
+            if not (is_truth or self.has_timebase) and self._streams_truth:
+                # A slow estimator and a clock that is behind look alike. The truth will tell them apart.
+                delay_ns = rows["arrival_ns"] - rows["stamp_ns"]
+                telling &= (delay_ns <= PROMPT_NS) | ~same_clock(delay_ns)
+            yield is_truth, rows["stamp_ns"][telling] - offset_ns, rows["arrival_ns"][telling]
 
     def _take(self, batch: Batch, output: Output) -> None:
         timebase = self.context.timebase
@@ -178,7 +192,8 @@ class Segment:
             self.estimates += len(estimates.rows["stamp_ns"])
         self.context.depth.add(batch.depth)
         if isinstance(timebase, StampTimebase) and (streams := list(self._stamps(batch))):
-            timebase.observe(*map(np.concatenate, zip(*streams)))
+            _, stamps_ns, arrivals_ns = zip(*streams)
+            timebase.observe(np.concatenate(stamps_ns), np.concatenate(arrivals_ns))
         self._early_events += [event for event in batch.events if event.kind not in STATE_EVENTS]
         if self.has_timebase and self._early_events:
             output.events.append(self._note(self._early_events))

@@ -22,7 +22,11 @@ class Source:
     def __str__(self) -> str:
         if self.kind == "tf":
             return f"tf:{self.parent}:{self.name}"
-        return (f"{self.layout}:" if self.layout else "") + self.name + (f"#{self.body}" if self.body else "")
+        return (
+            (f"{self.layout}:" if self.layout else "")
+            + self.name
+            + (f"#{self.body or ''}" if self.body or "#" in self.name.rpartition("/")[2] else "")
+        )
 
 
 def parse_source(text: str) -> Source:

@@ -52,6 +52,9 @@ class FrameGraph:
         self.edges[edge.child] = edge
         self._chains.clear()
 
+    def frames(self) -> set[str]:
+        return {name for edge in self.edges.values() for name in (edge.parent, edge.child)} - {UNNAMED}
+
     def lineage(self, frame: str) -> list[str]:
         """The frame, its parent, and so on to its root."""
         frames = [frame]

@@ -1,6 +1,7 @@
 """Reads a config file, makes its paths absolute, and words what is wrong with it."""
 
 import os
+import re
 from collections.abc import Hashable
 from dataclasses import replace
 from difflib import get_close_matches
@@ -17,6 +18,8 @@ from pose_eval_ros.evaluation.sources import parse_source
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000  # Aliases can make a small file stand for a huge one.
 MAX_PROBLEMS_SHOWN = 5
+# Anything else stays text. YAML 1.1 would read the label 014 as 12, and the name no as false.
+_PLAIN_VALUE = re.compile(r"true|false|[-+]?(\.inf|\.nan|(0|[1-9]\d*)?(\.\d*)?(e[-+]\d+)?)", re.IGNORECASE)
 
 
 def load_config(path: Path | str, overrides: dict[str, Any] | None = None) -> Config:
@@ -24,6 +27,7 @@ def load_config(path: Path | str, overrides: dict[str, Any] | None = None) -> Co
     content = _read_yaml(path)
     if not isinstance(content, dict):
         raise InputError(f"{path} is not a config: it needs objects: and estimators:. pose-eval init drafts one.")
+    content = {key: value for key, value in content.items() if value is not None}  # A section all commented out.
     return config_from(content | (overrides or {}), path.parent, str(path))
 
 
@@ -43,6 +47,11 @@ def _read_yaml(path: Path) -> Any:
     import yaml
 
     class Loader(yaml.SafeLoader):
+        def resolve(self, kind: type, value: str, implicit: tuple[bool, bool]) -> str:
+            tag = super().resolve(kind, value, implicit)
+            converted = tag.endswith((":int", ":float", ":bool", ":timestamp", ":value"))
+            return self.DEFAULT_SCALAR_TAG if converted and not _PLAIN_VALUE.fullmatch(value) else tag
+
         def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
             keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
             if len(set(keys)) < len(keys):  # PyYAML would silently keep the last.
@@ -154,6 +163,8 @@ def _located(config: Config, folder: Path) -> Config:
 
 def _source(text: str, folder: Path) -> str:
     source = parse_source(text)
+    if source.body and os.path.isfile(folder / text):  # The # is part of the file's name.
+        return f"{folder / text}#"
     if source.kind == "tf" or (source.kind == "topic" and not _holds_poses(folder / source.name)):
         return text
     located = replace(source, kind="file", name=str(_path(source.name, folder)))

@@ -40,9 +40,9 @@ def _short_form(
     rate: float | None,
 ) -> dict[str, Any]:
     if not (truth and estimate):
-        raise InputError(
-            "Say what to score: -c CONFIG, or --truth SOURCE --estimate SOURCE. pose-eval init drafts a config."
-        )
+        raise InputError("Say what to score: -c CONFIG, or --truth and --estimate, each with a topic or a pose file.")
+    if rate is not None and not 0 < rate <= 1e6:
+        raise InputError(f"--rate is {rate:g}. Give the files' frames a second, as in --rate 30.")
     if units and not mesh:
         raise InputError("--mesh-units has no mesh to apply to. Add --mesh FILE.")
     truth, estimate = (f"file:{source}" if isinstance(source, Path) else source for source in (truth, estimate))

@@ -234,6 +234,14 @@ def test_a_silent_estimator_is_not_excused_by_a_camera_whose_frame_is_unknown():
     assert run(behind, camera={"intrinsics": intrinsics}).spans()[1] == ("lost", 0.5, 4.99)
 
 
+def test_a_slow_estimator_is_told_from_a_clock_that_is_behind():
+    frames = [{"child": "mug", "source": "/mocap"}]
+    slow = estimates([-1.9, 2], arrival_s=[0.1, 4])
+    assert run(edge(ticks(0.3, 6, 100)), slow, frames=frames).records["latency_s"].tolist() == [2, 2]
+    behind = edge(ticks(-1.7, 4, 100), arrival_s=ticks(0.3, 6, 100))
+    assert "latency_s" not in run(behind, slow, frames=frames).records
+
+
 def test_on_another_clock_latency_is_null_and_the_timeline_uses_stamps():
     time_s, frames_s = ticks(0, 4, 100), ticks(0, 2, 10)
     truth = edge(time_s - 9000, glide(time_s), arrival_s=time_s)

@@ -57,6 +57,14 @@ def test_an_objects_tolerance_overrides_the_shared_one_key_by_key(load):
     assert config.tolerance_of("mug").limits() == {"translation_m": 0.01}
 
 
+def test_names_stay_as_they_are_written(load):
+    config = load(
+        "objects: {no: {labels: [014, 7, 1_0, 12:30]}}\n" + ESTIMATORS + "camera:\ntags: {day: 2024-01-02, lit: yes}"
+    )
+    assert config.objects["no"].labels == ["014", "7", "1_0", "12:30"]
+    assert config.tags == {"day": "2024-01-02", "lit": "yes"}
+
+
 def test_a_task_limit_moves_the_default_limits_to_the_task_frame(load):
     config = load("objects: {mug: {task: {}, tolerance: {across_m: 0.001}}}\n" + ESTIMATORS)
     assert config.tolerance_of("mug").limits() == {"approach_m": 0.05, "across_m": 0.001, "roll_deg": 5, "tilt_deg": 5}

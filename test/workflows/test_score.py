@@ -49,6 +49,28 @@ def test_other_bags_use_all_their_truth_however_late_and_shuffled(bag):
     assert exact(score(path, **TOPICS))["latency_s"]["median"] == pytest.approx(0.04)
 
 
+@pytest.mark.parametrize("skew_s", [-3, 2, 10, 1000])
+def test_a_logger_whose_clock_is_off_hides_no_failure(bag, skew_s):
+    wrong = glide(FRAMES, 0.2 * (FRAMES > 1.95))
+    path = bag(
+        pose_topic("/mocap", MOCAP, None, MOCAP + skew_s), pose_topic("/net", FRAMES, wrong, FRAMES + 0.03 + skew_s)
+    )
+    (track,) = score(path, **TOPICS).summary["tracks"]
+    assert (track["latency_s"], track["time_in_tolerance"]) == (None, pytest.approx(1.9 / 3.88))
+
+
+def test_frames_and_limits_that_cannot_be_used_are_not_passed_over(bag, files):
+    path, frames = bag(pose_topic("/mocap", MOCAP), pose_topic("/net", FRAMES)), [{"child": "mug", "source": "/mocap"}]
+    with pytest.raises(InputError, match=r"fixed_frame.*'wrld'.*'camera'"):
+        score(path, mug_config(frames=frames, fixed_frame="wrld"))
+    lens = {"intrinsics": {"fx": 600, "fy": 600, "cx": 320, "cy": 240, "width": 640, "height": 480, "frame": "lens"}}
+    assert "camera_unconnected" in codes(score(path, mug_config(frames=frames, camera=lens)))
+    odd_name = files["estimate"].rename(files["estimate"].with_name("take#1.txt"))
+    assert "limit_unchecked" in codes(
+        score(path, mug_config(str(odd_name), frames=frames, tolerance={"max_latency_s": 1}))
+    )
+
+
 def test_a_camera_on_an_arm_and_mocap_with_a_marker_offset(bag):
     flange = compose(OFFSET, glide(-2 * MOCAP) * [0, 0, 0, 1, 1, 1, 1])
     camera = compose(compose(OFFSET, glide(-2 * FRAMES) * [0, 0, 0, 1, 1, 1, 1]), OFFSET)
