@@ -1,8 +1,8 @@
 """Mesh files to object models. A prepared model is kept on disk under the hash of its file's content."""
 
-import codecs
 import hashlib
 import io
+import json
 import logging
 import os
 import re
@@ -80,7 +80,7 @@ def _parts(content: bytes, kind: str, units: str) -> list[tuple[np.ndarray, np.n
 
     logging.getLogger("trimesh").setLevel(logging.ERROR)  # It warns of textures, which are not used.
     options: dict[str, Any] = {"process": False, "skip_materials": True, "fix_texture": False}
-    scene: Any = trimesh.load(io.BytesIO(content.removeprefix(codecs.BOM_UTF8)), kind, force="scene", **options)
+    scene: Any = trimesh.load(io.BytesIO(_as_utf8(content, kind)), kind, force="scene", **options)
     parts = []
     for node in scene.graph.nodes_geometry:
         T_model_part, name = scene.graph[node]
@@ -92,6 +92,13 @@ def _parts(content: bytes, kind: str, units: str) -> list[tuple[np.ndarray, np.n
             points = np.asarray(part.vertices) @ T_model_part[:3, :3].T + T_model_part[:3, 3]
             parts.append((points * scale, np.asarray(getattr(part, "faces", []), np.int64).reshape(-1, 3)))
     return parts
+
+
+def _as_utf8(content: bytes, kind: str) -> bytes:
+    """Names and comments come in any code page, and the parsers stop at them. No number depends on one."""
+    all_text = kind == "obj" or (kind == "stl" and b"endsolid" in content[-300:])
+    end = len(content) if all_text else max(content.find(b"end_header"), 0) if kind == "ply" else 0
+    return content[:end].decode(json.detect_encoding(content[:end]), errors="replace").encode() + content[end:]
 
 
 def _check_size(path: Path, diameter_m: float, units: str) -> None:

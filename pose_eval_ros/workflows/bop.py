@@ -104,11 +104,11 @@ def _conclude(runs: list[_Run], one_method: bool) -> Results:
         "datasets": entries,
         "findings": [finding for run in runs for finding in run.findings],
     }
+    # By number, so that results still compare where a dataset's folder has another name.
+    by_name = sorted(runs, key=lambda run: run.dataset.name)
+    described = {number: _describe(run.dataset, run.rules) for number, run in enumerate(by_name, 1)}
     protocol = make_protocol(
-        {
-            "task": f"bop_{rules.task}",
-            "datasets": {run.dataset.name: _describe(run.dataset, run.rules) for run in runs},
-        },
+        {"task": f"bop_{rules.task}", "datasets": described},
         [{"run": number, "name": run.dataset.name, "id": _truth_id(run.dataset)} for number, run in enumerate(runs)],
     )
     return Results(summary, records, protocol=protocol)

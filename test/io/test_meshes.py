@@ -120,3 +120,19 @@ def test_a_prepared_model_loads_without_the_mesh_libraries(tmp_path):
     script = "import sys; from pose_eval_ros.io.meshes import load_model; load_model(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "potato.ply"], text=True).split()
     assert "numpy" in loaded and not {"trimesh", "scipy", "numba"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "mark", "comment"),
+    [
+        ("obj", {"file_type": "obj"}, b"\nv ", b"\n# W\xfcrfel\nv "),
+        ("stl", {"file_type": "stl_ascii"}, b"solid", b"solid W\xfcrfel"),
+        ("ply", {"file_type": "ply"}, b"\nelement", b"\ncomment W\xfcrfel\nelement"),
+        ("ply", {"file_type": "ply", "encoding": "ascii"}, b"\nelement", b"\ncomment W\xfcrfel\nelement"),
+    ],
+)
+def test_a_name_or_comment_in_a_windows_code_page_does_no_harm(tmp_path, kind, options, mark, comment):
+    content = potato(30).export(**options)
+    content = content.encode() if isinstance(content, str) else content
+    (tmp_path / f"named.{kind}").write_bytes(content.replace(mark, comment, 1))
+    assert_same_points(load_model(tmp_path / f"named.{kind}"), potato(30).vertices)

@@ -163,6 +163,15 @@ def test_mspd_follows_the_width_of_each_image(tmp_path):
     assert records["recall_mspd"].tolist() == [0.5, 0.8]  # 6.5 px is 26 at a width of 160, and 13 at 320.
 
 
+def test_the_name_of_a_datasets_folder_is_no_part_of_the_protocol(heap, copy):
+    renamed = copy[1].rename(copy[1].with_name("pile"))
+    ids = [
+        bop(heap[0], root, errors=errors).protocol["id"]
+        for root, errors in [(heap[1], "mssd"), (renamed, "mssd"), (renamed, "mspd")]
+    ]
+    assert ids[0] == ids[1] != ids[2]
+
+
 def test_sensor_names_tiff_depth_and_derived_targets_change_nothing(heap, copy):
     root = copy[1]
     for path in [root / "camera.json", *root.glob("test_targets*")]:
