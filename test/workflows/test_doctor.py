@@ -34,6 +34,19 @@ def codes_of_files(truth, estimate):
     return [finding["code"] for finding in doctor(load_recording(config, None), config)["findings"]]
 
 
+@pytest.mark.parametrize("transposed", ["truth", "estimate"])
+def test_a_transposed_rotation_is_named(tmp_path, transposed):
+    time_s, rng = np.arange(0, 20, 0.05), np.random.default_rng(0)
+    for name in ("truth", "estimate"):
+        pose = Scene(0).T_camera_object(time_s) + rng.normal(0, 3e-4, (len(time_s), 7))
+        pose[:, 3:6] *= -1 if name == transposed else 1
+        np.savetxt(tmp_path / f"{name}.txt", np.column_stack([time_s, pose]))
+    config = make_config(truth=tmp_path / "truth.txt", estimate=tmp_path / "estimate.txt")
+    (finding,) = doctor(load_recording(config, None), config)["findings"]
+    assert finding["code"] == "inverse_pose"
+    assert "position kept" in finding["message"]
+
+
 @pytest.mark.parametrize("code", MISTAKES)
 def test_a_planted_mistake_is_named_first_and_no_other_is(code):
     for seed in (1, 2):

@@ -24,9 +24,11 @@ class Reading:
     scale: float = 1.0  # −1 mirrors a left-handed frame.
     left: int = 0  # Rows of `quarter_turns()`.
     right: int = 0  # Applied inverted, so that equal rows relabel the axes of both frames alike.
+    transposed: bool = False  # The rotation alone is inverted.
 
     def apply(self, pose: np.ndarray) -> np.ndarray:
         pose = np.concatenate([pose[..., :3] * self.scale, np.roll(pose[..., 3:], self.roll, axis=-1)], axis=-1)
+        pose = pose * [1, 1, 1, -1, -1, -1, 1] if self.transposed else pose
         pose = poses.invert(pose) if self.inverse else pose
         return _relabelled(pose, np.array(self.left), np.array(self.right)) if self.left or self.right else pose
 
@@ -45,7 +47,7 @@ class Misreading:
 
 
 REORDERINGS = (Reading("quaternion_order", roll=-1), Reading("quaternion_order", roll=1))
-INVERSE = Reading("inverse_pose", inverse=True)
+INVERSES = (Reading("inverse_pose", inverse=True), Reading("inverse_pose", transposed=True))
 MIRROR = Reading("axis_convention", scale=-1.0)
 
 
@@ -59,7 +61,7 @@ def best_misreading(sample: Pairing) -> Misreading:
 
     best: list[tuple[float, Misreading]] = []
     for link, pose, errors_with in _sources(sample):
-        readings = [*_unit_readings(sample, link), *REORDERINGS, INVERSE]
+        readings = [*_unit_readings(sample, link), *REORDERINGS, *INVERSES]
         mirrored = np.where(mirror[:, None, None] < 0, MIRROR.apply(pose), pose)
         reread = np.array([reading.apply(pose) for reading in readings])
         relabelled = _relabelled(mirrored, left[:, None], right[:, None])
@@ -77,7 +79,7 @@ def hidden_misreadings(sample: Pairing) -> Iterator[Misreading]:
     """Those that no fixed offset can stand in for, and so are worth trying together with unknown offsets."""
     moving = [index for index, link in enumerate(sample.links) if link.span_ns]
     for link in (None, *moving):
-        yield from (Misreading(reading, link) for reading in (*REORDERINGS, INVERSE, MIRROR))
+        yield from (Misreading(reading, link) for reading in (*REORDERINGS, *INVERSES, MIRROR))
         for reading in _unit_readings(sample, link):
             if _travels_alike(Misreading(reading, link).corrected(sample)) and not _travels_alike(sample):
                 yield Misreading(reading, link)

@@ -131,6 +131,9 @@ def _misreading_words(subject: Subject, misreading: Misreading) -> Words:
             return reading.code, f"the quaternion of {source} is read w first", fix
         fix = "Its quaternion was reordered as if it had w first, and it had w last. Remove that step."
         return reading.code, f"the quaternion of {source} is read as if written y, z, w, x", fix
+    if reading.transposed:
+        fix = "Its matrix was read by columns instead of rows, or its quaternion is in JPL form. Mend it at the source."
+        return reading.code, f"the rotation of {source} is inverted, and its position kept", fix
     if reading.code == "inverse_pose":
         fix = (
             "A pose must map the child's points into its parent: the object in the camera, not the camera in the "
