@@ -24,6 +24,7 @@ class _Draft:
     objects: dict[str, dict[str, Any]] = field(default_factory=dict)
     estimators: dict[str, dict[str, Any]] = field(default_factory=dict)
     frames: list[tuple[dict[str, Any], str]] = field(default_factory=list)
+    several: set[str] = field(default_factory=set)  # Objects that were seen more than once at a time.
 
     def root(self, frame: str) -> str:
         seen = set()
@@ -68,16 +69,21 @@ def _draft(survey: Survey, roles: Roles) -> _Draft:
     tf = [stream for stream in survey.streams.values() if stream.kind == "tf" and stream not in estimated]
     draft = _Draft({stream.body.name: stream.body.frame for stream in tf})
     names: dict[Stream, str] = {}  # Of the object, by its true stream.
-    for estimate, truth in roles.pairs:
+    labels = {each.body.name for each in estimated}
+    for estimate, truth in sorted(roles.pairs, key=lambda pair: pair[1] is None):
         if truth is None:
-            name = short_name(estimate) if estimate.body.name else "object"
+            name = unused_name(estimate.body.name or "object", set(names.values()))
             draft.objects.setdefault(name, {"truth": []})
         elif truth not in names:
-            name = names[truth] = unused_name(short_name(truth), set(draft.objects))
-            draft.objects[name] = _true_object(draft, survey, name, truth, {each.body.name for each in estimated})
+            # An object's name counts as a label, so it must not be another's class.
+            others = labels - {each.body.name for each, its_truth in roles.pairs if its_truth is truth}
+            name = names[truth] = unused_name(short_name(truth), {*draft.objects, *others})
+            draft.objects[name] = _true_object(draft, survey, name, truth, labels)
         else:
             name = names[truth]
         _add_estimator(draft, survey, estimate, name)
+        if truth and estimate.most_at_once > 1:
+            draft.several.add(name)
         if truth and estimate.body.frame:
             _connect(draft, survey, estimate.body.frame, draft.objects[name].get("truth", [name])[0], roles.camera_body)
     return draft
@@ -163,6 +169,8 @@ def _object_lines(draft: _Draft) -> Iterator[str]:
             yield "    truth: []  # GUESS: no truth was found. For a still object, write {static_in: FRAME}."
         elif "truth" in entry:
             yield f"    {_entry('truth', entry['truth'])}  # GUESS"
+        if name in draft.several:
+            yield "    # GUESS: one instance, though several are seen at once. List a frame for each under truth:."
         if entry.get("labels"):
             yield f"    {_entry('labels', entry['labels'])}  # GUESS: what the estimator calls it"
         yield "    # mesh: {path: object.ply, units: m}  # For ADD, ADD-S and MSSD."

@@ -1,8 +1,9 @@
-"""Guesses, from names, types, frames and rates, which streams are estimates and which true body each is of."""
+"""Guesses, from names, types, frames and motion, which streams are estimates and which true body each is of."""
 
 import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import product
 
 from pose_eval_ros.workflows.survey import Stream, Survey
 
@@ -44,16 +45,31 @@ def guess_roles(survey: Survey) -> Roles:
     cameras = [stream for stream in others if stream.kind != "tf" and _CAMERA.search(short_name(stream).lower())]
     truths = [stream for stream in others if stream not in cameras]
 
-    def likelihood(truth: Stream, estimate: Stream) -> tuple[bool, bool, bool, bool, float]:
-        alike = SequenceMatcher(None, short_name(truth).lower(), _words(estimate)).find_longest_match().size
-        named = alike >= min(4, len(short_name(truth))) or truth.body.name == estimate.body.name != ""
-        return named, leaning[truth] < 0, truth.kind != "tf", truth in leaves, truth.motion
+    def likelihood(estimate: Stream, truth: Stream) -> tuple[float, ...]:
+        kind = leaning[truth] < 0, truth.kind != "tf", truth in leaves
+        return _named_alike(estimate, truth), *kind, estimate.likeness(truth), truth.motion
 
-    pairs = [
-        (estimate, max(truths or cameras, key=lambda truth: likelihood(truth, estimate), default=None))
-        for estimate in estimates[:MOST_ESTIMATES]
-    ]
-    return Roles(pairs, cameras[0] if cameras and truths else None)
+    estimates = estimates[:MOST_ESTIMATES]
+    truth_of = _assign(sorted(product(estimates, truths or cameras), key=lambda pair: likelihood(*pair), reverse=True))
+    return Roles([(each, truth_of.get(each)) for each in estimates], cameras[0] if cameras and truths else None)
+
+
+def _assign(likeliest_first: list[tuple[Stream, Stream]]) -> dict[Stream, Stream]:
+    """Each estimate's truth. Two classes or bodies on one topic are two things, and never share one."""
+    truth_of: dict[Stream, Stream] = {}
+    for estimate, truth in likeliest_first:
+        rivals = [other for other, taken in truth_of.items() if taken is truth and other.topic == estimate.topic]
+        if all(rival.body.name == estimate.body.name for rival in rivals):
+            truth_of.setdefault(estimate, truth)
+    return truth_of
+
+
+def _named_alike(estimate: Stream, truth: Stream) -> bool:
+    name = short_name(truth).lower()
+    if name.isdigit():  # Mocap and estimators each have their own numbering.
+        return False
+    alike = SequenceMatcher(None, name, _words(estimate)).find_longest_match().size
+    return alike >= min(4, len(name))
 
 
 def short_name(stream: Stream, default: str = "object") -> str:

@@ -16,6 +16,7 @@ from pose_eval_ros.io.decoder import Decoder
 from pose_eval_ros.io.messages import Messages, Topic
 
 LOOK_NS = 120 * 10**9  # How long each topic is watched, from its first message.
+SLOT_NS = 10**8  # One pose of each stream is kept from each slot of time.
 MOST_STREAMS = 2000
 USEFUL_KINDS = ("poses", "camera_info", "image")
 
@@ -30,7 +31,8 @@ class Stream:
     count: int = 0
     most_at_once: int = 1
     arrival_ns: list[int] = field(default_factory=list)  # The first and the last.
-    some_poses: list[np.ndarray] = field(default_factory=list)
+    slots: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    some_poses: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # A valid one for each slot.
 
     @property
     def static(self) -> bool:
@@ -43,10 +45,26 @@ class Stream:
     @property
     def motion(self) -> float:
         """How far the body strays, in metres, with turns counted in."""
-        seen = poses.normalise(np.concatenate(self.some_poses))
-        seen = seen[poses.is_valid(seen)]
-        strayed = poses.between(seen[:1], seen) if len(seen) else poses.IDENTITY[None]
-        return float(np.quantile(poses.norm(strayed[:, :3]) + LEVER_M * poses.angle(strayed), 0.75))
+        seen = self.some_poses
+        return float(np.quantile(_moved_m(seen[:1], seen).sum(axis=0), 0.75)) if len(seen) else 0.0
+
+    def likeness(self, other: "Stream") -> float:
+        """Near 1 if both travel and turn by the same amounts at the same times, whatever their frames. 0 if not."""
+        _, own, others = np.intersect1d(self.slots, other.slots, return_indices=True)
+        if len(own) < 3:
+            return 0.0
+        a, b = (
+            _moved_m(seen, np.roll(seen, len(own) // 3, axis=0))
+            for seen in (self.some_poses[own], other.some_poses[others])
+        )
+        differ, both = np.median(np.abs(a - b).sum(axis=0)), np.median((a + b).sum(axis=0))
+        return float(max(0, 1 - 3 * differ / both)) if both else 0.0
+
+    def keep_some(self, arrival_ns: np.ndarray, pose: np.ndarray) -> None:
+        pose = poses.normalise(pose)
+        valid = poses.is_valid(pose)
+        self.slots, first = np.unique(np.append(self.slots, arrival_ns[valid] // SLOT_NS), return_index=True)
+        self.some_poses = np.concatenate([self.some_poses, pose[valid]])[first]
 
 
 @dataclass(eq=False)
@@ -95,7 +113,7 @@ class Survey:
                 *(stream.arrival_ns[:1] or [int(rows.arrival_ns[own[0]])]),
                 int(rows.arrival_ns[own[-1]]),
             ]
-            stream.some_poses.append(rows.pose[own[:: 1 + len(own) // 50]])
+            stream.keep_some(rows.arrival_ns[own], rows.pose[own])
 
     def _add_sensor(self, decoder: Decoder, messages: Messages) -> None:
         name = messages.topic.name
@@ -138,6 +156,12 @@ def survey_bag(path: Path) -> Survey:
             if awaited <= survey.first_ns.keys() and now_ns > max(survey.first_ns.values(), default=0) + LOOK_NS:
                 break
     return survey
+
+
+def _moved_m(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """A row of distances, and a row of turns as distances."""
+    step = poses.between(start, end)
+    return np.array([poses.norm(step[:, :3]), LEVER_M * poses.angle(step)])
 
 
 def _image_kind(encoding: str) -> str:

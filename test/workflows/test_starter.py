@@ -64,6 +64,18 @@ def test_classes_go_to_the_bodies_that_are_named_like_them(tmp_path):
     assert {name: track["success_rate"] for name, track in tracks.items()} == {"mug": 1, "cracker": 1}
 
 
+@pytest.mark.parametrize("bodies", [("1", "2"), ("2", "1")])
+def test_numbered_classes_go_to_the_bodies_that_move_like_them_and_a_spare_class_to_none(tmp_path, bodies):
+    def detections(time_s, ns):
+        seen = [(label, 1.0, "", SCENE.T_camera_object(time_s, i)) for i, label in enumerate(["2", "14"])]
+        return detection_array(ns, "optical", [("99", 1.0, "", np.array([0, 0, 1, 0, 0, 0, 1.0])), *seen])
+
+    estimator = "/dope/objects", "vision_msgs/msg/Detection3DArray", detections
+    _, tracks = drafted(tmp_path, mocap(bodies[0], 0), mocap(bodies[1], 1), estimator, CAMERA_TF)
+    assert tracks.pop("99")["counts"]["no_truth"] == len(TIMES)
+    assert [(track["success_rate"], track["counts"]["estimates"]) for track in tracks.values()] == [(1, len(TIMES))] * 2
+
+
 def test_both_sides_may_be_on_tf(tmp_path):
     def both(time_s, ns):
         true, seen = SCENE.T_world_object(time_s), SCENE.T_camera_object(time_s)
