@@ -12,9 +12,8 @@ def run(options):
 def _coverage(options):
     from support.studies import WORLDS, coverage
 
-    repeats = 2000 if options.full else 800
     for name, world in WORLDS.items():
-        for runs in (10, 20, 50) if options.full else (10,):
+        for runs, repeats in ((10, 2000), (20, 1000)) if options.full else ((10, 1000),):
             found = coverage(world, runs, repeats, options.seed)
             yield Row(
                 f"Coverage of 95% intervals, {runs} runs, {name}, {repeats} studies",

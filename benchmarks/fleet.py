@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from benchmarks.harness import POSE_EVAL, Row, command_cost, duration
 
 SECONDS = 60
+MANY, WORKERS = 10_000, 8
 
 
 def run(options):
@@ -22,11 +23,11 @@ def run(options):
             if number < len(rigs)
             else shutil.copytree(bags[number % 10], path, copy_function=os.link)
         )
-    score = [*POSE_EVAL, "score", *bags, "-c", rigs[0].write_config(options.scratch), "--json"]
+    score = [*POSE_EVAL, "score", "-c", rigs[0].write_config(options.scratch), "--json"]
     title = f"{count} bags of {SECONDS} s"
 
-    def measure(name, *arguments, cores=2):
-        return command_cost([*score, "--out", options.scratch / name, *arguments], cores=cores)
+    def measure(name, *arguments, cores=2, bags=bags):
+        return command_cost([*score, *bags, "--out", options.scratch / name, *arguments], cores=cores)
 
     def row(how, cost):
         same = json.loads(cost.stdout)["tracks"] == json.loads(serial.stdout)["tracks"]
@@ -43,15 +44,14 @@ def run(options):
         with dask_cluster(options.scratch, workers=2) as (address, _):
             cost = measure("cluster", "--scheduler", address)
         yield row("two Dask workers", cost)
-        yield Row(f"{title}, the command's own CPU time beside a cluster", f"{duration(cost.cpu_s / count)} a bag")
-        yield _estimate(count, serial, cost)
+        yield from _estimate(count, serial, cost, measure("two", "--jobs", 1, cores=1, bags=bags[:2]))
 
 
-def _estimate(count, serial, cluster):
-    """The workers share what the command does not do itself. Memory is scaled from all of it, so it errs high."""
-    scale, workers = 10_000 / count, 32
-    own_s, scoring_s = cluster.cpu_s * scale, max(serial.cpu_s - cluster.cpu_s, 0) * scale
-    ours = f"{serial.wall_s * scale / 60:.0f} min in one process, {(own_s + scoring_s / workers) / 60:.0f} min on {workers} workers"
-    return Row(
-        f"Estimate for 10,000 bags of {SECONDS} s", ours, result=f"at most {cluster.peak_mb * scale / 1024:.0f} GB"
-    )
+def _estimate(count, serial, cluster, two_bags):
+    """From what each further bag costs. The workers share the part that the command does not do itself."""
+    whole_s, own_s = ((cost.cpu_s - two_bags.cpu_s) / (count - 2) for cost in (serial, cluster))
+    megabytes = (serial.peak_mb - two_bags.peak_mb) / (count - 2)
+    yield Row("Each further bag", f"{duration(whole_s)}, of which {duration(own_s)} is serial; {megabytes:.1f} MB")
+    alone, shared = MANY * whole_s / 60, MANY * max(own_s, (whole_s - own_s) / WORKERS) / 60
+    ours = f"{alone:.0f} min in one process, {shared:.0f} min on {WORKERS} workers"
+    yield Row(f"Estimate for {MANY:,} bags of {SECONDS} s", f"{ours}; {MANY * megabytes / 1024:.0f} GB")

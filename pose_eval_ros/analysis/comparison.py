@@ -119,7 +119,7 @@ def _compare_pair(baseline: Method, candidate: Method, task: str) -> dict[str, l
     clusters, units_a, units_b = Clusters(a, b), used_units(a), used_units(b)
     shared = units_a.keys() & units_b.keys()
     pairing = "paired" if units_a.keys() == units_b.keys() else "partly paired" if shared else "unpaired"
-    pair = names | {
+    pair: dict[str, Any] = names | {
         "pairing": pairing,
         "clusters": clusters.described(task),
         "paired_units": len(shared),

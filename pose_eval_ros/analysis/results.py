@@ -31,7 +31,7 @@ class Results:
     config: "Config | None" = None
 
     def __post_init__(self) -> None:
-        heading = {"format": FORMAT, "protocol_id": self.protocol.get("id"), "findings": []}
+        heading: dict[str, Any] = {"format": FORMAT, "protocol_id": self.protocol.get("id"), "findings": []}
         object.__setattr__(self, "summary", plain(heading | self.summary))
 
     @property

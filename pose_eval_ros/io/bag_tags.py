@@ -25,6 +25,8 @@ def read_tags(path: Path, bags: Sequence[Path]) -> dict[Path, dict[str, str]]:
     tags: dict[Path, dict[str, str]] = {}
     spellings: dict[str, str] = {}  # "Dim" and "dim" are one value.
     for index, row in enumerate(rows[start + 1 :], start + 1):
+        if table.lines[index].count('"') % 2:
+            raise table.error(index, "a quote is not closed. Remove it, or the line break inside the value.")
         if len(row) > len(header):
             raise table.error(
                 index, f"it has {len(row)} values under {len(header)} headings. Quote a value that holds a separator."

@@ -54,9 +54,10 @@ def read_table(path: Path) -> Table:
         with open(path, "rb") as file:
             stored = pq.ParquetFile(file)
             check_format(path, (stored.schema_arrow.metadata or {}).get(FORMAT_KEY, b"none").decode())
-            table = {name: _loaded(stored.read([name]).column(0)) for name in stored.schema_arrow.names}
+            columns = stored.read(use_threads=False)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path} cannot be read: {error}. Score the run again.") from error
+    table = {name: _loaded(values) for name, values in zip(columns.column_names, columns.columns)}
     for name in [name.removesuffix("_qw") for name in table if name.endswith("_qw")]:
         table[name] = np.column_stack([table.pop(f"{name}_{part}") for part in POSE_PARTS])
     return table

@@ -28,8 +28,8 @@ def progress(description: str, total: float | None) -> Iterator[Callable[..., No
         done += amount
         if bar is None and time.monotonic() - started > PATIENCE_S:
             bar = stack.enter_context(_bar())
-            bar.add_task(description, total=total, completed=done)
-        elif bar is not None:
+            bar.add_task(description, total=total)
+        if bar is not None:
             bar.update(bar.task_ids[0], completed=done)
 
     _showing = True

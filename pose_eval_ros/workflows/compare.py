@@ -49,11 +49,16 @@ def sides(given: Sequence[Given], names: Sequence[str] | None = None) -> list[Si
     if not given or (names and len(set(names)) != len(given)):
         raise InputError("Give the baseline and then each candidate, and either no names or a different one for each.")
     places = [_place(one) if isinstance(one, str | Path) else (None, "") for one in given]
-    found = []
-    for one, name, (folder, estimator) in zip(given, names or _names(places), places):
-        results = _read(folder) if folder else [one] if isinstance(one, Results) else list(one)  # type: ignore[arg-type]
-        found.append(Side(name, results, estimator))
-    return found
+    return [
+        Side(name, _results(one, folder), estimator)
+        for one, name, (folder, estimator) in zip(given, names or _names(places), places)
+    ]
+
+
+def _results(given: Given, folder: Path | None) -> Sequence[Results]:
+    if isinstance(given, str | Path):
+        return _read(folder or Path(given))
+    return [given] if isinstance(given, Results) else given
 
 
 def _place(given: str | Path) -> tuple[Path, str]:

@@ -12,7 +12,7 @@ from pose_eval_ros.errors import InputError
 
 CONNECT_S = 15
 CLUSTER_WINDOW = 4096
-DIED = "Its worker process died, as happens when memory runs out. Try again with fewer --jobs."
+DIED = "Its worker process died. If memory ran out, lower --jobs. A script needs: if __name__ == '__main__':"
 
 Outcomes = Iterator[tuple[int, Any]]  # Each job's number with its result, or with the text of its failure.
 

@@ -158,7 +158,7 @@ def _place(bag: Path) -> str:
 
 def _settings(config: Config, protocol_id: str, start_s: float | None, end_s: float | None) -> str:
     """Changes with anything but the bag itself that a bag's results depend on."""
-    sources = [entry.source for entry in [*config.estimators.values(), *config.frames]] + [config.outcomes]  # type: ignore[attr-defined]
+    sources = [*(it.source for it in config.estimators.values()), *(it.source for it in config.frames), config.outcomes]
     files = [_stamp(Path(source.name)) for source in map(parse_source, filter(None, sources)) if source.kind == "file"]
     content = config.model_dump(exclude={"tags", "clips"})
     return digest(plain([content, files, protocol_id, start_s, end_s, version("pose_eval_ros")], keep_infinity=True))

@@ -8,12 +8,14 @@ import numpy as np
 
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.bags import Bag
 from pose_eval_ros.io.decoder import Decoder, LazyImage
 from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB
 from pose_eval_ros.report.moments import worst_moments
+from pose_eval_ros.tables import Table
 from pose_eval_ros.workflows.recording import load_recording, monitor_settings, topic_resolver
 from pose_eval_ros.workflows.targets import load_targets
 
@@ -46,32 +48,29 @@ def take_pictures(results: Results, bag: Path | None) -> dict[str, str]:
     if not (shots := [shot for shot in shots if shot.camera]):
         return {}
 
+    targets, placed = load_targets(config), zip(shots, _camera_poses(results, config, bag, shots))
+    drawn = {str(shot.row): _draw(shot, records, targets, T_camera_frame) for shot, T_camera_frame in placed}
+    return {row: _jpeg(image) for row, image in drawn.items() if image is not None}
+
+
+def _draw(shot: Shot, records: Table, targets: dict[str, Target], T_camera_frame: np.ndarray) -> np.ndarray | None:
     from pose_eval_ros.report.overlay import Figure, draw_overlay
 
-    targets, pictures = load_targets(config), {}
-    for shot, T_camera_frame in zip(shots, _camera_poses(results, config, bag, shots)):
-        assert shot.camera
-        target, size = targets[records["object"][shot.row]], (shot.camera.height, shot.camera.width, 3)
-        image = shot.image.color() if shot.image else None
-        image = (
-            image
-            if image is not None and image.shape == size
-            else np.full(size, BLANK, np.uint8)
-            if target.model
-            else None
-        )
-        if image is not None and poses.is_valid(T_camera_frame):
-            looks = {
-                "estimate": {"rgb": GOOD_RGB if records["ok"][shot.row] else FAILING_RGB},
-                "truth": {"dashed": True},
-            }
-            figures = [
-                Figure(target, poses.compose(T_camera_frame, poses.normalise(records[name][shot.row])), **look)  # type: ignore[arg-type]
-                for name, look in looks.items()
-                if name in records
-            ]
-            pictures[str(shot.row)] = _jpeg(draw_overlay(image, shot.camera, figures))
-    return pictures
+    target, image = targets[records["object"][shot.row]], shot.image.color() if shot.image else None
+    if not (shot.camera and poses.is_valid(T_camera_frame)):
+        return None
+    size = shot.camera.height, shot.camera.width, 3
+    if image is None or image.shape != size:
+        if not target.model:
+            return None
+        image = np.full(size, BLANK, np.uint8)
+
+    def seen(name: str) -> np.ndarray:
+        return poses.compose(T_camera_frame, poses.normalise(records[name][shot.row]))
+
+    figures = [Figure(target, seen("estimate"), GOOD_RGB if records["ok"][shot.row] else FAILING_RGB)]
+    figures += [Figure(target, seen("truth"), dashed=True)] if "truth" in records else []
+    return draw_overlay(image, shot.camera, figures)
 
 
 def _look_in_bag(config: Config, path: Path, shots: list[Shot]) -> None:

@@ -38,6 +38,7 @@ def test_tables_as_people_save_them(tmp_path, content, encoding):
         (CLEAN.replace("bag,", "name,"), "no header"),
         (CLEAN.replace("monday/", ""), "line 2: this could be"),
         (CLEAN.replace("glass.mcap", "glas.mcap"), r"no row for /data/glass\.mcap"),
+        (CLEAN.replace("steel", '"brushed\nsteel"'), "line 2: a quote"),
         (CLEAN + "glass.mcap,bright\n", "earlier line"),
         (CLEAN.replace("material", "Lighting"), "two columns"),
     ],

@@ -43,7 +43,8 @@ def _trials(name: str, units: list[Unit], records: Table) -> Trials:
     samples = {"unit": targets["unit"], "block": targets["block"], "credit": credit}
     samples["catastrophic"] = ~(posed & (tables.column(targets, "mssd_m") < tables.column(targets, "diameter_m") / 2))
     for column in (*ERROR_COLUMNS, *AXES, "latency_s", "diameter_m"):
-        if column in targets and not np.isnan(targets[column]).all():
+        all_missed = column in ERROR_COLUMNS and not posed.any()
+        if column in targets and (all_missed or not np.isnan(targets[column]).all()):
             samples[column] = np.where(posed, targets[column], np.inf) if column in ERROR_COLUMNS else targets[column]
     # Missed: no candidate at all. Wrongly ranked: what the best candidate would add. Wrongly posed: the rest.
     missed = np.isnan(tables.column(targets, "oracle_recall")) & (credit == 0)

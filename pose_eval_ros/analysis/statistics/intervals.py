@@ -76,7 +76,7 @@ def share(hits: np.ndarray, totals: np.ndarray) -> Statistic:
 
     value = float(reweighted(np.ones((1, len(hits))))[0])
     sums = np.stack([hits[:, 0], totals[:, 0]]) if hits.shape[1] == 1 else None
-    return Statistic(value, totals.any(axis=1), reweighted, is_share=True, sums=sums)
+    return Statistic(value, totals.sum(axis=1) > 0, reweighted, is_share=True, sums=sums)
 
 
 def quantile(values: np.ndarray, cluster: np.ndarray, clusters: int, level: float) -> Statistic:
@@ -135,29 +135,31 @@ def interval(statistic: Statistic) -> Interval:
     return spread.around(statistic.value, 0.0, 1.0 if statistic.is_share else np.inf) if spread else None
 
 
-def bootstrap(statistic: Statistic) -> Spread | None:
+def bootstrap(statistic: Statistic, doubt: float = 1.0) -> Spread | None:
     """The cluster bootstrap of one statistic. None with fewer than two clusters."""
     if (count := int(statistic.present.sum())) < 2:
         return None
     weights = _weights(statistic.present)
-    return _spread(statistic.reweighted(weights), weights, count, statistic.resists_extremes)
+    return _spread(statistic.reweighted(weights), weights, count, 0.0 if statistic.resists_extremes else doubt)
 
 
 def bootstrap_difference(a: Statistic, b: Statistic) -> Spread | None:
     """That of b − a. Both get the same draws, so the clusters that they share are paired."""
     if not (a.present & b.present).any():
-        spread_a, spread_b = bootstrap(a), bootstrap(b)
+        spread_a, spread_b = bootstrap(a, 0.5), bootstrap(b, 0.5)  # One extreme cluster between them.
         return spread_a + spread_b if spread_a and spread_b else None
     if (count := int(min(a.present.sum(), b.present.sum()))) < 2:
         return None
     weights = _weights(a.present | b.present)
-    return _spread(b.reweighted(weights) - a.reweighted(weights), weights, count, a.resists_extremes)
+    return _spread(b.reweighted(weights) - a.reweighted(weights), weights, count, 0.0 if a.resists_extremes else 1.0)
 
 
-def _spread(replicates: np.ndarray, weights: np.ndarray, count: int, resists_extremes: bool) -> Spread:
-    """The bootstrap's variance is too small by (count − 1) / count. A cluster's pull is the slope on its weight."""
+def _spread(replicates: np.ndarray, weights: np.ndarray, count: int, doubt: float) -> Spread:
+    """The bootstrap's variance is too small by (count − 1) / count. A cluster's pull is the slope on its weight.
+
+    `doubt` is how often the strongest pull is counted again.
+    """
     known = np.flatnonzero(np.isfinite(replicates))
     offsets = replicates[known] - replicates[known].mean()
     pulls = offsets @ weights[known] / len(known)
-    extreme = 0.0 if resists_extremes else (pulls**2).max()
-    return Spread(float(offsets.var() * count / (count - 1) + extreme), count - 1)
+    return Spread(float(offsets.var() * count / (count - 1) + doubt * (pulls**2).max()), count - 1)

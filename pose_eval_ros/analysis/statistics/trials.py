@@ -69,7 +69,7 @@ def used_units(parts: Sequence[Trials]) -> dict[str, Unit]:
         seen = np.array([unit.failed for unit in part.units], bool)
         for rows in filter(None, (part.samples, part.time)):
             seen[rows["unit"]] = True
-        used |= {part.units[index].key: part.units[index] for index in np.flatnonzero(seen)}
+        used |= {unit.key: unit for unit, is_used in zip(part.units, seen) if is_used}
     return used
 
 

@@ -46,7 +46,10 @@ def time_chart(
     total = sum(heights) + GAP_PX * len(columns)
     tops = [1 - (sum(heights[:index]) + GAP_PX * index) / total for index in range(len(heights))]
     domains = [[max(top - height / total, 0), top] for top, height in zip(tops, heights)]
-    names = {"tickvals": list(range(len(instances))), "ticktext": [literal(name[:16]) for name in instances]}
+    names: dict[str, Any] = {
+        "tickvals": list(range(len(instances))),
+        "ticktext": [literal(name[:16]) for name in instances],
+    }
     layout: dict[str, Any] = {
         "yaxis": axis(domain=domains[0], range=[len(instances) - 0.5, -0.5], showgrid=False, fixedrange=True, **names)
     }
@@ -117,7 +120,7 @@ def _series(
 ) -> dict[str, Any]:
     """Points, joined by a line that breaks where the estimator was silent."""
     steps = np.diff(time_s)
-    breaks = np.flatnonzero(steps > max(5 * np.median(steps), 2.5 * bucket_s)) + 1 if len(steps) else []
+    breaks = np.flatnonzero(steps > max(5 * np.median(steps), 2.5 * bucket_s)) + 1 if len(steps) else np.zeros(0, int)
     time_s, values = np.insert(time_s, breaks, time_s[breaks]), np.insert(values, breaks, np.nan)
     return {
         "x": np.round(time_s, 3).tolist(),

@@ -19,6 +19,7 @@ MOST_ATTEMPTS = 50
 MEANINGS = {
     "frozen": "The estimate stood while the object moved",
     "flip": "The right place, with a large turn",
+    "truth_flip": "The reference flipped, and not the estimator",
     "swap": "It sat on another object",
     "lag": "An earlier truth explains it",
     "drift": "It crept out of tolerance",
@@ -33,14 +34,14 @@ Track = dict[str, Any]
 
 def episode_name(episode: Mapping[str, Any]) -> str:
     name = "error" if episode["cause"] == "unknown" else episode["cause"] or episode["kind"]
-    return name.capitalize() + (f" ({episode['reason']})" if episode["reason"] else "")
+    return name.replace("_", " ").capitalize() + (f" ({episode['reason']})" if episode["reason"] else "")
 
 
 def episodes(track: Track, own: Table, along: Axis, run_names: Mapping[int, str]) -> list[Block]:
     if not tables.length(own):
         return [Note(f"There were none in the {seconds(track['time_s']['judged'])} that could be judged.")]
     causes = [
-        [cause.capitalize(), MEANINGS.get(cause, ""), f"{it['episodes']:,}", seconds(it["duration_s"])]
+        [wording.label(cause), MEANINGS.get(cause, ""), f"{it['episodes']:,}", seconds(it["duration_s"])]
         for cause, it in track["failures"]["by_cause"].items()
     ]
     longest = np.sort(np.argsort(-own["duration_s"], kind="stable")[:MOST_EPISODES])

@@ -59,7 +59,7 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
     subjects, along, moments = _subjects(results), Axis(results.timeline), worst_moments(results)
     buckets = min(MOST_BUCKETS, BUCKETS_IN_ALL // max(len(subjects), 1))
     names = {run["run"]: run["name"] for run in results.protocol["runs"]}
-    blocks = []
+    blocks: list[dict[str, list[Block]]] = []
     for subject in subjects:
         track, parts = subject.track, [subject.trials]
         own_moments = moments.get((track["estimator"], track["object"]), [])
