@@ -21,17 +21,21 @@ def main():
     parser.add_argument("--data", type=Path, default=HERE.parents[1] / "shared" / "data")
     parser.add_argument("--toolkit", type=Path, help="an installed bop_toolkit")
     parser.add_argument("--full", action="store_true", help="also the largest inputs and the most seeds")
+    parser.add_argument("--list", action="store_true", help="say what each measures, and run none")
     arguments = parser.parse_args()
 
     sys.path.append(str(HERE.parent / "test"))  # For the tests' generators and plain references.
+    names = arguments.names or [module.name for module in pkgutil.iter_modules([str(HERE)])]
+    modules = [module for name in names if hasattr(module := import_module(f"benchmarks.{name}"), "run")]
+    if arguments.list:
+        print(*(f"{module.__name__}: {module.__doc__.splitlines()[0]}" for module in modules), sep="\n")
+        return
+
     compileall.compile_dir(HERE.parent / "pose_eval_ros", quiet=1)
     data = arguments.data if arguments.data.is_dir() else None
     print(f"Seed {arguments.seed}." + ("" if data else " The real data is absent: generated inputs only."))
     print("\n| Work | Ours | Peer | Result | Target |\n|---|---|---|---|---|")
-    names = arguments.names or [module.name for module in pkgutil.iter_modules([str(HERE)])]
-    for module in filter(
-        lambda module: hasattr(module, "run"), (import_module(f"benchmarks.{name}") for name in names)
-    ):
+    for module in modules:
         with tempfile.TemporaryDirectory() as scratch:
             options = Options(arguments.seed, Path(scratch), data, arguments.toolkit, arguments.full)
             for row in module.run(options):
