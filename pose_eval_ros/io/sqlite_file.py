@@ -21,6 +21,7 @@ _ERRORS = (sqlite3.Error, TypeError, ValueError, OverflowError, MemoryError)
 class SqliteFile(BagFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self._intact = "1"  # An SQL condition on rows.
         # A killed recorder leaves its last messages in a log beside the file. With none, nothing needs writing.
         mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
         self._database = sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, check_same_thread=False)
@@ -37,7 +38,7 @@ class SqliteFile(BagFile):
     def counts(self) -> Counter[int]:
         counts: Counter[int] = Counter()
         for after, last, *_ in self._stretches(set(self.channels)):
-            query = "SELECT topic_id FROM messages WHERE rowid > ? AND rowid <= ?"
+            query = f"SELECT topic_id {self._rows_of(set(self.channels))}"
             with contextlib.suppress(*_ERRORS):
                 counts.update(row[0] for row in self._database.execute(query, (after, last)))
         return counts
@@ -74,6 +75,19 @@ class SqliteFile(BagFile):
             page_size, pages = struct.unpack(">16xH10xI", file.read(32))
         if (missing := pages * page_size - self.path.stat().st_size) > 0:
             self.lose(f"is cut short by {missing} bytes")
+        if page_size and self.path.stat().st_size % page_size:
+            # sqlite fills up half a page with zeros, which would pass for the rest of the message that was cut.
+            self._intact = f"(rowid < {self._row_within(page_size)} OR substr(data, -1) > x'00')"
+
+    def _row_within(self, last_bytes: int) -> int:
+        """The first of the rows that hold the last bytes of readable data."""
+        query = "SELECT rowid, length(data) FROM messages WHERE rowid > ? AND rowid <= ?"
+        for after, last, *_ in reversed(self._stretches(set(self.channels))):
+            with contextlib.suppress(*_ERRORS):
+                for row, size in reversed(self._database.execute(query, (after, last)).fetchall()):
+                    if (last_bytes := last_bytes - size) <= 0:
+                        return int(row)
+        return 0
 
     def _find_times(self) -> None:
         try:
@@ -86,7 +100,7 @@ class SqliteFile(BagFile):
 
     def _stretches(self, channels: set[int]) -> list[tuple[int, int, int, int]]:
         """Ranges of rows of bounded size, each as the row before it, its last row, and its span of time."""
-        query = f"SELECT min(timestamp), max(timestamp), total(length(data)) {_rows_of(channels)}"
+        query = f"SELECT min(timestamp), max(timestamp), total(length(data)) {self._rows_of(channels)}"
         stretches, after, rows, leap = [], 0, _PIECE_ROWS, 1
         while after < LATEST_NS:
             try:
@@ -113,7 +127,7 @@ class SqliteFile(BagFile):
         # sqlite joins the rows, which is several times cheaper than making Python objects of them.
         query = (
             f"SELECT group_concat(topic_id), group_concat(timestamp - {start_ns}), group_concat(length(data)), "
-            f"CAST(group_concat(data, '') AS BLOB) {_rows_of(channels)}"
+            f"CAST(group_concat(data, '') AS BLOB) {self._rows_of(channels)}"
         )
         try:
             *texts, data = self._one(query, after, last)
@@ -124,7 +138,6 @@ class SqliteFile(BagFile):
             raise Damaged(f"has messages {after + 1} to {last}, which were skipped: {error}") from None
         return Stored(data or b"", channel, start_ns + arrival_ns, np.cumsum(size) - size, size)
 
-
-def _rows_of(channels: set[int]) -> str:
-    # The plus keeps sqlite from taking the rows in the order of an index.
-    return f"FROM messages WHERE rowid > ? AND rowid <= ? AND +topic_id IN ({','.join(map(str, channels))})"
+    def _rows_of(self, channels: set[int]) -> str:
+        wanted = f"+topic_id IN ({','.join(map(str, channels))})"  # The plus keeps sqlite from using an index's order.
+        return f"FROM messages WHERE rowid > ? AND rowid <= ? AND {wanted} AND {self._intact}"

@@ -196,6 +196,17 @@ def test_a_humble_sqlite_bag_with_no_definitions_and_unknown_types_is_read(tmp_p
     assert read(path) == (expected(), [])
 
 
+def test_a_message_cut_in_two_is_not_filled_up_with_zeros(tmp_path):
+    path = FORMS["sqlite file"](tmp_path / "run", ROWS)
+    whole, sent = path.read_bytes(), {traffic.serialise(POSE, value) for *_, value in ROWS}
+    for size in range(len(whole) // 2, len(whole) // 2 + 12_000, 301):
+        path.write_bytes(whole[:size])
+        with Bag(path) as bag:
+            runs = [messages for block in bag.read(["/a", "/b"]) for messages in block]
+            payloads = {bytes(messages.payload(i)) for messages in runs for i in range(len(messages))}
+        assert payloads and payloads <= sent
+
+
 def test_a_killed_sqlite_recorder_leaves_its_messages_in_the_log(tmp_path):
     folder = write_bag(tmp_path / "run", ROWS[:300], "sqlite")
     (folder / "metadata.yaml").unlink()
