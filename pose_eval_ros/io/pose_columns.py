@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,16 +34,25 @@ class NamedColumns:
     unit_m: list[float]
     time: int | None
     unit_ns: int
+    fraction: int | None = None  # The nanoseconds that go with whole seconds.
 
     def read(self, rows: TextTable, rate_hz: float | None) -> Trajectories:
         values = rows.numbers(self.pose) * self.unit_m
         if self.time is None:
             return Trajectories(frame_times(rows.path, np.arange(len(rows)), rate_hz), {"": values})
-        stamp_ns = rows.nanoseconds(self.time, self.unit_ns)
-        first = rows.cells(0)[self.time]
-        if "e+" in first.lower() and len(np.unique(stamp_ns)) * 2 <= len(stamp_ns):
-            raise rows.error(0, f"a spreadsheet has rounded the times, as in {first}. Use the original file.")
+        stamp_ns = read_times(rows, self.time, self.unit_ns)
+        if self.fraction is not None:
+            stamp_ns += rows.nanoseconds(self.fraction, 1)
         return Trajectories(stamp_ns, {"": values})
+
+
+def read_times(rows: TextTable, column: int, unit_ns: int = 10**9) -> np.ndarray:
+    stamp_ns = rows.nanoseconds(column, unit_ns)
+    first = rows.cells(0)[column]
+    if "e+" in first.lower() and len(np.unique(stamp_ns)) * 2 <= len(stamp_ns) and len(first) < 16:
+        cause = "a spreadsheet, or a program that prints few digits, has rounded the times"
+        raise rows.error(0, f"{cause}, as in {first}. Use the original file, or write every digit.")
+    return stamp_ns
 
 
 def first_data_row(table: TextTable, after: int = 0) -> int:
@@ -96,12 +106,23 @@ def named_columns(header: list[str], rows: TextTable) -> NamedColumns | None:
         names = " and ".join(header[column] for column, _ in twice[0])
         raise InputError(f"{rows.path} has several poses in a row ({names}). Keep the columns of one.")
     columns, units = zip(*(axes[axis][0] for axis in _AXES))
+    unit_m = [METRES_PER_UNIT.get(unit, 1.0) for unit in units]
+    if split := _split_stamp(header):
+        return NamedColumns(list(columns), unit_m, split[0], 10**9, split[1])
     unnamed = (0, "") if 0 not in columns and len(header) == 8 and "frame" not in times else (None, "")
     time, unit = next((times[name] for name in _TIME_NAMES if name in times), unnamed)
     # With no unit given, a number too large for the seconds since 1970 is their nanoseconds, as in EuRoC.
     large = time is not None and rows[:1].numbers([time])[0, 0] > 1e17
     unit_ns = _NANOSECONDS_PER_UNIT.get(unit, 1 if large else 10**9)
-    return NamedColumns(list(columns), [METRES_PER_UNIT.get(unit, 1.0) for unit in units], time, unit_ns)
+    return NamedColumns(list(columns), unit_m, time, unit_ns)
+
+
+def _split_stamp(header: list[str]) -> tuple[int, int] | None:
+    """The columns of a stamp that is kept as ROS keeps it: seconds, and then nanoseconds."""
+    for column, (name, following) in enumerate(pairwise(name[-20:].lower() for name in header)):
+        if re.search(r"(?<![a-z])secs?$", name) and re.search(r"(?<![a-z])n(ano)?secs?$", following):
+            return column, column + 1
+    return None
 
 
 def frame_times(path: Path, frames: np.ndarray, rate_hz: float | None) -> np.ndarray:

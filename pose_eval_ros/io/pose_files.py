@@ -14,6 +14,7 @@ from pose_eval_ros.io.pose_columns import (
     frame_times,
     named_columns,
     poses_of_matrices,
+    read_times,
     share_of_rotations,
     split_header,
 )
@@ -22,6 +23,7 @@ from pose_eval_ros.io.text_tables import TextTable, read_table
 LAYOUTS = ("tum", "euroc", "kitti", "rbot", "bcot", "matrices", *MOCAP_READERS)
 
 _LARGEST_SECONDS = 4.6e9
+_EPOCH_UNITS = ((1e12, "ms", "milli"), (1e15, "us", "micro"))  # With what the year 2001 reads in each.
 # Where the twelve numbers of [R | t] are in a row, and the metres in a unit of t.
 _MATRIX_ROWS = {
     "kitti": (list(range(12)), 1.0),
@@ -67,10 +69,12 @@ def _read_file(path: Path, layout: str | None, rate_hz: float | None) -> Traject
         poses = poses_of_matrices(path, _matrices(rows, layout))
         return Trajectories(frame_times(path, np.arange(len(poses)), rate_hz), {"": poses})
     if layout == "euroc":
-        return Trajectories(rows.nanoseconds(0, 1), {"": rows.numbers([1, 2, 3, 5, 6, 7, 4])})
+        return Trajectories(read_times(rows, 0, 1), {"": rows.numbers([1, 2, 3, 5, 6, 7, 4])})
     _check_seconds(rows)
     _check_width(rows, 8, "tum")
-    return Trajectories(rows.nanoseconds(0), {"": rows.numbers(range(1, 8))})
+    values = rows.numbers(range(1, 8))
+    _check_position_first(path, values)
+    return Trajectories(read_times(rows, 0), {"": values})
 
 
 def _width(rows: TextTable) -> int:
@@ -102,11 +106,22 @@ def _layout_of(header: list[str], rows: TextTable) -> str:
 
 def _check_seconds(rows: TextTable) -> None:
     first, last = (rows.cells(row)[0] for row in (0, -1))
-    if rows.number(0, first) > _LARGEST_SECONDS:
+    if (time := rows.number(0, first)) > _LARGEST_SECONDS:
+        unit, name = next((names for least, *names in _EPOCH_UNITS if least < time < least * 4.6), ("ns", "nano"))
+        euroc = f" If the quaternion has w first, write euroc:{rows.path}." if unit == "ns" else ""
         raise InputError(
             f"{rows.path} has times from {first[:40]} to {last[:40]}, too large for seconds: they are likely "
-            f"nanoseconds. If the quaternion has w first, write euroc:{rows.path}. Otherwise add a header such as "
-            "`time_ns x y z qx qy qz qw`."
+            f"{name}seconds. Add a header such as `time_{unit} x y z qx qy qz qw`.{euroc}"
+        )
+
+
+def _check_position_first(path: Path, values: np.ndarray) -> None:
+    """Quaternions are normalised, so any four numbers would pass for one."""
+    first, last = (np.abs(np.linalg.norm(part, axis=1) - 1) < 1e-3 for part in (values[:, :4], values[:, 3:]))
+    if (first & ~last).mean() > 0.5:
+        raise InputError(
+            f"{path} has its quaternion before its position, which is not the tum layout. "
+            "Add a header that names the columns in their order, such as `time qx qy qz qw x y z`."
         )
 
 

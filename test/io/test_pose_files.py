@@ -124,7 +124,7 @@ def test_headers_give_the_order_and_the_units(tmp_path, text):
         (TUM_ROW + "#VALUE! 1 2 3 0 0 0 1", None, "line 2: '#VALUE!' is not a time"),
         (joined(pose_texts.vicon(None, POSES), ",").replace("\n4,0", "\nx,0"), None, "line 9: 'x' is not a number"),
         ("1;1,234;2;3;0;0;0;1", None, "decimals or thousands"),
-        (pose_texts.EUROC_HEADER + "\n1.75E+18,1,2,3,1,0,0,0" * 4, None, "spreadsheet has rounded"),
+        (pose_texts.EUROC_HEADER + "\n1.75E+18,1,2,3,1,0,0,0" * 4, None, "has rounded the times"),
         (joined(pose_texts.motive(None, POSES), ",").replace("Millimeters", "Cubits"), None, "unit 'cubits'"),
         (joined(pose_texts.vicon(None, POSES), ",").replace("mug", "table top"), None, "two bodies"),
         ("1 " * 600_000, None, "a line of over"),
@@ -198,3 +198,23 @@ def test_the_real_qualisys_export_agrees_with_its_own_angles(data):
         turns = Rotation.from_euler("ZYX", own[seen, 3:6], degrees=True).as_quat()
         assert_same_poses(poses[seen], np.column_stack([own[seen, :3] / 1000, turns]), atol=1e-4)
         assert stamp_ns.tolist() == [frame * 10**9 // 256 for frame in range(904)]
+
+
+@pytest.mark.parametrize("names", ["sec,nanosec", "header.stamp.secs,header.stamp.nsecs", "stamp_sec,stamp_nanosec"])
+def test_a_stamp_may_be_split_into_seconds_and_nanoseconds(tmp_path, names):
+    rows = read(tmp_path, f"{names},x,y,z,qx,qy,qz,qw\n1750000000,5,1,2,3,0,0,0,1\n1750000001,20,1,2,3,0,0,0,1\n")
+    assert rows.stamp_ns.tolist() == [1_750_000_000_000_000_005, 1_750_000_001_000_000_020]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("1.75e+09 1 2 3 0 0 0 1", "rounded the times"),
+        ("1750000000123 1 2 3 0 0 0 1", "milliseconds.*time_ms"),
+        ("1750000000123456 1 2 3 0 0 0 1", "microseconds.*time_us"),
+        ("0.5 0 0.6 0 0.8 1 2 3", "quaternion before its position"),
+    ],
+)
+def test_eight_columns_that_only_look_like_tum_are_refused(tmp_path, row, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, f"{row}\n" * 4)
