@@ -9,7 +9,7 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.problems import listing
 from pose_eval_ros.io.config_text import yaml_line
 from pose_eval_ros.report.wording import printable
-from pose_eval_ros.workflows.starter_roles import Roles, guess_roles, short_name
+from pose_eval_ros.workflows.starter_roles import Roles, could_estimate, guess_roles, short_name
 from pose_eval_ros.workflows.survey import Sensor, Stream, Survey
 
 MOST_LISTED = 60
@@ -47,6 +47,12 @@ def starter_config(survey: Survey, origin: str) -> str:
         raise InputError(
             f"{origin} has no moving poses. Its topics: {listing(survey.topics)}. "
             "It needs an estimator's output, on a topic or on /tf."
+        )
+    silent = [name for name in _silent(survey) if could_estimate(survey, name)]
+    if silent and roles.only_truth:
+        raise InputError(
+            f"{origin} has poses that look like truth, but none came on {listing(silent)}. "
+            "Start the estimator and show it the object, or write the config by hand."
         )
     draft = _draft(survey, roles)
     lines = [
@@ -139,17 +145,18 @@ def _inventory(survey: Survey) -> Iterator[str]:
         ],
         "Fixed frames": [(_source(survey, stream), "") for stream in survey.streams.values() if stream.static],
         "Cameras": [(each.name, f"{_rate(each)}  in {each.frame}  {each.kind}") for each in survey.sensors.values()],
-        "Silent or unreadable": [
-            (name, decoder.last_problem)
-            for name, decoder in survey.decoders.items()
-            if name not in survey.sensors and all(name != topic for topic, _ in survey.streams)
-        ],
+        "Silent or unreadable": [(name, survey.decoders[name].last_problem) for name in _silent(survey)],
     }
     for title, rows in sections.items():
         width = max((len(name) for name, _ in rows[:MOST_LISTED]), default=0)
         yield from ["", f"{title}:"] if rows else []
         yield from (f"  {name:{width}}  {facts}" for name, facts in rows[:MOST_LISTED])
         yield from [f"  and {len(rows) - MOST_LISTED} more"] if len(rows) > MOST_LISTED else []
+
+
+def _silent(survey: Survey) -> list[str]:
+    heard = {*survey.sensors, *(topic for topic, _ in survey.streams)}
+    return [name for name in survey.decoders if name not in heard]
 
 
 def _rate(source: Stream | Sensor) -> str:

@@ -20,17 +20,17 @@ MOST_ESTIMATES = 12
 class Roles:
     pairs: list[tuple[Stream, Stream | None]]  # Each stream of estimates, and its truth.
     camera_body: Stream | None  # A tracked body that seems to carry the camera.
+    only_truth: bool  # Even the streams that were taken for estimates look like truth.
 
 
 def guess_roles(survey: Survey) -> Roles:
     parents = {stream.body.frame for stream in survey.streams.values() if stream.kind == "tf"}
     moving = [stream for stream in survey.streams.values() if not stream.static and not _COMMAND.search(_words(stream))]
+    moving = [stream for stream in moving if stream.kind != "tf" or (stream.body.name and stream.body.frame)]
     leaning = {stream: _leaning(stream, survey) for stream in moving}
     on_topics = [stream for stream in moving if stream.kind != "tf"]
     # A tf frame with children is part of a robot, not the last word on an object.
-    leaves = [
-        stream for stream in moving if stream.kind == "tf" and stream.body.name and stream.body.name not in parents
-    ]
+    leaves = [stream for stream in moving if stream.kind == "tf" and stream.body.name not in parents]
 
     estimates = [stream for stream in on_topics if leaning[stream] > 0]
     estimates = estimates or [stream for stream in leaves if leaning[stream] > 0]
@@ -51,7 +51,15 @@ def guess_roles(survey: Survey) -> Roles:
 
     estimates = estimates[:MOST_ESTIMATES]
     truth_of = _assign(sorted(product(estimates, truths or cameras), key=lambda pair: likelihood(*pair), reverse=True))
-    return Roles([(each, truth_of.get(each)) for each in estimates], cameras[0] if cameras and truths else None)
+    pairs = [(each, truth_of.get(each)) for each in estimates]
+    return Roles(pairs, cameras[0] if cameras and truths else None, all(leaning[each] < -1 for each in estimates))
+
+
+def could_estimate(survey: Survey, topic: str) -> bool:
+    """Whether a topic that gave no poses may be an estimator's."""
+    words = f"{topic} {survey.topics[topic].type}".lower().replace("/", " ")
+    other = topic.endswith(("/tf", "/tf_static")) or _TRUTH.search(words) or _COMMAND.search(words)
+    return survey.decoders[topic].kind == "poses" and not other
 
 
 def _assign(likeliest_first: list[tuple[Stream, Stream]]) -> dict[Stream, Stream]:

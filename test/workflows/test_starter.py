@@ -94,6 +94,20 @@ def test_names_stay_text_and_a_lone_estimator_gets_no_truth(tmp_path):
     assert tracks[label]["counts"]["estimates"] == len(TIMES)
 
 
+def test_the_truth_does_not_stand_in_for_an_estimator_that_saw_nothing(tmp_path):
+    blind = "/dope/objects", "vision_msgs/msg/Detection3DArray", lambda t, ns: detection_array(ns, "optical", [])
+    with pytest.raises(InputError, match="none came on '/dope/objects'"):
+        drafted(tmp_path, mocap("mug", 0), blind)
+
+
+def test_transforms_with_no_names_are_not_taken_for_truth(tmp_path):
+    nameless = "/world/pose/info", TF, lambda t, ns: tf_message(ns, [("", "", SCENE.T_world_object(t))])
+    seen = "/tracker/pose", POSE, lambda t, ns: pose_stamped(ns, "optical", SCENE.T_camera_object(t))
+    text, tracks = drafted(tmp_path, nameless, seen)
+    assert "truth: []" in text
+    assert [track["counts"]["no_truth"] for track in tracks.values()] == [len(TIMES)]
+
+
 def test_a_bag_without_poses_is_refused_with_its_topics(tmp_path):
     with pytest.raises(InputError, match=r"no moving poses.*'/flag'"):
         drafted(tmp_path, ("/flag", "std_msgs/msg/Bool", lambda *_: encode("std_msgs/msg/Bool", data=True)))
