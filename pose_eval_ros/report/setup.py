@@ -18,6 +18,9 @@ def print_diagnosis(summary: Mapping[str, Any]) -> None:
         change = f", and {left} once the set-up is put right" if left != now else ""
         estimates = counted(track["estimates"], "estimate")
         say(console, f"{track['estimator']} on {track['instance']}: {estimates}, median error {now}{change}.")
+    for kind, names in summary["not_examined"].items():
+        for name in names:
+            say(console, f"The {kind} {name} was not examined: it has too few estimates that reach a truth.")
     if not summary["findings"]:
         say(
             console,

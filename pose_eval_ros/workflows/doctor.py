@@ -38,7 +38,15 @@ def doctor(recording: Recording, config: Config) -> dict[str, Any]:
             f"there is nothing to examine: no estimator has {MIN_PAIRS} valid estimates of an object with a truth. "
             "Check the sources and labels against `pose-eval init`, or record for longer."
         )
-    return {"format": FORMAT, "findings": [asdict(finding) for finding in dict.fromkeys(findings)], "tracks": examined}
+    return {
+        "format": FORMAT,
+        "findings": [asdict(finding) for finding in dict.fromkeys(findings)],
+        "tracks": examined,
+        "not_examined": {
+            key: [name for name in names if all(track[key] != name for track in examined)]
+            for key, names in (("estimator", config.estimators), ("object", config.objects))
+        },
+    }
 
 
 def _examine(track: Track, config: Config) -> tuple[list[Finding], dict[str, Any]]:

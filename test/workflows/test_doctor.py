@@ -11,6 +11,7 @@ from support.setups import MISTAKES, make_setup, matrix, offset, to_matrix, to_p
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.perception.scene import Scene
 from pose_eval_ros.perception.scene_mesh import write_drill
+from pose_eval_ros.report.setup import print_diagnosis
 from pose_eval_ros.workflows.doctor import doctor
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.recording import load_recording, recording_from_messages
@@ -32,6 +33,20 @@ def codes_of_rig(rig, **settings):
 def codes_of_files(truth, estimate):
     config = make_config(truth=truth, estimate=estimate)
     return [finding["code"] for finding in doctor(load_recording(config, None), config)["findings"]]
+
+
+def test_an_estimator_with_too_few_poses_is_said_not_to_be_examined(tmp_path, capsys):
+    time_s, rng = np.arange(0, 5, 0.05), np.random.default_rng(0)
+    for name, count in (("truth", 100), ("steady", 100), ("brief", 5)):
+        pose = Scene(0).T_camera_object(time_s) + rng.normal(0, 3e-4, (len(time_s), 7))
+        np.savetxt(tmp_path / f"{name}.txt", np.column_stack([time_s, pose])[:count])
+    estimators = {name: {"source": str(tmp_path / f"{name}.txt")} for name in ("steady", "brief")}
+    frames = [{"child": "mug", "source": str(tmp_path / "truth.txt")}]
+    config = make_config({"objects": {"mug": {}}, "estimators": estimators, "frames": frames})
+    summary = doctor(load_recording(config, None), config)
+    assert summary["not_examined"] == {"estimator": ["brief"], "object": []}
+    print_diagnosis(summary)
+    assert "The estimator brief was not examined" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("transposed", ["truth", "estimate"])
