@@ -35,6 +35,7 @@ def test_a_planted_failure_shows_in_the_markers_and_the_overlay_keeps_the_camera
         monitor = ros.start(*POSE_EVAL, "monitor", "-c", demo_files.write_demo_files(tmp_path, 4), "--json")
         mocap, infos = ros.collect(PoseStamped, demo_files.MOCAP_TOPIC), ros.collect(CameraInfo, demo_files.INFO_TOPIC)
         ros.until(lambda: mocap and infos)
+        ros.node.destroy_subscription(next(ros.node.subscriptions))  # On a busy machine, mocap starves the others.
         arrays, overlays = [], ros.collect(Image, "/pose_eval/overlay", 1)
         ros.node.create_subscription(MarkerArray, "/pose_eval/markers", lambda raw: arrays.append(raw), 1, raw=True)
 

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 from rosbags.typesys import Stores, get_typestore
-from support.rigs import make_rig
+from support.rigs import make_rig, stamps
 from support.watching import Watcher, points_of, pose_of
 
 from pose_eval_ros.perception.faults import Fault
 from pose_eval_ros.perception.scene import Scene
 from pose_eval_ros.perception.scene_mesh import drill_mesh
 from pose_eval_ros.ros.marker_array import LINE_STRIP, Marker, marker_array
+from pose_eval_ros.workflows.marks import mark
 
 FAULTS = [Fault("jump", 1, 2), Fault("lost", 3, 5), Fault("invalid", 6, 6.4), Fault("late", 7, 8)]
 EXACT = {"noise_m": 0, "noise_deg": 0, "truth_noise": (0, 0)}
@@ -77,6 +78,16 @@ def test_a_pose_seen_once_before_anyone_watched_is_still_shown(tmp_path):
     watcher.play(5.1)
     shown = watcher.shown()
     assert status(shown)[0].startswith("sim/drill:OK") and len(shown["sim/estimate"][0].points) == 6
+
+
+def test_a_reset_clears_the_trail_and_the_markers_go_on(tmp_path):
+    rig = make_rig(3, 3)
+    watcher = Watcher(rig.write_config(tmp_path), [*rig.messages(), mark("reset", int(stamps(2.01)))])
+    watcher.play(2)
+    assert len(watcher.shown()["sim/trail"][0].points) > 50
+    watcher.play(2.3)
+    shown = watcher.shown()
+    assert status(shown)[0].startswith("sim/drill:OK") and len(shown["sim/trail"][0].points) < 12
 
 
 def test_wild_poses_and_odd_names_give_valid_markers(tmp_path):

@@ -1,10 +1,10 @@
 import pytest
+from support.rigs import make_rig
 
 from pose_eval_ros.io.config_files import load_config
 from pose_eval_ros.perception.scene import Scene
 from pose_eval_ros.workflows import demo_files
 from pose_eval_ros.workflows.score import score
-from support.rigs import make_rig
 
 
 def test_the_config_puts_the_camera_where_the_scene_has_it(tmp_path):
