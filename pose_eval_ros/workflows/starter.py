@@ -73,10 +73,14 @@ def starter_config(survey: Survey, origin: str) -> str:
 def _draft(survey: Survey, roles: Roles) -> _Draft:
     estimated = [estimate for estimate, _ in roles.pairs]
     tf = [stream for stream in survey.streams.values() if stream.kind == "tf" and stream not in estimated]
-    draft = _Draft({stream.body.name: stream.body.frame for stream in tf})
+    draft = _Draft({stream.body.name: stream.body.frame for stream in tf if stream.on_tf})
+    elsewhere = {stream.body.name: stream for stream in tf if stream.body.name and len(stream.some_poses)}
     names: dict[Stream, str] = {}  # Of the object, by its true stream.
     labels = {each.body.name for each in estimated}
     for estimate, truth in sorted(roles.pairs, key=lambda pair: pair[1] is None):
+        if truth:
+            _add_ancestors(draft, survey, estimate.body.frame, elsewhere)
+            _add_ancestors(draft, survey, truth.body.name if truth.kind == "tf" else truth.body.frame, elsewhere)
         if truth is None:
             name = unused_name(estimate.body.name or "object", set(names.values()))
             draft.objects.setdefault(name, {"truth": []})
@@ -93,6 +97,14 @@ def _draft(survey: Survey, roles: Roles) -> _Draft:
         if truth and estimate.body.frame:
             _connect(draft, survey, estimate.body.frame, draft.objects[name].get("truth", [name])[0], roles.camera_body)
     return draft
+
+
+def _add_ancestors(draft: _Draft, survey: Survey, frame: str, elsewhere: dict[str, Stream]) -> None:
+    """The edges above a frame that are published as transforms, but not on /tf or /tf_static."""
+    while (edge := elsewhere.get(draft.root(frame))) and edge.body.name not in draft.parents:
+        pose = edge.some_poses[-1].round(9).tolist()
+        keys = {"xyz": pose[:3], "quat_xyzw": pose[3:]} if edge.static else {"source": _source(survey, edge)}
+        draft.add_frame(edge.body.name, edge.body.frame, f"From {edge.topic.name}.", **keys)
 
 
 def _true_object(draft: _Draft, survey: Survey, name: str, truth: Stream, estimated: set[str]) -> dict[str, Any]:
@@ -130,9 +142,9 @@ def _connect(draft: _Draft, survey: Survey, frame: str, instance: str, camera_bo
 
 
 def _source(survey: Survey, stream: Stream) -> str:
-    if stream.kind == "tf":
+    if stream.on_tf:
         return f"tf:{stream.body.frame}:{stream.body.name}"
-    several = stream.kind == "listing" or sum(name == stream.topic.name for name, _ in survey.streams) > 1
+    several = stream.kind in ("listing", "tf") or sum(name == stream.topic.name for name, _ in survey.streams) > 1
     return stream.topic.name + (f"#{stream.body.name}" if several and stream.body.name else "")
 
 

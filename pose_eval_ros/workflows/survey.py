@@ -39,6 +39,11 @@ class Stream:
         return self.kind == "tf" and self.topic.name.endswith("tf_static")
 
     @property
+    def on_tf(self) -> bool:
+        """Transforms on any other topic, such as Gazebo's or a namespaced tf, count only if the config names them."""
+        return self.kind == "tf" and self.topic.name in ("/tf", "/tf_static")
+
+    @property
     def rate_hz(self) -> float:
         return _rate(self.count, self.arrival_ns)
 

@@ -85,6 +85,14 @@ def test_both_sides_may_be_on_tf(tmp_path):
     assert tracks["box"]["success_rate"] == 1
 
 
+@pytest.mark.parametrize("topic", ["/model/box/pose", "/robot/tf"])
+def test_transforms_on_other_topics_become_edges(tmp_path, topic):
+    true = topic, TF, lambda t, ns: tf_message(ns, [("world", "box", SCENE.T_world_object(t))])
+    seen = "/tracker/pose", POSE, lambda t, ns: pose_stamped(ns, "optical", SCENE.T_camera_object(t))
+    _, tracks = drafted(tmp_path, true, seen, ("/robot/tf_static", *CAMERA_TF[1:]))
+    assert tracks["box"]["success_rate"] == 1
+
+
 def test_names_stay_text_and_a_lone_estimator_gets_no_truth(tmp_path):
     label = "yes: {a}\n#\x1b[2J\u2028x"
     seen = lambda t, ns: detection_array(ns, "cam\nera: [", [(label, 1.0, "", SCENE.T_camera_object(t))])  # noqa: E731
