@@ -9,6 +9,11 @@ from rich.console import Console
 from pose_eval_ros.report.terminal import grid, print_findings, say
 from pose_eval_ros.report.wording import counted, number, quantity, scaled
 
+UNRELATED = (
+    "  That is too far off for any set-up that was tried. Either the estimator is mostly lost, or the truth is another "
+    "body's, or the camera moves and the frames do not say so, or more than two fixed edges are wrong."
+)
+
 
 def print_diagnosis(summary: Mapping[str, Any]) -> None:
     console = Console()
@@ -18,6 +23,8 @@ def print_diagnosis(summary: Mapping[str, Any]) -> None:
         change = f", and {left} once the set-up is put right" if left != now else ""
         estimates = counted(track["estimates"], "estimate")
         say(console, f"{track['estimator']} on {track['instance']}: {estimates}, median error {now}{change}.")
+        if not track["follows_truth"] and not summary["findings"]:
+            say(console, UNRELATED)
     for kind, names in summary["not_examined"].items():
         for name in names:
             say(console, f"The {kind} {name} was not examined: it has too few estimates that reach a truth.")

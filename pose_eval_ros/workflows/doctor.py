@@ -7,7 +7,7 @@ import numpy as np
 
 from pose_eval_ros.analysis.calibration.pairing import Link, Pairing, in_units
 from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
-from pose_eval_ros.analysis.calibration.search import search
+from pose_eval_ros.analysis.calibration.search import could_be_related, search
 from pose_eval_ros.analysis.doctor.diagnosis import diagnose
 from pose_eval_ros.analysis.doctor.explain import THOROUGH_SAMPLE
 from pose_eval_ros.analysis.doctor.subject import Subject
@@ -71,6 +71,7 @@ def _examine(track: Track, config: Config) -> tuple[list[Finding], dict[str, Any
         "estimates": len(pairing),
         "error": in_units(diagnosis.error),
         "remaining": in_units(diagnosis.remaining),
+        "follows_truth": could_be_related(pairing, diagnosis.remaining),
     }
     return findings, summary
 

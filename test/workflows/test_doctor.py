@@ -146,6 +146,15 @@ def test_drift_and_another_objects_motion_are_not_called_offsets():
     assert codes(drifting) == codes(unrelated) == []
 
 
+def test_only_another_objects_motion_is_said_not_to_follow_the_truth(capsys):
+    setup = make_setup(0, 10)
+    print_diagnosis(doctor(*setup.rig().load()))
+    assert "too far off" not in capsys.readouterr().out
+    setup.truth = make_setup(1, 10).truth
+    print_diagnosis(doctor(*setup.rig().load()))
+    assert "too far off" in capsys.readouterr().out
+
+
 def test_an_estimators_own_faults_are_not_blamed_on_the_set_up():
     assert codes_of_rig(make_rig(0, faults=["flip", "lag", "drift", "frozen", "jump"], truth_hz=60)) == []
 
