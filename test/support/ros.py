@@ -100,8 +100,9 @@ class Domain:
 
     def pause(self, seconds):
         end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0:
-            self._executor.spin_once(timeout_sec=left)
+        while time.monotonic() < end:
+            # With a new timeout, rclpy restarts its list of what is ready, and a busy topic starves the others.
+            self._executor.spin_once(timeout_sec=0.005)
 
     def call(self, kind, service, request=None, each=None):
         client = self.node.create_client(kind, service)
