@@ -87,6 +87,8 @@ def _obstacle(track: Track, rows: Table, source: LoadedSegment) -> str:
     for edge in truth.moving:
         true_first_ns, true_last_ns = (edge.samples()[0][[0, -1]] - edge.offset_ns).tolist()
         if not ((stamp_ns >= true_first_ns) & (stamp_ns <= true_last_ns)).any():
+            if true_first_ns == true_last_ns:
+                return f"'{edge.child}' has one sample only. If it stands still, give its pose as a fixed edge."
             return unshared_time(track.estimator, (first_ns, last_ns), edge.child, (true_first_ns, true_last_ns))
     return ""
 

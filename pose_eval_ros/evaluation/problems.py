@@ -7,11 +7,13 @@ from difflib import get_close_matches
 import numpy as np
 
 from pose_eval_ros.errors import Finding
+from pose_eval_ros.evaluation.matching import GATHER_NS
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.tables import Table, column, group_rows
 
 NOTABLE_SHARE = 0.01
+LITTLE_TRUTH_SHARE = 0.1
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:
@@ -102,10 +104,14 @@ def record_findings(records: Table, targets: dict[str, Target]) -> Iterator[Find
         if len(scored) and not records["in_view"][scored].any():
             message = f"The true {name} is never in the camera's image, so no time of {estimator}'s is judged."
             yield Finding("never_in_view", message, "Check that the camera info's frame is optical: z forward, y down.")
-        if targets[name].instances and (missing := int((status == "no_truth").sum())) > len(rows) / 2:
+        if targets[name].instances and (missing := int((status == "no_truth").sum())) > LITTLE_TRUTH_SHARE * len(rows):
             message = f"{missing} of {estimator}'s {len(rows)} estimates of {name} have no truth at their stamp."
-            fix = "Check that both use one clock. Raise max_gap_s for slow truth, and max_wait_s for late truth."
+            fix = "Check that the truth runs throughout. Raise max_gap_s if it is slow, and max_wait_s if it is late."
             yield Finding("little_truth", message, fix)
+        again = (np.diff(records["stamp_ns"][rows]) == 0) & (np.diff(records["arrival_ns"][rows]) > GATHER_NS)
+        if (repeats := int((again & (status[1:] == "unmatched")).sum())) > NOTABLE_SHARE * len(rows):
+            message = f"{repeats} estimates of {name} by {estimator} repeat an earlier stamp, and count as unmatched."
+            yield Finding("repeated_stamps", message, "Publish each result once, with the stamp of its image.")
         if (status == "invalid").all():
             message = f"All {len(rows)} estimates of {name} by {estimator} are NaN or have a zero quaternion."
             yield Finding("all_invalid", message, "Check that the estimator fills in the pose, and its w.")

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config, Frame, ModelsInfo, Object, Section
 from pose_eval_ros.evaluation.config_rules import contradictions
+from pose_eval_ros.evaluation.records import ERROR_COLUMNS
 from pose_eval_ros.evaluation.sources import parse_source
 
 MAX_BYTES = 1 << 20
@@ -57,6 +58,9 @@ def _read_yaml(path: Path) -> Any:
             if len(set(keys)) < len(keys):  # PyYAML would silently keep the last.
                 twice = next(key for index, key in enumerate(keys) if key in keys[:index])
                 raise yaml.MarkedYAMLError(problem=f"the key '{twice}' stands twice", problem_mark=node.start_mark)
+            # A limit left blank keeps its default. Only a written null lifts it.
+            blank = [(key, value) for key, value in node.value if value.value == "" and key.value in ERROR_COLUMNS]
+            node.value = [pair for pair in node.value if pair not in blank]
             return super().construct_mapping(node, deep)
 
     try:

@@ -57,6 +57,10 @@ def test_an_objects_tolerance_overrides_the_shared_one_key_by_key(load):
     assert config.tolerance_of("mug").limits() == {"translation_m": 0.01}
 
 
+def test_a_limit_left_blank_is_not_lifted(load):
+    assert load(OBJECTS + ESTIMATORS + "tolerance:\n  rotation_deg:\n").tolerance_of("mug").rotation_deg == 5
+
+
 def test_names_stay_as_they_are_written(load):
     config = load(
         "objects: {no: {labels: [014, 7, 1_0, 12:30]}}\n" + ESTIMATORS + "camera:\ntags: {day: 2024-01-02, lit: yes}"

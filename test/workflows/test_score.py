@@ -71,6 +71,12 @@ def test_frames_and_limits_that_cannot_be_used_are_not_passed_over(bag, files):
     )
 
 
+def test_truth_that_ends_early_and_results_sent_twice_are_findings(bag):
+    twice = [*pose_topic("/net", FRAMES), *pose_topic("/net", FRAMES, None, FRAMES + 0.05)]
+    results = score(bag(pose_topic("/mocap", MOCAP[:150]), twice), **TOPICS)
+    assert {"little_truth", "repeated_stamps"} <= set(codes(results))
+
+
 def test_a_camera_on_an_arm_and_mocap_with_a_marker_offset(bag):
     flange = compose(OFFSET, glide(-2 * MOCAP) * [0, 0, 0, 1, 1, 1, 1])
     camera = compose(compose(OFFSET, glide(-2 * FRAMES) * [0, 0, 0, 1, 1, 1, 1]), OFFSET)
