@@ -9,14 +9,17 @@ from functools import cached_property
 import numpy as np
 
 from pose_eval_ros.analysis.tracking.series import USUAL_SCALE_M, Series
+from pose_eval_ros.analysis.tracking.steadiness import turn_deg
 
-CAUSES = ("frozen", "flip", "swap", "lag", "drift", "jump", "unknown")
+CAUSES = ("truth_flip", "frozen", "flip", "swap", "lag", "drift", "jump", "unknown")
 
 HISTORY_S = 2.0
 OPENING_S = 1.0
 PROBES = 9
 HISTORY_PROBES = 61
 FLIP_DEG = 50.0
+TRUTH_FLIP_DEG = 12.0
+TRUTH_FLIP_DEG_PER_S = 100.0
 LAG_STEP_S = 0.1
 SLOW_HISTORY_S = (2.0, 8.0, 32.0, 128.0)  # Two seconds of a slow drift are lost in the noise.
 EPISODES_AT_ONCE = 2048
@@ -26,7 +29,7 @@ def error_causes(series: Series, first: np.ndarray, last: np.ndarray) -> np.ndar
     """The first cause that fits each episode, given the rows of its first and last failing estimate."""
     history = _History(series)
     causes = np.full(len(first), "unknown", object)
-    tests = dict(zip(CAUSES, (_frozen, _flip, _swap, _lag, _drift, _jump)))
+    tests = dict(zip(CAUSES, (_truth_flip, _frozen, _flip, _swap, _lag, _drift, _jump)))
     for start in range(0, len(first), EPISODES_AT_ONCE):
         undecided = np.arange(start, min(start + EPISODES_AT_ONCE, len(first)))
         for cause, test in tests.items():
@@ -142,20 +145,37 @@ def _most(votes: np.ndarray, share: float = 0.5) -> np.ndarray:
     return votes.mean(axis=1) > share
 
 
+def _truth_flip(episodes: _Episodes) -> np.ndarray:
+    """It is the truth that turns at once, and at the end turns back, as that of an ambiguous marker does."""
+    series, first, last = episodes.series, episodes.first, episodes.last
+    after = np.minimum(last + 1, len(series) - 1)
+    fits = episodes.history.follows[first] & episodes.history.follows[after]
+    # Two steps at each end, since an interpolated truth may be caught halfway.
+    for outside, inside in (first - 1, np.minimum(first + 1, last)), (after, np.maximum(last - 1, first)):
+        true_deg, own_deg = (turn_deg(pose[outside], pose[inside]) for pose in (series.truth, series.estimate))
+        seconds = np.abs(series.time_s[outside] - series.time_s[inside])
+        fits &= (true_deg > np.maximum(TRUTH_FLIP_DEG, TRUTH_FLIP_DEG_PER_S * seconds)) & (true_deg > 3 * own_deg)
+    return fits
+
+
 def _frozen(episodes: _Episodes) -> np.ndarray:
     """The estimate stands while the truth moves: since it was last right, or since it leapt to where it is."""
     series, probes = episodes.series, episodes.failing_until(episodes.last)
-    still, nearly_still = np.zeros((2, len(probes)), bool)
-    for anchor, least_motion in (episodes.lead_in, 0.25), (episodes.history.first_repeat(episodes.first), 0.5):
+
+    def wander_since(anchor: np.ndarray, least_motion: float) -> np.ndarray:
+        """How far the estimates stray from the anchor's. Infinite unless that counts as standing."""
         motion = np.sqrt(np.mean(_size(series.true_places[probes] - series.true_places[anchor, None]) ** 2, axis=1))
         own = np.quantile(_own_motion(series, anchor[:, None], probes), 0.75, axis=1)
-        stands = (motion > least_motion) & (own < 0.5 * motion)
-        still |= stands & (own < 0.02 * motion + 1.5 * episodes.scatter)
-        nearly_still |= stands & (own < 0.25 * motion + 1.5 * episodes.scatter)
-    # A lagging estimate also slows down, wherever the truth did. And one that leapt onto a still object is a swap.
-    doubtful = np.flatnonzero(nearly_still & ~still)
-    still[doubtful] = ~_lag(episodes.take(doubtful)) if len(doubtful) else False
-    return still & ~(_swap(episodes) & _jump(episodes))
+        stands = (motion > least_motion) & (own < np.minimum(0.25 * motion + 1.5 * episodes.scatter, 0.5 * motion))
+        return np.where(stands, own, np.inf)
+
+    first_repeat = episodes.history.first_repeat(episodes.first)
+    wander = np.minimum(wander_since(episodes.lead_in, 0.25), wander_since(first_repeat, 0.5))
+    fits = np.isfinite(wander)
+    # A lagging estimate also stands for a moment wherever the truth did. Then the closer explanation wins.
+    if fits.any() and (brief := fits & (wander_since(episodes.row_before(1.0), 0.25) > 2 * episodes.scatter)).any():
+        fits[brief] = np.median(_lag_misses(episodes.take(brief))[0], axis=1) >= 0.85 * wander[brief]
+    return fits & ~(_swap(episodes) & _jump(episodes))
 
 
 def _own_motion(series: Series, start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -179,14 +199,19 @@ def _swap(episodes: _Episodes) -> np.ndarray:
 
 def _lag(episodes: _Episodes) -> np.ndarray:
     """One lag explains most of the error, from when that began to build up."""
+    unexplained, error = _lag_misses(episodes)
+    allowed = np.minimum(0.3 * error + episodes.scatter[:, None], 0.55 * error)
+    return _most(unexplained < allowed, 0.6) | _fails_by_latency_alone(episodes)
+
+
+def _lag_misses(episodes: _Episodes) -> tuple[np.ndarray, np.ndarray]:
+    """How far the probes are from the truth at the best lag, and at none."""
     series = episodes.series
     began = np.where(_jump(episodes), episodes.first, np.minimum(episodes.lead_in + 1, episodes.first))
     probes = _spread(began, episodes.last)
     estimates = series.estimated_places(probes)
-    unexplained = _size(estimates - series.true_places_before(probes, _best_lag_s(series, probes, estimates)[:, None]))
-    error = _size(estimates - series.true_places[probes])
-    allowed = np.minimum(0.3 * error + episodes.scatter[:, None], 0.55 * error)
-    return _most(unexplained < allowed, 0.6) | _fails_by_latency_alone(episodes)
+    lagged = series.true_places_before(probes, _best_lag_s(series, probes, estimates)[:, None])
+    return _size(estimates - lagged), _size(estimates - series.true_places[probes])
 
 
 def _best_lag_s(series: Series, probes: np.ndarray, estimates: np.ndarray) -> np.ndarray:

@@ -13,14 +13,14 @@ from pose_eval_ros.tables import Table, group_rows
 
 
 def identity(track: Track, series: Series) -> dict[str, Any]:
-    """The scores on the evaluator's own matches. Those that need ids are null for an estimator that sends none."""
+    """The scores on the evaluator's own matches. An estimator that sends no ids has no switches, and no IDF1."""
     has_ids = track.has_truth and bool((track.records["track_id"] != "").any())
     totals: Counter[str] = Counter()
     for key in track.timelines if track.has_truth else ():
         totals.update(_segment_counts(track, series, key, has_ids))
     estimates = len(series) + int(track.has_status("unmatched").sum())
     return {
-        "id_switches": totals["switches"] if has_ids else None,
+        "id_switches": totals["switches"] if track.has_truth else None,
         "fragmentations": totals["fragmentations"] if len(series) else None,
         "idf1": ratio(2 * totals["kept"], estimates + len(series) + totals["missed"]) if has_ids else None,
     }

@@ -18,7 +18,7 @@ def jitter(series: Series) -> dict[str, float | None]:
     steady = series.continues & ok[1:] & ok[:-1]
     return {
         "translation_m": rms(poses.norm(error[1:, :3] - error[:-1, :3])[steady]),
-        "rotation_deg": rms(_turn_deg(error[:-1], error[1:])[steady]),
+        "rotation_deg": rms(turn_deg(error[:-1], error[1:])[steady]),
     }
 
 
@@ -38,7 +38,7 @@ def relative_pose_error(series: Series, interval_s: float, frames: int | None) -
         "interval_frames": frames,
         "pairs": len(first),
         "translation_m": describe(poses.norm(estimated_move - poses.rotate(error, true_move))),
-        "rotation_deg": describe(_turn_deg(error, series.error.take(second, axis=0))),
+        "rotation_deg": describe(turn_deg(error, series.error.take(second, axis=0))),
     }
 
 
@@ -51,7 +51,7 @@ def symmetric_jumps(series: Series) -> int | None:
     rows = np.flatnonzero(series.column("ok") | (np.radians(series.column("rotation_deg")) < series.scales[1]))
     variant, estimate, stream = series.variant[rows], series.estimate[rows], series.stream[rows]
     # A steady estimate of an object that spins about its axis changes variant, and upsets nobody.
-    turns_deg = np.minimum(_turn_deg(variant[:-1], variant[1:]), _turn_deg(estimate[:-1], estimate[1:]))
+    turns_deg = np.minimum(turn_deg(variant[:-1], variant[1:]), turn_deg(estimate[:-1], estimate[1:]))
     return int(np.count_nonzero((turns_deg > SYMMETRIC_JUMP_DEG) & (stream[1:] == stream[:-1])))
 
 
@@ -72,7 +72,7 @@ def _pairs_by_time(series: Series, interval_s: float) -> tuple[np.ndarray, np.nd
     return first, second[first]
 
 
-def _turn_deg(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def turn_deg(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The angle between the rotations of poses, from the chord between their quaternions."""
     signs = np.copysign(1, np.einsum("ij,ij->i", a[:, 3:], b[:, 3:]))
     chords = a[:, 3:] - b[:, 3:] * signs[:, None]

@@ -76,3 +76,24 @@ def test_causes_follow_a_tighter_tolerance(tmp_path):
     course.estimate[course.during(6, 12)] = course.truth(course.time_s[course.during(6, 12)] - 0.5)
     track = course.noise(0.0001, 0.01).track(tmp_path, tolerance={"translation_m": 0.002, "rotation_deg": 0.5})
     assert track["episodes"][0]["cause"] == "jump" and {e["cause"] for e in track["episodes"][1:]} == {"lag"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("cause", ["frozen", "lag"])
+def test_staying_behind_is_told_from_following_late_when_the_object_is_picked_up(tmp_path, cause, seed):
+    path = Course(seed).truth
+    course = Course(seed, bodies={"part": lambda time_s: path(np.maximum(time_s, 4))})
+    course.plant(cause, 3, 5.5 if cause == "frozen" else 9)
+    assert causes(course.noise(0.002, 0.3).track(tmp_path)) == {cause}
+
+
+@pytest.mark.parametrize("speed", [0.02, 1])
+def test_a_reference_that_flips_is_blamed_and_not_the_estimator(tmp_path, speed):
+    course = Course(speed=speed).noise()
+
+    def flipping(time_s):
+        flipped = ((time_s > 3) & (time_s < 3.04)) | ((time_s > 6) & (time_s < 7))
+        return moved(course.truth(time_s), turn=np.outer(flipped, [0.6, 0, 0]))
+
+    course.bodies["part"] = flipping
+    assert [episode["cause"] for episode in course.track(tmp_path)["episodes"]] == ["truth_flip"] * 2

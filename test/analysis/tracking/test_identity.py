@@ -27,7 +27,7 @@ def test_small_cases_with_known_scores(tmp_path, frames, expected):
 
 def test_an_estimator_without_ids_has_only_fragmentations(tmp_path):
     frames = [["", ""]] * 3 + [["", None]] * 3 + [["", ""]] * 3
-    assert scores(score_ids(tmp_path, frames, instances=2)) == (None, 1, None)
+    assert scores(score_ids(tmp_path, frames, instances=2)) == (0, 1, None)
 
 
 @pytest.mark.parametrize("seed", range(4))
