@@ -48,7 +48,7 @@ def _read_yaml(path: Path) -> Any:
     import yaml
 
     class Loader(yaml.SafeLoader):
-        def resolve(self, kind: type, value: str, implicit: tuple[bool, bool]) -> str:
+        def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
             tag = super().resolve(kind, value, implicit)
             converted = tag.endswith((":int", ":float", ":bool", ":timestamp", ":value"))
             return self.DEFAULT_SCALAR_TAG if converted and not _PLAIN_VALUE.fullmatch(value) else tag
