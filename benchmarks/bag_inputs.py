@@ -5,9 +5,9 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.io import encoder
-from pose_eval_ros.io.messages import Messages, Topic
-from pose_eval_ros.io.recorder import Recorder
+from pose_eval_ros.io.bags.recorder import Recorder
+from pose_eval_ros.io.messages import encoder
+from pose_eval_ros.io.messages.raw import Messages, Topic
 
 START_NS = 1_750_000_000_000_000_000
 LATENCY_NS = 40_000_000

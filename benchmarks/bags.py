@@ -13,12 +13,12 @@ import numpy as np
 
 from benchmarks import bag_inputs as inputs
 from benchmarks.harness import POSE_EVAL, Row, best_cpu_s, command_cost, duration, speedup
-from pose_eval_ros.io import encoder
-from pose_eval_ros.io.bags import Bag
-from pose_eval_ros.io.decoder import Decoder
-from pose_eval_ros.io.messages import Messages, Topic
-from pose_eval_ros.io.pose_files import read_poses
-from pose_eval_ros.io.recorder import Recorder
+from pose_eval_ros.io.bags.bag import Bag
+from pose_eval_ros.io.bags.recorder import Recorder
+from pose_eval_ros.io.messages import encoder
+from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.raw import Messages, Topic
+from pose_eval_ros.io.text.pose_files import read_poses
 from pose_eval_ros.workflows.score import score as score_bag
 
 HOUR_S = 3600

@@ -5,8 +5,8 @@ import psutil
 
 from benchmarks.harness import Row
 from benchmarks.live_parts import traffic
-from pose_eval_ros.io.messages import Messages, Topic
-from pose_eval_ros.ros.session import Session
+from pose_eval_ros.io.messages.raw import Messages, Topic
+from pose_eval_ros.ros.monitor.session import Session
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.targets import load_targets
 

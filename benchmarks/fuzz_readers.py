@@ -10,10 +10,10 @@ import numpy as np
 from benchmarks import bag_inputs as inputs
 from benchmarks.harness import Row, duration
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.bags import Bag
-from pose_eval_ros.io.decoder import Decoder
-from pose_eval_ros.io.messages import Messages
-from pose_eval_ros.io.pose_files import read_poses
+from pose_eval_ros.io.bags.bag import Bag
+from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.raw import Messages
+from pose_eval_ros.io.text.pose_files import read_poses
 
 MEMORY_CAP_BYTES = 2 << 30
 AWKWARD = [

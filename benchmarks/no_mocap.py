@@ -17,7 +17,7 @@ from benchmarks.harness import Row, best_cpu_s, duration
 from pose_eval_ros import metrics
 from pose_eval_ros.analysis.statistics.risk import risk_coverage
 from pose_eval_ros.evaluation.config import Tolerance
-from pose_eval_ros.evaluation.depth_scores import DepthScorer
+from pose_eval_ros.evaluation.depth.scores import DepthScorer
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.render import render

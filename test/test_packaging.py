@@ -15,7 +15,7 @@ import yaml
 
 from pose_eval_ros.io.config_files import load_config
 from pose_eval_ros.perception.scene import Scene
-from pose_eval_ros.ros.settings import Settings
+from pose_eval_ros.ros.monitor.settings import Settings
 from pose_eval_ros.workflows import demo_files
 
 ROOT = Path(__file__).parents[1]
@@ -83,6 +83,6 @@ def test_the_example_config_fits_the_simulated_rig():
 
 
 def test_the_aggregator_picks_up_the_monitors_statuses():
-    monitoring = pytest.importorskip("pose_eval_ros.ros.monitoring", exc_type=ImportError)
+    monitoring = pytest.importorskip("pose_eval_ros.ros.monitor.lifetime", exc_type=ImportError)
     analyzer = yaml.safe_load((ROOT / "config/aggregator.yaml").read_text())["/**"]["ros__parameters"]["pose_eval"]
     assert analyzer["contains"] == [f"{monitoring.NODE_NAME}: "]

@@ -43,8 +43,8 @@ def command(
     from pose_eval_ros.cli.recordings import recording_of
     from pose_eval_ros.io.config_text import config_text
     from pose_eval_ros.io.folders import claim_files, write_text
-    from pose_eval_ros.workflows.calibrate import calibrate, parse_parts
     from pose_eval_ros.workflows.inputs import make_config
+    from pose_eval_ros.workflows.setup.calibrate import calibrate, parse_parts
 
     parts = parse_parts(fit)
     if out:
@@ -53,7 +53,7 @@ def command(
         config_file, truth=truth, estimate=estimate, mesh=mesh, mesh_units=mesh_units, align=align, rate=rate
     )
     if points:
-        from pose_eval_ros.workflows.probe import calibrate_by_points
+        from pose_eval_ros.workflows.setup.probe import calibrate_by_points
 
         result = calibrate_by_points(points, config, bag, object_name)
     else:

@@ -24,8 +24,8 @@ def command(
 ) -> None:
     """Find set-up mistakes in a bag, files or the running system. Exit 1 if there are any."""
     from pose_eval_ros.cli.recordings import recording_of
-    from pose_eval_ros.workflows.doctor import doctor
     from pose_eval_ros.workflows.inputs import make_config
+    from pose_eval_ros.workflows.setup.doctor import doctor
 
     config = make_config(
         config_file, truth=truth, estimate=estimate, mesh=mesh, mesh_units=mesh_units, align=align, rate=rate

@@ -17,8 +17,8 @@ def command(
 ) -> None:
     """Print a commented config for a bag, or for the running system."""
     from pose_eval_ros.io.folders import claim_files, write_text
-    from pose_eval_ros.workflows.starter import starter_config
-    from pose_eval_ros.workflows.survey import survey_bag
+    from pose_eval_ros.workflows.setup.starter import starter_config
+    from pose_eval_ros.workflows.setup.survey import survey_bag
 
     if out:
         claim_files(out.parent, [out.name], overwrite)

@@ -35,8 +35,8 @@ def command(
     if end is not None and not 0 <= (start or 0) < end:
         raise InputError("--end must come after --start, and neither can be negative.")
 
-    from pose_eval_ros.ros.monitoring import monitor
-    from pose_eval_ros.ros.settings import Settings
+    from pose_eval_ros.ros.monitor.lifetime import monitor
+    from pose_eval_ros.ros.monitor.settings import Settings
 
     given = {"config": config_file, "truth": truth, "estimate": estimate, "mesh": mesh, "mesh_units": mesh_units}
     given |= {"align": align, "out": out, "record": record}

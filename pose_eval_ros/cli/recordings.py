@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.workflows.intake import Intake
-from pose_eval_ros.workflows.recording import Recording, load_recording
+from pose_eval_ros.workflows.streams.intake import Intake
+from pose_eval_ros.workflows.streams.recording import Recording, load_recording
 
 
 def recording_of(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pose_eval_ros.evaluation.depth_scores import DepthScorer
+from pose_eval_ros.evaluation.depth.scores import DepthScorer
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel

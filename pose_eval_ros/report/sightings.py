@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.evaluator import Evaluator
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.geometry.edge import NEVER
 from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain
 from pose_eval_ros.report.appearance import error_words

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pose_eval_ros.io.messages import Messages
+from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.arrival_clock import ArrivalClock
 from pose_eval_ros.ros.tap import Tap
 

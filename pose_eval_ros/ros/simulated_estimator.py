@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pose_eval_ros.io.encoder import pose_stamped
+from pose_eval_ros.io.messages.encoder import pose_stamped
 from pose_eval_ros.perception.faults import SimulatedEstimator
 from pose_eval_ros.perception.scene import CAMERA_FRAME, Scene
 from pose_eval_ros.ros.message_types import message_class

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pose_eval_ros.io import encoder
+from pose_eval_ros.io.messages import encoder
 from pose_eval_ros.perception.faults import noisy
 from pose_eval_ros.perception.scene import CAMERA_FRAME, VGA, WORLD_FRAME, Scene, smaller
 from pose_eval_ros.perception.scene_images import SceneRenderer

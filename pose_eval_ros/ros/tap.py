@@ -8,7 +8,7 @@ from rclpy.exceptions import InvalidTopicNameException
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.messages import Topic
+from pose_eval_ros.io.messages.raw import Topic
 from pose_eval_ros.ros.loss import LossCounter
 from pose_eval_ros.ros.message_types import installed_definition, message_class
 

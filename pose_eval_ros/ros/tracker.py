@@ -8,7 +8,7 @@ from geometry_msgs.msg import PoseStamped
 from std_msgs.msg import Float64
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.encoder import pose_stamped
+from pose_eval_ros.io.messages.encoder import pose_stamped
 from pose_eval_ros.perception.warmup import warm_up
 from pose_eval_ros.ros.inbox import Inbox
 from pose_eval_ros.ros.startup import Stop, ros_node

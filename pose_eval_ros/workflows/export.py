@@ -14,11 +14,11 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.io.folders import claim_files
-from pose_eval_ros.io.pose_files import write_tum
+from pose_eval_ros.io.text.pose_files import write_tum
 from pose_eval_ros.tables import Table, groups, length, take
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names, scored_tracks
 from pose_eval_ros.workflows.inputs import make_config
-from pose_eval_ros.workflows.recording import load_recording
+from pose_eval_ros.workflows.streams.recording import load_recording
 from pose_eval_ros.workflows.targets import load_targets
 
 MANIFEST = "export.json"

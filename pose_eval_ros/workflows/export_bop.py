@@ -13,18 +13,18 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.depth_frames import SAME_MOMENT_NS
-from pose_eval_ros.evaluation.hindsight import LoadedSegment
+from pose_eval_ros.evaluation.depth.frames import SAME_MOMENT_NS
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.hindsight import LoadedSegment
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.io import bop_writer
-from pose_eval_ros.io.bags import Bag
-from pose_eval_ros.io.decoder import Decoder, LazyImage
+from pose_eval_ros.io.bags.bag import Bag
+from pose_eval_ros.io.bop import writer as bop_writer
+from pose_eval_ros.io.messages.decoder import Decoder, LazyImage
 from pose_eval_ros.report.progress import progress
 from pose_eval_ros.tables import Table, column, concatenate, length, take
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names
-from pose_eval_ros.workflows.recording import Recording, monitor_settings, topic_resolver
+from pose_eval_ros.workflows.streams.recording import Recording, monitor_settings, topic_resolver
 
 
 def write_bop(

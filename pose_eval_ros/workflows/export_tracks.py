@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.ledger import Ledger
-from pose_eval_ros.evaluation.offline import evaluate, prepared_segment
-from pose_eval_ros.evaluation.route import Route
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.ledger import Ledger
+from pose_eval_ros.evaluation.tracking.offline import evaluate, prepared_segment
+from pose_eval_ros.evaluation.tracking.route import Route
 from pose_eval_ros.geometry.frame_graph import Chain
 from pose_eval_ros.tables import Table, concatenate, length, take
-from pose_eval_ros.workflows.recording import Recording
 from pose_eval_ros.workflows.score import require_scorable
+from pose_eval_ros.workflows.streams.recording import Recording
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from pose_eval_ros.analysis.results import FORMAT, Results, plain
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.sources import parse_source
-from pose_eval_ros.io.bag_tags import read_tags
 from pose_eval_ros.io.folders import claim_files, write_text
 from pose_eval_ros.io.results import FLEET, claim, read_results, write_results
+from pose_eval_ros.io.text.bag_tags import read_tags
 from pose_eval_ros.report.progress import progress
 from pose_eval_ros.workflows.executors import run_all
 from pose_eval_ros.workflows.inputs import make_config

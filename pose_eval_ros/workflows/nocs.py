@@ -6,7 +6,7 @@ from pose_eval_ros.analysis.protocol import make_protocol
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.categories import SCORES, score_categories
-from pose_eval_ros.io.category_tables import read_category_estimates, read_category_truth
+from pose_eval_ros.io.text.category_tables import read_category_estimates, read_category_truth
 
 _LABEL = "Category level: mAP by exact 3D IoU and by n° m cm, with every miss and false positive counted."
 

@@ -11,12 +11,12 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.io.bags import Bag
-from pose_eval_ros.io.decoder import Decoder, LazyImage
+from pose_eval_ros.io.bags.bag import Bag
+from pose_eval_ros.io.messages.decoder import Decoder, LazyImage
 from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB
 from pose_eval_ros.report.moments import worst_moments
 from pose_eval_ros.tables import Table
-from pose_eval_ros.workflows.recording import load_recording, monitor_settings, topic_resolver
+from pose_eval_ros.workflows.streams.recording import load_recording, monitor_settings, topic_resolver
 from pose_eval_ros.workflows.targets import load_targets
 
 SAME_FRAME_NS = 50_000_000

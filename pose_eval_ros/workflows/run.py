@@ -10,15 +10,15 @@ from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.summary import summarise
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.evaluator import Evaluator
-from pose_eval_ros.evaluation.problems import record_findings
 from pose_eval_ros.evaluation.records import Output, RunFacts, in_stored_order
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.io.messages import Messages
+from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
+from pose_eval_ros.evaluation.tracking.problems import record_findings
+from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.tables import Table, concatenate
-from pose_eval_ros.workflows.file_sources import read_files
-from pose_eval_ros.workflows.intake import InputCounts, Intake, absolute
+from pose_eval_ros.workflows.streams.file_sources import read_files
+from pose_eval_ros.workflows.streams.intake import InputCounts, Intake, absolute
 
 
 class Run:
@@ -75,7 +75,7 @@ def conclude(
 ) -> Results:
     """Everything that is said of a run, from its tables."""
     if config.outcomes and (source := parse_source(config.outcomes)).kind == "file":
-        from pose_eval_ros.io.outcomes import read_outcomes
+        from pose_eval_ros.io.text.outcomes import read_outcomes
 
         events = concatenate([events, read_outcomes(source.name)])
     records, timeline, events = in_stored_order(config.tracks(), records, timeline, events)

@@ -7,16 +7,17 @@ from typing import Any
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.ledger import Ledger
-from pose_eval_ros.evaluation.offline import evaluate, refuse_unscorable
 from pose_eval_ros.evaluation.records import Output, RunFacts
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.ledger import Ledger
+from pose_eval_ros.evaluation.tracking.offline import evaluate, refuse_unscorable
 from pose_eval_ros.io.results import claim
 from pose_eval_ros.report.progress import progress
 from pose_eval_ros.tables import Table, concatenate, length
 from pose_eval_ros.workflows.inputs import make_config
-from pose_eval_ros.workflows.recording import (
+from pose_eval_ros.workflows.run import Run, conclude, run_facts
+from pose_eval_ros.workflows.streams.recording import (
     Recording,
     load_recording,
     monitor_settings,
@@ -24,8 +25,7 @@ from pose_eval_ros.workflows.recording import (
     topics_to_read,
     whole_blocks,
 )
-from pose_eval_ros.workflows.routing import FATAL_CODES
-from pose_eval_ros.workflows.run import Run, conclude, run_facts
+from pose_eval_ros.workflows.streams.routing import FATAL_CODES
 from pose_eval_ros.workflows.targets import load_targets
 
 Scored = tuple[Table, Table, Table, RunFacts]  # Records, timeline and events.
@@ -73,7 +73,7 @@ def _can_replay(config: Config) -> bool:
 
 def _replay(config: Config, targets: dict[str, Target], path: Path) -> Scored | None:
     """A bag of the monitor's own, fed through the monitor's own run. None for any other bag."""
-    from pose_eval_ros.io.bags import Bag
+    from pose_eval_ros.io.bags.bag import Bag
 
     with Bag(path) as bag:
         if (settings := monitor_settings(bag)) is None:

@@ -11,18 +11,18 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.io.bags import Bag
-from pose_eval_ros.io.decoder import Decoder
+from pose_eval_ros.io.bags.bag import Bag
 from pose_eval_ros.io.folders import staged
-from pose_eval_ros.io.images import LazyImage
-from pose_eval_ros.io.messages import Messages
-from pose_eval_ros.io.pose_files import write_tum
+from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.images import LazyImage
+from pose_eval_ros.io.messages.raw import Messages
+from pose_eval_ros.io.text.pose_files import write_tum
 from pose_eval_ros.perception.tracking import registration
 from pose_eval_ros.perception.tracking.finder import check_trackable
 from pose_eval_ros.perception.tracking.tracker import Step, Tracker
 from pose_eval_ros.report.progress import progress
-from pose_eval_ros.workflows.intake import absolute
-from pose_eval_ros.workflows.recording import require_topic
+from pose_eval_ros.workflows.streams.intake import absolute
+from pose_eval_ros.workflows.streams.recording import require_topic
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def warm_up(camera: bool = True, depth: bool = True) -> None:
             metrics.projection_error(T, T, model, lens)
             metrics.mspd(T, T, model, lens)
     if depth:
-        from pose_eval_ros.evaluation.depth_scores import DepthScorer
+        from pose_eval_ros.evaluation.depth.scores import DepthScorer
 
         DepthScorer(model, _PINHOLE).score(np.ones((8, 8), np.float32), pose, pose)
 

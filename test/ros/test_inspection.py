@@ -8,7 +8,7 @@ from support.commands import POSE_EVAL
 from support.ros import needs_ros, ros_domain
 from support.setups import to_pose, waved
 
-from pose_eval_ros.io.encoder import pose_stamped
+from pose_eval_ros.io.messages.encoder import pose_stamped
 
 pytestmark = needs_ros
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pose_eval_ros.io import encoder
-from pose_eval_ros.io.decoder import definition_of
-from pose_eval_ros.io.messages import Messages, Topic
-from pose_eval_ros.io.recorder import Recorder
+from pose_eval_ros.io.bags.recorder import Recorder
+from pose_eval_ros.io.messages import encoder
+from pose_eval_ros.io.messages.decoder import definition_of
+from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.workflows.score import score
 from support.courses import nanoseconds
 

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from pose_eval_ros.io import encoder
+from pose_eval_ros.io.messages import encoder
 from pose_eval_ros.io.results import read_results
 from pose_eval_ros.ros.message_types import message_class
 from pose_eval_ros.workflows.score import score

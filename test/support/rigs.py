@@ -124,7 +124,7 @@ class Rig:
 
     def messages(self, images=False):
         """One `Messages` for each topic, as a `Run` is fed."""
-        from pose_eval_ros.io.messages import Messages, Topic
+        from pose_eval_ros.io.messages.raw import Messages, Topic
 
         return [
             Messages.from_payloads(Topic(name, kind, _types().generate_msgdef(kind, 2)[0]), arrival_ns, payloads)

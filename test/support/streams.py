@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from pose_eval_ros.evaluation.evaluator import Evaluator
 from pose_eval_ros.evaluation.records import in_stored_order
 from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Estimates, Event
+from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.tables import concatenate, text
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.targets import load_targets

@@ -6,7 +6,7 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from pose_eval_ros.io.messages import Messages, Topic
+from pose_eval_ros.io.messages.raw import Messages, Topic
 
 START_NS = 1_750_000_000_000_000_000
 

@@ -4,8 +4,8 @@ import numpy as np
 from rosbags.typesys import Stores, get_typestore
 
 from pose_eval_ros.report.sightings import Sightings
-from pose_eval_ros.ros.markers import Markers
-from pose_eval_ros.ros.overlay import Overlay
+from pose_eval_ros.ros.display.markers import Markers
+from pose_eval_ros.ros.display.overlay import Overlay
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.run import Run
 from pose_eval_ros.workflows.targets import load_targets

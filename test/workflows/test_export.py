@@ -28,7 +28,7 @@ from support.systems import (
 from support.traffic import write_bag
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.pose_files import read_poses
+from pose_eval_ros.io.text.pose_files import read_poses
 from pose_eval_ros.workflows.bop import bop
 from pose_eval_ros.workflows.export import export
 from pose_eval_ros.workflows.score import score

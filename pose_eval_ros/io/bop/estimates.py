@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pose_eval_ros.io.bop.dataset import to_matrices
-from pose_eval_ros.io.text_tables import TextTable, read_table
+from pose_eval_ros.io.text.tables import TextTable, read_table
 from pose_eval_ros.tables import Table
 
 _WIDTHS = {"scene_id": 1, "im_id": 1, "obj_id": 1, "score": 1, "r": 9, "t": 3, "time": 1}

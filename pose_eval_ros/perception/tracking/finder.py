@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.depth_support import depth_support, tolerance_at
-from pose_eval_ros.evaluation.pinhole import Pinhole
+from pose_eval_ros.evaluation.depth.pinhole import Pinhole
+from pose_eval_ros.evaluation.depth.support import depth_support, tolerance_at
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.render import Patch

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.depth_support import tolerance_at
+from pose_eval_ros.evaluation.depth.support import tolerance_at
 from pose_eval_ros.geometry.model import ObjectModel
 
 INSTALL = "Install it with: pip install 'pose_eval_ros[registration]'"

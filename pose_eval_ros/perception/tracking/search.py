@@ -10,7 +10,7 @@ import numpy as np
 
 from pose_eval_ros.compiled import kernel
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.depth_support import tolerance_at
+from pose_eval_ros.evaluation.depth.support import tolerance_at
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel

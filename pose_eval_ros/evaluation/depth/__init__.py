@@ -1,0 +1,1 @@
+"""The record columns that need a depth image."""

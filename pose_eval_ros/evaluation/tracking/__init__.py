@@ -1,0 +1,1 @@
+"""The tracking evaluator: batches of samples in; records, timelines and verdicts out."""

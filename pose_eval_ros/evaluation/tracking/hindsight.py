@@ -1,0 +1,268 @@
+"""Input that is all there beforehand, as in files and in bags of other recorders, sorted into segments.
+
+All of a segment's truth counts as known from its start. From there on the evaluator's own code scores it.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.samples import Batch, DepthFrame, EdgeSamples, Estimates, Event
+from pose_eval_ros.evaluation.tracking.clocks import Clocks, shares_clock
+from pose_eval_ros.evaluation.tracking.truth import Truth, nanoseconds
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.edge import ALWAYS, NEVER
+from pose_eval_ros.geometry.frame_graph import FrameGraph
+from pose_eval_ros.tables import Table, concatenate, length, take
+
+TrackKey = tuple[str, str]  # Estimator and object.
+
+
+@dataclass
+class LoadedSegment:
+    """Arrival times here are on the timeline's clock: where there is no latency, they are the stamps."""
+
+    truth: Truth
+    estimates: dict[TrackKey, Table]
+    start_ns: int
+    end_ns: int
+    has_latency: bool
+    camera: Camera | None
+    depth_camera: Camera | None
+    depth: list[DepthFrame]
+    events: list[Event]
+    static_changes: list[EdgeSamples]
+    begins_run: bool
+
+    @property
+    def graph(self) -> FrameGraph:
+        return self.truth.graph
+
+
+@dataclass
+class _Pile:
+    """One segment's input, as it came."""
+
+    start_ns: int | None
+    begins_run: bool
+    end_ns: int = ALWAYS
+    edges: dict[tuple[str, str, Any], list[Table]] = field(default_factory=lambda: defaultdict(list))
+    estimates: dict[TrackKey, list[Table]] = field(default_factory=lambda: defaultdict(list))
+    depth: list[DepthFrame] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+
+    def add(self, batch: Batch) -> None:
+        for edge in batch.edges:
+            self.edges[edge.parent, edge.child, edge.kind].append(edge.rows)
+        for estimates in batch.estimates:
+            self.estimates[estimates.estimator, estimates.object].append(estimates.rows)
+        self.depth += batch.depth
+        self.events += [event for event in batch.events if event.kind != "shed_depth"]
+        self.end_ns = batch.until_ns
+
+    def rewind(self, child: str, stamp_ns: int) -> None:
+        for key, parts in self.edges.items():
+            if key[1] == child:
+                parts[:] = filter(length, [take(part, part["stamp_ns"] < stamp_ns) for part in parts])
+
+
+class Hindsight:
+    """`batches` are a bag's, from `start_ns` on, and are emptied as they are read. `files` has no arrival times."""
+
+    def __init__(self, config: Config, batches: list[Batch], files: Batch, start_ns: int | None) -> None:
+        self._config, self._batches, self._files, self._start_ns = config, batches, files, start_ns
+        self._offsets_ns = {frame.child: nanoseconds(frame.time_offset_s) for frame in config.frames}
+        # What is announced once holds from the start of the bag, however late it was logged.
+        self._statics: dict[tuple[str, str], np.ndarray] = {}
+        self._cameras: dict[str, Camera] = {}
+        for batch in batches:
+            for edge in (edge for edge in batch.edges if edge.kind == "static"):
+                self._statics.setdefault((edge.parent, edge.child), poses.normalise(edge.rows["pose"][0]))
+            for event in (event for event in batch.events if isinstance(event.value, Camera)):
+                self._cameras.setdefault(event.kind, event.value)
+        self.used = self._used_frames()
+        self.clocks = Clocks(lambda edge: edge.child in self.used)
+
+    def segments(self) -> list[LoadedSegment]:
+        segments = [self._load(pile) for pile in self._piles()]
+        for estimates in self._files.estimates:
+            _place(estimates, segments)
+        return segments
+
+    def _used_frames(self) -> set[str]:
+        config, truth = self._config, Truth(self._config)
+        frames = {name for target in config.objects for name in config.instances(target)}
+        frames |= {camera.frame for camera in self._cameras.values()}
+        for batch in (self._files, *self._batches):
+            for edge in batch.edges:
+                if edge.child not in truth.graph.edges:
+                    truth.fix(edge.parent, edge.child, poses.IDENTITY)
+            for estimates in batch.estimates:
+                frames.update(estimates.rows["frame"][[0, -1]])
+        return {edge.child for edge in truth.graph.edges_above(frames)}
+
+    def _streams(self) -> Iterator[tuple[Hashable, Table]]:
+        for batch in self._batches:
+            yield from (((estimates.estimator, estimates.object), estimates.rows) for estimates in batch.estimates)
+            yield from ((e.child, e.rows) for e in batch.edges if e.kind != "static" and e.child in self.used)
+
+    def _prepare_clocks(self) -> None:
+        stamped = {key for key, rows in self._streams() if rows["stamp_ns"].any()}
+        self.clocks.stuck = {key for key, _ in self._streams()} - stamped
+        clock = next((batch.clock for batch in self._batches if batch.clock), None)
+        steps_ns = [event.arrival_ns for batch in self._batches for event in batch.events if event.kind == "clock_step"]
+        unstepped = (
+            (key, take(rows, slice(rows["arrival_ns"].searchsorted(min(steps_ns, default=NEVER)))))
+            for key, rows in self._streams()
+            if key in stamped
+        )
+        if clock and stamped and self._on_arrival_clock(unstepped):
+            for batch in self._batches:  # The bag was logged on the stamps' clock, which is finer than /clock.
+                batch.clock.clear()
+        elif clock:
+            self._start_ns = int(clock["stamp_ns"][0])
+            self.clocks.start_simulated(self._start_ns)
+
+    def _on_arrival_clock(self, streams: Iterable[tuple[Any, Table]]) -> bool:
+        """Estimates are keyed by their track, and edges by their child."""
+        estimates: list[np.ndarray] = []
+        truths: list[np.ndarray] = []
+        for key, rows in streams:
+            if length(rows):
+                delay_ns = (rows["arrival_ns"] - rows["stamp_ns"])[::16] + self._offsets_ns.get(key, 0)
+                (truths if isinstance(key, str) else estimates).append(delay_ns)
+        return shares_clock(_middle(estimates), _middle(truths))
+
+    def _piles(self) -> Iterator[_Pile]:
+        self._prepare_clocks()
+        pile = _Pile(self._start_ns, begins_run=True)
+        self._batches.reverse()
+        while self._batches:
+            for piece in self.clocks.split(self._batches.pop()):
+                if isinstance(piece, Batch):
+                    pile.add(piece)
+                elif piece.kind == "rewind":
+                    pile.rewind(*piece.value)
+                elif piece.kind in ("jump", "reset"):
+                    yield pile
+                    pile = _Pile(piece.arrival_ns, begins_run=piece.kind == "reset")
+        yield pile
+
+    def _load(self, pile: _Pile) -> LoadedSegment:
+        estimates = {key: concatenate(parts) for key, parts in pile.estimates.items()}
+        logged = [
+            (child, part)
+            for (_, child, kind), parts in pile.edges.items()
+            for part in (parts if kind != "static" and child in self.used else ())
+        ]
+        spoken = [(key, take(rows, ~rows["absent"])) for key, rows in estimates.items() if not rows["absent"].all()]
+        has_latency = pile.start_ns is not None and self._on_arrival_clock([*spoken, *logged])
+        span_ns = (pile.start_ns or 0, pile.end_ns)
+        to_time: Callable[[Any], Any] = _unchanged
+        if not has_latency:
+            streams: list[tuple[Any, Table]] = [*logged, *spoken]
+            to_time = self._time_by_stamps(streams)
+            span_ns = self._stamp_span(streams or [(edge.child, edge.rows) for edge in self._files.edges])
+            estimates = {key: _in_stamp_order(rows, to_time) for key, rows in estimates.items()}
+            del streams
+        del logged, spoken  # So that each part is freed as its edge takes it in.
+
+        camera, depth_camera = self._cameras.get("camera"), self._cameras.get("depth_camera")
+        self._cameras.update((event.kind, event.value) for event in pile.events if isinstance(event.value, Camera))
+        events = [event._replace(arrival_ns=int(to_time(event.arrival_ns))) for event in pile.events]
+        events.sort(key=lambda event: event.arrival_ns)
+        depth = sorted((replace(frame, arrival_ns=ALWAYS) for frame in pile.depth), key=lambda frame: frame.stamp_ns)
+        truth, changes = self._truth(pile, to_time)
+        return LoadedSegment(
+            truth, estimates, *span_ns, has_latency, camera, depth_camera, depth, events, changes, pile.begins_run
+        )
+
+    def _truth(self, pile: _Pile, to_time: Callable[[Any], Any]) -> tuple[Truth, list[EdgeSamples]]:
+        truth, changes = Truth(self._config), []
+        for edge in self._files.edges:
+            truth.preload(edge.parent, edge.child, edge.kind, [edge.rows])
+        for (parent, child), pose in self._statics.items():
+            truth.fix(parent, child, pose)
+        for (parent, child, kind), parts in pile.edges.items():
+            if kind == "static":
+                rows = concatenate(parts)
+                changes.append(EdgeSamples(parent, child, kind, {**rows, "arrival_ns": to_time(rows["arrival_ns"])}))
+                self._statics[parent, child] = poses.normalise(rows["pose"][-1])
+            elif parts:
+                truth.preload(parent, child, kind, parts)
+        return truth, changes
+
+    def _stamp_span(self, streams: list[tuple[Any, Table]]) -> tuple[int, int]:
+        ends = [
+            int(end) - self._offsets_ns.get(key, 0)
+            for key, rows in streams
+            for end in (rows["stamp_ns"].min(), rows["stamp_ns"].max())
+        ]
+        return min(ends, default=0), max(ends, default=0)
+
+    def _time_by_stamps(self, streams: list[tuple[Any, Table]]) -> Callable[[Any], Any]:
+        """Log times as stamps, going by the first stream, which is truth if there is any."""
+        if not streams:
+            return _unchanged
+        key = streams[0][0]
+        log_ns, stamp_ns = (
+            np.concatenate([rows[name] for other, rows in streams if other == key])
+            for name in ("arrival_ns", "stamp_ns")
+        )
+        stamp_ns = np.maximum.accumulate(stamp_ns) - self._offsets_ns.get(key, 0)
+        return lambda at_ns: stamp_ns[np.maximum(log_ns.searchsorted(at_ns, "right") - 1, 0)]
+
+
+def _middle(parts: list[np.ndarray]) -> int | None:
+    values = np.sort(np.concatenate(parts)) if parts else ()
+    return int(values[len(values) // 2]) if len(values) else None
+
+
+def _unchanged(time_ns: Any) -> Any:
+    return time_ns
+
+
+def _in_stamp_order(rows: Table, to_time: Callable[[Any], Any] = _unchanged) -> Table:
+    unstamped = rows["absent"] & ((rows["stamp_ns"] == 0) | rows.get("untimed", np.False_))
+    time_ns = np.where(unstamped, to_time(rows["arrival_ns"]), rows["stamp_ns"])
+    rows = {**rows, "arrival_ns": time_ns}
+    return take(rows, np.argsort(time_ns, kind="stable")) if (time_ns[1:] < time_ns[:-1]).any() else rows
+
+
+def _place(estimates: Estimates, segments: list[LoadedSegment]) -> None:
+    """A file of estimates goes to the segment that holds most of its stamps, and among files it extends the run."""
+    rows = _in_stamp_order({**estimates.rows, "untimed": np.ones(length(estimates.rows), bool)})
+    stamp_ns = rows["stamp_ns"]
+    segment = max(segments, key=lambda segment: np.diff(stamp_ns.searchsorted([segment.start_ns, segment.end_ns]))[0])
+    segment.estimates[estimates.estimator, estimates.object] = rows
+    if not segment.has_latency:
+        empty = segment.start_ns == segment.end_ns == 0
+        segment.start_ns = int(stamp_ns[0] if empty else min(stamp_ns[0], segment.start_ns))
+        segment.end_ns = int(stamp_ns[-1] if empty else max(stamp_ns[-1], segment.end_ns))
+
+
+def within_window(segments: list[LoadedSegment], start_s: float | None, end_s: float | None) -> list[LoadedSegment]:
+    """The part between two times, counted from the start through the segments in turn. The truth stays whole."""
+    kept, elapsed_ns = [], 0
+    for segment in segments:
+        zero_ns = segment.start_ns - elapsed_ns
+        elapsed_ns += segment.end_ns - segment.start_ns
+        first_ns = ALWAYS if start_s is None else zero_ns + nanoseconds(start_s)
+        last_ns = NEVER if end_s is None else zero_ns + nanoseconds(end_s)
+        if first_ns > segment.end_ns or last_ns < segment.start_ns:
+            continue
+        # A window that reaches the segment's edge keeps the estimates that were on their way there.
+        earliest_ns = first_ns if first_ns > segment.start_ns else ALWAYS
+        estimates = {
+            key: take(rows, (rows["stamp_ns"] >= earliest_ns) & (rows["stamp_ns"] <= last_ns))
+            for key, rows in segment.estimates.items()
+        }
+        estimates = {key: rows for key, rows in estimates.items() if length(rows)}
+        start_ns, end_ns = max(first_ns, segment.start_ns), min(last_ns, segment.end_ns)
+        kept.append(replace(segment, estimates=estimates, start_ns=start_ns, end_ns=end_ns))
+    return kept

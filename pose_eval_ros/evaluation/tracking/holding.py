@@ -1,0 +1,75 @@
+"""What a robot holds: for how long an estimate stays fresh, and what it is worth meanwhile."""
+
+from collections import deque
+
+import numpy as np
+
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.matching import INVALID, NO_TRUTH
+from pose_eval_ros.evaluation.tracking.scoring import Scored
+from pose_eval_ros.evaluation.tracking.timeline import State
+from pose_eval_ros.evaluation.tracking.truth import nanoseconds
+from pose_eval_ros.tables import column
+
+SHORTEST_MAX_AGE_NS = 500_000_000
+PERIODS_OF_GRACE = 3
+PERIODS_REMEMBERED = 101
+
+
+class MaxAge:
+    """The configured `max_age_s`, or the larger of 0.5 s and three of the estimator's recent median periods."""
+
+    def __init__(self, configured_s: float | None) -> None:
+        self._configured = configured_s is not None
+        self.latest_ns = SHORTEST_MAX_AGE_NS if configured_s is None else nanoseconds(configured_s)
+        self._periods_ns: deque[int] = deque(maxlen=PERIODS_REMEMBERED)
+        self._long = 0  # How many of those could raise the age, were they the median.
+        self._last: tuple[int, int] | None = None
+
+    def of(self, stamp_ns: np.ndarray, held_ns: np.ndarray) -> np.ndarray:
+        """The age at which each of these outputs goes stale."""
+        if self._configured:
+            return np.full(len(held_ns), self.latest_ns)
+        ages = []
+        for stamp, held in zip(stamp_ns.tolist(), held_ns.tolist()):
+            if self._last is None or stamp != self._last[0]:
+                if self._last:
+                    self._add_period(held - self._last[1])
+                self._last = (stamp, held)
+            ages.append(self.latest_ns)
+        return np.array(ages)
+
+    def _add_period(self, period_ns: int) -> None:
+        periods, long_ns = self._periods_ns, SHORTEST_MAX_AGE_NS // PERIODS_OF_GRACE
+        self._long += (period_ns > long_ns) - (len(periods) == PERIODS_REMEMBERED and periods[0] > long_ns)
+        periods.append(period_ns)
+        if 2 * self._long > len(periods):
+            self.latest_ns = PERIODS_OF_GRACE * sorted(periods)[(len(periods) - 1) // 2]
+        else:
+            self.latest_ns = SHORTEST_MAX_AGE_NS
+
+
+def row_states(scored: Scored, target: Target) -> np.ndarray:
+    """The timeline's state while each row is the fresh pose in hand."""
+    records = scored.records
+    if target.instances:
+        states = np.where(records["ok"], State.OK, State.ERROR)
+        states[scored.matches == NO_TRUTH] = State.NO_TRUTH
+    else:
+        states = np.where(records["suspect"] == "", State.UNVERIFIED, State.SUSPECT)
+    if limit_s := target.tolerance.max_latency_s:
+        fine = (states == State.OK) | (states == State.UNVERIFIED)
+        states[fine & (column(records, "latency_s") > limit_s)] = State.LATE
+    return states
+
+
+def rows_held(scored: Scored, target: Target) -> list[np.ndarray]:
+    """For each instance, the rows that it comes to hold. A pose with no truth goes to those whose truth is unknown."""
+    matches = scored.matches
+    if not target.instances:
+        return [(matches != INVALID).nonzero()[0]]
+    unknown = ~scored.known[scored.groups.of_row] | (len(target.instances) == 1)
+    return [
+        ((matches == index) | ((matches == NO_TRUTH) & unknown[:, index])).nonzero()[0]
+        for index in range(len(target.instances))
+    ]

@@ -1,0 +1,127 @@
+"""Words for what is wrong with the frames and times of an input."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+
+import numpy as np
+
+from pose_eval_ros.errors import Finding
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.matching import GATHER_NS
+from pose_eval_ros.geometry.frame_graph import FrameGraph
+from pose_eval_ros.tables import Table, column, group_rows
+
+NOTABLE_SHARE = 0.01
+LITTLE_TRUTH_SHARE = 0.1
+
+
+def listing(names: Iterable[str], most: int = 12) -> str:
+    ordered = sorted(names)
+    shown = ", ".join(f"'{name}'" for name in ordered[:most])
+    return shown + (f" and {len(ordered) - most} more" if len(ordered) > most else "") if ordered else "none"
+
+
+def unconnected_finding(graph: FrameGraph, estimator: str, frame: str, instance: str) -> Finding:
+    root = graph.root(instance)
+    own = graph.edges_above([instance])
+    # Fixed edges of the config mention a frame whether or not anything publishes it.
+    published = [edge for edge in graph.edges.values() if edge not in own or edge.kind != "static"]
+    frames = {name for edge in published for name in (edge.parent, edge.child)} - {""}
+    if not frames & set(graph.lineage(instance)) and (root == instance or instance in graph.references):
+        guess = "".join(f"Did you mean '{name}'? " for name in get_close_matches(root, frames, 1))
+        message = f"No edge gives the true frame '{root}'. Frames seen: {listing(frames)}."
+        return Finding("frame_missing", message, f"{guess}Name the right one, or give it a source under frames:.")
+    return Finding(
+        "frame_missing",
+        f"No path leads from '{frame}', the frame of {estimator}'s poses, to '{instance}', which is under '{root}'.",
+        f"Add the edge between '{root}' and '{graph.root(frame)}' under frames: (pose-eval calibrate fits it), "
+        "publish it on /tf_static, or use --align.",
+    )
+
+
+def gap_finding(child: str, counts: Counter[str]) -> Finding | None:
+    """Says so if a notable share of an edge's samples could not be used."""
+    words = {
+        "invalid": "NaN or zero",
+        "frozen": "frozen",
+        "repeated": "of a repeated stamp",
+        "out_of_order": "out of order",
+    }
+    if sum(counts[kind] for kind in words) <= NOTABLE_SHARE * counts["samples"]:
+        return None
+    kinds = ", ".join(f"{counts[kind]} {word}" for kind, word in words.items() if counts[kind])
+    return Finding(
+        "truth_gaps",
+        f"Of {counts['samples']} samples of '{child}', some were not used: {kinds}.",
+        "Gaps are not held against the estimator. For more judged time, check the markers' visibility and the stamps.",
+    )
+
+
+def unshared_time(estimator: str, estimated_ns: tuple[int, int], child: str, true_ns: tuple[int, int]) -> str:
+    (start, end), (true_start, true_end) = (tuple(ns / 1e9 for ns in span) for span in (estimated_ns, true_ns))
+    larger, smaller = sorted([abs(end), abs(true_end)], reverse=True)
+    ratios = {1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
+    unit = next((unit for ratio, unit in ratios.items() if 0.99 < larger / max(smaller * ratio, 1e-9) < 1.01), None)
+    if unit:
+        cause = f"One side's stamps are in seconds and the other's in {unit}, so convert them."
+    else:
+        cause = (
+            "One counts from zero" if smaller < 1e6 < larger else "They are on different clocks, or of different takes"
+        )
+        cause += (
+            f". If they began together, give the edge time_offset_s: {true_start - start:.3f}, or a file start: bag. "
+            "pose-eval calibrate finds the offset from the motion."
+        )
+    return (
+        f"The estimates and the truth share no time: {estimator} runs from {start:.3f} to {end:.3f} s, "
+        f"and '{child}' from {true_start:.3f} to {true_end:.3f} s. {cause}"
+    )
+
+
+def restamped_findings(restamped: Counter[str]) -> list[Finding]:
+    return [
+        Finding(
+            "zero_stamps",
+            f"{count} poses of '{name}' were stamped zero, so their arrival times stand in, and latency is unknown.",
+            "Set header.stamp to the time of the measurement.",
+        )
+        for name, count in restamped.items()
+        if count
+    ]
+
+
+def record_findings(records: Table, targets: dict[str, Target]) -> Iterator[Finding]:
+    """Numbers that look like a result and are none."""
+    for (estimator, name), rows in group_rows(records, "estimator", "object"):
+        status = records["status"][rows]
+        scored = rows[status == "scored"]
+        if len(scored) and np.nanmax(records["translation_m"][scored] + records["rotation_raw_deg"][scored]) < 1e-12:
+            message = f"Every estimate of {name} by {estimator} equals the truth to the last digit."
+            yield Finding(
+                "truth_is_estimate", message, "Check that the truth's frame is not published by the estimator."
+            )
+        if len(scored) and not records["in_view"][scored].any():
+            message = f"The true {name} is never in the camera's image, so no time of {estimator}'s is judged."
+            yield Finding("never_in_view", message, "Check that the camera info's frame is optical: z forward, y down.")
+        if targets[name].instances and (missing := int((status == "no_truth").sum())) > LITTLE_TRUTH_SHARE * len(rows):
+            message = f"{missing} of {estimator}'s {len(rows)} estimates of {name} have no truth at their stamp."
+            fix = "Check that the truth runs throughout. Raise max_gap_s if it is slow, and max_wait_s if it is late."
+            yield Finding("little_truth", message, fix)
+        again = (np.diff(records["stamp_ns"][rows]) == 0) & (np.diff(records["arrival_ns"][rows]) > GATHER_NS)
+        if (repeats := int((again & (status[1:] == "unmatched")).sum())) > NOTABLE_SHARE * len(rows):
+            message = f"{repeats} estimates of {name} by {estimator} repeat an earlier stamp, and count as unmatched."
+            yield Finding("repeated_stamps", message, "Publish each result once, with the stamp of its image.")
+        if (status == "invalid").all():
+            message = f"All {len(rows)} estimates of {name} by {estimator} are NaN or have a zero quaternion."
+            yield Finding("all_invalid", message, "Check that the estimator fills in the pose, and its w.")
+        if (early := column(records, "latency_s")[rows] < -0.001).mean() > 0.5:
+            message = (
+                f"{early.sum()} estimates of {name} by {estimator} arrived before their stamps, so latency reads low."
+            )
+            yield Finding("negative_latency", message, "Synchronise the machines' clocks, or publish /clock faster.")
+        tolerance = targets[name].tolerance
+        for limit in [*tolerance.limits(), *["latency_s"] * bool(tolerance.max_latency_s)] if len(scored) else ():
+            if missing := int(np.isnan(column(records, limit)[scored]).sum()):
+                message = f"{limit} is null for {missing} of {estimator}'s estimates of {name}; other limits decided."
+                yield Finding("limit_unchecked", message, "Supply what it needs: the camera, depth, or arrival times.")

@@ -1,0 +1,101 @@
+"""The chains of the frame graph that an estimate in a given frame is scored through."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain as joined
+
+from pose_eval_ros.errors import Finding
+from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.context import Context
+from pose_eval_ros.evaluation.tracking.problems import listing
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.edge import ALWAYS, NEVER, Edge
+from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain, FrameGraph
+
+SAME_FRAME = Chain(())
+
+
+@dataclass(frozen=True)
+class Route:
+    """A chain is None where nothing connects its ends."""
+
+    frame: str  # The frame that the records are in.
+    to_frame: Chain | None  # From the frame of the messages, where tf:PARENT:CHILD spans several edges.
+    truths: tuple[Chain | None, ...]  # T_frame_instance.
+    fixed: str
+    to_fixed: Chain | None  # T_fixed_frame.
+    fixed_truths: tuple[Chain | None, ...]  # T_fixed_instance.
+    to_camera: Chain | None  # T_camera_frame.
+    to_depth_camera: Chain | None
+    read_at_stamp: tuple[Edge, ...]
+    read_at_arrival: tuple[Edge, ...]
+
+    @classmethod
+    def find(cls, context: Context, target: Target, estimator: str, sent_frame: str) -> "Route":
+        graph, config = context.graph, context.config
+        frame = parse_source(config.estimators[estimator].source).parent or sent_frame
+        to_frame = SAME_FRAME if frame == sent_frame else graph.chain(frame, sent_frame)
+        anchor = frame  # The frame of the graph that stands for it.
+        if target.instances:
+            first = target.instances[0]
+            if frame == UNNAMED or (config.align != "none" and graph.chain(frame, first) is None):
+                anchor = graph.reference(first)
+        truths = tuple(_to_instance(graph, anchor, instance) for instance in target.instances)
+
+        fixed = target.static_in or config.fixed_frame or graph.root(anchor)
+        to_fixed = graph.chain(fixed, anchor)
+        fixed_truths = tuple(_to_instance(graph, fixed, instance) for instance in target.instances)
+        if target.instances and graph.root(target.instances[0]) == UNNAMED != graph.root(anchor):
+            # A truth file is in the estimates' frame, wherever that hangs.
+            fixed_truths = tuple(truth and to_fixed and Chain([*to_fixed.links, *truth.links]) for truth in truths)
+
+        to_camera = _to_camera(graph, context.camera, frame, anchor)
+        to_depth_camera = _to_camera(graph, context.depth_camera or context.camera, frame, anchor)
+        at_stamp = _moving_edges(to_frame, *truths, to_fixed, to_camera, to_depth_camera)
+        at_arrival = _moving_edges(*fixed_truths) if context.timebase.has_latency else ()
+        return cls(
+            frame, to_frame, truths, fixed, to_fixed, fixed_truths, to_camera, to_depth_camera, at_stamp, at_arrival
+        )
+
+    def settled_until(self, now_ns: int) -> tuple[int, int]:
+        """The last stamp, and the last arrival, at which all that is needed has come."""
+        if self.to_frame is None or None in self.truths:
+            return ALWAYS, ALWAYS
+        until = {edge: edge.settled_until(now_ns) for edge in {*self.read_at_stamp, *self.read_at_arrival}}
+        return (
+            min(map(until.__getitem__, self.read_at_stamp), default=NEVER),
+            min(map(until.__getitem__, self.read_at_arrival), default=NEVER),
+        )
+
+
+def side_frame_findings(context: Context, route: Route) -> Iterator[Finding]:
+    """The fixed frame and the camera's, where the estimates reach the truth but not them."""
+    if None in route.truths:
+        return
+    if route.to_fixed is None:
+        message = f"No path leads from the estimates' frame '{route.frame}' to the fixed frame '{route.fixed}'."
+        yield Finding("frame_missing", message, f"Name one of the frames seen: {listing(context.graph.frames())}.")
+    if route.to_camera is None and context.camera:
+        message = (
+            f"No path leads from the estimates' frame '{route.frame}' to the camera's, '{context.camera.frame}'. "
+            "So there are no pixel, lateral or depth errors, and the object always counts as in view."
+        )
+        yield Finding("camera_unconnected", message, "Publish that transform, or add it under frames:.")
+
+
+def _to_instance(graph: FrameGraph, frame: str, instance: str) -> Chain | None:
+    """A frame that no edge mentions is not the truth of anything, not even of itself."""
+    chain = graph.chain(frame, instance)
+    return chain if chain and chain.links else None
+
+
+def _to_camera(graph: FrameGraph, camera: Camera | None, frame: str, anchor: str) -> Chain | None:
+    """Without a camera, or without names to say otherwise, the estimates are taken to be in the camera's frame."""
+    if camera is None or camera.frame in (UNNAMED, frame, anchor) or anchor == UNNAMED:
+        return SAME_FRAME
+    return graph.chain(camera.frame, anchor)
+
+
+def _moving_edges(*chains: Chain | None) -> tuple[Edge, ...]:
+    return tuple(dict.fromkeys(joined.from_iterable(chain.moving for chain in chains if chain)))

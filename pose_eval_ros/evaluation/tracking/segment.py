@@ -1,0 +1,232 @@
+"""A stretch of input on one unbroken clock.
+
+Whatever changes the rules (a new edge, a new camera, the choice of timebase) is applied at its arrival time,
+after all that could be decided before it. Between such changes every decision depends on arrival times in the
+data alone. So the cut of the input into batches never shows in a result.
+"""
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.depth.frames import DepthFrames
+from pose_eval_ros.evaluation.records import Output
+from pose_eval_ros.evaluation.samples import Batch, Event
+from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.clocks import PROMPT_NS, same_clock, shares_clock
+from pose_eval_ros.evaluation.tracking.context import Context
+from pose_eval_ros.evaluation.tracking.timebase import StampTimebase, Timebase
+from pose_eval_ros.evaluation.tracking.track import Track
+from pose_eval_ros.evaluation.tracking.truth import Truth, nanoseconds
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.edge import ALWAYS, HISTORY_NS, NEVER, Edge
+from pose_eval_ros.tables import Table
+
+TIMELINE_PERIOD_NS = 200_000_000  # Writing it more often would cost more and change nothing.
+FORGET_PERIOD_NS = 5_000_000_000
+TIMEBASE_PATIENCE_NS = 20_000_000_000  # With no stamp to go by for this long, the timeline runs on arrival times.
+LONGEST_WAITED_OFFSET_S = 10  # A larger time offset joins two epochs, and delays nothing.
+STATE_EVENTS = ("camera", "depth_camera", "shed_depth")
+
+
+def wait_ns(config: Config) -> int:
+    offsets = [frame.time_offset_s for frame in config.frames if frame.time_offset_s < LONGEST_WAITED_OFFSET_S]
+    return nanoseconds(config.max_wait_s + max([0.0, *offsets]))
+
+
+class Segment:
+    def __init__(self, config: Config, targets: dict[str, Target], truth: Truth, start_ns: int, **numbers: int) -> None:
+        self.truth, self.numbers = truth, numbers
+        self.context = Context(config, targets, truth.graph, wait_ns(config), DepthFrames(wait_ns(config)), Timebase(0))
+        if config.camera.intrinsics:
+            self.context.camera = config.camera.intrinsics.camera()
+        if config.active:
+            self.context.active = [(ALWAYS, False)]
+        self.tracks = {key: Track(self.context, key[0], targets[key[1]], numbers) for key in config.tracks()}
+        self.has_timebase = False
+        self.awaits_clock = False  # Simulated time is asked for, and has not begun.
+        self.estimates = 0
+        self._start_ns = self._written_ns = self._forgot_ns = start_ns
+        sources = [parse_source(frame.source) for frame in config.frames if frame.source]
+        self._streams_truth = any(source.kind != "file" for source in sources)
+        self._early_events: list[Event] = []  # They wait for the timebase.
+        self._used: tuple[int, dict[str, Edge]] = (-1, {})
+
+    def inherit(self, last: "Segment") -> None:
+        """Takes over what is announced once and holds until it changes."""
+        self.context.camera, self.context.depth_camera = last.context.camera, last.context.depth_camera
+        self.context.depth.shed = last.context.depth.shed
+        if self.context.config.active and last.context.active[-1][1]:
+            self._early_events.append(Event(self._start_ns, "active", True))
+
+    def set_timebase(self, timebase: Timebase) -> None:
+        self.context.timebase, self.has_timebase = timebase, True
+        self.context.version += 1
+        for track in self.tracks.values():
+            track.start_timelines()
+
+    def push(self, batch: Batch, output: Output) -> None:
+        while (change_ns := min(self._changes(batch), default=None)) is not None:
+            before, batch = batch.cut(change_ns)
+            self._take(before, output)
+            self.advance(change_ns, output, write=True)
+            now, batch = batch.cut(change_ns + 1)
+            self._apply(now, change_ns)
+            self._take(now, output)
+        self._take(batch, output)
+        self.advance(batch.until_ns, output)
+
+    def advance(self, now_ns: int, output: Output, write: bool = False) -> None:
+        if not self.has_timebase:
+            return
+        write |= now_ns - self._written_ns >= TIMELINE_PERIOD_NS
+        for track in self.tracks.values():
+            track.decide(now_ns, output)
+            if write:
+                track.write_timelines(now_ns, output)
+        if write:
+            self._written_ns = now_ns
+            self._forget(now_ns)
+
+    def is_stub(self, end_ns: int) -> bool:
+        """Whether it would end with nothing to show, as when truth jumps just before /clock does."""
+        return not self.estimates and (not self.has_timebase or end_ns - self._start_ns < self.context.wait_ns)
+
+    def close(self, end_ns: int, output: Output) -> None:
+        """Decides what still waits with the truth that there is, and ends the timelines."""
+        if not self.has_timebase:
+            self.set_timebase(Timebase(self._start_ns))
+            self._take(Batch(end_ns), output)
+        for track in self.tracks.values():
+            track.decide(NEVER, output)
+            track.write_timelines(end_ns, output, self.context.timebase.now(end_ns))
+
+    def used_edges(self) -> dict[str, Edge]:
+        """The edges, by child, above the true frames and the frames that estimates come in."""
+        if self._used[0] != self.context.version:
+            frames = [name for target in self.context.targets.values() for name in target.instances]
+            frames += [track.first_frame for track in self.tracks.values() if track.first_frame]
+            self._used = (self.context.version, {edge.child: edge for edge in self.truth.graph.edges_above(frames)})
+        return self._used[1]
+
+    def fingerprint(self) -> bytes:
+        """Stands for the truth that this segment saw, whichever estimators ran."""
+        instances = sorted(name for target in self.context.targets.values() for name in target.instances)
+        edges = self.truth.graph.edges_above(instances)
+        parts = [edge.fingerprint() for edge in edges]
+        if all(edge.kind == "static" for edge in edges):  # Only the time tells two recordings of a fixture apart.
+            parts.append(str(self.context.timebase.start_ns // 10**9).encode())
+        return hashlib.sha256(b"".join(parts)).digest()
+
+    def _changes(self, batch: Batch) -> Iterator[int]:
+        """The arrival times of the first changes in a batch."""
+        for samples in batch.edges:
+            if (change_ns := self.truth.next_change(samples)) is not None:
+                yield change_ns
+        for estimates in batch.estimates:
+            rows = estimates.rows
+            if self.tracks[estimates.estimator, estimates.object].first_frame is None and not rows["absent"].all():
+                yield int(rows["arrival_ns"][rows["absent"].argmin()])
+        for event in batch.events:
+            if event.kind in STATE_EVENTS and event.value != self._state(event.kind):
+                yield event.arrival_ns
+        if not self.has_timebase:
+            yield from (int(arrival_ns[0]) for _, _, arrival_ns in self._stamps(batch) if len(arrival_ns))
+            if batch.until_ns > self._start_ns + TIMEBASE_PATIENCE_NS and not self.awaits_clock:
+                yield self._start_ns + TIMEBASE_PATIENCE_NS
+
+    def _state(self, kind: str) -> Camera | bool | None:
+        return self.context.depth.shed if kind == "shed_depth" else getattr(self.context, kind)
+
+    def _apply(self, now: Batch, now_ns: int) -> None:
+        """Makes the changes among input that all arrived at one instant."""
+        self.context.version += 1
+        for samples in sorted(now.edges, key=lambda samples: (samples.child, samples.parent, samples.kind)):
+            if self.truth.next_change(samples) is not None:
+                self.truth.change(samples)
+        for estimates in now.estimates:
+            track, present = self.tracks[estimates.estimator, estimates.object], ~estimates.rows["absent"]
+            if track.first_frame is None and present.any():
+                track.first_frame = estimates.rows["frame"][present.argmax()]
+        for event in now.events:
+            if event.kind == "shed_depth":
+                self.context.depth.shed = event.value
+            elif event.kind in STATE_EVENTS:
+                setattr(self.context, event.kind, event.value)
+        if not self.has_timebase:
+            self._choose_timebase(now, now_ns)
+
+    def _choose_timebase(self, now: Batch, now_ns: int) -> None:
+        firsts = [(is_truth, int(stamps[0])) for is_truth, stamps, _ in self._stamps(now) if len(stamps)]
+        if firsts:
+            is_truth, stamp_ns = min(firsts)
+            shared = shares_clock(None, now_ns - stamp_ns) if is_truth else shares_clock(now_ns - stamp_ns, None)
+            self.set_timebase(Timebase(self._start_ns) if shared else StampTimebase(stamp_ns, self.context.wait_ns))
+        elif now_ns >= self._start_ns + TIMEBASE_PATIENCE_NS and not self.awaits_clock:
+            self.set_timebase(Timebase(self._start_ns))
+
+    def _stamps(self, batch: Batch) -> Iterator[tuple[bool, np.ndarray, np.ndarray]]:
+        """The stamps that tell the estimates' time, stream by stream: whether it is truth, stamps, and arrivals."""
+        used = self.used_edges() if self.has_timebase or not self.awaits_clock else {}
+        streams = [(False, estimates.rows, 0) for estimates in batch.estimates]
+        streams += [
+            (True, e.rows, used[e.child].offset_ns) for e in batch.edges if e.kind != "static" and e.child in used
+        ]
+        for is_truth, rows, offset_ns in streams:
+            telling = (rows["stamp_ns"] != 0) & ~(rows.get("untimed", np.False_) & rows.get("absent", np.False_))
+            if not (is_truth or self.has_timebase) and self._streams_truth:
+                # A slow estimator and a clock that is behind look alike. The truth will tell them apart.
+                delay_ns = rows["arrival_ns"] - rows["stamp_ns"]
+                telling &= (delay_ns <= PROMPT_NS) | ~same_clock(delay_ns)
+            yield is_truth, rows["stamp_ns"][telling] - offset_ns, rows["arrival_ns"][telling]
+
+    def _take(self, batch: Batch, output: Output) -> None:
+        timebase = self.context.timebase
+        for samples in batch.edges:
+            self.truth.append(samples)
+        for estimates in batch.estimates:
+            self.tracks[estimates.estimator, estimates.object].append(estimates.rows)
+            self.estimates += len(estimates.rows["stamp_ns"])
+        self.context.depth.add(batch.depth)
+        if isinstance(timebase, StampTimebase) and (streams := list(self._stamps(batch))):
+            _, stamps_ns, arrivals_ns = zip(*streams)
+            timebase.observe(np.concatenate(stamps_ns), np.concatenate(arrivals_ns))
+        self._early_events += [event for event in batch.events if event.kind not in STATE_EVENTS]
+        if self.has_timebase and self._early_events:
+            output.events.append(self._note(self._early_events))
+            self._early_events = []
+
+    def _note(self, events: list[Event]) -> Table:
+        context, rows = self.context, []
+        for event in sorted(events, key=lambda event: event.arrival_ns):
+            time_ns = event.value if event.kind == "camera_frame" else context.timebase.now(event.arrival_ns)
+            if event.kind == "active":
+                if event.value == context.active[-1][1]:
+                    continue
+                context.active.append((time_ns, event.value))
+            rows.append((time_ns, event.kind, event.kind == "camera_frame" or event.value))
+        time_ns, kinds, values = zip(*rows) if rows else ((), (), ())
+        return {
+            **{name: np.full(len(rows), number) for name, number in self.numbers.items()},
+            "time_ns": np.array(time_ns, np.int64),
+            "kind": np.array(kinds, object),
+            "value": np.array(values, bool),
+        }
+
+    def _forget(self, now_ns: int) -> None:
+        context = self.context
+        settled_ns = now_ns - 3 * context.wait_ns - 2 * 10**9  # Nothing that arrived earlier still waits.
+        context.depth.forget(now_ns - context.wait_ns - 10**9)
+        if now_ns - self._forgot_ns < FORGET_PERIOD_NS:
+            return
+        self._forgot_ns = now_ns
+        for edge in self.truth.graph.edges.values():
+            edge.forget(settled_ns - HISTORY_NS)
+        if isinstance(context.timebase, StampTimebase):
+            context.timebase.forget(settled_ns - HISTORY_NS)
+        written_ns = min(line.written_ns for track in self.tracks.values() for line in track.timelines.values())
+        while len(context.active) > 1 and context.active[1][0] <= written_ns:
+            context.active[:2] = [(ALWAYS, context.active[1][1])]

@@ -1,0 +1,1 @@
+"""ROS messages as bytes: their definitions, the decoder and the encoder."""

@@ -1,0 +1,1 @@
+"""Users' text files: poses, mocap exports, outcomes, tags, probed points and boxes."""

@@ -1,0 +1,181 @@
+"""The rigid bodies in files exported by OptiTrack Motive, Vicon Tracker and Qualisys Track Manager."""
+
+import re
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.units import METRES_PER_UNIT
+from pose_eval_ros.io.text.pose_columns import (
+    MAX_TITLE_ROWS,
+    Trajectories,
+    first_data_row,
+    frame_times,
+    poses_of_matrices,
+)
+from pose_eval_ros.io.text.tables import TextTable, is_number
+
+_METRES = {"meters": 1.0, "centimeters": 0.01, "millimeters": 0.001, **METRES_PER_UNIT}
+_RADIANS = {"rad": 1.0, "deg": np.pi / 180}
+_QUALISYS_COLUMNS = 16  # X, Y, Z, three angles, a residual and a matrix.
+
+
+def find_mocap_layout(table: TextTable) -> str | None:
+    for row in range(min(len(table), 100)):
+        start = [cell.lower() for cell in table.cells(row)[:2]]
+        if start == ["frame", "sub frame"]:
+            return "vicon"
+        if start[:1] in (["format version"], ["no_of_frames"]):
+            return "motive" if start[0] == "format version" else "qualisys"
+    return None
+
+
+def read_motive(table: TextTable) -> Trajectories:
+    pairs = table.cells(_find_row(table, "Motive", "Format Version"))
+    settings = {key.lower(): value.lower() for key, value in zip(pairs[::2], pairs[1::2])}
+    unit_m = _unit(table, _METRES, settings.get("length units", ""))
+    rotation_type = settings.get("rotation type", "")
+    if rotation_type != "quaternion" and sorted(rotation_type) != list("xyz"):
+        raise InputError(f"{table.path} has the rotation type {rotation_type!r}. Export it with quaternions.")
+    axis_row = _find_row(table, "Motive", "Frame")
+    type_row = next((row for row in range(axis_row) if "rigid body" in _lower(table.cells(row))), axis_row)
+    if type_row + 2 >= axis_row:
+        raise InputError(f"{table.path} has no rigid bodies. Export it with Rigid Bodies turned on.")
+    headers = (table.cells(row) for row in (type_row, type_row + 1, axis_row - 1, axis_row))
+    bodies: dict[str, dict[str, int]] = {}
+    for column, (kind, name, quantity, axis) in enumerate(zip(*headers)):
+        key = f"{quantity} {axis}".lower()
+        if kind.lower() == "rigid body" and bodies.setdefault(name, {}).setdefault(key, column) != column:
+            raise InputError(f"{table.path} has two bodies named {name}. Rename one.")
+    rows = table[first_data_row(table, axis_row + 1) :]
+    wanted = [f"position {axis}" for axis in "xyz"]
+    wanted += [f"rotation {axis}" for axis in ("xyzw" if rotation_type == "quaternion" else rotation_type)]
+    columns = {name: _columns(table, name, found, wanted) for name, found in bodies.items()}
+    by_body = {}
+    for name, values in _values(rows, columns).items():
+        turns = values[:, 3:] if rotation_type == "quaternion" else _euler(np.radians(values[:, 3:]), rotation_type)
+        by_body[name] = np.column_stack([values[:, :3] * unit_m, turns])
+    return Trajectories(rows.nanoseconds(1), by_body)
+
+
+def read_vicon(table: TextTable) -> Trajectories:
+    title = _find_row(table, "Vicon", "Objects", "Segments")
+    if title + 5 >= len(table):
+        raise InputError(f"{table.path} ends before its first frame. Export it again.")
+    rate, names, axes, units = (table.cells(title + row) for row in range(1, 5))
+    end = next((row for row in range(title + 5, len(table)) if _starts_section(table, row)), len(table))
+    rows = table[first_data_row(table, title + 5) : end]
+    units += [""] * len(axes)
+    starts = [column for column, name in enumerate(names) if name]
+    columns = {}
+    for start, stop in zip(starts, [*starts[1:], len(axes)]):
+        if "euler" in names[start].lower():
+            raise InputError(f"{table.path} has Euler angles. Export it with helical angles or quaternions.")
+        found = {axis: start + index for index, axis in reversed(list(enumerate(_lower(axes[start:stop]))))}
+        name = _vicon_name(names[start])
+        if name in columns:
+            raise InputError(f"{table.path} has two bodies named {name}. Rename one.")
+        columns[name] = _columns(table, name, found, ["tx", "ty", "tz", "rx", "ry", "rz", *["rw"] * ("rw" in found)])
+    by_body = {}
+    for name, values in _values(rows, columns).items():
+        position = values[:, :3] * _unit(table, _METRES, units[columns[name][0]])
+        if values.shape[1] == 7:
+            by_body[name] = np.column_stack([position, values[:, 3:]])
+        else:
+            turns = values[:, 3:] * _unit(table, _RADIANS, units[columns[name][3]])
+            by_body[name] = poses.from_rotation_vector(turns, position)
+    rate_hz = rows.number(0, rate[0]) if rate and is_number(rate[0]) else 0
+    return Trajectories(frame_times(table.path, rows.numbers([0])[:, 0] - 1, rate_hz), by_body)
+
+
+def read_qualisys(table: TextTable) -> Trajectories:
+    names_row = _find_row(table, "Qualisys 6D", "BODY_NAMES")
+    names = [name for name in table.cells(names_row)[1:] if name]
+    first = first_data_row(table, names_row + 1)
+    rows, header, cells = table[first:], _lower(table.cells(first - 1)), table.cells(first)
+    if len(set(names)) < len(names):
+        raise InputError(f"{table.path} has two bodies of one name. Rename one.")
+    before_bodies = sum(map(bool, cells)) - _QUALISYS_COLUMNS * len(names)  # Frame and Time, if they are there.
+    lead = header.index("rot[0]") - 7 if "rot[0]" in header else before_bodies
+    if lead not in (0, 1, 2):
+        raise table.error(first, f"it does not have 16 values for each of {len(names)} bodies. Export it as 6D TSV.")
+    # An empty column may part the bodies.
+    stride = _QUALISYS_COLUMNS + (not any(cells[lead + _QUALISYS_COLUMNS :][:1]))
+    matrix = [7, 10, 13, 0, 8, 11, 14, 1, 9, 12, 15, 2]  # Rot[0..8] runs down the columns.
+    columns = {name: [lead + stride * index + place for place in matrix] for index, name in enumerate(names)}
+    by_body = {
+        name: poses_of_matrices(table.path, values.reshape(-1, 3, 4) * [1, 1, 1, 0.001])
+        for name, values in _values(rows, columns).items()
+    }
+    rate = table.cells(_find_row(table, "Qualisys 6D", "FREQUENCY"))[1:2]
+    rate_hz = rows.number(0, rate[0]) if rate and is_number(rate[0]) else 0
+    if lead == 2 or (lead == 1 and header[0] == "time"):
+        return Trajectories(rows.nanoseconds(lead - 1), by_body)
+    frames = rows.numbers([0])[:, 0] - 1 if lead else np.arange(len(rows))
+    return Trajectories(frame_times(table.path, frames, rate_hz), by_body)
+
+
+MOCAP_READERS: dict[str, Callable[[TextTable], Trajectories]] = {
+    "motive": read_motive,
+    "vicon": read_vicon,
+    "qualisys": read_qualisys,
+}
+
+
+def _lower(cells: list[str]) -> list[str]:
+    return [cell.lower() for cell in cells]
+
+
+def _is_title(line: str) -> bool:
+    return line.lstrip('" ')[:1].isalpha()
+
+
+def _starts_section(table: TextTable, row: int) -> bool:
+    return _is_title(table.lines[row]) and len(table.cells(row)) == 1
+
+
+def _find_row(table: TextTable, system: str, *keys: str) -> int:
+    for row, line in enumerate(table.lines):
+        if _is_title(line) and _lower(table.cells(row)[:1]) in ([key.lower()] for key in keys):
+            return row
+        if row > MAX_TITLE_ROWS and system != "Vicon":  # Its sections follow one another.
+            break
+    raise InputError(f"{table.path} has no {keys[0]} line. Export it again as a {system} file, with its header.")
+
+
+def _unit(table: TextTable, units: dict[str, float], name: str) -> float:
+    if name.lower() not in units:
+        raise InputError(f"{table.path} gives the unit {name[:20]!r}. Export it in one of: {', '.join(units)}.")
+    return units[name.lower()]
+
+
+def _columns(table: TextTable, body: str, found: dict[str, int], wanted: list[str]) -> list[int]:
+    if missing := [name for name in wanted if name not in found]:
+        raise InputError(f"{table.path} has no {missing[0]} column for {body}. Export both position and rotation.")
+    return [found[name] for name in wanted]
+
+
+def _values(rows: TextTable, columns: dict[str, list[int]]) -> dict[str, np.ndarray]:
+    """Each body's columns, read in one pass."""
+    if not columns or not len(rows):
+        raise InputError(f"{rows.path} has no rigid bodies. Export it with at least one.")
+    values = rows.numbers([column for own in columns.values() for column in own], may_end_early=True)
+    return dict(zip(columns, np.split(values, np.cumsum([len(own) for own in columns.values()])[:-1], axis=1)))
+
+
+def _vicon_name(heading: str) -> str:
+    """From a heading such as `Global Angle mug:mug`. The segment is kept only where it has a name of its own."""
+    name = re.sub(r"^global angle( \(\w+\))? ", "", heading, flags=re.IGNORECASE)
+    subject, _, segment = name.partition(":")
+    return subject if segment in (subject, "") else name
+
+
+def _euler(angles: np.ndarray, axes: str) -> np.ndarray:
+    """Quaternions from turns about the body's own axes, in the order of `axes`."""
+    turns = [
+        poses.from_rotation_vector(np.outer(angles[:, i], np.eye(3)["xyz".index(axis)])) for i, axis in enumerate(axes)
+    ]
+    return reduce(poses.compose, turns)[:, 3:]

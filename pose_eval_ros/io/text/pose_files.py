@@ -1,0 +1,171 @@
+"""Pose files of every layout, told apart by their content."""
+
+import re
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.samples import Body, PoseRows
+from pose_eval_ros.io.text.mocap_exports import MOCAP_READERS, find_mocap_layout
+from pose_eval_ros.io.text.pose_columns import (
+    Trajectories,
+    frame_times,
+    named_columns,
+    poses_of_matrices,
+    read_times,
+    share_of_rotations,
+    split_header,
+)
+from pose_eval_ros.io.text.tables import TextTable, read_table
+
+LAYOUTS = ("tum", "euroc", "kitti", "rbot", "bcot", "matrices", *MOCAP_READERS)
+
+_LARGEST_SECONDS = 4.6e9
+_EPOCH_UNITS = ((1e12, "ms", "milli"), (1e15, "us", "micro"))  # With what the year 2001 reads in each.
+# Where the twelve numbers of [R | t] are in a row, and the metres in a unit of t.
+_MATRIX_ROWS = {
+    "kitti": (list(range(12)), 1.0),
+    "rbot": ([0, 1, 2, 9, 3, 4, 5, 10, 6, 7, 8, 11], 0.001),
+    "bcot": ([0, 1, 2, 9, 3, 4, 5, 10, 6, 7, 8, 11], 0.001),
+}
+
+
+def read_poses(path: Path | str, layout: str | None = None, rate_hz: float | None = None) -> PoseRows:
+    """Every body's poses in metres, in order of stamp. `rate_hz` serves only files that have no stamps."""
+    path = Path(path)
+    if layout is not None and layout not in LAYOUTS:
+        raise InputError(f"{layout!r} is not a layout of pose files. The layouts are: {', '.join(LAYOUTS)}.")
+    with np.errstate(all="ignore"):
+        stamp_ns, by_body = _read_folder(path, rate_hz) if path.is_dir() else _read_file(path, layout, rate_hz)
+    order = np.argsort(stamp_ns, kind="stable")
+    poses = np.stack([poses[order] for poses in by_body.values()], axis=1).reshape(-1, 7)
+    stamp_ns, body = np.repeat(stamp_ns[order], len(by_body)), np.tile(np.arange(len(by_body)), len(order))
+    return PoseRows(stamp_ns, stamp_ns, poses, body, tuple(Body("", name) for name in by_body))
+
+
+def write_tum(path: Path | str, stamp_ns: np.ndarray, poses: np.ndarray) -> None:
+    """Writes every digit, so that the file reads back as the same numbers."""
+    with Path(path).open("w", encoding="ascii", newline="\n") as file:
+        file.write("# timestamp tx ty tz qx qy qz qw\n")
+        for start in range(0, len(stamp_ns), 10_000):
+            rows = zip(stamp_ns[start : start + 10_000].tolist(), poses[start : start + 10_000].tolist())
+            file.writelines(
+                f"{Decimal(time_ns).scaleb(-9):.9f} {' '.join(map(repr, pose))}\n" for time_ns, pose in rows
+            )
+
+
+def _read_file(path: Path, layout: str | None, rate_hz: float | None) -> Trajectories:
+    table = read_table(path)
+    layout = layout or find_mocap_layout(table)
+    if layout in MOCAP_READERS:
+        return MOCAP_READERS[layout](table)
+    header, rows = split_header(table)
+    if layout in (None, "tum", "euroc") and (columns := named_columns(header, rows)):
+        return columns.read(rows, rate_hz)
+    layout = layout or _layout_of(header, rows)
+    if layout in ("matrices", *_MATRIX_ROWS):
+        poses = poses_of_matrices(path, _matrices(rows, layout))
+        return Trajectories(frame_times(path, np.arange(len(poses)), rate_hz), {"": poses})
+    if layout == "euroc":
+        return Trajectories(read_times(rows, 0, 1), {"": rows.numbers([1, 2, 3, 5, 6, 7, 4])})
+    _check_seconds(rows)
+    _check_width(rows, 8, "tum")
+    values = rows.numbers(range(1, 8))
+    _check_position_first(path, values)
+    return Trajectories(read_times(rows, 0), {"": values})
+
+
+def _width(rows: TextTable) -> int:
+    return max(len(rows.cells(row)) for row in range(min(len(rows), 20)))
+
+
+def _layout_of(header: list[str], rows: TextTable) -> str:
+    width = _width(rows)
+    if width == 8:
+        return "tum"
+    if width == 17 and rows.number(0, rows.cells(0)[0]) > _LARGEST_SECONDS:
+        return "euroc"
+    if width in (4, 16):
+        return "matrices"
+    if width != 12:
+        raise InputError(
+            f"{rows.path} has {width} columns, which is no known layout. Add a header that names the columns "
+            f"time, x, y, z, qx, qy, qz and qw, or put one of these before the path: {':, '.join(LAYOUTS)}:."
+        )
+    if [name.lower() for name in header[-4:]] == ["r33", "tx", "ty", "tz"]:
+        return "rbot"
+    fitting = [layout for layout in ("kitti", "rbot") if share_of_rotations(_matrices(rows[:100], layout)) > 0.5]
+    raise InputError(
+        f"{rows.path} has 12 columns, which two layouts share. Write kitti:{rows.path} for the top three rows of a "
+        f"4×4 in metres, or rbot:{rows.path} for a rotation followed by millimetres."
+        + (f" Its rotations fit {fitting[0]}." if len(fitting) == 1 else "")
+    )
+
+
+def _check_seconds(rows: TextTable) -> None:
+    first, last = (rows.cells(row)[0] for row in (0, -1))
+    if (time := rows.number(0, first)) > _LARGEST_SECONDS:
+        unit, name = next((names for least, *names in _EPOCH_UNITS if least < time < least * 4.6), ("ns", "nano"))
+        euroc = f" If the quaternion has w first, write euroc:{rows.path}." if unit == "ns" else ""
+        raise InputError(
+            f"{rows.path} has times from {first[:40]} to {last[:40]}, too large for seconds: they are likely "
+            f"{name}seconds. Add a header such as `time_{unit} x y z qx qy qz qw`.{euroc}"
+        )
+
+
+def _check_position_first(path: Path, values: np.ndarray) -> None:
+    """Quaternions are normalised, so any four numbers would pass for one."""
+    first, last = (np.abs(np.linalg.norm(part, axis=1) - 1) < 1e-3 for part in (values[:, :4], values[:, 3:]))
+    if (first & ~last).mean() > 0.5:
+        raise InputError(
+            f"{path} has its quaternion before its position, which is not the tum layout. "
+            "Add a header that names the columns in their order, such as `time qx qy qz qw x y z`."
+        )
+
+
+def _check_width(rows: TextTable, width: int, layout: str) -> None:
+    """Refuses further values, which would mean another layout or two rows run together."""
+    for row, line in enumerate(rows.lines):
+        if len(line.split(rows.separator)) > width and (count := len(rows.cells(row))) > width:
+            raise rows.error(row, f"it has {count} values, and the {layout} layout has {width}. Correct or remove it.")
+
+
+def _matrices(rows: TextTable, layout: str) -> np.ndarray:
+    """(N, 3, 4), in metres."""
+    if layout == "matrices":
+        width = 4 if _width(rows) <= 4 else 16
+        _check_width(rows, width, layout)
+        values = rows.numbers(range(width))
+        values = np.vstack([values, [0, 0, 0, 1]]) if values.shape == (3, 4) else values
+        last_rows = values.reshape(-1, 4)[3::4]
+        if values.size % 16 or (np.abs(last_rows[:, :3]) > 1e-6).any():
+            raise InputError(f"{rows.path} does not hold 4×4 poses, each ending in 0 0 0 1. Write them row by row.")
+        return values.reshape(-1, 4, 4)[:, :3]
+    columns, unit_m = _MATRIX_ROWS[layout]
+    _check_width(rows, 12, layout)
+    return rows.numbers(columns).reshape(-1, 3, 4) * [1, 1, 1, unit_m]
+
+
+def _read_folder(folder: Path, rate_hz: float | None) -> Trajectories:
+    """A 4×4 in each file. The last number in its name is a stamp, in nanoseconds or seconds, or a frame number."""
+    files: dict[Decimal, Path] = {}
+    for path in sorted(folder.iterdir()):
+        numbers = re.findall(r"\d{1,30}(?:\.\d{1,30})?", path.stem)
+        is_pose = numbers and path.suffix.lower() in (".txt", ".csv") and not path.name.startswith(".")
+        if is_pose and (twin := files.setdefault(Decimal(numbers[-1]), path)) is not path:
+            raise InputError(f"{twin} and {path.name} have the same number. Keep one pose file for each image.")
+    if not files:
+        raise InputError(f"{folder} has no numbered .txt files. Give a folder of 4×4 poses, or a pose file.")
+    matrices = [_matrices(split_header(read_table(path))[1], "matrices") for path in files.values()]
+    if crowded := [path for path, matrix in zip(files.values(), matrices) if len(matrix) > 1]:
+        raise InputError(f"{crowded[0]} has several poses. In a folder, each file holds one.")
+    poses, largest = poses_of_matrices(folder, np.concatenate(matrices)), max(files)
+    if largest < 1e9 and all(number.as_tuple().exponent == 0 for number in files):
+        return Trajectories(frame_times(folder, np.array(list(files), float), rate_hz), {"": poses})
+    # Only one unit puts a time since 1970 in this century.
+    unit_ns = next((10**power for power in (9, 6, 3, 0) if largest * 10**power < _LARGEST_SECONDS * 1e9), None)
+    if unit_ns is None:
+        raise InputError(f"{files[largest]} is not named by a time or a frame number. Rename it.")
+    return Trajectories(np.array([round(number * unit_ns) for number in files], np.int64), {"": poses})

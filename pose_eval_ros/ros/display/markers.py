@@ -1,0 +1,128 @@
+"""The rviz markers: the true object as a blue ghost, each estimate as a solid, their error, trails and words."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.report.appearance import AXES, GOOD_RGB, TRUTH_RGB, Rgb, plain, state_rgb
+from pose_eval_ros.report.coarse_meshes import coarsened
+from pose_eval_ros.report.sightings import HISTORY_NS, Sighting, Sightings
+from pose_eval_ros.ros.display import marker_array as kinds
+from pose_eval_ros.ros.display.marker_array import Marker, marker_array
+
+FACES_IN_ALL = 20_000  # Every message carries its meshes, since rviz may run where the files are not.
+FACES_EACH = (100, 2000)
+TRAIL_POINTS = 60
+MOST_SIGHTINGS = 200
+NAMELESS_FRAME = "world"  # For poses whose source names no frame.
+FARTHEST_M = 1e7  # rviz works in float32, and an overflow there is as bad as NaN.
+
+
+class Markers:
+    def __init__(self, sightings: Sightings) -> None:
+        self._sightings = sightings
+        self._shapes: dict[str, Marker] = {}
+        self._shown: dict[tuple[str, int], Marker] = {}
+        self._last_places: dict[tuple[str, str], tuple[str, np.ndarray]] = {}
+        meshes = 2 * sum(max(len(sightings.targets[name].instances), 1) for _, name in sightings.history)
+        self._most_faces = int(np.clip(FACES_IN_ALL // meshes, *FACES_EACH))
+
+    def message(self, evaluator: Evaluator) -> bytes:
+        """All that is to be seen now, and the deletion of what no longer is."""
+        counts: Counter[str] = Counter()
+        earlier, self._shown = self._shown, {}
+        for marker in self._markers(evaluator):
+            self._shown[marker.namespace, counts[marker.namespace]] = replace(marker, id=counts[marker.namespace])
+            counts[marker.namespace] += 1
+        return marker_array(list(self._shown.values()), [earlier[key] for key in earlier.keys() - self._shown.keys()])
+
+    def _markers(self, evaluator: Evaluator) -> Iterator[Marker]:
+        rows: Counter[tuple[str, str]] = Counter()  # How many estimators have labelled each instance.
+        ghosts = set()
+        for sighting in self._sightings.current(evaluator)[:MOST_SIGHTINGS]:
+            if not sighting.answered and sighting.state != "no_truth":
+                sighting = self._sightings.with_truth(sighting, evaluator)
+            target, name = self._sightings.targets[sighting.track[1]], plain(sighting.track[0])
+            frame, (estimate, truth), past = self._placed(sighting, evaluator)
+            estimated_trail, true_trail = _trails(past)
+            shape, rgb, key = self._shape(target), state_rgb(sighting.state), (target.name, sighting.instance)
+            if _drawable(truth) and key not in ghosts:
+                ghosts.add(key)
+                yield replace(shape, namespace="truth", frame=frame, pose=truth, alpha=0.5)
+                yield from _line("truth/trail", frame, true_trail, TRUTH_RGB, target.size_m / 100)
+            if _drawable(estimate):
+                yield replace(shape, namespace=f"{name}/estimate", frame=frame, pose=estimate, rgb=rgb)
+                for past_rgb in dict.fromkeys(colours := [state_rgb(each.state) for each in past]):
+                    dots = estimated_trail[[each == past_rgb for each in colours]]
+                    yield from _dots(f"{name}/trail", frame, dots, past_rgb, target.size_m / 50)
+            known = [pose[:3] for pose in (truth, estimate) if _drawable(pose)]
+            yield from _line(f"{name}/error", frame, np.reshape(known, (-1, 3)), GOOD_RGB, target.size_m / 40)
+            if known:
+                self._last_places[key] = frame, known[0]
+            place = self._last_places.get(key, (frame, np.zeros(3)))
+            yield _label(f"{name}/status", *place, sighting, target, rows[key])
+            rows[key] += 1
+
+    def _placed(self, sighting: Sighting, evaluator: Evaluator) -> tuple[str, np.ndarray, list[Sighting]]:
+        """The fixed frame, the estimate and the truth in it, and the sightings for a trail. Failing that, its own."""
+        pair, route = np.array([sighting.estimate, sighting.truth]), evaluator.route(*sighting.track, sighting.frame)
+        if not (route and _drawable(sighting.T_fixed_frame)):
+            return sighting.frame or NAMELESS_FRAME, pair, []
+        since_ns, history = self._sightings.now_ns - HISTORY_NS, self._sightings.history[sighting.track]
+        past = [each for each in history if each.instance == sighting.instance and each.decided_ns >= since_ns]
+        thinned = past[:: -(len(past) // TRAIL_POINTS + 1)]
+        return route.fixed or NAMELESS_FRAME, poses.compose(sighting.T_fixed_frame, pair), thinned
+
+    def _shape(self, target: Target) -> Marker:
+        if target.name not in self._shapes:
+            self._shapes[target.name] = _shape(target, self._most_faces)
+        return self._shapes[target.name]
+
+
+def _drawable(values: np.ndarray) -> np.ndarray:
+    return (np.abs(values) < FARTHEST_M).all(axis=-1)
+
+
+def _trails(past: list[Sighting]) -> np.ndarray:
+    """(2, N, 3): the estimated and the true positions, in the fixed frame."""
+    rows = np.array([(each.T_fixed_frame, each.estimate, each.truth) for each in past]).reshape(-1, 3, 7)
+    return poses.transform(rows[:, :1], rows[:, 1:, :3]).swapaxes(0, 1)
+
+
+def _line(namespace: str, frame: str, points: np.ndarray, rgb: Rgb, width_m: float) -> Sequence[Marker]:
+    points = points[_drawable(points)]
+    marker = Marker(namespace, 0, kinds.LINE_STRIP, frame, rgb, (width_m, 0, 0), points=points)
+    return [marker] if len(points) > 1 else []
+
+
+def _dots(namespace: str, frame: str, points: np.ndarray, rgb: Rgb, size_m: float) -> Sequence[Marker]:
+    points = points[_drawable(points)]
+    marker = Marker(namespace, 0, kinds.SPHERE_LIST, frame, rgb, (size_m, size_m, size_m), points=points)
+    return [marker] if len(points) else []
+
+
+def _label(namespace: str, frame: str, xyz: np.ndarray, sighting: Sighting, target: Target, row: int) -> Marker:
+    """Stacked above the object. It has no spaces, which some releases of rviz2 draw a metre wide."""
+    height_m = target.size_m / 9
+    state, *errors = sighting.words()
+    lines = [f"{sighting.track[0]}/{sighting.instance or target.name}:{state}", "/".join(errors)]
+    text = "\n".join(plain(line).replace(" ", "_") for line in lines if line)
+    above = np.array([*xyz[:2], xyz[2] + 0.7 * target.size_m + 2.7 * row * height_m, 0, 0, 0, 1])
+    return Marker(namespace, 0, kinds.TEXT, frame, state_rgb(sighting.state), (0, 0, height_m), above, text=text)
+
+
+def _shape(target: Target, most_faces: int) -> Marker:
+    """The mesh, the points of a cloud, or else axes of which x is the longest and z the shortest."""
+    model, size_m = target.model, target.size_m
+    if model is None:
+        ends = np.stack([np.zeros((3, 3)), np.diag(AXES) * size_m], axis=1).reshape(-1, 3)
+        return Marker("", 0, kinds.LINE_LIST, "", TRUTH_RGB, (size_m / 25, 0, 0), points=ends)
+    if model.faces is None:
+        return _dots("", "", model.points[:: len(model.points) // most_faces + 1], TRUTH_RGB, size_m / 50)[0]
+    corners = coarsened(model.points, model.faces, most_faces).reshape(-1, 3)
+    return Marker("", 0, kinds.TRIANGLES, "", TRUTH_RGB, (1, 1, 1), points=corners)

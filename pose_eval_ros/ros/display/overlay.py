@@ -1,0 +1,165 @@
+"""The overlay: each estimate is drawn on the camera frame that it came from, however late either of them is."""
+
+from bisect import bisect_left
+from collections import defaultdict
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.depth.frames import SAME_MOMENT_NS
+from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.io.messages import encoder
+from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.images import LazyImage
+from pose_eval_ros.io.messages.raw import Messages
+from pose_eval_ros.report.appearance import FAILING_RGB, TRUTH_RGB, Rgb, state_rgb
+from pose_eval_ros.report.overlay import MOST_CAPTIONS, Figure, draw_overlay, outline
+from pose_eval_ros.report.sightings import HISTORY_NS, Sighting, Sightings, Track, pose_at
+
+MOST_BYTES = 128 << 20
+MOST_IMAGES = 200
+MOST_FIGURES = 64
+GRACE_NS = 100_000_000  # For a frame's truth, or for an answer that is a little later than its track's last.
+LONGEST_WAIT_NS = 2_000_000_000
+
+
+def warm_up(sightings: Sightings) -> None:
+    """Loads OpenCV and the renderer, so that the first subscriber does not hold up scoring."""
+    ahead = poses.from_rpy((0, 0, 0), (0, 0, 1))
+    for target in sightings.targets.values():
+        outline(target, ahead, Camera(1.0, 1.0, 0.0, 0.0, 2, 2))
+
+
+class Overlay:
+    def __init__(self, sightings: Sightings, topic: str) -> None:
+        self.problem = ""
+        self._sightings, self._topic = sightings, topic
+        self._decoder: Decoder | None = None
+        self._images: list[tuple[LazyImage, int]] = []  # By stamp, each with when it was added.
+        self._unanswered: LazyImage | None = None  # The last frame shown with no estimate on it.
+        self._added_ns = self._shown_ns = sightings.now_ns
+
+    def add(self, messages: Messages) -> None:
+        now_ns = self._sightings.now_ns
+        try:
+            self._decoder = self._decoder or Decoder(messages.topic)
+            images = self._decoder.images(messages)
+        except InputError as error:
+            self._refuse(str(error))
+            return
+        if len(images) < len(messages):
+            self._refuse(f"{self._topic}: {self._decoder.last_problem}.")
+        for image in images:
+            while self._images and self._images[-1][0].stamp_ns >= image.stamp_ns:
+                self._images.pop()
+            self._images.append((image, now_ns))
+            self._added_ns = now_ns
+            room = min(max(MOST_BYTES // max(len(image.data), 1), 2), MOST_IMAGES)
+            self._images = [each for each in self._images[-room:] if each[1] >= now_ns - HISTORY_NS]
+
+    def message(self, evaluator: Evaluator) -> bytes | None:
+        """The next Image to show, if there is one."""
+        current = self._sightings.current(evaluator)
+        answering = {each.track for each in current if each.answered}
+        image, answers = self._answered_frame(answering) if answering else (self._unanswered_frame(), [])
+        if image is None:
+            self._explain_silence([each for each in current if each.answered])
+            return None
+        self._shown_ns = self._sightings.now_ns
+        camera, pixels = evaluator.camera, image.color()
+        if pixels is None:
+            self._refuse(f"{self._topic}: {self._decoder and self._decoder.last_problem}.")
+        elif camera is None:
+            self._refuse("there is no camera info. Set camera.info, and check that it is published.")
+        elif mismatch := _mismatch(pixels.shape, image.frame, camera):
+            self._refuse(f"{self._topic} is {mismatch}. Choose the image and the info of one camera.")
+        else:
+            self.problem = ""
+            figures, captions = self._drawing(evaluator, image, answers, current)
+            return encoder.image(image.stamp_ns, image.frame, draw_overlay(pixels, camera, figures, captions), "rgb8")
+        return None
+
+    def _answered_frame(self, tracks: set[Track]) -> tuple[LazyImage | None, list[Sighting]]:
+        """Of the frames that have waited for the slowest track, the newest with the most answers."""
+        newest = [self._sightings.history[track][-1] for track in tracks]
+        delays_ns = [each.decided_ns - each.stamp_ns for each in newest]
+        wait_ns = min(max(delays_ns) - min(delays_ns) + GRACE_NS, LONGEST_WAIT_NS)
+        answers = self._answers(tracks)
+        for index in sorted(answers, key=lambda index: (len(answers[index]), index), reverse=True):
+            sightings = [each for group in answers[index].values() for each in group]
+            waited_ns = self._sightings.now_ns - min(each.decided_ns for each in sightings)
+            if len(answers[index]) == len(tracks) or waited_ns > wait_ns:
+                image, self._images = self._images[index][0], self._images[index + 1 :]
+                return image, sightings
+        return None, []
+
+    def _answers(self, tracks: set[Track]) -> dict[int, dict[Track, list[Sighting]]]:
+        """By image and track, the estimates whose stamp is nearest to the image's."""
+        stamps = [image.stamp_ns for image, _ in self._images]
+        answers: dict[int, dict[Track, list[Sighting]]] = defaultdict(dict)
+        for track in tracks if stamps else ():
+            for sighting in self._sightings.history[track]:
+                if not stamps[0] - SAME_MOMENT_NS <= sighting.stamp_ns <= stamps[-1] + SAME_MOMENT_NS:
+                    continue
+                after = bisect_left(stamps, sighting.stamp_ns)
+                near = range(max(after - 1, 0), min(after + 1, len(stamps)))
+                apart_ns, index = min((abs(stamps[index] - sighting.stamp_ns), index) for index in near)
+                if apart_ns <= SAME_MOMENT_NS:
+                    group = answers[index].setdefault(track, [])
+                    if group and apart_ns < abs(stamps[index] - group[0].stamp_ns):
+                        group.clear()
+                    if not group or group[0].stamp_ns == sighting.stamp_ns:
+                        group.append(sighting)
+        return answers
+
+    def _unanswered_frame(self) -> LazyImage | None:
+        """With no estimator answering, the picture goes on with the truth alone."""
+        settled = [image for image, added_ns in self._images if added_ns < self._sightings.now_ns - GRACE_NS]
+        if not settled or settled[-1] is self._unanswered:
+            return None
+        self._unanswered = settled[-1]
+        return settled[-1]
+
+    def _drawing(
+        self, evaluator: Evaluator, image: LazyImage, answers: list[Sighting], current: list[Sighting]
+    ) -> tuple[list[Figure], list[tuple[str, Rgb]]]:
+        answered = {(each.track, each.instance) for each in answers}
+        others = [each for each in current if each.instance and (each.track, each.instance) not in answered]
+        figures, captions, ghosts = [], [], set()
+        for sighting in [*answers, *others][:MOST_FIGURES]:
+            words, rgb = sighting.words(), state_rgb(sighting.state)
+            if sighting not in answers:
+                if sighting.answered:
+                    words, rgb = ["no answer to this frame"], state_rgb("")
+                sighting = self._sightings.with_truth(sighting, evaluator, image.stamp_ns)
+            route, target = evaluator.route(*sighting.track, sighting.frame), self._sightings.targets[sighting.track[1]]
+            T_camera_frame = pose_at(route.to_camera if route else None, sighting.stamp_ns)
+            if route and route.to_camera is None:
+                words.append("(no path to the camera's frame)")
+            figures.append(Figure(target, poses.compose(T_camera_frame, sighting.estimate), rgb))
+            if poses.is_valid(sighting.truth) and sighting.instance not in ghosts:
+                ghosts.add(sighting.instance)
+                figures.append(Figure(target, poses.compose(T_camera_frame, sighting.truth), dashed=True))
+            captions.append((f"{sighting.track[0]} / {sighting.instance or target.name}: {'  '.join(words)}", rgb))
+        crowded = len(captions) >= MOST_CAPTIONS  # Lines keep their places, unless a failure would be cut off.
+        captions.sort(key=lambda caption: (crowded and caption[1] != FAILING_RGB, caption[0]))
+        return figures, [*captions, ("- - truth", TRUTH_RGB)] if ghosts else captions
+
+    def _explain_silence(self, answers: list[Sighting]) -> None:
+        long_ago_ns = self._sightings.now_ns - HISTORY_NS
+        if self._added_ns < long_ago_ns and not self.problem:
+            self._refuse(f"no image is coming on {self._topic}. Check that the camera publishes it.")
+        elif self._added_ns >= long_ago_ns and any(each.decided_ns > self._shown_ns + HISTORY_NS for each in answers):
+            fix = "Stamp each estimate with its image's stamp."
+            self._refuse(f"no recent image on {self._topic} has the stamp of an estimate. {fix}")
+
+    def _refuse(self, cause: str) -> None:
+        self.problem = f"There is no overlay: {cause}"
+
+
+def _mismatch(shape: tuple[int, ...], frame: str, camera: Camera) -> str:
+    if shape[:2] != (camera.height, camera.width):
+        return f"{shape[1]}×{shape[0]}, but the camera info is for {camera.width}×{camera.height}"
+    if frame and camera.frame not in ("", frame):
+        return f"in '{frame}', but the camera info is for '{camera.frame}'"
+    return ""

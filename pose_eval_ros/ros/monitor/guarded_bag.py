@@ -1,0 +1,55 @@
+"""A recording that ends, and says why, before it fills the robot's disk."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.bags.recorder import Recorder
+from pose_eval_ros.io.messages.raw import Messages
+
+RESERVE_BYTES = 200 * 10**6  # Left for the results, and for everything else on the robot.
+CHECK_EVERY_BYTES = 10**6
+
+
+class GuardedBag:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.problem = ""  # Why it ended early.
+        self.written_bytes = 0
+        self._checked_bytes = -CHECK_EVERY_BYTES
+        self._recorder = Recorder(path)
+
+    def write(self, window: Sequence[Messages]) -> None:
+        """Never raises. After a failure it does nothing, so the bag has no hole in it."""
+        if self.problem:
+            return
+        try:
+            self._recorder.write(window)
+            self.written_bytes += size_of(window)
+            if self.written_bytes - self._checked_bytes >= CHECK_EVERY_BYTES:
+                self._check_space()
+        except InputError as error:
+            self.problem = str(error)
+
+    def close(self) -> None:
+        try:
+            self._recorder.close()
+        except InputError as error:
+            self.problem = self.problem or str(error)
+
+    def _check_space(self) -> None:
+        self._checked_bytes = self.written_bytes
+        with suppress(OSError):  # A folder that was moved is still written to.
+            if shutil.disk_usage(self.path).free < RESERVE_BYTES:
+                self.problem = (
+                    f"Recording to {self.path} stopped: under {RESERVE_BYTES // 10**6} MB of the disk are free. "
+                    "What was written before can be scored. Free some space, or record to another disk."
+                )
+                self.close()
+
+
+def size_of(window: Sequence[Messages]) -> int:
+    """About what some live messages take, on disk with their record heads and indexes, or in memory."""
+    return sum(len(messages.data) + 48 * len(messages) for messages in window)

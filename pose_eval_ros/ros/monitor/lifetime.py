@@ -1,0 +1,114 @@
+"""A monitor's whole life: checks its settings, gets ready, runs until it is stopped, and writes the results."""
+
+import ctypes
+import gc
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from functools import partial
+from pathlib import Path
+from threading import Timer
+
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.config import CameraTopics
+from pose_eval_ros.io.results import claim
+from pose_eval_ros.report.terminal import print_results
+from pose_eval_ros.ros.monitor.node import Monitor
+from pose_eval_ros.ros.monitor.session import Session
+from pose_eval_ros.ros.monitor.settings import Settings, declare
+from pose_eval_ros.ros.names import clean_name
+from pose_eval_ros.ros.startup import Stop, ros_node
+from pose_eval_ros.ros.tap import resolve
+from pose_eval_ros.workflows.inputs import make_config
+from pose_eval_ros.workflows.publish import save
+from pose_eval_ros.workflows.targets import load_targets
+
+NODE_NAME = "pose_eval"
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+
+
+def monitor(
+    defaults: Settings, default_out: Callable[[], Path | None], start_s: float = 0, end_s: float | None = None
+) -> tuple[Results, Path | None]:
+    """Gives the results, and the folder that they were written to."""
+    with Stop() as stop:
+        with ros_node(NODE_NAME) as node:
+            settings = declare(node, defaults)
+            out = Path(settings.out).expanduser() if settings.out else default_out()
+            if out and not settings.out:  # One launch file may start several monitors in the same second.
+                out = out.with_name(f"{out.name}_{clean_name(node.get_fully_qualified_name())}")
+            session = _prepare(settings, out, partial(resolve, node))
+            for _ in stop.ticks(0.05, start_s):
+                pass
+            running = Monitor(node, session, out)
+            gc.freeze()  # Otherwise each full collection walks every imported module, and takes several ticks.
+            try:
+                running.run(stop, None if end_s is None else end_s - start_s)
+            except Exception:  # A bug. What was scored before it is still worth having.
+                session.close_files()
+                _conclude(session, out)
+                raise
+        session.stop()
+        return _conclude(session, out)
+
+
+def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str], str]) -> Session:
+    """Everything that can be refused is, before anything is written."""
+    options = {name: getattr(settings, name) or None for name in ("truth", "estimate", "mesh", "mesh_units", "align")}
+    config = make_config(Path(settings.config).expanduser() if settings.config else None, **options)
+    claim(out, settings.overwrite)
+    targets = load_targets(config)
+    session = Session(config, targets, out, resolve_topic)
+    if any(target.model for target in targets.values()):
+        _compile_kernels(config.camera)
+    if config.camera.color or config.camera.depth:
+        _reuse_image_memory()
+    if settings.record:
+        session.record(Path(settings.record).expanduser(), settings.record_images)
+    return session
+
+
+def _compile_kernels(camera: CameraTopics) -> None:
+    """Compiling on the first estimate would hold the tick for many seconds."""
+    from pose_eval_ros.workflows.warmup import warm_up
+
+    notice = Timer(3, _say, ["Preparing the error functions. The first start compiles them."])
+    notice.start()
+    try:
+        warm_up(camera=bool(camera.info or camera.intrinsics), depth=bool(camera.depth or camera.color))
+    finally:
+        notice.cancel()
+
+
+def _reuse_image_memory() -> None:
+    """By default glibc maps and faults in fresh pages for each large image, which costs more than copying it."""
+    with suppress(AttributeError, OSError):
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
+
+
+def _conclude(session: Session, out: Path | None) -> tuple[Results, Path | None]:
+    """A live run cannot be repeated, so results that do not fit in their folder go to a temporary one."""
+    results, bag = session.progress().results(), session.bag.path if session.bag else None
+    if out is None:
+        return results, None
+    try:
+        save(results, out, bag)
+    except InputError as error:
+        try:
+            out = Path(tempfile.mkdtemp(prefix="pose-eval-"))
+            save(results, out, bag)
+        except (InputError, OSError):
+            with redirect_stdout(sys.stderr):
+                print_results(results)
+            raise error from None
+        _say(f"{error} The results were written to {out} instead.")
+    return results, out
+
+
+def _say(line: str) -> None:
+    with suppress(OSError):
+        print(line, file=sys.stderr)

@@ -1,0 +1,130 @@
+"""The monitor node. Each tick it drains its topics, records and scores what came, and publishes what was decided."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from pose_eval_ros.evaluation.records import Output
+from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.io.messages.raw import Messages
+from pose_eval_ros.ros.arrival_clock import Every
+from pose_eval_ros.ros.display.displays import Displays
+from pose_eval_ros.ros.inbox import Inbox, await_publishers
+from pose_eval_ros.ros.monitor.diagnostics import Diagnostics, Status
+from pose_eval_ros.ros.monitor.input_health import Expectation, InputHealth
+from pose_eval_ros.ros.monitor.load import Load
+from pose_eval_ros.ros.monitor.screen import Screen
+from pose_eval_ros.ros.monitor.services import Services
+from pose_eval_ros.ros.monitor.session import Session
+from pose_eval_ros.ros.monitor.track_topics import ErrorTopics, VerdictTopics
+from pose_eval_ros.ros.startup import Stop
+
+SERVE_NS = 100_000_000
+SHOW_NS = 250_000_000
+DIAGNOSE_NS = 1_000_000_000
+# The inputs' own status tells of these, for as long as they go on.
+TOLD_BY_INPUTS = ("malformed_messages", "transport_loss")
+
+
+class Monitor:
+    def __init__(self, node: Any, session: Session, out: Path | None) -> None:
+        self._session, self._screen = session, Screen()
+        self._verdicts, self._errors = VerdictTopics(node, session.config), ErrorTopics(node, session.config)
+        self._displays = Displays(node, session.config, session.targets)
+        self._diagnostics = Diagnostics(node)
+        self._services = Services(node, session, out)
+        self._load = Load()
+        self._serve, self._show, self._diagnose = Every(SERVE_NS), Every(SHOW_NS), Every(DIAGNOSE_NS)
+        self._shedding_depth = False
+        self._display_problem = ""
+
+        simulated = node.get_parameter("use_sim_time").value
+        expected = _expectations(session, simulated)
+        # Time in which the monitor has yet to discover a running estimator must not count against it.
+        await_publishers(node, [name for name, expectation in expected.items() if expectation.needed])
+        self._inbox = Inbox(node, [asked for asked, name in session.names.items() if name in expected])
+        self._health = InputHealth(self._inbox.taps, expected, self._inbox.until_ns)
+        self._lost = dict.fromkeys(self._inbox.taps, 0)
+        self._color = session.names.get(session.config.camera.color or "")
+        session.start(self._inbox.until_ns, simulated)
+
+    def run(self, stop: Stop, seconds: float | None = None) -> None:
+        end = float("inf") if seconds is None else time.monotonic() + seconds
+        try:
+            while not stop.requested and (began := time.monotonic()) < end:
+                self._tick()
+                self._load.note(time.monotonic() - began)
+                time.sleep(max(began + self._load.period_s - time.monotonic(), 0))
+            self._score()
+        finally:
+            self._verdicts.void("the monitor has stopped")
+            self._verdicts.update(Output(now_ns=self._session.now_ns), self._inbox.until_ns)
+            self._inbox.close()
+            self._services.close()
+            self._screen.close()
+
+    def _tick(self) -> None:
+        messages, output = self._score()
+        now_ns = self._inbox.until_ns
+        self._verdicts.update(output, now_ns)
+        self._display(messages, output)
+        if self._serve.due(now_ns):
+            self._services.serve()
+        if self._show.due(now_ns):
+            status = self._status(now_ns)
+            self._screen.show(status)
+            if self._diagnose.due(now_ns):
+                self._diagnostics.publish(status, output.now_ns)
+
+    def _score(self) -> tuple[list[Messages], Output]:
+        inbox, session = self._inbox, self._session
+        messages = inbox.drain()
+        if inbox.step_ns is not None:
+            session.mark("clock_step", inbox.clock.lead_ns, inbox.step_ns)
+        for name, tap in inbox.taps.items():
+            if tap.lost > self._lost[name]:
+                session.mark("lost", [name, tap.lost - self._lost[name]])
+                self._lost[name] = tap.lost
+        if self._load.shed_depth != self._shedding_depth:
+            self._shedding_depth = self._load.shed_depth
+            session.mark("shed_depth", self._shedding_depth)
+        return messages, session.step(messages, inbox.until_ns)
+
+    def _display(self, messages: list[Messages], output: Output) -> None:
+        displays, session = self._displays, self._session
+        displays.shed = self._load.shed_displays
+        if not displays.shed:
+            self._errors.update(output, self._inbox.until_ns)
+        try:
+            displays.update(output, session.run, [each for each in messages if each.topic.name == self._color])
+        except Exception as error:  # No picture is worth the run.
+            self._display_problem = f"A display failed: {error!r}. Scoring is not affected."
+        if self._color:
+            shown = displays.wants_color and not displays.shed
+            self._inbox.taps[self._color].paused = not (shown or session.uses(self._color))
+
+    def _status(self, now_ns: int) -> Status:
+        session, load = self._session, self._load
+        problems = [load.problem, *session.problems(), self._displays.problem, self._display_problem]
+        figures = {"tick_s": load.period_s, "load": load.duty, **session.figures()}
+        return Status(
+            session.tally.rows(session.run.open_spans(), now_ns),
+            self._health.inputs(session.run.inputs, now_ns),
+            [finding for finding in session.findings() if finding.code not in TOLD_BY_INPUTS],
+            [problem for problem in problems if problem],
+            figures,
+        )
+
+
+def _expectations(session: Session, simulated: bool) -> dict[str, Expectation]:
+    """The topics to subscribe to. A /clock on the network is not this node's time unless it is told so."""
+    sources = [parse_source(estimator.source) for estimator in session.config.estimators.values()]
+    estimates = {session.names["/tf" if source.kind == "tf" else source.name] for source in sources}
+    return {
+        name: Expectation(
+            needed=not wanted.optional or wanted.role == "clock",
+            steady=wanted.role in ("poses", "color", "depth") and name not in estimates,
+        )
+        for name, wanted in session.run.topics.items()
+        if wanted.role != "clock" or simulated
+    }

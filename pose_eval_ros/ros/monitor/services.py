@@ -1,0 +1,66 @@
+"""`~/reset` and `~/save`, served between ticks with the node's parameter services."""
+
+from concurrent.futures import Future as Job
+from pathlib import Path
+from typing import Any
+
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.task import Future
+from std_srvs.srv import Trigger
+
+from pose_eval_ros.ros.monitor.saver import Saver
+from pose_eval_ros.ros.monitor.session import Session
+from pose_eval_ros.ros.tap import Undispatched
+
+
+class Services:
+    def __init__(self, node: Any, session: Session, out: Path | None) -> None:
+        self._session, self._out = session, out
+        self._saver = Saver()
+        self._saving: tuple[Job[str], Future] | None = None
+        # Under simulated time rclpy follows /clock too, at ten times the inbox's cost. Nothing here reads that clock.
+        for subscription in node.subscriptions:
+            subscription.callback_group = Undispatched()
+        node.add_on_set_parameters_callback(_refuse_change)
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(node)
+        node.create_service(Trigger, "~/reset", self._reset)
+        node.create_service(Trigger, "~/save", self._save, callback_group=ReentrantCallbackGroup())
+
+    def serve(self) -> None:
+        if self._saving and self._saving[0].done():
+            (job, answer), self._saving = self._saving, None
+            answer.set_result(job.result())
+        self._executor.spin_once(timeout_sec=0)
+
+    def close(self) -> None:
+        """Waits for a save in progress, which must not overwrite the final results."""
+        self._saver.close()
+        if self._saving:
+            self.serve()
+        self._executor.shutdown(timeout_sec=0)
+
+    def _reset(self, _: Any, response: Any) -> Any:
+        self._session.reset()
+        response.success, response.message = True, "A new run has begun. Earlier runs stay in the results."
+        return response
+
+    async def _save(self, _: Any, response: Any) -> Any:
+        """Answers once the files are written. The ticks go on meanwhile."""
+        if not self._out:
+            problem = "There is no results folder. Start the monitor with --out."
+        elif self._saving:
+            problem = "An earlier save is still being written. Call again when it has answered."
+        else:
+            bag = self._session.bag.path if self._session.bag else None
+            self._saving = self._saver.start(self._session.progress(), self._out, bag), Future(executor=self._executor)
+            problem = await self._saving[1]
+        response.success, response.message = not problem, problem or f"Results are in {self._out}"
+        return response
+
+
+def _refuse_change(_: Any) -> SetParametersResult:
+    """Stops `use_sim_time`, which rclpy declares as writable."""
+    return SetParametersResult(successful=False, reason="A run has one set of parameters. Restart the monitor.")

@@ -1,0 +1,131 @@
+"""All that the monitor does with a tick's messages, short of publishing. It needs no ROS: time comes with the data."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pose_eval_ros.errors import Finding, InputError
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.records import Output
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.io.messages.raw import Messages
+from pose_eval_ros.io.record_store import RecordStore
+from pose_eval_ros.ros.arrival_clock import Every
+from pose_eval_ros.ros.monitor.clips import BlackBox, Window
+from pose_eval_ros.ros.monitor.guarded_bag import GuardedBag
+from pose_eval_ros.ros.monitor.live_checks import LiveChecks
+from pose_eval_ros.ros.monitor.saver import Progress
+from pose_eval_ros.ros.monitor.tally import Tally
+from pose_eval_ros.workflows.run import Run
+from pose_eval_ros.workflows.streams.intake import absolute
+from pose_eval_ros.workflows.streams.marks import mark
+
+HEARTBEAT_NS = 200_000_000  # A bag must show how long the monitor listened to silence.
+LASTING_MARKS = ("start", "clock_step", "shed_depth")
+
+
+class Session:
+    def __init__(
+        self,
+        config: Config,
+        targets: dict[str, Target],
+        out: Path | None = None,
+        resolve: Callable[[str], str] = absolute,
+    ) -> None:
+        if config.clips and not out:
+            raise InputError("The config asks for clips, which go into the results folder. Give one with --out.")
+        self.config, self.targets = config, targets
+        self.names: dict[str, str] = {}  # The full name of each topic, by its name in the config.
+        self.run = Run(config, targets, lambda name: self.names.setdefault(name, resolve(name)))
+        self.tally = Tally(config)
+        self.bag: GuardedBag | None = None
+        self.black_box = (
+            BlackBox(config, out / "clips", self.names.get(config.active or "")) if out and config.clips else None
+        )
+        self.unrecorded: set[str] = set()
+        self.until_ns = 0  # On the arrival clock.
+        self.now_ns = 0  # The same moment in ROS time.
+        self._store = RecordStore(out)
+        self._checks = LiveChecks(config, targets)
+        self._marks: list[Messages] = []
+        self._lasting_marks: dict[str, Any] = {}
+        self._opening_marks: dict[str, Any] = {}
+        self._heartbeat = Every(HEARTBEAT_NS)
+
+    def record(self, path: Path, images: bool = True) -> None:
+        """Call it before `start`. Images that fiducials are read from are truth, and are always recorded."""
+        self.bag = GuardedBag(path)
+        if not images:
+            roles = ["depth"] if self.run.intake.fiducials else ["depth", "color"]
+            self.unrecorded = {name for name, wanted in self.run.topics.items() if wanted.role in roles}
+
+    def uses(self, topic: str) -> bool:
+        """Whether the topic's messages are scored or kept."""
+        recorded = self.bag and not self.bag.problem and topic not in self.unrecorded
+        return bool(recorded or self.black_box or topic in self.run.intake.scored_topics())
+
+    def start(self, start_ns: int, use_sim_time: bool = False) -> None:
+        self.until_ns = start_ns
+        self.mark("start", {"use_sim_time": use_sim_time, "topics": self.names})
+
+    def mark(self, kind: str, value: Any = None, at_ns: int | None = None) -> None:
+        """An event of the monitor's own, at the start of the next window unless a time in it is given."""
+        self._marks.append(mark(kind, self.until_ns if at_ns is None else at_ns, value))
+        if kind in LASTING_MARKS:
+            self._lasting_marks = {**self._lasting_marks, kind: value}
+
+    def step(self, messages: list[Messages], until_ns: int) -> Output:
+        if self._heartbeat.due(until_ns):
+            self.mark("heartbeat", at_ns=until_ns - 1)
+        marks, self._marks = sorted(self._marks, key=lambda each: each.arrival_ns[0]), []
+        window = Window(self.until_ns, until_ns, marks + messages, self._opening_marks)
+        self.until_ns, self._opening_marks = until_ns, self._lasting_marks
+        if self.bag:  # First, so that input which brings the monitor down is in the bag.
+            self.bag.write([each for each in window.messages if each.topic.name not in self.unrecorded])
+        output = self.run.feed(window.messages, until_ns)
+        self.now_ns = output.now_ns
+        self._store.add(output)
+        self.tally.add(output)
+        self._checks.add(output, until_ns)
+        if self.black_box:
+            self.black_box.add(window, output.timeline, self.run.open_spans())
+        return output
+
+    def reset(self) -> None:
+        self.mark("reset")
+
+    def stop(self) -> None:
+        """Decides all that is pending, and completes the bags."""
+        self.mark("stop")
+        self.step([], self.until_ns + 1)
+        self._store.add(self.run.close())
+        self.close_files()
+
+    def close_files(self) -> None:
+        self._checks.close()
+        for part in (self.bag, self.black_box):
+            if part:
+                part.close()
+
+    def findings(self) -> list[Finding]:
+        return [*self._checks.findings(), *self.run.findings()]
+
+    def problems(self) -> list[str]:
+        """What the monitor itself has had to give up."""
+        problems = [self.bag.problem] if self.bag and self.bag.problem else []
+        if self._store.problem:
+            problems.append(
+                f"Records wait in memory, as they cannot be written: {self._store.problem}. Free some space."
+            )
+        return problems + (self.black_box.problems if self.black_box else [])
+
+    def figures(self) -> dict[str, Any]:
+        recording = {"bag": self.bag.path, "recorded_mb": self.bag.written_bytes / 1e6} if self.bag else {}
+        return recording | ({"clips": self.black_box.saved} if self.black_box else {})
+
+    def progress(self) -> Progress:
+        facts = self.run.facts()
+        own = [Finding("monitor", problem, "") for problem in self.problems()]
+        facts = replace(facts, findings=[*facts.findings, *self._store.findings(), *own])
+        return Progress(self.config, self.targets, self._store.snapshot(), self.run.open_spans(), facts)

@@ -1,0 +1,120 @@
+"""What each track publishes: `ok` for the robot, `~/verdicts` with the reasons, and its errors for plotting."""
+
+import struct
+from typing import Any
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from std_msgs.msg import Bool, Float64
+
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.records import ERROR_COLUMNS, Output, Verdict
+from pose_eval_ros.io.messages.encoder import encode
+from pose_eval_ros.ros.arrival_clock import Every
+from pose_eval_ros.ros.names import clean_names
+from pose_eval_ros.ros.tap import Undispatched
+from pose_eval_ros.tables import Table
+
+Track = tuple[str, str]
+REPEAT_NS = 100_000_000
+PLOTTED = (*ERROR_COLUMNS, "latency_s", "depth_support")
+ALWAYS_PLOTTED = ("translation_m", "rotation_deg", "latency_s")  # Other topics appear with their first value.
+NEW_TOPICS_A_TICK = 8  # Each takes a millisecond, and discovery traffic to every node.
+LEVELS = {"good": DiagnosticStatus.OK, "bad": DiagnosticStatus.WARN, "unknown": DiagnosticStatus.STALE}
+FLOAT64 = struct.Struct("<4sd")
+LITTLE_ENDIAN_CDR = b"\0\1\0\0"
+
+
+def topic_prefixes(config: Config) -> dict[Track, str]:
+    estimators, objects = clean_names(config.estimators), clean_names(config.objects)
+    return {(estimator, name): f"~/{estimators[estimator]}/{objects[name]}" for estimator, name in config.tracks()}
+
+
+def ros_time(time_ns: int) -> Time:
+    seconds, nanoseconds = divmod(min(max(time_ns, 0), 2**31 * 10**9 - 1), 10**9)
+    return Time(sec=seconds, nanosec=nanoseconds)
+
+
+class VerdictTopics:
+    """Both are published on change and at 10 Hz, and never latched, so a dead monitor reads as silence."""
+
+    def __init__(self, node: Any, config: Config) -> None:
+        self._ok = {
+            track: node.create_publisher(Bool, f"{prefix}/ok", 10, callback_group=Undispatched())
+            for track, prefix in topic_prefixes(config).items()
+        }
+        self._reasons = node.create_publisher(DiagnosticArray, "~/verdicts", 10)
+        self._payloads = {value: encode("std_msgs/msg/Bool", data=value) for value in (False, True)}
+        self._said: dict[Track, bool] = {}
+        self.void("no estimate yet")
+
+    def void(self, reason: str) -> None:
+        self._verdicts = {track: Verdict(*track, "unknown", reason, 0, np.iinfo(np.int64).max) for track in self._ok}
+        self._repeat = Every(REPEAT_NS)
+
+    def update(self, output: Output, tick_ns: int) -> None:
+        if output.restarted:
+            self.void("no estimate since the run or the clock restarted")
+        self._verdicts.update(((verdict.estimator, verdict.object), verdict) for verdict in output.verdicts)
+        repeat, changed = self._repeat.due(tick_ns), False
+        for track, verdict in self._verdicts.items():
+            ok = verdict.state == "good" and output.now_ns < verdict.expires_ns
+            if repeat or ok != self._said[track]:
+                self._ok[track].publish(self._payloads[ok])
+                self._said[track], changed = ok, True
+        if (changed or output.verdicts) and self._reasons.get_subscription_count():
+            array = DiagnosticArray(status=[_status(verdict, output.now_ns) for verdict in self._verdicts.values()])
+            array.header.stamp = ros_time(output.now_ns)
+            self._reasons.publish(array)
+
+
+def _status(verdict: Verdict, now_ns: int) -> DiagnosticStatus:
+    state, reason = verdict.state, verdict.reason
+    if now_ns >= verdict.expires_ns and state == "good":
+        state, reason = "bad", "stale"
+    values = {"estimator": verdict.estimator, "object": verdict.object, "reason": reason, "stamp_ns": verdict.stamp_ns}
+    return DiagnosticStatus(
+        level=LEVELS[state],
+        name=f"{verdict.estimator}/{verdict.object}",
+        message=state,
+        values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
+    )
+
+
+class ErrorTopics:
+    """One Float64 for each value, sent only to topics that had a subscriber within the last tenth of a second."""
+
+    def __init__(self, node: Any, config: Config) -> None:
+        self._node, self._prefixes, self._group = node, topic_prefixes(config), Undispatched()
+        self._publishers: dict[Track, dict[str, Any]] = {track: {} for track in self._prefixes}
+        self._may_advertise = 0
+        self._wanted: dict[Track, list[str]] = {}
+        self._looks = {track: Every(REPEAT_NS) for track in self._prefixes}
+        for track in self._prefixes:
+            for column in ALWAYS_PLOTTED:
+                self._advertise(track, column)
+
+    def update(self, output: Output, tick_ns: int) -> None:
+        self._may_advertise = NEW_TOPICS_A_TICK
+        for records in output.records:
+            track = records["estimator"][0], records["object"][0]
+            if self._looks[track].due(tick_ns):
+                self._look(track, records)
+            for column in self._wanted[track]:
+                for value in records[column].tolist() if column in records else ():
+                    if value == value:
+                        self._publishers[track][column].publish(FLOAT64.pack(LITTLE_ENDIAN_CDR, value))
+
+    def _look(self, track: Track, records: Table) -> None:
+        publishers = self._publishers[track]
+        for column in PLOTTED:
+            is_new = column not in publishers and column in records and not np.isnan(records[column]).all()
+            if is_new and self._may_advertise:
+                self._may_advertise -= 1
+                self._advertise(track, column)
+        self._wanted[track] = [column for column, publisher in publishers.items() if publisher.get_subscription_count()]
+
+    def _advertise(self, track: Track, column: str) -> None:
+        name = f"{self._prefixes[track]}/{column}"
+        self._publishers[track][column] = self._node.create_publisher(Float64, name, 100, callback_group=self._group)

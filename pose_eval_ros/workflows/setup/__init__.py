@@ -1,0 +1,1 @@
+"""The jobs of `init`, `doctor` and `calibrate`."""

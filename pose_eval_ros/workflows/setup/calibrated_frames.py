@@ -1,0 +1,98 @@
+"""Where in a chain of frames the two offsets belong, and the fixed edges that they turn into."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pose_eval_ros.analysis.calibration.frame_edits import FrameEdits, Slot
+from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, product
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.tracking.problems import listing
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.workflows.setup.pairings import Track
+
+FittedEdge = tuple[Slot, Callable[[Offsets], np.ndarray]]  # With its pose under any offsets.
+
+
+@dataclass(frozen=True)
+class Unknowns:
+    free: set[str]
+    homes: dict[str, int]  # The link that the world or the object offset is written into, where one is fixed.
+    pairing: Pairing
+
+
+def choose_unknowns(track: Track, edits: FrameEdits, fit: Collection[str], named: Sequence[str]) -> Unknowns:
+    children = [edge.child for edge, _ in track.steps]
+    moving = [index for index, (edge, _) in enumerate(track.steps) if edge.kind != "static"]
+    aliases = {child for child in children if edits.entry(child) and not edits.is_fixed(child)}  # Of tf frames.
+    fixed = {child: index for index, child in enumerate(children) if index not in moving and child not in aliases}
+    always = {"object"} if track.target.static_in else set()
+    if named:
+        homes = _named_homes(named, fixed, moving, still=bool(always))
+        outer = homes.get("world", 0), len(children) - 1 - homes.get("object", len(children) - 1)
+        return Unknowns({*homes, *always, *({"time"} & set(fit))}, homes, replace(track.pairing, outer=outer))
+
+    # The config's own edges come first. Then the one that mounts a camera, and the one that ends at the object.
+    leading = [index for index in fixed.values() if not moving or index < moving[0]]
+    trailing = [index for index in fixed.values() if not moving or index > moving[-1]]
+    homes = {
+        part: max(run, key=lambda index: (edits.is_fixed(children[index]), index))
+        for part, run in (("world", leading), ("object", trailing))
+        if run
+    }
+    if track.bridge:
+        homes["world"] = fixed[track.bridge.child]
+    before = homes["world"] if track.bridge and homes["world"] not in leading else 0
+    return Unknowns({*fit, *always}, homes, replace(track.pairing, outer=(before, 0)))
+
+
+def fitted_edges(track: Track, unknowns: Unknowns, edits: FrameEdits) -> Iterator[FittedEdge]:
+    if "world" in unknowns.free:
+        yield _world_edge(track, unknowns, edits)
+    if "object" in unknowns.free and not track.target.static_in:
+        yield _object_edge(track, unknowns, edits)
+
+
+def _named_homes(named: Sequence[str], fixed: dict[str, int], moving: list[int], still: bool) -> dict[str, int]:
+    if len(named) > 2 or not set(named) <= set(fixed):
+        raise InputError(f"--edge takes one or two of the fixed edges on the way to the truth: {listing(fixed)}.")
+    first, *second = sorted(fixed[name] for name in named)
+    if not second:
+        return {"object" if moving and first > moving[-1] and not still else "world": first}
+    if still:
+        raise InputError("the still object's own pose is one of the two unknowns, so give --edge only once.")
+    if not any(first < index < second[0] for index in moving):
+        raise InputError(f"nothing moves between {listing(named)}, so no motion can tell them apart. Fit one.")
+    return {"world": first, "object": second[0]}
+
+
+def _world_edge(track: Track, unknowns: Unknowns, edits: FrameEdits) -> FittedEdge:
+    if (home := unknowns.homes.get("world")) is not None:
+        ahead, through = (_fixed_run(track, unknowns.pairing.outer[0], stop) for stop in (home, home + 1))
+        return _along(track, home, lambda offsets: poses.between(ahead, poses.compose(offsets.world, through)))
+    (edge, inverted), down = track.steps[0], False
+    if inverted:
+        slot = edits.slot_under_body(edge.child, "calibrated", lambda frame: edits.set_frame(track.estimator, frame))
+    else:
+        slot, down = edits.slot_above_world(edge, track.estimator, track.frame)
+    return slot, lambda offsets: offsets.world if down else poses.invert(offsets.world)
+
+
+def _object_edge(track: Track, unknowns: Unknowns, edits: FrameEdits) -> FittedEdge:
+    if (home := unknowns.homes.get("object")) is None:
+        return edits.slot_under_instance(track.target.name, track.instance), lambda offsets: offsets.object
+    end = len(track.steps) - unknowns.pairing.outer[1]
+    onward, back = _fixed_run(track, home, end), poses.invert(_fixed_run(track, home + 1, end))
+    return _along(track, home, lambda offsets: poses.compose(poses.compose(onward, offsets.object), back))
+
+
+def _fixed_run(track: Track, start: int, stop: int) -> np.ndarray:
+    return product(track.pairing.links[start:stop], track.pairing.stamp_ns[:1])[0]
+
+
+def _along(track: Track, index: int, link_pose: Callable[[Offsets], np.ndarray]) -> FittedEdge:
+    """An edge of the chain, from its pose in the direction in which the chain walks it."""
+    edge, inverted = track.steps[index]
+    slot = Slot(edge.parent, edge.child)
+    return slot, (lambda offsets: poses.invert(link_pose(offsets))) if inverted else link_pose

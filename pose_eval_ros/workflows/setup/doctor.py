@@ -1,0 +1,96 @@
+"""`pose-eval doctor`: examines every track of a recording for set-up mistakes."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.analysis.calibration.pairing import Link, Pairing, in_units
+from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
+from pose_eval_ros.analysis.calibration.search import could_be_related, search
+from pose_eval_ros.analysis.doctor.diagnosis import diagnose
+from pose_eval_ros.analysis.doctor.explain import THOROUGH_SAMPLE
+from pose_eval_ros.analysis.doctor.subject import Subject
+from pose_eval_ros.errors import Finding, InputError
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.tracking.problems import unshared_time
+from pose_eval_ros.workflows.setup.pairings import Track, tracks_of
+from pose_eval_ros.workflows.streams.recording import Recording
+from pose_eval_ros.workflows.targets import load_targets
+
+FORMAT = 1
+
+
+def doctor(recording: Recording, config: Config) -> dict[str, Any]:
+    """`findings`, the likeliest cause first, and for each of the `tracks` its error before and after them."""
+    findings: list[Finding] = []
+    examined = []
+    for track in tracks_of(recording, config, load_targets(config)):
+        if track.unconnected and not (config.align != "none" and track.bridge):
+            findings.append(track.unconnected)
+        if track.steps and not (track.target.static_in and track.bridge) and len(track.pairing) >= MIN_PAIRS:
+            found, summary = _examine(track, config)
+            findings += found
+            examined.append(summary)
+    findings += recording.findings
+    if not examined and not findings:
+        raise InputError(
+            f"there is nothing to examine: no estimator has {MIN_PAIRS} valid estimates of an object with a truth. "
+            "Check the sources and labels against `pose-eval init`, or record for longer."
+        )
+    return {
+        "format": FORMAT,
+        "findings": [asdict(finding) for finding in dict.fromkeys(findings)],
+        "tracks": examined,
+        "not_examined": {
+            key: [name for name in names if all(track[key] != name for track in examined)]
+            for key, names in (("estimator", config.estimators), ("object", config.objects))
+        },
+    }
+
+
+def _examine(track: Track, config: Config) -> tuple[list[Finding], dict[str, Any]]:
+    target = track.target
+    pairing = _about_still_pose(track.pairing, target.name) if target.static_in else track.pairing
+    instance = target.name if target.static_in else track.instance
+    frozen = sum(edge.counts["frozen"] for edge, _ in track.steps)
+    subject = Subject(config, track.estimator, target.name, instance, pairing, target.model, track.latency_s, frozen)
+    diagnosis = diagnose(subject)
+    # Alignment and a missing edge each stand for a world offset already, and a still object's pose is unknown.
+    expected = {"world_offset": config.align != "none" or track.bridge, "object_offset": target.static_in}
+    findings = [finding for finding in diagnosis.findings if not expected.get(finding.code)]
+    if not np.isfinite(diagnosis.remaining).all():
+        findings.insert(0, _no_truth(track))
+    elif diagnosis.error.max() < 1e-12:
+        message = f"The estimates of {instance} by {track.estimator} equal the truth to the last digit."
+        findings.append(Finding("truth_is_estimate", message, "Check that the truth does not come from the estimator."))
+    summary = {
+        "estimator": track.estimator,
+        "object": target.name,
+        "instance": instance,
+        "estimates": len(pairing),
+        "error": in_units(diagnosis.error),
+        "remaining": in_units(diagnosis.remaining),
+        "follows_truth": could_be_related(pairing, diagnosis.remaining),
+    }
+    return findings, summary
+
+
+def _about_still_pose(pairing: Pairing, name: str) -> Pairing:
+    """The chain to the frame that an object is still in, led on to where the estimates put it."""
+    pose = search(pairing.sample(THOROUGH_SAMPLE), ["object"]).offsets.object
+    still = Link(name, lambda stamp_ns: np.tile(pose, (len(stamp_ns), 1)))
+    return replace(pairing, links=(*pairing.links, still))
+
+
+def _no_truth(track: Track) -> Finding:
+    first, last = track.pairing.stamp_ns[[0, -1]].tolist()
+    for link in track.pairing.links:
+        if link.span_ns and (link.span_ns[1] < first or link.span_ns[0] > last):
+            message = unshared_time(track.estimator, (first, last), link.name, link.span_ns)
+            return Finding("clock_offset", message, "Check that both are the same recording, with stamps in one unit.")
+    return Finding(
+        "truth_quality",
+        f"The truth of {track.instance} is unknown at almost every stamp of {track.estimator}.",
+        "Check that the body is tracked. If its source is only slow, raise max_gap_s.",
+    )

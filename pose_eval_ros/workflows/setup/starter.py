@@ -1,0 +1,220 @@
+"""`pose-eval init`: a commented config that runs, with every guess marked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pose_eval_ros.analysis.calibration.frame_edits import unused_name
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.tracking.problems import listing
+from pose_eval_ros.io.config_text import yaml_line
+from pose_eval_ros.report.wording import printable
+from pose_eval_ros.workflows.setup.starter_roles import Roles, could_estimate, guess_roles, short_name
+from pose_eval_ros.workflows.setup.survey import Sensor, Stream, Survey
+
+MOST_LISTED = 60
+UNPLACED = {"xyz": [0, 0, 0], "rpy_deg": [0, 0, 0]}
+
+
+@dataclass
+class _Draft:
+    """Each section's entries with their comments, and the parent of each frame so far."""
+
+    parents: dict[str, str]
+    objects: dict[str, dict[str, Any]] = field(default_factory=dict)
+    estimators: dict[str, dict[str, Any]] = field(default_factory=dict)
+    frames: list[tuple[dict[str, Any], str]] = field(default_factory=list)
+    several: set[str] = field(default_factory=set)  # Objects that were seen more than once at a time.
+
+    def root(self, frame: str) -> str:
+        seen = set()
+        while frame in self.parents and frame not in seen:
+            seen.add(frame)
+            frame = self.parents[frame]
+        return frame
+
+    def add_frame(self, child: str, parent: str, comment: str, **keys: Any) -> None:
+        self.parents[child] = parent
+        self.frames.append(({"child": child, **({} if "source" in keys else {"parent": parent}), **keys}, comment))
+
+    def unused(self, name: str) -> str:
+        return unused_name(name, {*self.parents, *self.parents.values()})
+
+
+def starter_config(survey: Survey, origin: str) -> str:
+    roles = guess_roles(survey)
+    if not roles.pairs:
+        raise InputError(
+            f"{origin} has no moving poses. Its topics: {listing(survey.topics)}. "
+            "It needs an estimator's output, on a topic or on /tf."
+        )
+    silent = [name for name in _silent(survey) if could_estimate(survey, name)]
+    if silent and roles.only_truth:
+        raise InputError(
+            f"{origin} has poses that look like truth, but none came on {listing(silent)}. "
+            "Start the estimator and show it the object, or write the config by hand."
+        )
+    draft = _draft(survey, roles)
+    lines = [
+        _comment(f"Written by `pose-eval init` for {origin}. Check each line marked GUESS."),
+        "# Then: `pose-eval doctor` finds mistakes, `calibrate` fits the offsets, and `score` or `monitor` measures.",
+        *map(_comment, _inventory(survey)),
+        *_object_lines(draft),
+        "\nestimators:",
+        *(f"  {_entry(name, entry)}  # GUESS: this is under test" for name, entry in draft.estimators.items()),
+        *(["\nframes:  # Edges beside those on /tf and /tf_static."] if draft.frames else []),
+        *(f"  - {yaml_line(entry)}  {_comment(comment)}" for entry, comment in draft.frames),
+        *_camera_lines(survey, roles.pairs[0][0].body.frame),
+        "\ntolerance: {translation_m: 0.05, rotation_deg: 5}  # What your task can bear. These are the defaults.",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _draft(survey: Survey, roles: Roles) -> _Draft:
+    estimated = [estimate for estimate, _ in roles.pairs]
+    tf = [stream for stream in survey.streams.values() if stream.kind == "tf" and stream not in estimated]
+    draft = _Draft({stream.body.name: stream.body.frame for stream in tf if stream.on_tf})
+    elsewhere = {stream.body.name: stream for stream in tf if stream.body.name and len(stream.some_poses)}
+    names: dict[Stream, str] = {}  # Of the object, by its true stream.
+    labels = {each.body.name for each in estimated}
+    for estimate, truth in sorted(roles.pairs, key=lambda pair: pair[1] is None):
+        if truth:
+            _add_ancestors(draft, survey, estimate.body.frame, elsewhere)
+            _add_ancestors(draft, survey, truth.body.name if truth.kind == "tf" else truth.body.frame, elsewhere)
+        if truth is None:
+            name = unused_name(estimate.body.name or "object", set(names.values()))
+            draft.objects.setdefault(name, {"truth": []})
+        elif truth not in names:
+            # An object's name counts as a label, so it must not be another's class.
+            others = labels - {each.body.name for each, its_truth in roles.pairs if its_truth is truth}
+            name = names[truth] = unused_name(short_name(truth), {*draft.objects, *others})
+            draft.objects[name] = _true_object(draft, survey, name, truth, labels)
+        else:
+            name = names[truth]
+        _add_estimator(draft, survey, estimate, name)
+        if truth and estimate.most_at_once > 1:
+            draft.several.add(name)
+        if truth and estimate.body.frame:
+            _connect(draft, survey, estimate.body.frame, draft.objects[name].get("truth", [name])[0], roles.camera_body)
+    return draft
+
+
+def _add_ancestors(draft: _Draft, survey: Survey, frame: str, elsewhere: dict[str, Stream]) -> None:
+    """The edges above a frame that are published as transforms, but not on /tf or /tf_static."""
+    while (edge := elsewhere.get(draft.root(frame))) and edge.body.name not in draft.parents:
+        pose = edge.some_poses[-1].round(9).tolist()
+        keys = {"xyz": pose[:3], "quat_xyzw": pose[3:]} if edge.static else {"source": _source(survey, edge)}
+        draft.add_frame(edge.body.name, edge.body.frame, f"From {edge.topic.name}.", **keys)
+
+
+def _true_object(draft: _Draft, survey: Survey, name: str, truth: Stream, estimated: set[str]) -> dict[str, Any]:
+    if truth.kind == "tf":
+        markers = truth.body.name
+    else:
+        markers = draft.unused(f"{name}_markers")
+        comment = "GUESS: this is the truth. Add time_offset_s if its clock differs."
+        draft.add_frame(markers, truth.body.frame, comment, source=_source(survey, truth))
+    frame = name if name == draft.unused(name) and name not in estimated else draft.unused(f"{name}_mesh")
+    draft.add_frame(frame, markers, "GUESS: the mesh's pose in the tracked body. `calibrate` fits it.", **UNPLACED)
+    return {} if frame == name else {"truth": [frame]}
+
+
+def _add_estimator(draft: _Draft, survey: Survey, estimate: Stream, name: str) -> None:
+    label, source = estimate.body.name, _source(survey, estimate)
+    entry = {"source": source, "object": name}
+    if estimate.kind == "listing" and label:  # One estimator of many classes.
+        entry = {"source": estimate.topic.name}
+        draft.objects[name].setdefault("labels", []).extend([label] if label != name else [])
+    if entry not in draft.estimators.values():
+        parts = [part for part in estimate.topic.name.split("/") if part not in ("", name, "tf")]
+        draft.estimators[unused_name(next(iter(parts), "estimator"), set(draft.estimators))] = entry
+
+
+def _connect(draft: _Draft, survey: Survey, frame: str, instance: str, camera_body: Stream | None) -> None:
+    root, world = draft.root(frame), draft.root(instance)
+    if root == world or not world:
+        return
+    if camera_body and draft.root(camera_body.body.frame) == world:
+        world = draft.unused(f"{short_name(camera_body)}_markers")
+        comment = "GUESS: this body carries the camera."
+        draft.add_frame(world, camera_body.body.frame, comment, source=_source(survey, camera_body))
+    draft.add_frame(root, world, "GUESS: nothing says where this frame is. `calibrate` fits it.", **UNPLACED)
+
+
+def _source(survey: Survey, stream: Stream) -> str:
+    if stream.on_tf:
+        return f"tf:{stream.body.frame}:{stream.body.name}"
+    several = stream.kind in ("listing", "tf") or sum(name == stream.topic.name for name, _ in survey.streams) > 1
+    return stream.topic.name + (f"#{stream.body.name}" if several and stream.body.name else "")
+
+
+def _inventory(survey: Survey) -> Iterator[str]:
+    streams = [stream for stream in survey.streams.values() if not stream.static]
+    sections = {
+        "Poses": [
+            (_source(survey, stream), f"{_rate(stream)}  in {stream.body.frame or 'no frame'}  {_details(stream)}")
+            for stream in streams
+        ],
+        "Fixed frames": [(_source(survey, stream), "") for stream in survey.streams.values() if stream.static],
+        "Cameras": [(each.name, f"{_rate(each)}  in {each.frame}  {each.kind}") for each in survey.sensors.values()],
+        "Silent or unreadable": [(name, survey.decoders[name].last_problem) for name in _silent(survey)],
+    }
+    for title, rows in sections.items():
+        width = max((len(name) for name, _ in rows[:MOST_LISTED]), default=0)
+        yield from ["", f"{title}:"] if rows else []
+        yield from (f"  {name:{width}}  {facts}" for name, facts in rows[:MOST_LISTED])
+        yield from [f"  and {len(rows) - MOST_LISTED} more"] if len(rows) > MOST_LISTED else []
+
+
+def _silent(survey: Survey) -> list[str]:
+    heard = {*survey.sensors, *(topic for topic, _ in survey.streams)}
+    return [name for name in survey.decoders if name not in heard]
+
+
+def _rate(source: Stream | Sensor) -> str:
+    return f"{source.rate_hz:6.1f} Hz" if source.rate_hz else "     once"
+
+
+def _details(stream: Stream) -> str:
+    several = f", up to {stream.most_at_once} at once" if stream.most_at_once > 1 else ""
+    return f"{stream.topic.type.rpartition('/')[2]}{several}{'' if stream.motion > 0.01 else ', still'}"
+
+
+def _object_lines(draft: _Draft) -> Iterator[str]:
+    yield "\nobjects:"
+    for name, entry in draft.objects.items():
+        yield f"  {yaml_line(name)}:"
+        if entry.get("truth") == []:
+            yield "    truth: []  # GUESS: no truth was found. For a still object, write {static_in: FRAME}."
+        elif "truth" in entry:
+            yield f"    {_entry('truth', entry['truth'])}  # GUESS"
+        if name in draft.several:
+            yield "    # GUESS: one instance, though several are seen at once. List a frame for each under truth:."
+        if entry.get("labels"):
+            yield f"    {_entry('labels', entry['labels'])}  # GUESS: what the estimator calls it"
+        yield "    # mesh: {path: object.ply, units: m}  # For ADD, ADD-S and MSSD."
+        yield "    # symmetry: {axis: z, order: 2}  # If some poses look the same."
+
+
+def _camera_lines(survey: Survey, frame: str) -> Iterator[str]:
+    infos = [sensor for sensor in survey.sensors.values() if sensor.kind == "info"]
+    if not infos:
+        return
+    info = max(infos, key=lambda sensor: (sensor.frame == frame, "depth" not in sensor.name))
+    yield "\ncamera:"
+    yield f"  {_entry('info', info.name)}  # {'GUESS: ' if len(infos) > 1 else ''}For pixel errors and visibility."
+    for kind, use in (("color", "For the overlay."), ("depth", "With a mesh, for VSD and depth support.")):
+        images = [
+            sensor.name for sensor in survey.sensors.values() if (sensor.kind, sensor.frame) == (kind, info.frame)
+        ]
+        if images:
+            nearest = max(images, key=lambda name: len(set(name.split("/")) & set(info.name.split("/"))))
+            yield f"  # {_entry(kind, nearest)}  # {use}"
+
+
+def _entry(key: str, value: Any) -> str:
+    return f"{yaml_line(key)}: {yaml_line(value)}"
+
+
+def _comment(text: str) -> str:
+    return f"# {printable(text.replace(chr(10), ' '))}".rstrip()

@@ -1,0 +1,177 @@
+"""What a bag or a running system offers: its streams of poses, its frames and its cameras."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from pose_eval_ros.analysis.calibration.pairing import LEVER_M
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.samples import Body, PoseRows
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.io.bags.bag import Bag
+from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.raw import Messages, Topic
+
+LOOK_NS = 120 * 10**9  # How long each topic is watched, from its first message.
+SLOT_NS = 10**8  # One pose of each stream is kept from each slot of time.
+MOST_STREAMS = 2000
+USEFUL_KINDS = ("poses", "camera_info", "image")
+
+
+@dataclass(eq=False)
+class Stream:
+    """The poses of one body on one topic."""
+
+    topic: Topic
+    body: Body
+    kind: str  # As in PoseRows.
+    count: int = 0
+    most_at_once: int = 1
+    arrival_ns: list[int] = field(default_factory=list)  # The first and the last.
+    slots: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    some_poses: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # A valid one for each slot.
+
+    @property
+    def static(self) -> bool:
+        return self.kind == "tf" and self.topic.name.endswith("tf_static")
+
+    @property
+    def on_tf(self) -> bool:
+        """Transforms on any other topic, such as Gazebo's or a namespaced tf, count only if the config names them."""
+        return self.kind == "tf" and self.topic.name in ("/tf", "/tf_static")
+
+    @property
+    def rate_hz(self) -> float:
+        return _rate(self.count, self.arrival_ns)
+
+    @property
+    def motion(self) -> float:
+        """How far the body strays, in metres, with turns counted in."""
+        seen = self.some_poses
+        return float(np.quantile(_moved_m(seen[:1], seen).sum(axis=0), 0.75)) if len(seen) else 0.0
+
+    def likeness(self, other: "Stream") -> float:
+        """Near 1 if both travel and turn by the same amounts at the same times, whatever their frames. 0 if not."""
+        _, own, others = np.intersect1d(self.slots, other.slots, return_indices=True)
+        if len(own) < 3:
+            return 0.0
+        a, b = (
+            _moved_m(seen, np.roll(seen, len(own) // 3, axis=0))
+            for seen in (self.some_poses[own], other.some_poses[others])
+        )
+        differ, both = np.median(np.abs(a - b).sum(axis=0)), np.median((a + b).sum(axis=0))
+        return float(max(0, 1 - 3 * differ / both)) if both else 0.0
+
+    def keep_some(self, arrival_ns: np.ndarray, pose: np.ndarray) -> None:
+        pose = poses.normalise(pose)
+        valid = poses.is_valid(pose)
+        self.slots, first = np.unique(np.append(self.slots, arrival_ns[valid] // SLOT_NS), return_index=True)
+        self.some_poses = np.concatenate([self.some_poses, pose[valid]])[first]
+
+
+@dataclass(eq=False)
+class Sensor:
+    """A camera's topic."""
+
+    name: str
+    kind: str  # info, color or depth.
+    frame: str
+    count: int = 0
+    arrival_ns: list[int] = field(default_factory=list)
+
+    @property
+    def rate_hz(self) -> float:
+        return _rate(self.count, self.arrival_ns)
+
+
+class Survey:
+    def __init__(self, topics: Iterable[Topic]) -> None:
+        self.topics = {topic.name: topic for topic in topics}
+        self.decoders = {name: decoder for name, topic in self.topics.items() if (decoder := useful_decoder(topic))}
+        self.streams: dict[tuple[str, Body], Stream] = {}
+        self.sensors: dict[str, Sensor] = {}
+        self.first_ns: dict[str, int] = {}
+
+    def add(self, messages: Messages) -> None:
+        name = messages.topic.name
+        if name not in self.decoders or not len(messages):
+            return
+        decoder, first_ns = self.decoders[name], self.first_ns.setdefault(name, int(messages.arrival_ns[0]))
+        if decoder.kind != "poses":
+            self._add_sensor(decoder, messages)
+        elif messages.arrival_ns[0] < first_ns + LOOK_NS or name.endswith("tf_static"):
+            self._add_poses(messages.topic, decoder.poses(messages))
+
+    def _add_poses(self, topic: Topic, rows: PoseRows) -> None:
+        for index, body in enumerate(rows.bodies):
+            own = np.flatnonzero(rows.body == index)
+            if not len(own) or (len(self.streams) >= MOST_STREAMS and (topic.name, body) not in self.streams):
+                continue
+            stream = self.streams.setdefault((topic.name, body), Stream(topic, body, rows.kind))
+            at_once = Counter(zip(rows.stamp_ns[own].tolist(), rows.arrival_ns[own].tolist()))
+            stream.count += len(at_once)
+            stream.most_at_once = max(stream.most_at_once, *at_once.values())
+            stream.arrival_ns = [
+                *(stream.arrival_ns[:1] or [int(rows.arrival_ns[own[0]])]),
+                int(rows.arrival_ns[own[-1]]),
+            ]
+            stream.keep_some(rows.arrival_ns[own], rows.pose[own])
+
+    def _add_sensor(self, decoder: Decoder, messages: Messages) -> None:
+        name = messages.topic.name
+        if name not in self.sensors:
+            first = messages.take(slice(1))
+            if decoder.kind == "camera_info":
+                seen = [Sensor(name, "info", camera.frame) for _, _, camera in decoder.cameras(first)]
+            else:
+                seen = [Sensor(name, _image_kind(image.encoding), image.frame) for image in decoder.images(first)]
+            self.sensors.update((name, sensor) for sensor in seen)
+        if sensor := self.sensors.get(name):
+            sensor.count += len(messages)
+            sensor.arrival_ns = [self.first_ns[name], int(messages.arrival_ns[-1])]
+
+
+def useful_decoder(topic: Topic) -> Decoder | None:
+    try:
+        decoder = Decoder(topic)
+    except InputError:  # A type with no definition holds nothing that could be read.
+        return None
+    return decoder if decoder.kind in USEFUL_KINDS else None
+
+
+def survey_messages(heard: list[Messages], topics: Iterable[Topic] = ()) -> Survey:
+    survey = Survey([*topics, *(messages.topic for messages in heard)])
+    for messages in heard:
+        survey.add(messages)
+    return survey
+
+
+def survey_bag(path: Path) -> Survey:
+    """Reads only as far as it must to have watched each topic for a while."""
+    with Bag(path) as bag:
+        survey = Survey(bag.topics.values())
+        awaited = {name for name in survey.decoders if bag.counts.get(name, 1)}
+        for block in bag.read(list(survey.decoders)):
+            for messages in block:
+                survey.add(messages)
+            now_ns = max((int(messages.arrival_ns[-1]) for messages in block if len(messages)), default=0)
+            if awaited <= survey.first_ns.keys() and now_ns > max(survey.first_ns.values(), default=0) + LOOK_NS:
+                break
+    return survey
+
+
+def _moved_m(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """A row of distances, and a row of turns as distances."""
+    step = poses.between(start, end)
+    return np.array([poses.norm(step[:, :3]), LEVER_M * poses.angle(step)])
+
+
+def _image_kind(encoding: str) -> str:
+    return "depth" if encoding.startswith(("16UC1", "32FC1")) else "color"
+
+
+def _rate(count: int, arrival_ns: list[int]) -> float:
+    return (count - 1) * 1e9 / (arrival_ns[-1] - arrival_ns[0]) if arrival_ns[-1] > arrival_ns[0] else 0.0

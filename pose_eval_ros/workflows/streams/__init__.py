@@ -1,0 +1,1 @@
+"""From raw messages and files to the evaluator's batches."""

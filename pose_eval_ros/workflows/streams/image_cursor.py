@@ -1,0 +1,42 @@
+"""Reads a bag's images by number, going forward, with only the last few in memory."""
+
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from pose_eval_ros.io.messages.decoder import Decoder, LazyImage
+
+IMAGES_KEPT = 120  # Estimators that lag one another by more than this make it start over.
+
+
+class ImageCursor:
+    def __init__(self, bag: Path, topic: str) -> None:
+        self._bag, self._topic = bag, topic
+        self._registered = self._read = 0
+        self._recent: deque[LazyImage] = deque(maxlen=IMAGES_KEPT)
+        self._images = self._all()
+
+    def register(self) -> int:
+        """The number of the topic's next image, on a first pass through the bag."""
+        self._registered += 1
+        return self._registered - 1
+
+    def depth_m(self, number: int) -> np.ndarray | None:
+        if number < self._read - len(self._recent):
+            self._images, self._read = self._all(), 0
+            self._recent.clear()
+        while self._read <= number:
+            self._recent.append(next(self._images))
+            self._read += 1
+        return self._recent[number - self._read].depth_m()
+
+    def _all(self) -> Iterator[LazyImage]:
+        from pose_eval_ros.io.bags.bag import Bag
+
+        with Bag(self._bag) as bag:
+            decoder = Decoder(bag.topics[self._topic])
+            for block in bag.read([self._topic]):
+                for part in block:
+                    yield from decoder.images(part)

@@ -1,0 +1,193 @@
+"""Raw messages to batches for the evaluator, counting what comes in. The node and the bag reader share it."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from pose_eval_ros.errors import Finding, InputError
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.samples import Batch, DepthFrame, Event, PoseRows
+from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.raw import Messages, Topic
+from pose_eval_ros.tables import concatenate
+from pose_eval_ros.workflows.streams.fiducial_edges import FiducialEdges
+from pose_eval_ros.workflows.streams.marks import MARKS_TOPIC, read_mark
+from pose_eval_ros.workflows.streams.routing import Feed, Router
+
+Role = Literal["poses", "tf_static", "camera_info", "color", "depth", "bool", "clock"]
+Decoded = tuple[Batch, list[tuple[Feed, PoseRows]]]  # All but the poses, and the poses still to be routed.
+
+
+@dataclass(frozen=True)
+class Subscription:
+    role: Role
+    optional: bool = False
+
+
+@dataclass
+class InputCounts:
+    messages: int = 0
+    malformed: int = 0
+    lost: int = 0  # In transport, before the monitor.
+    last_problem: str = ""
+    bodies: list[str] = field(default_factory=list)
+
+
+def absolute(topic: str) -> str:
+    return "/" + topic.lstrip("/")
+
+
+class Intake:
+    def __init__(self, config: Config, resolve: Callable[[str], str] = absolute) -> None:
+        self.router = Router(config, resolve)
+        self.topics: dict[str, Subscription] = {}
+        self.refusals: dict[str, str] = {}  # Topics whose type does not hold what is wanted of them.
+        self.fiducials = FiducialEdges(config)
+        self._uses: dict[str, list[Feed | str]] = defaultdict(list)  # A feed of poses, or what else a topic gives.
+        self._decoders: dict[tuple[Topic, Feed | str], Decoder] = {}
+        self._counts: dict[str, InputCounts] = defaultdict(InputCounts)
+        self._cameras: dict[str, Camera] = {}
+        self._intrinsics = config.camera.intrinsics.camera() if config.camera.intrinsics else None
+
+        router, camera = self.router, config.camera
+        for feed in (feed for feed in router.feeds() if not feed.is_file):
+            role: Role = "tf_static" if feed == router.tf_static else "poses"
+            self._want(feed.name, Subscription(role, optional=feed not in router.wishes), feed)
+        outcomes = parse_source(config.outcomes) if config.outcomes else None
+        others: list[tuple[str | None, Role, str]] = [
+            (camera.info, "camera_info", "camera"),
+            (camera.depth_info, "camera_info", "depth_camera"),
+            (camera.color, "color", "color" if self.fiducials else ""),
+            (camera.depth, "depth", "depth" if any(entry.mesh for entry in config.objects.values()) else ""),
+            (config.active, "bool", "active"),
+            (outcomes.name if outcomes and outcomes.kind == "topic" else None, "bool", "outcome"),
+        ]
+        for name, role, use in others:
+            if name:
+                self._want(resolve(name), Subscription(role, optional=use in ("", "outcome")), use)
+        self.clock_topic = resolve("/clock")
+        self._want(self.clock_topic, Subscription("clock", optional=True), "clock")
+        self._uses[MARKS_TOPIC].append("mark")
+
+    def scored_topics(self) -> list[str]:
+        """The topics that can change a result. The others are only shown or recorded."""
+        return [name for name, uses in self._uses.items() if uses]
+
+    def assume_camera(self, camera: Camera) -> None:
+        """For images that come before the first camera info."""
+        self._cameras.setdefault("camera", camera)
+
+    def batch(self, messages: list[Messages], until_ns: int) -> Batch:
+        return self.route(self.decode(messages, until_ns))
+
+    def decode(self, messages: list[Messages], until_ns: int) -> Decoded:
+        batch, poses, images = Batch(until_ns), [], []
+        camera_before = self._intrinsics or self._cameras.get("camera")
+        for part in messages:
+            name = part.topic.name
+            self._counts[name].messages += len(part)
+            for use in self._uses.get(name, ()):
+                try:
+                    decoder = self._decoder(part.topic, use)
+                    if isinstance(use, Feed):
+                        poses.append((use, decoder.poses(part)))
+                    elif use == "color":
+                        images += decoder.images(part)
+                    else:
+                        self._decode_other(use, decoder, part, batch)
+                except InputError as error:
+                    self.refusals[name] = self._counts[name].last_problem = str(error)
+                    self._counts[name].malformed += len(part)
+        batch.events.sort(key=lambda event: (event.arrival_ns, event.kind))
+        if images:
+            changes = [event for event in batch.events if event.kind == "camera"]
+            times, cameras = [event.arrival_ns for event in changes], [camera_before, *(e.value for e in changes)]
+            batch.edges.extend(
+                self.fiducials.detect(images, [cameras[bisect_right(times, i.arrival_ns)] for i in images])
+            )
+        return batch, poses
+
+    def route(self, decoded: Decoded) -> Batch:
+        batch, poses = decoded
+        for feed, rows in poses:
+            self.router.route(feed, rows, batch)
+        return batch
+
+    def counts(self) -> dict[str, InputCounts]:
+        counts = {name: InputCounts(**vars(self._counts[name])) for name in self.topics}
+        for (topic, _), decoder in self._decoders.items():
+            if topic.name in counts and decoder.malformed:
+                counts[topic.name].malformed += decoder.malformed
+                counts[topic.name].last_problem = decoder.last_problem
+        for feed, seen in self.router.seen.items():
+            if feed.name in counts:
+                counts[feed.name].bodies = sorted(seen.keys() - {""})
+        return counts
+
+    def findings(self) -> list[Finding]:
+        found = [*self.router.findings(), *self.fiducials.findings()]
+        for name, counts in self.counts().items():
+            if counts.malformed:
+                message = (
+                    f"{counts.malformed} of {counts.messages} messages on {name} were unreadable: {counts.last_problem}"
+                )
+                found.append(Finding("malformed_messages", message, "Check the publisher's message type and content."))
+            if counts.lost:
+                message = (
+                    f"{counts.lost} messages on {name} were lost in transport, which is not the estimator's doing."
+                )
+                found.append(
+                    Finding("transport_loss", message, "Publish reliably, or lighten the network's or CPU's load.")
+                )
+        return found
+
+    def _want(self, name: str, subscription: Subscription, use: Feed | str) -> None:
+        if name not in self.topics or self.topics[name].optional:
+            self.topics[name] = subscription
+        self._uses[name] += [use] if use else []
+
+    def _decoder(self, topic: Topic, use: Feed | str) -> Decoder:
+        if (topic, use) not in self._decoders:
+            self._decoders[topic, use] = Decoder(topic, use.fields if isinstance(use, Feed) else None)
+        return self._decoders[topic, use]
+
+    def _decode_other(self, use: str, decoder: Decoder, messages: Messages, batch: Batch) -> None:
+        if use in ("camera", "depth_camera"):
+            for arrival_ns, stamp_ns, camera in decoder.cameras(messages):
+                if camera != self._cameras.get(use):
+                    self._cameras[use] = camera
+                    batch.events.append(Event(arrival_ns, use, camera))
+                if use == "camera":
+                    batch.events.append(Event(arrival_ns, "camera_frame", stamp_ns))
+        elif use == "depth":
+            images = decoder.images(messages)
+            batch.depth.extend(DepthFrame(i.stamp_ns, i.arrival_ns, i.depth_m, i.frame) for i in images)
+        elif use == "mark":
+            for arrival_ns, content in decoder.values(messages):
+                self._note_mark(arrival_ns, str(content), batch)
+        else:
+            arrivals_ns, values = decoder.value_columns(messages)
+            if values.dtype != (np.int64 if use == "clock" else bool):
+                wanted = "rosgraph_msgs/msg/Clock" if use == "clock" else "std_msgs/msg/Bool"
+                raise InputError(f"{messages.topic.name} is a {messages.topic.type}. Use a topic of type {wanted}.")
+            if use != "clock":
+                batch.events.extend(
+                    Event(at_ns, use, value) for at_ns, value in zip(arrivals_ns.tolist(), values.tolist())
+                )
+            elif len(values):
+                batch.clock.update(concatenate([batch.clock, {"arrival_ns": arrivals_ns, "stamp_ns": values}]))
+
+    def _note_mark(self, arrival_ns: int, content: str, batch: Batch) -> None:
+        match read_mark(content):
+            case "lost", [str(topic), int(count)]:
+                self._counts[topic].lost += count
+            case ("start" | "reset" | "stop" | "clock_step" | "shed_depth") as kind, value:
+                batch.events.append(Event(arrival_ns, kind, value))

@@ -1,0 +1,28 @@
+"""The monitor's own events, kept as messages so that a recording replays as the run went."""
+
+import json
+from typing import Any
+
+from pose_eval_ros.io.messages.decoder import definition_of, encode
+from pose_eval_ros.io.messages.raw import Messages, Topic
+
+MARKS_TOPIC = "/pose_eval/marks"
+FORMAT = 1
+_TYPE = "std_msgs/msg/String"
+_VALUE_TYPES = {"start": dict, "clock_step": int, "shed_depth": bool, "lost": list}
+
+
+def mark(kind: str, arrival_ns: int, value: Any = None) -> Messages:
+    content = json.dumps({"format": FORMAT, "kind": kind, "value": value})
+    topic = Topic(MARKS_TOPIC, _TYPE, definition_of(_TYPE))
+    return Messages.from_payloads(topic, [arrival_ns], [encode(_TYPE, data=content)])
+
+
+def read_mark(content: str) -> tuple[str, Any] | None:
+    """A mark's kind and value, or None if it is not one."""
+    try:
+        fields = json.loads(content)
+        kind, value = fields["kind"], fields["value"]
+        return (kind, value) if isinstance(value, _VALUE_TYPES.get(kind, object)) else None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None

@@ -1,0 +1,180 @@
+"""Loads a bag's and the config's files' poses whole, sorted into segments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pose_eval_ros.errors import Finding, InputError
+from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.samples import Event
+from pose_eval_ros.evaluation.tracking.clocks import same_clock
+from pose_eval_ros.evaluation.tracking.hindsight import Hindsight, LoadedSegment, within_window
+from pose_eval_ros.evaluation.tracking.problems import listing, restamped_findings
+from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.raw import Messages
+from pose_eval_ros.report.progress import progress
+from pose_eval_ros.workflows.streams.file_sources import read_files
+from pose_eval_ros.workflows.streams.image_cursor import ImageCursor
+from pose_eval_ros.workflows.streams.intake import Decoded, InputCounts, Intake, absolute
+from pose_eval_ros.workflows.streams.marks import MARKS_TOPIC, read_mark
+
+if TYPE_CHECKING:
+    from pose_eval_ros.io.bags.bag import Bag
+
+__all__ = ["LoadedSegment", "Recording", "load_recording", "recording_from_messages"]
+
+
+@dataclass(frozen=True)
+class Recording:
+    segments: list[LoadedSegment]
+    findings: list[Finding]
+    inputs: dict[str, InputCounts]
+
+
+def load_recording(
+    config: Config, bag: Path | None, start_s: float | None = None, end_s: float | None = None
+) -> Recording:
+    """Frames that nothing connects, and streams that share no time, are not refused here."""
+    if bag is None:
+        intake = Intake(config)
+        if topics := [name for name, subscription in intake.topics.items() if not subscription.optional]:
+            raise InputError(f"{topics[0]} is not a file. If it is a topic, name the bag that holds it.")
+        recording = _assemble(config, intake, [], None)
+    else:
+        recording = _from_bag(config, Path(bag))
+    if start_s is None and end_s is None:
+        return recording
+    if not (0 <= (start_s or 0) < (np.inf if end_s is None else end_s)):
+        raise InputError("--start and --end are seconds from the start of the recording, and --end must be the later.")
+    if not (segments := within_window(recording.segments, start_s, end_s)):
+        seconds = sum(segment.end_ns - segment.start_ns for segment in recording.segments) / 1e9
+        raise InputError(f"--start {start_s:g} is past the end of the recording, which lasts {seconds:.1f} s.")
+    return replace(recording, segments=segments)
+
+
+def recording_from_messages(
+    config: Config, blocks: Iterable[list[Messages]], resolve: Callable[[str], str] = absolute
+) -> Recording:
+    """From blocks of live messages, in order. Each is decoded as it comes, so images are not kept."""
+    intake, decoded, start_ns = Intake(config, resolve), [], None
+    for block in blocks:
+        if filled := [part for part in block if len(part)]:
+            start_ns = start_ns or min(int(part.arrival_ns[0]) for part in filled)
+            decoded.append(intake.decode(filled, max(int(part.arrival_ns[-1]) for part in filled) + 1))
+    return _assemble(config, intake, decoded, start_ns or 0)
+
+
+def monitor_settings(bag: Bag) -> dict[str, Any] | None:
+    """What the monitor noted when it started this bag, or None if the bag is not the monitor's."""
+    for block in bag.read([MARKS_TOPIC]) if MARKS_TOPIC in bag.topics else ():
+        for _, content in (value for part in block for value in Decoder(part.topic).values(part)):
+            match read_mark(str(content)):
+                case "start", settings:
+                    return settings
+        break
+    return None
+
+
+def topic_resolver(settings: dict[str, Any] | None) -> Callable[[str], str]:
+    """A config's topic names as the monitor resolved them, with its namespace and remapping."""
+    resolved = (settings or {}).get("topics", {})
+    return lambda name: resolved.get(name) or absolute(name)
+
+
+def require_topic(bag: Bag, name: str) -> None:
+    if name not in bag.topics:
+        advice = "".join(f"Did you mean {close}?" for close in get_close_matches(name, list(bag.topics), 1))
+        raise InputError(
+            f"{bag.path} has no topic {name}. Its topics are {listing(bag.topics, 20)}. {advice or 'Use one.'}"
+        )
+
+
+def topics_to_read(bag: Bag, intake: Intake, settings: dict[str, Any] | None) -> list[str]:
+    """Refuses a bag that lacks a topic, unless the monitor listened to it and it stayed silent."""
+    listened = set((settings or {}).get("topics", {}).values())
+    for name, subscription in intake.topics.items():
+        left_out = settings and subscription.role in ("depth", "color")  # The monitor need not record images.
+        if not (subscription.optional or name in listened or left_out):
+            require_topic(bag, name)
+    unused = [intake.clock_topic] if settings and not settings.get("use_sim_time") else []
+    return [name for name in intake.scored_topics() if name in bag.topics and name not in unused]
+
+
+def whole_blocks(bag: Bag, topics: list[str], intake: Intake) -> Iterator[tuple[list[Messages], int]]:
+    """Blocks of messages, each with the time before which nothing is left to come."""
+    reached_ns = bag.start_ns
+    with progress("Reading", bag.end_ns - bag.start_ns) as advance:
+        for block in bag.read(topics):
+            until_ns = max(int(part.arrival_ns[-1]) for part in block) + 1
+            yield block, until_ns
+            _refuse_wrong_types(intake)
+            advance(until_ns - reached_ns)
+            reached_ns = until_ns
+    yield [], bag.end_ns + 1
+
+
+def _refuse_wrong_types(intake: Intake) -> None:
+    for name, refusal in intake.refusals.items():
+        if name in intake.topics and not intake.topics[name].optional:
+            raise InputError(refusal)
+
+
+def _from_bag(config: Config, path: Path) -> Recording:
+    from pose_eval_ros.io.bags.bag import Bag
+
+    with Bag(path) as bag:
+        settings = monitor_settings(bag)
+        resolve = topic_resolver(settings)
+        intake = Intake(config, resolve)
+        topics = topics_to_read(bag, intake, settings)
+        if intake.fiducials and config.camera.info and resolve(config.camera.info) in topics:
+            for part in next(iter(bag.read([resolve(config.camera.info)])), []):
+                for _, _, camera in Decoder(part.topic).cameras(part)[:1]:
+                    intake.assume_camera(camera)
+        cursor = ImageCursor(path, resolve(config.camera.depth or ""))
+        decoded = [_without_pixels(intake.decode(*block), cursor) for block in whole_blocks(bag, topics, intake)]
+        for arrival_ns, lead_ns in bag.clock_steps:
+            holder = next(batch for batch, _ in decoded if arrival_ns < batch.until_ns)
+            holder.events.append(Event(arrival_ns, "clock_step", lead_ns))
+        recording = _assemble(config, intake, decoded, bag.start_ns)
+        return replace(recording, findings=[*bag.findings, *recording.findings])
+
+
+def _without_pixels(decoded: Decoded, cursor: ImageCursor) -> Decoded:
+    """Depth images would not fit in memory, so each is read again when its turn comes."""
+    batch, _ = decoded
+    batch.depth[:] = [replace(frame, metres=partial(cursor.depth_m, cursor.register())) for frame in batch.depth]
+    return decoded
+
+
+def _assemble(config: Config, intake: Intake, decoded: list[Decoded], start_ns: int | None) -> Recording:
+    router = intake.router
+    for feed in router.feeds():
+        if not feed.is_file:
+            router.preview(feed, [rows for _, poses in decoded for own, rows in poses if own == feed])
+    files = read_files(router, None if start_ns is None else _first_stamp(decoded, start_ns))
+    decoded.reverse()
+    batches = [intake.route(decoded.pop()) for _ in range(len(decoded))]
+    hindsight = Hindsight(config, batches, files, start_ns)
+    segments = hindsight.segments()
+    return Recording(segments, [*intake.findings(), *restamped_findings(hindsight.clocks.restamped)], intake.counts())
+
+
+def _first_stamp(decoded: Iterable[Decoded], start_ns: int) -> int:
+    """When the bag starts, on the clock of its stamps."""
+    for _, poses in decoded:
+        firsts = [
+            (int(rows.stamp_ns[0]), int(rows.arrival_ns[0]))
+            for _, rows in poses
+            if rows.kind != "tf" and rows.stamp_ns.any()
+        ]
+        if firsts:
+            return start_ns if any(same_clock(arrival - stamp) for stamp, arrival in firsts) else min(firsts)[0]
+    return start_ns

@@ -1,0 +1,209 @@
+"""Sends each decoded pose to where the config wants it: an edge of the frame graph, or an estimator's track."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pose_eval_ros.errors import Finding
+from pose_eval_ros.evaluation.config import Config, Estimator, Fields, Frame, Stream
+from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Estimates, PoseRows
+from pose_eval_ros.evaluation.sources import Source, parse_source
+from pose_eval_ros.evaluation.tracking.problems import listing
+from pose_eval_ros.geometry.edge import EdgeKind
+from pose_eval_ros.geometry.units import METRES_PER_UNIT
+from pose_eval_ros.tables import Table, text
+from pose_eval_ros.workflows.streams.bodies import Picker, numbered
+
+MAX_NAMES = 1000  # Names remembered of one source, to show in messages.
+FATAL_CODES = ("body_missing", "body_ambiguous", "unnamed_frames")
+
+
+class Feed(NamedTuple):
+    """A topic or a file, with the settings that it is read by."""
+
+    name: str
+    is_file: bool = False
+    fields: Fields | None = None
+    layout: str | None = None
+    rate_hz: float | None = None
+    start: str | None = None
+
+
+@dataclass(frozen=True)
+class _Wish:
+    """An edge or a track, and the rows of a feed that it takes."""
+
+    settings: Frame | Estimator
+    source: Source
+    picker: Picker
+    track: tuple[str, str] | None = None
+
+    @property
+    def by_place(self) -> bool:
+        return self.track is None or bool(self.source.body)
+
+
+class Router:
+    def __init__(self, config: Config, resolve: Callable[[str], str]) -> None:
+        self.tf, self.tf_static = Feed(resolve("/tf")), Feed(resolve("/tf_static"))
+        self.wishes: dict[Feed, list[_Wish]] = defaultdict(list)
+        self.seen: dict[Feed, Counter[str]] = defaultdict(Counter)  # Poses, by name.
+        self._not_from_tf: set[str] = set()  # Children that the config gives another way, and estimators' own.
+        self._unnamed_frames: Counter[Feed] = Counter()
+        self._resolve = resolve
+        for frame in config.frames:
+            source = parse_source(frame.source) if frame.source else None
+            if not source or source.kind != "tf" or source.name != frame.child:
+                self._not_from_tf.add(frame.child)
+            if source and source.kind != "tf":
+                picker = Picker([source.body or frame.child], strict=bool(source.body))
+                self.wishes[self._feed(source, frame)].append(_Wish(frame, source, picker))
+        for track in config.tracks():
+            estimator = config.estimators[track[0]]
+            source = parse_source(estimator.source)
+            wish = _Wish(estimator, source, _estimate_picker(config, estimator, source, track[1]), track)
+            self.wishes[self._feed(source, estimator)].append(wish)
+            if source.kind == "tf":
+                self._not_from_tf.add(source.name)
+            elif self._feed(source, estimator) == self.tf:
+                self._not_from_tf |= wish.picker.wanted
+
+    def feeds(self) -> list[Feed]:
+        return list(dict.fromkeys([*self.wishes, self.tf, self.tf_static]))
+
+    def preview(self, feed: Feed, parts: list[PoseRows]) -> None:
+        """Shows all that a feed holds before any of it is routed."""
+        for wish in self.wishes.get(feed, ()):
+            wish.picker.preview(
+                {body.name for rows in parts for body in (numbered(rows) if wish.by_place else rows).bodies}
+            )
+
+    def route(self, feed: Feed, rows: PoseRows, batch: Batch) -> None:
+        if not len(rows.body):
+            return
+        wishes = self.wishes.get(feed, [])
+        by_place = numbered(rows) if any(wish.by_place for wish in wishes) else rows
+        self._count(feed, by_place)
+        if feed in (self.tf, self.tf_static):
+            batch.edges.extend(self._tf_edges(rows, "tf" if feed == self.tf else "static"))
+        for wish in wishes:
+            own = by_place if wish.by_place else rows
+            picked = wish.picker.pick(own)
+            if rows.kind == "tf":
+                picked &= np.array([bool(body.name) for body in rows.bodies])[rows.body]
+            if isinstance(wish.settings, Frame):
+                batch.edges.extend(_edges(wish.settings, own, picked))
+            elif wish.track and (table := _estimates(wish.settings, own, picked)):
+                batch.estimates.append(Estimates(*wish.track, table))
+
+    def findings(self) -> list[Finding]:
+        found = [finding for feed, wishes in self.wishes.items() for finding in self._unmet(feed, wishes)]
+        for feed, count in self._unnamed_frames.items():
+            message = (
+                f"{count} transforms on {feed.name} have an empty frame name, so their bodies cannot be told apart."
+            )
+            fix = "Publish frame_id and child_frame_id. In Gazebo, use the PosePublisher system."
+            found.append(
+                Finding("unnamed_frames" if set(self.seen[feed]) == {""} else "unnamed_transforms", message, fix)
+            )
+        return list(dict.fromkeys(found))
+
+    def _feed(self, source: Source, stream: Stream) -> Feed:
+        if source.kind == "file":
+            layout = None if source.layout == "file" else source.layout
+            return Feed(source.name, True, None, layout, stream.rate_hz, stream.start)
+        return self.tf if source.kind == "tf" else Feed(self._resolve(source.name), fields=stream.fields)
+
+    def _count(self, feed: Feed, rows: PoseRows) -> None:
+        seen = self.seen[feed]
+        for body, count in zip(rows.bodies, np.bincount(rows.body + 1, minlength=len(rows.bodies) + 1)[1:].tolist()):
+            if count and (body.name in seen or len(seen) < MAX_NAMES):
+                seen[body.name] += count
+            if rows.kind == "tf" and not (body.name and body.frame) and count:
+                self._unnamed_frames[feed] += count
+
+    def _tf_edges(self, rows: PoseRows, kind: EdgeKind) -> Iterator[EdgeSamples]:
+        order = np.argsort(rows.body, kind="stable")
+        bounds = rows.body[order].searchsorted(np.arange(len(rows.bodies) + 1)).tolist()
+        for (parent, child), start, end in zip(rows.bodies, bounds, bounds[1:]):
+            if parent and child and end > start and child not in self._not_from_tf:
+                yield EdgeSamples(parent, child, kind, _samples(rows, order[start:end]))
+
+    def _unmet(self, feed: Feed, wishes: list[_Wish]) -> Iterator[Finding]:
+        seen = self.seen[feed]
+        names = listing(seen.keys() - {""})
+        for wish in wishes:
+            if wish.picker.is_ambiguous(seen):
+                yield Finding(
+                    "body_ambiguous", f"{feed.name} carries several bodies: {names}.", "Pick one, as SOURCE#NAME."
+                )
+            elif (
+                (name := wish.source.name if wish.source.kind == "tf" else wish.source.body)
+                and seen
+                and not wish.picker.picked
+            ):
+                yield Finding(
+                    "body_missing", f"'{name}' is not on {feed.name}. Seen there: {names}.", "Use one of those names."
+                )
+        classed = [wish for wish in wishes if wish.track and wish.picker.strict and not wish.source.body]
+        if classed and feed != self.tf and (unused := seen.keys() - {n for wish in wishes for n in wish.picker.wanted}):
+            if "" in unused and not any(wish.picker.takes_unnamed for wish in classed):
+                message = f"{seen['']} poses on {feed.name} have no class, and there are several objects."
+                yield Finding("body_ambiguous", message, "Set the estimator's object:.")
+            if unused := unused - {""}:
+                message = (
+                    f"{sum(map(seen.__getitem__, unused))} poses on {feed.name} are of no object: {listing(unused)}."
+                )
+                yield Finding("unknown_labels", message, "To score them, add the class to an object's labels:.")
+
+
+def _estimate_picker(config: Config, estimator: Estimator, source: Source, name: str) -> Picker:
+    if body := source.name if source.kind == "tf" else source.body:
+        return Picker([body], strict=True)
+    labels = config.objects[name].labels
+    others = [label for other, entry in config.objects.items() if other != name for label in (other, *entry.labels)]
+    only = bool(estimator.object) or len(config.objects) == 1
+    return Picker([name, *labels], strict=bool(labels) or not estimator.object, others=others, unnamed=only)
+
+
+def _samples(rows: PoseRows, picked: np.ndarray | slice, units: str = "m") -> Table:
+    pose = rows.pose[picked]
+    if units != "m":
+        pose = pose * np.repeat([METRES_PER_UNIT[units], 1.0], [3, 4])
+    return {"stamp_ns": rows.stamp_ns[picked], "arrival_ns": rows.arrival_ns[picked], "pose": pose}
+
+
+def _edges(frame: Frame, rows: PoseRows, picked: np.ndarray) -> Iterator[EdgeSamples]:
+    parents = [frame.parent or body.frame for body in rows.bodies]
+    for parent in (distinct := dict.fromkeys(parents)):
+        own = picked if len(distinct) == 1 else picked & np.array([other == parent for other in parents])[rows.body]
+        if count := np.count_nonzero(own):
+            yield EdgeSamples(
+                parent, frame.child, "stream", _samples(rows, own if count < len(own) else slice(None), frame.units)
+            )
+
+
+def _estimates(estimator: Estimator, rows: PoseRows, picked: np.ndarray) -> Table | None:
+    """The picked rows, and one `absent` row for each listing that has none of them."""
+    absent = np.zeros(len(picked), bool)
+    if rows.kind == "listing" and not picked.all():
+        # The items of one message share their arrival, though not always their stamp.
+        starts = np.flatnonzero(np.diff(rows.arrival_ns, prepend=rows.arrival_ns[0] - 1))
+        absent[starts[~np.logical_or.reduceat(picked, starts)]] = True
+    if not (count := int(np.count_nonzero(kept := picked | absent))):
+        return None
+    which = kept if count < len(kept) else slice(None)
+    table = {**_samples(rows, which, estimator.units), "absent": absent[which]}
+    frames = [estimator.frame or body.frame for body in rows.bodies]
+    if len(set(frames)) == 1:
+        table["frame"] = text(frames[0], count)
+    else:
+        table["frame"] = np.array([*frames, ""], object)[rows.body[which]]
+    if absent.any():
+        table["pose"] = np.where(table["absent"][:, None], np.nan, table["pose"])
+        table["frame"] = np.where(table["absent"], "", table["frame"])
+    extras = {"score": rows.score, "track_id": rows.track_id}
+    return table | {name: values[which] for name, values in extras.items() if values is not None}

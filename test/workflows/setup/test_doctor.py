@@ -1,0 +1,223 @@
+import re
+
+import numpy as np
+import pytest
+import trimesh
+import yaml
+from scipy.spatial.transform import Rotation
+from support.rigs import make_rig
+from support.setups import MISTAKES, make_setup, matrix, offset, to_matrix, to_pose, waved, with_mistakes
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.perception.scene import Scene
+from pose_eval_ros.perception.scene_mesh import write_drill
+from pose_eval_ros.report.setup import print_diagnosis
+from pose_eval_ros.workflows.inputs import make_config
+from pose_eval_ros.workflows.setup.doctor import doctor
+from pose_eval_ros.workflows.streams.recording import load_recording, recording_from_messages
+
+
+def findings(setup, **settings):
+    return doctor(*setup.rig().load(**settings))["findings"]
+
+
+def codes(setup, **settings):
+    return [finding["code"] for finding in findings(setup, **settings)]
+
+
+def codes_of_rig(rig, **settings):
+    config = make_config(rig.config(**settings))
+    return [each["code"] for each in doctor(recording_from_messages(config, [rig.messages()]), config)["findings"]]
+
+
+def codes_of_files(truth, estimate):
+    config = make_config(truth=truth, estimate=estimate)
+    return [finding["code"] for finding in doctor(load_recording(config, None), config)["findings"]]
+
+
+def test_an_estimator_with_too_few_poses_is_said_not_to_be_examined(tmp_path, capsys):
+    time_s, rng = np.arange(0, 5, 0.05), np.random.default_rng(0)
+    for name, count in (("truth", 100), ("steady", 100), ("brief", 5)):
+        pose = Scene(0).T_camera_object(time_s) + rng.normal(0, 3e-4, (len(time_s), 7))
+        np.savetxt(tmp_path / f"{name}.txt", np.column_stack([time_s, pose])[:count])
+    estimators = {name: {"source": str(tmp_path / f"{name}.txt")} for name in ("steady", "brief")}
+    frames = [{"child": "mug", "source": str(tmp_path / "truth.txt")}]
+    config = make_config({"objects": {"mug": {}}, "estimators": estimators, "frames": frames})
+    summary = doctor(load_recording(config, None), config)
+    assert summary["not_examined"] == {"estimator": ["brief"], "object": []}
+    print_diagnosis(summary)
+    assert "The estimator brief was not examined" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("transposed", ["truth", "estimate"])
+def test_a_transposed_rotation_is_named(tmp_path, transposed):
+    time_s, rng = np.arange(0, 20, 0.05), np.random.default_rng(0)
+    for name in ("truth", "estimate"):
+        pose = Scene(0).T_camera_object(time_s) + rng.normal(0, 3e-4, (len(time_s), 7))
+        pose[:, 3:6] *= -1 if name == transposed else 1
+        np.savetxt(tmp_path / f"{name}.txt", np.column_stack([time_s, pose]))
+    config = make_config(truth=tmp_path / "truth.txt", estimate=tmp_path / "estimate.txt")
+    (finding,) = doctor(load_recording(config, None), config)["findings"]
+    assert finding["code"] == "inverse_pose"
+    assert "position kept" in finding["message"]
+
+
+@pytest.mark.parametrize("code", MISTAKES)
+def test_a_planted_mistake_is_named_first_and_no_other_is(code):
+    for seed in (1, 2):
+        first, *rest = codes(with_mistakes(seed, code, seconds=30))
+        assert first == code
+        assert not set(rest) & set(MISTAKES)
+
+
+@pytest.mark.parametrize(
+    "planted",
+    [
+        ("object_offset", "world_offset", "clock_offset"),
+        ("object_offset", "units"),
+        ("world_offset", "object_offset", "quaternion_order"),
+        ("symmetry", "object_offset"),
+        ("clock_offset", "axis_convention"),
+    ],
+)
+def test_several_mistakes_at_once_are_all_named(planted):
+    assert sorted(codes(with_mistakes(2, *planted, seconds=30))) == sorted(planted)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"seconds": 3}, {"noise": (0, 0), "outliers": 0}, {"rate_hz": 2}, {"truth_hz": 10, "rate_hz": 10}]
+)
+def test_a_sound_rig_raises_nothing(options):
+    assert not any(codes(make_setup(seed, **{"seconds": 20, **options})) for seed in range(3))
+
+
+def test_the_evidence_is_the_error_before_and_after():
+    setup = make_setup(0, 20, noise=(0, 0), outliers=0)
+    setup.estimate = setup.estimate @ matrix(Rotation.from_euler("y", 20, degrees=True), [0.03, 0, 0.04])
+    (finding,) = findings(setup)
+    assert re.search(
+        r"median error 50 mm and 20°; 0\.\d mm and 0\.0° if .* offset by 50 mm and 20°", finding["message"]
+    )
+
+
+def test_the_advice_for_units_a_clock_and_a_symmetry_can_be_followed():
+    def advice(setup, pattern):
+        return re.search(pattern, findings(setup)[0]["fix"])[1]
+
+    in_mm, skewed, symmetric = make_setup(0, 20), make_setup(0, 20), with_mistakes(3, "symmetry", seconds=20)
+    in_mm.truth[:, :3, 3] *= 1000
+    skewed.truth_s += 0.25
+    assert advice(in_mm, "`units: (.*)`") == "mm"
+    assert float(advice(skewed, r"Add (\S+) to")) == pytest.approx(0.25, abs=0.002)
+    symmetric.settings = yaml.safe_load(advice(symmetric, "`(.*)`"))
+    assert codes(symmetric) == []
+
+
+def test_flips_are_no_symmetry_if_the_mesh_has_none(tmp_path):
+    setup = make_setup(0, 20, outliers=0)
+    setup.estimate[::2] = setup.estimate[::2] @ matrix(Rotation.from_euler("z", 180, degrees=True))
+    trimesh.creation.box([0.1, 0.2, 0.3]).export(tmp_path / "box.ply")
+    write_drill(tmp_path / "drill.ply")
+    assert codes(setup, objects={"drill": {"mesh": str(tmp_path / "box.ply")}}) == ["symmetry"]
+    assert "symmetry" not in codes(setup, objects={"drill": {"mesh": str(tmp_path / "drill.ply")}})
+
+
+def test_a_clock_offset_is_found_though_the_object_mostly_rests():
+    motion = waved(np.random.default_rng(0))
+    setup = make_setup(1, 40, motion=lambda time_s: motion(np.maximum(time_s - 30, 0)))
+    setup.truth_s += 0.06
+    assert codes(setup) == ["clock_offset"]
+
+
+def test_streams_that_share_no_time_are_placed_by_their_motion():
+    setup = make_setup(1, 20)
+    setup.truth_s += 86_400
+    rig = setup.rig()
+    rig.truth["drill"]["arrival_ns"] -= 86_400 * 10**9
+    (finding,) = doctor(*rig.load())["findings"]
+    assert finding["code"] == "clock_offset"
+    assert float(re.search(r"Add (\S+) to", finding["fix"])[1]) == pytest.approx(86_400, abs=0.002)
+
+
+def test_drift_and_another_objects_motion_are_not_called_offsets():
+    drifting, unrelated = make_setup(0, 30), make_setup(0, 30)
+    drifting.estimate[:, 0, 3] += 0.002 * drifting.estimate_s
+    unrelated.truth = make_setup(1, 30).truth
+    assert codes(drifting) == codes(unrelated) == []
+
+
+def test_only_another_objects_motion_is_said_not_to_follow_the_truth(capsys):
+    setup = make_setup(0, 10)
+    print_diagnosis(doctor(*setup.rig().load()))
+    assert "too far off" not in capsys.readouterr().out
+    setup.truth = make_setup(1, 10).truth
+    print_diagnosis(doctor(*setup.rig().load()))
+    assert "too far off" in capsys.readouterr().out
+
+
+def test_an_estimators_own_faults_are_not_blamed_on_the_set_up():
+    assert codes_of_rig(make_rig(0, faults=["flip", "lag", "drift", "frozen", "jump"], truth_hz=60)) == []
+
+
+def test_a_missing_edge_is_named_and_hides_no_other_mistake():
+    setup = with_mistakes(1, "clock_offset", seconds=20)
+    assert codes(setup, frames=[{"child": "drill", "source": "/mocap/drill"}]) == ["frame_missing", "clock_offset"]
+
+
+def test_a_declared_uncertainty_is_held_against_the_tolerance():
+    assert codes(make_setup(0, 5), objects={"drill": {"truth_std_m": 0.005}}) == []
+    (finding,) = findings(make_setup(0, 5), objects={"drill": {"truth_std_m": 0.02}})
+    assert "20.0 mm against a tolerance of 50 mm" in finding["message"]
+
+
+def test_a_wrong_hand_eye_transform_shows_on_a_still_object():
+    rig = make_rig(0, 20, scene=Scene(0, speed=0, camera_moves=True), truth_hz=60)
+    settings = {"objects": {"drill": {"truth": {"static_in": "world"}}}}
+    assert codes_of_rig(rig, **settings) == []
+    camera = rig.truth["camera"]
+    camera["pose"] = to_pose(to_matrix(camera["pose"]) @ offset(np.random.default_rng(0), (0.1, 0.1), (20, 20)))
+    assert codes_of_rig(rig, **settings) == ["world_offset"]
+
+
+def test_each_of_two_instances_is_examined_with_its_own_estimates():
+    rig = make_rig(0, 20, scene=Scene(0, bodies=2), truth_hz=60)
+    rig.estimates["pose"][::2] = rig.scene.T_camera_object(rig.estimates["time_s"][::2], 1)
+    config = make_config(rig.config(objects={"drill": {"truth": ["drill", "spare"]}}))
+    summary = doctor(recording_from_messages(config, [rig.messages()]), config)
+    assert summary["findings"] == []
+    assert [track["error"]["translation_m"] < 0.004 for track in summary["tracks"]] == [True, True]
+
+
+def test_no_valid_estimate_is_refused_and_not_passed():
+    setup = make_setup(0, 5)
+    setup.rewrite["estimate"] = np.zeros_like
+    with pytest.raises(InputError, match="nothing to examine"):
+        findings(setup)
+
+
+@pytest.mark.parametrize("sequence", ["0050", "0054", "0059"])
+@pytest.mark.parametrize("weights", ["initial", "tuned"])
+def test_a_really_poor_estimator_is_not_excused(data, sequence, weights):
+    assert codes_of_files(data / "dope" / sequence / "truth.txt", data / "dope" / sequence / f"{weights}.txt") == []
+
+
+def test_a_mistake_shows_through_a_really_poor_estimator(data, tmp_path):
+    np.savetxt(tmp_path / "w_first.txt", np.loadtxt(data / "dope/0054/tuned.txt")[:, [0, 1, 2, 3, 7, 4, 5, 6]])
+    assert codes_of_files(data / "dope/0054/truth.txt", tmp_path / "w_first.txt") == ["quaternion_order"]
+
+
+def test_streams_that_share_neither_time_nor_motion_are_not_fitted_to_each_other():
+    setup = make_setup(0, 10)
+    setup.truth, setup.truth_s = setup.truth[::-1], setup.truth_s + 500
+    (finding,) = findings(setup)
+    assert (finding["code"], "share no time" in finding["message"]) == ("clock_offset", True)
+
+
+def test_an_offset_near_a_quarter_turn_is_one_mistake():
+    setup = make_setup(0, 20)
+    setup.truth = setup.truth @ matrix(Rotation.from_euler("y", 91, degrees=True), [0.1, 0, 0])
+    assert codes(setup) == ["object_offset"]
+
+
+def test_a_truth_that_is_the_estimate_does_not_pass_as_sound():
+    assert codes(make_setup(0, 5), frames=[{"child": "drill", "source": "/estimate"}]) == ["truth_is_estimate"]
