@@ -14,6 +14,7 @@ from pose_eval_ros.perception.scene_mesh import drill_mesh
 
 VERDICTS, DISPLAYS = "/pose_eval/verdicts", ["/pose_eval/markers", "/pose_eval/overlay"]
 OK = "/pose_eval/net_body0/body0/ok"
+MESH_CELL_M = 0.0034  # About 8,000 vertices.
 
 
 def run(options):
@@ -23,7 +24,7 @@ def run(options):
     import trimesh
 
     mesh = options.scratch / "drill.ply"
-    trimesh.Trimesh(*drill_mesh(0.0035), process=False).export(mesh)
+    trimesh.Trimesh(*drill_mesh(MESH_CELL_M), process=False).export(mesh)
     seconds = 35 if options.full else 7
     yield from poses(options, mesh, seconds)
     yield from images(options, mesh, seconds)
@@ -45,7 +46,7 @@ def poses(options, mesh, seconds):
             idle = rig.cpu_share(process, seconds)
         with rig.monitor(make_config(mesh=mesh)) as process:
             ours = rig.cpu_share(process, seconds, [OK, DIAGNOSTICS, VERDICTS])
-    vertices = len(drill_mesh(0.0035)[0])
+    vertices = len(drill_mesh(MESH_CELL_M)[0])
     yield cpu_row(f"Live, 1 kHz truth, 30 Hz estimates, {vertices:,} vertices, recording", ours, idle, 0.5)
 
     # Its truth is settled by the next sample, at most a millisecond after the estimate is published.

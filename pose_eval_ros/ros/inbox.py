@@ -5,7 +5,7 @@ Draining queues a few dozen times a second costs a tenth of what an executor's c
 
 import time
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.arrival_clock import ArrivalClock
 from pose_eval_ros.ros.tap import Tap
 
-LISTEN_TICK_S = 0.05
-DISCOVERY_S = 1.5
+DISCOVERY_TICK_S = 0.05
+USUAL_DISCOVERY_S = 1.5
+LONGEST_DISCOVERY_S = 3.5  # A participant whose first announcements were missed sends the next after 3 s.
 LOOK_FOR_FIRST_PUBLISHER_NS = 100_000_000
 LOOK_FOR_CHANGES_NS = 400_000_000
 
@@ -77,23 +78,17 @@ class Inbox:
 
 def await_publishers(node: Any, full_names: list[str]) -> None:
     """Returns once each topic has a publisher, or discovery has had its time."""
-    end = time.monotonic() + DISCOVERY_S
-    while time.monotonic() < end and not all(map(node.count_publishers, full_names)):
-        time.sleep(LISTEN_TICK_S)
+    _await_discovery(lambda: all(map(node.count_publishers, full_names)))
 
 
-def published_topics(node: Any, wait_s: float = DISCOVERY_S) -> dict[str, str]:
+def published_topics(node: Any) -> dict[str, str]:
     """The type of each topic that has a publisher, after discovery has had time to find them."""
-    time.sleep(wait_s)
+    _await_discovery(lambda: len(node.get_node_names()) > 1)
+    time.sleep(USUAL_DISCOVERY_S)
     return {name: types[0] for name, types in node.get_topic_names_and_types() if node.count_publishers(name)}
 
 
-def listen(node: Any, topics: Iterable[str], seconds: float) -> tuple[list[Messages], dict[str, Tap]]:
-    """The topics' messages over some seconds, in time order, and the taps, which say why a topic was silent."""
-    inbox, heard = Inbox(node, topics), []
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
-        time.sleep(LISTEN_TICK_S)
-        heard += inbox.drain()
-    inbox.close()
-    return heard, inbox.taps
+def _await_discovery(found: Callable[[], bool]) -> None:
+    end = time.monotonic() + LONGEST_DISCOVERY_S
+    while time.monotonic() < end and not found():
+        time.sleep(DISCOVERY_TICK_S)

@@ -116,12 +116,12 @@ def test_a_step_of_the_system_clock_is_noticed_and_arrivals_run_on(tmp_path, mon
 
 
 def test_listing_listening_and_a_name_that_is_no_topic(tmp_path):
-    from pose_eval_ros.ros.inbox import Inbox, listen, published_topics
+    from pose_eval_ros.ros.inbox import Inbox, published_topics
 
     with ros_domain(tmp_path) as ros:
         talker(ros, "/numbers")
-        ros.until(lambda: published_topics(ros.node, 0).get("/numbers") == "std_msgs/msg/Int64")
-        heard = ros.until(lambda: listen(ros.node, ["numbers", "/absent"], 0.5)[0])
+        ros.until(lambda: published_topics(ros.node).get("/numbers") == "std_msgs/msg/Int64")
+        heard = ros.until(Inbox(ros.node, ["numbers", "/absent"]).drain)
         assert {(messages.topic.name, messages.topic.definition) for messages in heard} == {
             ("/numbers", "int64 data\n")
         }

@@ -142,13 +142,6 @@ def useful_decoder(topic: Topic) -> Decoder | None:
     return decoder if decoder.kind in USEFUL_KINDS else None
 
 
-def survey_messages(heard: list[Messages], topics: Iterable[Topic] = ()) -> Survey:
-    survey = Survey([*topics, *(messages.topic for messages in heard)])
-    for messages in heard:
-        survey.add(messages)
-    return survey
-
-
 def survey_bag(path: Path) -> Survey:
     """Reads only as far as it must to have watched each topic for a while."""
     with Bag(path) as bag:
