@@ -83,25 +83,25 @@ def totals(rig):
 
 
 def many_objects(options, seconds):
-    """With --full, the rates rise until the monitor says that it is overloaded."""
+    """With --full, from a load that it carries easily to one at which it loses messages."""
     from benchmarks.live_parts.rig import DIAGNOSTICS, live_rig, statuses
 
-    for factor in (1, 2, 3, 4, 6, 8) if options.full else (1,):
-        streams, span_s = make_streams(options.seed, 50, 240 * factor, 30 * factor), min(seconds, 12)
-        with live_rig(streams, options.scratch) as rig, rig.monitor(make_config(50)) as process:
+    for objects, factor in ((20, 1), (35, 1), (50, 1), (50, 2), (50, 4)) if options.full else ((50, 1),):
+        streams, span_s = make_streams(options.seed, objects, 240 * factor, 30 * factor), min(seconds, 12)
+        with live_rig(streams, options.scratch) as rig, rig.monitor(make_config(objects)) as process:
             share = rig.cpu_share(process, span_s, [DIAGNOSTICS])
         reports = list(statuses(rig.heard, DIAGNOSTICS, "monitor"))
         _, said, figures = reports[-1] if reports else (0, "too slow to report", {"tick_s": span_s})
         sent, received, lost = totals(rig)
         rates = f"{240 * factor} Hz truth, {30 * factor} Hz estimates"
         yield Row(
-            f"Live, 50 objects, {rates}: {sent / (span_s + 2):,.0f} messages/s",
+            f"Live, {objects} objects, {rates}: {sent / (span_s + 2):,.0f} messages/s",
             f"{share:.0%} of a core, ticks of {duration(float(figures['tick_s']))}: {said}",
             result=f"{sent:,} sent, {received:,} received, {lost:,} reported lost",
             target="all accounted for",
             met=sent == received + lost,
         )
-        if said != "running":
+        if received < sent:
             return
 
 

@@ -8,7 +8,10 @@ from pose_eval_ros.evaluation.tracking.route import Route
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Table
 
-CLUTTER_PERIOD_NS = 2_000_000_000  # Clutter changes slowly, and counting it looks at every other instance.
+# Clutter changes slowly, and counting it looks at every other instance. So the more there are, the rarer the
+# counts, and instances take turns: the cost stays linear, and no tick bears all of it.
+CLUTTER_PERIOD_NS = 2_000_000_000
+CLUTTER_TURN_NS = 200_000_000
 TRANSPORT_NS = 50_000_000  # Nothing waits for the others' truth, so it is read at least this long before arrival.
 
 
@@ -16,6 +19,8 @@ class Neighbours:
     def __init__(self, context: Context, target: Target) -> None:
         self._context, self._target = context, target
         self._names = np.array([name for other in context.targets.values() for name in other.instances], object)
+        self._period_ns = max(CLUTTER_PERIOD_NS, len(self._names) * CLUTTER_TURN_NS)
+        self._turn_ns = {name: index * CLUTTER_TURN_NS for index, name in enumerate(self._names)}
         self._clutter: dict[str, tuple[int, float]] = {}  # By instance: the period, and the count in it.
 
     def describe(self, records: Table, route: Route, asked_ns: np.ndarray) -> Table:
@@ -34,7 +39,7 @@ class Neighbours:
         for instance in self._target.instances:
             rows = (scored & (records["instance"] == instance)).nonzero()[0]
             last_period, last_count = self._clutter.get(instance, (-1, np.nan))
-            periods = np.append(last_period, records["stamp_ns"][rows] // CLUTTER_PERIOD_NS)
+            periods = np.append(last_period, (records["stamp_ns"][rows] + self._turn_ns[instance]) // self._period_ns)
             begins = periods[1:] != periods[:-1]
             counts = np.array([last_count])
             if begins.any():
