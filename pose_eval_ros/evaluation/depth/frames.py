@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 DEPTH_HISTORY_NS = 3_000_000_000  # How long a live image is kept for its estimate.
 SAME_MOMENT_NS = 20_000_000
 ALIVE_NS = 1_000_000_000  # Estimates wait for an image only while images keep coming.
-USUAL_MISSING_SHARE = 0.05  # Topics start at different times, and cameras drop a frame now and then.
+# Topics start at different times, and cameras drop a frame now and then.
+USUAL_MISSING_COUNT, USUAL_MISSING_SHARE = 5, 0.05
 COLUMNS = ("vsd", "depth_support", "visibility", "depth_valid")
 
 # Each `depth_note`, with its cause and its fix.
@@ -39,10 +40,11 @@ NOTES = {
 
 def depth_findings(notes: Counter[str]) -> list[Finding]:
     """`notes` counts the estimates with each note, and under "" those that were scored on depth."""
+    usual = max(USUAL_MISSING_COUNT, USUAL_MISSING_SHARE * notes[""])
     return [
         Finding(f"depth_{note}", f"{notes[note]} estimates have no VSD or depth support: {cause}.", fix)
         for note, (cause, fix) in NOTES.items()
-        if notes[note] > (USUAL_MISSING_SHARE * notes[""] if note.startswith("no_") else 0)
+        if notes[note] > (usual if note.startswith("no_") else 0)
     ]
 
 

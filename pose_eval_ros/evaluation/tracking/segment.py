@@ -81,6 +81,7 @@ class Segment:
 
     def advance(self, now_ns: int, output: Output, write: bool = False) -> None:
         if not self.has_timebase:
+            self._forget(now_ns)
             return
         write |= now_ns - self._written_ns >= TIMELINE_PERIOD_NS
         for track in self.tracks.values():
@@ -227,6 +228,7 @@ class Segment:
             edge.forget(settled_ns - HISTORY_NS)
         if isinstance(context.timebase, StampTimebase):
             context.timebase.forget(settled_ns - HISTORY_NS)
-        written_ns = min(line.written_ns for track in self.tracks.values() for line in track.timelines.values())
+        timelines = (line for track in self.tracks.values() for line in track.timelines.values())
+        written_ns = min((line.written_ns for line in timelines), default=ALWAYS)
         while len(context.active) > 1 and context.active[1][0] <= written_ns:
             context.active[:2] = [(ALWAYS, context.active[1][1])]

@@ -1,0 +1,30 @@
+"""What users stored must open in every later release.
+
+Each folder under stored/ holds a config, a simulated run as the monitor recorded it, and its results, written when
+that format was new. Never write them again: add a folder for a new format, and a migration for the old ones.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.commands import pose_eval
+
+from pose_eval_ros import read_results, score
+
+
+@pytest.mark.parametrize("folder", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name)
+def test_stored_results_open_and_their_bag_scores_as_it_did(folder, tmp_path):
+    stored, fresh = read_results(folder / "results"), score(folder / "bag", folder / "config.yaml")
+    assert [episode["cause"] for episode in stored.summary["tracks"][0]["episodes"]] == ["flip"]
+    assert stored.config.tolerance_of("drill").limits() == fresh.config.tolerance_of("drill").limits()
+    for name in ("stamp_ns", "arrival_ns", "status", "ok"):
+        np.testing.assert_array_equal(stored.records[name], fresh.records[name])
+    for name in ("estimate", "truth", "translation_m", "rotation_deg"):
+        np.testing.assert_allclose(stored.records[name], fresh.records[name], atol=1e-9)
+    for name in ("start_ns", "end_ns", "state"):
+        np.testing.assert_array_equal(stored.timeline[name], fresh.timeline[name])
+
+    pose_eval("report", shutil.copytree(folder / "results", tmp_path / "results"))
+    assert "flip" in (tmp_path / "results/report.html").read_text()
