@@ -37,12 +37,12 @@ def concatenate(tables: Sequence[Table]) -> Table:
         return dict(filled[0] if filled else tables[0] if tables else {})
     examples = {name: values for table in filled for name, values in table.items()}
     return {
-        name: np.concatenate([table[name] if name in table else _nulls(example, length(table)) for table in filled])
+        name: np.concatenate([table[name] if name in table else nulls_like(example, length(table)) for table in filled])
         for name, example in examples.items()
     }
 
 
-def _nulls(example: np.ndarray, count: int) -> np.ndarray:
+def nulls_like(example: np.ndarray, count: int) -> np.ndarray:
     null = {"O": "", "f": np.nan}.get(example.dtype.kind, 0)
     return np.full((count, *example.shape[1:]), null, example.dtype)
 

@@ -8,11 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.records import Output
-from pose_eval_ros.tables import Table, concatenate, length
+from pose_eval_ros.tables import Table, concatenate, length, nulls_like
 
 PARTS = ("records", "timeline", "events")
 BLOCK_TABLES = 128  # Few enough to join and write within a tick.
@@ -124,6 +122,5 @@ def _fill(table: Table, count: int, start: int, rows: Table) -> None:
     """Copies a block into its place. Joining all blocks at once would take twice the memory."""
     for name, values in rows.items() if length(rows) else ():
         if name not in table:
-            null = {"O": "", "f": np.nan}.get(values.dtype.kind, 0)
-            table[name] = np.full((count, *values.shape[1:]), null, values.dtype)
+            table[name] = nulls_like(values, count)
         table[name][start : start + len(values)] = values
