@@ -41,19 +41,6 @@ def noisy(true_poses: np.ndarray, noise_m: float, noise_deg: float, random: np.r
     return poses.compose(true_poses, offsets)
 
 
-def plant(kinds: Sequence[str], seed: int = 0, pause_s: float = 3.0) -> list[Fault]:
-    """One fault of each kind in turn, each after a clean pause, with random lengths, sizes and directions."""
-    random = np.random.default_rng(seed)
-    faults: list[Fault] = []
-    for kind in kinds:
-        start_s = (faults[-1].end_s if faults else 0.0) + pause_s + random.uniform(0, 0.5)
-        length_s = random.uniform(1.0, 2.0) + (1.5 if kind == "drift" else 0.0)
-        size = FAULT_SIZES[kind] * random.uniform(0.85, 1.0 if kind == "flip" else 1.25)
-        x, y, z = random.normal(size=3).tolist()
-        faults.append(Fault(kind, start_s, start_s + length_s, size, (x, y, z)))
-    return faults
-
-
 class SimulatedEstimator:
     """Answers camera frames with `T_camera_object`. How the frames are batched does not change the answers."""
 

@@ -16,7 +16,6 @@ _PARTS = (
 )
 _BLEND_M = 0.003
 _REACH_M = 0.15
-RADIUS_M = 0.145  # No vertex is farther from the origin.
 
 
 def drill_mesh(cell_m: float = 0.01) -> tuple[np.ndarray, np.ndarray]:

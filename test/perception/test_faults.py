@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from support.rigs import plant
 
-from pose_eval_ros.perception.faults import FAULT_SIZES, Fault, SimulatedEstimator, plant
+from pose_eval_ros.perception.faults import FAULT_SIZES, Fault, SimulatedEstimator
 from pose_eval_ros.perception.scene import Scene
 from pose_eval_ros.tables import concatenate
 from pose_eval_ros.workflows import demo_files

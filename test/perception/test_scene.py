@@ -9,8 +9,9 @@ from scipy.spatial.transform import Rotation
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.perception.scene import VGA, Scene, smaller
 from pose_eval_ros.perception.scene_images import SceneRenderer
-from pose_eval_ros.perception.scene_mesh import RADIUS_M, drill_mesh
+from pose_eval_ros.perception.scene_mesh import drill_mesh
 
+RADIUS_M = 0.145  # No vertex of the drill is farther from its origin.
 TIMES_S = np.arange(0, 60, 0.05)
 
 

@@ -18,7 +18,7 @@ from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
 from pose_eval_ros.geometry.poses import between
-from pose_eval_ros.perception.faults import SimulatedEstimator, noisy, plant
+from pose_eval_ros.perception.faults import FAULT_SIZES, Fault, SimulatedEstimator, noisy
 from pose_eval_ros.perception.scene import CAMERA_FRAME, WORLD_FRAME, Scene
 from pose_eval_ros.perception.scene_mesh import write_drill
 
@@ -31,6 +31,19 @@ MAX_AGE_S = 0.5
 
 def stamps(time_s):
     return EPOCH_NS + np.round(np.asarray(time_s) * 1e9).astype(np.int64)
+
+
+def plant(kinds, seed=0, pause_s=3.0):
+    """One fault of each kind in turn, each after a clean pause, with random lengths, sizes and directions."""
+    random = np.random.default_rng(seed)
+    faults = []
+    for kind in kinds:
+        start_s = (faults[-1].end_s if faults else 0.0) + pause_s + random.uniform(0, 0.5)
+        length_s = random.uniform(1.0, 2.0) + (1.5 if kind == "drift" else 0.0)
+        size = FAULT_SIZES[kind] * random.uniform(0.85, 1.0 if kind == "flip" else 1.25)
+        x, y, z = random.normal(size=3).tolist()
+        faults.append(Fault(kind, start_s, start_s + length_s, size, (x, y, z)))
+    return faults
 
 
 def make_rig(
