@@ -3,6 +3,7 @@
 import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
+from support.payloads import detection_array, tf_message
 
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.io.bags.recorder import Recorder
@@ -20,10 +21,10 @@ _MARK_NS = int(_MARK_STAMP[0]) * 10**9 + int(_MARK_STAMP[1])
 # Each kind's type, and one message with marks where the stamp and the pose go.
 KINDS = {
     "pose": (POSE_STAMPED, lambda name: encoder.pose_stamped(_MARK_NS, "world", _MARK)),
-    "tf": ("tf2_msgs/msg/TFMessage", lambda name: encoder.tf_message(_MARK_NS, [("world", name, _MARK)])),
+    "tf": ("tf2_msgs/msg/TFMessage", lambda name: tf_message(_MARK_NS, [("world", name, _MARK)])),
     "detection": (
         "vision_msgs/msg/Detection3DArray",
-        lambda name: encoder.detection_array(_MARK_NS, "world", [(name, 0.9, "1", _MARK)]),
+        lambda name: detection_array(_MARK_NS, "world", [(name, 0.9, "1", _MARK)]),
     ),
 }
 

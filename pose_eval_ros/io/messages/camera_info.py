@@ -1,18 +1,36 @@
 """The camera that a CameraInfo message describes."""
 
+import re
+from collections.abc import Mapping
+from typing import Any
+
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.camera import Camera
 
 MAX_SIDE_PX = 16_384
-# The code and count of the numbers that start at each field, in the order that `camera_from_info` takes them.
-CAMERA_FIELDS = {"height": ("I", 2), "k": ("d", 9), "binning_x": ("I", 2), "roi.x_offset": ("I", 4)}
+# The code and count of the numbers that start at each field.
+CAMERA_FIELDS = {"height": ("I", 2), "k": ("d", 9), "p": ("d", 12), "binning_x": ("I", 2), "roi.x_offset": ("I", 4)}
+_RECTIFIED = re.compile(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])")
 
 
-def camera_from_info(numbers: list[float], distortion: list[float], frame: str, model: str) -> Camera:
-    """The camera of the images as published: K and D, after the region of interest and binning (REP 104)."""
-    height, width, fx, skew, cx, _, fy, cy, _, _, _, bin_x, bin_y, left, top, roi_height, roi_width = numbers
-    bin_x, bin_y = max(bin_x, 1), max(bin_y, 1)
-    width, height = int((roi_width or width) // bin_x), int((roi_height or height) // bin_y)
+def is_rectified(image_topic: str | None) -> bool:
+    """Only a topic's name says so, as with image_proc's `image_rect` and `image_rect_color`."""
+    return bool(_RECTIFIED.search((image_topic or "").lower()))
+
+
+def camera_from_info(info: Mapping[str, Any], rectified: bool) -> Camera:
+    """The camera of the images as published, after the region of interest and binning (REP 104).
+
+    `info` has the numbers of CAMERA_FIELDS, `d`, `distortion_model` and `frame`. One message describes both the raw
+    image, by K and D, and the rectified one, by P.
+    """
+    fx, skew, cx, _, fy, cy = info["k"][:6]
+    if rectified and info["p"][0]:  # Some drivers leave P blank.
+        fx, skew, cx, _, _, fy, cy = info["p"][:7]
+    distortion, model = ((), "") if rectified else (info["d"], info["distortion_model"])
+    (height, width), (left, top, roi_height, roi_width) = info["height"], info["roi.x_offset"]
+    bin_x, bin_y = (max(binning, 1) for binning in info["binning_x"])
+    width, height = (roi_width or width) // bin_x, (roi_height or height) // bin_y
     if max(width, height) > MAX_SIDE_PX:
         raise InputError(f"the camera info gives a size of {width}×{height}; fix it, or give camera.intrinsics")
     return Camera(
@@ -24,6 +42,6 @@ def camera_from_info(numbers: list[float], distortion: list[float], frame: str, 
         height,
         tuple(distortion) if any(distortion) else (),
         model or "plumb_bob",
-        frame.lstrip("/"),
+        info["frame"].lstrip("/"),
         skew=skew / bin_x,
     )

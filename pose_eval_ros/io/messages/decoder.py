@@ -86,17 +86,21 @@ class Decoder:
             return PoseRows(stamp_ns[sent], arrival_ns[sent], pose[sent], body[sent], tuple(bodies), kind="tf")
         return PoseRows(stamp_ns, arrival_ns, pose, body, tuple(bodies), score, track_id, fields.kind)
 
-    def cameras(self, messages: Messages) -> list[tuple[int, int, Camera]]:
-        """Each message's arrival, stamp and camera."""
+    def cameras(self, messages: Messages, rectified: bool = False) -> list[tuple[int, int, Camera]]:
+        """Each message's arrival, stamp and camera: that of the raw images, or of the rectified ones."""
         layout, rows = self._locate("camera_info", messages)
         ends = (messages.start + messages.size)[rows.message].tolist()
         cameras = []
         for row, (start, (arrival_ns, stamp_ns, label)) in enumerate(
             zip(rows.offsets["height"].tolist(), self._each_row(layout, rows, messages))
         ):
-            content = label, rows.data[start : ends[row]]  # All but the stamp, and so nearly always as before.
+            content = (
+                rectified,
+                label,
+                rows.data[start : ends[row]],
+            )  # All but the stamp, and so nearly always as before.
             if content != self._last_info[0]:
-                self._last_info = content, self._camera(rows, row, messages)
+                self._last_info = content, self._camera(rows, row, messages, rectified)
             if isinstance(camera := self._last_info[1], str):
                 self._report(camera)
             else:
@@ -131,13 +135,14 @@ class Decoder:
             values = rows.numbers("value", field.code) if field.code else self._time(layout, rows, "value")
         return messages.arrival_ns[rows.message], values
 
-    def _camera(self, rows: Located, row: int, messages: Messages) -> Camera | str:
+    def _camera(self, rows: Located, row: int, messages: Messages, rectified: bool) -> Camera | str:
         """The camera, or what is wrong with it."""
         origin = int(messages.start[rows.message[row]]) + CDR_HEADER_BYTES if self.topic.encoding == "cdr" else None
-        numbers = [number for slot, form in CAMERA_FIELDS.items() for number in rows.row(slot, row, *form)]
+        numbers = {slot: rows.row(slot, row, *form) for slot, form in CAMERA_FIELDS.items()}
         frame, model = rows.labels[rows.label[row]] or ("", "")
+        others = {"d": rows.block("d", row, "d", origin).tolist(), "distortion_model": model, "frame": frame}
         try:
-            return camera_from_info(numbers, rows.block("d", row, "d", origin).tolist(), frame, model)
+            return camera_from_info(numbers | others, rectified)
         except InputError as error:
             return str(error)
 

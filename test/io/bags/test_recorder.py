@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from mcap.reader import make_reader
 from rosbags.highlevel import AnyReader
+from support.payloads import tf_message
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.camera import Camera
@@ -73,7 +74,7 @@ def test_other_readers_take_the_bag_and_it_is_in_order_of_arrival(tmp_path):
 
 
 def test_each_split_file_stands_alone_and_the_whole_repeats_nothing(tmp_path):
-    static = [encoder.tf_message(0, [("base", child, IDENTITY)]) for child in ("camera", "lidar")]
+    static = [tf_message(0, [("base", child, IDENTITY)]) for child in ("camera", "lidar")]
     info = [encoder.camera_info(at, Camera(600, 600, 320, 240, 640, 480)) for at in (3, 4)]
     with Recorder(tmp_path / "run", max_file_bytes=1000) as recorder:
         recorder.write(

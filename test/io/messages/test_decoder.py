@@ -1,10 +1,12 @@
 from dataclasses import replace
 from itertools import pairwise
 
+import cv2
 import numpy as np
 import pytest
 from rosbags.typesys import Stores, get_typestore
 from support import traffic
+from support.payloads import detection_array, tf_message
 from support.traffic import START_NS, header, hypothesis, random_poses, transform
 
 from pose_eval_ros.errors import InputError
@@ -12,6 +14,7 @@ from pose_eval_ros.evaluation.config import Fields
 from pose_eval_ros.evaluation.samples import NOTHING_SEEN
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.messages import encoder
+from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.definitions import SEPARATOR, definition_of
 from pose_eval_ros.io.messages.raw import Messages, Topic
@@ -313,6 +316,26 @@ def test_camera_info_gives_the_camera_of_the_published_images(options):
     assert decoder.malformed == 1 and "alibrate" in decoder.last_problem
 
 
+def test_a_rectified_image_has_the_camera_that_opencv_rectified_it_to():
+    k, d = np.array([[600.0, 0, 320], [0, 610, 240], [0, 0, 1]]), np.array([-0.3, 0.1, 0, 0, 0])
+    p = cv2.getOptimalNewCameraMatrix(k, d, (640, 480), 0)[0]
+    info = {"height": 480, "width": 640, "distortion_model": "plumb_bob", "k": k, "d": d}
+    messages = traffic.messages("sensor_msgs/CameraInfo", [info | {"p": p @ np.eye(3, 4)}, info])
+    decoder, point = Decoder(messages.topic), np.array([0.4, 0.25, 1.0])
+    raw = decoder.cameras(messages.take(slice(1)))[0][2]
+    (_, _, rectified), (_, _, without_p) = decoder.cameras(messages, rectified=True)
+    expected = cv2.undistortPoints(raw.project(point)[None, None], k, d, P=p).ravel()
+    assert rectified.project(point) == pytest.approx(expected, abs=0.01)
+    assert np.linalg.norm(raw.project(point) - expected) > 5
+    assert without_p == Camera(600, 610, 320, 240, 640, 480)
+
+
+def test_rectified_topics_are_told_by_their_names():
+    rectified = ["/cam/image_rect", "/cam/image_rect_color/compressed", "depth/image_rect_raw", "/zed/rgb/rect/image"]
+    raw = ["/cam/image_raw", "/direct/image", "/cam/color_corrected", "/cam/unrectified", None]
+    assert list(filter(is_rectified, rectified + raw)) == rectified
+
+
 @pytest.mark.parametrize(
     ("type_name", "field", "value"),
     [
@@ -340,12 +363,12 @@ def test_the_encoder_writes_the_same_bytes_as_rosbags():
     pairs = [
         (encoder.pose_stamped(*h.values(), POSE), "geometry_msgs/PoseStamped", {"header": h, "pose": POSE}),
         (
-            encoder.tf_message(5, [("a", "bb", POSE)]),
+            tf_message(5, [("a", "bb", POSE)]),
             "tf2_msgs/TFMessage",
             {"transforms": [transform(5, "a", "bb", POSE)]},
         ),
         (
-            encoder.detection_array(*h.values(), [("mug", 0.5, "3", POSE)]),
+            detection_array(*h.values(), [("mug", 0.5, "3", POSE)]),
             DETECTIONS,
             {"header": h, "detections": [item]},
         ),
