@@ -1,4 +1,4 @@
-"""The doctor's cheap checks, on records. `score` and the monitor run them, at a cost that no input can raise."""
+"""The doctor's cheap checks, on records. `score` and the monitor run them, on a bounded sample of rows."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -14,38 +14,37 @@ from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import Edge
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Columns, Table
 
 if TYPE_CHECKING:
     from pose_eval_ros.evaluation.target import Target
 
-WINDOWS, WINDOW_ROWS = 24, 250  # A long table is looked at through these.
+WINDOWS, WINDOW_ROWS = 24, 250  # A long track is looked at through these.
 MOST_TRACKS = 4  # The worst ones. A set-up mistake seldom spares the others.
 COLUMNS = ("run", "segment", "estimator", "object", "instance", "status", "ok", "stamp_ns", "frame", "latency_s")
 POSE_COLUMNS = ("estimate", "truth", "frame_pose")
 
 
-def quick_checks(records: Table, config: Config, targets: Mapping[str, "Target"]) -> list[Finding]:
+def quick_checks(records: Columns, config: Config, targets: Mapping[str, "Target"]) -> list[Finding]:
     """Single mistakes and a poor truth. Only the doctor looks for several at once, or for clocks far apart."""
     if "truth" not in records:
         return []
-    tracks = [track for _, track in tables.groups(_windows(records), "estimator", "object")]
-    tracks = [track for track in tracks if np.count_nonzero(track["status"] == "scored") >= MIN_PAIRS]
-    tracks.sort(key=lambda track: track["ok"][track["status"] == "scored"].mean())
+    tracks = [_windows(track) for _, track in tables.groups(records, "estimator", "object")]
+    judged = [(track["ok"][track["status"] == "scored"], track) for track in tracks]
+    judged = sorted((pair for pair in judged if len(pair[0]) >= MIN_PAIRS), key=lambda pair: pair[0].mean())
     findings = []
-    for track in tracks[:MOST_TRACKS]:
-        rows = _one_instance(track)
+    for _, track in judged[:MOST_TRACKS]:
+        rows = _one_instance({name: track[name] for name in (*COLUMNS, *POSE_COLUMNS) if name in track})
         subject = _subject(rows, config, targets[rows["object"][0]])
         findings += diagnose(subject, thorough=False, truth=rows["truth"]).findings
     return list(dict.fromkeys(findings))
 
 
-def _windows(records: Table) -> Table:
-    kept = {name: records[name] for name in (*COLUMNS, *POSE_COLUMNS) if name in records}
-    count = tables.length(records)
+def _windows(track: Columns) -> Columns:
+    count = tables.length(track)
     if count <= WINDOWS * WINDOW_ROWS:
-        return kept
-    return tables.take(kept, (even_rows(count - WINDOW_ROWS + 1, WINDOWS)[:, None] + np.arange(WINDOW_ROWS)).ravel())
+        return track
+    return tables.take(track, (even_rows(count - WINDOW_ROWS + 1, WINDOWS)[:, None] + np.arange(WINDOW_ROWS)).ravel())
 
 
 def _one_instance(track: Table) -> Table:

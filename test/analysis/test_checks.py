@@ -3,10 +3,15 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from support.rigs import make_rig
-from support.setups import MISTAKES, make_setup, matrix, with_mistakes
+from support.rigs import make_rig, stamps
+from support.setups import MISTAKES, make_setup, matrix, to_pose, with_mistakes
 
+from pose_eval_ros.analysis.checks import quick_checks
+from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.score import score
+from pose_eval_ros.workflows.targets import load_targets
+
+WORDS = {"estimator": "sim", "status": "scored", "frame": "camera"}
 
 
 def scored(rig, folder):
@@ -57,3 +62,21 @@ def test_a_really_poor_estimator_raises_nothing(data):
     for estimate in sorted(path for path in data.glob("dope/*/*.txt") if path.stem != "truth"):
         findings = score(truth=estimate.with_stem("truth"), estimate=estimate).summary["findings"]
         assert not [finding for finding in findings if finding["code"] in MISTAKES]
+
+
+def test_the_worst_of_many_long_tracks_is_the_one_examined():
+    setup, names = make_setup(0, 20, outliers=0), [f"part{index}" for index in range(50)]
+    count, truth = len(setup.estimate), to_pose(np.linalg.inv(setup.camera) @ setup.motion(setup.estimate_s))
+    config = make_config({"objects": dict.fromkeys(names), "estimators": {"sim": {"source": "/estimate"}}})
+    for wrong in ("part1", "part2", "part3"):
+        name = np.repeat(np.array(names, object), count)
+        records = {
+            **{key: np.full(len(name), text, object) for key, text in WORDS.items()},
+            "object": name, "instance": name, "ok": name != wrong,
+            "stamp_ns": np.tile(stamps(setup.estimate_s), len(names)),
+            "truth": np.tile(truth, (len(names), 1)),
+            "estimate": np.tile(to_pose(setup.estimate), (len(names), 1)),
+        }
+        records["estimate"][name == wrong, :3] *= 1000
+        (finding,) = quick_checks(records, config, load_targets(config))
+        assert (finding.code, f"sim on {wrong}:" in finding.message) == ("units", True)
