@@ -26,11 +26,11 @@ class FrameEdits:
     def __init__(
         self, config: Config, graph: FrameGraph, bodies: set[str] | None, fitted_to: str | None = None
     ) -> None:
-        """`bodies` are the names that the sources give their poses, where known."""
+        """`bodies` are the names that the sources give their poses, or None if no recording has shown them."""
         self.settings: dict[str, Any] = config.model_dump(exclude_unset=True)
         self.changed = {"frames"}
         self._frames: list[dict[str, Any]] = self.settings.setdefault("frames", [])
-        self._config, self._graph, self._bodies, self._fitted_to = config, graph, bodies or set(), fitted_to
+        self._config, self._graph, self._bodies, self._fitted_to = config, graph, bodies, fitted_to
 
     def frames(self) -> list[dict[str, Any]]:
         return [{key: value for key, value in entry.items() if value is not None} for entry in self._frames]
@@ -58,12 +58,14 @@ class FrameEdits:
 
     def slot_under_body(self, child: str, suffix: str, use: Callable[[str], None]) -> Slot:
         """A new edge below a moving one. `use` is told if the frame at its end has a new name."""
-        if entry := self._stream(child):
+        entry = self._stream(child)
+        if entry and self._bodies is not None:
             if child in self._bodies and entry.get("source") and not parse_source(entry["source"]).body:
                 entry["source"] += f"#{child}"  # The child's name no longer picks the body.
             entry["child"] = self._unused(f"{child}_markers")
             return Slot(entry["child"], child)
-        slot = Slot(child, self._unused(f"{child}_{suffix}"))  # A frame on /tf cannot be renamed.
+        # A frame on /tf cannot be renamed, nor can one whose name may be what picks its body.
+        slot = Slot(child, self._unused(f"{child}_{suffix}"))
         use(slot.child)
         return slot
 
@@ -119,9 +121,8 @@ class FrameEdits:
             entry["fitted_to"] = self._fitted_to
 
     def _unused(self, name: str) -> str:
-        taken = {*self._graph.edges, *(edge.parent for edge in self._graph.edges.values())}
-        taken |= {entry.get(key) or "" for entry in self._frames for key in ("child", "parent")}
-        return unused_name(name, taken)
+        written = {entry.get(key) or "" for entry in self._frames for key in ("child", "parent")}
+        return unused_name(name, self._graph.frames() | written)
 
 
 def unused_name(name: str, taken: set[str]) -> str:

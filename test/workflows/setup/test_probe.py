@@ -5,8 +5,11 @@ from support.rigs import stamps
 from support.setups import as_pose, distance, make_setup, offset
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.messages.encoder import tf_message
+from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.probe import calibrate_by_points
+from pose_eval_ros.workflows.streams.recording import recording_from_messages
 
 HEADER = "x,y,z,mesh_x,mesh_y,mesh_z"
 CONFIG = make_setup(0, 1).rig().config()
@@ -42,10 +45,21 @@ def test_the_config_gets_the_edge_and_the_uncertainty_and_credits_no_estimator(t
     mesh = {"objects": {"drill": {"mesh": {"path": str(tmp_path / "drill.ply"), "units": "mm"}}}}
     (tmp_path / "drill.ply").touch()
     config = make_config(fitted(tmp_path, points, 1000 * on_mesh, config=CONFIG | mesh).edits.settings)
-    (edge,) = [frame for frame in config.frames if frame.child == "drill"]
-    assert (edge.parent, edge.fitted_to) == ("drill_markers", None)
+    (edge,) = [frame for frame in config.frames if [frame.child] == config.instances("drill")]
+    assert (edge.parent, edge.fitted_to) == ("drill", None)
     assert distance(edge.pose(), pose)[0] < 1
     assert 0.0001 < config.objects["drill"].truth_std_m < 0.001
+
+
+def test_a_body_that_its_frames_name_picks_from_several_is_still_picked(tmp_path):
+    pose, points, on_mesh = probed(0)
+    bodies = [("other", np.array([1, 0, 0, 0, 0, 0, 1.0])), ("drill", np.array([0, 0, 0, 0, 0, 0, 1.0]))]
+    payloads = [tf_message(ns, [("world", *body) for body in bodies]) for ns in stamps([0, 0.1]).tolist()]
+    messages = Messages.from_payloads(Topic("/bodies", "tf2_msgs/msg/TFMessage"), stamps([0, 0.1]), payloads)
+    before = CONFIG | {"frames": [{"child": "drill", "source": "/bodies"}]}
+    config = make_config(fitted(tmp_path, points, on_mesh, config=before).edits.settings)
+    (segment,) = recording_from_messages(config, [[messages]]).segments
+    assert distance(segment.graph.chain("world", *config.instances("drill")).at(stamps([0]))[0], pose)[0] < 1
 
 
 def test_points_probed_in_the_world_while_the_object_moves(tmp_path):
