@@ -9,8 +9,9 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.tracking.problems import listing
 from pose_eval_ros.io.config_text import yaml_line
 from pose_eval_ros.report.wording import printable
+from pose_eval_ros.workflows.setup.starter_motion import motion_m
 from pose_eval_ros.workflows.setup.starter_roles import Roles, could_estimate, guess_roles, short_name
-from pose_eval_ros.workflows.setup.survey import Sensor, Stream, Survey
+from pose_eval_ros.workflows.setup.survey import Heard, Stream, Survey
 
 MOST_LISTED = 60
 UNPLACED = {"xyz": [0, 0, 0], "rpy_deg": [0, 0, 0]}
@@ -62,6 +63,7 @@ def starter_config(survey: Survey, origin: str) -> str:
         *_object_lines(draft),
         "\nestimators:",
         *(f"  {_entry(name, entry)}  # GUESS: this is under test" for name, entry in draft.estimators.items()),
+        *([f"  # {roles.left_out} more streams look like estimates, and are left out."] if roles.left_out else []),
         *(["\nframes:  # Edges beside those on /tf and /tf_static."] if draft.frames else []),
         *(f"  - {yaml_line(entry)}  {_comment(comment)}" for entry, comment in draft.frames),
         *_camera_lines(survey, roles.pairs[0][0].body.frame),
@@ -171,13 +173,13 @@ def _silent(survey: Survey) -> list[str]:
     return [name for name in survey.decoders if name not in heard]
 
 
-def _rate(source: Stream | Sensor) -> str:
+def _rate(source: Heard) -> str:
     return f"{source.rate_hz:6.1f} Hz" if source.rate_hz else "     once"
 
 
 def _details(stream: Stream) -> str:
     several = f", up to {stream.most_at_once} at once" if stream.most_at_once > 1 else ""
-    return f"{stream.topic.type.rpartition('/')[2]}{several}{'' if stream.motion > 0.01 else ', still'}"
+    return f"{stream.topic.type.rpartition('/')[2]}{several}{'' if motion_m(stream) > 0.01 else ', still'}"
 
 
 def _object_lines(draft: _Draft) -> Iterator[str]:

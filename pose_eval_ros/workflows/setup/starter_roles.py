@@ -2,9 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from difflib import SequenceMatcher
-from itertools import product
 
+from pose_eval_ros.workflows.setup.starter_motion import camera_carrier, likeness, motion_m
 from pose_eval_ros.workflows.setup.survey import Stream, Survey
 
 _TRUTH = re.compile(r"mocap|vrpn|vicon|optitrack|qualisys|natnet|motive|truth|gazebo|rigid_?bod|namedpose|\bgt\b|\bref")
@@ -13,7 +12,7 @@ _CAMERA = re.compile(r"cam|optical|realsense|kinect|zed|rgb")
 _COMMAND = re.compile(r"goal|initialpose|target_pose|setpoint|command|\bplan|particle|\bpath")
 _FILLER = {"pose", "poses", "stamped", "output", "odom", "transform", "tf", "node", "client", "vrpn", "mocap", "vicon"}
 _FILLER |= {"truth", "ground", "groundtruth", "gt", "estimate", "estimated", "markers", "body", "rigid", "true"}
-MOST_ESTIMATES = 12
+MOST_ESTIMATES = 100  # As many estimators as a config takes.
 
 
 @dataclass(frozen=True)
@@ -21,38 +20,53 @@ class Roles:
     pairs: list[tuple[Stream, Stream | None]]  # Each stream of estimates, and its truth.
     camera_body: Stream | None  # A tracked body that seems to carry the camera.
     only_truth: bool  # Even the streams that were taken for estimates look like truth.
+    left_out: int  # Streams of estimates beyond the limit.
 
 
 def guess_roles(survey: Survey) -> Roles:
-    parents = {stream.body.frame for stream in survey.streams.values() if stream.kind == "tf"}
-    moving = [stream for stream in survey.streams.values() if not stream.static and not _COMMAND.search(_words(stream))]
+    streams = survey.streams.values()
+    moving = [stream for stream in streams if not stream.static and not _COMMAND.search(_words(stream))]
     moving = [stream for stream in moving if stream.kind != "tf" or (stream.body.name and stream.body.frame)]
     leaning = {stream: _leaning(stream, survey) for stream in moving}
-    on_topics = [stream for stream in moving if stream.kind != "tf"]
     # A tf frame with children is part of a robot, not the last word on an object.
+    parents = {stream.body.frame for stream in streams if stream.kind == "tf"}
     leaves = [stream for stream in moving if stream.kind == "tf" and stream.body.name not in parents]
 
-    estimates = [stream for stream in on_topics if leaning[stream] > 0]
-    estimates = estimates or [stream for stream in leaves if leaning[stream] > 0]
-    if not estimates and (candidates := on_topics or leaves or [each for each in moving if each.body.name]):
-        estimates = [max(candidates, key=lambda stream: (leaning[stream], -stream.rate_hz))]
-    used = {stream.topic.name for stream in estimates if stream.kind != "tf"}
-    others = [
-        stream
-        for stream in moving
-        if leaning[stream] <= 0 and stream not in estimates and stream.topic.name not in used
-    ]
-    cameras = [stream for stream in others if stream.kind != "tf" and _CAMERA.search(short_name(stream).lower())]
-    truths = [stream for stream in others if stream not in cameras]
+    found = _estimates(leaning, leaves)
+    estimates, used = found[:MOST_ESTIMATES], {stream.topic.name for stream in found if stream.kind != "tf"}
+    others = [each for each in moving if leaning[each] <= 0 and each not in found and each.topic.name not in used]
+    truths, camera = _without_camera(others, estimates)
 
-    def likelihood(estimate: Stream, truth: Stream) -> tuple[float, ...]:
-        kind = leaning[truth] < 0, truth.kind != "tf", truth in leaves
-        return _named_alike(estimate, truth), *kind, estimate.likeness(truth), truth.motion
-
-    estimates = estimates[:MOST_ESTIMATES]
-    truth_of = _assign(sorted(product(estimates, truths or cameras), key=lambda pair: likelihood(*pair), reverse=True))
+    kinds = {truth: (leaning[truth] < 0, truth.kind != "tf", truth in leaves) for truth in truths}
+    motion = {truth: motion_m(truth) for truth in truths}
+    likelihood = {
+        (estimate, truth): (_named_alike(estimate, truth), kinds[truth], alike, motion[truth])
+        for estimate in estimates
+        for truth, alike in zip(truths, likeness(estimate, truths, camera))
+    }
+    truth_of = _assign(sorted(likelihood, key=likelihood.__getitem__, reverse=True))
     pairs = [(each, truth_of.get(each)) for each in estimates]
-    return Roles(pairs, cameras[0] if cameras and truths else None, all(leaning[each] < -1 for each in estimates))
+    return Roles(pairs, camera, all(leaning[each] < -1 for each in estimates), len(found) - len(estimates))
+
+
+def _estimates(leaning: dict[Stream, float], leaves: list[Stream]) -> list[Stream]:
+    """Those on topics that look like estimates, else those on tf that do, else the one that comes nearest."""
+    on_topics = [stream for stream in leaning if stream.kind != "tf"]
+    for streams in (on_topics, leaves):
+        if likely := [stream for stream in streams if leaning[stream] > 0]:
+            return likely
+    candidates = on_topics or leaves or list(leaning)
+    return [max(candidates, key=lambda stream: (leaning[stream], -stream.rate_hz))] if candidates else []
+
+
+def _without_camera(others: list[Stream], estimates: list[Stream]) -> tuple[list[Stream], Stream | None]:
+    """The bodies that may be objects, and the one that carries the camera: by its name, or else by the motion."""
+    bodies = [stream for stream in others if stream.kind != "tf"]
+    cameras = [body for body in bodies if _CAMERA.search(short_name(body).lower())]
+    if not cameras and (carrier := camera_carrier(estimates, bodies)):
+        cameras = [carrier]
+    truths = [stream for stream in others if stream not in cameras]
+    return (truths, cameras[0]) if truths and cameras else (others, None)
 
 
 def could_estimate(survey: Survey, topic: str) -> bool:
@@ -65,27 +79,30 @@ def could_estimate(survey: Survey, topic: str) -> bool:
 def _assign(likeliest_first: list[tuple[Stream, Stream]]) -> dict[Stream, Stream]:
     """Each estimate's truth. Two classes or bodies on one topic are two things, and never share one."""
     truth_of: dict[Stream, Stream] = {}
+    taken: dict[tuple[str, Stream], str] = {}  # By a topic and a truth, the name that has it.
     for estimate, truth in likeliest_first:
-        rivals = [other for other, taken in truth_of.items() if taken is truth and other.topic == estimate.topic]
-        if all(rival.body.name == estimate.body.name for rival in rivals):
-            truth_of.setdefault(estimate, truth)
+        name = estimate.body.name
+        if estimate not in truth_of and taken.setdefault((estimate.topic.name, truth), name) == name:
+            truth_of[estimate] = truth
     return truth_of
 
 
-def _named_alike(estimate: Stream, truth: Stream) -> bool:
-    name = short_name(truth).lower()
+def _named_alike(estimate: Stream, truth: Stream) -> int:
+    """2 if the estimate's topic or class holds the truth's whole name, 1 if a part of it, and else 0."""
+    name, words = short_name(truth).lower(), f"{estimate.topic.name} {estimate.body.name}".lower()
     if name.isdigit():  # Mocap and estimators each have their own numbering.
-        return False
-    alike = SequenceMatcher(None, name, _words(estimate)).find_longest_match().size
-    return alike >= min(4, len(name))
+        return 0
+    if name in words and re.search(rf"(?<![a-z\d]){re.escape(name)}(?![a-z\d])", words):
+        return 2
+    return int(any(name[start : start + 4] in words for start in range(max(len(name) - 3, 1))))
 
 
-def short_name(stream: Stream, default: str = "object") -> str:
+def short_name(stream: Stream) -> str:
     """The body's own name, or the telling part of its topic's."""
     if stream.body.name:
         return stream.body.name
     parts = [[word for word in part.split("_") if word.lower() not in _FILLER] for part in stream.topic.name.split("/")]
-    return next(("_".join(words) for words in reversed(parts) if any(words)), default)
+    return next(("_".join(words) for words in reversed(parts) if any(words)), "object")
 
 
 def _words(stream: Stream) -> str:

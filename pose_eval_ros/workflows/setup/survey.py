@@ -1,13 +1,11 @@
 """What a bag or a running system offers: its streams of poses, its frames and its cameras."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import LEVER_M
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.samples import Body, PoseRows
 from pose_eval_ros.geometry import poses
@@ -21,16 +19,31 @@ MOST_STREAMS = 2000
 USEFUL_KINDS = ("poses", "camera_info", "image")
 
 
+@dataclass(eq=False, kw_only=True)
+class Heard:
+    """How often something came."""
+
+    count: int = 0
+    first_ns: int = 0
+    last_ns: int = 0
+
+    @property
+    def rate_hz(self) -> float:
+        return (self.count - 1) * 1e9 / (self.last_ns - self.first_ns) if self.last_ns > self.first_ns else 0.0
+
+    def note(self, count: int, arrival_ns: np.ndarray) -> None:
+        self.first_ns = self.first_ns if self.count else int(arrival_ns[0])
+        self.count, self.last_ns = self.count + count, int(arrival_ns[-1])
+
+
 @dataclass(eq=False)
-class Stream:
+class Stream(Heard):
     """The poses of one body on one topic."""
 
     topic: Topic
     body: Body
     kind: str  # As in PoseRows.
-    count: int = 0
     most_at_once: int = 1
-    arrival_ns: list[int] = field(default_factory=list)  # The first and the last.
     slots: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     some_poses: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # A valid one for each slot.
 
@@ -43,29 +56,11 @@ class Stream:
         """Transforms on any other topic, such as Gazebo's or a namespaced tf, count only if the config names them."""
         return self.kind == "tf" and self.topic.name in ("/tf", "/tf_static")
 
-    @property
-    def rate_hz(self) -> float:
-        return _rate(self.count, self.arrival_ns)
-
-    @property
-    def motion(self) -> float:
-        """How far the body strays, in metres, with turns counted in."""
-        seen = self.some_poses
-        return float(np.quantile(_moved_m(seen[:1], seen).sum(axis=0), 0.75)) if len(seen) else 0.0
-
-    def likeness(self, other: "Stream") -> float:
-        """Near 1 if both travel and turn by the same amounts at the same times, whatever their frames. 0 if not."""
-        _, own, others = np.intersect1d(self.slots, other.slots, return_indices=True)
-        if len(own) < 3:
-            return 0.0
-        a, b = (
-            _moved_m(seen, np.roll(seen, len(own) // 3, axis=0))
-            for seen in (self.some_poses[own], other.some_poses[others])
-        )
-        differ, both = np.median(np.abs(a - b).sum(axis=0)), np.median((a + b).sum(axis=0))
-        return float(max(0, 1 - 3 * differ / both)) if both else 0.0
-
-    def keep_some(self, arrival_ns: np.ndarray, pose: np.ndarray) -> None:
+    def add(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray, pose: np.ndarray) -> None:
+        begins = np.append(True, (np.diff(stamp_ns) != 0) | (np.diff(arrival_ns) != 0))
+        at_once = np.diff(np.flatnonzero(begins), append=len(begins))
+        self.note(len(at_once), arrival_ns)
+        self.most_at_once = max(self.most_at_once, int(at_once.max()))
         pose = poses.normalise(pose)
         valid = poses.is_valid(pose)
         self.slots, first = np.unique(np.append(self.slots, arrival_ns[valid] // SLOT_NS), return_index=True)
@@ -73,24 +68,18 @@ class Stream:
 
 
 @dataclass(eq=False)
-class Sensor:
+class Sensor(Heard):
     """A camera's topic."""
 
     name: str
     kind: str  # info, color or depth.
     frame: str
-    count: int = 0
-    arrival_ns: list[int] = field(default_factory=list)
-
-    @property
-    def rate_hz(self) -> float:
-        return _rate(self.count, self.arrival_ns)
 
 
 class Survey:
     def __init__(self, topics: Iterable[Topic]) -> None:
         self.topics = {topic.name: topic for topic in topics}
-        self.decoders = {name: decoder for name, topic in self.topics.items() if (decoder := useful_decoder(topic))}
+        self.decoders = {name: decoder for name, topic in self.topics.items() if (decoder := _useful_decoder(topic))}
         self.streams: dict[tuple[str, Body], Stream] = {}
         self.sensors: dict[str, Sensor] = {}
         self.first_ns: dict[str, int] = {}
@@ -111,14 +100,7 @@ class Survey:
             if not len(own) or (len(self.streams) >= MOST_STREAMS and (topic.name, body) not in self.streams):
                 continue
             stream = self.streams.setdefault((topic.name, body), Stream(topic, body, rows.kind))
-            at_once = Counter(zip(rows.stamp_ns[own].tolist(), rows.arrival_ns[own].tolist()))
-            stream.count += len(at_once)
-            stream.most_at_once = max(stream.most_at_once, *at_once.values())
-            stream.arrival_ns = [
-                *(stream.arrival_ns[:1] or [int(rows.arrival_ns[own[0]])]),
-                int(rows.arrival_ns[own[-1]]),
-            ]
-            stream.keep_some(rows.arrival_ns[own], rows.pose[own])
+            stream.add(rows.stamp_ns[own], rows.arrival_ns[own], rows.pose[own])
 
     def _add_sensor(self, decoder: Decoder, messages: Messages) -> None:
         name = messages.topic.name
@@ -130,11 +112,10 @@ class Survey:
                 seen = [Sensor(name, _image_kind(image.encoding), image.frame) for image in decoder.images(first)]
             self.sensors.update((name, sensor) for sensor in seen)
         if sensor := self.sensors.get(name):
-            sensor.count += len(messages)
-            sensor.arrival_ns = [self.first_ns[name], int(messages.arrival_ns[-1])]
+            sensor.note(len(messages), messages.arrival_ns)
 
 
-def useful_decoder(topic: Topic) -> Decoder | None:
+def _useful_decoder(topic: Topic) -> Decoder | None:
     try:
         decoder = Decoder(topic)
     except InputError:  # A type with no definition holds nothing that could be read.
@@ -156,15 +137,5 @@ def survey_bag(path: Path) -> Survey:
     return survey
 
 
-def _moved_m(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """A row of distances, and a row of turns as distances."""
-    step = poses.between(start, end)
-    return np.array([poses.norm(step[:, :3]), LEVER_M * poses.angle(step)])
-
-
 def _image_kind(encoding: str) -> str:
     return "depth" if encoding.startswith(("16UC1", "32FC1")) else "color"
-
-
-def _rate(count: int, arrival_ns: list[int]) -> float:
-    return (count - 1) * 1e9 / (arrival_ns[-1] - arrival_ns[0]) if arrival_ns[-1] > arrival_ns[0] else 0.0

@@ -3,12 +3,12 @@ import pytest
 import yaml
 from scipy.spatial.transform import Rotation
 from support import setups
+from support.payloads import tf_message
 from support.rigs import stamps
 from support.setups import as_pose, distance, make_setup, matrix, offset, pose_topic, to_matrix, to_pose, uncalibrated
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.config_text import config_text
-from pose_eval_ros.io.messages.encoder import tf_message
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.calibrate import calibrate

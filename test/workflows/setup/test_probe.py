@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from support import setups
+from support.payloads import tf_message
 from support.rigs import stamps
 from support.setups import as_pose, distance, make_setup, offset
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.messages.encoder import tf_message
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.probe import calibrate_by_points

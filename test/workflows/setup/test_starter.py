@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import yaml
+from support.payloads import detection_array, tf_message
 from support.rigs import make_rig, stamps
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.bags.recorder import Recorder
-from pose_eval_ros.io.messages.encoder import detection_array, encode, pose_stamped, tf_message
+from pose_eval_ros.io.messages.encoder import encode, pose_stamped
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.perception.scene import Scene
 from pose_eval_ros.workflows.score import score
@@ -74,6 +75,29 @@ def test_numbered_classes_go_to_the_bodies_that_move_like_them_and_a_spare_class
     _, tracks = drafted(tmp_path, mocap(bodies[0], 0), mocap(bodies[1], 1), estimator, CAMERA_TF)
     assert tracks.pop("99")["counts"]["no_truth"] == len(TIMES)
     assert [(track["success_rate"], track["counts"]["estimates"]) for track in tracks.values()] == [(1, len(TIMES))] * 2
+
+
+@pytest.mark.parametrize("speed", [0, 1])
+@pytest.mark.parametrize("numbers", ["123", "321"])
+def test_a_camera_body_with_a_number_for_a_name_is_known_by_its_motion(tmp_path, numbers, speed):
+    scene = Scene(0, bodies=2, speed=speed, camera_moves=True)
+    bodies = scene.T_world_camera, scene.T_world_object, lambda t: scene.T_world_object(t, 1)
+    topics = [
+        (f"/vrpn_mocap/{number}/pose", POSE, lambda t, ns, pose=pose: pose_stamped(ns, "world", pose(4 * t)))
+        for number, pose in zip(numbers, bodies)
+    ]
+    seen = "/tracker/pose", POSE, lambda t, ns: pose_stamped(ns, "optical", scene.T_camera_object(4 * t))
+    _, tracks = drafted(tmp_path, *topics, seen)
+    assert {name: track["success_rate"] for name, track in tracks.items()} == {"2": 1}
+
+
+def test_each_of_many_still_objects_goes_to_the_body_with_its_whole_name(tmp_path):
+    def still(topic, index):
+        return topic, POSE, lambda t, ns: pose_stamped(ns, "world", np.array([index, 0, 1, 0, 0, 0, 1.0]))
+
+    topics = [still(f"/{side}/part_{index}/pose", index) for index in range(15) for side in ("mocap", "tracker")]
+    _, tracks = drafted(tmp_path, *topics)
+    assert [track["success_rate"] for track in tracks.values()] == [1] * 15
 
 
 def test_both_sides_may_be_on_tf(tmp_path):
