@@ -4,20 +4,24 @@ import contextlib
 import os
 import time
 from collections import Counter
-from collections.abc import Sequence
-from operator import itemgetter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import yaml
+
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.bags.mcap_writer import CHUNK_BYTES, McapWriter
 from pose_eval_ros.io.bags.parts import REPEATED
-from pose_eval_ros.io.messages.definitions import SEPARATOR, definition_of
+from pose_eval_ros.io.messages.definitions import definition_of
 from pose_eval_ros.io.messages.raw import Messages, Topic
 
 FLUSH_INTERVAL_S = 0.5
 # The index of a file is kept in memory until it is closed, so files are split.
 MAX_FILE_BYTES = 4 << 30
-MAX_FILE_FLUSHES = 7200
+MAX_FILE_S = 3600
 MAX_STATIC_MESSAGES = 1000
 
 
@@ -29,11 +33,9 @@ class Lasting:
 
     def add(self, messages: Messages) -> None:
         topic = messages.topic
-        if not len(messages):
-            return
-        if topic.type.endswith("/CameraInfo"):
+        if topic.type.endswith("/CameraInfo") and len(messages):
             self._arrivals[topic] = {messages.payload(-1): int(messages.arrival_ns[-1])}
-        elif "tf_static" in topic.name:
+        elif "tf_static" in topic.name and len(messages):
             arrivals = self._arrivals.setdefault(topic, {})
             for payload, arrival_ns in zip(messages.payloads(), messages.arrival_ns.tolist()):
                 arrivals.pop(payload, None)
@@ -57,16 +59,20 @@ class Recorder:
     def __init__(self, path: Path | str, max_file_bytes: int = MAX_FILE_BYTES) -> None:
         self.path, self._max_file_bytes = Path(path), max_file_bytes
         self.problem = ""
-        self._topics: dict[str, Topic] = {}
-        self._counts: Counter[str] = Counter()
-        self._files: list[dict[str, Any]] = []
+        self._waiting: list[Messages] = []
+        self._waiting_bytes = 0
         self._lasting = Lasting()
-        self._flushed_s, self._flushes, self._open = time.monotonic(), 0, False
+        self._topics: dict[str, Topic] = {}
+        self._topics_listed = 0  # In metadata.yaml.
+        self._counts: Counter[str] = Counter()  # By topic, in the finished files.
+        self._finished: list[dict[str, Any]] = []
+        self._flushed_s, self._open = time.monotonic(), True
         try:
             if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
                 raise InputError(f"{self.path} exists already. Record to a new folder, or remove it.")
             self.path.mkdir(parents=True, exist_ok=True)
             self._start_file()
+            self._write_metadata()
         except OSError as error:
             raise InputError(f"Cannot record to {self.path}: {error.strerror}. Choose another folder.") from None
 
@@ -80,128 +86,115 @@ class Recorder:
         """Adds messages that arrived no earlier than those already written."""
         if not self._open:
             return
-        try:
-            self._write([messages for messages in batch if len(messages)])
-        except OSError as error:
-            raise self._stop(error) from None
-        if time.monotonic() - self._flushed_s >= FLUSH_INTERVAL_S:
+        for messages in batch:
+            if len(messages.arrival_ns):
+                self._waiting.append(messages)
+                self._waiting_bytes += len(messages.data)
+        if time.monotonic() - self._flushed_s >= FLUSH_INTERVAL_S or self._waiting_bytes >= CHUNK_BYTES:
             self.flush()
 
     def flush(self) -> None:
         if not self._open:
             return
-        try:
+        with self._stopping_on_error():
+            self._write_waiting()
             self._writer.flush()
-        except OSError as error:
-            raise self._stop(error) from None
-        self._flushed_s, self._flushes = time.monotonic(), self._flushes + 1
+        self._flushed_s = time.monotonic()
 
     def close(self) -> None:
         if not self._open:
             return
-        try:
-            self._finish_file()
+        with self._stopping_on_error():
+            self._write_waiting()
+            self._writer.finish()
             self._write_metadata()
-        except OSError as error:
-            raise self._stop(error) from None
+        self._open = False
 
-    def _write(self, batch: list[Messages]) -> None:
+    @contextlib.contextmanager
+    def _stopping_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._open = False
+            with contextlib.suppress(OSError):
+                self._writer.close()
+            self.problem = (
+                f"Recording to {self.path} stopped: {error.strerror}. What was written before can be scored. "
+                "Free some space, or record to another disk."
+            )
+            raise InputError(self.problem) from None
+
+    def _write_waiting(self) -> None:
+        batch, self._waiting, self._waiting_bytes = self._waiting, [], 0
         if not batch:
             return
-        if self._stream.tell() >= self._max_file_bytes or self._flushes >= MAX_FILE_FLUSHES:
+        is_full = self._writer.size >= self._max_file_bytes or time.monotonic() - self._started_s >= MAX_FILE_S
+        if splits := is_full and bool(self._writer.counts):
             self._split(min(int(messages.arrival_ns[0]) for messages in batch))
-        rows: list[tuple[int, int, bytes]] = []
+        self._add(batch)
         for messages in batch:
-            topic, arrivals, payloads = messages.topic, messages.arrival_ns.tolist(), messages.payloads()
-            rows += zip(arrivals, [self._channel(topic)] * len(arrivals), payloads)
-            self._counts[topic.name] += len(arrivals)
             self._lasting.add(messages)
-        rows.sort(key=itemgetter(0))
-        self._count_in_file(rows[0][0], rows[-1][0], len(rows))
-        for arrival_ns, channel, payload in rows:
-            self._writer.add_message(channel, arrival_ns, payload, arrival_ns)
+        # `ros2 bag play` knows only the files and topics that are listed, and a killed recorder can list no more.
+        if splits or len(self._topics) > self._topics_listed:
+            self._write_metadata()
+
+    def _add(self, batch: list[Messages], sequence: int = 0) -> None:
+        self._writer.add_messages(batch, [self._channel(messages.topic) for messages in batch], sequence)
 
     def _channel(self, topic: Topic) -> int:
-        if topic not in self._channels:
-            definition = topic.definition
+        if not (channel := self._channels.get(topic)):
+            self._topics[topic.name] = defined = topic
             with contextlib.suppress(InputError):
-                definition = definition or definition_of(topic.type)
-            encoding = "ros2idl" if definition.startswith(f"{SEPARATOR}IDL: ") else "ros2msg" if definition else ""
-            schema = self._writer.register_schema(topic.type, encoding, definition.encode())
-            metadata = {"offered_qos_profiles": topic.qos, "topic_type_hash": topic.type_hash}
-            self._channels[topic] = self._writer.register_channel(topic.name, topic.encoding, schema, metadata)
-            self._topics[topic.name] = topic
-        return self._channels[topic]
-
-    def _split(self, now_ns: int) -> None:
-        self._finish_file()
-        self._start_file()
-        for messages in self._lasting.messages():
-            for payload, arrival_ns in zip(messages.payloads(), messages.arrival_ns.tolist()):
-                self._writer.add_message(self._channel(messages.topic), now_ns, payload, arrival_ns, REPEATED)
-            self._counts[messages.topic.name] += len(messages)
-            self._count_in_file(now_ns, now_ns, len(messages))
+                defined = replace(topic, definition=topic.definition or definition_of(topic.type))
+            channel = self._channels[topic] = self._writer.add_channel(defined)
+        return channel
 
     def _start_file(self) -> None:
-        from mcap.writer import CompressionType, Writer
-
-        name = f"{self.path.resolve().name}_{len(self._files)}.mcap"
-        self._stream = (self.path / name).open("xb")
-        # Compressing images would cost more than all the rest of the monitor.
-        self._writer = Writer(self._stream, compression=CompressionType.NONE)
+        self._writer = McapWriter(self.path / f"{self.path.resolve().name}_{len(self._finished)}.mcap")
         self._channels: dict[Topic, int] = {}
-        self._flushes, self._open = 0, True
-        self._files.append({"path": name, "message_count": 0, "start_ns": 0, "end_ns": 0})
-        self._writer.start("ros2", "pose_eval_ros")
+        self._started_s = time.monotonic()
         self._writer.flush()
-        self._write_metadata()
 
-    def _finish_file(self) -> None:
+    def _split(self, now_ns: int) -> None:
         self._writer.finish()
-        self._stream.close()
-        self._open = False
+        self._counts = self._all_counts()
+        self._finished.append(_file_information(self._writer))
+        self._start_file()
+        if lasting := self._lasting.messages():
+            self._add([replace(part, arrival_ns=np.full(len(part), now_ns)) for part in lasting], REPEATED)
 
-    def _count_in_file(self, first_ns: int, last_ns: int, count: int) -> None:
-        file = self._files[-1]
-        if not file["message_count"]:
-            file["start_ns"] = first_ns
-        file["end_ns"], file["message_count"] = last_ns, file["message_count"] + count
-
-    def _stop(self, error: OSError) -> InputError:
-        self._open = False
-        with contextlib.suppress(OSError):
-            self._stream.close()
-        self.problem = (
-            f"Recording to {self.path} stopped: {error.strerror}. What was written before can be scored. "
-            "Free some space, or record to another disk."
-        )
-        return InputError(self.problem)
+    def _all_counts(self) -> Counter[str]:
+        counts = self._counts.copy()
+        for topic, channel in self._channels.items():
+            counts[topic.name] += self._writer.counts[channel]
+        return counts
 
     def _write_metadata(self) -> None:
-        import yaml
-
-        filled = [file for file in self._files if file["message_count"]] or self._files
+        files, counts = [*self._finished, _file_information(self._writer)], self._all_counts()
+        start_ns = files[0]["starting_time"]["nanoseconds_since_epoch"]
         information = {
             "version": 8,
             "storage_identifier": "mcap",
-            **_span(filled[0]["start_ns"], filled[-1]["end_ns"], sum(self._counts.values())),
+            **_span(start_ns, self._writer.end_ns, counts.total()),
             "topics_with_message_count": [
-                {"topic_metadata": _topic_metadata(topic), "message_count": self._counts[name]}
+                {"topic_metadata": _topic_metadata(topic), "message_count": counts[name]}
                 for name, topic in self._topics.items()
             ],
             "compression_format": "",
             "compression_mode": "",
-            "relative_file_paths": [file["path"] for file in self._files],
-            "files": [
-                {"path": file["path"], **_span(file["start_ns"], file["end_ns"], file["message_count"])}
-                for file in self._files
-            ],
+            "relative_file_paths": [file["path"] for file in files],
+            "files": files,
             "custom_data": {},
             "ros_distro": os.environ.get("ROS_DISTRO", ""),
         }
         partial = self.path / "metadata.yaml.partial"
         partial.write_text(yaml.safe_dump({"rosbag2_bagfile_information": information}, sort_keys=False))
         partial.replace(self.path / "metadata.yaml")
+        self._topics_listed = len(self._topics)
+
+
+def _file_information(file: McapWriter) -> dict[str, Any]:
+    return {"path": file.path.name, **_span(file.start_ns, file.end_ns, file.counts.total())}
 
 
 def _span(start_ns: int, end_ns: int, count: int) -> dict[str, Any]:
