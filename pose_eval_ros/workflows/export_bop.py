@@ -20,7 +20,8 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.bags.bag import Bag
 from pose_eval_ros.io.bop import writer as bop_writer
-from pose_eval_ros.io.messages.decoder import Decoder, LazyImage
+from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.report.progress import progress
 from pose_eval_ros.tables import Table, column, concatenate, length, take
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names

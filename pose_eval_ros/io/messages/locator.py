@@ -1,21 +1,17 @@
 """Turns messages into rows, with the offset of each wanted field and the values of those that name things."""
 
 from dataclasses import dataclass
-from struct import Struct, calcsize, unpack_from
-from typing import Any, NamedTuple
+from struct import calcsize, unpack_from
+from typing import Any
 
 import numpy as np
 
 from pose_eval_ros.io.messages.raw import Messages, gather
+from pose_eval_ros.io.messages.shapes import ABSENT, MAX_SHAPE_ROWS, Label, Shape, Shapes
 from pose_eval_ros.io.messages.walk import Plan, Walk
 
 MAX_NAME_BYTES = 1024
-ABSENT = -1
 _FEW_MESSAGES = 200
-_MAX_SHAPES = 512
-_MAX_SHAPE_ROWS = 256
-
-Label = tuple[str, ...] | None  # The value of each label slot. None for the row that stands for an empty list.
 
 
 @dataclass(frozen=True)
@@ -51,31 +47,21 @@ class Located:
         return np.frombuffer(self.data, self._order(row) + code, count, offset + 4 + padding)
 
 
-class _Shape(NamedTuple):
-    """The rows of any message that has the same counts and names as one seen before."""
-
-    offsets: np.ndarray  # (slots, rows), from the message's start.
-    labels: list[Label]
-
-
 class Locator:
-    """Walks through messages. A live topic repeats a few shapes in small batches, so those are remembered."""
+    """Walks through messages, unless they are few and of shapes that it has walked through before."""
 
     def __init__(self, plan: Plan, label_slots: tuple[str, ...] = ()) -> None:
         self.plan, self._label_slots = plan, label_slots
-        self._slots = [slot for slot in plan.slots if slot not in label_slots]
-        self._shapes: dict[int, dict[str, tuple[Struct, dict[tuple[bytes, ...], _Shape]]]] = {}
-        self._learned = 0
+        self.slots = [slot for slot in plan.slots if slot not in label_slots]  # In the order of a shape's offsets.
+        self.shapes = Shapes()
 
     def locate(self, messages: Messages) -> Located:
         if not 0 < len(messages) <= _FEW_MESSAGES:
             return self._walk(messages)[0]
-        data = messages.data
-        shapes = [self._recall(data, *span) for span in zip(messages.start.tolist(), messages.size.tolist())]
-        if len(known := list(filter(None, shapes))) == len(shapes):
-            return self._from_shapes(messages, known)
-        new = shapes.index(None)
-        alone = self._learn(messages.take(slice(new, new + 1)))
+        shapes = self.shapes.recall(messages)
+        if len(shapes) == len(messages):
+            return self._from_shapes(messages, shapes)
+        alone = self._learn(messages.take(slice(len(shapes), len(shapes) + 1)))
         return alone if len(messages) == 1 else self._walk(messages)[0]
 
     def _walk(self, messages: Messages) -> tuple[Located, Walk]:
@@ -111,36 +97,21 @@ class Locator:
             return str(*located.row(slot, row, code))
         return as_text(located.block(slot, row))
 
-    def _recall(self, data: bytes, start: int, size: int) -> _Shape | None:
-        for skeleton, shapes in self._shapes.get(size, {}).values():
-            if shape := shapes.get(skeleton.unpack_from(data, start)):
-                return shape
-        return None
-
     def _learn(self, message: Messages) -> Located:
         located, walk = self._walk(message)
-        if located.misfits or located.big_endian is not None or len(located.message) > _MAX_SHAPE_ROWS:
-            return located
-        if self._learned == _MAX_SHAPES:
-            self._shapes, self._learned = {}, 0
-        start = int(message.start[0])
-        offsets = np.array([located.offsets[slot] for slot in self._slots]).reshape(-1, len(located.message))
-        shape = _Shape(
-            np.where(offsets == ABSENT, -(1 << 62), offsets - start), [located.labels[code] for code in located.label]
-        )
-        skeleton = _skeleton(walk, start)
-        same_size = self._shapes.setdefault(int(message.size[0]), {})
-        shapes = same_size.setdefault(skeleton.format, (skeleton, {}))[1]
-        shapes[skeleton.unpack_from(message.data, start)] = shape
-        self._learned += 1
+        if not located.misfits and located.big_endian is None and len(located.message) <= MAX_SHAPE_ROWS:
+            offsets = np.array([located.offsets[slot] for slot in self.slots])
+            offsets = np.where(offsets == ABSENT, ABSENT, offsets - message.start[0])
+            self.shapes.learn(message, walk, Shape(offsets, [located.labels[code] for code in located.label]))
         return located
 
-    def _from_shapes(self, messages: Messages, shapes: list[_Shape]) -> Located:
+    def _from_shapes(self, messages: Messages, shapes: list[Shape]) -> Located:
         message = np.array([index for index, shape in enumerate(shapes) for _ in shape.labels])
-        offsets = np.concatenate([shape.offsets for shape in shapes], axis=1) + messages.start[message]
+        offsets = np.concatenate([shape.offsets for shape in shapes], axis=1)
+        offsets = np.where(offsets == ABSENT, ABSENT, offsets + messages.start[message])
         codes: dict[Label, int] = {}
         label = np.array([codes.setdefault(label, len(codes)) for shape in shapes for label in shape.labels])
-        return Located(messages.data, message, dict(zip(self._slots, np.maximum(offsets, ABSENT))), label, list(codes))
+        return Located(messages.data, message, dict(zip(self.slots, offsets)), label, list(codes))
 
 
 def as_text(characters: np.ndarray) -> str:
@@ -212,19 +183,3 @@ def _renumber(codes: np.ndarray) -> tuple[int, np.ndarray]:
         return len(distinct), codes
     used = np.bincount(codes) > 0
     return int(used.sum()), (np.cumsum(used) - 1)[codes]
-
-
-def _skeleton(walk: Walk, start: int) -> Struct:
-    """Unpacks the bytes that decided the rows of a single message, and skips the rest."""
-    spans = sorted(
-        span
-        for offsets, sizes in walk.deciding
-        for span in zip(offsets.tolist(), np.broadcast_to(sizes, offsets.shape).tolist())
-        if span[0] != ABSENT
-    )
-    parts, end = [], start
-    for offset, size in spans:
-        if offset + size > end:
-            parts.append(f"{max(offset - end, 0)}x{offset + size - max(offset, end)}s")
-            end = offset + size
-    return Struct("".join(parts))

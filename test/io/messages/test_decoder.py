@@ -95,9 +95,19 @@ def listed(rows):
     ]
 
 
+def whole(rows):
+    return repr([listed(rows), rows.kind, *(None if x is None else x.tolist() for x in (rows.score, rows.track_id))])
+
+
 def decode(type_name, values, fields=None, **options):
+    """Also checks that each message reads the same once its shape is known."""
     messages = traffic.messages(type_name, values, **options)
-    return Decoder(messages.topic, fields and Fields(**fields)).poses(messages)
+    decoder = Decoder(messages.topic, fields and Fields(**fields))
+    rows = decoder.poses(messages)
+    for alone in (messages.take([index]) for index in range(1, len(messages))):
+        assert whole(decoder.poses(alone)) == whole(decoder.poses(alone))
+    assert whole(decoder.poses(messages)) == whole(rows)
+    return rows
 
 
 @pytest.mark.parametrize("type_name", TYPES)

@@ -1,0 +1,102 @@
+"""A message type prepared for reading one kind of thing: which of its fields are wanted, and under what names."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.messages.camera_info import CAMERA_FIELDS
+from pose_eval_ros.io.messages.definitions import definition_of
+from pose_eval_ros.io.messages.locator import Located, Locator
+from pose_eval_ros.io.messages.schema import Field, FieldPath, parse_schema
+from pose_eval_ros.io.messages.shapes import ABSENT
+from pose_eval_ros.io.messages.walk import Plan
+
+_HEADER = {"stamp": "header.stamp", "frame": "header.frame_id"}
+_IMAGE = {name: name for name in ("encoding", "height", "width", "is_bigendian", "step", "data")}
+_COMPRESSED_IMAGE = {"encoding": "format", "data": "data"}
+
+
+class Layout:
+    """`paths` gives the field of each slot. The values of the slots in `labels` name a row."""
+
+    def __init__(
+        self,
+        schema: Field,
+        encoding: str,
+        paths: dict[str, FieldPath],
+        labels: tuple[str, ...] = (),
+        row_lists: tuple[FieldPath, ...] = (),
+    ) -> None:
+        # A time is found by its first number.
+        self.paths = {slot: (*path, *path[-1].members[:1]) for slot, path in paths.items()}
+        self.locator = Locator(Plan(schema, encoding, self.paths, row_lists, whole=("data", "d")), labels)
+        self.seconds_code = "i" if encoding == "cdr" else "I"
+
+    def code(self, slot: str) -> str:
+        return self.paths[slot][-1].code
+
+    def is_ros_time(self, slot: str) -> bool:
+        """Whether a slot is seconds followed by nanoseconds."""
+        return self.paths[slot][-1].name == "sec" and self.code(slot) == "i"
+
+    def stamps_ns(self, rows: Located) -> np.ndarray:
+        """An item's own stamp, or where that is unset its message's. Zero if there is neither."""
+        if "stamp" not in self.paths:
+            return np.zeros(len(rows.message), np.int64)
+        own = self.times_ns(rows, "stamp")
+        if "outer_stamp" in self.paths and not own.all():
+            return np.where(own == 0, self.times_ns(rows, "outer_stamp"), own)
+        return own
+
+    def times_ns(self, rows: Located, slot: str) -> np.ndarray:
+        if self.is_ros_time(slot):
+            parts = rows.numbers(slot, self.seconds_code, 2).astype(np.int64)
+            time_ns = parts[:, 0] * 1_000_000_000 + (parts[:, 1] & 0xFFFFFFFF)
+        elif self.code(slot) == "d":
+            seconds = rows.numbers(slot, "d")
+            time_ns = np.rint(np.where(np.abs(seconds) < 4.6e9, seconds, 0) * 1e9).astype(np.int64)
+        else:
+            time_ns = rows.numbers(slot, "q")
+        time_ns[rows.offsets[slot] == ABSENT] = 0
+        return time_ns
+
+
+def _camera_info(schema: Field, encoding: str) -> Layout:
+    wanted = _HEADER | {name: name for name in (*CAMERA_FIELDS, "d", "distortion_model")}
+    paths = _standard_paths(schema, wanted, "sensor_msgs/msg/CameraInfo")
+    return Layout(schema, encoding, paths, ("frame", "distortion_model"))
+
+
+def _image(schema: Field, encoding: str) -> Layout:
+    if schema.member("format"):
+        paths = _standard_paths(schema, _HEADER | _COMPRESSED_IMAGE, "sensor_msgs/msg/CompressedImage")
+    else:
+        paths = _standard_paths(schema, _HEADER | _IMAGE, "sensor_msgs/msg/Image")
+    return Layout(schema, encoding, paths, ("frame", "encoding"))
+
+
+def _value(schema: Field, encoding: str) -> Layout:
+    field = schema.members[0] if len(schema.members) == 1 else None
+    if not field or field.is_list or not (field.code or field.type == "string" or field.type.endswith("/Time")):
+        raise InputError(f"{schema.type} is not a single value. Choose a topic such as a std_msgs/msg/Bool.")
+    return Layout(schema, encoding, {"value": (field,)})
+
+
+# Each raises InputError if the type does not hold its kind.
+LAYOUTS: dict[str, Callable[[Field, str], Layout]] = {"camera_info": _camera_info, "image": _image, "value": _value}
+
+
+def _standard_paths(schema: Field, wanted: dict[str, str], standard_type: str) -> dict[str, FieldPath]:
+    """The path of each slot, where the fields must be of the types that they have in a standard message."""
+    standard = parse_schema(standard_type, definition_of(standard_type))
+    paths = {}
+    for slot, text in wanted.items():
+        path, model = [schema], standard
+        for name in text.split("."):
+            field, model = path[-1].member(name), model.member(name) or model
+            if not field or (field.type, field.is_list, field.length) != (model.type, model.is_list, model.length):
+                raise InputError(f"it is a {schema.type}. Choose a topic of type {standard_type}.")
+            path.append(field)
+        paths[slot] = tuple(path[1:])
+    return paths
