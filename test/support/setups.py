@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
+from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.streams.recording import recording_from_messages
 from support.rigs import Rig, stamps
@@ -122,6 +123,13 @@ def pose_topic(rows, frame):
     table["cdr"], table["size"], table["frame"], table["pose"] = b"\0\1", len(name), name, rows["pose"]
     table["stamp"] = np.transpose(np.divmod(rows["stamp_ns"], 10**9))
     return "geometry_msgs/msg/PoseStamped", rows["arrival_ns"], table.view(f"V{table.itemsize}").tolist()
+
+
+def topic(name, time_s, matrices, frame):
+    kind, arrival_ns, payloads = pose_topic(
+        {"stamp_ns": stamps(time_s), "arrival_ns": stamps(time_s + 0.03), "pose": to_pose(matrices)}, frame
+    )
+    return Messages.from_payloads(Topic(name, kind), arrival_ns, payloads)
 
 
 def shaken(random, matrices, sigma_m, sigma_deg):

@@ -14,7 +14,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.problems import unconnected_finding
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import Edge
-from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain, FrameGraph
+from pose_eval_ros.geometry.frame_graph import UNNAMED, FrameGraph
 from pose_eval_ros.tables import Table
 from pose_eval_ros.workflows.streams.recording import LoadedSegment, Recording
 
@@ -48,13 +48,11 @@ def tracks_of(recording: Recording, config: Config, targets: Mapping[str, Target
         frame = rows["frame"][0]
         late_s = (rows["arrival_ns"] - rows["stamp_ns"]) / 1e9
         latency_s = float(np.median(late_s)) if segment.has_latency else np.nan
-        for instance in [target.static_in] if target.static_in else target.instances:
-            steps, unconnected, bridge = _steps(segment.graph, estimator, frame, instance)
-            pairing = Pairing(
-                rows["stamp_ns"], rows["pose"], tuple(Link.along(*step) for step in steps), target.symmetry
-            )
-            if len(target.instances) > 1:
-                pairing = _nearest_to(pairing, [segment.graph.chain(frame, other) for other in target.instances])
+        instances = [target.static_in] if target.static_in else target.instances
+        ways = [_steps(segment.graph, estimator, frame, instance) for instance in instances]
+        chains = [tuple(Link.along(*step) for step in steps) for steps, _, _ in ways]
+        for instance, (steps, unconnected, bridge), links, own in zip(instances, ways, chains, _own_rows(rows, chains)):
+            pairing = Pairing(rows["stamp_ns"][own], rows["pose"][own], links, target.symmetry)
             yield Track(
                 estimator, target, instance, frame, segment.graph, steps, pairing, latency_s, unconnected, bridge
             )
@@ -69,8 +67,9 @@ def _valid_estimates(segment: LoadedSegment, config: Config, estimator: str, nam
     rows = segment.estimates.get((estimator, name), {})
     if not tables.length(rows):
         return {}
-    rows = {**rows, "pose": poses.normalise(rows["pose"])}
-    rows = tables.take(rows, poses.is_valid(rows["pose"]) & ~rows["absent"])
+    pose = poses.normalise(rows["pose"])
+    needed = {"pose": pose, **{name: rows[name] for name in ("stamp_ns", "arrival_ns", "frame")}}
+    rows = tables.take(needed, poses.is_valid(pose) & ~rows["absent"])
     rows = max((part for _, part in tables.groups(rows, "frame")), key=tables.length, default={})
     if not rows:
         return {}
@@ -96,10 +95,26 @@ def _steps(
     return (*((edge, True) for edge in (*up, bridge)), *((edge, False) for edge in down[::-1])), finding, bridge
 
 
-def _nearest_to(pairing: Pairing, instances: list[Chain | None]) -> Pairing:
-    """The estimates that no other instance is nearer to, as the set-up stands."""
-    own = poses.norm(product(pairing.links, pairing.stamp_ns)[:, :3] - pairing.estimate[:, :3])
-    taken = np.zeros(len(pairing), bool)
-    for chain in filter(None, instances):
-        taken |= poses.norm(chain.at(pairing.stamp_ns)[:, :3] - pairing.estimate[:, :3]) < own - 1e-9
-    return pairing.take(~taken)
+def _own_rows(estimates: Table, chains: list[tuple[Link, ...]]) -> list[tables.Rows]:
+    """For each instance, at most one estimate a stamp: the nearest of those that no other instance is nearer to.
+
+    While its truth is unknown, an instance takes an estimate that is left over, so that its gaps still count.
+    """
+    stamps, moment = np.unique(estimates["stamp_ns"], return_inverse=True)
+    if len(chains) < 2 and len(stamps) == len(moment):
+        return [slice(None)] * len(chains)
+    nearest, nearest_m, hidden = np.full(len(moment), -1), np.full(len(moment), np.inf), []
+    for index, links in enumerate(chains):
+        xyz = product(links, stamps)[:, :3] if links else np.full((len(stamps), 3), np.nan)
+        distance_m = poses.norm(xyz[moment] - estimates["pose"][:, :3])
+        nearer = distance_m < nearest_m
+        nearest[nearer], nearest_m[nearer] = index, distance_m[nearer]
+        hidden.append(np.isnan(xyz[:, 0]))
+
+    def one_a_stamp(rows: np.ndarray) -> np.ndarray:
+        rows = rows[np.argsort(nearest_m[rows], kind="stable")]
+        return rows[np.unique(moment[rows], return_index=True)[1]]
+
+    matched = [one_a_stamp(np.flatnonzero(nearest == index)) for index in range(len(chains))]
+    spare = one_a_stamp(np.setdiff1d(np.arange(len(moment)), np.concatenate([np.empty(0, int), *matched])))
+    return [np.union1d(rows, spare[unknown[moment[spare]]]) for rows, unknown in zip(matched, hidden)]

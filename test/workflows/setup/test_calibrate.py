@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 from support import setups
 from support.payloads import tf_message
 from support.rigs import stamps
-from support.setups import as_pose, distance, make_setup, matrix, offset, pose_topic, to_matrix, to_pose, uncalibrated
+from support.setups import as_pose, distance, make_setup, matrix, offset, to_matrix, to_pose, topic, uncalibrated
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.config_text import config_text
@@ -116,13 +116,6 @@ def test_motion_that_repeats_cannot_place_a_file(tmp_path):
     file = write_tum(tmp_path / "take.txt", setup.truth_s, setup.truth)
     with pytest.raises(InputError, match=r"share no time.*does not repeat"):
         calibrate(*setup.rig().load(frames=[{"child": "drill", "source": file}]))
-
-
-def topic(name, time_s, matrices, frame):
-    kind, arrival_ns, payloads = pose_topic(
-        {"stamp_ns": stamps(time_s), "arrival_ns": stamps(time_s + 0.03), "pose": to_pose(matrices)}, frame
-    )
-    return Messages.from_payloads(Topic(name, kind), arrival_ns, payloads)
 
 
 def tf(name, time_s, parent, child, matrices):

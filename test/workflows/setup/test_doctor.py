@@ -6,12 +6,12 @@ import trimesh
 import yaml
 from scipy.spatial.transform import Rotation
 from support.rigs import make_rig
-from support.setups import MISTAKES, make_setup, matrix, offset, to_matrix, to_pose, waved, with_mistakes
+from support.setups import MISTAKES, make_setup, matrix, offset, shaken, to_matrix, to_pose, topic, waved, with_mistakes
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.perception.scene import Scene
 from pose_eval_ros.perception.scene_mesh import write_drill
-from pose_eval_ros.report.setup import print_diagnosis
+from pose_eval_ros.report.terminal.setup import print_diagnosis
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.doctor import doctor
 from pose_eval_ros.workflows.streams.recording import load_recording, recording_from_messages
@@ -186,6 +186,22 @@ def test_each_of_two_instances_is_examined_with_its_own_estimates():
     summary = doctor(recording_from_messages(config, [rig.messages()]), config)
     assert summary["findings"] == []
     assert [track["error"]["translation_m"] < 0.004 for track in summary["tracks"]] == [True, True]
+
+
+@pytest.mark.parametrize("listed", [1, 5])
+def test_estimates_of_other_instances_are_neither_a_gap_nor_noise_that_hides_a_mistake(listed):
+    random, time_s = np.random.default_rng(0), np.arange(600) / 30
+    true = np.stack([matrix(None, [index, 0, 1]) @ waved(random)(time_s) for index in range(5)], axis=1)
+    seen = shaken(random, true.reshape(-1, 4, 4) @ offset(random, (0.05, 0.05), (10, 10)), 0.002, 0.5)
+    tracked = (time_s < 5) | (time_s >= 6)
+    messages = [topic(f"/{n}", time_s[tracked | (n > 0)], true[tracked | (n > 0), n], "world") for n in range(listed)]
+    messages.append(topic("/estimate", time_s.repeat(5), seen, "world"))
+    frames = [{"child": f"part{index}", "source": f"/{index}"} for index in range(listed)]
+    objects = {"part": {"truth": [frame["child"] for frame in frames]}}
+    config = make_config({"objects": objects, "estimators": {"sim": {"source": "/estimate"}}, "frames": frames})
+    offset_finding, gaps, *others = doctor(recording_from_messages(config, [messages]), config)["findings"]
+    assert "5% of the estimates cannot be judged, for up to 1.0 s" in gaps["message"]
+    assert [finding["code"] for finding in (offset_finding, *others)] == ["object_offset"] * listed
 
 
 def test_no_valid_estimate_is_refused_and_not_passed():
