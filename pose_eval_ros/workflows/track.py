@@ -1,5 +1,6 @@
 """Runs the reference tracker on raw messages. The node and the offline command share all of it."""
 
+from array import array
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.io.bags.bag import Bag
 from pose_eval_ros.io.folders import staged
+from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages
@@ -38,9 +40,7 @@ class TrackInputs:
         if self.initial is not None and self.initial_from:
             raise InputError("Give --initial or --initial-from, not both.")
         if self.initial is None and not self.initial_from and not registration.available():
-            raise InputError(
-                f"Finding the object unaided needs Open3D. {registration.INSTALL}, or give --initial or --initial-from."
-            )
+            raise InputError(f"{registration.problem()}, or give --initial or --initial-from.")
 
     def topics(self) -> dict[str, str]:
         """By role, in the order in which messages of one moment are read."""
@@ -68,7 +68,7 @@ class Tracking:
         self._start_problem = f"no pose to start from has come on {inputs.initial_from}. Check that estimator."
         self._waiting = bool(inputs.initial_from)  # For the first pose that fits.
         self._last_pose = inputs.initial
-        self._kept: list[tuple[int, np.ndarray]] = []
+        self._stamps_ns, self._poses = array("q"), array("d")
 
     def feed(self, messages: list[Messages], newest_only: bool = False) -> list[Tracked]:
         """A topic of the wrong type is an InputError. `newest_only` keeps a live tracker from falling behind."""
@@ -92,9 +92,8 @@ class Tracking:
 
     def save(self, out: Path) -> None:
         """Writes the poses as a TUM file. An image in which the object was lost has no row."""
-        stamps_ns = np.array([stamp_ns for stamp_ns, _ in self._kept], np.int64)
         with staged(out.parent, [out.name]) as scratch:
-            write_tum(scratch / out.name, stamps_ns, np.reshape([pose for _, pose in self._kept], (-1, 7)))
+            write_tum(scratch / out.name, np.array(self._stamps_ns, np.int64), np.reshape(self._poses, (-1, 7)))
 
     def _read(self, role: str, message: Messages) -> Tracked | None:
         if role not in self._decoders:
@@ -103,7 +102,7 @@ class Tracking:
         if role == "depth":
             return self._track(decoder.images(message), decoder)
         if role == "info":
-            for _, _, camera in decoder.cameras(message):
+            for _, _, camera in decoder.cameras(message, is_rectified(self._topics["depth"])):
                 if camera != self._camera:
                     self._camera, self._tracker = camera, None
                     self._start = self._start if self._last_pose is None else self._last_pose
@@ -154,7 +153,9 @@ class Tracking:
         self.counts[step.state] += 1
         if step.T_camera_object is not None:
             self._waiting, self._last_pose = False, step.T_camera_object
-            self._kept += [(stamp_ns, step.T_camera_object)] * self._keep
+            if self._keep:
+                self._stamps_ns.append(stamp_ns)
+                self._poses.extend(step.T_camera_object)
         return Tracked(stamp_ns, image.frame or camera.frame, step)
 
     def _unusable(self, problem: str) -> Tracked | None:

@@ -89,7 +89,7 @@ def test_it_starts_by_itself(tmp_path, mesh):
     ],
 )
 def test_bad_input_is_named_and_writes_nothing(tmp_path, mesh, monkeypatch, camera, options, words):
-    monkeypatch.setattr(registration, "available", lambda: False)
+    monkeypatch.setattr(registration, "problem", lambda: "Open3D fails to load")
     given = {"depth": "/depth", "info": "/info", "initial": FIRST, "out": tmp_path / "out.tum", **options}
     with pytest.raises(InputError, match=words):
         track.command(bag=write_bag(tmp_path / "bag", camera=camera), mesh=mesh, **given)

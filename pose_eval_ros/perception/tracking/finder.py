@@ -13,8 +13,8 @@ from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.render import Patch
 from pose_eval_ros.perception.tracking.alignment import align
 from pose_eval_ros.perception.tracking.registration import Registration
-from pose_eval_ros.perception.tracking.search import Sweep
-from pose_eval_ros.perception.tracking.views import lens_of, view_of
+from pose_eval_ros.perception.tracking.search import Side, Sweep, sides_of
+from pose_eval_ros.perception.tracking.views import centre_of, lens_of, view_of
 
 SAMPLES = 600
 GATES = np.array([3.0, 2.0, *[1.5] * 8])  # For each step of ICP, in tolerances of the depth support.
@@ -59,7 +59,7 @@ class Finder:
         check_trackable(model)
         self._model, self._pinhole = model, Pinhole(camera)
         self._camera = self._pinhole.camera
-        self._centre = np.append((model.points.min(axis=0) + model.points.max(axis=0)) / 2, 1)
+        self._centre = np.append(centre_of(model), 1)
         self._probes = model.points[:: max(len(model.points) // 64, 1)]
         self._random = np.random.default_rng(0)
 
@@ -84,6 +84,8 @@ class Finder:
 
     def near(self, T_last: np.ndarray, moved_m: float) -> Fit | None:
         """The object in any orientation, if it has moved at most about that far."""
+        if not self._sides:
+            return None
         radius_m = min(MIN_RADIUS * self._model.diameter_m + moved_m, MAX_RADIUS * self._model.diameter_m)
         points, centre = self._points(), T_last[:3] @ self._centre
         near = points[np.linalg.norm(points - centre, axis=1) < radius_m]
@@ -93,6 +95,10 @@ class Finder:
         return self._best(self._sweep_over(seeds[np.argsort(ranks)[:MAX_SEEDS_NEARBY]]), T_last)
 
     def anywhere(self, T_last: np.ndarray | None) -> Fit | None:
+        if not self._sides:
+            if T_last is None:
+                raise InputError("The model is too thin to be searched for in depth images. Give a first pose.")
+            return None
         points, proposals = self._registration.propose(self._points())
         seeds = self._random.permutation(self._sweep.seeds(self._image, points))[:MAX_SEEDS_ANYWHERE]
         return self._best([*self._sweep_over(seeds), *proposals], T_last)
@@ -107,9 +113,8 @@ class Finder:
             distinct.append(candidates[0])
             change = (candidates - candidates[0])[:, :3]
             turned = np.abs(change[:, :, :3]).max(axis=(1, 2)) > 0.3
-            candidates = candidates[
-                turned | (np.linalg.norm(change @ self._centre, axis=1) > 0.1 * self._model.diameter_m)
-            ]
+            shifted = np.linalg.norm(change @ self._centre, axis=1) > 0.1 * self._model.diameter_m
+            candidates = candidates[turned | shifted]
         return distinct
 
     def _best(self, candidates: list[np.ndarray], T_last: np.ndarray | None) -> Fit | None:
@@ -133,8 +138,12 @@ class Finder:
         return self._camera.rays(np.column_stack([columns, rows]) * stride) * thinned[rows, columns, None]
 
     @cached_property
+    def _sides(self) -> list[Side]:
+        return sides_of(self._model)
+
+    @cached_property
     def _sweep(self) -> Sweep:
-        return Sweep(self._model, self._camera)
+        return Sweep(self._sides, self._model.diameter_m, self._camera)
 
     @cached_property
     def _registration(self) -> Registration:

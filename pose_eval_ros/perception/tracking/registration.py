@@ -3,7 +3,7 @@
 Matching is RANSAC on FPFH features (Rusu et al., 2009), in each cluster of points on its own.
 """
 
-from importlib.util import find_spec
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,19 +19,27 @@ MAX_CLUSTERS, MIN_CLUSTER_POINTS, MAX_CLUSTER_POINTS = 8, 30, 5000
 RANSAC_ROUNDS = 20_000
 
 
+@cache
+def problem() -> str:
+    """Why Open3D cannot be used, or "". It may be installed and still lack a system library."""
+    try:
+        import open3d  # noqa: F401
+    except (ImportError, OSError) as error:
+        return f"Searching the whole image needs Open3D, which fails to load: {error}. {INSTALL}"
+    return ""
+
+
 def available() -> bool:
-    return find_spec("open3d") is not None
+    return not problem()
 
 
 class Registration:
     def __init__(self, model: ObjectModel, surface: np.ndarray) -> None:
         """`surface` has rows of a point and its outward normal, from every side of the model."""
-        try:
-            import open3d
-        except (ImportError, OSError) as error:
-            raise InputError(
-                f"Searching the whole image needs Open3D, which fails to load: {error}. {INSTALL}"
-            ) from error
+        if problem():
+            raise InputError(problem())
+        import open3d
+
         open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
         self._open3d: Any = open3d
         self._diameter_m, self._voxel_m = model.diameter_m, VOXEL * model.diameter_m
@@ -45,9 +53,8 @@ class Registration:
         self._open3d.utility.random.seed(0)
         cloud = self._without_planes(self._cloud(points).voxel_down_sample(self._voxel_m))
         matches = [self._match(cluster) for cluster in self._clusters(cloud)]
-        return np.array(cloud.points), np.reshape(
-            [match.transformation for match in matches if match.fitness], (-1, 4, 4)
-        )
+        proposals = [match.transformation for match in matches if match.fitness]
+        return np.array(cloud.points), np.reshape(proposals, (-1, 4, 4))
 
     def _without_planes(self, cloud: Any) -> Any:
         for _ in range(MAX_PLANES):

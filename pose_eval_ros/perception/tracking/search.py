@@ -5,18 +5,18 @@ few that remain are left to the tracker to verify.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from pose_eval_ros.compiled import kernel
-from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.depth.support import tolerance_at
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.render import render
 from pose_eval_ros.perception.tracking.alignment import NEAR_M, Lens, align, depth_at, placed
-from pose_eval_ros.perception.tracking.views import lens_of, view_of
+from pose_eval_ros.perception.tracking.views import centre_of, lens_of, view_of
 
 SIDES, ROLLS = 60, 12  # No orientation is over about 25° from one of these.
 SURFACE_SAMPLES, OUTLINE_SAMPLES = 48, 24
@@ -29,30 +29,39 @@ KEPT_PER_SEED = 32
 OUTLINE_SHARE, OUTLINE_WEIGHT = 0.4, 0.5  # In a rating, and in aligning.
 
 
-class Sweep:
-    def __init__(self, model: ObjectModel, camera: Camera) -> None:
-        self._camera, self._lens, self._diameter_m = camera, lens_of(camera), model.diameter_m
-        self._centre = (model.points.min(axis=0) + model.points.max(axis=0)) / 2
-        sides = [self._side(model, direction) for direction in _directions(SIDES)]
-        if sum(side is not None for side in sides) < SIDES // 4:
-            raise InputError("The model is too thin to be searched for in depth images. Track a more solid part of it.")
-        surfaces, outlines, T_anchor_object = zip(*filter(None, sides))
-        self._surfaces, self._outlines = np.array(surfaces), np.array(outlines)
-        rolls = poses.to_matrix(poses.from_rotation_vector(np.outer(np.arange(ROLLS) * 2 * np.pi / ROLLS, [0, 0, 1])))
-        self._T_anchor_object = rolls @ np.array(T_anchor_object)[:, None]
+class Side(NamedTuple):
+    """A view's samples, and its pose in a frame that looks along z at its anchor: a point amid its surface."""
 
-    def _side(self, model: ObjectModel, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """A view's samples, and its pose in a frame that looks along z at its anchor: a point amid its surface."""
-        camera = Camera(VIEW_PX * VIEW_RANGE, VIEW_PX * VIEW_RANGE, VIEW_PX, VIEW_PX, 2 * VIEW_PX, 2 * VIEW_PX)
-        T = _facing(direction[None])[0].T.copy()
-        T[:3, 3] = [0, 0, VIEW_RANGE * model.diameter_m] - T[:3, :3] @ self._centre
-        view = view_of(render(model, T, camera), T, camera, 3 * OUTLINE_SAMPLES + 9)
-        if min(map(len, view)) < 4:  # A sheet, seen edge on.
-            return None
-        points = view.surface[:, :3]
-        crowding = np.exp(-np.sum((points[:, None] - points) ** 2, axis=2) / (0.15 * model.diameter_m) ** 2).sum(axis=1)
-        T[:3, 3] = -T[:3, :3] @ points[crowding.argmax()]
-        return _evenly(view.surface, SURFACE_SAMPLES), _evenly(view.outline, OUTLINE_SAMPLES), T
+    surface: np.ndarray
+    outline: np.ndarray
+    T_anchor_object: np.ndarray
+
+
+def sides_of(model: ObjectModel) -> list[Side]:
+    """The model from all around. There are none if it is too thin to be searched for."""
+    sides = [side for direction in _directions(SIDES) if (side := _side(model, direction))]
+    return sides if len(sides) >= SIDES // 4 else []
+
+
+def _side(model: ObjectModel, direction: np.ndarray) -> Side | None:
+    camera = Camera(VIEW_PX * VIEW_RANGE, VIEW_PX * VIEW_RANGE, VIEW_PX, VIEW_PX, 2 * VIEW_PX, 2 * VIEW_PX)
+    T = _facing(direction[None])[0].T.copy()
+    T[:3, 3] = [0, 0, VIEW_RANGE * model.diameter_m] - T[:3, :3] @ centre_of(model)
+    view = view_of(render(model, T, camera), T, camera, 3 * OUTLINE_SAMPLES + 9)
+    if min(map(len, view)) < 4:  # A sheet, seen edge on.
+        return None
+    points = view.surface[:, :3]
+    crowding = np.exp(-np.sum((points[:, None] - points) ** 2, axis=2) / (0.15 * model.diameter_m) ** 2).sum(axis=1)
+    T[:3, 3] = -T[:3, :3] @ points[crowding.argmax()]
+    return Side(_evenly(view.surface, SURFACE_SAMPLES), _evenly(view.outline, OUTLINE_SAMPLES), T)
+
+
+class Sweep:
+    def __init__(self, sides: list[Side], diameter_m: float, camera: Camera) -> None:
+        self._lens, self._diameter_m = lens_of(camera), diameter_m
+        self._surfaces, self._outlines, T_anchor_object = map(np.array, zip(*sides))
+        rolls = poses.to_matrix(poses.from_rotation_vector(np.outer(np.arange(ROLLS) * 2 * np.pi / ROLLS, [0, 0, 1])))
+        self._T_anchor_object = rolls @ T_anchor_object[:, None]
 
     @property
     def surface(self) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pose_eval_ros.compiled import kernel
 from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.render import Patch
 from pose_eval_ros.perception.tracking.alignment import Lens, Vector, depth_at, placed, turned
 
@@ -22,6 +23,10 @@ class View(NamedTuple):
 
 def lens_of(camera: Camera) -> Lens:
     return float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
+
+
+def centre_of(model: ObjectModel) -> np.ndarray:
+    return (model.points.min(axis=0) + model.points.max(axis=0)) / 2
 
 
 def view_of(patch: Patch, T_camera_object: np.ndarray, camera: Camera, count: int) -> View:

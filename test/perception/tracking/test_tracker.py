@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from support.depth_scenes import CAMERA, at, box, depth_of, drill, noisy, table_scene
@@ -88,11 +90,29 @@ def test_an_object_that_reappears_far_away_is_found():
     assert_on(tracker.update(depth_of((DRILL, far), WALL), 4.0), far)
 
 
+def test_a_rod_too_thin_to_search_for_is_lost_and_taken_up_again_where_it_was():
+    rod, pose = box(0.9, 0.012, 0.012), at(0, 0, 0.9)
+    tracker, seen, hidden = Tracker(rod, CAMERA, pose), depth_of((rod, pose), WALL), depth_of(WALL)
+    states = [tracker.update(image, 4.0 * index).state for index, image in enumerate([seen, hidden, hidden, seen])]
+    assert states == ["found", "lost", "lost", "found"]
+
+
+def test_an_open3d_that_fails_to_load_only_ends_the_search_everywhere(tmp_path, monkeypatch):
+    (tmp_path / "open3d.py").write_text("raise OSError('libGL.so.1: cannot open shared object file')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "open3d", raising=False)
+    monkeypatch.setattr(registration, "problem", registration.problem.__wrapped__)
+    tracker = Tracker(DRILL, CAMERA, at(0, 0, 0.6))
+    assert [tracker.update(depth_of(WALL), time_s).state for time_s in (0.0, 5.0)] == ["lost", "lost"]
+    with pytest.raises(InputError, match="libGL"):
+        Tracker(DRILL, CAMERA).update(depth_of(WALL), 0.0)
+
+
 def test_points_alone_a_needle_and_another_cameras_image_are_refused():
     with pytest.raises(InputError, match="faces"):
         Tracker(ObjectModel.from_points(DRILL.points), CAMERA)
     with pytest.raises(InputError, match="too thin"):
-        Tracker(box(0.3, 0.0005, 0.0005), CAMERA, at(0, 0, 1)).update(depth_of(WALL), 0.0)
+        Tracker(box(0.3, 0.0005, 0.0005), CAMERA).update(depth_of(WALL), 0.0)
     with pytest.raises(InputError, match="shape"):
         Tracker(DRILL, CAMERA, at(0, 0, 1)).update(np.ones((240, 320), np.float32), 0.0)
 
