@@ -110,6 +110,7 @@ def _speeds(stamp_ns: np.ndarray, pose: np.ndarray, symmetry: Symmetry, step_ns:
 
 
 def _running_median(values: np.ndarray, width: int) -> np.ndarray:
+    """SciPy's would take longer to import than the whole search does to run."""
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(values, width // 2, "reflect"), width)
     return np.sort(windows, axis=1)[:, width // 2]
 

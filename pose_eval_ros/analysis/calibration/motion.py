@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pose_eval_ros.analysis.calibration.pairing import LEVER_M, Offsets, Pairing
-from pose_eval_ros.analysis.calibration.refine import COLUMNS, SPEED_SPAN_S, linearise
+from pose_eval_ros.analysis.calibration.refine import COLUMN_COUNT, COLUMNS, SPEED_SPAN_S, linearise
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
 
@@ -47,7 +47,7 @@ def _weakest_effect(pairing: Pairing, offsets: Offsets, free: Collection[str], o
         left_over = information[-1, -1] - shared @ np.linalg.solve(others + 1e-9 * np.eye(len(others)), shared)
         return float(np.sqrt(max(left_over, 0)))
     for free_axis in pairing.symmetry.axes:  # The object offset's turn about it is free, and does not matter.
-        spin = np.zeros(14)
+        spin = np.zeros(COLUMN_COUNT)
         axis = poses.rotate(pairing.parts(offsets.time_s)[2], free_axis)
         spin[COLUMNS["object"]][3:] = axis.mean(axis=0)
         information += np.outer(spin[first.columns], spin[first.columns])

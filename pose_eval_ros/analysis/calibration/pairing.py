@@ -122,8 +122,7 @@ def errors_between(truth: np.ndarray, estimate: np.ndarray, symmetry: Symmetry) 
     if not symmetry.trivial:
         truth, estimate = np.broadcast_arrays(truth, estimate)
         truth = symmetry.nearest(truth.reshape(-1, 7), estimate.reshape(-1, 7)).reshape(truth.shape)
-    difference = poses.between(truth, estimate)
-    return np.stack([poses.norm(difference[..., :3]), poses.angle(difference)], axis=-1)
+    return np.stack(poses.separation(truth, estimate), axis=-1)
 
 
 def typical(errors: np.ndarray, share: float = 0.5) -> np.ndarray:

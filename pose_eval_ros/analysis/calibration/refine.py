@@ -13,6 +13,7 @@ from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, typical
 from pose_eval_ros.geometry import poses
 
 COLUMNS = {"world": slice(0, 6), "object": slice(6, 12), "time": slice(12, 13), "scale": slice(13, 14)}
+COLUMN_COUNT = 14
 MIN_PAIRS = 12
 MEDIAN_PER_SIGMA = 1.538  # The median length of a standard normal vector in three dimensions.
 REJECT_SIGMAS = 8.0  # Where Tukey's biweight reaches zero, which costs 2% of the efficiency on clean data.
@@ -48,14 +49,15 @@ class Linearised:
         return residual @ root.T, root @ jacobian
 
     def moved(self, step: np.ndarray) -> Offsets:
-        full = np.zeros(14)
+        full = np.zeros(COLUMN_COUNT)
         full[self.columns] = step
+        world, body, (time_s,), (log_scale,) = (full[where] for where in COLUMNS.values())
         offsets = self.offsets
         return Offsets(
-            offsets.time_s + float(np.clip(full[12], -MAX_TIME_STEP_S, MAX_TIME_STEP_S)),
-            _nudged(offsets.world, full[0:6], self.pivots[0]),
-            _nudged(offsets.object, full[6:12], self.pivots[1]),
-            float(np.clip(offsets.scale * np.exp(np.clip(full[13], -1, 1)), 1 / MAX_SCALE, MAX_SCALE)),
+            offsets.time_s + float(np.clip(time_s, -MAX_TIME_STEP_S, MAX_TIME_STEP_S)),
+            _nudged(offsets.world, world, self.pivots[0]),
+            _nudged(offsets.object, body, self.pivots[1]),
+            float(np.clip(offsets.scale * np.exp(np.clip(log_scale, -1, 1)), 1 / MAX_SCALE, MAX_SCALE)),
         )
 
 
@@ -73,14 +75,14 @@ def refine(pairing: Pairing, start: Offsets, free: Collection[str], steps: int =
         gradient = rows.T @ (residual * root[:, None]).ravel()
         step = solve(rows.T @ rows, gradient)
         offsets = here.moved(step)
-        if step @ gradient < (
-            0.01 if reject else 0.02 * len(residual)
-        ):  # The step's squared length, in standard errors.
+        settled = 0.01 if reject else 0.02 * len(residual)  # The step's squared length, in standard errors.
+        if step @ gradient < settled:
             break
     return offsets
 
 
 def biweight(squares: np.ndarray) -> np.ndarray:
+    """Tukey's weights, from the squared lengths of whitened residuals."""
     return np.maximum(1 - squares / REJECT_SIGMAS**2, 0) ** 2
 
 
@@ -102,20 +104,20 @@ def linearise(pairing: Pairing, offsets: Offsets, free: Collection[str]) -> Line
     known = ~np.isnan(residual).any(axis=1)
     centre = _centre(pairing, truth[known])
 
-    jacobian = np.zeros((len(centre), 6, 14))
+    jacobian = np.zeros((len(centre), 6, COLUMN_COUNT))
     pivots = [np.zeros(3), np.zeros(3)]
     for index, (name, frame) in enumerate(zip(("world", "object"), pairing.frames(offsets))):
         if name in free and len(centre):
             frame = frame[known] if frame.ndim > 1 else frame
             jacobian[:, :, COLUMNS[name]], pivots[index] = _rigid_columns(frame, centre / offsets.scale)
     jacobian[:, :3] *= offsets.scale
-    jacobian[:, :3, 13] = centre
+    jacobian[:, :3, COLUMNS["scale"]] = centre[:, :, None]
     if "time" in free:
         early, late = (replace(offsets, time_s=offsets.time_s + side * SPEED_SPAN_S / 2) for side in (-1, 1))
         change = _difference(pairing, pairing.truth(early), pairing.truth(late))
-        jacobian[:, :, 12] = np.nan_to_num(change[known]) / SPEED_SPAN_S
+        jacobian[:, :, COLUMNS["time"]] = np.nan_to_num(change[known, :, None]) / SPEED_SPAN_S
 
-    columns = np.concatenate([np.arange(14)[where] for name, where in COLUMNS.items() if name in free])
+    columns = np.concatenate([np.arange(COLUMN_COUNT)[where] for name, where in COLUMNS.items() if name in free])
     jacobian = jacobian[:, :, columns]
     for free_axis in pairing.symmetry.axes:  # A turn about a continuous axis changes no residual.
         axis = poses.rotate(truth[known], free_axis)

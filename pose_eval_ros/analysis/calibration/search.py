@@ -64,12 +64,9 @@ def search(sample: Pairing, free: Collection[str], time_s: float = 0.0) -> Fit:
     starts = _starts(sample, free, time_s)
     if len(starts) > 1:
         rigid = set(free) - {"time"}
-        starts = [min((judge(sample, refine(sample, start, rigid, 5)) for start in starts), key=_misfit).offsets]
+        fits = [judge(sample, refine(sample, start, rigid, 5)) for start in starts]
+        starts = [min(fits, key=lambda fit: fit.misfit).offsets]
     return judge(sample, refine(sample, starts[0], free, 15))
-
-
-def _misfit(fit: Fit) -> float:
-    return fit.misfit
 
 
 @cache
