@@ -1,13 +1,15 @@
-"""init and doctor on a running system, which this process plays."""
+"""init, doctor and calibrate on a running system, which this process plays."""
 
 import json
 
 import numpy as np
+import pytest
 import yaml
 from support.commands import POSE_EVAL
 from support.ros import needs_ros, ros_domain
-from support.setups import to_pose, waved
+from support.setups import distance, offset, to_pose, waved
 
+from pose_eval_ros.io.config_files import load_config
 from pose_eval_ros.io.messages.encoder import pose_stamped
 
 pytestmark = needs_ros
@@ -45,3 +47,37 @@ def test_init_and_doctor_hear_a_best_effort_truth_in_millimetres(tmp_path):
     assert "mug_markers is read in millimetres" in messages["units"]
     assert "/vrpn_mocap/mug/pose, test hears nothing" in messages["qos_mismatch"]
     assert messages["topic_silent"] == "/absent has no publisher."
+
+
+RIG = """\
+objects: {mug: {}}
+estimators: {tracker: {source: /estimate}}
+frames:
+  - {child: markers, source: /truth}  # The ceiling cameras.
+  - {child: mug, parent: markers}
+  - {child: camera, parent: world}  # On the tripod.
+"""
+
+
+def test_calibrate_fits_what_it_heard_until_ctrl_c_and_keeps_the_comments(tmp_path):
+    from geometry_msgs.msg import PoseStamped
+
+    random, path = np.random.default_rng(0), tmp_path / "rig.yaml"
+    motion, camera, body = waved(random), offset(random, (1, 1), (70, 70)), offset(random, (0.1, 0.1), (40, 40))
+    path.write_text(RIG)
+    with ros_domain(tmp_path) as ros:
+        truth, estimate = (ros.node.create_publisher(PoseStamped, name, 1000) for name in ("/truth", "/estimate"))
+        process = ros.start(*POSE_EVAL, "calibrate", "-c", path, "--out", path, "--overwrite", "--seconds", 600)
+        ros.until(lambda: "Listening" in process.log())
+        ros.until(lambda: truth.get_subscription_count() and estimate.get_subscription_count())
+        for time_s in np.arange(300) / 30:
+            stamp_ns, (pose,) = round((1000 + time_s) * 1e9), motion([time_s])
+            truth.publish(pose_stamped(stamp_ns + 80_000_000, "world", to_pose(pose)))
+            estimate.publish(pose_stamped(stamp_ns, "camera", to_pose(np.linalg.inv(camera) @ pose @ body)))
+            ros.pause(0.005)
+        process.finish()
+
+    markers, *fitted = load_config(path).frames
+    assert markers.time_offset_s == pytest.approx(0.08, abs=0.001)
+    assert np.max([distance(edge.pose(), true) for edge, true in zip(fitted, (body, camera), strict=True)]) < 0.5
+    assert path.read_text().count("#") == 2
