@@ -1,12 +1,13 @@
 """One edge of the frame graph: a fixed pose, or samples that are interpolated and never extrapolated."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
 
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.moments import Moments
 from pose_eval_ros.tables import Table, concatenate, length, take
 
 # A `tf` edge may hold its value. A `stream` (a topic or a file) that does so straight after motion has frozen.
@@ -21,6 +22,7 @@ CLEAR_TURN_RAD_PER_S = np.radians(2)
 SPEED_BASELINE_NS = 100_000_000  # Long enough that noise and bursts of stamps do not read as speed.
 MAX_UNREAD_PARTS = 64
 BLOCK_ROWS = 1 << 15
+_FIRST_ROW = np.array([[1], [0]])
 
 
 class Edge:
@@ -84,6 +86,10 @@ class Edge:
         self._read()
         return self._counts
 
+    @property
+    def settings(self) -> tuple[int, int, bool]:
+        return self.offset_ns, self.max_gap_ns, self.preloaded
+
     def restart_counts(self) -> None:
         self.counts.clear()
         self._checksum[:] = 0
@@ -110,21 +116,16 @@ class Edge:
         """(N, 7) poses, NaN where unknown. With `asked_ns`, only samples usable `wait_ns` after it count."""
         if self.kind == "static":
             return np.tile(self.fixed_pose, (len(stamp_ns), 1))
+        return edges_at([self], Moments(stamp_ns, asked_ns, wait_ns))
+
+    def around(self, keys_ns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Stamps, poses and usable times of the samples before (2, N) keys' first row, and from their second on."""
         stamps, samples = self.samples()
         if not len(stamps):
-            return np.full((len(stamp_ns), 7), np.nan)
-        wanted = stamp_ns + self.offset_ns
-        after = np.minimum(stamps.searchsorted(wanted), len(stamps) - 1)
-        before = np.maximum(stamps.searchsorted(wanted, "right") - 1, 0)
-        start, end = stamps[before], stamps[after]
-        span = end - start
-        unknown = (wanted < start) | (wanted > end) | (span > self.max_gap_ns)
-        if asked_ns is not None and not self.preloaded:
-            delay = self._usable_ns[after] - asked_ns
-            unknown |= (delay > wait_ns) | (delay < -HISTORY_NS)
-        fraction = (wanted - start) / np.maximum(span, 1)
-        fraction[unknown] = np.nan
-        return poses.interpolate(samples[before], samples[after], fraction)
+            return np.zeros_like(keys_ns), np.full((*keys_ns.shape, 7), np.nan), np.zeros_like(keys_ns)
+        rows = stamps.searchsorted(keys_ns) - _FIRST_ROW
+        usable_ns = self._usable_ns[: len(stamps)].take(rows, mode="clip")
+        return stamps.take(rows, mode="clip"), samples.take(rows, axis=0, mode="clip"), usable_ns
 
     def coverage(
         self, start_ns: int, end_ns: int, deadline: Callable[[np.ndarray], np.ndarray], step_ns: int | None
@@ -217,6 +218,27 @@ class Edge:
         seconds = max(stamps[index] - stamps[earlier], SPEED_BASELINE_NS) / 1e9
         moved, turned = poses.separation(self._pose[earlier], self._pose[index])
         return bool(moved > CLEAR_SPEED_M_PER_S * seconds or turned > CLEAR_TURN_RAD_PER_S * seconds)
+
+
+def edges_at(edges: Sequence[Edge], moments: Moments) -> np.ndarray:
+    """(N, 7) poses of moving edges with the same `settings`, each at its lane of the moments. NaN where unknown."""
+    first = edges[0]
+    wanted = moments.stamp_ns + first.offset_ns
+    keys = wanted + _FIRST_ROW
+    if len(set(edges)) == 1:
+        stamps, samples, usable_ns = first.around(keys)
+    else:
+        found = [edge.around(keys[:, lane]) for edge, lane in zip(edges, moments.lanes.slices)]
+        stamps, samples, usable_ns = (np.concatenate(parts, axis=1) for parts in zip(*found))
+    start, end = stamps[0], stamps[1]
+    span = end - start
+    unknown = (wanted < start) | (wanted > end) | (span > first.max_gap_ns)
+    if moments.asked_ns is not None and not first.preloaded:
+        delay = usable_ns[1] - moments.asked_ns
+        unknown |= (delay > moments.wait_ns) | (delay < -HISTORY_NS)
+    fraction = (wanted - start) / np.maximum(span, 1)
+    fraction[unknown] = np.nan
+    return poses.interpolate(samples[0], samples[1], fraction)
 
 
 def _grown(array: np.ndarray, size: int) -> np.ndarray:

@@ -1,11 +1,12 @@
 """A forest of frames. Mocap topics, tf, fixed offsets, files and fiducials are all its edges."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.edge import Edge
+from pose_eval_ros.geometry.edge import Edge, edges_at
+from pose_eval_ros.geometry.moments import Moments
 
 UNNAMED = ""  # The frame of a file, or of a message that names none. It stands for the other source's frame.
 
@@ -16,29 +17,48 @@ class Chain:
     def __init__(self, links: Iterable[tuple[Edge, bool]]) -> None:
         self.links = tuple(links)
         self.moving = tuple(edge for edge, _ in self.links if edge.kind != "static")
-        self._steps: list[np.ndarray | tuple[Edge, bool]] = []  # Neighbouring fixed edges are multiplied out.
+        self.steps: list[np.ndarray | tuple[Edge, bool]] = []  # Neighbouring fixed edges are multiplied out.
         for edge, inverted in self.links:
             if edge.kind != "static":
-                self._steps.append((edge, inverted))
+                self.steps.append((edge, inverted))
             elif (edge.fixed_pose != poses.IDENTITY).any():
                 pose = poses.invert(edge.fixed_pose) if inverted else edge.fixed_pose
-                if self._steps and isinstance(previous := self._steps[-1], np.ndarray):
-                    self._steps[-1] = poses.compose(previous, pose)
+                if self.steps and isinstance(previous := self.steps[-1], np.ndarray):
+                    self.steps[-1] = poses.compose(previous, pose)
                 else:
-                    self._steps.append(pose)
+                    self.steps.append(pose)
+
+    @property
+    def shape(self) -> Hashable:
+        """Equal for chains that can be looked up together."""
+        return tuple(isinstance(step, tuple) and (step[0].settings, step[1]) for step in self.steps)
 
     def at(self, stamp_ns: np.ndarray, asked_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
         """(N, 7) poses of the last frame in the first, NaN where any edge is unknown. See `Edge.at`."""
-        result = poses.IDENTITY
-        for step in self._steps:
-            if isinstance(step, np.ndarray):
-                pose = step
-            else:
-                edge, inverted = step
-                pose = edge.at(stamp_ns, asked_ns, wait_ns)
-                pose = poses.invert(pose) if inverted else pose
-            result = pose if result is poses.IDENTITY else poses.compose(result, pose)
-        return result if self.moving else result[None].repeat(len(stamp_ns), axis=0)
+        return chains_at([self], Moments(stamp_ns, asked_ns, wait_ns))
+
+
+def chains_at(chains: Sequence[Chain | None], moments: Moments) -> np.ndarray:
+    """(N, 7) poses along chains of one shape, each at its lane of the moments. NaN if they are None."""
+    if chains[0] is None:
+        return np.full((len(moments.stamp_ns), 7), np.nan)
+    result = poses.IDENTITY
+    for steps in zip(*(chain.steps for chain in chains if chain)):
+        if isinstance(steps[0], np.ndarray):
+            pose = moments.lanes.spread(steps)
+        else:
+            pose = edges_at([edge for edge, _ in steps], moments)
+            pose = poses.invert(pose) if steps[0][1] else pose
+        result = pose if result is poses.IDENTITY else poses.compose(result, pose)
+    return result if result.ndim == 2 else result[None].repeat(len(moments.stamp_ns), axis=0)
+
+
+def carry(chains: Sequence[Chain | None], moments: Moments, *arrays: np.ndarray) -> list[np.ndarray]:
+    """Arrays of poses, (N, 7) or (N, K, 7), taken from the chains' last frames into their first."""
+    if chains[0] and not chains[0].steps:
+        return list(arrays)
+    way = chains_at(chains, moments)
+    return [poses.compose(way if array.ndim == 2 else way[:, None], array) for array in arrays]
 
 
 class FrameGraph:

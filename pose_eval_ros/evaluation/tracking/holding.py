@@ -4,12 +4,10 @@ from collections import deque
 
 import numpy as np
 
-from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.matching import INVALID, NO_TRUTH
-from pose_eval_ros.evaluation.tracking.scoring import Scored
+from pose_eval_ros.evaluation.tracking.matching import INVALID, NO_TRUTH, UNMATCHED
 from pose_eval_ros.evaluation.tracking.timeline import State
 from pose_eval_ros.evaluation.tracking.truth import nanoseconds
-from pose_eval_ros.tables import column
+from pose_eval_ros.tables import Table
 
 SHORTEST_MAX_AGE_NS = 500_000_000
 PERIODS_OF_GRACE = 3
@@ -49,27 +47,21 @@ class MaxAge:
             self.latest_ns = SHORTEST_MAX_AGE_NS
 
 
-def row_states(scored: Scored, target: Target) -> np.ndarray:
+def row_states(records: Table, matches: np.ndarray, max_latency_s: float | np.ndarray) -> np.ndarray:
     """The timeline's state while each row is the fresh pose in hand."""
-    records = scored.records
-    if target.instances:
-        states = np.where(records["ok"], State.OK, State.ERROR)
-        states[scored.matches == NO_TRUTH] = State.NO_TRUTH
-    else:
+    if "suspect" in records:
         states = np.where(records["suspect"] == "", State.UNVERIFIED, State.SUSPECT)
-    if limit_s := target.tolerance.max_latency_s:
-        fine = (states == State.OK) | (states == State.UNVERIFIED)
-        states[fine & (column(records, "latency_s") > limit_s)] = State.LATE
+    else:
+        states = np.where(records["ok"], State.OK, State.ERROR)
+        states[matches == NO_TRUTH] = State.NO_TRUTH
+    if "latency_s" in records:
+        states[(states <= State.UNVERIFIED) & (records["latency_s"] > max_latency_s)] = State.LATE
     return states
 
 
-def rows_held(scored: Scored, target: Target) -> list[np.ndarray]:
-    """For each instance, the rows that it comes to hold. A pose with no truth goes to those whose truth is unknown."""
-    matches = scored.matches
-    if not target.instances:
-        return [(matches != INVALID).nonzero()[0]]
-    unknown = ~scored.known[scored.groups.of_row] | (len(target.instances) == 1)
-    return [
-        ((matches == index) | ((matches == NO_TRUTH) & unknown[:, index])).nonzero()[0]
-        for index in range(len(target.instances))
-    ]
+def rows_held(matches: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """(rows, timelines): which come to hold each row. A pose with no truth goes to those whose truth is unknown."""
+    matches, instances = matches[:, None], known.shape[1]
+    if instances < 2:
+        return (matches != INVALID) & (matches != UNMATCHED)
+    return (matches == np.arange(instances)) | ((matches == NO_TRUTH) & ~known)

@@ -1,5 +1,7 @@
 """Matches the estimates of one stamp to an object's true instances, one to one."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +9,8 @@ import numpy as np
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking import measures
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.edge import ALWAYS
+from pose_eval_ros.geometry.moments import Lanes
 from pose_eval_ros.tables import Table, text
 
 GATHER_NS = 10_000_000  # Messages of one stamp that arrive this close together are matched together.
@@ -18,67 +22,80 @@ UNMATCHED, NO_TRUTH, INVALID = -1, -2, -3
 
 @dataclass(frozen=True)
 class Groups:
-    """Runs of rows that share a stamp and a frame, and came together."""
+    """Runs of one track's rows that share a stamp and came together."""
 
     starts: np.ndarray
     ends: np.ndarray
     of_row: np.ndarray
+    lanes: Lanes  # Each track's groups.
 
     @classmethod
-    def of(cls, rows: Table) -> "Groups":
-        stamp_ns, arrival_ns, frame = rows["stamp_ns"], rows["arrival_ns"], rows["frame"]
+    def of(cls, rows: Table, lanes: Lanes) -> "Groups":
+        stamp_ns, arrival_ns = rows["stamp_ns"], rows["arrival_ns"]
         begins = np.ones(len(stamp_ns) + 1, bool)
-        if len(stamp_ns) > 1:
-            begins[1:-1] = (
-                (stamp_ns[1:] != stamp_ns[:-1])
-                | (frame[1:] != frame[:-1])
-                | (np.diff(arrival_ns) > GATHER_NS)
-                | (np.diff(arrival_ns // LONGEST_GROUP_NS) > 0)
-            )
+        if len(stamp_ns) > len(lanes.counts):
+            second = arrival_ns // LONGEST_GROUP_NS
+            apart = (arrival_ns[1:] - arrival_ns[:-1] > GATHER_NS) | (second[1:] > second[:-1])
+            begins[1:-1] = (stamp_ns[1:] != stamp_ns[:-1]) | apart
+            begins[[lane.start for lane in lanes.slices]] = True
         bounds = begins.nonzero()[0]
-        return cls(bounds[:-1], bounds[1:], begins[:-1].cumsum() - 1)
+        if len(bounds) < len(begins):
+            lanes = Lanes([int(np.count_nonzero(begins[lane])) for lane in lanes.slices])
+        return cls(bounds[:-1], bounds[1:], begins[:-1].cumsum() - 1, lanes)
+
+
+def match(
+    matchers: Sequence["Matcher"], rows: Table, estimate: np.ndarray, groups: Groups, truths: np.ndarray
+) -> np.ndarray:
+    """Each row's instance number, or why it has none. Each lane has its matcher. `truths` is (groups, instances, 7)."""
+    valid, starts = poses.is_valid(estimate), groups.starts
+    matches = np.where(valid, NO_TRUTH, INVALID)
+    if not truths.shape[1]:
+        return matches
+    track_ids = rows["track_id"] if "track_id" in rows else text("", len(valid))
+    stamps = rows["stamp_ns"][starts]
+    stamps_before = stamps.take(np.arange(-1, len(stamps) - 1))
+    for matcher, lane in zip(matchers, groups.lanes.slices):
+        stamps_before[lane.start] = matcher.stamp_ns
+    # The usual case, a stamp's one estimate of the one instance, is settled for all such groups at once.
+    alone = (groups.ends - starts == 1) & (stamps != stamps_before) & (truths.shape[1] == 1)
+    paired = starts[alone & valid[starts] & poses.is_valid(truths[:, 0])]
+    matches[paired] = 0
+    others = (~alone).nonzero()[0].tolist()
+    for matcher, lane in zip(matchers, groups.lanes.slices):
+        done = lane.start
+        for group in [*others[bisect_left(others, lane.start) : bisect_left(others, lane.stop)], lane.stop]:
+            if group > done:
+                last = paired.searchsorted(starts[group - 1], "right") - 1
+                track_id = track_ids[paired[last]] if last >= 0 and paired[last] >= starts[done] else None
+                matcher.note_alone(int(stamps[group - 1]), matches[starts[group - 1]] == 0, track_id)
+            if group < lane.stop:
+                members = starts[group] + valid[starts[group] : groups.ends[group]].nonzero()[0]
+                ids = track_ids[members].tolist()
+                matches[members] = matcher.match_group(int(stamps[group]), estimate[members], ids, truths[group])
+            done = group + 1
+    return matches
 
 
 class Matcher:
     """By least total translation, keeping the last pairs of track id and instance while they stay in tolerance."""
 
     def __init__(self, target: Target) -> None:
+        self.stamp_ns = ALWAYS  # Of the last group.
         self._target = target
         self._reach_m = target.size_m if len(target.instances) > 1 else np.inf
-        self._stamp_ns: int | None = None
         self._taken: set[int] = set()  # The instances that earlier messages of that stamp used up.
         self._track_ids: dict[int, str] = {}  # The last one matched to each instance.
 
-    def match(self, rows: Table, estimate: np.ndarray, groups: Groups, truths: np.ndarray) -> np.ndarray:
-        """Each row's instance number, or why it has none. `truths` is (groups, instances, 7)."""
-        valid = poses.is_valid(estimate)
-        matches = np.where(valid, NO_TRUTH, INVALID)
-        if not self._target.instances:
-            return matches
-        stamps = rows["stamp_ns"][groups.starts]
-        track_ids = rows["track_id"] if "track_id" in rows else text("", len(valid))
-        # The usual case, a stamp's one estimate of the one instance, is settled for many stamps at once.
-        alone = (groups.ends - groups.starts == 1) & (len(self._target.instances) == 1)
-        alone[1:] &= stamps[1:] != stamps[:-1]
-        alone[0] &= stamps[0] != self._stamp_ns
-        done = 0
-        for group in [*(~alone).nonzero()[0].tolist(), len(stamps)]:
-            if group > done:
-                singles = groups.starts[done:group]
-                paired = singles[valid[singles] & poses.is_valid(truths[done:group, 0])]
-                matches[paired] = 0
-                self._track_ids.update((0, track_id) for track_id in track_ids[paired[-1:]])
-                self._stamp_ns, self._taken = int(stamps[group - 1]), {0} if matches[singles[-1]] == 0 else set()
-            if group < len(stamps):
-                members = groups.starts[group] + valid[groups.starts[group] : groups.ends[group]].nonzero()[0]
-                ids = track_ids[members].tolist()
-                matches[members] = self._match_group(int(stamps[group]), estimate[members], ids, truths[group])
-            done = group + 1
-        return matches
+    def note_alone(self, stamp_ns: int, matched: bool, track_id: str | None) -> None:
+        """Catches up on groups of the usual case: the last one's stamp and outcome, and the last id matched in them."""
+        self.stamp_ns, self._taken = stamp_ns, {0} if matched else set()
+        if track_id is not None:
+            self._track_ids[0] = track_id
 
-    def _match_group(self, stamp_ns: int, estimates: np.ndarray, ids: list[str], truths: np.ndarray) -> np.ndarray:
-        if stamp_ns != self._stamp_ns:
-            self._stamp_ns, self._taken = stamp_ns, set()
+    def match_group(self, stamp_ns: int, estimates: np.ndarray, ids: list[str], truths: np.ndarray) -> np.ndarray:
+        if stamp_ns != self.stamp_ns:
+            self.stamp_ns, self._taken = stamp_ns, set()
         distance = poses.norm(estimates[:, None, :3] - truths[None, :, :3])
         distance[:, list(self._taken)] = np.nan
         distance[~(distance <= self._reach_m)] = np.inf
@@ -112,7 +129,8 @@ class Matcher:
             return {}
         rows, instances, target = list(last.values()), list(last), self._target
         estimate, truth = estimates[rows], truths[instances]
-        errors = measures.object_errors(estimate, truth, target.symmetry.nearest(truth, estimate), target)
+        compared = estimate, truth, target.symmetry.nearest(truth, estimate)
+        errors = measures.pose_errors(*compared) | measures.target_errors(target, *compared)
         close = measures.within(errors, target.tolerance.limits())
         close &= np.isfinite(distance[rows, instances])
         return {instance: row for instance, row, stays in zip(instances, rows, close) if stays}

@@ -1,5 +1,7 @@
 """The error columns of a record, from poses. A NaN pose gives null columns."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from pose_eval_ros import metrics
@@ -15,21 +17,28 @@ def distance_and_turn(estimate: np.ndarray, truth: np.ndarray) -> tuple[np.ndarr
     return metres, np.degrees(radians)
 
 
-def object_errors(estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray, target: Target) -> Table:
-    """The errors that need no camera. `nearest` is the truth, turned to the symmetric pose nearest the estimate."""
+def pose_errors(estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray) -> Table:
+    """The errors that every object has. `nearest` is the truth, turned to the symmetric pose nearest the estimate."""
     translation_m, rotation_deg = distance_and_turn(estimate, nearest)
-    raw_deg = rotation_deg if target.symmetry.trivial else distance_and_turn(estimate, truth)[1]
-    columns = {"translation_m": translation_m, "rotation_deg": rotation_deg, "rotation_raw_deg": raw_deg}
+    raw_deg = rotation_deg if nearest is truth else distance_and_turn(estimate, truth)[1]
+    return {"translation_m": translation_m, "rotation_deg": rotation_deg, "rotation_raw_deg": raw_deg}
+
+
+def target_errors(target: Target, estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray) -> Table:
+    """The errors of the mesh and of the task frame, where there is one."""
+    columns = task_errors(estimate, nearest, target.task) if target.task else {}
     if model := target.model:
-        T_estimate, T_truth = poses.to_matrix(estimate), poses.to_matrix(truth)
+        T_estimate, T_truth, T_nearest = _matrices(estimate, truth, nearest, target)
         columns["add_m"] = metrics.add(T_estimate, T_truth, model)
         columns["adds_m"] = metrics.adds(T_estimate, T_truth, model)
-        # From the nearest pose, BOP's 315 turns about a continuous axis include the exact one.
-        T_nearest = T_truth if target.symmetry.trivial else poses.to_matrix(nearest)
         columns["mssd_m"] = metrics.mssd(T_estimate, T_nearest, model)
-    if target.task:
-        columns |= task_errors(estimate, nearest, target.task)
     return columns
+
+
+def _matrices(estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray, target: Target) -> list[np.ndarray]:
+    """MSSD and MSPD start from the nearest pose, so that BOP's 315 turns about an axis include the exact one."""
+    T_truth = poses.to_matrix(truth)
+    return [poses.to_matrix(estimate), T_truth, T_truth if target.symmetry.trivial else poses.to_matrix(nearest)]
 
 
 def task_errors(estimate: np.ndarray, truth: np.ndarray, task: TaskFrame) -> Table:
@@ -44,19 +53,22 @@ def task_errors(estimate: np.ndarray, truth: np.ndarray, task: TaskFrame) -> Tab
     }
 
 
-def camera_errors(
-    estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray, target: Target, camera: Camera | None
-) -> Table:
-    """The errors that depend on the view, and where the object was in it. Poses are in the camera's frame."""
+def view_errors(estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray) -> Table:
+    """The errors across and along the view, and where the object was in it. Poses are in the camera's frame."""
     offset = estimate[:, :3] - nearest[:, :3]
-    columns = {"lateral_m": poses.norm(offset[:, :2]), "depth_m": np.abs(offset[:, 2]), **viewpoint(truth)}
-    if camera and (model := target.model):
-        T_estimate, T_truth = poses.to_matrix(estimate), poses.to_matrix(truth)
-        T_nearest = T_truth if target.symmetry.trivial else poses.to_matrix(nearest)
-        columns["proj_px"] = metrics.projection_error(T_estimate, T_truth, model, camera)
-        columns["mspd_px"] = metrics.mspd(T_estimate, T_nearest, model, camera)
-        columns["size_px"] = camera.fx * model.diameter_m / np.where(truth[:, 2] > 0, truth[:, 2], np.nan)
-    return columns
+    return {"lateral_m": poses.norm(offset[:, :2]), "depth_m": np.abs(offset[:, 2]), **viewpoint(truth)}
+
+
+def pixel_errors(target: Target, camera: Camera, estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray) -> Table:
+    """The errors of the mesh in the image. Poses are in the camera's frame."""
+    if not (model := target.model):
+        return {}
+    T_estimate, T_truth, T_nearest = _matrices(estimate, truth, nearest, target)
+    return {
+        "proj_px": metrics.projection_error(T_estimate, T_truth, model, camera),
+        "mspd_px": metrics.mspd(T_estimate, T_nearest, model, camera),
+        "size_px": camera.fx * model.diameter_m / np.where(truth[:, 2] > 0, truth[:, 2], np.nan),
+    }
 
 
 def viewpoint(T_camera_object: np.ndarray) -> Table:
@@ -69,7 +81,7 @@ def viewpoint(T_camera_object: np.ndarray) -> Table:
     }
 
 
-def within(records: Table, limits: dict[str, float]) -> np.ndarray:
+def within(records: Table, limits: Mapping[str, float | np.ndarray]) -> np.ndarray:
     """Whether no error reaches its limit. A column that could not be computed is left to the others."""
     inside = np.ones(length(records), bool)
     for name, limit in limits.items():

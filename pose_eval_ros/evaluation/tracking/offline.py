@@ -34,7 +34,7 @@ def evaluate(
             continue
         for key, rows in source.estimates.items():
             if config.align == "se3" and targets[key[1]].instances:
-                segment.tracks[key].scorer.alignment = _fit_positions(segment.tracks[key], rows)
+                segment.tracks[key].alignment = _fit_positions(segment.tracks[key], rows)
         for batch in (*_batches(source), None):
             output = Output()
             with np.errstate(invalid="ignore", over="ignore"):

@@ -1,6 +1,6 @@
 """The chains of the frame graph that an estimate in a given frame is scored through."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import chain as joined
 
@@ -30,6 +30,7 @@ class Route:
     to_depth_camera: Chain | None
     read_at_stamp: tuple[Edge, ...]
     read_at_arrival: tuple[Edge, ...]
+    shape: Hashable  # Equal for routes, and their targets, that are scored by the same steps.
 
     @classmethod
     def find(cls, context: Context, target: Target, estimator: str, sent_frame: str) -> "Route":
@@ -54,9 +55,10 @@ class Route:
         to_depth_camera = _to_camera(graph, context.depth_camera or context.camera, frame, anchor)
         at_stamp = _moving_edges(to_frame, *truths, to_fixed, to_camera, to_depth_camera)
         at_arrival = _moving_edges(*fixed_truths) if context.timebase.has_latency else ()
-        return cls(
-            frame, to_frame, truths, fixed, to_fixed, fixed_truths, to_camera, to_depth_camera, at_stamp, at_arrival
-        )
+        chains = to_frame, truths, fixed, to_fixed, fixed_truths, to_camera, to_depth_camera
+        ways = to_frame, to_fixed, to_camera, to_depth_camera, *truths, *fixed_truths
+        steps = target.model is None, target.task is None, target.symmetry.trivial, *target.tolerance.limits()
+        return cls(frame, *chains, at_stamp, at_arrival, (frame, steps, *(way and way.shape for way in ways)))
 
     def settled_until(self, now_ns: int) -> tuple[int, int]:
         """The last stamp, and the last arrival, at which all that is needed has come."""

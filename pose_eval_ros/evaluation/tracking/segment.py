@@ -18,6 +18,8 @@ from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.clocks import PROMPT_NS, same_clock, shares_clock
 from pose_eval_ros.evaluation.tracking.context import Context
+from pose_eval_ros.evaluation.tracking.deciding import decide
+from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
 from pose_eval_ros.evaluation.tracking.timebase import StampTimebase, Timebase
 from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.evaluation.tracking.truth import Truth, nanoseconds
@@ -46,6 +48,7 @@ class Segment:
         if config.active:
             self.context.active = [(ALWAYS, False)]
         self.tracks = {key: Track(self.context, key[0], targets[key[1]], numbers) for key in config.tracks()}
+        self._neighbours = Neighbours(self.context)
         self.has_timebase = False
         self.awaits_clock = False  # Simulated time is asked for, and has not begun.
         self.estimates = 0
@@ -84,11 +87,10 @@ class Segment:
             self._forget(now_ns)
             return
         write |= now_ns - self._written_ns >= TIMELINE_PERIOD_NS
-        for track in self.tracks.values():
-            track.decide(now_ns, output)
-            if write:
-                track.write_timelines(now_ns, output)
+        decide(self.context, self.tracks.values(), self._neighbours, now_ns, output)
         if write:
+            for track in self.tracks.values():
+                track.write_timelines(now_ns, output)
             self._written_ns = now_ns
             self._forget(now_ns)
 
@@ -101,8 +103,8 @@ class Segment:
         if not self.has_timebase:
             self.set_timebase(Timebase(self._start_ns))
             self._take(Batch(end_ns), output)
+        decide(self.context, self.tracks.values(), self._neighbours, NEVER, output)
         for track in self.tracks.values():
-            track.decide(NEVER, output)
             track.write_timelines(end_ns, output, self.context.timebase.now(end_ns))
 
     def used_edges(self) -> dict[str, Edge]:
@@ -189,7 +191,7 @@ class Segment:
         for samples in batch.edges:
             self.truth.append(samples)
         for estimates in batch.estimates:
-            self.tracks[estimates.estimator, estimates.object].append(estimates.rows)
+            self.tracks[estimates.estimator, estimates.object].waiting.append(estimates.rows)
             self.estimates += len(estimates.rows["stamp_ns"])
         self.context.depth.add(batch.depth)
         if isinstance(timebase, StampTimebase) and (streams := list(self._stamps(batch))):

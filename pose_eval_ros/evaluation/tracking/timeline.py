@@ -66,8 +66,9 @@ class Timeline:
         self._sight = State.OK
         self._version = -1  # Of the context, when the truth was last looked at.
 
-    def hold(self, held_ns: np.ndarray, stale_ns: np.ndarray, states: np.ndarray) -> None:
-        self._holds.append(np.array([held_ns, stale_ns, states]))
+    def hold(self, holds: np.ndarray) -> None:
+        """(3, N): when poses came into hand, when they go stale, and the state meanwhile."""
+        self._holds.append(holds)
 
     def advance(self, end_ns: int, truth: Chain | None, in_camera: bool) -> Table:
         """The spans that ended before `end_ns`. With `in_camera`, `truth` starts at the camera and its view counts."""

@@ -9,6 +9,7 @@ from support.streams import EPOCH_NS, Evaluation, assert_same_tables, edge, esti
 from pose_eval_ros.evaluation.samples import Event
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.perception.scene_mesh import write_drill
+from pose_eval_ros.tables import take
 from pose_eval_ros.workflows.inputs import make_config
 
 SECONDS = 8
@@ -131,6 +132,35 @@ def test_batch_boundaries_never_change_a_result(seed, mesh):
             assert_same_tables(getattr(at_once, table), getattr(in_pieces, table))
         assert in_pieces.evaluator.run_ids() == at_once.evaluator.run_ids()
         assert in_pieces.evaluator.max_age_s() == at_once.evaluator.max_age_s()
+
+
+def crowd(seed):
+    """Objects that are scored in one pass, though each has its own edges, offset, symmetry and limits."""
+    rng, clock, objects, frames, parts = np.random.default_rng(seed), lambda t: t, {}, [], []
+    for number in range(5):
+        name, y = f"part{number}", 0.1 * number
+        symmetry = {"axis": "z", "order": 2 + number} if seed % 2 else "none"
+        tolerance = {"translation_m": rng.uniform(0.015, 0.03), "max_latency_s": rng.choice([None, 0.07])}
+        objects[name] = {"symmetry": symmetry, "tolerance": tolerance}
+        frames.append({"parent": f"body{number}", "child": name, "xyz": rng.normal(0, 0.005, 3).tolist()})
+        parts += [troubled_truth(rng, clock, f"body{number}", y), troubled_estimates(rng, clock, "net", name, [y])]
+    camera_s = ticks(0, SECONDS - 0.01, 20)
+    parts.append(edge(camera_s, [[0, 0, 0, 0, 0, 0, 1.0]] * len(camera_s), "camera", "world", "tf"))
+    settings = {"objects": objects, "estimators": {"net": {"source": "/net"}}, "frames": frames}
+    return settings | {"align": "origin" if seed % 3 == 2 else "none"}, whole(SECONDS, *parts)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_other_tracks_never_change_a_result(seed):
+    settings, batch = crowd(seed)
+    together = Evaluation(make_config(settings), batch, ns(ticks(0.1, SECONDS, 10)))
+    assert_same_tables(together.records, Evaluation(make_config(settings), batch).records)
+    assert {True, False} == set(together.records["ok"]) and together.records["sits_on"].any()
+    for part in batch.estimates:
+        alone = Evaluation(make_config(settings), replace(batch, estimates=[part]))
+        for table in ("records", "timeline"):
+            both = [getattr(evaluation, table) for evaluation in (together, alone)]
+            assert_same_tables(*(take(rows, rows["object"] == part.object) for rows in both))
 
 
 def test_forgetting_old_truth_changes_nothing_and_keeps_memory_flat():

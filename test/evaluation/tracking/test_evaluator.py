@@ -27,6 +27,12 @@ def verdicts(result):
     return [(verdict.state, verdict.reason) for output in result.outputs for verdict in output.verdicts]
 
 
+def test_that_the_object_is_gone_is_said_without_waiting_for_truth():
+    seen = estimates([0.5, 1.2], absent=[False, True])
+    result = run(edge(ticks(0, 1, 100)), seen, cuts_ns=ns([1.2, 1.3]))
+    assert [verdict.reason for verdict in result.outputs[1].verdicts] == ["the estimator sees no such object"]
+
+
 def test_planted_errors_come_back():
     records = run(TRUTH, estimates(FRAMES, shifted(FRAMES, (0.003, 0.004, 0.012), (2, 0, 0)))).records
     expected = {"translation_m": 0.013, "lateral_m": 0.005, "depth_m": 0.012, "rotation_deg": 2, "latency_s": 0.05}
