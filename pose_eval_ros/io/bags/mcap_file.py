@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pose_eval_ros.io.bags.chunked_file import Chunk, ChunkedFile
+from pose_eval_ros.io.bags.chunked_file import BROKEN, LEFT_OUT, Chunk, ChunkedFile
 from pose_eval_ros.io.bags.parts import BLOCK_BYTES, LATEST_NS, REPEATED, Damaged, Stored, make_topic
 from pose_eval_ros.io.messages.raw import gather
 
@@ -134,10 +134,16 @@ class McapFile(ChunkedFile):
         start = offsets + MESSAGE_START.itemsize
         size = starts["length"] - (MESSAGE_START.itemsize - RECORD.size)
         log_ns = starts["log_ns"].copy()
-        if ((starts["kind"] != _MESSAGE) | (size < 0) | (size > len(records) - start) | (log_ns >> 62 != 0)).any():
-            raise Damaged("a message's length or time is impossible")
-        messages = Stored(records, starts["channel"].astype(np.int64), log_ns, start, size)
-        return messages.take(starts["sequence"] != REPEATED) if self.follows_another else messages
+        channel = starts["channel"].astype(np.int64)
+        if self.follows_another:
+            channel[starts["sequence"] == REPEATED] = LEFT_OUT
+        channel[(starts["kind"] != _MESSAGE) | (size < 0) | (size > len(records) - start) | (log_ns >> 62 != 0)] = (
+            BROKEN
+        )
+        return Stored(records, channel, log_ns, start, size)
+
+    def _log_ns(self, entries: np.ndarray) -> np.ndarray:
+        return entries["log_ns"].astype(np.int64)
 
     def _read_record(self, offset: int) -> bytes:
         return self._read(offset, RECORD.size + self._unpack(RECORD, offset)[1])

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -16,6 +16,7 @@ from pose_eval_ros.io.messages.raw import Topic
 MAX_CHUNK_BYTES = 1 << 30
 BLOCK_BYTES = 4 << 20
 LATEST_NS = 1 << 62  # The year 2116. Sums of two times stay within an int64.
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # The sequence number of a message that a split file repeats from an earlier one, so as to stand alone.
 REPEATED = 0xFFFFFFFF
 
@@ -70,23 +71,48 @@ class Stored:
         )
 
 
-class Piece(NamedTuple):
-    """A stretch of a file that is read at once."""
+class Times(NamedTuple):
+    """Some messages without their bytes, in the file's order."""
 
+    channel: np.ndarray
+    log_ns: np.ndarray
+    place: np.ndarray  # Any number that grows through the file.
+
+
+class Stretch(NamedTuple):
+    """The messages of all channels in one part of a file."""
+
+    places: range
     start_ns: int  # No message in it is earlier.
+    end_ns: int
+    fall_ns: int  # No message in it is earlier than the one before by more.
+    times: Callable[[], Times]  # Empty where it is damaged.
+
+
+class Piece(NamedTuple):
+    """Some channels of a stretch, which are read at once. Its times are arrivals: log times plus their shift."""
+
+    start_ns: int
     end_ns: int
     load: Callable[[], Stored]  # In the file's order. May raise Damaged.
 
 
 class BagFile(ABC):
-    """One storage file. Opening it finds its topics and times, and reads no messages that it can avoid."""
+    """One storage file. Opening it finds its topics, and reads no messages that it can avoid."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.channels: dict[int, Topic] = {}
-        self.start_ns, self.end_ns = LATEST_NS, 0
+        self.shifts: list[tuple[int, int]] = []  # From each place on, what turns log times into arrivals.
         self.losses: list[str] = []  # Each completes a sentence that starts with the file's name.
         self.follows_another = False
+
+    @cached_property
+    def outline(self) -> list[Stretch]:
+        return self._find_outline()
+
+    @abstractmethod
+    def _find_outline(self) -> list[Stretch]: ...
 
     @abstractmethod
     def counts(self) -> Counter[int]:
@@ -102,6 +128,28 @@ class BagFile(ABC):
     def lose(self, loss: str) -> None:
         if loss not in self.losses:
             self.losses.append(loss)
+
+    def shift_ns(self, places: np.ndarray) -> np.ndarray:
+        starts, shifts_ns = np.array([(0, 0), *self.shifts]).T
+        return shifts_ns[starts[1:].searchsorted(places, "right")]
+
+    def span_ns(self, stretch: Stretch) -> tuple[int, int]:
+        """The first and the last arrival in a stretch."""
+        if not self.shifts:
+            return stretch.start_ns, stretch.end_ns
+        first_ns, last_ns = self.shift_ns(np.array([stretch.places[0], stretch.places[-1]])).tolist()
+        if first_ns != last_ns and len((times := stretch.times()).place):
+            arrival_ns = times.log_ns + self.shift_ns(times.place)
+            return int(arrival_ns.min()), int(arrival_ns.max())
+        return stretch.start_ns + first_ns, stretch.end_ns + last_ns
+
+
+NO_TIMES = Times(*np.zeros((3, 0), np.int64))
+
+
+def fall_ns(log_ns: np.ndarray) -> int:
+    """The most by which a time is earlier than the one before it."""
+    return -int(np.diff(log_ns).min(initial=0))
 
 
 def make_topic(name: str, type_name: str, *details: str) -> Topic:

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from pose_eval_ros.io.bags.chunked_file import Chunk, ChunkedFile
+from pose_eval_ros.io.bags.chunked_file import BROKEN, Chunk, ChunkedFile
 from pose_eval_ros.io.bags.parts import LATEST_NS, MAX_CHUNK_BYTES, Damaged, Stored, make_topic
 from pose_eval_ros.io.messages.raw import gather
 
@@ -45,8 +45,7 @@ class Ros1File(ChunkedFile):
 
     def _add_index(self, chunk: Chunk, channel: int, body: int, size: int) -> None:
         if count := size // self.INDEX_ENTRY.itemsize:
-            entries = np.frombuffer(self._read(body, size), self.INDEX_ENTRY, count)
-            times = _nanoseconds(entries["sec"], entries["nanosec"])
+            times = self._log_ns(np.frombuffer(self._read(body, size), self.INDEX_ENTRY, count))
             chunk.start_ns, chunk.end_ns = min(chunk.start_ns, int(times.min())), max(chunk.end_ns, int(times.max()))
             chunk.index[channel] = count, body
 
@@ -79,17 +78,18 @@ class Ros1File(ChunkedFile):
         # A header's fields may be in any order, but one writer keeps to one.
         header_size = gather(records, offsets, "<u4").astype(np.int64)
         header = records[offsets[0] : offsets[0] + 4 + header_size[0]]
-        values = []
+        values, broken = [], header_size != header_size[0]
         for mark, count in ((b"\x09\0\0\0conn=", 1), (b"\x0d\0\0\0time=", 2)):
             places = offsets + header.find(mark)
-            if (gather(records, places, f"S{len(mark)}") != mark).any():
-                raise Damaged("a message has no connection or time")
+            broken |= gather(records, places, f"S{len(mark)}") != mark
             values.append(gather(records, places + len(mark), "<u4", count))
-        start = offsets + 8 + header_size
+        start = offsets + 8 + header_size[0]
         size = gather(records, start - 4, "<u4").astype(np.int64)
-        if (start + size > len(records)).any():
-            raise Damaged("a message's length is impossible")
-        return Stored(records, values[0].astype(np.int64), _nanoseconds(*values[1].T), start, size)
+        channel = np.where(broken | (start + size > len(records)), BROKEN, values[0].astype(np.int64))
+        return Stored(records, channel, _nanoseconds(*values[1].T), start, size)
+
+    def _log_ns(self, entries: np.ndarray) -> np.ndarray:
+        return _nanoseconds(entries["sec"], entries["nanosec"])
 
     def _read_record(self, offset: int) -> bytes:
         (header_size,) = self._unpack(_LENGTH, offset)

@@ -4,17 +4,29 @@ import contextlib
 import sqlite3
 import struct
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pose_eval_ros.io.bags.parts import BLOCK_BYTES, LATEST_NS, BagFile, Damaged, Piece, Stored, make_topic
+from pose_eval_ros.io.bags.parts import (
+    BLOCK_BYTES,
+    LATEST_NS,
+    NO_TIMES,
+    BagFile,
+    Damaged,
+    Piece,
+    Stored,
+    Stretch,
+    Times,
+    fall_ns,
+    make_topic,
+)
 
 MAGIC = b"SQLite format 3\0"
 _PIECE_ROWS = 16_384
-_SOUND = f"timestamp BETWEEN 0 AND {LATEST_NS}"
 _ERRORS = (sqlite3.Error, TypeError, ValueError, OverflowError, MemoryError)
 
 
@@ -32,28 +44,31 @@ class SqliteFile(BagFile):
         except (*_ERRORS, KeyError) as error:
             self.close()
             raise Damaged(f"has no readable table of topics ({error})") from None
+        self._sizes: dict[range, float] = {}  # The bytes in each stretch.
         self._check_length()
-        self._find_times()
 
     def counts(self) -> Counter[int]:
         counts: Counter[int] = Counter()
-        for after, last, *_ in self._stretches(set(self.channels)):
-            query = f"SELECT topic_id {self._rows_of(set(self.channels))}"
+        for stretch in self.outline:
             with contextlib.suppress(*_ERRORS):
-                counts.update(row[0] for row in self._database.execute(query, (after, last)))
+                (channel,) = self._numbers(stretch.places, self._of(set(self.channels)), "topic_id")
+                counts.update(channel.tolist())
         return counts
 
     def pieces(self, channels: set[int]) -> list[Piece]:
-        return [
-            Piece(start_ns, end_ns, partial(self._load, after, last, start_ns, channels))
-            for after, last, start_ns, end_ns in self._stretches(channels)
-        ]
+        pieces = []
+        for stretch in self.outline if channels else ():
+            is_small = self._sizes[stretch.places] <= 4 * BLOCK_BYTES
+            whole = is_small and not any(place in stretch.places for place, _ in self.shifts)
+            parts = [(stretch.places, stretch.start_ns, stretch.end_ns)] if whole else self._parts(stretch, channels)
+            for rows, start_ns, end_ns in parts:
+                shift_ns = int(self.shift_ns(np.array(rows.start)))
+                load = partial(self._load, rows, channels, start_ns, shift_ns)
+                pieces.append(Piece(start_ns + shift_ns, end_ns + shift_ns, load))
+        return pieces
 
     def close(self) -> None:
         self._database.close()
-
-    def _one(self, query: str, *values: int) -> Any:
-        return self._database.execute(query, values).fetchone()
 
     def _table(self, name: str) -> list[dict[str, Any]]:
         cursor = self._database.execute(f"SELECT * FROM {name}")
@@ -73,71 +88,101 @@ class SqliteFile(BagFile):
     def _check_length(self) -> None:
         with self.path.open("rb") as file:
             page_size, pages = struct.unpack(">16xH10xI", file.read(32))
+        page_size = page_size if page_size > 1 else 65_536
         if (missing := pages * page_size - self.path.stat().st_size) > 0:
             self.lose(f"is cut short by {missing} bytes")
-        if page_size and self.path.stat().st_size % page_size:
+        if self.path.stat().st_size % page_size:
             # sqlite fills up half a page with zeros, which would pass for the rest of the message that was cut.
             self._intact = f"(rowid < {self._row_within(page_size)} OR substr(data, -1) > x'00')"
 
     def _row_within(self, last_bytes: int) -> int:
         """The first of the rows that hold the last bytes of readable data."""
-        query = "SELECT rowid, length(data) FROM messages WHERE rowid > ? AND rowid <= ?"
-        for after, last, *_ in reversed(self._stretches(set(self.channels))):
+        for stretch in reversed(self.outline):
             with contextlib.suppress(*_ERRORS):
-                for row, size in reversed(self._database.execute(query, (after, last)).fetchall()):
+                rows, sizes = self._numbers(stretch.places, "data IS NOT NULL", "rowid", "length(data)")
+                for row, size in zip(rows[::-1].tolist(), sizes[::-1].tolist()):
                     if (last_bytes := last_bytes - size) <= 0:
                         return int(row)
         return 0
 
-    def _find_times(self) -> None:
-        try:
-            first, last = (self._one(f"SELECT {end}(timestamp) FROM messages WHERE {_SOUND}") for end in ("min", "max"))
-            if first[0] is not None:
-                self.start_ns, self.end_ns = int(first[0]), int(last[0])
-        except _ERRORS:
-            for *_, start_ns, end_ns in self._stretches(set(self.channels)):
-                self.start_ns, self.end_ns = min(self.start_ns, start_ns), max(self.end_ns, end_ns)
-
-    def _stretches(self, channels: set[int]) -> list[tuple[int, int, int, int]]:
-        """Ranges of rows of bounded size, each as the row before it, its last row, and its span of time."""
-        query = f"SELECT min(timestamp), max(timestamp), total(length(data)) {self._rows_of(channels)}"
-        stretches, after, rows, leap = [], 0, _PIECE_ROWS, 1
-        while after < LATEST_NS:
+    def _find_outline(self) -> list[Stretch]:
+        """Goes through the rows in ranges. It closes in on damage by halves, and leaps over it by doubles."""
+        outline, start, count, leap = [], 1, _PIECE_ROWS, 1
+        while start < LATEST_NS:
             try:
-                (first,) = self._one("SELECT min(rowid) FROM messages WHERE rowid > ?", after)
-                if first is None or first <= after:
+                query = "SELECT rowid, timestamp FROM messages WHERE rowid >= ? ORDER BY rowid LIMIT 1"
+                first, first_ns = self._database.execute(query, (start,)).fetchone() or (0, 0)
+                if first < start:
                     break
-                last = first + rows - 1
-                start_ns, end_ns, size = self._one(query, after, last)
-                if size > BLOCK_BYTES and rows > 1:
-                    rows = max(int(rows * BLOCK_BYTES / size / 2), 1)
-                    continue
-                if start_ns is not None:
-                    if not 0 <= start_ns <= end_ns <= LATEST_NS:
-                        raise ValueError("a time is impossible")
-                    stretches.append((after, last, int(start_ns), int(end_ns)))
-                after, leap, rows = last, 1, min(rows * 2, _PIECE_ROWS) if size < BLOCK_BYTES // 2 else rows
+                outline.append(self._stretch(range(first, first + count), int(first_ns)))
+                start, count, leap = first + count, min(count * 2, _PIECE_ROWS), 1
             except _ERRORS:
-                if rows == 1 and leap == 1:
-                    self.lose(f"cannot be read after message {after}")
-                after, leap, rows = (after + leap, leap * 2, 1) if rows == 1 else (after, leap, rows // 2)
-        return stretches
+                if count > 1:
+                    count //= 2
+                    continue
+                if leap == 1:
+                    self.lose(f"cannot be read after message {start - 1}")
+                start, leap = start + leap, leap * 2
+        return outline
 
-    def _load(self, after: int, last: int, start_ns: int, channels: set[int]) -> Stored:
-        # sqlite joins the rows, which is several times cheaper than making Python objects of them.
-        query = (
-            f"SELECT group_concat(topic_id), group_concat(timestamp - {start_ns}), group_concat(length(data)), "
-            f"CAST(group_concat(data, '') AS BLOB) {self._rows_of(channels)}"
-        )
+    def _stretch(self, rows: range, first_ns: int) -> Stretch:
+        text, size = self._select(rows, "1", f"group_concat(timestamp - {first_ns})", "total(length(data))")
+        log_ns = _integers(text) + first_ns
+        start_ns, end_ns = int(log_ns.min()), int(log_ns.max())
+        if start_ns < 0 or end_ns > LATEST_NS:
+            raise ValueError("a time is impossible")
+        self._sizes[rows] = size
+        return Stretch(rows, start_ns, end_ns, fall_ns(log_ns), partial(self._times, rows))
+
+    def _times(self, rows: range) -> Times:
         try:
-            *texts, data = self._one(query, after, last)
-            channel, arrival_ns, size = (np.fromstring(text, np.int64, sep=",") for text in texts)
-            if not len(channel) == len(arrival_ns) == len(size) or size.sum() != len(data or b""):
+            return Times(*self._numbers(rows, "1", "topic_id", "timestamp", "rowid"))
+        except _ERRORS:
+            return NO_TIMES
+
+    def _parts(self, stretch: Stretch, channels: set[int]) -> Iterator[tuple[range, int, int]]:
+        """Ranges of rows that are of bounded size and have one shift, each with its span of log times."""
+        try:
+            rows, log_ns, size = self._numbers(stretch.places, self._of(channels), "rowid", "timestamp", "length(data)")
+        except _ERRORS as error:
+            self.lose(_skipped(stretch.places, error))
+            return
+        cuts = np.flatnonzero(np.diff(np.cumsum(size) // BLOCK_BYTES) | np.diff(self.shift_ns(rows))) + 1
+        for own, own_ns in zip(np.split(rows, cuts), np.split(log_ns, cuts)) if len(rows) else ():
+            yield range(int(own[0]), int(own[-1]) + 1), int(own_ns.min()), int(own_ns.max())
+
+    def _load(self, rows: range, channels: set[int], start_ns: int, shift_ns: int) -> Stored:
+        joined = [f"group_concat({column})" for column in ("topic_id", f"timestamp - {start_ns}", "length(data)")]
+        as_hex = sqlite3.sqlite_version_info < (3, 37)  # Older ones end what they join at its first zero byte.
+        joined.append("group_concat(hex(data), '')" if as_hex else "CAST(group_concat(data, '') AS BLOB)")
+        try:
+            *texts, data = self._select(rows, self._of(channels), *joined)
+            data = bytes.fromhex(data or "") if as_hex else data or b""
+            channel, arrival_ns, size = map(_integers, texts)
+            if not len(channel) == len(arrival_ns) == len(size) or size.sum() != len(data):
                 raise ValueError("its columns disagree")
         except _ERRORS as error:
-            raise Damaged(f"has messages {after + 1} to {last}, which were skipped: {error}") from None
-        return Stored(data or b"", channel, start_ns + arrival_ns, np.cumsum(size) - size, size)
+            raise Damaged(_skipped(rows, error)) from None
+        return Stored(data, channel, arrival_ns + (start_ns + shift_ns), np.cumsum(size) - size, size)
 
-    def _rows_of(self, channels: set[int]) -> str:
-        wanted = f"+topic_id IN ({','.join(map(str, channels))})"  # The plus keeps sqlite from using an index's order.
-        return f"FROM messages WHERE rowid > ? AND rowid <= ? AND {wanted} AND {self._intact}"
+    def _numbers(self, rows: range, condition: str, *columns: str) -> np.ndarray:
+        """(columns, rows) integers."""
+        texts = self._select(rows, condition, *(f"group_concat({column})" for column in columns))
+        return np.stack([_integers(text) for text in texts])
+
+    def _select(self, rows: range, condition: str, *aggregates: str) -> Any:
+        """sqlite joins the rows, which is several times cheaper than making Python objects of them."""
+        query = f"SELECT {', '.join(aggregates)} FROM messages WHERE rowid >= ? AND rowid < ? AND {condition}"
+        return self._database.execute(query, (rows.start, rows.stop)).fetchone()
+
+    def _of(self, channels: set[int]) -> str:
+        # The plus keeps sqlite from using an index's order.
+        return f"+topic_id IN ({','.join(map(str, channels))}) AND {self._intact}"
+
+
+def _integers(text: str | None) -> np.ndarray:
+    return np.fromstring(text or "", np.int64, sep=",")
+
+
+def _skipped(rows: range, error: Exception) -> str:
+    return f"has messages {rows.start} to {rows[-1]}, which were skipped: {error}"

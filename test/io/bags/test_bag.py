@@ -1,6 +1,7 @@
 import sqlite3
 import subprocess
 import sys
+import tracemalloc
 from contextlib import closing
 from functools import partial
 
@@ -53,6 +54,10 @@ def write_mcap(path, rows=ROWS, **options):
             writer.add_message(channels[name], arrival_ns, traffic.serialise(type_name, value), arrival_ns)
         writer.finish()
     return path
+
+
+def write_as_given(path, rows, storage):
+    return write_mcap(path, rows) if storage == "mcap" else write_bag(path, rows, storage, sort=False)
 
 
 FORMS = {
@@ -117,26 +122,45 @@ def test_a_bag_written_out_of_order_is_read_in_order(tmp_path, storage, order):
         "shuffled": [ROWS[index] for index in np.random.default_rng(0).permutation(COUNT)],
         "backwards": ROWS[::-1],
     }[order]
-    path = (
-        write_mcap(tmp_path / "run", rows)
-        if storage == "mcap"
-        else write_bag(tmp_path / "run", rows, storage, sort=False)
-    )
+    path = write_as_given(tmp_path / "run", rows, storage)
     assert read(path) == (expected(), [])
 
 
-@pytest.mark.parametrize("storage", ["mcap", "sqlite"])
+@pytest.mark.parametrize("storage", ["mcap", "sqlite", "ros1"])
 def test_log_times_that_go_back_keep_the_order_of_the_recording(tmp_path, storage):
     rows = [*ROWS, *(row(COUNT + number, name, at_ns) for number, (at_ns, name, *_) in enumerate(ROWS))]
-    path = (
-        write_mcap(tmp_path / "run", rows)
-        if storage == "mcap"
-        else write_bag(tmp_path / "run", rows, storage, sort=False)
-    )
+    path = write_as_given(tmp_path / "run", rows, storage)
     found, findings = read(path)
     step_ns = ROWS[-1][0] - ROWS[0][0] + 1
     assert found == [(x, at_ns + step_ns * (x >= COUNT), name) for x, at_ns, name in expected(rows)]
     assert [finding.code for finding in findings] == ["bag_clock_reset"]
+    assert read(path, ["/a"])[0] == [one for one in found if one[2] == "/a"]
+    with Bag(path) as bag:
+        assert (bag.start_ns, bag.end_ns) == (found[0][1], found[-1][1])
+        assert bag.clock_steps == [(found[COUNT][1], -step_ns)]
+        late = [at_ns for (part,) in bag.read(["/a"], found[900][1]) for at_ns in part.arrival_ns.tolist()]
+        assert late[-100:] == [at_ns for _, at_ns, _ in found[900::3]]
+
+
+def test_a_reset_of_the_clock_holds_in_the_files_that_follow(tmp_path):
+    rows = [*ROWS, *(row(COUNT + number, name, at_ns) for number, (at_ns, name, *_) in enumerate(ROWS))]
+    for number, part in enumerate([rows[:COUNT], rows[COUNT:900], rows[900:]]):
+        write_mcap(tmp_path / f"run_{number}.mcap", part)
+    step_ns = ROWS[-1][0] - ROWS[0][0] + 1
+    assert read(tmp_path)[0] == [(x, at_ns + step_ns * (x >= COUNT), name) for x, at_ns, name in expected(rows)]
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite"])
+def test_a_bag_written_topic_by_topic_is_not_held_in_memory(tmp_path, monkeypatch, storage):
+    monkeypatch.setattr(sqlite_file, "BLOCK_BYTES", 10_000)
+    image = {"data": bytes(100_000)}
+    rows = [(at_ns, name, "sensor_msgs/Image", image) for name in ("/color", "/depth") for at_ns, *_ in ROWS[::6]]
+    with Bag(write_as_given(tmp_path / "run", rows, storage)) as bag:
+        tracemalloc.start()
+        count = sum(len(part) for block in bag.read(bag.topics) for part in block)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert count == 200 and peak < 2_000_000
 
 
 def split_bag(folder, parts=12):
@@ -197,6 +221,12 @@ def test_a_humble_sqlite_bag_with_no_definitions_and_unknown_types_is_read(tmp_p
     assert read(path) == (expected(), [])
 
 
+def test_an_old_sqlite_library_reads_bags_too(tmp_path, monkeypatch):
+    path = FORMS["sqlite file"](tmp_path / "run", ROWS)
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    assert read(path) == (expected(), [])
+
+
 def test_a_message_cut_in_two_is_not_filled_up_with_zeros(tmp_path):
     path = FORMS["sqlite file"](tmp_path / "run", ROWS)
     whole, sent = path.read_bytes(), {traffic.serialise(POSE, value) for *_, value in ROWS}
@@ -244,6 +274,18 @@ def test_damage_in_the_middle_costs_one_chunk(tmp_path, damage):
     found, (finding,) = read(path)
     assert set(found) < set(expected()) and len(found) > COUNT - 45
     assert "skipped" in finding.message
+
+
+@pytest.mark.parametrize("form", ["mcap with no checksums", "ros1"])
+def test_with_no_checksum_a_lost_page_costs_only_the_messages_that_it_touches(tmp_path, form):
+    options = {"chunk_size": 10**6} if "mcap" in form else {}
+    path = FORMS[form](tmp_path / "run", ROWS, **options)
+    data = path.read_bytes()
+    at = data.index(np.float64(301).tobytes()) + 20  # Within a pose.
+    path.write_bytes(data[:at] + bytes(512) + data[at + 512 :])
+    found, (finding,) = read(path)
+    assert found == expected(ROWS[:301] + ROWS[306 if form == "ros1" else 307 :])
+    assert f"{COUNT - len(found)} messages were skipped" in finding.message
 
 
 @pytest.mark.parametrize("form", FILES)
