@@ -66,10 +66,18 @@ class Rig:
         with self._process([*POSE_EVAL, "monitor", "-c", path, "--record", bag, "--json"]) as process:
             self.sent.clear()
             yield process
-            time.sleep(4)  # For the queues to empty. Fast DDS may take three seconds to resend.
+            self._trail_off()
             process.send_signal(signal.SIGINT)
             self.summary = json.loads(process.communicate()[0])
         shutil.rmtree(bag)
+
+    def _trail_off(self):
+        """A few last messages, slowly. The queues empty, and a lost message shows only by one that follows it."""
+        for _ in range(8):
+            time.sleep(0.5)
+            for stream in self.streams:
+                self._send(stream, stream.due(time.time_ns()) - 1)
+        time.sleep(0.5)
 
     @contextmanager
     def _process(self, command):

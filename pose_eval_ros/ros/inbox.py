@@ -35,7 +35,7 @@ class Inbox:
     def drain(self) -> list[Messages]:
         """What arrived from the last `until_ns` to the new one. Arrival is the middleware's receive time."""
         start_ns, self.until_ns = self.until_ns, max(self.clock.now_ns(), self.until_ns + 1)
-        taken = {name: messages for name, tap in self.taps.items() if (messages := tap.take())}
+        taken = {name: messages for name, tap in self.taps.items() if (messages := tap.take(self.until_ns))}
         lead_before_ns, now_ns = self.clock.lead_ns, self.clock.now_ns()
         self.step_ns = start_ns if self.clock.stepped() else None
         early, self._early = self._early, {}

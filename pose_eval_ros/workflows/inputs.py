@@ -40,7 +40,10 @@ def _short_form(
     rate: float | None,
 ) -> dict[str, Any]:
     if not (truth and estimate):
-        raise InputError("Say what to score: -c CONFIG, or --truth and --estimate, each with a topic or a pose file.")
+        raise InputError(
+            "Say what to score: -c CONFIG, or --truth and --estimate, each with a topic or a pose file. "
+            "`pose-eval init BAG` drafts a config."
+        )
     if rate is not None and not 0 < rate <= 1e6:
         raise InputError(f"--rate is {rate:g}. Give the files' frames a second, as in --rate 30.")
     if units and not mesh:

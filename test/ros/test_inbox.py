@@ -67,7 +67,7 @@ def test_publishers_that_come_late_restart_and_change_qos_are_all_heard(tmp_path
 
 
 def test_queue_overflow_is_counted_and_arrival_is_the_receive_time(tmp_path, monkeypatch):
-    monkeypatch.setattr("pose_eval_ros.ros.tap.QUEUE_DEPTH", 20)
+    monkeypatch.setattr("pose_eval_ros.ros.qos.QUEUE_DEPTH", 20)
     with ros_domain(tmp_path) as ros:
         listener = Listener(ros, "/numbers")
         process = talker(ros, "/numbers", "--count", 200, "--period", 0.005)
@@ -79,6 +79,33 @@ def test_queue_overflow_is_counted_and_arrival_is_the_receive_time(tmp_path, mon
         missing = 200 - listener.numbers[0] - len(listener.numbers)
         assert listener.inbox.taps["/numbers"].lost == missing > 0
         assert listener.arrivals[before] < drained_ns
+
+
+def test_a_reliable_stream_that_is_held_up_goes_on_by_best_effort_and_the_gap_is_counted(tmp_path, monkeypatch):
+    from pose_eval_ros.ros.qos import is_reliable
+    from pose_eval_ros.ros.subscription import Subscription
+
+    with ros_domain(tmp_path) as ros:
+        listener, take = Listener(ros, "/numbers"), Subscription.take
+        talker(ros, "/numbers")
+        listener.hear(0)
+        monkeypatch.setattr(Subscription, "take", lambda own: [] if is_reliable(own.profile) else take(own))
+        listener.hear(0, count=100)
+        tap, numbers = listener.inbox.taps["/numbers"], listener.numbers
+        assert not tap.reliable and (np.diff(numbers) > 0).all()
+        assert tap.lost == numbers[-1] + 1 - numbers[0] - len(numbers) > 0
+
+
+def test_a_slow_publisher_is_not_taken_for_one_that_is_held_up(tmp_path):
+    with ros_domain(tmp_path) as ros:
+        listener = Listener(ros, "/numbers")
+        process = talker(ros, "/numbers", "--period", 0.35)
+        listener.hear(0, count=6)
+        tap = listener.inbox.taps["/numbers"]
+        assert ros.node.count_subscribers("/numbers") == 2
+        assert tap.reliable and set(np.diff(listener.numbers)) == {1}
+        process.finish()
+        listener.until(lambda: ros.node.count_subscribers("/numbers") == 1)
 
 
 def test_static_transforms_come_from_latched_and_plain_publishers_alike(tmp_path):
@@ -101,8 +128,8 @@ def test_a_step_of_the_system_clock_is_noticed_and_arrivals_run_on(tmp_path, mon
         listener.hear(0)
         take, time_ns, step_at_ns = Tap.take, time.time_ns, time.time_ns()
 
-        def stepped_take(tap):
-            taken = take(tap)
+        def stepped_take(tap, now_ns):
+            taken = take(tap, now_ns)
             for _, info in taken:
                 info["received_timestamp"] += step_s * 10**9 * (info["received_timestamp"] > step_at_ns)
             return taken

@@ -4,7 +4,7 @@ import numpy as np
 
 from pose_eval_ros.io.bags.recorder import Recorder
 from pose_eval_ros.io.messages import encoder
-from pose_eval_ros.io.messages.decoder import definition_of
+from pose_eval_ros.io.messages.definitions import definition_of
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from support.rigs import stamps
 

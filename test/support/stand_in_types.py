@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from pose_eval_ros.io.messages.decoder import definition_of
+from pose_eval_ros.io.messages.definitions import definition_of
 
 PACKAGES = ("tf2_msgs", "vision_msgs")
 IDENTIFIER, DATA, DISPATCH, HASH = range(4)  # The first words of rosidl_message_type_support_t.

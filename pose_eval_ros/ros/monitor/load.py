@@ -2,7 +2,8 @@
 
 TICK_S = 0.02
 LONGEST_TICK_S = 0.1  # The `ok` topics are due this often.
-DUTY = 0.7  # The share of a stretched tick that may be work.
+DUTY = 0.5  # Ticks stretch so that no more of them is work: the rest of the core is the robot's.
+EASY_S = 0.07  # With less work in a tick, what was shed is tried again.
 OVERLOAD_S = 2.0  # Of ticks longer than the longest, before the next kind of work is shed.
 FIRST_RETRY_S, LONGEST_RETRY_S = 5.0, 80.0
 STAGES = ("", "displays are off", "displays and depth scoring are off", "verdicts are late, and poses may be lost")
@@ -45,7 +46,7 @@ class Load:
         self._work_s += 0.2 * (min(work_s, 2 * LONGEST_TICK_S) - self._work_s)
         overload_s = min(work_s, OVERLOAD_S / 2) if work_s > LONGEST_TICK_S else -elapsed_s
         self._overloaded_s = max(self._overloaded_s + overload_s, 0.0)
-        self._easy_s = self._easy_s + elapsed_s if self._work_s < LONGEST_TICK_S * DUTY else 0.0
+        self._easy_s = self._easy_s + elapsed_s if self._work_s < EASY_S else 0.0
         if self._overloaded_s >= OVERLOAD_S:
             self.stage, self._overloaded_s = min(self.stage + 1, len(STAGES) - 1), 0.0
         elif self.stage and self._easy_s > self._retry_s:

@@ -12,7 +12,7 @@ from std_srvs.srv import Trigger
 
 from pose_eval_ros.ros.monitor.saver import Saver
 from pose_eval_ros.ros.monitor.session import Session
-from pose_eval_ros.ros.tap import Undispatched
+from pose_eval_ros.ros.subscription import Undispatched
 
 
 class Services:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pose_eval_ros.io.messages.decoder import Decoder, LazyImage
+from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.images import LazyImage
 
 IMAGES_KEPT = 120  # Estimators that lag one another by more than this make it start over.
 

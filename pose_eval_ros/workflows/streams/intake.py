@@ -15,6 +15,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.samples import Batch, DepthFrame, Event, PoseRows
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.tables import concatenate
@@ -62,9 +63,14 @@ class Intake:
             role: Role = "tf_static" if feed == router.tf_static else "poses"
             self._want(feed.name, Subscription(role, optional=feed not in router.wishes), feed)
         outcomes = parse_source(config.outcomes) if config.outcomes else None
+        color, depth = (resolve(name) if name else None for name in (camera.color, camera.depth))
+        shown = color or (None if camera.depth_info else depth)
+        self.rectified = {"camera": is_rectified(shown), "depth_camera": is_rectified(depth)}
+        # One camera info serves a raw and a rectified topic as two cameras.
+        depth_info = camera.depth_info or (camera.info if depth and len(set(self.rectified.values())) > 1 else None)
         others: list[tuple[str | None, Role, str]] = [
             (camera.info, "camera_info", "camera"),
-            (camera.depth_info, "camera_info", "depth_camera"),
+            (depth_info, "camera_info", "depth_camera"),
             (camera.color, "color", "color" if self.fiducials else ""),
             (camera.depth, "depth", "depth" if any(entry.mesh for entry in config.objects.values()) else ""),
             (config.active, "bool", "active"),
@@ -161,7 +167,7 @@ class Intake:
 
     def _decode_other(self, use: str, decoder: Decoder, messages: Messages, batch: Batch) -> None:
         if use in ("camera", "depth_camera"):
-            for arrival_ns, stamp_ns, camera in decoder.cameras(messages):
+            for arrival_ns, stamp_ns, camera in decoder.cameras(messages, self.rectified[use]):
                 if camera != self._cameras.get(use):
                     self._cameras[use] = camera
                     batch.events.append(Event(arrival_ns, use, camera))

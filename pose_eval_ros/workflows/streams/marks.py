@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from pose_eval_ros.io.messages.decoder import definition_of, encode
+from pose_eval_ros.io.messages.definitions import definition_of
+from pose_eval_ros.io.messages.encoder import encode
 from pose_eval_ros.io.messages.raw import Messages, Topic
 
 MARKS_TOPIC = "/pose_eval/marks"

@@ -136,7 +136,7 @@ def _from_bag(config: Config, path: Path) -> Recording:
         topics = topics_to_read(bag, intake, settings)
         if intake.fiducials and config.camera.info and resolve(config.camera.info) in topics:
             for part in next(iter(bag.read([resolve(config.camera.info)])), []):
-                for _, _, camera in Decoder(part.topic).cameras(part)[:1]:
+                for _, _, camera in Decoder(part.topic).cameras(part, intake.rectified["camera"])[:1]:
                     intake.assume_camera(camera)
         cursor = ImageCursor(path, resolve(config.camera.depth or ""))
         decoded = [_without_pixels(intake.decode(*block), cursor) for block in whole_blocks(bag, topics, intake)]

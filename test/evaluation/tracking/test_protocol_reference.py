@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 from support.courses import direction, moved, nanoseconds, wander
 from support.identities import write_payloads
+from support.payloads import detection_array, tf_message
 from support.plain_protocol import PlainEdge, PlainEvaluator, matrix
 
 from pose_eval_ros.io.messages import encoder
@@ -79,9 +80,9 @@ def generate(seed, folder):
     toggles = sorted(nanoseconds(random.uniform(0, SECONDS, 5)).tolist())
     active = list(zip(toggles, [True, True, False, True, False])) if random.random() < 0.3 else None
 
-    tf = [(arrival, encoder.tf_message(stamp, [("world", "camera", pose)])) for arrival, stamp, pose in truth["camera"]]
+    tf = [(arrival, tf_message(stamp, [("world", "camera", pose)])) for arrival, stamp, pose in truth["camera"]]
     arrays = [
-        (arrival, encoder.detection_array(stamp, "camera", [("part", 1.0, *seen) for seen in detections]))
+        (arrival, detection_array(stamp, "camera", [("part", 1.0, *seen) for seen in detections]))
         for arrival, stamp, detections in estimates
     ]
     topics = {"/tf": ("tf2_msgs/msg/TFMessage", tf), "/poses": ("vision_msgs/msg/Detection3DArray", arrays)}

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.live import play
+from support.payloads import tf_message
 from support.rigs import COLOR, EPOCH_NS, ESTIMATE, INFO, make_rig
 
 from pose_eval_ros.io.bags.bag import Bag
@@ -23,7 +24,7 @@ def run_with_clips(out, faults=FAULTS, **clips):
     content = rig.config(clips={"before_s": 2, "after_s": 1, **clips}, active="/active")
     content["camera"]["color"] = COLOR
     mount = content["frames"].pop()
-    static = encoder.tf_message(0, [(mount["parent"], mount["child"], mount["xyz"] + mount["quat_xyzw"])])
+    static = tf_message(0, [(mount["parent"], mount["child"], mount["xyz"] + mount["quat_xyzw"])])
     streams = {each.topic.name: each for each in rig.messages()}
     image = encoder.image(EPOCH_NS, mount["child"], np.zeros((24, 32, 3), np.uint8), "rgb8")
     frame_ns = streams[INFO].arrival_ns

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from support.commands import POSE_EVAL, refusal
 from support.live import MUG, Monitor, Mug, await_subscribers, publisher
+from support.payloads import tf_message
 from support.ros import needs_ros, ros_domain
 
 import pose_eval_ros
@@ -80,7 +81,7 @@ def test_garbage_wrong_types_and_silent_topics_are_told_apart(tmp_path):
             for sender in (mug.truth, mug.estimate, color):
                 sender.publish(b"\0\1\0\0" + random.bytes(4 * random.integers(1, 10)))
             text.publish(encoder.encode("std_msgs/msg/String", data="no pose"))
-            bodies.publish(encoder.tf_message(1, [("world", "cup", [0, 0, 0, 0, 0, 0, 1])]))
+            bodies.publish(tf_message(1, [("world", "cup", [0, 0, 0, 0, 0, 0, 1])]))
 
         ros.until(lambda: "no publisher" in monitor.status("inputs")[2].get("/absent", ""), misbehave)
         level, _, values = monitor.status("inputs")

@@ -7,6 +7,7 @@ import time
 import numpy as np
 import pytest
 from support.live import MUG, Monitor, Mug, await_subscribers, publisher
+from support.payloads import detection_array, tf_message
 from support.ros import needs_ros, ros_domain
 
 from pose_eval_ros.io.messages import encoder
@@ -110,7 +111,7 @@ def test_detections_and_tf_on_simulated_time_that_restarts(tmp_path):
     at = lambda x, z: [x, 0, z, 0, 0, 0, 1]  # noqa: E731
     with ros_domain(tmp_path) as ros:
         static = publisher(ros, "/tf_static", "tf2_msgs/msg/TFMessage", durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        static.publish(encoder.tf_message(0, [("world", "camera", at(0, -1))]))
+        static.publish(tf_message(0, [("world", "camera", at(0, -1))]))
         monitor = Monitor(ros, tmp_path, config, "--ros-args", "-p", "use_sim_time:=true")
         clock = publisher(ros, "/clock", "rosgraph_msgs/msg/Clock", reliability=ReliabilityPolicy.BEST_EFFORT)
         tf = publisher(ros, "/tf", "tf2_msgs/msg/TFMessage")
@@ -122,9 +123,9 @@ def test_detections_and_tf_on_simulated_time_that_restarts(tmp_path):
             clock.publish(encoder.encode("rosgraph_msgs/msg/Clock", clock=stamp_ns + 30_000_000))
             ros.pause(0.02)
             edges = [("world", "mug", at(x, 0)), ("world", "box", at(-x, 0)), ("camera", "tag36h11:0", at(-x, 1.003))]
-            tf.publish(encoder.tf_message(stamp_ns, edges))
+            tf.publish(tf_message(stamp_ns, edges))
             seen = [("25", 0.9, "", at(x + 0.01, 1)), ("box", 0.8, "", at(-x, 1.02))]
-            detections.publish(encoder.detection_array(stamp_ns, "camera", seen))
+            detections.publish(detection_array(stamp_ns, "camera", seen))
             ros.pause(0.01)
         ros.until(lambda: monitor.messages("/detections") == monitor.messages("/tf") == 60)
         results = monitor.finish()

@@ -1,0 +1,37 @@
+"""A raw subscription that is drained instead of spun."""
+
+from typing import Any
+
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.qos import QoSProfile
+
+Received = tuple[bytes, dict[str, Any]]  # A message's bytes, and the middleware's info on it.
+
+
+class Undispatched(ReentrantCallbackGroup):
+    """Keeps its entities, and their QoS event handlers, out of any executor that spins the node."""
+
+    def can_execute(self, entity: Any) -> bool:
+        return False
+
+
+class Subscription:
+    def __init__(self, node: Any, kind: Any, topic: str, profile: QoSProfile) -> None:
+        self.profile, self._node, self._kind, self._depth = profile, node, kind, profile.depth
+        self._own = node.create_subscription(
+            kind, topic, lambda _: None, profile, callback_group=Undispatched(), raw=True
+        )
+
+    def take(self) -> list[Received]:
+        """What is queued. `take_message` is rclpy's private API, and is used only here."""
+        taken = []
+        with self._own.handle:
+            take_message = self._own.handle.take_message
+            for _ in range(self._depth):  # A flood must not hold the loop.
+                if (message := take_message(self._kind, True)) is None:
+                    break
+                taken.append(message)
+        return taken
+
+    def close(self) -> None:
+        self._node.destroy_subscription(self._own)
