@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from pose_eval_ros.evaluation.records import ERROR_COLUMNS, TASK_COLUMNS
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.geometry.units import METRES_PER_UNIT as METRES_PER_UNIT
+
+USUAL_WAIT_S, LONGEST_WAIT_S = 0.5, 10
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0)]
@@ -238,7 +239,7 @@ class Config(Section):
     fixed_frame: Name | None = None
     align: Literal["none", "origin", "se3"] = "none"
     max_gap_s: Seconds = 0.15
-    max_wait_s: Annotated[float, Field(gt=0, le=10)] = 0.5
+    max_wait_s: Annotated[float, Field(gt=0, le=LONGEST_WAIT_S, default=None, validate_default=True)]
     recover_s: Annotated[float, Field(ge=0, le=3600)] = 0.2
     rpe_interval_s: Seconds = 1.0
     rpe_interval_frames: Annotated[int, Field(gt=0)] | None = None  # In place of the seconds, as evo counts.
@@ -248,6 +249,19 @@ class Config(Section):
         Clips | None, BeforeValidator(lambda on: {True: {}, False: None}[on] if type(on) is bool else on)
     ] = None
     tags: dict[Name, Annotated[str, BeforeValidator(str)]] = {}
+
+    @field_validator("max_wait_s", mode="before")
+    @classmethod
+    def _wait_out_the_longest_gap(cls, given_s: Any, info: ValidationInfo) -> Any:
+        gaps_s = [info.data.get("max_gap_s", 0), *(frame.max_gap_s or 0 for frame in info.data.get("frames", ()))]
+        return min(max(USUAL_WAIT_S, *gaps_s), LONGEST_WAIT_S) if given_s is None else given_s
+
+    @property
+    def wait_s(self) -> float:
+        """How long a live estimate waits for its truth."""
+        # A larger offset joins two epochs, and delays nothing.
+        offsets_s = [frame.time_offset_s for frame in self.frames if frame.time_offset_s < LONGEST_WAIT_S]
+        return self.max_wait_s + max([0.0, *offsets_s])
 
     def instances(self, name: str) -> list[str]:
         """The true frames of an object."""

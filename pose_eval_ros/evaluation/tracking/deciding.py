@@ -43,7 +43,7 @@ def _round(context: Context, members: list[Member], neighbours: Neighbours, now_
 def _hand_out(cohort: Cohort, scored: Scored, output: Output) -> None:
     rows, groups, absent = cohort.rows, cohort.groups, cohort.rows["absent"]
     latency_limits_s = cohort.lanes.spread([track.target.tolerance.max_latency_s or np.inf for track in cohort.tracks])
-    states = row_states(scored.records, scored.matches, latency_limits_s)
+    states = row_states(scored.records, latency_limits_s)
     held_by = rows_held(scored.matches, scored.known)
     held_ns, some_absent = cohort.context.timebase.held(rows["stamp_ns"], rows["arrival_ns"]), absent.any()
     for (track, lane), route, own_groups in zip(cohort, cohort.routes, groups.lanes.slices):

@@ -47,13 +47,13 @@ class MaxAge:
             self.latest_ns = SHORTEST_MAX_AGE_NS
 
 
-def row_states(records: Table, matches: np.ndarray, max_latency_s: float | np.ndarray) -> np.ndarray:
+def row_states(records: Table, max_latency_s: float | np.ndarray) -> np.ndarray:
     """The timeline's state while each row is the fresh pose in hand."""
     if "suspect" in records:
         states = np.where(records["suspect"] == "", State.UNVERIFIED, State.SUSPECT)
     else:
         states = np.where(records["ok"], State.OK, State.ERROR)
-        states[matches == NO_TRUTH] = State.NO_TRUTH
+        states[records["status"] == "no_truth"] = State.NO_TRUTH
     if "latency_s" in records:
         states[(states <= State.UNVERIFIED) & (records["latency_s"] > max_latency_s)] = State.LATE
     return states

@@ -23,7 +23,7 @@ class Ledger:
 
     def close(self, segment: Segment, ends_run: bool) -> None:
         run = self.numbers["run"]
-        self._truth_hashes[run] = hashlib.sha256(self._truth_hashes.get(run, b"") + segment.fingerprint()).digest()
+        self._truth_hashes = self._hashes_with(segment)
         self._findings, self._depth_notes, self._edge_counts = self._with(segment)
         self.note_ages(segment)
         self.numbers = (
@@ -37,16 +37,18 @@ class Ledger:
                 self.max_age_s[key] = seconds if seconds < DECADES_S else float("inf")
 
     def run_ids(self, open_segment: Segment | None) -> dict[int, str]:
-        hashes = dict(self._truth_hashes)
-        if open_segment:
-            run = self.numbers["run"]
-            hashes[run] = hashlib.sha256(hashes.get(run, b"") + open_segment.fingerprint()).digest()
-        return {run: digest.hex()[:16] for run, digest in hashes.items()}
+        return {run: digest.hex()[:16] for run, digest in self._hashes_with(open_segment).items()}
 
     def findings(self, open_segment: Segment | None) -> list[Finding]:
         findings, depth_notes, edge_counts = self._with(open_segment)
         gaps = [gap_finding(child, counts) for child, counts in edge_counts.items()]
         return [*findings.values(), *filter(None, gaps), *depth_findings(depth_notes)]
+
+    def _hashes_with(self, segment: Segment | None) -> dict[int, bytes]:
+        if segment is None:
+            return self._truth_hashes
+        run, hashes = self.numbers["run"], self._truth_hashes
+        return hashes | {run: hashlib.sha256(hashes.get(run, b"") + segment.fingerprint()).digest()}
 
     def _with(self, segment: Segment | None) -> tuple[dict[object, Finding], Counter[str], dict[str, Counter[str]]]:
         if segment is None:

@@ -30,19 +30,14 @@ from pose_eval_ros.tables import Table
 TIMELINE_PERIOD_NS = 200_000_000  # Writing it more often would cost more and change nothing.
 FORGET_PERIOD_NS = 5_000_000_000
 TIMEBASE_PATIENCE_NS = 20_000_000_000  # With no stamp to go by for this long, the timeline runs on arrival times.
-LONGEST_WAITED_OFFSET_S = 10  # A larger time offset joins two epochs, and delays nothing.
 STATE_EVENTS = ("camera", "depth_camera", "shed_depth")
-
-
-def wait_ns(config: Config) -> int:
-    offsets = [frame.time_offset_s for frame in config.frames if frame.time_offset_s < LONGEST_WAITED_OFFSET_S]
-    return nanoseconds(config.max_wait_s + max([0.0, *offsets]))
 
 
 class Segment:
     def __init__(self, config: Config, targets: dict[str, Target], truth: Truth, start_ns: int, **numbers: int) -> None:
         self.truth, self.numbers = truth, numbers
-        self.context = Context(config, targets, truth.graph, wait_ns(config), DepthFrames(wait_ns(config)), Timebase(0))
+        wait_ns = nanoseconds(config.wait_s)
+        self.context = Context(config, targets, truth.graph, wait_ns, DepthFrames(wait_ns), Timebase(0))
         if config.camera.intrinsics:
             self.context.camera = config.camera.intrinsics.camera()
         if config.active:

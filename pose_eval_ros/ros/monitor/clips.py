@@ -19,7 +19,7 @@ from pose_eval_ros.ros.names import clean_name
 from pose_eval_ros.tables import Table
 from pose_eval_ros.workflows.streams.marks import mark
 
-NOTICE_S = 0.5  # Beyond `max_wait_s`, until the timeline shows a failure.
+NOTICE_S = 0.5  # Beyond the wait for truth, until the timeline shows a failure.
 FOLLOW_NS = 10_000_000_000  # A longer failure is not followed to its end.
 LONGEST_CLIP_NS = 60_000_000_000
 CATCH_UP = 3  # Windows written in one tick. Writing all the seconds before at once would stall it.
@@ -53,7 +53,7 @@ class BlackBox:
     def __init__(self, config: Config, folder: Path, active_topic: str | None = None) -> None:
         assert config.clips
         self._settings, self._folder, self._active_topic = config.clips, folder, active_topic
-        self._keep_ns = round((config.clips.before_s + config.max_wait_s + NOTICE_S) * 1e9)
+        self._keep_ns = round((config.clips.before_s + config.wait_s + NOTICE_S) * 1e9)
         self._kept: deque[Window] = deque()
         self._unwritten: deque[Window] = deque()  # The end of `_kept`, while a clip is open.
         self._lasting = Lasting()  # Of all that came before `_kept`.

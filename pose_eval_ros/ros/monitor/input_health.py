@@ -60,7 +60,7 @@ class InputHealth:
         if counts.malformed and sound_ns < RECENT_NS:
             return severity, f"{counts.malformed} of {counts.messages} messages were unreadable: {counts.last_problem}"
         if counts.lost and whole_ns < RECENT_NS:
-            return WARN, f"{counts.lost} messages were lost in transport. Publish reliably, or lighten the load."
+            return WARN, f"{counts.lost} messages were lost in transport. Lighten the network's or the CPU's load."
         if not expected.needed or quiet_ns < PATIENCE_NS:
             return OK, ""
         if not tap.publishers:

@@ -150,9 +150,7 @@ class Intake:
                 message = (
                     f"{counts.lost} messages on {name} were lost in transport, which is not the estimator's doing."
                 )
-                found.append(
-                    Finding("transport_loss", message, "Publish reliably, or lighten the network's or CPU's load.")
-                )
+                found.append(Finding("transport_loss", message, "Lighten the network's or the CPU's load."))
         return found
 
     def _want(self, name: str, subscription: Subscription, use: Feed | str) -> None:

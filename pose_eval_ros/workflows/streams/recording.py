@@ -15,7 +15,8 @@ from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.samples import Event
 from pose_eval_ros.evaluation.tracking.clocks import same_clock
-from pose_eval_ros.evaluation.tracking.hindsight import Hindsight, LoadedSegment, within_window
+from pose_eval_ros.evaluation.tracking.hindsight import Hindsight
+from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment, within_window
 from pose_eval_ros.evaluation.tracking.problems import listing, restamped_findings
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages

@@ -33,6 +33,17 @@ def test_that_the_object_is_gone_is_said_without_waiting_for_truth():
     assert [verdict.reason for verdict in result.outputs[1].verdicts] == ["the estimator sees no such object"]
 
 
+@pytest.mark.parametrize(("settings", "scored"), [({}, 40), ({"max_wait_s": 0.55}, 24)])
+def test_truth_that_may_be_slow_is_waited_for(settings, scored):
+    result = run(
+        edge(ticks(0, 6, 1)),
+        estimates(ticks(0.05, 4.05, 10), arrival_s=ticks(0.15, 4.15, 10)),
+        max_gap_s=1.1,
+        **settings,
+    )
+    assert (result.records["status"] == "scored").sum() == scored
+
+
 def test_planted_errors_come_back():
     records = run(TRUTH, estimates(FRAMES, shifted(FRAMES, (0.003, 0.004, 0.012), (2, 0, 0)))).records
     expected = {"translation_m": 0.013, "lateral_m": 0.005, "depth_m": 0.012, "rotation_deg": 2, "latency_s": 0.05}
