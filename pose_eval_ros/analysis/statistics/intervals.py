@@ -44,7 +44,7 @@ def share_interval(hits: np.ndarray, totals: np.ndarray) -> Interval:
     # However few failures were seen, so many bursts cannot rule out this share of them. Successes likewise.
     unseen = 1 / (1 + max(count, totals.sum() / BURST) / t_quantile(count - 1) ** 2)
     low, high = min((middle - half) / (1 + width), 1 - unseen), max((middle + half) / (1 + width), unseen)
-    return [max(float(low), 0.0), min(float(high), 1.0)]
+    return [float(np.clip(low, 0, share)), float(np.clip(high, share, 1))]  # Rounding must not leave the share out.
 
 
 @dataclass(frozen=True)

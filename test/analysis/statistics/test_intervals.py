@@ -55,3 +55,11 @@ def test_ten_correlated_runs_are_covered():
     found = coverage(WORLDS["unlike runs"], runs=10, repeats=200, seed=0)
     assert 0.92 <= np.mean(list(found.values())) <= 0.98
     assert min(found.values()) >= 0.9
+
+
+@pytest.mark.parametrize("clusters", [2, 3, 10, 37])
+def test_the_interval_of_a_perfect_or_a_hopeless_rate_includes_it(clusters):
+    for size in range(1, 200):
+        totals = np.full(clusters, size * 1.37)
+        assert intervals.share_interval(totals, totals)[1] == 1
+        assert intervals.share_interval(0 * totals, totals)[0] == 0
