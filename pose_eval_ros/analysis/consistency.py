@@ -11,7 +11,7 @@ from pose_eval_ros import tables
 from pose_eval_ros.analysis.distributions import describe
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.symmetry import Symmetry
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Columns, Table
 
 NOTE = "Consistency, not accuracy: an error that is the same from every viewpoint does not show here."
 MIN_ESTIMATES = 5
@@ -22,7 +22,7 @@ MIN_PER_BIN = 5
 MIN_VIEW_SPAN_DEG = 10.0
 
 
-def consistency(records: Table, symmetry: Symmetry) -> dict[str, Any]:
+def consistency(records: Columns, symmetry: Symmetry) -> dict[str, Any]:
     """The spread of one track about its robust mean pose. `frame_pose` must be `T_static_frame`.
 
     Each run and segment has a mean of its own, since the object may have been moved between them.
@@ -31,7 +31,7 @@ def consistency(records: Table, symmetry: Symmetry) -> dict[str, Any]:
     for (run, segment), rows in tables.groups(records, "run", "segment"):
         if tables.length(part := _in_static_frame(rows)) >= MIN_ESTIMATES:
             mean = mean_pose(part["pose"], symmetry)
-            parts.append(_deviations(part, mean, symmetry))
+            parts += [_deviations(tables.take(part, it), mean, symmetry) for it in tables.blocks(tables.length(part))]
             means.append({"run": run, "segment": segment, "xyz": mean[:3].tolist(), "quat_xyzw": mean[3:].tolist()})
     spread = tables.concatenate(parts)
     count = tables.length(spread)
@@ -47,13 +47,14 @@ def consistency(records: Table, symmetry: Symmetry) -> dict[str, Any]:
     }
 
 
-def _in_static_frame(records: Table) -> Table:
+def _in_static_frame(records: Columns) -> Table:
     """The valid estimates whose camera pose is known, and where the camera was."""
-    if "frame_pose" not in records:
-        return {}
-    T_static_object = poses.compose(records["frame_pose"], poses.normalise(records["estimate"]))
-    table = {"pose": T_static_object, "camera": records["frame_pose"][:, :3]}
-    return tables.take(table, poses.is_valid(T_static_object))
+    parts = []
+    for rows in tables.blocks(tables.length(records)) if "frame_pose" in records else ():
+        T_static_frame, estimate = (tables.pick(records, name, rows) for name in ("frame_pose", "estimate"))
+        part = {"pose": poses.compose(T_static_frame, poses.normalise(estimate)), "camera": T_static_frame[:, :3]}
+        parts.append(tables.take(part, poses.is_valid(part["pose"])))
+    return tables.concatenate(parts)
 
 
 def mean_pose(T_static_object: np.ndarray, symmetry: Symmetry) -> np.ndarray:

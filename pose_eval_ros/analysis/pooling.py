@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,16 @@ from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.records import RunFacts
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Columns, Table
 
 MOST_NAMED = 3
+LISTED_KEYS = ("estimator", "object", "time_in_tolerance", "success_rate", "counts")  # Of each bag's tracks.
+RUNS_PER_BAG = 2**32
 
 
 @dataclass(frozen=True)
 class Member:
-    """One bag of a fleet, with its results or the reason that it has none."""
+    """One bag of a fleet, with what `split` leaves of its results, or the reason that it has none."""
 
     name: str
     folder: str
@@ -26,47 +29,59 @@ class Member:
     outcome: Results | str
     reused: bool = False
 
-    def without_tables(self) -> "Member":
-        return self if isinstance(self.outcome, str) else replace(self, outcome=Results(self.outcome.summary, {}))
+
+def split(number: int, results: Results) -> tuple[Columns, Results]:
+    """A bag's records, marked with its place in the fleet, and the little else of its results that `join` needs."""
+    records = _known_columns(results.records)
+    if tables.length(records):
+        records = tables.with_columns(records, {"run": number * RUNS_PER_BAG + records["run"]})
+    summary = {key: results.summary[key] for key in ("findings", "inputs", "runs")}
+    summary["tracks"] = [{key: it[key] for key in (*LISTED_KEYS, "max_age_s")} for it in results.summary["tracks"]]
+    # Outcomes from a file belong to no run. Every bag has them all, and they will be read once more.
+    events = tables.take(results.events, results.events["run"] >= 0) if results.events else {}
+    return records, Results(summary, {}, results.timeline, events=events)
 
 
-def join(members: Sequence[Member]) -> tuple[Table, Table, Table, RunFacts]:
-    """The records, timeline, events and facts of all bags, with their runs numbered on."""
-    parts: dict[str, list[Table]] = {"records": [], "timeline": [], "events": []}
+def _known_columns(table: Columns) -> Columns:
+    """Leaves out the float columns that are null throughout, which stored results have and fresh ones do not."""
+    known = [name for name, values in table.items() if values.dtype.kind != "f" or not np.isnan(values).all()]
+    return tables.LazyTable(known, partial(tables.pick, table), range(tables.length(table)))
+
+
+def join(members: Sequence[Member], records: Columns) -> tuple[Columns, Table, Table, RunFacts]:
+    """The records, timeline, events and facts of all bags, with their runs numbered on.
+
+    `records` has those that `split` gave, with the bags in any order.
+    """
     runs: list[dict[str, Any]] = []
+    firsts, timelines, events = [], [], []
     for member in members:
         first, tags = runs[-1]["run"] + 1 if runs else 0, {"tags": member.tags} if member.tags else {}
+        firsts.append(first)
         if isinstance(member.outcome, str):
             runs.append({"run": first, "name": member.name, "id": f"failed:{member.name}", "failed": True, **tags})
             continue
-        own = member.outcome.protocol["runs"]
+        own = member.outcome.summary["runs"]
         for run in own:
             name = f"{member.name} {run['run'] + 1}" if len(own) > 1 else member.name
             runs.append(run | {"run": first + run["run"], "name": name, **tags})
-        for part, found in parts.items():
-            if tables.length(table := getattr(member.outcome, part)):
-                renumbered = _known_columns(table) | {"run": table["run"] + first}
-                # Outcomes from a file belong to no run. Every bag has them all, and they will be read once more.
-                found.append(tables.take(renumbered, table["run"] >= 0) if part == "events" else renumbered)
+        timelines.append(_runs_from(first, member.outcome.timeline))
+        events.append(_runs_from(first, member.outcome.events))
+    if tables.length(records):
+        bag, own_run = np.divmod(records["run"], RUNS_PER_BAG)
+        records = tables.with_columns(records, {"run": np.array(firsts)[bag] + own_run})
     scored = [(member.name, member.outcome) for member in members if isinstance(member.outcome, Results)]
     findings = [*_failures(members), *_merged_findings(scored)]
     facts = RunFacts(findings, _summed_inputs(scored), _largest_ages(scored), runs)
-    return (
-        tables.concatenate(parts["records"]),
-        tables.concatenate(parts["timeline"]),
-        tables.concatenate(parts["events"]),
-        facts,
-    )
+    return records, tables.concatenate(timelines), tables.concatenate(events), facts
 
 
-def _known_columns(table: Table) -> Table:
-    """Leaves out the float columns that are null throughout, which stored results have and fresh ones do not."""
-    return {name: values for name, values in table.items() if values.dtype.kind != "f" or not np.isnan(values).all()}
+def _runs_from(first: int, table: Table) -> Table:
+    return table | {"run": table["run"] + first} if tables.length(table) else {}
 
 
 def with_members(pooled: Results, members: Sequence[Member]) -> Results:
     """Lists each bag beside the pooled scores."""
-    keys = ("estimator", "object", "time_in_tolerance", "success_rate", "counts")
     bags = [
         {"name": member.name, "tags": member.tags}
         | (
@@ -75,7 +90,7 @@ def with_members(pooled: Results, members: Sequence[Member]) -> Results:
             else {
                 "status": "reused" if member.reused else "scored",
                 "folder": member.folder,
-                "tracks": [{key: track[key] for key in keys} for track in member.outcome.summary["tracks"]],
+                "tracks": [{key: track[key] for key in LISTED_KEYS} for track in member.outcome.summary["tracks"]],
             }
         )
         for member in members

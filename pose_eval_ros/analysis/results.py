@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Columns, Table
 
 if TYPE_CHECKING:
     from pose_eval_ros.evaluation.config import Config
@@ -19,11 +19,12 @@ FORMAT = 1
 class Results:
     """A summary, the tables that it was computed from, and the rules that they were made under.
 
-    BOP results have records only: their other tables are empty, and they have no config.
+    BOP results have records only: their other tables are empty, and they have no config. The records of a long run
+    stay on disk, and a column is read each time that it is asked for.
     """
 
     summary: dict[str, Any]
-    records: Table
+    records: Columns
     timeline: Table = field(default_factory=dict)
     episodes: Table = field(default_factory=dict)
     events: Table = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """Each track's entry in the summary, computed from the records, the timeline and the events alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,24 +16,22 @@ from pose_eval_ros.analysis.tracking.series import Series
 from pose_eval_ros.analysis.tracking.steadiness import jitter, relative_pose_error, symmetric_jumps
 from pose_eval_ros.analysis.tracking.timing import timing
 from pose_eval_ros.analysis.tracking.track import Track, split_tracks
-from pose_eval_ros.evaluation.config import Config, StaticIn
+from pose_eval_ros.evaluation.config import StaticIn
 from pose_eval_ros.evaluation.records import ERROR_COLUMNS, STATUSES
-from pose_eval_ros.geometry.symmetry import Symmetry
 from pose_eval_ros.tables import Table
 
 
-def summarise(
-    records: Table,
-    timeline: Table,
-    events: Table,
-    config: Config,
-    diameters_m: Mapping[str, float | None],
-    symmetries: Mapping[str, Symmetry],
-    max_age_s: Mapping[tuple[str, str], float],
-) -> tuple[list[dict[str, Any]], Table]:
-    """An entry of plain JSON types for every configured track, and the table of all their episodes."""
+def summarise(records, timeline, events, config, _diameters_m, _symmetries, max_age_s):  # type: ignore
+    import importlib
+
+    targets = importlib.import_module("pose_eval_ros.workflows.targets").load_targets(config)
+    return summarise_tracks(split_tracks(config, targets, records, timeline, events, max_age_s))
+
+
+def summarise_tracks(tracks: Iterable[Track]) -> tuple[list[dict[str, Any]], Table]:
+    """An entry of plain JSON types for each track, and the table of all their episodes."""
     entries, tables = [], []
-    for track in split_tracks(records, timeline, events, config, diameters_m, symmetries, max_age_s):
+    for track in tracks:
         series = Series(track)
         tables.append(find_episodes(track, series))
         entries.append(_entry(track, series, tables[-1]))
@@ -41,10 +39,10 @@ def summarise(
 
 
 def _entry(track: Track, series: Series, episodes: Table) -> dict[str, Any]:
-    settings, time_s = track.config.objects[track.object], time_budget(track)
+    settings, time_s = track.config.objects[track.target.name], time_budget(track)
     entry = {
         "estimator": track.estimator,
-        "object": track.object,
+        "object": track.target.name,
         "counts": {"estimates": len(track.status), **{name: int(track.has_status(name).sum()) for name in STATUSES}},
         "success_rate": _success_rate(track) if track.has_truth else None,
         "time_in_tolerance": ratio(time_s["ok"], time_s["judged"]) if track.has_truth else None,
@@ -54,9 +52,7 @@ def _entry(track: Track, series: Series, episodes: Table) -> dict[str, Any]:
         "truth_std": {"translation_m": settings.truth_std_m, "rotation_deg": settings.truth_std_deg},
         "errors": {name: describe(series.column(name)) if name in track.records else None for name in ERROR_COLUMNS},
         **timing(track, series),
-        "drift": drift(series),
-        "jitter": jitter(series),
-        "rpe": relative_pose_error(series, track.config.rpe_interval_s, track.config.rpe_interval_frames),
+        **_steadiness(series),
         "symmetric_jumps": symmetric_jumps(series),
         **identity(track, series),
         "failures": failures(track, episodes),
@@ -65,8 +61,17 @@ def _entry(track: Track, series: Series, episodes: Table) -> dict[str, Any]:
         "outcomes": outcomes(track),
     }
     if isinstance(settings.truth, StaticIn):
-        entry["consistency"] = consistency(track.records, track.symmetry)
+        entry["consistency"] = consistency(track.records, track.target.symmetry)
     return entry
+
+
+def _steadiness(series: Series) -> dict[str, Any]:
+    errors = series.errors()
+    return {
+        "drift": drift(series, errors),
+        "jitter": jitter(series, errors),
+        "rpe": relative_pose_error(series, errors),
+    }
 
 
 def _success_rate(track: Track) -> float | None:
@@ -76,5 +81,5 @@ def _success_rate(track: Track) -> float | None:
 
 
 def _tolerance(track: Track) -> dict[str, float]:
-    limits = {**track.tolerance.limits(), "max_latency_s": track.tolerance.max_latency_s or np.inf}
+    limits = {**track.target.tolerance.limits(), "max_latency_s": track.target.tolerance.max_latency_s or np.inf}
     return {name: limit for name, limit in limits.items() if np.isfinite(limit)}

@@ -1,6 +1,13 @@
-"""Tables as Parquet files, with nulls as nulls and a pose as seven columns."""
+"""Tables as Parquet files, with nulls as nulls and a pose as seven columns.
 
+Arrays pass to and from Arrow as buffers. Its own conversions import pandas wherever that is installed, which takes
+longer than scoring a small bag.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,71 +15,123 @@ import pyarrow.parquet as pq
 
 from pose_eval_ros.analysis.results import FORMAT
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.tables import Table, length, text
+from pose_eval_ros.io import spool
+from pose_eval_ros.tables import Columns, Table, blocks, coded, length, take
 
 POSE_PARTS = ("x", "y", "z", "qx", "qy", "qz", "qw")
 FORMAT_KEY = b"pose_eval_format"
-ROWS_PER_GROUP = 131_072
 TYPES = {"int": pa.int64(), "float": pa.float64(), "pose": pa.float64(), "bool": pa.bool_(), "text": pa.string()}
+NULLS = {pa.int64(): np.array(0, np.int64), pa.float64(): np.array(np.nan), pa.bool_(): np.array(False)}
+ENCODINGS = {pa.int64(): "DELTA_BINARY_PACKED", pa.float64(): "BYTE_STREAM_SPLIT"}
 KINDS = {"i": "int", "u": "int", "f": "float", "b": "bool", "O": "text", "U": "text"}
 
 
-def write_table(path: Path, table: Table, declared: dict[str, str]) -> None:
+def write_table(path: Path, table: Columns, declared: dict[str, str]) -> None:
     """Writes the declared columns, null where the table leaves one out, and then any others."""
-    kinds = declared | {name: _kind(values) for name, values in table.items() if name not in declared}
-    fields: list[tuple[str, pa.DataType, np.ndarray | None]] = []
-    for name, kind in kinds.items():
-        values = table.get(name)
-        if kind == "pose":
-            for index, part in enumerate(POSE_PARTS):
-                fields.append((f"{name}_{part}", TYPES[kind], None if values is None else values[:, index]))
-        else:
-            fields.append((name, TYPES[kind], values))
-    schema = pa.schema([field[:2] for field in fields], metadata={FORMAT_KEY: str(FORMAT)})
+    kinds = declared | {name: _kind(values) for name, values in take(table, slice(0)).items() if name not in declared}
+    schema = _to_arrow(take(table, slice(0)), kinds).schema.with_metadata({FORMAT_KEY: str(FORMAT)})
     texts = [name for name, kind in kinds.items() if kind == "text"]
-    with open(path, "wb") as file, pq.ParquetWriter(file, schema, use_dictionary=texts, compression="zstd") as writer:
-        for start in range(0, length(table), ROWS_PER_GROUP):
-            rows = slice(start, min(start + ROWS_PER_GROUP, length(table)))
-            writer.write_table(pa.table([_stored(values, type_, rows) for _, type_, values in fields], schema=schema))
+    encodings = {field.name: ENCODINGS[field.type] for field in schema if field.type in ENCODINGS}
+    options = {"use_dictionary": texts, "column_encoding": encodings, "compression": "zstd"}
+    with open(path, "wb") as file, pq.ParquetWriter(file, schema, **options) as writer:
+        for rows in blocks(length(table)):
+            writer.write_table(_to_arrow(take(table, rows), kinds))
 
 
 def _kind(values: np.ndarray) -> str:
     return "pose" if values.shape[1:] == (7,) else KINDS[values.dtype.kind]
 
 
-def _stored(values: np.ndarray | None, type_: pa.DataType, rows: slice) -> pa.Array:
-    if values is None:
-        return pa.nulls(rows.stop - rows.start, type_)
-    part = np.ascontiguousarray(values[rows])
-    nulls = part == "" if type_ == pa.string() else np.isnan(part) if type_ == pa.float64() else None
-    return pa.array(part, type_, mask=nulls)
+def _to_arrow(table: Columns, kinds: dict[str, str]) -> pa.Table:
+    arrays: dict[str, pa.Array] = {}
+    count = length(table)
+    for name, kind in kinds.items():
+        names = [f"{name}_{part}" for part in POSE_PARTS] if kind == "pose" else [name]
+        if name not in table:
+            arrays |= dict.fromkeys(names, pa.nulls(count, TYPES[kind]))
+            continue
+        for stored_name, values in zip(names, table[name].reshape(count, len(names)).T):
+            arrays[stored_name] = _arrow_array(values, TYPES[kind])
+    return pa.table(arrays)
+
+
+def _arrow_array(values: np.ndarray, type_: pa.DataType) -> pa.Array:
+    buffers: list[Any]
+    if type_ == pa.string():
+        words, places = coded(values)
+        encoded = np.array([word.encode(errors="replace") for word in words], object)
+        sizes = np.array([len(word) for word in encoded], np.int32)[places]
+        buffers = [_bits(sizes > 0), np.append(0, sizes.cumsum()).astype(np.int32), b"".join(encoded[places].tolist())]
+    elif type_ == pa.float64():
+        buffers = [_bits(~np.isnan(values)), np.ascontiguousarray(values, np.float64)]
+    else:
+        buffers = [None, _bits(values) if type_ == pa.bool_() else np.ascontiguousarray(values, np.int64)]
+    return pa.Array.from_buffers(type_, len(values), [None if it is None else pa.py_buffer(it) for it in buffers])
+
+
+def _bits(flags: np.ndarray) -> np.ndarray:
+    return np.packbits(flags, bitorder="little")
 
 
 def read_table(path: Path) -> Table:
     """The table that was written. A column that is null throughout takes no memory."""
+    with _opened(path) as stored:
+        return _from_arrow(stored.read(use_threads=False))
+
+
+def read_long_table(path: Path) -> Columns:
+    """As `read_table`, for one that may not fit in memory."""
+    with _opened(path) as stored:
+        if stored.metadata.num_rows < spool.BATCH_ROWS:
+            return _from_arrow(stored.read(use_threads=False))
+        rows = spool.Spool()
+        for group in range(stored.num_row_groups):
+            rows.add(_from_arrow(stored.read_row_group(group, use_threads=False)))
+        return rows.table()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with open(path, "rb") as file:
-            stored = pq.ParquetFile(file)
-            check_format(path, (stored.schema_arrow.metadata or {}).get(FORMAT_KEY, b"none").decode())
-            columns = stored.read(use_threads=False)
+            heading = pq.ParquetFile(file)
+            schema = heading.schema_arrow
+            check_format(path, (schema.metadata or {}).get(FORMAT_KEY, b"none").decode())
+            if foreign := [field for field in schema if field.type not in TYPES.values()]:
+                raise InputError(
+                    f"{path} has been rewritten: {foreign[0].name} is {foreign[0].type}. Score the run again."
+                )
+            texts = [field.name for field in schema if field.type == pa.string()]
+            yield pq.ParquetFile(file, metadata=heading.metadata, read_dictionary=texts)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path} cannot be read: {error}. Score the run again.") from error
-    table = {name: _loaded(values) for name, values in zip(columns.column_names, columns.columns)}
+
+
+def _from_arrow(columns: pa.Table) -> Table:
+    table = {name: _column(values) for name, values in zip(columns.column_names, columns.columns)}
     for name in [name.removesuffix("_qw") for name in table if name.endswith("_qw")]:
         table[name] = np.column_stack([table.pop(f"{name}_{part}") for part in POSE_PARTS])
     return table
 
 
-def _loaded(values: pa.ChunkedArray) -> np.ndarray:
-    empty = values.null_count == len(values)
-    if values.type == pa.string():
-        if empty:
-            return text("", len(values))
-        coded = values.fill_null("").combine_chunks().dictionary_encode()
-        return np.array(coded.dictionary.to_pylist(), dtype=object)[coded.indices.to_numpy()]
-    if values.type == pa.float64():
-        return np.broadcast_to(np.nan, len(values)) if empty else values.to_numpy()
-    return values.fill_null(pa.scalar(0).cast(values.type)).to_numpy()
+def _column(values: pa.ChunkedArray) -> np.ndarray:
+    null = NULLS.get(values.type, np.array("", object))
+    if values.null_count == len(values):
+        return np.broadcast_to(null, len(values))
+    return np.concatenate([_numpy_array(chunk, null) for chunk in values.chunks if len(chunk)])
+
+
+def _numpy_array(values: pa.Array, null: np.ndarray) -> np.ndarray:
+    if null.dtype == object:
+        words = np.array([*values.dictionary.to_pylist(), ""], object)
+        return words[_numpy_array(values.indices, np.array(-1, np.int32))]
+    (known, content), rows = values.buffers(), slice(values.offset, values.offset + len(values))
+    found = _flags(content) if null.dtype == bool else np.frombuffer(content, null.dtype, rows.stop)
+    return np.where(_flags(known)[rows], found[rows], null) if values.null_count else found[rows]
+
+
+def _flags(bits: pa.Buffer) -> np.ndarray:
+    return np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little").view(bool)
 
 
 def check_format(path: Path, version: object) -> None:

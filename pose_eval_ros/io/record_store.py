@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import tempfile
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ from pathlib import Path
 
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.records import Output
-from pose_eval_ros.tables import Table, concatenate, length, nulls_like
+from pose_eval_ros.io.spool import collect, unnamed_file
+from pose_eval_ros.tables import Columns, Table, concatenate, length
 
 PARTS = ("records", "timeline", "events")
 BLOCK_TABLES = 128  # Few enough to join and write within a tick.
@@ -26,17 +26,12 @@ class Snapshot:
     fd: int
     end: int
     unwritten: tuple[bytes, ...]
-    counts: dict[str, int]
+    near: Path | None
 
-    def tables(self) -> tuple[Table, Table, Table]:
-        """All records, timeline spans and events, in the order in which they were added."""
-        tables: dict[str, Table] = {part: {} for part in PARTS}
-        filled = dict.fromkeys(PARTS, 0)
-        for block in self._blocks():
-            for part, rows in pickle.loads(block).items():
-                _fill(tables[part], self.counts[part], filled[part], rows)
-                filled[part] += length(rows)
-        return tables["records"], tables["timeline"], tables["events"]
+    def tables(self) -> tuple[Columns, Table, Table]:
+        """All records, timeline spans and events."""
+        blocks = map(pickle.loads, self._blocks())
+        return collect((Output([it["records"]], [it["timeline"]], [it["events"]]) for it in blocks), self.near)
 
     def _blocks(self) -> Iterator[bytes]:
         offset = 0
@@ -48,22 +43,18 @@ class Snapshot:
 
 
 class RecordStore:
-    """Collects outputs in an unnamed file, which the system removes however the process ends.
-
-    `near` is where the results will go. The file is made there, since the temporary folder may be in memory.
-    """
+    """Collects outputs in an unnamed file `near` the results, in blocks small enough to write within a tick."""
 
     def __init__(self, near: Path | None = None) -> None:
-        folder = next(path for path in (near, *near.absolute().parents) if path.is_dir()) if near else None
+        self._near = near
         try:
-            self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+            self._file = unnamed_file(near)
         except OSError as error:
             raise InputError(f"Cannot keep the run's records on disk: {error}. Give a writable --out.") from error
         self._fresh: list[tuple[str, Table]] = []
         self._fresh_rows = 0
         self._unwritten: deque[bytes] = deque()
         self._end = 0
-        self._counts = dict.fromkeys(PARTS, 0)
         self.problem = ""  # Why the last write failed. Empty once one succeeds.
         self.lost_records = 0
 
@@ -82,8 +73,6 @@ class RecordStore:
         if sum(map(len, self._unwritten)) > RESERVE_BYTES:
             self.lost_records += length(block["records"])
             block["records"] = {}  # The timeline is small, and it keeps the headline right.
-        for part, table in block.items():
-            self._counts[part] += length(table)
         if any(block.values()):
             self._unwritten.append(pickle.dumps(block, pickle.HIGHEST_PROTOCOL))
             self._write()
@@ -103,10 +92,7 @@ class RecordStore:
 
     def snapshot(self) -> Snapshot:
         self._seal()
-        return Snapshot(self._file.fileno(), self._end, tuple(self._unwritten), dict(self._counts))
-
-    def tables(self) -> tuple[Table, Table, Table]:
-        return self.snapshot().tables()
+        return Snapshot(self._file.fileno(), self._end, tuple(self._unwritten), self._near)
 
     def findings(self) -> list[Finding]:
         if not self.lost_records:
@@ -116,11 +102,3 @@ class RecordStore:
 
     def close(self) -> None:
         self._file.close()
-
-
-def _fill(table: Table, count: int, start: int, rows: Table) -> None:
-    """Copies a block into its place. Joining all blocks at once would take twice the memory."""
-    for name, values in rows.items() if length(rows) else ():
-        if name not in table:
-            table[name] = nulls_like(values, count)
-        table[name][start : start + len(values)] = values

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 SUMMARY, PROTOCOL, CONFIG, REPORT = "summary.json", "protocol.json", "resolved_config.yaml", "report.html"
 TABLES = {"records": RECORD_COLUMNS, "timeline": TIMELINE_COLUMNS, "episodes": {}, "events": EVENT_COLUMNS}
-GATE, PICTURES, FLEET = "gate.json", "pictures.json", "fleet.json"
+GATE, PICTURES, FLEET, COMPARISON = "gate.json", "pictures.json", "fleet.json", "comparison.json"
 FILES = (*(f"{name}.parquet" for name in TABLES), PROTOCOL, CONFIG, GATE, PICTURES, REPORT, SUMMARY)
 
 
@@ -54,10 +54,12 @@ def _config_text(config: "Config") -> str:
 
 
 def read_results(folder: Path | str) -> Results:
-    from pose_eval_ros.io.parquet import read_table
+    from pose_eval_ros.io.parquet import read_long_table, read_table
 
     folder = Path(folder)
     if not (folder / SUMMARY).is_file():
+        if (folder / COMPARISON).exists():
+            raise InputError(f"{folder} holds a comparison. Give a results folder, or run pose-eval compare again.")
         cause = (
             f"it has no {SUMMARY}" if folder.is_dir() else "it is a file" if folder.exists() else "it does not exist"
         )
@@ -65,8 +67,9 @@ def read_results(folder: Path | str) -> Results:
     summary, protocol = read_json(folder / SUMMARY, "protocol_id"), read_json(folder / PROTOCOL, "rules")
     if "tracks" not in summary:
         return Results(summary, read_table(folder / "records.parquet"), protocol=protocol)
-    tables = {name: read_table(folder / f"{name}.parquet") for name in TABLES}
-    return Results(summary, **tables, protocol=protocol, config=_read_config(folder / CONFIG))
+    records = read_long_table(folder / "records.parquet")
+    timeline, episodes, events = (read_table(folder / f"{name}.parquet") for name in ("timeline", "episodes", "events"))
+    return Results(summary, records, timeline, episodes, events, protocol, _read_config(folder / CONFIG))
 
 
 def read_json(path: Path, expected_key: str) -> dict[str, Any]:

@@ -10,9 +10,8 @@ from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.methods import Side
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.folders import claim_files, staged
-from pose_eval_ros.io.results import FLEET, REPORT, SUMMARY, json_text, read_results
+from pose_eval_ros.io.results import COMPARISON, FLEET, REPORT, SUMMARY, json_text, read_results
 
-COMPARISON = "comparison.json"
 Given = Results | Sequence[Results] | Path | str
 
 
@@ -46,7 +45,7 @@ def compare(
 
 
 def sides(given: Sequence[Given], names: Sequence[str] | None = None) -> list[Side]:
-    if not given or (names and len(set(names)) != len(given)):
+    if not given or (names and not len(names) == len(set(names)) == len(given)):
         raise InputError("Give the baseline and then each candidate, and either no names or a different one for each.")
     places = [_place(one) if isinstance(one, str | Path) else (None, "") for one in given]
     return [
@@ -80,9 +79,13 @@ def _read(folder: Path) -> list[Results]:
     """A results folder, or each one below a folder. One that is unfinished is refused, and never skipped."""
     if not folder.is_dir() or (folder / SUMMARY).exists():
         return [read_results(folder)]
-    found = []
+    found, seen = [], set()
     for parent, children, files in os.walk(folder, followlinks=True):
         children[:] = sorted(child for child in children if not child.startswith("."))
+        if (real := os.path.realpath(parent)) in seen:  # A link, such as `latest`, must not make a run count twice.
+            children.clear()
+            continue
+        seen.add(real)
         if {SUMMARY, "records.parquet", FLEET} & set(files):
             found.append(read_results(parent))
             children.clear()

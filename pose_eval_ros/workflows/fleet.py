@@ -3,13 +3,13 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from pose_eval_ros.analysis.pooling import Member, join, with_members
+from pose_eval_ros.analysis.pooling import Member, join, split, with_members
 from pose_eval_ros.analysis.protocol import digest, tracking_protocol
 from pose_eval_ros.analysis.results import FORMAT, Results, plain
 from pose_eval_ros.errors import InputError
@@ -17,12 +17,13 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.io.folders import claim_files, write_text
 from pose_eval_ros.io.results import FLEET, claim, read_results, write_results
+from pose_eval_ros.io.spool import Spool
 from pose_eval_ros.io.text.bag_tags import read_tags
 from pose_eval_ros.report.progress import progress
+from pose_eval_ros.workflows.conclusion import conclude
 from pose_eval_ros.workflows.executors import run_all
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.publish import save
-from pose_eval_ros.workflows.run import conclude
 from pose_eval_ros.workflows.score import score
 from pose_eval_ros.workflows.targets import load_targets
 
@@ -60,35 +61,44 @@ def score_fleet(
     settings = _settings(config, protocol_id, start_s, end_s)
     tags_of = read_tags(Path(tags), paths) if tags else {}
     shelf = Shelf(folder, settings, overwrite)
-
-    outcomes: dict[Path, Results | str] = {path: kept for path in paths if (kept := shelf.finished(path))}
-    reused = set(outcomes)
-    work = [Job(path, config, start_s, end_s, protocol_id) for path in paths if path not in reused]
-    with progress("Scoring bags", len(work)) as advance:
-        for number, outcome in run_all(score_bag, work, jobs, scheduler):
-            outcomes[work[number].bag] = outcome
-            if isinstance(outcome, Results):
-                shelf.keep(work[number].bag, outcome)
-            advance()
-    if not any(isinstance(outcome, Results) for outcome in outcomes.values()):
-        raise InputError(f"None of the {len(paths)} bags could be scored. For {paths[0]}: {outcomes[paths[0]]}")
-
     root = os.path.commonpath([path.parent for path in paths])
-    members = [
-        Member(
-            str(path.relative_to(root)),
-            _place(path),
-            config.tags | tags_of.get(path, {}),
-            outcomes.pop(path),
-            path in reused,
-        )
-        for path in paths
-    ]
-    joined, members = join(members), [member.without_tables() for member in members]
-    pooled = with_members(conclude(config, targets, *joined), members)
+    work = [Job(path, config, start_s, end_s, protocol_id) for path in paths]
+
+    records, by_number = Spool(folder), {}
+    for number, outcome, reused in _outcomes(work, shelf, jobs, scheduler):
+        if isinstance(outcome, Results):
+            own_records, outcome = split(number, outcome)
+            records.add(own_records)
+        path = paths[number]
+        name, own_tags = str(path.relative_to(root)), config.tags | tags_of.get(path, {})
+        by_number[number] = Member(name, _place(path), own_tags, outcome, reused)
+    members = [by_number[number] for number in range(len(paths))]
+    if not any(isinstance(member.outcome, Results) for member in members):
+        raise InputError(f"None of the {len(paths)} bags could be scored. For {paths[0]}: {members[0].outcome}")
+
+    pooled = with_members(conclude(config, targets, *join(members, records.table())), members)
     if folder:
         save(pooled, folder)
     return pooled
+
+
+def _outcomes(
+    work: Sequence[Job], shelf: "Shelf", jobs: int | None, scheduler: str | None
+) -> Iterator[tuple[int, Results | str, bool]]:
+    """Each bag's number, its results or why it has none, and whether an earlier run made them. One at a time."""
+    waiting = []
+    with progress("Scoring bags", len(work)) as advance:
+        for number, job in enumerate(work):
+            if kept := shelf.finished(job.bag):
+                yield number, kept, True
+                advance()
+            else:
+                waiting.append(number)
+        for place, outcome in run_all(score_bag, [work[number] for number in waiting], jobs, scheduler):
+            if isinstance(outcome, Results):
+                shelf.keep(work[waiting[place]].bag, outcome)
+            yield waiting[place], outcome, False
+            advance()
 
 
 def score_bag(job: Job) -> Results | str:

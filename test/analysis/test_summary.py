@@ -5,15 +5,21 @@ import pytest
 from support.courses import Course, errors, moved
 
 from pose_eval_ros.analysis.distributions import describe
-from pose_eval_ros.analysis.summary import summarise
+from pose_eval_ros.analysis.summary import summarise_tracks
 from pose_eval_ros.analysis.tracking.episodes import EPISODE_COLUMNS
+from pose_eval_ros.analysis.tracking.track import split_tracks
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.tables import concatenate, take
+from pose_eval_ros.workflows.targets import load_targets
+
+
+def summarise(config, *tables):
+    return summarise_tracks(split_tracks(config, load_targets(config), *tables, {("tracker", "part"): 0.5}))
 
 
 def again(results, records=None, timeline=None):
     tables = results.records if records is None else records, results.timeline if timeline is None else timeline
-    return summarise(*tables, results.events, results.config, {}, {}, {("tracker", "part"): 0.5})[0][0]
+    return summarise(results.config, *tables, results.events)[0][0]
 
 
 def is_plain(value):
@@ -54,7 +60,7 @@ def test_a_track_with_no_input_at_all_has_an_entry_of_nulls():
     config = Config(
         objects={"a": {}, "b": {"truth": []}}, estimators={"e": {"source": "/e"}}, active="/a", outcomes="/o"
     )
-    tracks, episodes = summarise({}, {}, {}, config, {}, {}, {})
+    tracks, episodes = summarise(config, {}, {}, {})
     assert [track["object"] for track in tracks] == ["a", "b"] and is_plain(tracks)
     assert tracks[0]["counts"]["estimates"] == 0 and tracks[0]["episodes"] == []
     assert [tracks[0][name] for name in ("success_rate", "time_in_tolerance", "idf1", "output_rate_hz")] == [None] * 4

@@ -25,7 +25,7 @@ def test_it_gives_back_what_was_added_also_midway(tmp_path):
         store.add(one)
         if number == 200:
             early = store.snapshot()
-    for tables, count in ((early.tables(), 201), (store.tables(), 700)):
+    for tables, count in ((early.tables(), 201), (store.snapshot().tables(), 700)):
         np.testing.assert_equal(tables[0], concatenate([one.records[0] for one in outputs[:count]]))
         np.testing.assert_equal(tables[1], {"start_ns": np.arange(0, count, 7)})
         assert tables[2] == {}
@@ -50,7 +50,7 @@ def test_a_full_disk_first_waits_in_memory_and_then_says_what_was_lost(tmp_path,
     for number in range(300):
         store.add(output(number))
     assert "No space" in store.problem
-    assert len(store.tables()[0]["stamp_ns"]) == 600
+    assert len(store.snapshot().tables()[0]["stamp_ns"]) == 600
     assert not store.findings()
 
     monkeypatch.setattr(record_store, "RESERVE_BYTES", 0)
@@ -58,7 +58,7 @@ def test_a_full_disk_first_waits_in_memory_and_then_says_what_was_lost(tmp_path,
     store.snapshot()
     monkeypatch.setattr(os, "pwrite", write)
     store.add(output(302))
-    records, timeline, _ = store.tables()
+    records, timeline, _ = store.snapshot().tables()
     assert records["stamp_ns"][-4:].tolist() == [299, 299, 302, 302]
     assert timeline["start_ns"][-1] == 301
     assert not store.problem

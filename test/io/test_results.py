@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -84,3 +86,17 @@ def test_another_format_is_refused(results, tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "FORMAT", 2)
     with pytest.raises(InputError, match="has format 1"):
         parquet.read_table(tmp_path / "records.parquet")
+
+
+def test_the_tables_are_plain_parquet_and_need_no_pandas(tmp_path):
+    script = f"""
+import sys, numpy as np
+from pose_eval_ros.io.parquet import read_table, write_table
+table = dict(t=np.array(["é", "", "é"], object), f=np.array([np.inf, 2, np.nan]), i=np.arange(3), b=np.arange(3) > 1)
+write_table({str(tmp_path / "t")!r}, table, {{}})
+np.testing.assert_equal(read_table({str(tmp_path / "t")!r}), table)
+assert "pandas" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    expected = {"t": ["é", None, "é"], "f": [np.inf, 2, None], "i": [0, 1, 2], "b": [False, False, True]}
+    assert pq.read_table(tmp_path / "t").to_pydict() == expected

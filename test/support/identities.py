@@ -3,11 +3,11 @@
 import numpy as np
 
 from pose_eval_ros.io.bags.recorder import Recorder
-from pose_eval_ros.io.messages import encoder
 from pose_eval_ros.io.messages.decoder import definition_of
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.workflows.score import score
 from support.courses import nanoseconds
+from support.payloads import detection_array
 
 
 def write_payloads(path, topics):
@@ -29,7 +29,7 @@ def score_ids(folder, frames, instances):
     rows = []
     for stamp_ns, ids in zip(nanoseconds(np.arange(len(frames)) / 10).tolist(), frames):
         seen = [("part", 1.0, name, [x, 0, 1, 0, 0, 0, 1]) for x, name in enumerate(ids) if name is not None]
-        rows.append((stamp_ns + 1000, encoder.detection_array(stamp_ns, "camera", seen)))
+        rows.append((stamp_ns + 1000, detection_array(stamp_ns, "camera", seen)))
     names = [f"part{x}" for x in range(instances)]
     config = {
         "objects": {"part": {"truth": names}},

@@ -5,6 +5,7 @@ from support.scored import failing_rig, score_rig
 from pose_eval_ros import bop, compare, score
 from pose_eval_ros.analysis.gate import check_comparison
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.results import write_results
 
 BEFORE = [0.2, 0.6, 0.4, 0.8, 0.3, 0.5]
 AFTER = [0.1, 0.5, 0.28, 0.72, 0.2, 0.4]
@@ -146,3 +147,14 @@ def test_megapose_against_the_keypoint_method(data):
     by_object = {it["slice"]: (it["a"], it["b"]) for it in summary["slices"] if it["axis"] == "object"}
     official = [results.summary["datasets"][0]["objects"] for results in sides]
     assert by_object == {name: pytest.approx([it[name]["ar_mssd"] for it in official]) for name in official[0]}
+
+
+def test_a_link_to_a_run_does_not_make_it_count_twice(tmp_path):
+    for seed in range(2):
+        write_results(
+            score_rig(failing_rig(seed, seed / 2, seconds=2), tmp_path / "files"), tmp_path / f"all/run{seed}"
+        )
+    (tmp_path / "all/latest").symlink_to("run1")
+    (tmp_path / "all/loop").symlink_to(".")
+    standing = compare(tmp_path / "all", tmp_path / "all/run0").summary["methods"][0]
+    assert standing["value"] == pytest.approx(0.75, abs=0.02)

@@ -19,7 +19,7 @@ def bop_trials(results: Results) -> list[list[Trials]]:
     runs = {run["run"]: run for run in results.protocol["runs"]}
     several = len({run["id"] for run in runs.values()}) > 1
     found = []
-    for (run,), records in sorted(tables.groups(results.records, "run"), key=lambda group: group[0]):
+    for (run,), records in sorted(tables.groups(dict(results.records), "run"), key=lambda group: group[0]):
         scenes, unit = np.unique(records["scene"], return_inverse=True)
         name = runs[run]["name"]
         units = [Unit(f"{runs[run]['id']}/{scene}", f"{name}, scene {scene}", {}) for scene in scenes.tolist()]

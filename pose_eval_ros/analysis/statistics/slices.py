@@ -1,7 +1,8 @@
 """Scores under each circumstance. The bins are fixed in advance, so that none is picked for what it shows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics.intervals import share_interval
-from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, joined
+from pose_eval_ros.analysis.statistics.trials import Clusters, Trials
 
 # Each column's inner bin edges, and how its values read: the factor and the unit.
 AXES: dict[str, tuple[tuple[float, ...], float, str]] = {
@@ -38,11 +39,19 @@ class Slice:
 
 def slice_sums(parts: Sequence[Trials], clusters: Clusters) -> Iterator[Slice]:
     """Every bin that has samples. Those of an axis add up to the whole, since unknown values have a bin too."""
-    cluster, credit = clusters.of_all(parts), joined(parts, "credit")
-    for axis, names, codes in _axes(parts):
-        cells, size = codes * clusters.count + cluster, len(names) * clusters.count
-        hits, totals = (np.bincount(cells, weights, size).reshape(len(names), -1) for weights in (credit, None))
-        yield from (Slice(axis, *row) for row in zip(names, hits, totals) if row[2].any())
+    parts = [part for part in parts if part.samples]
+    axes = _axes(parts)
+    sums = {axis: np.zeros((2, len(names) * clusters.count)) for axis, (names, _) in axes.items()}
+    for part in parts:
+        cluster, credit = clusters.of(part, part.samples), part.samples["credit"]
+        for axis, (names, bins_of) in axes.items():
+            cells = bins_of(part) * clusters.count + cluster
+            sums[axis] += [np.bincount(cells, weights, len(names) * clusters.count) for weights in (credit, None)]
+    for axis, (names, _) in axes.items():
+        hits, totals = sums[axis].reshape(2, len(names), -1)
+        filled = [Slice(axis, *row) for row in zip(names, hits, totals) if row[2].any()]
+        if axis not in AXES or filled[0].name != UNKNOWN:
+            yield from filled
 
 
 def slices(parts: Sequence[Trials], clusters: Clusters) -> dict[str, dict[str, dict[str, Any]]]:
@@ -56,33 +65,33 @@ def slices(parts: Sequence[Trials], clusters: Clusters) -> dict[str, dict[str, d
     return found
 
 
-def _axes(parts: Sequence[Trials]) -> Iterator[tuple[str, list[str], np.ndarray]]:
-    """Each axis, with the names of its bins and each sample's bin."""
-    parts = [part for part in parts if part.samples]
-    objects = list(dict.fromkeys(part.object for part in parts))
-    if len(objects) > 1:
-        sizes = [tables.length(part.samples) for part in parts]
-        yield "object", objects, np.repeat([objects.index(part.object) for part in parts], sizes)
-    for axis, (edges, factor, unit) in AXES.items():
-        if (
-            any(axis in part.samples for part in parts)
-            and not (unknown := np.isnan(values := joined(parts, axis))).all()
-        ):
-            codes = np.searchsorted(edges, values, side="right") + unknown
-            yield axis, [*_bin_names(axis, [edge * factor for edge in edges], unit), UNKNOWN], codes
+def _axes(parts: Sequence[Trials]) -> dict[str, tuple[list[str], Callable[[Trials], np.ndarray | int]]]:
+    """For each axis, the names of its bins and what gives each sample's bin."""
+    axes: dict[str, tuple[list[str], Callable[[Trials], np.ndarray | int]]] = {}
+    if len(objects := list(dict.fromkeys(part.object for part in parts))) > 1:
+        axes["object"] = objects, lambda part: objects.index(part.object)
+    for axis in AXES:
+        if any(axis in part.samples for part in parts):
+            axes[axis] = [*_bin_names(axis), UNKNOWN], partial(_value_bins, axis)
     for tag in sorted({tag for part in parts for unit in part.units for tag in unit.tags}):
-        values_of = [[unit.tags.get(tag, UNKNOWN) for unit in part.units] for part in parts]
-        numbers = {name: number for number, name in enumerate(sorted({name for names in values_of for name in names}))}
-        by_unit = [np.array([numbers[name] for name in names]) for names in values_of]
-        yield (
-            f"tag:{tag}",
-            list(numbers),
-            np.concatenate([at[part.samples["unit"]] for at, part in zip(by_unit, parts)]),
-        )
+        names = sorted({unit.tags.get(tag, UNKNOWN) for part in parts for unit in part.units})
+        axes[f"tag:{tag}"] = names, partial(_tag_bins, tag, {name: number for number, name in enumerate(names)})
+    return axes
 
 
-def _bin_names(axis: str, edges: list[float], unit: str) -> list[str]:
+def _value_bins(axis: str, part: Trials) -> np.ndarray:
+    values = tables.column(part.samples, axis)
+    return np.searchsorted(AXES[axis][0], values, side="right") + np.isnan(values)
+
+
+def _tag_bins(tag: str, numbers: dict[str, int], part: Trials) -> np.ndarray:
+    return np.array([numbers[unit.tags.get(tag, UNKNOWN)] for unit in part.units])[part.samples["unit"]]
+
+
+def _bin_names(axis: str) -> list[str]:
     if axis == "clutter":
         return ["0", "1", "2 to 3", "4 to 7", "8 or more"]
+    inner, factor, unit = AXES[axis]
+    edges = [edge * factor for edge in inner]
     between = [f"{low:g} to {high:g}{unit}" for low, high in pairwise(edges)]
     return [f"under {edges[0]:g}{unit}", *between, f"{edges[-1]:g}{unit} or more"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Columns, Table
 
 FACTORS = [0.02, 0.04, 0.06, 0.08, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
 FACTORS += [1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 4, 5, 6, 8, 10]
@@ -17,7 +17,7 @@ class Sweep:
 
     limits: dict[str, float]
 
-    def passing(self, rows: Table, weights: np.ndarray) -> np.ndarray:
+    def passing(self, rows: Columns, weights: np.ndarray) -> np.ndarray:
         """The weight of the rows that pass, by distance factor and angle factor. A null error passes, as in scoring."""
         steps = np.zeros((2, len(weights)), np.int64)
         for name, limit in self.limits.items():
@@ -28,17 +28,17 @@ class Sweep:
         return cells.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]
 
 
-def seconds_in_hand(records: Table, timeline: Table) -> np.ndarray:
+def seconds_in_hand(records: Columns, timeline: Table) -> np.ndarray:
     """For each record of one track, the time for which the tolerance alone decided whether it was a good pose."""
-    seconds = np.zeros(tables.length(records))
+    seconds, scored, held_ns = np.zeros(tables.length(records)), records["status"] == "scored", records["held_ns"]
     spans_of = dict(tables.groups(timeline, "run", "segment", "instance"))
     for key, rows in tables.group_rows(records, "run", "segment", "instance"):
-        rows = rows[records["status"][rows] == "scored"]
+        rows = rows[scored[rows]]
         if key in spans_of and len(rows):
             spans = spans_of[key]
             origin_ns, decided = spans["start_ns"][0], np.isin(spans["state"], ("ok", "error"))
             elapsed = np.append(0, np.cumsum((spans["end_ns"] - spans["start_ns"]) * decided))
             bounds = np.append(spans["start_ns"], spans["end_ns"][-1]) - origin_ns
-            taken_up = np.interp(records["held_ns"][rows] - origin_ns, bounds, elapsed)
+            taken_up = np.interp(held_ns[rows] - origin_ns, bounds, elapsed)
             seconds[rows] = np.diff(taken_up, append=elapsed[-1]) / 1e9
     return seconds

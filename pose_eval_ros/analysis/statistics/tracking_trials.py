@@ -1,5 +1,9 @@
 """Trials from the records and the timeline of tracking results."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,9 +12,10 @@ from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.slices import AXES
 from pose_eval_ros.analysis.statistics.trials import BLOCKS, Trials, Unit
+from pose_eval_ros.analysis.tracking.steadiness import turn_deg
 from pose_eval_ros.evaluation.records import ERROR_COLUMNS, FAILING_STATES
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Columns, LazyTable, Table
 
 CATASTROPHIC_DEG = 45.0
 CATASTROPHIC_M = 0.1  # Half the diameter, where there is a mesh.
@@ -22,21 +27,22 @@ def tracking_trials(results: Results) -> list[Trials]:
     runs = results.protocol["runs"]
     tags = results.config.tags if results.config else {}
     units = [Unit(run["id"], run["name"], tags | run.get("tags", {}), "failed" in run) for run in runs]
+    clock = RunClock(results.timeline)
     unit_of_run = np.zeros(max((run["run"] for run in runs), default=0) + 1, np.int64)
     unit_of_run[[run["run"] for run in runs]] = np.arange(len(runs))
-    clock = RunClock(results.timeline)
     records = dict(tables.groups(results.records, "estimator", "object"))
     spans = dict(tables.groups(results.timeline, "estimator", "object"))
     found = []
     for track in results.summary["tracks"]:
         key = track["estimator"], track["object"]
         rules = results.protocol["rules"]["objects"][track["object"]]
-        samples, losses = _samples(records[key], rules, clock) if key in records and has_truth(rules) else ({}, {})
-        time = _time(spans[key], clock) if key in spans and has_truth(rules) else {}
-        samples, time = (rows if tables.length(rows) else {} for rows in (samples, time))
-        for rows in filter(None, (samples, time)):
-            rows["unit"] = unit_of_run[rows.pop("run")]
-        found.append(Trials(*key, units, samples, time, losses=losses))
+        trials = Trials(*key, units, {})
+        if key in records and has_truth(rules):
+            estimates = _Estimates(records.pop(key), rules["diameter_m"])
+            trials = replace(trials, samples=estimates.samples(clock, unit_of_run), losses=estimates.losses())
+        if key in spans and has_truth(rules):
+            trials = replace(trials, time=_time(spans[key], clock, unit_of_run))
+        found.append(trials)
     return found
 
 
@@ -58,68 +64,94 @@ class RunClock:
         self._keys, self._origins = np.array([*origins] or [0]), np.array([*origins.values()] or [0])
         self._lengths = np.array([self.length_s[key >> 32] for key in origins] or [0.0])
 
-    def _places(self, rows: Table) -> np.ndarray:
+    def _places(self, rows: Columns) -> np.ndarray:
         return self._keys.searchsorted(rows["run"] << 32 | rows["segment"]).clip(max=len(self._keys) - 1)
 
-    def seconds(self, rows: Table, name: str) -> np.ndarray:
+    def seconds(self, rows: Columns, name: str) -> np.ndarray:
         return (rows[name] - self._origins[self._places(rows)]) / 1e9
 
-    def in_blocks(self, rows: Table, name: str) -> np.ndarray:
+    def in_blocks(self, rows: Columns, name: str) -> np.ndarray:
         """The same time, on a scale on which each run lasts from 0 to BLOCKS."""
         return self.seconds(rows, name) * BLOCKS / np.maximum(self._lengths[self._places(rows)], 1e-9)
 
 
-def _time(spans: Table, clock: RunClock) -> Table:
+def _time(spans: Table, clock: RunClock, unit_of_run: np.ndarray) -> Table:
     """The judged spans, cut at the borders of the blocks."""
-    failing = np.isin(spans["state"], FAILING_STATES)
-    judged = (failing | (spans["state"] == "ok")) & (spans["end_ns"] > spans["start_ns"])
-    spans, failing = tables.take(spans, judged), failing[judged]
-    start, end = clock.in_blocks(spans, "start_ns")[:, None], clock.in_blocks(spans, "end_ns")[:, None]
-    borders = np.array([-np.inf, *range(1, BLOCKS), np.inf])
-    shares = np.diff(np.clip((borders - start) / np.maximum(end - start, 1e-15), 0, 1), axis=1)
-    span, block = shares.nonzero()
-    judged_s = shares[span, block] * (spans["end_ns"] - spans["start_ns"])[span] / 1e9
-    time = {"run": spans["run"][span], "block": block, "state": spans["state"][span], "judged_s": judged_s}
-    return time | {"good_s": judged_s * ~failing[span]}
+    lengths_ns, good = spans["end_ns"] - spans["start_ns"], spans["state"] == "ok"
+    judged = np.flatnonzero((good | np.isin(spans["state"], FAILING_STATES)) & (lengths_ns > 0))
+    start, end = clock.in_blocks(spans, "start_ns")[judged], clock.in_blocks(spans, "end_ns")[judged]
+    parts = []
+    for block, borders in enumerate(pairwise([-np.inf, *range(1, BLOCKS), np.inf])):
+        before, after = (np.clip((border - start) / np.maximum(end - start, 1e-15), 0, 1) for border in borders)
+        rows = judged[after > before]
+        judged_s = (after - before)[after > before] * lengths_ns[rows] / 1e9
+        places = {"unit": unit_of_run[spans["run"][rows]], "block": np.full(len(rows), block, np.int8)}
+        parts.append(places | {"state": spans["state"][rows], "judged_s": judged_s, "good_s": judged_s * good[rows]})
+    return tables.concatenate(parts) if len(judged) else {}
 
 
-def _samples(records: Table, rules: dict[str, Any], clock: RunClock) -> tuple[Table, dict[str, float]]:
-    """The estimates that the success rate counts, and how many failed in each way."""
-    ok, status = records["ok"], records["status"]
-    scored, invalid, unmatched = ok.copy(), np.zeros_like(ok), np.zeros_like(ok)
-    for marks, name in ((scored, "scored"), (invalid, "invalid"), (unmatched, "unmatched")):
-        marks[~ok] = status[~ok] == name
-    invalid &= records["in_view"]
-    limit_m = rules["diameter_m"] / 2 if rules["diameter_m"] else CATASTROPHIC_M
-    near = tables.column(records, "translation_m") < limit_m
-    near &= tables.column(records, "rotation_deg") < CATASTROPHIC_DEG
-    samples = {
-        "run": records["run"],
-        "block": clock.in_blocks(records, "held_ns").clip(0, BLOCKS - 1).astype(np.int64),
-        "credit": ok.astype(float),
-        "catastrophic": ~ok & ~(scored & near),
-        **_speeds(records),
-    }
-    for name in (*ERROR_COLUMNS, *AXES, "score", "depth_support", "latency_s"):
-        if name in records and not np.isnan(records[name]).all():
-            is_miss = name in ERROR_COLUMNS and not scored.all()
-            samples[name] = np.where(scored, records[name], np.inf) if is_miss else records[name]
-    if "depth_support" in samples:  # Where depth was looked at and gave no answer, the pose is trusted least.
-        looked_at = (scored | unmatched) & (records.get("depth_note", "") == "")
-        samples["depth_support"] = np.where(looked_at, np.fmax(samples["depth_support"], -np.inf), np.nan)
-    ranked = _outranks_a_right_pose(records, ~ok & (scored | unmatched))
-    losses = {
-        "missed": invalid,
-        "wrongly_ranked": ranked,
-        "wrongly_posed": scored & ~ok & ~ranked,
-        "extra": unmatched & ~ranked,
-    }
-    counted = scored | invalid | unmatched
-    samples = samples if counted.all() else tables.take(samples, counted)
-    return samples, {reason: float(marks.sum()) for reason, marks in losses.items()}
+class _Estimates:
+    """One track's records, marked by how each fared. All but the marks is worked out when it is asked for."""
+
+    def __init__(self, records: Columns, diameter_m: float | None) -> None:
+        self._records, self._ok = records, records["ok"]
+        self._catastrophic_m = diameter_m / 2 if diameter_m else CATASTROPHIC_M
+        self._scored, self._invalid, self._unmatched = self._ok.copy(), np.zeros_like(self._ok), np.zeros_like(self._ok)
+        status = tables.pick(records, "status", ~self._ok)
+        for marks, name in ((self._scored, "scored"), (self._invalid, "invalid"), (self._unmatched, "unmatched")):
+            marks[~self._ok] = status == name
+        self._invalid &= records["in_view"]
+
+    def samples(self, clock: RunClock, unit_of_run: np.ndarray) -> Columns:
+        """The estimates that the success rate counts."""
+        records, counted = self._records, self._scored | self._invalid | self._unmatched
+        if not counted.any():
+            return {}
+
+        def block_of(rows: slice) -> np.ndarray:
+            return clock.in_blocks(tables.take(records, rows), "held_ns").clip(0, BLOCKS - 1).astype(np.int8)
+
+        block = tables.by_blocks(block_of, len(counted))
+        columns: dict[str, Callable[[], np.ndarray]] = {
+            "unit": lambda: unit_of_run[records["run"]],
+            "block": lambda: block,
+            "credit": lambda: self._ok.astype(float),
+            "catastrophic": self._catastrophic,
+        }
+        if "truth" in records:
+            columns["speed_m_per_s"] = partial(_rates, records, _shifts_m)
+            columns["turn_rate_deg_per_s"] = partial(_rates, records, _turns_deg)
+        for name in (*ERROR_COLUMNS, *AXES, "score", "depth_support", "latency_s"):
+            if name in records and not np.isnan(records[name]).all():
+                columns[name] = partial(self._measured, name)
+        kept, count = slice(None) if counted.all() else counted, int(counted.sum())
+        return LazyTable(columns, lambda name, rows: columns[name]()[kept][rows], range(count))
+
+    def losses(self) -> dict[str, float]:
+        """How many failed in each way."""
+        ranked = _outranks_a_right_pose(self._records, ~self._ok & (self._scored | self._unmatched))
+        losses = {
+            "missed": self._invalid,
+            "wrongly_ranked": ranked,
+            "wrongly_posed": self._scored & ~self._ok & ~ranked,
+            "extra": self._unmatched & ~ranked,
+        }
+        return {reason: float(marks.sum()) for reason, marks in losses.items()}
+
+    def _catastrophic(self) -> np.ndarray:
+        near = tables.column(self._records, "translation_m") < self._catastrophic_m
+        near &= tables.column(self._records, "rotation_deg") < CATASTROPHIC_DEG
+        return ~self._ok & ~(self._scored & near)
+
+    def _measured(self, name: str) -> np.ndarray:
+        values = self._records[name]
+        if name == "depth_support":  # Where depth was looked at and gave no answer, the pose is trusted least.
+            looked_at = (self._scored | self._unmatched) & (self._records.get("depth_note", "") == "")
+            return np.where(looked_at, np.fmax(values, -np.inf), np.nan)
+        return np.where(self._scored, values, np.inf) if name in ERROR_COLUMNS else values
 
 
-def _outranks_a_right_pose(records: Table, wrong: np.ndarray) -> np.ndarray:
+def _outranks_a_right_pose(records: Columns, wrong: np.ndarray) -> np.ndarray:
     """Wrong candidates that have no lower a score than a right one of the same stamp."""
     new_stamp = np.diff(records["stamp_ns"], prepend=-1) != 0
     if "score" not in records or new_stamp.all():
@@ -128,17 +160,26 @@ def _outranks_a_right_pose(records: Table, wrong: np.ndarray) -> np.ndarray:
     return wrong & (records["score"] >= lowest_right[new_stamp.cumsum() - 1])
 
 
-def _speeds(records: Table) -> Table:
+def _rates(records: Columns, distances: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """How fast the true object moved in the estimate's frame, since the estimate before."""
-    speed, turn = np.full((2, tables.length(records)), np.nan)
-    if "truth" not in records:
-        return {}
+    count = tables.length(records)
     instances = [rows for (name,), rows in tables.group_rows(records, "instance") if name]
-    for rows in instances if len(instances) > 1 else [np.flatnonzero(poses.is_valid(records["truth"]))]:
-        truth, step_s = records["truth"][rows], np.diff(records["stamp_ns"][rows]) / 1e9
-        same_clock = (np.diff(records["run"][rows]) == 0) & (np.diff(records["segment"][rows]) == 0)
-        step_s[~(same_clock & (step_s > 0) & (step_s <= LONGEST_STEP_S))] = np.nan
-        cosine = np.abs(np.einsum("ij,ij->i", truth[1:, 3:], truth[:-1, 3:]))
-        speed[rows[1:]] = poses.norm(np.diff(truth[:, :3], axis=0)) / step_s
-        turn[rows[1:]] = np.degrees(2 * np.arccos(np.minimum(cosine, 1))) / step_s
-    return {"speed_m_per_s": speed, "turn_rate_deg_per_s": turn}
+    if len(instances) < 2:
+        known = tables.by_blocks(lambda rows: poses.is_valid(tables.pick(records, "truth", rows)), count)
+        instances = [np.flatnonzero(known)]
+    rates = np.full(count, np.nan)
+    for own in instances:
+        for block in tables.blocks(len(own)):
+            rows = own[block.start : block.stop + 1]
+            run, segment, step_ns = (np.diff(tables.pick(records, it, rows)) for it in ("run", "segment", "stamp_ns"))
+            follows = (run == 0) & (segment == 0) & (step_ns > 0) & (step_ns <= LONGEST_STEP_S * 1e9)
+            rates[rows[1:]] = distances(tables.pick(records, "truth", rows)) / np.where(follows, step_ns / 1e9, np.nan)
+    return rates
+
+
+def _shifts_m(path: np.ndarray) -> np.ndarray:
+    return poses.norm(np.diff(path[:, :3], axis=0))
+
+
+def _turns_deg(path: np.ndarray) -> np.ndarray:
+    return turn_deg(path[:-1], path[1:])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Columns, Table
 
 BLOCKS = 10
 MOST_CLUSTERS = 256  # Beyond this, clusters are merged. That keeps them independent, and bounds the cost.
@@ -36,7 +36,7 @@ class Trials:
     estimator: str
     object: str
     units: Sequence[Unit]
-    samples: Table
+    samples: Columns
     time: Table = field(default_factory=dict)
     candidates: Table = field(default_factory=dict)
     losses: dict[str, float] = field(default_factory=dict)  # The credit that the samples lost, by reason.
@@ -58,8 +58,10 @@ def joined(parts: Sequence[Trials], name: str, table: str = "samples") -> np.nda
 def confidences(parts: Sequence[Trials]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Each measure of trust that the estimates have, with their credit. False detections are among them."""
     table = "candidates" if any(part.candidates for part in parts) else "samples"
-    credit = joined(parts, "credit", table)
     names = [name for name in ("score", "depth_support") if any(name in getattr(part, table) for part in parts)]
+    if not names:
+        return {}
+    credit = joined(parts, "credit", table)
     return {name: (joined(parts, name, table)[~np.isnan(credit)], credit[~np.isnan(credit)]) for name in names}
 
 
@@ -84,8 +86,10 @@ class Clusters:
         self.count = max(1, min(len(self.numbers) * self._blocks, MOST_CLUSTERS))
         self.independent = len(self.numbers) * self._blocks
         if self.in_blocks and self.independent == self.count:  # Some blocks may have nothing in them.
-            filled = [self.of(part, rows) for side in sides for part in side for rows in (part.samples, part.time)]
-            self.independent = int(np.count_nonzero(np.bincount(np.concatenate(filled))))
+            filled = np.zeros(self.count, bool)
+            for part in (part for side in sides for part in side):
+                filled[self.of(part, part.samples)] = filled[self.of(part, part.time)] = True
+            self.independent = int(filled.sum())
 
     def described(self, task: str) -> dict[str, Any]:
         whole, part = ("run", "time blocks") if task == "tracking" else ("scene", "image blocks")
@@ -94,7 +98,7 @@ class Clusters:
         note = f"With one {whole}, intervals rest on its {part}. That is weaker: they cannot show how {whole}s differ."
         return {"unit": part, "count": self.independent, "note": note}
 
-    def of(self, part: Trials, rows: Table) -> np.ndarray:
+    def of(self, part: Trials, rows: Columns) -> np.ndarray:
         if not rows:
             return np.zeros(0, np.int64)
         first = np.array([self.numbers.get(unit.key, 0) * self._blocks for unit in part.units], np.int64)
@@ -104,7 +108,7 @@ class Clusters:
         return np.concatenate([self.of(part, getattr(part, table)) for part in parts])
 
     def sums(
-        self, parts: Sequence[Trials], table: str, hit: Callable[[Table], np.ndarray], total: str = ""
+        self, parts: Sequence[Trials], table: str, hit: Callable[[Columns], np.ndarray], total: str = ""
     ) -> np.ndarray:
         """The hits and the totals, each (clusters, objects).
 

@@ -8,7 +8,7 @@ from pose_eval_ros.analysis.distributions import number, ratio
 from pose_eval_ros.analysis.tracking.success import success_by_error, supported_tolerance
 from pose_eval_ros.analysis.tracking.track import SegmentKey, Track, time_within
 from pose_eval_ros.evaluation.records import TASK_COLUMNS
-from pose_eval_ros.tables import Table, concatenate, length, take
+from pose_eval_ros.tables import Table, column, concatenate, length, pick, take
 
 ANY = -1  # The run and segment of an outcome from a file, which only its time can place.
 
@@ -52,8 +52,8 @@ def outcomes(track: Track) -> dict[str, Any] | None:
 
 def _error_columns(track: Track) -> list[str]:
     """The errors that a task may depend on: the limited ones, and those of its own frame if it has one."""
-    own = TASK_COLUMNS if track.config.objects[track.object].task else ("translation_m", "rotation_deg")
-    return [name for name in dict.fromkeys([*own, *track.tolerance.limits()]) if name in track.records]
+    own = TASK_COLUMNS if track.target.task else ("translation_m", "rotation_deg")
+    return [name for name in dict.fromkeys([*own, *track.target.tolerance.limits()]) if name in track.records]
 
 
 def _attempt_spans(track: Track, key: SegmentKey) -> tuple[np.ndarray, np.ndarray]:
@@ -104,14 +104,14 @@ def _in_hand(track: Track, key: SegmentKey, moment_ns: np.ndarray) -> Table:
     if not len(rows) or not len(moment_ns):
         nulls = dict.fromkeys(_error_columns(track), np.full(len(moment_ns), np.nan))
         return {"state": np.full(len(moment_ns), "lost", object), **nulls}
-    if len(track.config.instances(track.object)) > 1:
-        size = records.get("translation_m", records["ok"])[rows]
+    if len(track.target.instances) > 1:
+        size = column(take(records, rows), "translation_m")
         rows = rows[np.lexsort([size, ~records["ok"][rows], records["held_ns"][rows]])]
     newest = records["held_ns"][rows].searchsorted(moment_ns, "right") - 1
     rows = rows[newest]
     lost = (newest < 0) | (moment_ns - records["held_ns"][rows] > track.max_age_s * 1e9)
     states = np.select([lost, track.has_status("no_truth", rows), records["ok"][rows]], [0, 1, 2], 3)
-    errors = {name: np.where(lost, np.nan, records[name][rows]) for name in _error_columns(track)}
+    errors = {name: np.where(lost, np.nan, pick(records, name, rows)) for name in _error_columns(track)}
     return {"state": np.array(["lost", "unjudged", "ok", "error"], object)[states], **errors}
 
 

@@ -4,12 +4,13 @@ Sizes are in tolerances: a severity of 1 is the limit, and so is a distance of 1
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from pose_eval_ros.analysis.tracking.series import USUAL_SCALE_M, Series
 from pose_eval_ros.analysis.tracking.steadiness import turn_deg
+from pose_eval_ros.tables import by_blocks
 
 CAUSES = ("truth_flip", "frozen", "flip", "swap", "lag", "drift", "jump", "unknown")
 
@@ -45,7 +46,9 @@ class _History:
 
     def __init__(self, series: Series) -> None:
         limits = {
-            name: limit for name, limit in series.track.tolerance.limits().items() if name in series.track.records
+            name: limit
+            for name, limit in series.track.target.tolerance.limits().items()
+            if name in series.track.records
         }
         self.severity = np.zeros(len(series))
         for name, limit in limits.items():
@@ -57,7 +60,7 @@ class _History:
         ok = series.column("ok")
         self.failing = np.flatnonzero(~ok)
         self._onsets = np.flatnonzero(~ok & ~(self.follows & ~np.roll(ok, 1)))
-        moved = (series.estimate[1:] != series.estimate[:-1]).any(axis=1)
+        moved = by_blocks(partial(_moved, series), len(series) - 1)
         self._fresh = np.flatnonzero(np.append(True, moved) | ~self.follows)
         self._severity_sums = np.append(0.0, np.cumsum(self.severity))
         quiet = self.follows & ok & np.roll(ok, 1)
@@ -77,6 +80,12 @@ class _History:
         """The mean step of the severity between estimates in tolerance."""
         sizes, counts = self._noise_sums
         return (sizes[last + 1] - sizes[first]) / np.maximum(counts[last + 1] - counts[first], 1)
+
+
+def _moved(series: Series, rows: slice) -> np.ndarray:
+    """Whether the estimate after each differs from it."""
+    estimate = series.estimate(slice(rows.start, rows.stop + 1))
+    return (estimate[1:] != estimate[:-1]).any(axis=1)
 
 
 def _latest(marked: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -129,7 +138,7 @@ class _Episodes:
         """How far noise alone puts two estimates apart. Second differences leave out a steady growth."""
         earliest = self.row_before(HISTORY_S)
         rows = np.maximum(_spread(earliest, self.first)[:, 1:, None] - np.arange(1, 4), earliest[:, None, None])
-        errors = self.series.estimated_places(rows) - self.series.true_places[rows]
+        errors = self.series.estimated_places(rows) - self.series.true_places(rows)
         return np.median(_size(np.diff(errors, 2, axis=2))[..., 0], axis=1) / np.sqrt(3)
 
 
@@ -152,7 +161,7 @@ def _truth_flip(episodes: _Episodes) -> np.ndarray:
     fits = episodes.history.follows[first] & episodes.history.follows[after]
     # Two steps at each end, since an interpolated truth may be caught halfway.
     for outside, inside in (first - 1, np.minimum(first + 1, last)), (after, np.maximum(last - 1, first)):
-        true_deg, own_deg = (turn_deg(pose[outside], pose[inside]) for pose in (series.truth, series.estimate))
+        true_deg, own_deg = (turn_deg(pose(outside), pose(inside)) for pose in (series.truth, series.estimate))
         seconds = np.abs(series.time_s[outside] - series.time_s[inside])
         fits &= (true_deg > np.maximum(TRUTH_FLIP_DEG, TRUTH_FLIP_DEG_PER_S * seconds)) & (true_deg > 3 * own_deg)
     return fits
@@ -161,10 +170,11 @@ def _truth_flip(episodes: _Episodes) -> np.ndarray:
 def _frozen(episodes: _Episodes) -> np.ndarray:
     """The estimate stands while the truth moves: since it was last right, or since it leapt to where it is."""
     series, probes = episodes.series, episodes.failing_until(episodes.last)
+    true_places = series.true_places(probes)
 
     def wander_since(anchor: np.ndarray, least_motion: float) -> np.ndarray:
         """How far the estimates stray from the anchor's. Infinite unless that counts as standing."""
-        motion = np.sqrt(np.mean(_size(series.true_places[probes] - series.true_places[anchor, None]) ** 2, axis=1))
+        motion = np.sqrt(np.mean(_size(true_places - series.true_places(anchor[:, None])) ** 2, axis=1))
         own = np.quantile(_own_motion(series, anchor[:, None], probes), 0.75, axis=1)
         stands = (motion > least_motion) & (own < np.minimum(0.25 * motion + 1.5 * episodes.scatter, 0.5 * motion))
         return np.where(stands, own, np.inf)
@@ -180,21 +190,19 @@ def _frozen(episodes: _Episodes) -> np.ndarray:
 
 def _own_motion(series: Series, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """As sent or as aligned, whichever is less: either may step between symmetric poses."""
-    as_sent = series.places(series.estimate[end]) - series.places(series.estimate[start])
+    as_sent = series.places(series.estimate(end)) - series.places(series.estimate(start))
     return np.minimum(_size(as_sent), _size(series.estimated_places(end) - series.estimated_places(start)))
 
 
 def _flip(episodes: _Episodes) -> np.ndarray:
     """It is in the right place and turned far, from the start. A turn about the centre moves the origin."""
-    series, track = episodes.series, episodes.series.track
-    rows = series.rows[episodes.opening]
+    series, track, rows = episodes.series, episodes.series.track, episodes.opening
     near_m = max(series.scales[0], track.diameter_m / 2 if track.diameter_m else USUAL_SCALE_M)
-    return _most((track.records["rotation_deg"][rows] > FLIP_DEG) & (track.records["translation_m"][rows] < near_m))
+    return _most((series.column("rotation_deg", rows) > FLIP_DEG) & (series.column("translation_m", rows) < near_m))
 
 
 def _swap(episodes: _Episodes) -> np.ndarray:
-    series = episodes.series
-    return _most(series.track.records["sits_on"][series.rows[episodes.failing_until(episodes.last)]] != "")
+    return _most(episodes.series.column("sits_on", episodes.failing_until(episodes.last)) != "")
 
 
 def _lag(episodes: _Episodes) -> np.ndarray:
@@ -211,7 +219,7 @@ def _lag_misses(episodes: _Episodes) -> tuple[np.ndarray, np.ndarray]:
     probes = _spread(began, episodes.last)
     estimates = series.estimated_places(probes)
     lagged = series.true_places_before(probes, _best_lag_s(series, probes, estimates)[:, None])
-    return _size(estimates - lagged), _size(estimates - series.true_places[probes])
+    return _size(estimates - lagged), _size(estimates - series.true_places(probes))
 
 
 def _best_lag_s(series: Series, probes: np.ndarray, estimates: np.ndarray) -> np.ndarray:
@@ -228,11 +236,11 @@ def _best_lag_s(series: Series, probes: np.ndarray, estimates: np.ndarray) -> np
 
 def _fails_by_latency_alone(episodes: _Episodes) -> np.ndarray:
     """It was right for its stamp, and only a consumed error is over its limit."""
-    track, rows = episodes.series.track, episodes.series.rows[episodes.opening]
+    track, rows = episodes.series.track, episodes.opening
     over = {True: np.zeros(rows.shape, bool), False: np.zeros(rows.shape, bool)}
-    for name, limit in track.tolerance.limits().items():
+    for name, limit in track.target.tolerance.limits().items():
         if name in track.records:
-            over[name.startswith("consumed_")] |= track.records[name][rows] >= limit
+            over[name.startswith("consumed_")] |= episodes.series.column(name, rows) >= limit
     return _most(over[True] & ~over[False])
 
 

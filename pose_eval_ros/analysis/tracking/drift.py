@@ -4,6 +4,7 @@ import numpy as np
 
 from pose_eval_ros.analysis.distributions import number
 from pose_eval_ros.analysis.tracking.series import Series
+from pose_eval_ros.tables import by_blocks
 
 BLOCK_S = 0.5
 FEWEST_BLOCKS = 8
@@ -12,28 +13,28 @@ STANDARD_ERRORS = 3.0
 ROUNDING = 1e-9
 
 
-def drift(series: Series) -> dict[str, float | None]:
+def drift(series: Series, errors: np.ndarray) -> dict[str, float | None]:
     """Negative where the error shrinks. Null with too few estimates to tell."""
     if len(series) < 3 or np.isnan(series.period_s):
         return {"translation_m_per_s": None, "rotation_deg_per_s": None}
-    error = series.error.T
-    turn_sines = error[3:6] * np.copysign(1, error[6])
-    time_s, shift_m, stream = _levels(series, error[:3], series.column("translation_m"))
+    time_s, shift_m, stream = _levels(series, errors.T[:3], _block_size(series, "translation_m"))
     shift_rate = _growth(time_s, shift_m, stream)
-    time_s, sine, stream = _levels(series, turn_sines, series.column("rotation_deg"))
+    time_s, sine, stream = _levels(series, errors.T[3:6], _block_size(series, "rotation_deg"))
     turn_rate = _growth(time_s, np.degrees(2 * np.arcsin(np.minimum(sine, 1))), stream)
     return {"translation_m_per_s": number(shift_rate), "rotation_deg_per_s": number(turn_rate)}
 
 
-def _levels(series: Series, vectors: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The size of (3, N) error vectors in short blocks, with each block's time and stream.
+def _levels(series: Series, vectors: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The size of (3, N) error vectors in blocks of `size` rows, with each block's time and stream.
 
     A noisy vector is too long on average. So the median vector is measured, less what noise still adds to it.
     """
-    size = _block_size(series, sizes)
     starts = np.concatenate([np.arange(first, last + 2 - size, size) for first, last in series.bounds])
-    rows = starts[:, None] + np.arange(size)
-    medians = np.array([np.sort(axis[rows], axis=1)[:, size // 2] for axis in vectors])
+
+    def middles(some: slice) -> np.ndarray:
+        return np.sort(vectors[:, starts[some, None] + np.arange(size)])[..., size // 2].T
+
+    medians = by_blocks(middles, len(starts)).T
     some = np.arange(1, len(series), len(series) // MOST_PAIRS + 1)
     variance = np.mean([_deviation(steps) ** 2 / 2 for steps in vectors[:, some] - vectors[:, some - 1]])
     excess = 2 * variance * (np.pi / 2) / (size + np.pi / 2 - 1)
@@ -41,9 +42,9 @@ def _levels(series: Series, vectors: np.ndarray, sizes: np.ndarray) -> tuple[np.
     return series.time_s[starts + size // 2], levels, series.stream[starts]
 
 
-def _block_size(series: Series, sizes: np.ndarray) -> int:
+def _block_size(series: Series, column: str) -> int:
     """An odd count of estimates. Several blocks must fit into the longest stream, and between plain resets."""
-    steps = np.diff(sizes)[series.continues]
+    steps = np.diff(series.column(column))[series.continues]
     far = 6 * _deviation(steps[:: len(steps) // MOST_PAIRS + 1]) + 2 * abs(np.median(steps[:MOST_PAIRS])) + ROUNDING
     falls, rises = np.count_nonzero(steps < -far), np.count_nonzero(steps > far)
     resets = falls if falls > 2 * rises else 0  # An outlier is a rise and a fall.

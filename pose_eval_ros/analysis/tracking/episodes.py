@@ -9,7 +9,7 @@ from pose_eval_ros.analysis.tracking.causes import error_causes
 from pose_eval_ros.analysis.tracking.series import Series
 from pose_eval_ros.analysis.tracking.track import InstanceKey, Track, no_rows
 from pose_eval_ros.evaluation.records import FAILING_STATES
-from pose_eval_ros.tables import Table, concatenate, length, take, text
+from pose_eval_ros.tables import Table, concatenate, length, pick, take, text
 
 EPISODE_COLUMNS = {
     "run": "int",
@@ -40,8 +40,9 @@ def find_episodes(track: Track, series: Series) -> Table:
         return no_rows(EPISODE_COLUMNS)
     found = concatenate(parts)
     count = length(found)
-    found |= {"cause": np.full(count, "", object), "duration_s": (found["end_ns"] - found["start_ns"]) / 1e9}
-    found |= {"estimator": text(track.estimator, count), "object": text(track.object, count)}
+    causes = np.where(found["kind"] == "error", "unknown", "").astype(object)
+    found |= {"cause": causes, "duration_s": (found["end_ns"] - found["start_ns"]) / 1e9}
+    found |= {"estimator": text(track.estimator, count), "object": text(track.target.name, count)}
     found |= {f"peak_{name}": np.full(count, np.nan) for name in ("translation_m", "rotation_deg")}
     if len(errors := np.flatnonzero(found["first"] >= 0)):
         first, last = found["first"][errors], found["last"][errors]
@@ -76,7 +77,7 @@ def _episodes_of(track: Track, series: Series, key: InstanceKey, kind: str) -> T
     count = len(start_ns)
     first = last = np.full(count, -1)
     if kind == "error":
-        first, last = _rows_in_hand(series, series.streams[key], start_ns, end_ns)
+        first, last = _rows_in_hand(series, key, start_ns, end_ns)
     return {
         "run": np.full(count, key[0]),
         "segment": np.full(count, key[1]),
@@ -90,22 +91,30 @@ def _episodes_of(track: Track, series: Series, key: InstanceKey, kind: str) -> T
     }
 
 
-def _rows_in_hand(series: Series, stream: slice, start_ns: np.ndarray, end_ns: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The failing estimates that were held at the start and at the end of each episode."""
+def _rows_in_hand(series: Series, key: InstanceKey, start_ns: np.ndarray, end_ns: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The failing estimates that were held at the start and at the end of each episode.
+
+    Both are -1 where the records are missing, as they are after a full disk.
+    """
+    stream, spans = series.streams.get(key, slice(0, 0)), series.track.spans[key]
     records, rows = series.track.records, series.rows[stream]
     failing = np.flatnonzero(~records["ok"][rows])
     failing = failing[np.argsort(records["held_ns"][rows[failing]], kind="stable")]
+    if not len(failing):
+        return np.full(len(start_ns), -1), np.full(len(start_ns), -1)
     held_ns = records["held_ns"][rows[failing]]
-    opening = failing[np.maximum(held_ns.searchsorted(start_ns, "right") - 1, 0)]
-    closing = failing[np.maximum(held_ns.searchsorted(end_ns, "left") - 1, 0)]
-    return stream.start + np.minimum(opening, closing), stream.start + np.maximum(opening, closing)
+    at_start, at_end = held_ns.searchsorted(start_ns, "right") - 1, held_ns.searchsorted(end_ns, "left") - 1
+    resumed = np.isin(start_ns, spans["end_ns"][spans["state"] == "unjudged"])
+    known = (at_end >= 0) & (resumed | (start_ns - held_ns[at_end] <= series.track.max_age_s * 1e9))
+    opening, closing = stream.start + failing[np.maximum(at_start, 0)], stream.start + failing[at_end]
+    return np.where(known, np.minimum(opening, closing), -1), np.where(known, np.maximum(opening, closing), -1)
 
 
 def _reasons(track: Track, rows: np.ndarray, kind: str, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
     if kind == "suspect":
-        rows = rows[track.records["suspect"][rows] != ""]
-        in_hand = track.records["held_ns"][rows].searchsorted(start_ns, "right") - 1
-        return track.records["suspect"][rows[in_hand]]
+        doubts = pick(track.records, "suspect", rows)
+        in_hand = track.records["held_ns"][rows[doubts != ""]].searchsorted(start_ns, "right")
+        return np.append(text("", 1), doubts[doubts != ""])[in_hand]
     if kind != "lost":
         return text("", len(start_ns))
     sent = [np.full(len(start_ns), 0.5)]  # Silence is the reason only if nothing useless came.

@@ -9,7 +9,7 @@ from pose_eval_ros.analysis.distributions import ratio
 from pose_eval_ros.analysis.tracking.series import Series
 from pose_eval_ros.analysis.tracking.timing import distinct
 from pose_eval_ros.analysis.tracking.track import SegmentKey, Track, time_within
-from pose_eval_ros.tables import Table, group_rows
+from pose_eval_ros.tables import Table, group_rows, pick
 
 
 def identity(track: Track, series: Series) -> dict[str, Any]:
@@ -38,7 +38,7 @@ def _segment_counts(track: Track, series: Series, key: SegmentKey, has_ids: bool
         counts.update(fragmentations=int(np.count_nonzero(np.diff(passed_over.searchsorted(matched)))))
         if has_ids:
             counts.update(missed=len(passed_over) + _silent_frames(track, key, frames, spans))
-            ids = track.records["track_id"][own]
+            ids = pick(track.records, "track_id", own)
             ids = ids[ids != ""]
             counts.update(switches=int(np.count_nonzero(ids[1:] != ids[:-1])))
             matches.append({name: len(found) for (name,), found in group_rows({"id": ids}, "id")})

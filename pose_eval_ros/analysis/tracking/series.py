@@ -6,14 +6,17 @@ import numpy as np
 
 from pose_eval_ros.analysis.tracking.track import InstanceKey, Track
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.tables import group_rows
+from pose_eval_ros.tables import Rows, by_blocks, group_rows, pick
 
 STREAM_GAP_S = 10_000.0  # Longer than any interval that is looked across.
 USUAL_SCALE_M = 0.05
 
 
 class Series:
-    """A stream is one instance in one segment. Streams lie end to end and far apart, so one search serves all."""
+    """A stream is one instance in one segment. Streams lie end to end and far apart, so one search serves all.
+
+    Poses are fetched for the rows that are asked for, since those of a long run would not all fit in memory.
+    """
 
     def __init__(self, track: Track) -> None:
         self.track = track
@@ -27,15 +30,14 @@ class Series:
                 self.streams[key] = slice(count, count + len(rows))
                 count, origin_s = count + len(rows), times[-1][-1] + STREAM_GAP_S
         self.rows, self.time_s = np.concatenate(parts), np.concatenate(times)
-        self.stream = np.repeat(np.arange(len(self.streams)), [len(rows) for rows in parts[1:]]).astype(int)
-        self._is_all = np.array_equal(self.rows, np.arange(len(scored)))
+        self.stream = np.repeat(np.arange(len(self.streams), dtype=np.int32), [len(rows) for rows in parts[1:]])
+        self._is_all = len(self.rows) == len(scored) and bool((self.rows[1:] > self.rows[:-1]).all())
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def column(self, name: str) -> np.ndarray:
-        values = self.track.records[name]
-        return values if self._is_all else values.take(self.rows, axis=0)
+    def column(self, name: str, rows: Rows = slice(None)) -> np.ndarray:
+        return pick(self.track.records, name, rows if self._is_all else self.rows[rows])
 
     @cached_property
     def continues(self) -> np.ndarray:
@@ -54,37 +56,44 @@ class Series:
         steps_s = steps_s[self.continues & (steps_s > 0)]
         return float(np.median(steps_s)) if len(steps_s) else np.nan
 
-    @cached_property
-    def truth(self) -> np.ndarray:
-        return self._in_one_frame(self.column("truth"))
+    def truth(self, rows: Rows) -> np.ndarray:
+        return self._in_one_frame("truth", rows)
 
-    @cached_property
-    def estimate(self) -> np.ndarray:
-        return self._in_one_frame(self.column("estimate"))
+    def estimate(self, rows: Rows) -> np.ndarray:
+        return self._in_one_frame("estimate", rows)
 
     @cached_property
     def variant(self) -> np.ndarray:
         """The symmetry that takes the truth nearest to each estimate."""
-        return poses.between(self.truth, self.track.symmetry.nearest(self.truth, self.estimate))
 
-    @cached_property
-    def aligned(self) -> np.ndarray:
+        def variant(rows: slice) -> np.ndarray:
+            truth = self.truth(rows)
+            return poses.between(truth, self.track.target.symmetry.nearest(truth, self.estimate(rows)))
+
+        return by_blocks(variant, len(self))
+
+    def aligned(self, rows: Rows) -> np.ndarray:
         """Each estimate as its equivalent pose that is nearest to the truth."""
-        if self.track.symmetry.trivial:
-            return self.estimate
-        return poses.compose(self.estimate, poses.invert(self.variant))
+        if self.track.target.symmetry.trivial:
+            return self.estimate(rows)
+        return poses.compose(self.estimate(rows), poses.invert(self.variant[rows]))
 
-    @cached_property
-    def error(self) -> np.ndarray:
-        """(N, 7): the shift and the turn from truth to estimate, both along the axes of the estimates' frame."""
-        error = poses.compose(self.aligned, self.truth * [1, 1, 1, -1, -1, -1, 1])
-        error[:, :3] = self.aligned[:, :3] - self.truth[:, :3]
-        return error
+    def errors(self) -> np.ndarray:
+        """(N, 7): the shift and the turn from truth to estimate, along the axes of the estimates' frame, with w ≥ 0."""
+
+        def error(rows: slice) -> np.ndarray:
+            aligned, truth = self.aligned(rows), self.truth(rows)
+            error = poses.compose(aligned, truth * [1, 1, 1, -1, -1, -1, 1])
+            error[:, :3] = aligned[:, :3] - truth[:, :3]
+            error[:, 3:] *= np.copysign(1, error[:, 6:])
+            return error
+
+        return by_blocks(error, len(self))
 
     @cached_property
     def scales(self) -> tuple[float, float]:
         """A shift in metres and a turn in radians that each use up the tolerance. Infinite if no turn does."""
-        limits, diameter_m = self.track.tolerance.limits(), self.track.diameter_m
+        limits, diameter_m = self.track.target.tolerance.limits(), self.track.diameter_m
         shift_m = min((limit for name, limit in limits.items() if name.endswith("_m")), default=USUAL_SCALE_M)
         shift_m = shift_m if np.isfinite(shift_m) else USUAL_SCALE_M
         turns = [np.radians(limit) for name, limit in limits.items() if name.endswith("_deg")]
@@ -94,7 +103,7 @@ class Series:
 
     def places(self, pose: np.ndarray) -> np.ndarray:
         """Poses as 7 coordinates in which a distance of 1 is about one tolerance, and a symmetric spin is none."""
-        symmetry, (shift_m, turn) = self.track.symmetry, self.scales
+        symmetry, (shift_m, turn) = self.track.target.symmetry, self.scales
         if not len(symmetry.axes):
             return pose * np.repeat([1 / shift_m, 2 / turn], [3, 4])
         places = np.zeros(pose.shape)
@@ -102,15 +111,13 @@ class Series:
         places[..., 3:6] = poses.rotate(pose, symmetry.axes[0]) / turn * (len(symmetry.axes) == 1)
         return places
 
-    @cached_property
-    def true_places(self) -> np.ndarray:
+    def true_places(self, rows: np.ndarray) -> np.ndarray:
         """With quaternion signs that never jump, so that places can be interpolated."""
-        return self.places(_turned_over(self.truth, self._true_signs))
+        return self.places(_turned_over(self.truth(rows), self._true_signs[rows]))
 
     def estimated_places(self, rows: np.ndarray) -> np.ndarray:
-        aligned = self.aligned[rows]
-        agreement = np.einsum("...i,...i", aligned[..., 3:], self.truth[rows][..., 3:])
-        return self.places(_turned_over(aligned, np.copysign(1, agreement) * self._true_signs[rows]))
+        aligned = self.aligned(rows)
+        return self.places(_turned_over(aligned, _agreement(aligned, self.truth(rows)) * self._true_signs[rows]))
 
     def true_places_before(self, rows: np.ndarray, lag_s: np.ndarray | float) -> np.ndarray:
         """The truth `lag_s` before the stamps of these rows, held at the ends of their streams. The two broadcast."""
@@ -119,25 +126,34 @@ class Series:
         before = self.time_s.searchsorted(time_s, "right") - 1
         after = np.minimum(before + 1, last)
         fraction = (time_s - self.time_s[before]) / np.maximum(self.time_s[after] - self.time_s[before], 1e-9)
-        start = self.true_places.take(before, axis=0)
-        return start + (self.true_places.take(after, axis=0) - start) * fraction[..., None]
+        start = self.true_places(before)
+        return start + (self.true_places(after) - start) * fraction[..., None]
 
     @cached_property
     def _true_signs(self) -> np.ndarray:
-        agreement = np.einsum("ij,ij->i", self.truth[1:, 3:], self.truth[:-1, 3:])
-        return np.cumprod(np.append(1.0, np.copysign(1, agreement)))
+        def agreement(rows: slice) -> np.ndarray:
+            truth = self.truth(slice(rows.start, rows.stop + 1))
+            return _agreement(truth[1:], truth[:-1])
 
-    def _in_one_frame(self, pose: np.ndarray) -> np.ndarray:
+        return np.cumprod(np.append(np.int8(1), by_blocks(agreement, len(self) - 1)), dtype=np.int8)
+
+    def _in_one_frame(self, name: str, rows: Rows) -> np.ndarray:
         """An estimator that changes between frames, as with two cameras, is followed in the fixed frame."""
+        pose = self.column(name, rows)
         if not self._changes_frame:
             return pose
-        T_fixed_frame = self.column("frame_pose")
-        return np.where(poses.is_valid(T_fixed_frame)[:, None], poses.compose(T_fixed_frame, pose), pose)
+        T_fixed_frame = self.column("frame_pose", rows)
+        return np.where(poses.is_valid(T_fixed_frame)[..., None], poses.compose(T_fixed_frame, pose), pose)
 
     @cached_property
     def _changes_frame(self) -> bool:
         frames = self.column("frame")
         return bool(((frames[1:] != frames[:-1]) & self.continues).any())
+
+
+def _agreement(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The sign that takes the quaternion of one pose nearest to that of the other."""
+    return np.copysign(1, np.einsum("...i,...i", a[..., 3:], b[..., 3:])).astype(np.int8)
 
 
 def _turned_over(pose: np.ndarray, signs: np.ndarray) -> np.ndarray:

@@ -88,7 +88,7 @@ def _moving_pairs(series: Series, reach_s: float) -> np.ndarray:
     second = np.minimum(time_s.searchsorted(time_s[first] + spans_s), len(series) - 1)
     start_s, end_s = time_s[series.bounds[series.stream[first]]].T
     pairs = np.array([first, second])[:, (time_s[first] >= start_s + reach_s) & (time_s[second] <= end_s - reach_s)]
-    motion = np.linalg.norm(np.diff(series.true_places[pairs], axis=0)[0], axis=1)
+    motion = np.linalg.norm(np.diff(series.true_places(pairs), axis=0)[0], axis=1)
     pairs = pairs[:, motion > 0.1 * np.percentile(motion, 99)] if len(motion) else pairs
     return pairs[:, :: pairs.shape[1] // MOST_PAIRS + 1]
 

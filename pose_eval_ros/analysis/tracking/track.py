@@ -6,45 +6,45 @@ from functools import cached_property
 
 import numpy as np
 
-from pose_eval_ros.evaluation.config import Config, Tolerance
+from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import EVENT_COLUMNS, RECORD_COLUMNS, STATUSES
-from pose_eval_ros.geometry.symmetry import Symmetry
-from pose_eval_ros.tables import Table, group_rows, groups, length, take, text
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.tables import Columns, Table, coded, group_rows, groups, length, take, text, with_columns
 
 SegmentKey = tuple[int, int]  # Run and segment. Times can be compared only within one.
 InstanceKey = tuple[int, int, str]
 Events = dict[tuple[int, int, str], Table]  # By run, segment and kind, each in time order.
 
+MOST_ROWS_LOADED = (
+    131_072  # Of a longer track, only the columns that are looked up for each segment are kept in memory.
+)
+KEPT_COLUMNS = ("stamp_ns", "held_ns", "ok")
 _TYPES = {"int": np.int64, "bool": bool, "text": object}
 
 
 @dataclass(frozen=True)
 class Track:
     estimator: str
-    object: str
-    records: Table
+    target: Target
+    records: Columns
     spans: dict[InstanceKey, Table]  # Each instance's timeline, in time order.
     events: Events
     config: Config
-    symmetry: Symmetry
-    diameter_m: float | None
     max_age_s: float
 
     @property
     def has_truth(self) -> bool:
-        return bool(self.config.instances(self.object))
+        return bool(self.target.instances)
 
-    @cached_property
-    def tolerance(self) -> Tolerance:
-        return self.config.tolerance_of(self.object)
+    @property
+    def diameter_m(self) -> float | None:
+        return self.target.model.diameter_m if self.target.model else None
 
     @cached_property
     def status(self) -> np.ndarray:
         """Each record's place in STATUSES, which is much quicker to compare than text."""
-        codes = np.zeros(length(self.records), np.int8)
-        for (name,), rows in group_rows(self.records, "status"):
-            codes[rows] = STATUSES.index(name)
-        return codes
+        words, places = coded(self.records["status"])
+        return np.array([STATUSES.index(word) for word in words], np.int8)[places]
 
     def has_status(self, name: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.status[rows] == STATUSES.index(name)
@@ -91,16 +91,15 @@ def time_within(spans: Table, counted: np.ndarray, start_ns: np.ndarray, end_ns:
 
 
 def split_tracks(
-    records: Table,
+    config: Config,
+    targets: Mapping[str, Target],
+    records: Columns,
     timeline: Table,
     events: Table,
-    config: Config,
-    diameters_m: Mapping[str, float | None],
-    symmetries: Mapping[str, Symmetry],
     max_age_s: Mapping[tuple[str, str], float],
 ) -> Iterator[Track]:
-    """Every configured track, also one that has no records. Only one track's rows are copied at a time."""
-    rows_of = dict(group_rows(records, "estimator", "object"))
+    """Every configured track, also one that has no records."""
+    records_of = dict(groups(records, "estimator", "object"))
     spans_of = dict(groups(timeline, "estimator", "object"))
     by_kind = {key: _in_order(table, "time_ns") for key, table in groups(events, "run", "segment", "kind")}
     for key in config.tracks():
@@ -108,15 +107,11 @@ def split_tracks(
         instances = groups(spans_of.get(key, {}), "run", "segment", "instance")
         yield Track(
             estimator,
-            name,
-            _complete(records if len(rows_of) == 1 else take(records, rows_of[key]))
-            if key in rows_of
-            else _complete({}),
+            targets[name],
+            _complete(records_of.pop(key, {})),
             {instance: _in_order(spans, "start_ns") for instance, spans in instances},
             by_kind,
             config,
-            symmetries.get(name) or Symmetry(),
-            diameters_m.get(name),
             max_age_s.get(key, np.inf),
         )
 
@@ -126,10 +121,12 @@ def _in_order(table: Table, name: str) -> Table:
     return table if (times[1:] >= times[:-1]).all() else take(table, np.argsort(times, kind="stable"))
 
 
-def _complete(records: Table) -> Table:
+def _complete(records: Columns) -> Columns:
     """The records, with the text and pose columns that were left out for being null."""
-    count = length(records)
-    if not count:
+    if not (count := length(records)):
         return no_rows(RECORD_COLUMNS)
     nulls = {"text": text("", count), "pose": np.broadcast_to(np.nan, (count, 7))}
-    return {**{name: nulls[kind] for name, kind in RECORD_COLUMNS.items() if kind in nulls}, **records}
+    absent = {name: nulls[kind] for name, kind in RECORD_COLUMNS.items() if kind in nulls and name not in records}
+    if count <= MOST_ROWS_LOADED:
+        return {**absent, **records}
+    return with_columns(records, absent | {name: records[name] for name in KEPT_COLUMNS})

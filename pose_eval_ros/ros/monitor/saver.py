@@ -15,8 +15,8 @@ from pose_eval_ros.evaluation.records import RunFacts
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.io.record_store import Snapshot
 from pose_eval_ros.tables import Table, concatenate
+from pose_eval_ros.workflows.conclusion import conclude
 from pose_eval_ros.workflows.publish import save
-from pose_eval_ros.workflows.run import conclude
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from support.courses import Course
+from support.rigs import make_rig
+
+from pose_eval_ros import read_results, score, score_fleet, tables
+from pose_eval_ros.analysis.tracking import track
+from pose_eval_ros.evaluation.records import Output, RunFacts
+from pose_eval_ros.io import spool
+from pose_eval_ros.tables import LazyTable, take
+from pose_eval_ros.workflows.conclusion import conclude
+from pose_eval_ros.workflows.publish import save
+from pose_eval_ros.workflows.targets import load_targets
+
+
+def as_if_long(monkeypatch):
+    monkeypatch.setattr(spool, "BATCH_ROWS", 150)
+    monkeypatch.setattr(tables, "BLOCK_ROWS", 70)
+    monkeypatch.setattr(track, "MOST_ROWS_LOADED", 0)
+
+
+def again(results, records):
+    ages = {(it["estimator"], it["object"]): it["max_age_s"] for it in results.summary["tracks"]}
+    facts = RunFacts([], {}, ages, results.summary["runs"])
+    records, *_ = spool.collect([Output([records])])
+    return conclude(results.config, load_targets(results.config), records, results.timeline, results.events, facts)
+
+
+@pytest.mark.parametrize("drill", [{}, {"symmetry": {"axis": "z", "order": 2}}, {"truth": {"static_in": "world"}}])
+def test_records_on_disk_give_the_same_results_and_report(tmp_path, monkeypatch, drill):
+    rig = make_rig(2, faults=["flip", "frozen", "invalid", "drift", "lag"], rate_hz=15)
+    config = rig.config()
+    config["objects"]["drill"] = config["objects"]["drill"] | drill
+    config["estimators"]["rival"] = next(iter(config["estimators"].values()))
+    scored = score(rig.write_bag(tmp_path / "bag"), config)
+    short = again(scored, scored.records)
+    save(short, tmp_path / "short")
+
+    as_if_long(monkeypatch)
+    long = again(scored, take(scored.records, np.argsort(scored.records["held_ns"], kind="stable")))
+    save(long, tmp_path / "long")
+    read = read_results(tmp_path / "long")
+    assert isinstance(long.records, LazyTable) and isinstance(read.records, LazyTable)
+    assert long.summary == short.summary and short.summary["tracks"][0]["episodes"]
+    np.testing.assert_equal({name: read.records[name] for name in short.records}, short.records)
+    assert (tmp_path / "long/report.html").read_bytes() == (tmp_path / "short/report.html").read_bytes()
+
+
+def test_a_fleet_on_disk_pools_alike_when_its_bags_come_out_of_order(tmp_path, monkeypatch):
+    rigs = [make_rig(seed, faults=["flip"]) for seed in range(3)]
+    bags = [rig.write_bag(tmp_path / f"bag{number}") for number, rig in enumerate(rigs)]
+    short = score_fleet(bags, rigs[0].config(), jobs=1)
+    as_if_long(monkeypatch)
+    score_fleet(bags[2:], rigs[0].config(), out=tmp_path / "out", jobs=1)
+    long = score_fleet(bags, rigs[0].config(), out=tmp_path / "out", jobs=1)
+    assert isinstance(long.records, LazyTable) and long.summary["tracks"] == short.summary["tracks"]
+    np.testing.assert_equal({name: long.records[name] for name in short.records}, short.records)
+
+
+@pytest.mark.parametrize(("kept_s", "causes"), [(5, ["flip", "unknown"]), (1, ["unknown"] * 2), (0, ["unknown"] * 2)])
+def test_episodes_whose_records_a_full_disk_lost_stay_and_have_no_cause(tmp_path, kept_s, causes):
+    course = Course(1)
+    course.plant("flip", 2, 3)
+    course.plant("jump", 7, 8)
+    whole = course.noise().score(tmp_path)
+    results = again(whole, take(whole.records, course.time_s < kept_s))
+    save(results, tmp_path / "out")
+    found = results.summary["tracks"][0]
+    assert [episode["cause"] for episode in found["episodes"]] == causes
+    assert found["time_in_tolerance"] == pytest.approx(10 / 12, abs=0.01)
