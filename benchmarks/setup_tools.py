@@ -2,6 +2,7 @@
 
 import numpy as np
 from support import setups
+from support.hard_setups import hard_setup
 
 from benchmarks.harness import POSE_EVAL, Row, command_cost, duration
 from pose_eval_ros.workflows.inputs import make_config
@@ -16,6 +17,8 @@ def run(options):
     seeds = range(options.seed, options.seed + (100 if options.full else 6))
     yield from planted_mistakes(seeds)
     yield sound_rigs(range(options.seed, options.seed + 10 * len(seeds)))
+    hard = range(options.seed, options.seed + 3 * len(seeds))
+    yield share("Doctor raises nothing on a hard sound rig", [not codes(hard_setup(seed)) for seed in hard], 0.99)
     yield from calibration(range(options.seed, options.seed + 2 * len(seeds)))
     if options.data:
         yield from real_data(options.data)

@@ -12,6 +12,7 @@ from pose_eval_ros.geometry.symmetry import Symmetry
 
 LEVER_M = 0.3  # Where a turn must be weighed against a distance, one radian counts as this far.
 STRIDE_S = 0.5  # Long enough for motion to stand out from noise, and short enough to follow a symmetric object.
+FEW = 100  # So few estimates are all kept in a sample.
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Pairing:
 
         Time at rest is mostly left out. It says little, and would outvote the motion in every median.
         """
-        if len(self) <= count:
+        if len(self) <= FEW:
             return self
         rows = even_rows(len(self) - 1, 2 * count)
         later = np.minimum(self.stamp_ns.searchsorted(self.stamp_ns[rows] + round(STRIDE_S * 1e9)), len(self) - 1)
@@ -106,7 +107,7 @@ class Pairing:
         moved = errors_between(start, end, Symmetry()) @ [1, LEVER_M]
         briskness = moved / (typical(moved[:, None], 0.9)[0] + 1e-12)
         weight = np.cumsum(np.clip(np.nan_to_num(briskness), 0.03, 0.25) ** 2)
-        picked = weight.searchsorted(np.linspace(0, weight[-1], count // 3))
+        picked = weight.searchsorted(np.linspace(0, weight[-1], count // 3 if len(self) > count else len(self)))
         return self.take(np.unique(np.concatenate([rows[picked], rows[picked] + 1, later[picked]])))
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, typical
+from pose_eval_ros.analysis.calibration.pairing import Offsets, typical
 from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
-from pose_eval_ros.analysis.calibration.search import judge
 from pose_eval_ros.analysis.doctor import truth_quality
-from pose_eval_ros.analysis.doctor.explain import QUICK_SAMPLE, THOROUGH_SAMPLE, explain
+from pose_eval_ros.analysis.doctor.explain import QUICK_SAMPLE, THOROUGH_SAMPLE, Explanation, explain
+from pose_eval_ros.analysis.doctor.misreadings import reread
 from pose_eval_ros.analysis.doctor.subject import Subject
 from pose_eval_ros.analysis.doctor.symmetry_check import (
     LEAST_SHARE,
@@ -36,32 +36,26 @@ def diagnose(subject: Subject, thorough: bool = True, truth: np.ndarray | None =
     truth = pairing.truth(Offsets()) if truth is None else truth
     flips = truth_quality.flips(subject, truth)
 
-    # Switching between equivalent poses would hide every other cause, so it is looked for first.
-    sample = pairing.thinned(THOROUGH_SAMPLE if thorough else QUICK_SAMPLE)
-    missing = None if flips else missing_symmetry(sample, Offsets(), subject.tolerance, subject.model)
-    believed, tried = explain(_with(pairing, missing), subject.tolerance, thorough)
-    turned = typical(believed.sample.errors(believed.fit.offsets), 1 - LEAST_SHARE)[1] > TURNED
-    if thorough and turned and not (flips or missing):
-        misread = believed.misreading
-        missing = symmetry_behind_offsets(
-            misread.corrected(pairing) if misread else pairing, subject.tolerance, subject.model
-        )
-        if missing:
-            believed, tried = explain(_with(pairing, missing), subject.tolerance, thorough)
-    causes = [
-        *([symmetry_finding(subject, missing)] if missing else []),
-        *explanation_findings(subject, believed, tried),
-    ]
+    believed, tried = explain(pairing, subject.tolerance, thorough)
+    error = tried[0].fit.error
+    # A symmetry hides errors for good, so it is only offered for turns that nothing else explains.
+    missing = None if flips else _missing_symmetry(subject, believed, thorough)
+    if missing:
+        believed, tried = explain(replace(pairing, symmetry=missing.symmetry), subject.tolerance, thorough)
+    causes = [symmetry_finding(subject, missing)] if missing else []
+    causes += explanation_findings(subject, believed, tried)
 
-    if believed.misreading:  # A truth in millimetres is not a noisy one.
-        subject = replace(subject, pairing=believed.misreading.corrected(pairing))
+    subject = replace(subject, pairing=reread(pairing, believed.misreading))  # Millimetres are not noise.
     quality = [] if flips else truth_quality.noise(subject)
     quality += truth_quality.gaps(subject, pairing.stamp_ns, ~np.isnan(truth[:, 6]))
-    error = (
-        judge(replace(tried[0].sample, symmetry=pairing.symmetry), Offsets()).error if missing else tried[0].fit.error
-    )
     return Diagnosis([*flips, *causes, *quality], error, believed.fit.error)
 
 
-def _with(pairing: Pairing, missing: MissingSymmetry | None) -> Pairing:
-    return replace(pairing, symmetry=missing.symmetry) if missing else pairing
+def _missing_symmetry(subject: Subject, believed: Explanation, thorough: bool) -> MissingSymmetry | None:
+    if typical(believed.sample.errors(believed.fit.offsets), 1 - LEAST_SHARE)[1] <= TURNED:
+        return None
+    sample = subject.pairing.thinned(THOROUGH_SAMPLE if thorough else QUICK_SAMPLE)
+    missing = missing_symmetry(sample, Offsets(), subject.tolerance, subject.model)
+    if missing or not thorough:
+        return missing
+    return symmetry_behind_offsets(reread(subject.pairing, believed.misreading), subject.tolerance, subject.model)

@@ -22,7 +22,7 @@ from pose_eval_ros.analysis.calibration.search import (
     search,
     travel_m,
 )
-from pose_eval_ros.analysis.doctor.misreadings import Misreading, best_misreading, hidden_misreadings
+from pose_eval_ros.analysis.doctor.misreadings import Misreading, best_misreading, hidden_misreadings, reread
 
 UNKNOWNS = {"time": 2, "scale": 2, "object": 6, "world": 6}  # A misreading counts as one.
 QUICK_FITS = (("time",), ("scale",), ("object",), ("world",), ("object", "world"))
@@ -31,6 +31,7 @@ THOROUGH_SAMPLE, QUICK_SAMPLE = 450, 150
 MOST = 2.2  # By this factor an explanation must cut the position or the rotation error,
 MORE_PER_UNKNOWN = 0.3  # and by this much more for each unknown that it adds;
 ALL_BUT_NOISE = 1.4  # or by this, if only noise is left.
+LUCK = 2.5  # Both grow by this share for each added unknown to an estimate, since few estimates fit anything.
 AS_GOOD = 1.15
 MATERIAL = 0.1  # The share of the tolerance below which an error needs no explanation.
 
@@ -55,8 +56,8 @@ def explain(pairing: Pairing, tolerance: np.ndarray, thorough: bool) -> tuple[Ex
     if _settled(plain, tolerance):
         return plain, tried
     misreading = best_misreading(sample)
-    reread = misreading.corrected(sample)
-    tried.append(Explanation(misreading, (), reread, judge(reread, Offsets())))
+    corrected = misreading.corrected(sample)
+    tried.append(Explanation(misreading, (), corrected, judge(corrected, Offsets())))
     believed = _believed(tried, tolerance)
     if thorough and not _settled(believed, tolerance):
         tried += _all_fits(pairing, believed.misreading)
@@ -91,8 +92,10 @@ def _beats(richer: Explanation, simpler: Explanation, tolerance: np.ndarray) -> 
     left, before = richer.fit.error, simpler.fit.error
     if not could_be_related(richer.sample, left) or richer.fit.misfit >= simpler.fit.misfit:
         return False
-    gain = np.max(np.where(before > MATERIAL * tolerance, before / (left + NEGLIGIBLE), 0))
-    most = MOST + MORE_PER_UNKNOWN * (richer.unknowns - simpler.unknowns)
+    added = richer.unknowns - simpler.unknowns
+    material = before**2 - left**2 > (MATERIAL * tolerance) ** 2
+    gain = np.max(np.where(material, before / (left + NEGLIGIBLE), 0)) / (1 + LUCK * added / len(richer.sample))
+    most = MOST + MORE_PER_UNKNOWN * added
     enough = gain >= most or (gain >= ALL_BUT_NOISE and _only_noise(richer, tolerance))
     # A mistake is there from the start, and a tracker's drift is not.
     return bool(enough and _at_first(richer) <= AS_GOOD * _at_first(simpler))
@@ -111,8 +114,11 @@ def _at_first(explanation: Explanation) -> float:
 
 def _all_fits(pairing: Pairing, found: Misreading | None) -> Iterator[Explanation]:
     """Every subset of the offsets: as the poses are, and under each misreading that shows promise."""
+    plain = pairing.sample(THOROUGH_SAMPLE)
+    # On motion that repeats, the clock offset that suits all the offsets together may be half a period out.
+    yield Explanation(None, ("time",), plain, search(plain, ["time"]))
     for misreading, time_s in _promising(pairing, found).items():
-        shifted, as_stamped = _sample(pairing, misreading, time_s), _reread(pairing.sample(THOROUGH_SAMPLE), misreading)
+        shifted, as_stamped = _sample(pairing, misreading, time_s), reread(plain, misreading)
         for count in range(len(UNKNOWNS) + 1):
             for free in combinations(UNKNOWNS, count):
                 sample, start_s = (shifted, time_s) if "time" in free else (as_stamped, 0.0)
@@ -123,7 +129,7 @@ def _all_fits(pairing: Pairing, found: Misreading | None) -> Iterator[Explanatio
 def _promising(pairing: Pairing, found: Misreading | None) -> dict[Misreading | None, float]:
     """Ways to read the poses that are worth all the fits, each with its clock offset."""
     guesses = likely_offsets(pairing)
-    richest = search_all_times(_reread(pairing, found), UNKNOWNS, THOROUGH_SAMPLE, guesses)[0]
+    richest = search_all_times(reread(pairing, found), UNKNOWNS, THOROUGH_SAMPLE, guesses)[0]
     time_s = richest.offsets.time_s
     promising = dict.fromkeys([found, None] if _could_be_offset(found) else [found], time_s)
     if found is None:  # A clock offset may have hidden a plain misreading.
@@ -136,10 +142,10 @@ def _promising(pairing: Pairing, found: Misreading | None) -> dict[Misreading | 
 
     fits = {}
     for hidden in hidden_misreadings(pairing.sample(QUICK_SAMPLE)):
-        reread = hidden.corrected(pairing)
-        fit = search_all_times(reread, ("time", "object", "world"), QUICK_SAMPLE, guesses[:1])[0]
+        corrected = hidden.corrected(pairing)
+        fit = search_all_times(corrected, ("time", "object", "world"), QUICK_SAMPLE, guesses[:1])[0]
         # Shrinking any estimates shrinks their error, so it counts only if they then follow the truth's travels.
-        if hidden.reading.code != "units" or 3 * fit.error[0] < travel_m(reread.estimate):
+        if hidden.reading.code != "units" or 3 * fit.error[0] < travel_m(corrected.estimate):
             fits[hidden] = fit
     # Two, since with both offsets free a mistake on one side can fit as well as its twin on the other.
     for hidden in sorted(fits, key=lambda hidden: fits[hidden].misfit)[:2]:
@@ -153,9 +159,5 @@ def _could_be_offset(misreading: Misreading | None) -> bool:
     return misreading is None or misreading.reading.code == "axis_convention"
 
 
-def _reread(pairing: Pairing, misreading: Misreading | None) -> Pairing:
-    return misreading.corrected(pairing) if misreading else pairing
-
-
 def _sample(pairing: Pairing, misreading: Misreading | None, time_s: float) -> Pairing:
-    return _reread((shared_time(pairing, time_s) or pairing).sample(THOROUGH_SAMPLE, time_s), misreading)
+    return reread((shared_time(pairing, time_s) or pairing).sample(THOROUGH_SAMPLE, time_s), misreading)

@@ -42,8 +42,8 @@ class Misreading:
         if self.link is None:
             return replace(pairing, estimate=self.reading.apply(pairing.estimate))
         link = pairing.links[self.link]
-        reread = replace(link, at=lambda stamp_ns: self.reading.apply(link.at(stamp_ns)))
-        return replace(pairing, links=(*pairing.links[: self.link], reread, *pairing.links[self.link + 1 :]))
+        mended = replace(link, at=lambda stamp_ns: self.reading.apply(link.at(stamp_ns)))
+        return replace(pairing, links=(*pairing.links[: self.link], mended, *pairing.links[self.link + 1 :]))
 
 
 REORDERINGS = (Reading("quaternion_order", roll=-1), Reading("quaternion_order", roll=1))
@@ -51,25 +51,24 @@ INVERSES = (Reading("inverse_pose", inverse=True), Reading("inverse_pose", trans
 MIRROR = Reading("axis_convention", scale=-1.0)
 
 
+def reread(pairing: Pairing, misreading: Misreading | None) -> Pairing:
+    return misreading.corrected(pairing) if misreading else pairing
+
+
 def best_misreading(sample: Pairing) -> Misreading:
     """The one that leaves the least error, with no offset fitted."""
     sample = sample.thinned(48)
-    turns = np.arange(len(quarter_turns()))
-    others, none = turns[1:], np.zeros(len(turns) - 1, int)
-    left, right = np.r_[others, none, others, turns], np.r_[none, others, others, turns]
-    mirror = np.r_[np.ones(3 * len(others)), -np.ones(len(turns))]
+    relabellings = _relabellings()
+    mirrored, left, right = np.array([(each.scale < 0, each.left, each.right) for each in relabellings]).T[:, :, None]
 
     best: list[tuple[float, Misreading]] = []
     for link, pose, errors_with in _sources(sample):
         readings = [*_unit_readings(sample, link), *REORDERINGS, *INVERSES]
-        mirrored = np.where(mirror[:, None, None] < 0, MIRROR.apply(pose), pose)
-        reread = np.array([reading.apply(pose) for reading in readings])
-        relabelled = _relabelled(mirrored, left[:, None], right[:, None])
-        misfits = misfit(typical(errors_with(np.concatenate([reread, relabelled]))))
+        relabelled = _relabelled(np.where(mirrored[..., None], MIRROR.apply(pose), pose), left, right)  # All at once.
+        misfits = misfit(typical(errors_with(np.concatenate([[each.apply(pose) for each in readings], relabelled]))))
         misfits[len(readings) :] *= 1.2  # Among so many relabellings, one may fit a brief motion by luck.
         row = int(np.argmin(misfits))
-        at = row - len(readings)
-        reading = readings[row] if at < 0 else Reading("axis_convention", 0, False, mirror[at], left[at], right[at])
+        reading = [*readings, *relabellings][row]
         # Many mistakes can be put right on either side. The first source keeps those ties.
         best.append((misfits[row] * (1 + 0.001 * len(best)), Misreading(reading, link)))
     return min(best, key=lambda entry: entry[0])[1]
@@ -83,6 +82,17 @@ def hidden_misreadings(sample: Pairing) -> Iterator[Misreading]:
         for reading in _unit_readings(sample, link):
             if _travels_alike(Misreading(reading, link).corrected(sample)) and not _travels_alike(sample):
                 yield Misreading(reading, link)
+
+
+def _relabellings() -> list[Reading]:
+    """The axes of the parent, of the child or of both, turned; and those of both, mirrored."""
+    turns, code = range(1, len(quarter_turns())), MIRROR.code
+    return [
+        *(Reading(code, left=turn) for turn in turns),
+        *(Reading(code, right=turn) for turn in turns),
+        *(Reading(code, left=turn, right=turn) for turn in turns),
+        *(replace(MIRROR, left=turn, right=turn) for turn in (0, *turns)),
+    ]
 
 
 def _relabelled(pose: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:

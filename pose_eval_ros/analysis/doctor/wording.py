@@ -47,9 +47,11 @@ def explanation_findings(subject: Subject, believed: Explanation, tried: list[Ex
     before = tried[0].fit.error
     now = f"median error {amount(before)}" if np.isfinite(before).all() else "no estimate has truth at its stamp"
     others = ", with the other findings put right" if len(parts) > 1 else ""
-    evidence = f"{subject.estimator} on {subject.instance}: {now}; {amount(believed.fit.error)}"
-    doubt = _doubt(believed, tried)
-    return [Finding(code, f"{evidence} if {condition}{others}.{doubt}", fix) for code, condition, fix in parts]
+    # The figures are those of the whole explanation, so only its first part gives them.
+    messages = [f"{now}; {amount(believed.fit.error)} if {part[1]}{others}" for part in parts[:1]]
+    messages += [f"more of the error goes if {part[1]}" for part in parts[1:]]
+    who, doubt = f"{subject.estimator} on {subject.instance}", _doubt(believed, tried)
+    return [Finding(code, f"{who}: {message}.{doubt}", fix) for (code, _, fix), message in zip(parts, messages)]
 
 
 def symmetry_finding(subject: Subject, missing: MissingSymmetry) -> Finding:
@@ -93,7 +95,7 @@ def _offset_words(subject: Subject, part: str, offsets: Offsets) -> Words:
         cause = "The camera is not where the frames say it is."
         return "world_offset", f"the estimates' frame is offset by {size}", f"{cause} {CALIBRATE}"
     cause = "The markers' frame is not the mesh's, or the estimator centres its mesh."
-    return "object_offset", f"the object's frame is offset by {size}, which turns with it", f"{cause} {CALIBRATE}"
+    return "object_offset", f"the object's own frame is offset by {size}", f"{cause} {CALIBRATE}"
 
 
 def _clock_words(subject: Subject, time_s: float) -> Words:

@@ -5,6 +5,7 @@ import pytest
 import trimesh
 import yaml
 from scipy.spatial.transform import Rotation
+from support.hard_setups import hard_setup
 from support.rigs import make_rig
 from support.setups import MISTAKES, make_setup, matrix, offset, shaken, to_matrix, to_pose, topic, waved, with_mistakes
 
@@ -122,11 +123,26 @@ def test_flips_are_no_symmetry_if_the_mesh_has_none(tmp_path):
     assert "symmetry" not in codes(setup, objects={"drill": {"mesh": str(tmp_path / "drill.ply")}})
 
 
-def test_a_clock_offset_is_found_though_the_object_mostly_rests():
+@pytest.mark.parametrize("seconds", [10, 40])
+def test_a_clock_offset_is_found_though_the_object_mostly_rests(seconds):
     motion = waved(np.random.default_rng(0))
-    setup = make_setup(1, 40, motion=lambda time_s: motion(np.maximum(time_s - 30, 0)))
+    setup = make_setup(1, seconds, motion=lambda time_s: motion(np.maximum(time_s - 0.75 * seconds, 0)))
     setup.truth_s += 0.06
     assert codes(setup) == ["clock_offset"]
+
+
+def test_a_late_clock_on_an_object_that_rocks_is_no_symmetry():
+    def rocking(time_s):
+        return matrix(Rotation.from_rotvec(np.outer(np.sin(3 * time_s), [0, 0, 1])), [0, 0, 0.3])
+
+    setup = make_setup(0, 10, motion=rocking)
+    setup.truth_s += 0.3
+    assert codes(setup) == ["clock_offset"]
+
+
+@pytest.mark.parametrize("seed", [73, 220, 313])
+def test_a_few_estimates_with_errors_that_last_are_not_fitted_by_luck(seed):
+    assert codes(hard_setup(seed)) == []
 
 
 def test_streams_that_share_no_time_are_placed_by_their_motion():
@@ -139,11 +155,10 @@ def test_streams_that_share_no_time_are_placed_by_their_motion():
     assert float(re.search(r"Add (\S+) to", finding["fix"])[1]) == pytest.approx(86_400, abs=0.002)
 
 
-def test_drift_and_another_objects_motion_are_not_called_offsets():
-    drifting, unrelated = make_setup(0, 30), make_setup(0, 30)
+def test_drift_is_not_called_an_offset():
+    drifting = make_setup(0, 30)
     drifting.estimate[:, 0, 3] += 0.002 * drifting.estimate_s
-    unrelated.truth = make_setup(1, 30).truth
-    assert codes(drifting) == codes(unrelated) == []
+    assert codes(drifting) == []
 
 
 def test_only_another_objects_motion_is_said_not_to_follow_the_truth(capsys):
