@@ -1,24 +1,29 @@
 """Overlay pictures of the worst moments, on the bag's own colour images where it has them."""
 
 import base64
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.bags.bag import Bag
+from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder, LazyImage
+from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB
 from pose_eval_ros.report.moments import worst_moments
-from pose_eval_ros.tables import Table
 from pose_eval_ros.workflows.streams.recording import load_recording, monitor_settings, topic_resolver
 from pose_eval_ros.workflows.targets import load_targets
 
+COLUMNS = ("object", "segment", "stamp_ns", "arrival_ns", "frame", "ok", "estimate", "truth")
 SAME_FRAME_NS = 50_000_000
 BEFORE_NS, AFTER_NS = 3_000_000_000, 1_000_000_000  # Where, around an estimate's arrival, its image is looked for.
 WIDTH_PX = 560
@@ -28,87 +33,119 @@ BLANK = 40
 
 @dataclass
 class Shot:
-    row: int
-    stamp_ns: int
-    arrival_ns: int
+    record: dict[str, Any]
     camera: Camera | None
     image: LazyImage | None = None
 
 
 def take_pictures(results: Results, bag: Path | None) -> dict[str, str]:
     """A JPEG in base64 by the number of the record. With neither an image nor a mesh there is nothing to see."""
-    config, records = results.config, results.records
+    config = results.config
     if not config or not (config.camera.color or any(entry.mesh for entry in config.objects.values())):
         return {}
     camera = config.camera.intrinsics.camera() if config.camera.intrinsics else None
-    rows = [moment.row for moments in worst_moments(results).values() for moment in moments]
-    shots = [Shot(row, int(records["stamp_ns"][row]), int(records["arrival_ns"][row]), camera) for row in rows]
-    if bag and shots:
-        _look_in_bag(config, bag, shots)
-    if not (shots := [shot for shot in shots if shot.camera]):
+    if not (camera or (bag and config.camera.info)):
         return {}
+    rows = [moment.row for moments in worst_moments(results).values() for moment in moments]
+    if not rows:
+        return {}
+    columns = {name: tables.pick(results.records, name, np.array(rows)) for name in COLUMNS if name in results.records}
+    shots = [Shot(dict(zip(columns, values)), camera) for values in zip(*columns.values())]
+    if bag:
+        _look_in_bag(config, bag, shots)
 
-    targets, placed = load_targets(config), zip(shots, _camera_poses(results, config, bag, shots))
-    drawn = {str(shot.row): _draw(shot, records, targets, T_camera_frame) for shot, T_camera_frame in placed}
-    return {row: _jpeg(image) for row, image in drawn.items() if image is not None}
+    targets, placed = load_targets(config), zip(rows, shots, _camera_poses(config, bag, shots))
+    drawn = {row: _draw(shot, targets[shot.record["object"]], T_camera_frame) for row, shot, T_camera_frame in placed}
+    return {str(row): _jpeg(image) for row, image in drawn.items() if image is not None}
 
 
-def _draw(shot: Shot, records: Table, targets: dict[str, Target], T_camera_frame: np.ndarray) -> np.ndarray | None:
-    from pose_eval_ros.report.overlay import Figure, draw_overlay
-
-    target, image = targets[records["object"][shot.row]], shot.image.color() if shot.image else None
+def _draw(shot: Shot, target: Target, T_camera_frame: np.ndarray) -> np.ndarray | None:
     if not (shot.camera and poses.is_valid(T_camera_frame)):
         return None
-    size = shot.camera.height, shot.camera.width, 3
+    image, size = shot.image.color() if shot.image else None, (shot.camera.height, shot.camera.width, 3)
     if image is None or image.shape != size:
         if not target.model:
             return None
         image = np.full(size, BLANK, np.uint8)
 
-    def seen(name: str) -> np.ndarray:
-        return poses.compose(T_camera_frame, poses.normalise(records[name][shot.row]))
+    from pose_eval_ros.report.overlay import Figure, draw_overlay
 
-    figures = [Figure(target, seen("estimate"), GOOD_RGB if records["ok"][shot.row] else FAILING_RGB)]
-    figures += [Figure(target, seen("truth"), dashed=True)] if "truth" in records else []
+    def seen(name: str) -> np.ndarray:
+        return poses.compose(T_camera_frame, poses.normalise(shot.record[name]))
+
+    figures = [Figure(target, seen("estimate"), GOOD_RGB if shot.record["ok"] else FAILING_RGB)]
+    if "truth" in shot.record:
+        figures.append(Figure(target, seen("truth"), dashed=True))
     return draw_overlay(image, shot.camera, figures)
 
 
 def _look_in_bag(config: Config, path: Path, shots: list[Shot]) -> None:
-    """Gives each shot the camera of its time, and the image with its stamp."""
+    """Gives each shot the image with its stamp, and the camera of that time."""
     with Bag(path) as bag:
         resolve = topic_resolver(monitor_settings(bag))
         info, color = (resolve(name) if name else "" for name in (config.camera.info, config.camera.color))
-        for block in bag.read([info]):
-            for arrival_ns, _, camera in Decoder(block[0].topic).cameras(block[0]):
-                for shot in shots:
-                    shot.camera = camera if arrival_ns <= shot.arrival_ns or not shot.camera else shot.camera
+        unplaced = []
         for shot in shots:
-            shot.image = _image_of(shot, bag, color)
+            # After a jump, or on a simulated clock, an arrival says nothing of where in the bag to look.
+            arrival_ns = int(shot.record["arrival_ns"])
+            if shot.record["segment"] == 0 and bag.start_ns <= arrival_ns <= bag.end_ns:
+                _match_images([shot], _between(bag, color, arrival_ns - BEFORE_NS, arrival_ns + AFTER_NS))
+            else:
+                unplaced.append(shot)
+        if unplaced:
+            _match_images(unplaced, _between(bag, color, 0, bag.end_ns))
+        for shot in shots:
+            logged_ns = shot.image.arrival_ns if shot.image else int(shot.record["arrival_ns"])
+            shot.camera = _camera_at(bag, info, logged_ns, is_rectified(color)) or shot.camera
 
 
-def _image_of(shot: Shot, bag: Bag, topic: str) -> LazyImage | None:
-    found, nearest_ns = None, SAME_FRAME_NS
-    for [messages] in bag.read([topic], shot.arrival_ns - BEFORE_NS):
+def _between(bag: Bag, topic: str, start_ns: int, end_ns: int) -> Iterator[Messages]:
+    """What was logged in that time, and somewhat more."""
+    for [messages] in bag.read([topic], start_ns):
+        yield messages
+        if messages.arrival_ns[-1] > end_ns:
+            return
+
+
+def _match_images(shots: list[Shot], parts: Iterable[Messages]) -> None:
+    """Each shot gets the image nearest its stamp. It gets none if the clock went back and came by there again."""
+    stamps_ns, ambiguous = np.array([shot.record["stamp_ns"] for shot in shots]), set()
+    for messages in parts:
         for image in Decoder(messages.topic).images(messages):
-            if abs(image.stamp_ns - shot.stamp_ns) < nearest_ns:
-                found, nearest_ns = image, abs(image.stamp_ns - shot.stamp_ns)
-        if nearest_ns == 0 or messages.arrival_ns[-1] > shot.arrival_ns + AFTER_NS:
-            break
-    return found
+            for index in np.flatnonzero(np.abs(stamps_ns - image.stamp_ns) < SAME_FRAME_NS):
+                earlier, stamp_ns = shots[index].image, stamps_ns[index]
+                if earlier and image.stamp_ns <= earlier.stamp_ns and image.arrival_ns > earlier.arrival_ns + AFTER_NS:
+                    ambiguous.add(index)
+                if not earlier or abs(image.stamp_ns - stamp_ns) < abs(earlier.stamp_ns - stamp_ns):
+                    shots[index].image = image
+    for index in ambiguous:
+        shots[index].image = None
 
 
-def _camera_poses(results: Results, config: Config, bag: Path | None, shots: list[Shot]) -> list[np.ndarray]:
+def _camera_at(bag: Bag, topic: str, logged_ns: int, rectified: bool) -> Camera | None:
+    """The last one logged by then, or else the first. Most drivers repeat theirs, and some send it only once."""
+    cameras: list[tuple[int, int, Camera]] = []
+    for start_ns in (logged_ns - BEFORE_NS, 0):
+        parts = _between(bag, topic, start_ns, logged_ns)
+        cameras = [each for messages in parts for each in Decoder(messages.topic).cameras(messages, rectified)]
+        if earlier := [camera for arrival_ns, _, camera in cameras if arrival_ns <= logged_ns]:
+            return earlier[-1]
+    return cameras[0][2] if cameras else None
+
+
+def _camera_poses(config: Config, bag: Path | None, shots: list[Shot]) -> list[np.ndarray]:
     """`T_camera_frame` for each record's frame. The truth is read again only for estimates in another frame."""
     found, segments = [], None
     for shot in shots:
-        frame, own = results.records["frame"][shot.row], shot.camera.frame if shot.camera else ""
+        frame, own = shot.record["frame"], shot.camera.frame if shot.camera else ""
         if own in ("", frame):
             found.append(poses.IDENTITY)
             continue
         segments = segments or (load_recording(config, bag).segments if bag else [])
         chains = filter(None, (segment.graph.chain(own, frame) for segment in segments))
-        placed = [chain.at(np.array([shot.stamp_ns]))[0] for chain in chains]
-        found.append(next(filter(poses.is_valid, placed), np.full(7, np.nan)))
+        placed = [chain.at(np.array([shot.record["stamp_ns"]]))[0] for chain in chains]
+        known = list(filter(poses.is_valid, placed))  # Several, if the clock went back and came by there again.
+        found.append(known[0] if known and np.allclose(known, known[0]) else np.full(7, np.nan))
     return found
 
 
