@@ -67,7 +67,7 @@ def write_bag(folder, seed, objects, seconds):
         true_ns, seen_ns = (bag_inputs.stamps(start_s, end_s, rate_hz) for rate_hz in (200, 30))
         for number, name in enumerate(names):
             truth = bag_inputs.motion(true_ns, seed + number)
-            estimates = bag_inputs.motion(seen_ns, seed + number, noise=0.012)
+            estimates = bag_inputs.motion(seen_ns, seed + number, noise=0.022)
             yield bag_inputs.messages("pose", f"/truth/{name}", name, true_ns, truth, 1000)
             yield bag_inputs.messages("pose", f"/estimate/{name}", name, seen_ns, estimates, bag_inputs.LATENCY_NS)
 

@@ -1,4 +1,4 @@
-"""`pose-eval board`"""
+"""`pose-eval board`."""
 
 import re
 from pathlib import Path
@@ -18,10 +18,12 @@ def command(
     marker: Annotated[bool, Option("--marker", help="Print one marker instead of a board.")] = False,
     marker_mm: Annotated[float | None, Option(help="A marker's side. Default: 100 alone, 3/4 of a square.")] = None,
     marker_id: Annotated[int, Option("--id", min=0, help="The marker's id, or a board's first.")] = 0,
-    paper: Annotated[str, Option(metavar="a4|letter|a3|a2|fit")] = "a4",
+    paper: Annotated[
+        str, Option(metavar="a4|letter|a3|a2|fit", help="With fit, the page is as large as needed.")
+    ] = "a4",
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a ChArUco board or a marker as a PDF at true size, and print its config."""
+    """Write a fiducial to print at true size, and show its config."""
     import yaml
 
     from pose_eval_ros.evaluation.config import Fiducial

@@ -1,14 +1,16 @@
+"""`pose-eval bop`."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from pose_eval_ros.cli.finish import Junit, finish, prepare
-from pose_eval_ros.cli.options import Json, Overwrite, Require
+from pose_eval_ros.cli import options
+from pose_eval_ros.cli.finish import finish, prepare
 
 
 def command(
-    results: Annotated[list[Path], Argument(metavar="RESULTS.csv...", help="Results in BOP's CSV format.")],
+    results: Annotated[list[Path], Argument(metavar="RESULTS.csv", help="Results in BOP's CSV format.")],
     dataset: Annotated[
         list[Path], Option(metavar="DIR", help="The dataset, once for each file; or one folder that holds them all.")
     ],
@@ -26,10 +28,10 @@ def command(
         int | None, Option(metavar="N", help="Rows kept per image in detection. Default: 100, and 200 for xyzibd.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Also write the records and a report there.")] = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-    require: Require = None,
-    junit: Junit = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+    require: Annotated[list[str] | None, options.require("'ar>=0.6'")] = None,
+    junit: options.Junit = None,
 ) -> None:
     """Score BOP results, with the numbers of bop_toolkit."""
     from pose_eval_ros.workflows.bop import bop

@@ -1,26 +1,20 @@
 """`pose-eval calibrate`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from pose_eval_ros.cli import options
+from pose_eval_ros.cli.finish import print_json
+from pose_eval_ros.cli.inputs import Inputs, with_inputs
 
 
+@with_inputs
 def command(
+    inputs: Inputs,
     bag: options.Bag = None,
-    config_file: options.ConfigFile = None,
-    truth: options.Truth = None,
-    estimate: options.Estimate = None,
-    mesh: options.Mesh = None,
-    mesh_units: options.MeshUnits = None,
-    align: options.Align = None,
-    rate: options.Rate = None,
-    start: options.Start = None,
-    end: options.End = None,
-    fit: Annotated[str, Option(metavar="PARTS", help="Which offsets to fit.")] = "time,world,object",
+    fit: Annotated[str, Option(metavar="PARTS", help="Which of the three to fit.")] = "time,world,object",
     edge: Annotated[
         list[str] | None, Option(metavar="CHILD", help="Fit this fixed edge instead. Give it once or twice.")
     ] = None,
@@ -34,40 +28,39 @@ def command(
     points: Annotated[
         Path | None, Option(metavar="CSV", help="Fit the object offset to probed points, not to an estimator.")
     ] = None,
-    seconds: Annotated[float, Option(min=1, max=600, help="How long to listen, without a bag.")] = 60.0,
+    seconds: Annotated[float, Option(min=1, max=600, metavar="S", help="How long to listen, without a bag.")] = 60.0,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the whole calibrated config here.")] = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Fit the clock offset, the world offset and the object offset."""
-    from pose_eval_ros.cli.recordings import recording_of
+    from pose_eval_ros.io.config_rewrite import rewritten_config
     from pose_eval_ros.io.config_text import config_text
     from pose_eval_ros.io.folders import claim_files, write_text
-    from pose_eval_ros.workflows.inputs import make_config
     from pose_eval_ros.workflows.setup.calibrate import calibrate, parse_parts
 
     parts = parse_parts(fit)
     if out:
         claim_files(out.parent, [out.name], overwrite)
-    config = make_config(
-        config_file, truth=truth, estimate=estimate, mesh=mesh, mesh_units=mesh_units, align=align, rate=rate
-    )
+    config, config_file = inputs.config(), inputs.config_file
     if points:
         from pose_eval_ros.workflows.setup.probe import calibrate_by_points
 
         result = calibrate_by_points(points, config, bag, object_name)
     else:
-        recording = recording_of(config, bag, start, end, seconds)
+        recording = inputs.recording(config, bag, seconds)
         result = calibrate(
             recording, config, fit=parts, estimator=estimator, name=object_name, edges=edge or (), clock=clock or ()
         )
-    if out:
+    if out and config_file:
+        write_text(out, rewritten_config(config_file, result.edits.settings, out.parent))
+    elif out:
         write_text(out, config_text(result.edits.settings, folder=out.parent))
     if as_json:
-        print(json.dumps(result.summary, indent=2, allow_nan=False))
+        print_json(result.summary)
         return
 
-    from pose_eval_ros.report.setup import print_calibration, print_probing
+    from pose_eval_ros.report.terminal.setup import print_calibration, print_probing
 
     (print_probing if points else print_calibration)(result.summary)
     if out:

@@ -1,37 +1,38 @@
-"""`pose-eval compare`"""
+"""`pose-eval compare`."""
 
-import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from pose_eval_ros.cli import options
-from pose_eval_ros.cli.finish import Junit, close_gate, prepare
+from pose_eval_ros.cli.finish import close_gate, prepare, print_json
 
 FOLDERS = "The baseline, then each candidate: a results folder, or a folder of them. #NAME picks one estimator."
-REQUIRE = "Exit 1 unless it holds, as in 'time_in_tolerance>=baseline' or 'success_rate.low>-0.02'. Repeatable."
+EXAMPLES = "'time_in_tolerance>=baseline' or 'success_rate.low>-0.02'"
 
 
 def command(
-    folders: Annotated[list[str], Argument(metavar="BASELINE [CANDIDATE]...", help=FOLDERS, show_default=False)],
-    name: Annotated[list[str] | None, Option(help="What to call each folder, in order. Repeatable.")] = None,
-    require: Annotated[list[str] | None, Option(metavar="TEST", help=REQUIRE)] = None,
-    junit: Junit = None,
-    out: options.Out = None,
+    folders: Annotated[list[str], Argument(metavar="RESULTS", help=FOLDERS, show_default=False)],
+    name: Annotated[
+        list[str] | None, Option("--name", metavar="NAME", help="What to call each folder, in order. Repeatable.")
+    ] = None,
+    require: Annotated[list[str] | None, options.require(EXAMPLES)] = None,
+    junit: options.Junit = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Also write the comparison and a report there.")] = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Say whether a method is better than the baseline, and where it is worse."""
     from pose_eval_ros.analysis.gate import check_comparison
-    from pose_eval_ros.io.results import json_text
     from pose_eval_ros.workflows.compare import compare
 
     prepare(require, junit, overwrite, has_baseline=True)
     summary = compare(*folders, names=name, require=require or (), out=out, overwrite=overwrite).summary
     if as_json:
-        sys.stdout.write(json_text(summary))
+        print_json(summary)
     else:
-        from pose_eval_ros.report.terminal_comparison import print_comparison
+        from pose_eval_ros.report.terminal.comparison import print_comparison
 
         print_comparison(summary)
     close_gate(check_comparison(summary, require or ()), as_json, junit, out)

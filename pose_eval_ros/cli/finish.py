@@ -1,11 +1,11 @@
 """How every scoring command begins and ends: check the gate's options, then print, gate and exit."""
 
-import sys
+import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Exit, Option
+from typer import Exit
 
 from pose_eval_ros.errors import InputError
 
@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from pose_eval_ros.analysis.gate import Check
     from pose_eval_ros.analysis.results import Results
 
-Junit = Annotated[Path | None, Option(metavar="FILE", help="Write the outcome of each --require as JUnit XML.")]
+
+def print_json(content: Any) -> None:
+    print(json.dumps(content, indent=1, allow_nan=False))
 
 
 def prepare(require: Sequence[str] | None, junit: Path | None, overwrite: bool, has_baseline: bool = False) -> None:
@@ -38,10 +40,9 @@ def finish(
 ) -> None:
     """`out` is where the results have been saved. Exits with status 1 if a requirement fails, and 2 if a bag did."""
     from pose_eval_ros.analysis.gate import Check, check
-    from pose_eval_ros.io.results import json_text
 
     if as_json:
-        sys.stdout.write(json_text(results.summary))
+        print_json(results.summary)
     else:
         from pose_eval_ros.report.terminal import print_results
 
@@ -58,9 +59,9 @@ def finish(
 
 
 def _listing(failed_bags: list[dict[str, str]]) -> str:
-    from pose_eval_ros.report.wording import counted, printable
+    from pose_eval_ros.report.wording import counted
 
-    lines = [printable(f"  {bag['name']}: {bag['error']}") for bag in failed_bags]
+    lines = [f"  {bag['name']}: {bag['error']}" for bag in failed_bags]
     return "\n".join([f"{counted(len(lines), 'bag')} could not be scored:", *lines]) if lines else ""
 
 
@@ -68,11 +69,9 @@ def close_gate(
     checks: Sequence["Check"], as_json: bool, junit: Path | None, out: Path | None, problem: str = ""
 ) -> None:
     if checks:
-        from rich.console import Console
+        from pose_eval_ros.report.terminal.printing import print_checks
 
-        from pose_eval_ros.report.terminal import print_checks
-
-        print_checks(checks, Console(stderr=as_json))
+        print_checks(checks, stderr=as_json)
     if junit:
         from pose_eval_ros.io.folders import write_text
         from pose_eval_ros.report.junit import junit_text

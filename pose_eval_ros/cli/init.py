@@ -11,11 +11,11 @@ from pose_eval_ros.cli import options
 
 def command(
     bag: options.Bag = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write the config here instead.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the config here, instead of printing it.")] = None,
     overwrite: options.Overwrite = False,
-    seconds: Annotated[float, Option(min=0.5, max=120, help="How long to listen, without a bag.")] = 3.0,
+    seconds: Annotated[float, Option(min=0.5, max=120, metavar="S", help="How long to listen, without a bag.")] = 3.0,
 ) -> None:
-    """Print a commented config for a bag, or for the running system."""
+    """Draft a commented config for a bag, or for the running system."""
     from pose_eval_ros.io.folders import claim_files, write_text
     from pose_eval_ros.workflows.setup.starter import starter_config
     from pose_eval_ros.workflows.setup.survey import survey_bag

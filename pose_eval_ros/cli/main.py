@@ -1,32 +1,47 @@
 """The `pose-eval` entry point."""
 
+import atexit
+import gc
+import inspect
+import os
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
 from pose_eval_ros.errors import InputError
 
 COMMANDS = (
-    "demo",
-    "init",
-    "doctor",
-    "calibrate",
-    "monitor",
-    "score",
-    "compare",
-    "report",
-    "export",
-    "bop",
-    "nocs",
-    "symmetries",
-    "track",
-    "board",
+    *("demo", "init", "doctor", "calibrate", "monitor", "score", "compare", "report", "export"),
+    *("bop", "nocs", "symmetries", "track", "board"),
 )
 
 
-def _describe() -> None:
-    """How good a 6-DoF object pose estimator is, when it fails and why."""
+def main(arguments: list[str] | None = None) -> None:
+    # Together these save a fifth of a short command: a search of every installed package, and the last collection.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    atexit.register(gc.freeze)
+
+    arguments = _without_ros_arguments(sys.argv[1:] if arguments is None else arguments)
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback()(_describe)
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        command = import_module(f"pose_eval_ros.cli.{name}").command
+        app.command(name, short_help=(inspect.getdoc(command) or "").partition("\n")[0])(command)
+    try:
+        app(arguments, prog_name="pose-eval")
+    except InputError as error:
+        from pose_eval_ros.report.wording import printable
+
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
 
 
 def _without_ros_arguments(arguments: list[str]) -> list[str]:
@@ -40,14 +55,18 @@ def _without_ros_arguments(arguments: list[str]) -> list[str]:
     return kept
 
 
-def main(arguments: list[str] | None = None) -> None:
-    arguments = _without_ros_arguments(sys.argv[1:] if arguments is None else arguments)
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback()(_describe)
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        app.command(name)(import_module(f"pose_eval_ros.cli.{name}").command)
-    try:
-        app(arguments, prog_name="pose-eval")
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"pose-eval {version('pose_eval_ros')}")
+        raise typer.Exit
+
+
+def _describe(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
+) -> None:
+    """How good a 6-DoF object pose estimator is, when it fails and why.
+
+    Start with `pose-eval demo`, or with `pose-eval init BAG` on a recording of your own.
+    """

@@ -1,19 +1,21 @@
+"""`pose-eval nocs`."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from pose_eval_ros.cli.finish import Junit, close_gate, finish, prepare
-from pose_eval_ros.cli.options import Json, Overwrite, Require
+from pose_eval_ros.cli import options
+from pose_eval_ros.cli.finish import close_gate, prepare, print_json
 
 
 def command(
     estimates: Annotated[Path, Argument(metavar="ESTIMATES.csv", help="Estimated poses, sizes and scores.")],
     truth: Annotated[Path, Option(metavar="TRUTH.csv", help="True poses and sizes.")],
-    as_json: Json = False,
-    require: Require = None,
-    junit: Junit = None,
-    overwrite: Overwrite = False,
+    as_json: options.Json = False,
+    require: Annotated[list[str] | None, options.require("'iou_50>=0.5'")] = None,
+    junit: options.Junit = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the --junit file.")] = False,
 ) -> None:
     """Score category-level poses and sizes: mAP by 3D IoU and by n° m cm."""
     from pose_eval_ros.analysis.gate import check
@@ -22,9 +24,9 @@ def command(
     prepare(require, junit, overwrite)
     results = nocs(estimates, truth)
     if as_json:
-        finish(results, as_json, require, junit)
+        print_json(results.summary)
     else:
-        from pose_eval_ros.report.shapes import print_categories
+        from pose_eval_ros.report.terminal.shapes import print_categories
 
         print_categories(results.summary)
-        close_gate(check(results.summary, require or []), as_json, junit, None)
+    close_gate(check(results.summary, require or []), as_json, junit, None)

@@ -1,4 +1,4 @@
-"""`pose-eval report`"""
+"""`pose-eval report`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,9 @@ from typer import Argument, Option
 
 def command(
     folder: Annotated[Path, Argument(metavar="DIR", help="A results folder.", show_default=False)],
-    bag: Annotated[Path | None, Option(help="The bag that was scored, for pictures of the worst moments.")] = None,
+    bag: Annotated[
+        Path | None, Option("--bag", metavar="BAG", help="The bag that was scored, for pictures of the worst moments.")
+    ] = None,
     baseline: Annotated[str | None, Option(metavar="DIR", help="Add the comparison with these results.")] = None,
 ) -> None:
     """Build a results folder's report.html again."""

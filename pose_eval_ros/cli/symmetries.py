@@ -1,21 +1,24 @@
+"""`pose-eval symmetries`."""
+
 import json
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from pose_eval_ros.cli.options import Json, MeshUnits, Overwrite
+from pose_eval_ros.cli import options
+from pose_eval_ros.cli.finish import print_json
 
 
 def command(
-    meshes: Annotated[list[Path], Argument(metavar="MESH...", help="PLY, OBJ, STL, DAE or GLB.")],
-    mesh_units: MeshUnits = None,
+    meshes: Annotated[list[Path], Argument(metavar="MESH", help="PLY, OBJ, STL, DAE or GLB.")],
+    mesh_units: options.MeshUnits = None,
     tolerance: Annotated[
         str, Option(metavar="tight|bop|MM", help="1% of the diameter; BOP's 10%, and at least 15 mm; or millimetres.")
     ] = "tight",
     models_info: Annotated[Path | None, Option(metavar="FILE", help="Also write BOP's models_info.json.")] = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Find the symmetries of a shape, and print them as config."""
     from pose_eval_ros.io.folders import claim_files, write_text
@@ -34,9 +37,9 @@ def command(
         entries = {number: entry["models_info"] for number, entry in zip(object_ids(meshes), found)}
         write_text(models_info, json.dumps(entries, indent=2) + "\n")
     if as_json:
-        print(json.dumps(found[0] if len(found) == 1 else found, indent=2))
+        print_json(found[0] if len(found) == 1 else found)
     else:
-        from pose_eval_ros.report.shapes import print_symmetries
+        from pose_eval_ros.report.terminal.shapes import print_symmetries
 
         for entry in found:
             print_symmetries(entry)

@@ -1,6 +1,5 @@
-"""`pose-eval track`"""
+"""`pose-eval track`."""
 
-import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pose_eval_ros.cli import options
+from pose_eval_ros.cli.finish import print_json
 from pose_eval_ros.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ MAX_RANGE_M = 50.0
 def command(
     depth: Annotated[str, Option(metavar="TOPIC", help="The depth images.")],
     info: Annotated[str, Option(metavar="TOPIC", help="The depth camera's info.")],
-    mesh: Annotated[Path, Option(help="The object's mesh.")],
+    mesh: Annotated[Path, Option(metavar="FILE", help="The object's mesh.")],
     bag: options.Bag = None,
     mesh_units: options.MeshUnits = None,
     initial: Annotated[
@@ -33,7 +33,10 @@ def command(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Track an object in depth images, from a bag or live. With no first pose, it is searched for."""
+    """Track an object in depth images, from a bag or live.
+
+    With no first pose, the object is searched for.
+    """
     from pose_eval_ros.io.folders import claim_files
     from pose_eval_ros.io.meshes import load_model
     from pose_eval_ros.ros.startup import require_ros
@@ -77,7 +80,7 @@ def _print(summary: dict[str, Any], out: Path | None, as_json: bool) -> None:
     from pose_eval_ros.report.wording import printable
 
     if as_json:
-        print(json.dumps(summary))
+        print_json(summary)
         return
     others = ", ".join(f"{summary[name]} {name}" for name in ("lost", "unusable", "skipped") if summary[name])
     print(f"{summary['poses']} poses from {summary['images']} images" + (f" ({others})." if others else "."))

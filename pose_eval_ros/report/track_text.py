@@ -1,5 +1,6 @@
 """A track's summary in words, for the terminal and the report alike. What was not measured is left out."""
 
+import math
 from typing import Any
 
 from pose_eval_ros.report import wording
@@ -17,6 +18,16 @@ def name(track: Track) -> str:
 
 def has_truth(track: Track) -> bool:
     return "consistency" not in track and not (track["time_s"]["unverified"] or track["time_s"]["suspect"])
+
+
+def worst_first(tracks: list[Track]) -> list[Track]:
+    """By time in tolerance. Those that could not be judged follow, the most troubled first."""
+
+    def rank(track: Track) -> tuple[float, int]:
+        share = track["time_in_tolerance"]
+        return math.inf if share is None else share, -track["failures"]["count"]
+
+    return sorted(tracks, key=rank)
 
 
 def known(facts: Facts) -> Facts:
@@ -68,6 +79,16 @@ def tolerance(track: Track) -> str:
     uncertainty = _both(track["truth_std"])
     limits = wording.limits_text(track["tolerance"]) or "lifted"
     return f"{limits} (the truth's own standard deviation is {uncertainty})" if uncertainty else limits
+
+
+def fitted_notice(protocol: dict[str, Any]) -> str:
+    """What was fitted to the estimator under test, and so flatters it. "" if nothing was."""
+    notices = []
+    if (align := protocol["rules"].get("align", "none")) != "none":
+        notices.append(f"The estimates were aligned to the truth ({align}), which hides their bias.")
+    for child, estimator in protocol.get("fitted_to", {}).items():
+        notices.append(f"The edge to {child} was calibrated against {estimator}, which hides that estimator's bias.")
+    return " ".join(notices)
 
 
 def reliability(track: Track) -> Facts:
@@ -125,7 +146,7 @@ def task(track: Track) -> Facts:
         share = f"{percent(attempts['success_rate'])} of the {attempts['judged']:,} judged ended with a good pose"
         facts.append(("Attempts", f"{attempts['count']:,}: {share}"))
     if outcomes := track["outcomes"]:
-        outside = f", and {outcomes['outside_the_run']:,} fell outside the run" * bool(outcomes["outside_the_run"])
+        outside = f", and {outcomes['outside_the_run']:,} fell outside the run" if outcomes["outside_the_run"] else ""
         facts.append(("Outcomes", f"{percent(outcomes['success_rate'])} of {outcomes['count']:,} succeeded{outside}"))
         supported = outcomes["supported_tolerance"] or {"limits": {}}
         if limits := {key: limit for key, limit in supported["limits"].items() if limit is not None}:

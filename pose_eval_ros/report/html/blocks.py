@@ -37,9 +37,10 @@ class Grid(Block):
     rows: Sequence[Sequence[str]]
     names: int = 1  # How many of the first columns are text. The rest are numbers.
 
-    def filled(self, cells: Sequence[str]) -> list[str]:
-        """A row, or the headings, without the columns that are empty throughout."""
-        return [cell for index, cell in enumerate(cells) if any(row[index] != NOTHING for row in self.rows)]
+    def filled(self) -> list[tuple[str, ...]]:
+        """The headings and then the rows, without the columns that are empty throughout."""
+        columns = zip(self.headings, *self.rows)
+        return list(zip(*(column for column in columns if set(column[1:]) != {NOTHING})))
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,6 @@ class Page:
     kind: str
     verdict: str
     basis: str
-    opening: Sequence[Block]
+    opening: Sequence[Block]  # Tiles first. The gate and the findings are put right after those.
     sections: Sequence[Section]
     subjects: Sequence[str] = ()

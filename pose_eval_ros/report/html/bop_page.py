@@ -13,7 +13,7 @@ from pose_eval_ros.analysis.statistics.trials import Trials, joined
 from pose_eval_ros.report import bop_text, wording
 from pose_eval_ros.report.html import evidence_blocks as shared
 from pose_eval_ros.report.html.blocks import Block, Grid, Note, Page, Section, Tiles
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Columns
 
 SLIDER_START = {"translation_m": 0.05, "rotation_deg": 5.0}
 MOST_WORST = 12
@@ -102,7 +102,7 @@ def _slider(parts: Sequence[Trials]) -> list[Block]:
     )
 
 
-def _worst(records: Table) -> list[Block]:
+def _worst(records: Columns) -> list[Block]:
     wrong = np.flatnonzero(np.isin(records["status"], ("scored", "unmatched")) & ~(records["recall"] > 0))
     columns = ("translation_m", "rotation_deg", "mssd_m")
     values = {name: tables.column(records, name) for name in (*columns, "visibility")}

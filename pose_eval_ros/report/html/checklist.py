@@ -5,10 +5,12 @@ from typing import Any
 from pose_eval_ros.analysis.comparison import Comparison
 from pose_eval_ros.report import comparison_text
 from pose_eval_ros.report.html.blocks import Marked, Section
+from pose_eval_ros.report.track_text import fitted_notice
 from pose_eval_ros.report.wording import counted
 
 Item = tuple[str, str, str]
 ENOUGH_CLUSTERS = 10
+LOST_INPUT = {"bag_damaged", "malformed_messages", "records_lost", "transport_loss"}
 FOR_A_PERSON = (
     (
         "The test data played no part in training or tuning.",
@@ -55,14 +57,6 @@ def _unfitted(protocol: dict[str, Any]) -> Item:
     )
 
 
-def fitted_notice(protocol: dict[str, Any]) -> str:
-    align = protocol["rules"].get("align", "none")
-    notices = [f"The estimates were aligned to the truth ({align}), which hides their bias."] * (align != "none")
-    for child, name in protocol.get("fitted_to", {}).items():
-        notices.append(f"The edge to {child} was calibrated against {name}, which hides that estimator's bias.")
-    return " ".join(notices)
-
-
 def _nothing_dropped(summary: dict[str, Any]) -> Item:
     failed = [bag for bag in summary.get("bags", []) if bag["status"] == "failed"]
     failed += [run for method in summary.get("methods", []) for run in method["failed_runs"]]
@@ -70,9 +64,13 @@ def _nothing_dropped(summary: dict[str, Any]) -> Item:
     grounds = "Invalid poses, misses and silence count as failures."
     if no_truth := sum(track["counts"]["no_truth"] for track in summary.get("tracks", [])):
         grounds += f" Left out only where the truth was unknown: {counted(no_truth, 'estimate')}."
-    grounds += f" Not scored: {counted(len(failed), 'bag')}." * bool(failed)
-    grounds += f" Not compared: {', '.join(left_out)}." * bool(left_out)
-    return _item(not (failed or left_out), "Every input is accounted for.", grounds)
+    if failed:
+        grounds += f" Not scored: {counted(len(failed), 'bag')}."
+    if left_out:
+        grounds += f" Not compared: {', '.join(left_out)}."
+    if losses := sorted({finding["code"] for finding in summary["findings"]} & LOST_INPUT):
+        grounds += f" Some input was lost: {', '.join(losses)}."
+    return _item(not (failed or left_out or losses), "Every input is accounted for.", grounds)
 
 
 def _independent(clusters: list[dict[str, Any]]) -> Item:

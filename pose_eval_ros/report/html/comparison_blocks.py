@@ -62,7 +62,7 @@ def comparison_sections(comparison: Comparison, in_full: bool) -> list[Section]:
             )
         else:
             losing.append(
-                Note(f"{pair['candidate']} scores lower than {pair['baseline']} in no slice that has enough data.")
+                Note(f"{pair['candidate']} scores no lower than {pair['baseline']} in any slice that has enough data.")
             )
         slices += _slice_tables(rows, title if len(summary["pairs"]) > 1 else "")
     if not in_full:
@@ -123,7 +123,8 @@ def _standings(methods: list[dict[str, Any]]) -> list[Block]:
         return []
     metric, timed = wording.metric_title(methods[0]["metric"]), [it for it in methods if it["pareto"] is not None]
     caption = "A method is on the front if no other is at least as accurate and as fast, and better in one."
-    caption += " One whose latency is unknown cannot be placed." * (len(timed) < len(methods))
+    if len(timed) < len(methods):
+        caption += " One whose latency is unknown cannot be placed."
     table = Grid(text.standing_headings(methods), [text.standing_cells(it) for it in methods], caption=caption)
     if len(timed) < 2:
         return [table]

@@ -89,7 +89,8 @@ def risk_charts(parts: Sequence[Trials], summaries: Mapping[str, Any]) -> list[B
         drawn = figure(traces, xaxis=share_axis("Coverage: poses kept, best first"), yaxis=risk)
         rows = [[_threshold(it["at_least"]), percent(it["coverage"]), percent(it["risk"])] for it in found["points"]]
         caption = f"AUROC {found['auroc']:.3f} over {found['count']:,} poses, where 1 is perfect and 0.5 is chance."
-        caption += f" It is unknown for {found['unknown']:,} of them, which rank last." * bool(found["unknown"])
+        if found["unknown"]:
+            caption += f" It is unknown for {found['unknown']:,} of them, which rank last."
         blocks.append(Chart(drawn, title=title, width="half"))
         blocks.append(
             Grid(

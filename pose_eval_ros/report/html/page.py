@@ -15,7 +15,7 @@ from pose_eval_ros.analysis.comparison import Comparison
 from pose_eval_ros.analysis.gate import Check
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.report import comparison_text, wording
-from pose_eval_ros.report.html.blocks import Block, Facts, Listing, Marked, Page, Section
+from pose_eval_ros.report.html.blocks import Block, Facts, Listing, Marked, Page, Section, Tiles
 from pose_eval_ros.report.html.bop_page import bop_page
 from pose_eval_ros.report.html.checklist import checklist
 from pose_eval_ros.report.html.comparison_blocks import comparison_sections, headline_tiles, regressions
@@ -43,17 +43,14 @@ def comparison_page(comparison: Comparison, checks: Sequence[Check] = ()) -> str
     verdicts = [
         comparison_text.verdict(pair, comparison_text.of_pair(summary["differences"], pair)[0]) for pair in pairs
     ]
-    best = max(summary["methods"], key=lambda method: method["value"] or 0)
-    several = f"{best['name']} has the highest score of {len(summary['methods'])} methods"
-    page = Page(
-        "Comparison of pose estimators",
-        verdicts[0] if len(pairs) == 1 else several,
-        f"{regressions(summary, pairs[0])} {comparison_text.basis(pairs[0])}"
-        if len(pairs) == 1
-        else ". ".join(verdicts) + ".",
-        [headline_tiles(summary, pair) for pair in pairs],
-        comparison_sections(comparison, in_full=True),
-    )
+    if len(pairs) == 1:
+        verdict, basis = verdicts[0], f"{regressions(summary, pairs[0])} {comparison_text.basis(pairs[0])}"
+    else:
+        best = max(summary["methods"], key=lambda method: method["value"] or 0)
+        verdict = f"{best['name']} has the highest score of {len(summary['methods'])} methods"
+        basis = ". ".join(verdicts) + "."
+    tiles = [headline_tiles(summary, pair) for pair in pairs]
+    page = Page("Comparison of pose estimators", verdict, basis, tiles, comparison_sections(comparison, in_full=True))
     closing = [_protocol(comparison.protocol), checklist(comparison.protocol, summary, comparison)]
     return _render(page, summary["findings"], checks, closing)
 
@@ -61,18 +58,21 @@ def comparison_page(comparison: Comparison, checks: Sequence[Check] = ()) -> str
 def _protocol(protocol: dict[str, Any]) -> Section:
     rules = protocol["rules"]
     facts = [("Protocol id", protocol["id"]), ("Task", f"{rules['task'].replace('_', ' ')}, rules {rules['rules']}")]
-    facts += [("Alignment", rules["align"])] if "align" in rules else []
+    if "align" in rules:
+        facts.append(("Alignment", rules["align"]))
     facts += [
         (f"Edge to {child}", f"calibrated against {name}") for child, name in protocol.get("fitted_to", {}).items()
     ]
     runs = [f"{run['id']}  {run['name']}" for run in protocol["runs"]]
-    runs[MOST_RUNS:] = [f"and {len(runs) - MOST_RUNS:,} more in protocol.json"] * (len(runs) > MOST_RUNS)
+    if len(runs) > MOST_RUNS:
+        runs[MOST_RUNS:] = [f"and {len(runs) - MOST_RUNS:,} more in protocol.json"]
     listings = [Listing("Everything that the id hashes", json.dumps(rules, indent=2, ensure_ascii=False))]
-    listings += [Listing("The runs, with the hash of each one's truth", "\n".join(runs))] * bool(runs)
+    if runs:
+        listings.append(Listing("The runs, with the hash of each one's truth", "\n".join(runs)))
     return Section("Protocol", "Only results with the same protocol id can be compared.", [Facts(facts), *listings])
 
 
-def _render(page: Page, findings: list[dict[str, str]], checks: Sequence[Check], closing: Sequence[Section]) -> str:
+def _notices(findings: list[dict[str, str]], checks: Sequence[Check]) -> list[Block]:
     notices: list[Block] = []
     if checks:
         failed = sum(not check.passed for check in checks)
@@ -85,22 +85,24 @@ def _render(page: Page, findings: list[dict[str, str]], checks: Sequence[Check],
     if findings:
         items = [(finding["code"].replace("_", " "), finding["message"], finding["fix"]) for finding in findings]
         notices.append(Marked(items, title="Findings: read these before you trust the numbers"))
+    return notices
+
+
+def _render(page: Page, findings: list[dict[str, str]], checks: Sequence[Check], closing: Sequence[Section]) -> str:
     plotly = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
     scripts = [path.read_text(encoding="utf-8") for path in (Path(str(plotly)), TEMPLATES / "page.js")]
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
-    return (
-        _environment()
-        .get_template("page.html.j2")
-        .render(
-            page=page,
-            gate=("pass" if all(check.passed for check in checks) else "fail") if checks else "",
-            opening=[*page.opening[:1], *notices, *page.opening[1:]] if page.subjects else [*page.opening, *notices],
-            sections=[it for it in (*page.sections, *closing) if it.blocks or any(it.by_subject)],
-            style=Markup((TEMPLATES / "page.css").read_text(encoding="utf-8")),
-            scripts=map(Markup, scripts),
-            script_hashes=Markup(" ".join(f"'sha256-{digest}'" for digest in hashes)),
-            version=version("pose_eval_ros"),
-        )
+    tiles = [block for block in page.opening if isinstance(block, Tiles)]
+    template = _environment().get_template("page.html.j2")
+    return template.render(
+        page=page,
+        gate=("pass" if all(check.passed for check in checks) else "fail") if checks else "",
+        opening=[*tiles, *_notices(findings, checks), *page.opening[len(tiles) :]],
+        sections=[it for it in (*page.sections, *closing) if it.blocks or any(it.by_subject)],
+        style=Markup((TEMPLATES / "page.css").read_text(encoding="utf-8")),
+        scripts=map(Markup, scripts),
+        script_hashes=Markup(" ".join(f"'sha256-{digest}'" for digest in hashes)),
+        version=version("pose_eval_ros"),
     )
 
 

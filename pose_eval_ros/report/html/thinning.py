@@ -2,16 +2,30 @@
 
 import numpy as np
 
+from pose_eval_ros import tables
+
 
 def extremes(time_s: np.ndarray, values: np.ndarray, buckets: int) -> np.ndarray:
     """The rows of the highest and the lowest finite value in each of some equal spans of time, in order of time."""
-    rows = np.flatnonzero(np.isfinite(values))
-    rows = rows[np.argsort(time_s[rows], kind="stable")]
-    if len(rows) <= 2 * buckets:
+    if len(values) <= 2 * buckets:
+        rows = np.flatnonzero(np.isfinite(values))
+    else:
+        start_s, per_second = time_s.min(), buckets / max(np.ptp(time_s), 1e-9)
+
+        def among(rows: np.ndarray) -> np.ndarray:
+            return _of_each_group(rows, ((time_s[rows] - start_s) * per_second).astype(np.int64), values[rows])
+
+        blocks = (block.start + np.flatnonzero(np.isfinite(values[block])) for block in tables.blocks(len(values)))
+        rows = among(np.concatenate([among(rows) for rows in blocks]))
+    return rows[np.argsort(time_s[rows], kind="stable")]
+
+
+def _of_each_group(rows: np.ndarray, groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The first row with each group's lowest value, and the first with its highest."""
+    if not len(rows):
         return rows
-    time_s, values = time_s[rows], values[rows]
-    bucket = ((time_s - time_s[0]) * (buckets / max(time_s[-1] - time_s[0], 1e-9))).astype(np.int64)
-    begins = np.diff(bucket, prepend=-1) > 0
+    order = np.argsort(groups, kind="stable")
+    rows, values, begins = rows[order], values[order], np.diff(groups[order], prepend=-1) > 0
     group, kept = begins.cumsum() - 1, []
     for extreme in (np.minimum, np.maximum):
         at = np.flatnonzero(values == extreme.reduceat(values, np.flatnonzero(begins))[group])

@@ -1,5 +1,6 @@
 """One track over time: its states, with its errors and latency below them on the same axis."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pose_eval_ros.report import wording
 from pose_eval_ros.report.html import figures
 from pose_eval_ros.report.html.figures import SERIES, STATE_COLOURS, Figure, axis, literal, numbers, rule
 from pose_eval_ros.report.html.thinning import extremes, merged
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Columns, Table
 
 ALWAYS_SHOWN = ("translation_m", "rotation_deg")
 RARE = 0.15
@@ -31,57 +32,84 @@ class Axis:
         lengths[list(self.clock.length_s)] = list(self.clock.length_s.values())
         self.starts_s, self.length_s = np.cumsum(lengths) - lengths, max(float(lengths.sum()), 1e-3)
 
-    def seconds(self, rows: Table, name: str) -> np.ndarray:
-        return self.clock.seconds(rows, name) + self.starts_s[rows["run"].clip(max=len(self.starts_s) - 1)]
+    def seconds(self, rows: Columns, name: str) -> np.ndarray:
+        def of_block(block: slice) -> np.ndarray:
+            own = {key: tables.pick(rows, key, block) for key in ("run", "segment", name)}
+            return self.clock.seconds(own, name) + self.starts_s[own["run"].clip(max=len(self.starts_s) - 1)]
+
+        return tables.by_blocks(of_block, tables.length(rows))
 
 
 def time_chart(
-    along: Axis, records: Table, spans: Table, episodes: Table, limits: dict[str, float], buckets: int
+    along: Axis, records: Columns, spans: Table, episodes: Table, limits: dict[str, float], buckets: int
 ) -> Figure:
     """`limits` has the limit of each column that has one. Each series keeps two points in each of `buckets`."""
-    wanted = dict.fromkeys((*ALWAYS_SHOWN, *limits, "depth_support", "latency_s"))
-    columns = [name for name in wanted if np.isfinite(tables.column(records, name)).any()]
     traces, instances = _strips(along, spans, buckets)
-    heights = [STRIP_PX * max(len(instances), 1), *[PLOT_PX if len(columns) > 3 else PLOT_PX * 4 // 3] * len(columns)]
-    total = sum(heights) + GAP_PX * len(columns)
-    tops = [1 - (sum(heights[:index]) + GAP_PX * index) / total for index in range(len(heights))]
-    domains = [[max(top - height / total, 0), top] for top, height in zip(tops, heights)]
-    names: dict[str, Any] = {
+    series = _thinned(along, records, (*ALWAYS_SHOWN, *limits, "depth_support", "latency_s"), buckets)
+    plot_px = PLOT_PX if len(series) > 3 else PLOT_PX * 4 // 3
+    domains, height_px = _stacked([STRIP_PX * max(len(instances), 1), *[plot_px] * len(series)])
+
+    ticks: dict[str, Any] = {
         "tickvals": list(range(len(instances))),
-        "ticktext": [literal(name[:16]) for name in instances],
+        "ticktext": [literal(it[:16]) for it in instances],
     }
-    layout: dict[str, Any] = {
-        "yaxis": axis(domain=domains[0], range=[len(instances) - 0.5, -0.5], showgrid=False, fixedrange=True, **names)
+    axes = {
+        "yaxis": axis(domain=domains[0], range=[len(instances) - 0.5, -0.5], showgrid=False, fixedrange=True, **ticks)
     }
-    shapes = (
-        [rule("x", start_s) for start_s in along.starts_s[1:].tolist()] if len(along.starts_s) <= MOST_RUN_RULES else []
-    )
-    time_s = along.seconds(records, "held_ns") if columns else np.zeros(0)
-    for number, name in enumerate(columns, 2):
-        factor = wording.unit(name)[1]
-        values = records[name] * factor
-        rows = extremes(time_s, values, buckets)
-        typical = np.median(np.abs(values[rows]))
-        logarithmic = typical > 1e-6 and values[rows].min() >= 0 and values[rows].max() > LOGARITHMIC_ABOVE * typical
-        scale = {"type": "log", "dtick": 1, "tickformat": ",~g"} if logarithmic else {"rangemode": "tozero"}
-        layout[f"yaxis{number}"] = axis(wording.titled(name), domain=domains[number - 1], fixedrange=True, **scale)
-        shown = np.maximum(values[rows], typical / 100) if logarithmic else values[rows]
-        traces.append(_series(time_s[rows], shown, name, f"y{number}", len(instances) < 2, along.length_s / buckets))
-        shapes += [rule("y", limits[name] * factor, on=f"y{number}")] if name in limits else []
+    shapes = [rule("x", at_s) for at_s in along.starts_s[1:].tolist() if len(along.starts_s) <= MOST_RUN_RULES]
+    for number, (name, (time_s, values)) in enumerate(series.items(), 2):
+        values, scale = _on_a_scale(values)
+        axes[f"yaxis{number}"] = axis(wording.titled(name), domain=domains[number - 1], fixedrange=True, **scale)
+        traces.append(_series(time_s, values, name, f"y{number}", len(instances) < 2, along.length_s / buckets))
+        if name in limits:
+            shapes.append(rule("y", limits[name] * wording.unit(name)[1], on=f"y{number}"))
     title = "Seconds" if len(along.starts_s) == 1 else "Seconds, with the runs end to end"
-    layout["xaxis"] = axis(
-        title, range=[0, along.length_s], anchor=f"y{len(heights)}" if columns else "y", hoverformat=".2f"
+    axes["xaxis"] = axis(
+        title, range=[0, along.length_s], anchor=f"y{len(domains)}" if series else "y", hoverformat=".2f"
     )
-    legend = {
-        "orientation": "h",
-        "x": 1,
-        "xanchor": "right",
-        "y": 1 + 24 / total,
-        "yanchor": "bottom",
-        "itemclick": False,
-    }
-    layout |= {"shapes": shapes, "annotations": _labels(along, episodes), "barmode": "overlay", "legend": legend}
-    return figures.figure(traces, total + 100, showlegend=True, margin={"l": 70, "r": 16, "t": 56, "b": 44}, **layout)
+    above = {"x": 1, "xanchor": "right", "y": 1 + 24 / height_px, "yanchor": "bottom"}
+    return figures.figure(
+        traces,
+        height_px + 100,
+        showlegend=True,
+        legend={"orientation": "h", "itemclick": False, **above},
+        margin={"l": 70, "r": 16, "t": 56, "b": 44},
+        barmode="overlay",
+        shapes=shapes,
+        annotations=_labels(along, episodes),
+        **axes,
+    )
+
+
+def _thinned(
+    along: Axis, records: Columns, names: Sequence[str], buckets: int
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """The seconds and values to draw, in the unit that people see, of each column that has any."""
+    if not tables.length(records):
+        return {}
+    time_s, series = along.seconds(records, "held_ns"), {}
+    for name in dict.fromkeys(names):
+        values = tables.column(records, name)
+        if len(rows := extremes(time_s, values, buckets)):
+            series[name] = time_s[rows], values[rows] * wording.unit(name)[1]
+    return series
+
+
+def _stacked(heights_px: list[int]) -> tuple[list[list[float]], int]:
+    """Where each plot lies, from the top down, as shares of their whole height; and that height."""
+    whole_px, domains, top = sum(heights_px) + GAP_PX * (len(heights_px) - 1), [], 1.0
+    for height_px in heights_px:
+        domains.append([max(top - height_px / whole_px, 0), top])
+        top -= (height_px + GAP_PX) / whole_px
+    return domains, whole_px
+
+
+def _on_a_scale(values: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
+    """A logarithmic scale where spikes would flatten all else. Values near zero are then raised into sight."""
+    typical = np.median(np.abs(values))
+    if typical > 1e-6 and values.min() >= 0 and values.max() > LOGARITHMIC_ABOVE * typical:
+        return np.maximum(values, typical / 100), {"type": "log", "dtick": 1, "tickformat": ",~g"}
+    return values, {"rangemode": "tozero"}
 
 
 def _strips(along: Axis, spans: Table, buckets: int) -> tuple[list[dict[str, Any]], list[str]]:

@@ -32,23 +32,28 @@ MEANINGS = {
 Track = dict[str, Any]
 
 
+def _cause_name(cause: str) -> str:
+    return "Error" if cause == "unknown" else wording.label(cause)
+
+
 def episode_name(episode: Mapping[str, Any]) -> str:
-    name = "error" if episode["cause"] == "unknown" else episode["cause"] or episode["kind"]
-    return name.replace("_", " ").capitalize() + (f" ({episode['reason']})" if episode["reason"] else "")
+    return _cause_name(episode["cause"] or episode["kind"]) + (f" ({episode['reason']})" if episode["reason"] else "")
 
 
 def episodes(track: Track, own: Table, along: Axis, run_names: Mapping[int, str]) -> list[Block]:
     if not tables.length(own):
         return [Note(f"There were none in the {seconds(track['time_s']['judged'])} that could be judged.")]
     causes = [
-        [wording.label(cause), MEANINGS.get(cause, ""), f"{it['episodes']:,}", seconds(it["duration_s"])]
+        [_cause_name(cause), MEANINGS.get(cause, ""), f"{it['episodes']:,}", seconds(it["duration_s"])]
         for cause, it in track["failures"]["by_cause"].items()
     ]
     longest = np.sort(np.argsort(-own["duration_s"], kind="stable")[:MOST_EPISODES])
     shown, start_s = tables.take(own, longest), along.seconds(own, "start_ns")[longest]
     columns = {"Episode": [episode_name({key: shown[key][row] for key in shown}) for row in range(len(longest))]}
-    columns |= {"Run": [run_names[run] for run in shown["run"].tolist()]} if len(run_names) > 1 else {}
-    columns |= {"Instance": shown["instance"].tolist()} if len(set(own["instance"])) > 1 else {}
+    if len(run_names) > 1:
+        columns["Run"] = [run_names[run] for run in shown["run"].tolist()]
+    if len(set(own["instance"])) > 1:
+        columns["Instance"] = shown["instance"].tolist()
     names = len(columns)
     columns |= {"From, s": [f"{time_s:.2f}" for time_s in start_s], "Lasted": [*map(seconds, shown["duration_s"])]}
     for name in ("translation_m", "rotation_deg"):
@@ -75,7 +80,8 @@ def errors(track: Track) -> list[Block]:
     if any(name.startswith("consumed") and values for name, values in track["errors"].items()):
         caption += " A consumed error is against the truth at arrival, so it includes the latency."
     counts = [("Estimates", text.counts(track)), ("Judged time", text.judged_time(track))]
-    counts += [("Tolerance", text.tolerance(track))] * text.has_truth(track)
+    if text.has_truth(track):
+        counts.append(("Tolerance", text.tolerance(track)))
     steadiness = text.steadiness(track)
     return [
         *error_table(track["errors"], caption),
@@ -99,11 +105,8 @@ def consistency(track: Track) -> list[Block]:
         for it in (found["viewpoint"] or {}).get("bins", [])
     ]
     headings = ["Azimuth", "Elevation", "Range", "Count", "Median spread, mm", "Median spread, °", "Flips"]
-    return [
-        Note(found["note"]),
-        Facts(text.consistency(track)),
-        *[Grid(headings, rows, 0, title="By viewpoint")] * bool(rows),
-    ]
+    blocks = [Note(found["note"]), Facts(text.consistency(track))]
+    return [*blocks, Grid(headings, rows, 0, title="By viewpoint")] if rows else blocks
 
 
 def attempts(track: Track, along: Axis) -> list[Block]:
@@ -122,8 +125,9 @@ def attempts(track: Track, along: Axis) -> list[Block]:
             )
             for it in bins
         ]
-        headings = [wording.titled(name), "Outcomes", "Success"]
-        blocks += [Ranges(headings, rows, outcomes["success_rate"], "0 to 100%", width="half")] * bool(rows)
+        if rows:
+            headings = [wording.titled(name), "Outcomes", "Success"]
+            blocks.append(Ranges(headings, rows, outcomes["success_rate"], "0 to 100%", width="half"))
     if track["attempts"] and (each := track["attempts"]["each"]):
         blocks.append(_attempt_table(each, along))
     return blocks
@@ -144,5 +148,5 @@ def _attempt_table(each: list[dict[str, Any]], along: Axis) -> Grid:
         when = [f"{start_s[number]:.2f}", percent(attempt["time_in_tolerance"])]
         rows.append([str(number + 1), attempt["state"], outcome, *when, *(scaled(attempt.get(it), it) for it in names)])
     headings = ["Attempt", "Pose in hand", "Outcome", "From, s", "Time in tolerance", *map(wording.titled, names)]
-    caption = f"{MOST_ATTEMPTS} of {len(each):,}, those that went wrong first." * (len(each) > MOST_ATTEMPTS)
+    caption = f"{MOST_ATTEMPTS} of {len(each):,}, those that went wrong first." if len(each) > MOST_ATTEMPTS else ""
     return Grid(headings, rows, 3, title="Each attempt", caption=caption)

@@ -18,10 +18,9 @@ from pose_eval_ros.report.html import track_blocks
 from pose_eval_ros.report.html.blocks import Block, Chart, Gallery, Grid, Note, Page, Section
 from pose_eval_ros.report.html.time_chart import Axis, time_chart
 from pose_eval_ros.report.html.tracking_verdict import basis, opening, verdict
-from pose_eval_ros.report.moments import Moment, worst_moments
-from pose_eval_ros.tables import Table
+from pose_eval_ros.report.moments import MOST_TRACKS, Moment, worst_moments
+from pose_eval_ros.tables import Columns, Table
 
-MOST_SUBJECTS = 40
 MOST_BUCKETS = 1500
 BUCKETS_IN_ALL = 12_000  # Over all tracks, which keeps any report under 10 MB.
 MOST_BAGS = 200
@@ -49,26 +48,26 @@ class Subject:
 
     track: dict[str, Any]
     trials: Trials
-    records: Table
+    records: Columns
     timeline: Table
     episodes: Table
 
 
 def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
     """`pictures` has a JPEG in base64 for some of the worst moments, by the number of the record."""
-    subjects, along, moments = _subjects(results), Axis(results.timeline), worst_moments(results)
+    summary, subjects = results.summary, _subjects(results)
+    along, moments = Axis(results.timeline), worst_moments(results)
     buckets = min(MOST_BUCKETS, BUCKETS_IN_ALL // max(len(subjects), 1))
-    names = {run["run"]: run["name"] for run in results.protocol["runs"]}
+    run_names = {run["run"]: run["name"] for run in results.protocol["runs"]}
     blocks: list[dict[str, list[Block]]] = []
     for subject in subjects:
         track, parts = subject.track, [subject.trials]
         own_moments = moments.get((track["estimator"], track["object"]), [])
-        limits = {key.removeprefix("max_"): limit for key, limit in track["tolerance"].items()}
-        chart = time_chart(along, subject.records, subject.timeline, subject.episodes, limits, buckets)
         blocks.append(
             {
-                "Timeline": [Chart(chart, caption=_thinning_note(subject, buckets))],
-                "Episodes": track_blocks.episodes(track, subject.episodes, along, names),
+                "Timeline": [_timeline(subject, along, buckets)],
+                "Episodes": track_blocks.episodes(track, subject.episodes, along, run_names),
+                "Worst moments": _gallery(results.records, own_moments, pictures, along),
                 "Tolerance": _slider(subject),
                 "Errors": track_blocks.errors(track),
                 "Consistency": track_blocks.consistency(track),
@@ -77,46 +76,40 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
                 "Curves": shared.recall_charts({"": parts}, track["tolerance"], track.get("auc", {})),
                 "Confidence": shared.risk_charts(parts, track.get("risk_coverage", {})),
                 "Slices": shared.slice_tables(track.get("slices", {}), track["success_rate"], "Success"),
-                "Worst moments": _gallery(results.records, own_moments, pictures, along),
             }
         )
     sections = [
         Section(name, lead, by_subject=[own[name] for own in blocks], packed=name == "Slices")
         for name, lead in LEADS.items()
     ]
-    first = opening(results.summary)
-    if len(subjects) < len(results.summary["tracks"]):
-        first.append(Note(f"The sections below show the {MOST_SUBJECTS} worst tracks. summary.json has them all."))
+    first = opening(summary)
+    if len(subjects) < len(summary["tracks"]):
+        first.append(Note(f"The sections below show the {len(subjects)} worst tracks. summary.json has them all."))
     titles = [text.name(subject.track) for subject in subjects]
     return Page(
-        "Pose tracking evaluation",
-        verdict(results.summary),
-        basis(results),
-        first,
-        [_bags(results.summary), *sections],
-        titles,
+        "Pose tracking evaluation", verdict(summary), basis(results), first, [_bags(summary), *sections], titles
     )
 
 
 def _subjects(results: Results) -> list[Subject]:
     """The worst first, since that is where the reader should look."""
-    grouped = [
-        dict(tables.groups(table, "estimator", "object"))
-        for table in (results.records, results.timeline, results.episodes)
-    ]
-    subjects = [
-        Subject(track, trials, *(rows.get((trials.estimator, trials.object), {}) for rows in grouped))
-        for track, trials in zip(results.summary["tracks"], tracking_trials(results))
-    ]
-    return sorted(subjects, key=lambda it: 2 if (share := it.track["time_in_tolerance"]) is None else share)[
-        :MOST_SUBJECTS
-    ]
+    trials = {(each.estimator, each.object): each for each in tracking_trials(results)}
+    records = dict(tables.groups(results.records, "estimator", "object"))
+    spans, episodes = (dict(tables.groups(it, "estimator", "object")) for it in (results.timeline, results.episodes))
+    subjects = []
+    for track in text.worst_first(results.summary["tracks"])[:MOST_TRACKS]:
+        key = track["estimator"], track["object"]
+        subjects.append(Subject(track, trials[key], records.get(key, {}), spans.get(key, {}), episodes.get(key, {})))
+    return subjects
 
 
-def _thinning_note(subject: Subject, buckets: int) -> str:
+def _timeline(subject: Subject, along: Axis, buckets: int) -> Chart:
+    limits = {key.removeprefix("max_"): limit for key, limit in subject.track["tolerance"].items()}
+    chart = time_chart(along, subject.records, subject.timeline, subject.episodes, limits, buckets)
     if (count := tables.length(subject.records)) <= 2 * buckets:
-        return ""
-    return f"Of {count:,} estimates, the highest and lowest in each of {buckets:,} spans are drawn. No spike is lost."
+        return Chart(chart)
+    thinned = f"Of {count:,} estimates, the highest and lowest in each of {buckets:,} spans are drawn."
+    return Chart(chart, caption=f"{thinned} No spike is lost.")
 
 
 def _slider(subject: Subject) -> list[Block]:
@@ -135,30 +128,33 @@ def _slider(subject: Subject) -> list[Block]:
     return shared.tolerance_slider(sweep.limits, {name: grid * scored_share for name, grid in grids.items()})
 
 
-def _gallery(records: Table, moments: list[Moment], pictures: Mapping[str, str], along: Axis) -> list[Block]:
+def _gallery(records: Columns, moments: list[Moment], pictures: Mapping[str, str], along: Axis) -> list[Block]:
+    if not moments:
+        return []
+    shown = tables.take(records, np.array([moment.row for moment in moments]))
+    measured = {name: tables.column(shown, name) for name in ("translation_m", "rotation_deg", "latency_s")}
     cards = []
-    for moment in moments:
-        record, episode = tables.take(records, np.array([moment.row])), moment.episode
-        errors = [wording.quantity(tables.column(record, name)[0], name) for name in ("translation_m", "rotation_deg")]
-        remark = f"Off by {' and '.join(errors)}" if wording.NOTHING not in errors else "Its error is unknown"
-        remark += f" at {along.seconds(record, 'held_ns')[0]:.2f} s."
-        remark = f"The last pose before it. {remark}" if episode and episode["kind"] == "lost" else remark
-        if episode and episode["kind"] == "late":
-            remark += f" It came {wording.quantity(record['latency_s'][0], 'latency_s')} after its stamp."
-        heading = (
-            f"{track_blocks.episode_name(episode)} for {wording.seconds(episode['duration_s'])}"
-            if episode
-            else "The largest error"
-        )
+    for index, (moment, time_s) in enumerate(zip(moments, along.seconds(shown, "held_ns"))):
+        shift, turn, latency = (wording.quantity(values[index], name) for name, values in measured.items())
+        error = "Its error is unknown" if wording.NOTHING in (shift, turn) else f"Off by {shift} and {turn}"
+        heading, remark = "The largest error", f"{error} at {time_s:.2f} s."
+        if episode := moment.episode:
+            heading = f"{track_blocks.episode_name(episode)} for {wording.seconds(episode['duration_s'])}"
+            if episode["kind"] == "lost":
+                remark = f"The last pose before it. {remark}"
+            elif episode["kind"] == "late":
+                remark += f" It came {latency} after its stamp."
         cards.append((pictures.get(str(moment.row)), heading, remark))
-    caption = "Pictures need a camera, and its colour images or a mesh." * (not any(card[0] for card in cards))
-    return [Gallery(cards, caption=caption)] if cards else []
+    drawn = any(picture for picture, _, _ in cards)
+    return [Gallery(cards, caption="" if drawn else "Pictures need a camera, and its colour images or a mesh.")]
 
 
 def _bags(summary: dict[str, Any]) -> Section:
     bags = summary.get("bags", [])
-    failed = [[bag["name"], bag["error"]] for bag in bags if bag["status"] == "failed"]
-    caption = f"The {MOST_BAGS} worst of {len(bags):,}." * (len(bags) > MOST_BAGS)
-    blocks: list[Block] = [Grid(["Could not be scored", "Why"], failed[:MOST_BAGS], 2)] * bool(failed)
-    blocks += [Grid(text.BAG_HEADINGS, text.bag_rows(bags)[:MOST_BAGS], 2, caption=caption)] * bool(bags)
+    blocks: list[Block] = []
+    if failed := [[bag["name"], bag["error"]] for bag in bags if bag["status"] == "failed"]:
+        blocks.append(Grid(["Could not be scored", "Why"], failed[:MOST_BAGS], 2))
+    if bags:
+        caption = f"The {MOST_BAGS} worst of {len(bags):,}." if len(bags) > MOST_BAGS else ""
+        blocks.append(Grid(text.BAG_HEADINGS, text.bag_rows(bags)[:MOST_BAGS], 2, caption=caption))
     return Section("Bags", "The worst first. Each has its own results under bags/.", blocks)

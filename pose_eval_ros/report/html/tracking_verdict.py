@@ -6,7 +6,6 @@ from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.report import track_text as text
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html.blocks import Block, Grid, Tiles
-from pose_eval_ros.report.html.checklist import fitted_notice
 from pose_eval_ros.report.html.evidence_blocks import interval_remark
 from pose_eval_ros.report.wording import counted, percent, quantity
 
@@ -20,14 +19,12 @@ def verdict(summary: dict[str, Any]) -> str:
     for track in judged:
         shares[track["estimator"]] = summary["estimators"].get(track["estimator"], track)["time_in_tolerance"]
     best, *others = sorted(shares, key=lambda name: -shares[name])
-    sentence = (
-        f"{'The estimator' if best == 'estimator' else best} was in tolerance {percent(shares[best])} of the time"
-    )
-    return sentence + (
-        f", {others[0]} {percent(shares[others[0]])}"
-        if len(others) == 1
-        else f", the most of {len(shares)}" * bool(others)
-    )
+    if len(others) > 1:
+        lowest, highest = percent(shares[others[-1]]), percent(shares[best])
+        return f"{len(shares)} estimators were in tolerance from {lowest} to {highest} of the time"
+    subject = "The estimator" if best == "estimator" else best
+    rival = "".join(f", {name} {percent(shares[name])}" for name in others)
+    return f"{subject} was in tolerance {percent(shares[best])} of the time{rival}"
 
 
 def basis(results: Results) -> str:
@@ -35,22 +32,24 @@ def basis(results: Results) -> str:
     where = f"one run, {runs[0]['name']}" if len(runs) == 1 else counted(len(runs), "run")
     tolerances = {text.tolerance(track) for track in tracks if text.has_truth(track)}
     sentences = [f"{counted(sum(track['counts']['estimates'] for track in tracks), 'estimate')} in {where}."]
-    sentences += [f"The tolerance is {limits}." for limits in tolerances if len(tolerances) == 1]
+    if len(tolerances) == 1:
+        sentences.append(f"The tolerance is {tolerances.pop()}.")
     if len(tracks) == 1 and (by_cause := tracks[0]["failures"]["by_cause"]):
         cause, worst = next(iter(by_cause.items()))
         sentences.append(f"The costliest failure was “{cause}”, for {wording.seconds(worst['duration_s'])} in all.")
-    return " ".join([*sentences, fitted_notice(results.protocol)])
+    return " ".join([*sentences, text.fitted_notice(results.protocol)])
 
 
 def opening(summary: dict[str, Any]) -> list[Block]:
-    tracks = summary["tracks"]
+    tracks = text.worst_first(summary["tracks"])
     note = next((track["clusters"]["note"] for track in tracks if "clusters" in track), None) or ""
     if len(tracks) == 1:
         return [Tiles(_tiles(tracks[0]), caption=note)]
     rows = [text.overview_cells(track) for track in tracks]
     for row, track in zip(rows, tracks):
         row.insert(3, wording.percent_range(track.get("ci95", {}).get("time_in_tolerance")))
-    blocks: list[Block] = [Grid([*text.OVERVIEW[:3], "95% interval", *text.OVERVIEW[3:]], rows, 2, caption=note)]
+    headings = [*text.OVERVIEW[:3], "95% interval", *text.OVERVIEW[3:]]
+    blocks: list[Block] = []
     for name, overall in summary["estimators"].items():
         tiles = [
             (f"{wording.label(key)}, {average}", percent(scores[key]), interval_remark({"ci95": intervals}, key))
@@ -61,8 +60,8 @@ def opening(summary: dict[str, Any]) -> list[Block]:
             )
         ]
         caption = "Micro pools all objects. Macro gives each object the same weight."
-        blocks.insert(-1, Tiles(tiles, title=f"{name}, over all its objects", caption=caption))
-    return blocks
+        blocks.append(Tiles(tiles, title=f"{name}, over all its objects", caption=caption))
+    return [*blocks, Grid(headings, rows, 2, caption=f"The worst first. {note}")]
 
 
 def _tiles(track: dict[str, Any]) -> list[tuple[str, str, str]]:

@@ -1,18 +1,16 @@
 """Results in the terminal: the numbers, and the findings beside them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rich import box
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from pose_eval_ros.analysis.gate import Check
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.report import bop_text, track_text, wording
+from pose_eval_ros.report.terminal.printing import grid, print_findings, say, terminal
 from pose_eval_ros.report.wording import percent, printable
 
 STATISTICS = ("median", "mean", "rmse", "p95", "max")
@@ -21,38 +19,25 @@ MOST_BAGS = 20
 INDENT = (0, 0, 1, 2)
 
 
-def terminal() -> Console:
-    """A log or a pipe has no width, so its tables need not be squeezed."""
-    console = Console()
-    return console if console.is_terminal else Console(width=max(console.width, 120))
-
-
-def say(console: Console, line: str, style: str = "") -> None:
-    console.print(Text(printable(line), style), soft_wrap=True)
-
-
-def grid(headings: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1) -> Table:
-    """A table whose first `names` columns are text, and whose others are numbers. No cell is markup."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, heading in enumerate(headings):
-        table.add_column(Text(printable(heading)), justify="left" if index < names else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    return table
-
-
-def print_results(results: Results, console: Console | None = None) -> None:
-    console, summary = console or terminal(), results.summary
-    (_print_tracking if results.is_tracking else _print_bop)(console, summary)
+def print_results(results: Results) -> None:
+    console, summary = terminal(), results.summary
+    if results.is_tracking:
+        _print_tracking(console, summary)
+        if notice := track_text.fitted_notice(results.protocol):
+            say(console, f"{notice}\n")
+    else:
+        _print_bop(console, summary)
     print_findings(summary["findings"], console)
 
 
 def _print_tracking(console: Console, summary: dict[str, Any]) -> None:
     tracks = summary["tracks"]
-    for track in tracks if len(tracks) <= MOST_TRACKS_IN_FULL else []:
-        _print_track(console, track)
+    if len(tracks) <= MOST_TRACKS_IN_FULL:
+        for track in tracks:
+            _print_track(console, track)
     if len(tracks) > 1:
-        console.print(grid(track_text.OVERVIEW, map(track_text.overview_cells, tracks), names=2), "")
+        rows = map(track_text.overview_cells, track_text.worst_first(tracks))
+        console.print(grid(track_text.OVERVIEW, rows, names=2), "")
     for name, overall in summary["estimators"].items():
         micro, macro = percent(overall["time_in_tolerance"]), percent(overall["macro"]["time_in_tolerance"])
         say(console, f"{name}: in tolerance {micro} of all time (micro), and {macro} for the mean object (macro)\n")
@@ -101,24 +86,8 @@ def _print_bop(console: Console, summary: dict[str, Any]) -> None:
             console.print(
                 Padding(grid(["Classic score", ""], bop_text.classic_rows(entry["classic"])), INDENT, expand=False)
             )
-        time = f" {wording.seconds(entry['time_per_image_s'])} an image." * (entry["time_per_image_s"] is not None)
+        time_s = entry["time_per_image_s"]
+        time = "" if time_s is None else f" {wording.seconds(time_s)} an image."
         say(console, f"  {bop_text.counts_text(entry['counts'])}{time}\n")
     if names := bop_text.score_names(summary):
         say(console, "   ".join(f"{wording.label(name)} {bop_text.fraction(summary[name])}" for name in names), "bold")
-
-
-def print_findings(findings: Sequence[dict[str, str]], console: Console | None = None) -> None:
-    console = console or terminal()
-    for finding in findings:
-        console.print(
-            Text.assemble((f"! {printable(finding['code'])}: ", "bold yellow"), printable(finding["message"])),
-            soft_wrap=True,
-        )
-        say(console, f"  Fix: {finding['fix']}\n")
-
-
-def print_checks(checks: Sequence[Check], console: Console) -> None:
-    for check in checks:
-        verdict = ("PASS", "bold blue") if check.passed else ("FAIL", "bold red")
-        line = printable(f" {check.requirement} for {check.subject}: {check.detail}")
-        console.print(Text.assemble(verdict, line), soft_wrap=True)

@@ -2,17 +2,15 @@
 
 from typing import Any
 
-from rich.console import Console
-
 from pose_eval_ros.report import comparison_text as text
 from pose_eval_ros.report import wording
-from pose_eval_ros.report.terminal import grid, print_findings, say, terminal
+from pose_eval_ros.report.terminal.printing import grid, print_findings, say, terminal
 
 MOST_ROWS = 6
 
 
-def print_comparison(summary: dict[str, Any], console: Console | None = None) -> None:
-    console = console or terminal()
+def print_comparison(summary: dict[str, Any]) -> None:
+    console = terminal()
     for pair in summary["pairs"]:
         differences = text.of_pair(summary["differences"], pair)
         say(console, text.verdict(pair, differences[0]), "bold")

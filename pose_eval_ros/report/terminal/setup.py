@@ -4,9 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rich.console import Console
-
-from pose_eval_ros.report.terminal import grid, print_findings, say
+from pose_eval_ros.report.terminal.printing import grid, print_findings, say, terminal
 from pose_eval_ros.report.wording import counted, number, quantity, scaled
 
 UNRELATED = (
@@ -16,7 +14,7 @@ UNRELATED = (
 
 
 def print_diagnosis(summary: Mapping[str, Any]) -> None:
-    console = Console()
+    console = terminal()
     print_findings(summary["findings"], console)
     for track in summary["tracks"]:
         now, left = _error(track["error"]), _error(track["remaining"])
@@ -28,7 +26,7 @@ def print_diagnosis(summary: Mapping[str, Any]) -> None:
     for kind, names in summary["not_examined"].items():
         for name in names:
             say(console, f"The {kind} {name} was not examined: it has too few estimates that reach a truth.")
-    if not summary["findings"]:
+    if summary["tracks"] and not summary["findings"]:
         say(
             console,
             "No set-up mistake found. If both sides are of the same object, the error is the estimator's.",
@@ -37,7 +35,7 @@ def print_diagnosis(summary: Mapping[str, Any]) -> None:
 
 
 def print_calibration(summary: Mapping[str, Any]) -> None:
-    console = Console()
+    console = terminal()
     pairs = f"{counted(summary['pairs'], 'pair')}, of which {summary['outliers']:,} were left out as outliers"
     say(console, f"{summary['estimator']} on {summary['object']}: {pairs}\n", "bold")
     rows = [row for edge in summary["edges"] for row in _edge_rows(edge)]
@@ -59,7 +57,7 @@ def print_calibration(summary: Mapping[str, Any]) -> None:
 
 
 def print_probing(summary: Mapping[str, Any]) -> None:
-    console = Console()
+    console = terminal()
     say(
         console,
         f"{summary['object']}: {summary['points']} points, which miss by {quantity(summary['rms_m'], '_m')} RMS\n",

@@ -3,13 +3,12 @@
 from typing import Any
 
 import yaml
-from rich.console import Console
 
-from pose_eval_ros.report.terminal import grid, print_findings, say
+from pose_eval_ros.report.terminal.printing import grid, print_findings, say, terminal
 
 
 def print_symmetries(found: dict[str, Any]) -> None:
-    console = Console()
+    console = terminal()
     say(console, found["mesh"], "bold")
     within = f"to within {found['tolerance_m'] * 1000:.3g} mm, at {found['diameter_m'] * 1000:.4g} mm across"
     if not found["axes"]:
@@ -34,7 +33,7 @@ def print_symmetries(found: dict[str, Any]) -> None:
 
 
 def print_categories(summary: dict[str, Any]) -> None:
-    console = Console()
+    console = terminal()
     rows = {**summary["categories"], "Mean": summary | {"targets": summary["counts"]["targets"]}}
     scores = [name for name in next(iter(rows.values())) if name != "targets"]
     headings = [

@@ -1,0 +1,90 @@
+"""The options that say what is to be scored, written once for all the commands that take them."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from pose_eval_ros.cli.options import MeshUnits
+from pose_eval_ros.errors import InputError
+
+if TYPE_CHECKING:
+    from pose_eval_ros.evaluation.config import Config
+    from pose_eval_ros.workflows.streams.recording import Recording
+
+SOURCE = "a topic, tf:PARENT:CHILD or a file. #NAME after it picks one body."
+
+
+class Align(str, Enum):
+    NONE = "none"
+    ORIGIN = "origin"
+    SE3 = "se3"
+
+
+@dataclass(frozen=True)
+class LiveInputs:
+    config_file: Annotated[Path | None, Option("--config", "-c", metavar="FILE", help="The config.")] = None
+    truth: Annotated[str | None, Option(metavar="SOURCE", help=f"The true pose: {SOURCE}")] = None
+    estimate: Annotated[str | None, Option(metavar="SOURCE", help=f"The estimates: {SOURCE}")] = None
+    mesh: Annotated[Path | None, Option(metavar="FILE", help="The object's mesh, for ADD, ADD-S and MSSD.")] = None
+    mesh_units: MeshUnits = None
+    align: Annotated[Align | None, Option(help="Fit the estimates to the truth first.")] = None
+    start: Annotated[float | None, Option(metavar="S", help="Skip this many seconds from the start.")] = None
+    end: Annotated[float | None, Option(metavar="S", help="Stop this many seconds after the start.")] = None
+
+    def short_form(self) -> dict[str, Any]:
+        given = {name: getattr(self, name) for name in ("truth", "estimate", "mesh", "mesh_units")}
+        return given | {"align": self.align.value if self.align else None}
+
+
+@dataclass(frozen=True)
+class Inputs(LiveInputs):
+    rate: Annotated[float | None, Option(metavar="HZ", help="The frame rate of files that have no stamps.")] = None
+
+    def config(self) -> "Config":
+        from pose_eval_ros.workflows.inputs import make_config
+
+        return make_config(self.config_file, **self.short_form(), rate=self.rate)
+
+    def recording(self, config: "Config", bag: Path | None, live_s: float) -> "Recording":
+        """The poses of a bag, of files, or of some seconds of the running system."""
+        from pose_eval_ros.workflows.streams.intake import Intake
+        from pose_eval_ros.workflows.streams.recording import load_recording
+
+        camera = config.camera.model_copy(update={"depth": None, "depth_info": None})
+        config = config.model_copy(update={"camera": camera})
+        topics = [name for name, subscription in Intake(config).topics.items() if not subscription.optional]
+        if bag or not topics:
+            return load_recording(config, bag, self.start, self.end)
+        if self.start is not None or self.end is not None:
+            raise InputError("--start and --end cut a recording. To listen for longer or shorter, use --seconds.")
+
+        from pose_eval_ros.ros.startup import require_ros
+
+        try:
+            require_ros()
+        except InputError as error:
+            raise InputError(f"{topics[0]} is not a file, and no bag is named. To listen to it live, {error}") from None
+        from pose_eval_ros.ros.inspection import record_live
+
+        return record_live(config, live_s)
+
+
+def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer each field of the command's first parameter, a dataclass, as an option."""
+    first, *others = inspect.signature(command).parameters.values()
+    fields = inspect.signature(first.annotation).parameters
+
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        command(first.annotation(**{name: given.pop(name) for name in fields}), **given)
+
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*fields.values(), *others)]
+    gathered.__dict__["__signature__"] = inspect.Signature(parameters)
+    gathered.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathered
