@@ -1,5 +1,6 @@
 """The simulator, the simulated estimator and the monitor as three processes, watched through real subscriptions."""
 
+import itertools
 import json
 import time
 from collections import Counter
@@ -8,11 +9,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from support.commands import POSE_EVAL
+from support.live import MUG, await_subscribers, publisher
 from support.rigs import COLOR, INFO, make_rig
 from support.ros import needs_ros, ros_domain
 from support.watching import Watcher, pose_of
 
+from pose_eval_ros.io.messages import encoder
 from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB, TRUTH_RGB
 from pose_eval_ros.workflows import demo_files
 
 pytestmark = needs_ros
@@ -96,3 +100,52 @@ def test_displays_are_built_only_while_watched_and_not_shed(tmp_path):
         counts.append((node.sent.pop("~/markers", 0), node.sent.pop("~/overlay", 0), displays.wants_color))
     assert counts[0] == (0, 0, False) and counts[2] == (0, 0, True)
     assert all(7 <= markers <= 11 and 10 <= overlays <= 18 for markers, overlays, _ in counts[1::2])
+
+
+def test_under_simulated_time_the_displays_follow_a_pause_a_silence_and_a_reset(tmp_path):
+    from rclpy.qos import ReliabilityPolicy
+    from sensor_msgs.msg import Image
+    from visualization_msgs.msg import MarkerArray
+
+    camera, config = smaller(VGA, 8), tmp_path / "config.yaml"
+    config.write_text(json.dumps(MUG | {"camera": {"info": INFO, "color": COLOR}}))
+    with ros_domain(tmp_path) as ros:
+        monitor = ros.start(*POSE_EVAL, "monitor", "-c", config, "--json", "--ros-args", "-p", "use_sim_time:=true")
+        clock = publisher(ros, "/clock", "rosgraph_msgs/msg/Clock", reliability=ReliabilityPolicy.BEST_EFFORT)
+        truth, estimate = publisher(ros, "/truth"), publisher(ros, "/estimate")
+        info, color = publisher(ros, INFO, "sensor_msgs/msg/CameraInfo"), publisher(ros, COLOR, "sensor_msgs/msg/Image")
+        arrays, overlays = (
+            ros.collect(MarkerArray, "/pose_eval/markers", 1),
+            ros.collect(Image, "/pose_eval/overlay", 1),
+        )
+        await_subscribers(ros, clock, truth, estimate, info, color)
+
+        def frames(first_s, error_m):
+            """Each call is a frame, 20 ms on by the simulator's clock. No error stands for no estimate."""
+            stamps_ns = itertools.count(first_s * 10**9, 20_000_000)
+
+            def send():
+                at_ns = next(stamps_ns)
+                clock.publish(encoder.encode("rosgraph_msgs/msg/Clock", clock=at_ns))
+                truth.publish(encoder.pose_stamped(at_ns, camera.frame, [0, at_ns / 1e13, 1, 0, 0, 0, 1]))
+                if error_m is not None:
+                    estimate.publish(encoder.pose_stamped(at_ns, camera.frame, [error_m, 0, 1, 0, 0, 0, 1]))
+                info.publish(encoder.camera_info(at_ns, camera))
+                color.publish(encoder.image(at_ns, camera.frame, np.zeros((60, 80, 3), np.uint8), "rgb8"))
+
+            return send
+
+        def says(word):
+            return arrays and any(word in marker.text for marker in arrays[-1].markers)
+
+        def drawn(rgb, from_s, to_s):
+            if overlays and from_s * 1e9 <= stamp_ns(overlays[-1]) < to_s * 1e9:
+                return (np.reshape(overlays[-1].data, (480, 640, 3))[100:] == rgb).all(axis=2).any()
+
+        ros.until(lambda: says(":OK") and drawn(GOOD_RGB, 50, 250), each=frames(50, 0.001))
+        count = len(arrays)
+        ros.until(lambda: len(arrays) > count + 10)  # Paused for longer than a pose stays fresh.
+        assert says(":OK")
+        ros.until(lambda: says(":ERROR") and drawn(FAILING_RGB, 1, 50), each=frames(1, 0.2))
+        ros.until(lambda: says(":LOST") and drawn(TRUTH_RGB, 300, 500), each=frames(300, None))
+        monitor.finish()
