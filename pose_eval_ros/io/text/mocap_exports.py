@@ -8,9 +8,9 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.units import METRES_PER_UNIT
 from pose_eval_ros.io.text.pose_columns import (
     MAX_TITLE_ROWS,
+    METRES_PER_NAME,
     Trajectories,
     first_data_row,
     frame_times,
@@ -18,7 +18,6 @@ from pose_eval_ros.io.text.pose_columns import (
 )
 from pose_eval_ros.io.text.tables import TextTable, is_number
 
-_METRES = {"meters": 1.0, "centimeters": 0.01, "millimeters": 0.001, **METRES_PER_UNIT}
 _RADIANS = {"rad": 1.0, "deg": np.pi / 180}
 _QUALISYS_COLUMNS = 16  # X, Y, Z, three angles, a residual and a matrix.
 
@@ -36,7 +35,7 @@ def find_mocap_layout(table: TextTable) -> str | None:
 def read_motive(table: TextTable) -> Trajectories:
     pairs = table.cells(_find_row(table, "Motive", "Format Version"))
     settings = {key.lower(): value.lower() for key, value in zip(pairs[::2], pairs[1::2])}
-    unit_m = _unit(table, _METRES, settings.get("length units", ""))
+    unit_m = _unit(table, METRES_PER_NAME, settings.get("length units", ""))
     rotation_type = settings.get("rotation type", "")
     if rotation_type != "quaternion" and sorted(rotation_type) != list("xyz"):
         raise InputError(f"{table.path} has the rotation type {rotation_type!r}. Export it with quaternions.")
@@ -81,7 +80,7 @@ def read_vicon(table: TextTable) -> Trajectories:
         columns[name] = _columns(table, name, found, ["tx", "ty", "tz", "rx", "ry", "rz", *["rw"] * ("rw" in found)])
     by_body = {}
     for name, values in _values(rows, columns).items():
-        position = values[:, :3] * _unit(table, _METRES, units[columns[name][0]])
+        position = values[:, :3] * _unit(table, METRES_PER_NAME, units[columns[name][0]])
         if values.shape[1] == 7:
             by_body[name] = np.column_stack([position, values[:, 3:]])
         else:

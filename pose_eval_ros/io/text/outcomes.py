@@ -8,14 +8,14 @@ import numpy as np
 
 from pose_eval_ros.analysis.tracking.attempts import ANY
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.text.pose_columns import NANOSECONDS_PER_NAME
 from pose_eval_ros.io.text.tables import TextTable, is_number, read_table, split_line
 from pose_eval_ros.tables import Table, text
 
 SUCCESS_WORDS = ("1", "true", "yes", "y", "success", "succeeded", "ok", "pass", "passed")
 FAILURE_WORDS = ("0", "false", "no", "n", "failure", "failed", "fail")
-_TIME_NAME = re.compile(r"(?:t|time|stamp|timestamp)(s|ms|us|ns)?")
+_TIME_NAME = re.compile(f"(?:t|time|stamp|timestamp)({'|'.join(NANOSECONDS_PER_NAME)})?")
 _OUTCOME_NAME = re.compile(r"success|succeeded|outcome|result|ok")
-_UNIT_NS = {None: 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d[t ]\d\d:\d\d:\d\d)(?:[.,](\d+))?(z|[-+]\d\d:\d\d)", re.IGNORECASE)
 _LAYOUT = "Give it the header time_s,success and one row for each outcome."
 
@@ -51,12 +51,12 @@ def _find_columns(table: TextTable) -> tuple[TextTable, int, int, int]:
                 raise table.error(
                     max(start - 1, 0), "several columns could be the time or the outcome. Keep one of each."
                 )
-            return table[start:], times[0][0], _UNIT_NS[times[0][1][1]], outcomes[0]
+            return table[start:], times[0][0], NANOSECONDS_PER_NAME[times[0][1][1] or "s"], outcomes[0]
     # Under a header of other names, a 1 might mean a failure.
     first, named = table.cells(0), any(len(cells) == 2 for cells in comments[-1:])
     if named or len(first) != 2 or not (is_number(first[0]) or _ISO_TIME.fullmatch(first[0])):
         raise table.error(0, f"no row names a time and a success column. {_LAYOUT}")
-    return table, 0, _UNIT_NS["s"], 1
+    return table, 0, NANOSECONDS_PER_NAME["s"], 1
 
 
 def _time_ns(rows: TextTable, row: int, cell: str, column: int, unit_ns: int) -> int:

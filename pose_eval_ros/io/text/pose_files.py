@@ -11,6 +11,7 @@ from pose_eval_ros.evaluation.samples import Body, PoseRows
 from pose_eval_ros.io.text.mocap_exports import MOCAP_READERS, find_mocap_layout
 from pose_eval_ros.io.text.pose_columns import (
     Trajectories,
+    contradicts_tum,
     frame_times,
     named_columns,
     poses_of_matrices,
@@ -83,6 +84,11 @@ def _width(rows: TextTable) -> int:
 
 def _layout_of(header: list[str], rows: TextTable) -> str:
     width = _width(rows)
+    if width == 8 and contradicts_tum(header):
+        raise InputError(
+            f"{rows.path} has the columns {', '.join(header)[:200]}, whose order or units are in doubt. Name them as "
+            f"in `time_s x_mm y_mm z_mm qx qy qz qw`, or write tum:{rows.path} for seconds, metres and w last."
+        )
     if width == 8:
         return "tum"
     if width == 17 and rows.number(0, rows.cells(0)[0]) > _LARGEST_SECONDS:

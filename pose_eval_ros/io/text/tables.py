@@ -1,6 +1,7 @@
 """The one reader of delimited text, as programs write it and as spreadsheets and Windows save it again."""
 
 import csv
+import io
 import json
 import math
 import re
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -132,47 +134,47 @@ class TextTable:
         return None if any("," in number for number in numbers) else "."
 
 
-def read_text(path: Path) -> str:
-    """A user's text file, in UTF-8 or in UTF-16 as Windows writes it."""
+def read_table(path: Path | str) -> TextTable:
+    path = Path(path)
+    every_line = _read_lines(path)
+    starts = [line.lstrip(_PADDING)[:1] for line in every_line]
+    hashed = [index for index, start in enumerate(starts) if start == "#" and not _FAILED_CELL.match(every_line[index])]
+    comments = [(index + 1, every_line[index].replace("#", "", 1)) for index in hashed]
+    is_row = np.array(list(map(bool, starts)))
+    is_row[hashed] = False
+    lines = list(compress(every_line, is_row.tolist()))
+    if _is_one_cell_a_line(_sample(lines)):
+        lines = [line.strip(_PADDING) for line in lines]
+    return TextTable(path, lines, np.flatnonzero(is_row) + 1, _find_separator(_sample(lines)), comments)
+
+
+def _read_lines(path: Path) -> list[str]:
     try:
         if path.is_char_device():
             raise InputError(f"{path} is a device. Give a file.")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is over {MAX_FILE_BYTES >> 30} GB. Split it.")
-        data = path.read_bytes()
+        with path.open("rb") as file:  # Excel and PowerShell write UTF-16.
+            text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace").read()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    return data.decode(json.detect_encoding(data), errors="replace")
-
-
-def read_table(path: Path | str) -> TextTable:
-    path = Path(path)
-    text = read_text(path)
     if "\0" in text:
         raise InputError(f"{path} is not a text file. If it is a spreadsheet, save it as CSV.")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{path} has over {MAX_LINES} lines. Split it.")
-    every_line = text.split("\n")
-    del text
-    if max(map(len, every_line)) > MAX_LINE_CHARACTERS:
+    lines = text.split("\n")
+    if max(map(len, lines)) > MAX_LINE_CHARACTERS:
         raise InputError(f"{path} has a line of over {MAX_LINE_CHARACTERS} characters. Export fewer columns.")
-    starts = [line.lstrip(_PADDING)[:1] for line in every_line]
-    starts = ["!" if start == "#" and _FAILED_CELL.match(line) else start for start, line in zip(starts, every_line)]
-    comments = [
-        (index + 1, every_line[index].replace("#", "", 1)) for index, start in enumerate(starts) if start == "#"
-    ]
-    kept = [index for index, start in enumerate(starts) if start not in "#"]
-    lines = [every_line[index] for index in kept]
-    separator = _find_separator(_sample(lines))
-    sample = [split_line(line, separator) for line in _sample(lines)]
-    if any(len(row) == 1 and len(row[0].split(",")) + len(row[0].split()) > 4 for row in sample[-1:]) and all(
-        len(row) == 1 for row in sample[len(sample) // 2 :]
-    ):
-        # A spreadsheet took each line for one cell.
-        lines = [line.strip(_PADDING) for line in lines]
-        separator = _find_separator(_sample(lines))
-    return TextTable(path, lines, np.array(kept, np.int64) + 1, separator, comments)
+    return lines
+
+
+def _is_one_cell_a_line(lines: list[str]) -> bool:
+    """Whether a spreadsheet took each whole line for one cell, and so quoted or padded it."""
+    separator = _find_separator(lines)
+    rows = [split_line(line, separator) for line in lines[len(lines) // 2 :]]
+    if not rows or any(len(row) != 1 for row in rows):
+        return False
+    return len(rows[-1][0].split(",")) + len(rows[-1][0].split()) > 4
 
 
 def split_line(line: str, separator: str | None) -> list[str]:
@@ -191,14 +193,8 @@ def _split(line: str, separator: str | None, limit: int = -1) -> list[str]:
     if '"' not in line:
         return line.split(separator, limit)
     try:
-        return next(
-            csv.reader(
-                [line.strip() if separator is None else line],
-                "excel",
-                delimiter=separator or " ",
-                skipinitialspace=True,
-            )
-        )
+        line = line if separator else line.strip()
+        return next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
     except csv.Error:
         return [line]
 

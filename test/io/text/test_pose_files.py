@@ -95,6 +95,15 @@ def test_a_gap_in_a_mocap_export_touches_one_body(tmp_path, layout, trimmed):
         "%time,field.header.seq,field.header.stamp_s,field.pose.position.x,field.pose.position.y,field.pose.position.z,"
         "field.pose.orientation.x,field.pose.orientation.y,field.pose.orientation.z,field.pose.orientation.w\n"
         "9,1,0.5,1,2,3,0,0.6,0,0.8",
+        "time (milliseconds),x [millimeters],y [millimeters],z [millimeters],rot_w,rot_x,rot_y,rot_z\n"
+        "500,1000,2000,3000,0.8,0,0.6,0",
+        "timeMs,xMm,yMm,zMm,qW,qX,qY,qZ\n500,1000,2000,3000,0.8,0,0.6,0",
+        "time,x,y,z,qw,qx,qy,qz\nms,mm,mm,mm,-,-,-,-\n500,1000,2000,3000,0.8,0,0.6,0",
+        "time_s,x_cm,y,z,qw,qx,qy,qz\n[s],[cm],[cm],[cm],,,,\n0.5,100,200,300,0.8,0,0.6,0",
+        "# t x y z qw qx qy qz\n# The true poses of the mug by day\n0.5 1 2 3 0.8 0 0.6 0",
+        "# Format: t x y z qx qy qz qw\n0.5 1 2 3 0 0.6 0 0.8",
+        "Zeit [µs],x,y,z,qx,qy,qz,qw\n500000,1,2,3,0,0.6,0,0.8",
+        "# The true poses of the mug by day\n0.5 1 2 3 0 0.6 0 0.8",
         '"0.5 1 2 3 0 0.6 0 0.8",,\n',
         "0.5\t1 2 3  0 0.6 0 0.8 \n",
     ],
@@ -102,6 +111,11 @@ def test_a_gap_in_a_mocap_export_touches_one_body(tmp_path, layout, trimmed):
 def test_headers_give_the_order_and_the_units(tmp_path, text):
     rows = read(tmp_path, text)
     assert (rows.stamp_ns.tolist(), rows.pose.tolist()) == ([500_000_000], [[1, 2, 3, 0, 0.6, 0, 0.8]])
+
+
+def test_a_column_of_frame_numbers_keeps_the_gaps_between_frames(tmp_path):
+    text = "Frame,x,y,z,qx,qy,qz,qw\n" + "".join(f"{frame},1,2,3,0,0,0,1\n" for frame in (0, 1, 7))
+    assert read(tmp_path, text, None, 10).stamp_ns.tolist() == [0, 100_000_000, 700_000_000]
 
 
 @pytest.mark.parametrize(
@@ -115,6 +129,13 @@ def test_headers_give_the_order_and_the_units(tmp_path, text):
         (joined(pose_texts.kitti(None, POSES), " "), "tum", "line 1: it has 12 values"),
         ("1750000000000000000 1 2 3 1 0 0 0", None, "likely nanoseconds.*euroc:"),
         ("1 2 3 4 5 6 7", None, "7 columns"),
+        ("time x y z q0 q1 q2 q3\n" + TUM_ROW, None, "order or units are in doubt.*tum:"),
+        ("# t posx posy posz rw rx ry rz\n" + TUM_ROW, None, "order or units are in doubt"),
+        ("time x y z roll pitch yaw score\n" + TUM_ROW, None, "order or units are in doubt"),
+        ("time x[ft] y[ft] z[ft] qx qy qz qw\n" + TUM_ROW, None, "order or units are in doubt"),
+        ("# Format: t x y z qw qx qy qz\n" + TUM_ROW, None, "order or units are in doubt"),
+        ("time[min] x y z qx qy qz qw\n" + TUM_ROW, None, "Give them in s, ms"),
+        ("frame_id x y z qx qy qz qw\n" + TUM_ROW, None, "--rate HZ"),
         (TUM_ROW, "tom", "The layouts are: tum"),
         (TUM_ROW * 2 + "\n0.6 1 2", None, "line 4: it has 3 values"),
         (TUM_ROW + "0.6 1 2 x 0 0 0 1", None, "line 2: 'x' is not a number"),
