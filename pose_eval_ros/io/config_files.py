@@ -1,12 +1,11 @@
-"""Reads a config file, makes its paths absolute, and words what is wrong with it."""
+"""Reads a config file, and makes its paths absolute."""
 
 import os
 import re
 from collections.abc import Hashable
 from dataclasses import replace
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -15,6 +14,8 @@ from pose_eval_ros.evaluation.config import Config, Frame, ModelsInfo, Object, S
 from pose_eval_ros.evaluation.config_rules import contradictions
 from pose_eval_ros.evaluation.records import ERROR_COLUMNS
 from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.io.config_problems import explain
+from pose_eval_ros.io.packages import share_folder
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000  # Aliases can make a small file stand for a huge one.
@@ -38,7 +39,7 @@ def config_from(content: dict[str, Any], folder: Path, origin: str) -> Config:
         config = Config.model_validate(content)
         problems = list(contradictions(config))
     except ValidationError as error:
-        problems = _explain(error, content)
+        problems = explain(error, content)
     if problems:
         raise InputError(f"{origin}: " + "\n  ".join(problems[:MAX_PROBLEMS_SHOWN]))
     return _located(config, folder.absolute())
@@ -76,7 +77,9 @@ def _read_yaml(path: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {error.problem}. Mend the YAML there; indent with spaces.") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (ValueError, LookupError, AttributeError) as error:  # PyYAML lets these out.
+        raise InputError(f"{path} has a value that cannot be read ({error}). Remove any tag such as !!int.") from error
+    except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not YAML in UTF-8 ({str(error).splitlines()[0]}). Save it as such.") from None
 
 
@@ -89,54 +92,6 @@ def _size(root: Any) -> int:
         value = getattr(node, "value", node)
         waiting.extend(value if isinstance(value, list | tuple) else ())
     return count
-
-
-def _explain(error: ValidationError, content: Any) -> list[str]:
-    """One line a place. Where a value fits no form of a union, the form that got furthest speaks."""
-    problems: dict[tuple[str, ...], list[str]] = {}
-    for item in sorted(error.errors(), key=lambda item: item["type"] != "extra_forbidden"):
-        place = _place(item["loc"], content, keep_last=item["type"] == "missing")
-        message = item["msg"].removeprefix("Value error, ").replace("Input should", "should")
-        if item["type"] == "extra_forbidden":
-            close = get_close_matches(place[-1].lower(), keys := _keys_beside(item["loc"]), 1, 0.5)
-            message = "unknown key. " + (f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(keys)}.")
-        elif item["type"] == "missing":
-            message = "is missing; add it"
-        problems.setdefault(place, []).append(message.split(" or instance of")[0])
-    return [
-        f"{'.'.join(place)}: {', or '.join(dict.fromkeys(messages))}"
-        for place, messages in problems.items()
-        if not any(other[: len(place)] == place and other != place for other in problems)
-    ]
-
-
-def _place(location: tuple[Any, ...], content: Any, keep_last: bool) -> tuple[str, ...]:
-    """The steps of a pydantic location that are in the file, and not names of types."""
-    place = []
-    for step in location:
-        if (isinstance(content, dict) and step in content) or (
-            isinstance(content, list) and step in range(len(content))
-        ):
-            place.append(str(step))
-            content = content[step]
-        elif keep_last and step is location[-1]:
-            place.append(str(step))
-    return tuple(place)
-
-
-def _keys_beside(location: tuple[int | str, ...]) -> list[str]:
-    sections: list[type[Section]] = [Config]
-    for step in location[:-1]:
-        fields = [section.model_fields[step] for section in sections if step in section.model_fields]
-        inner = [found for field in fields for found in _sections_in(field.annotation)]
-        sections = inner or [section for section in sections if section.__name__ in str(step)] or sections
-    return list(dict.fromkeys(key for section in sections for key in section.model_fields))
-
-
-def _sections_in(annotation: Any) -> list[type[Section]]:
-    if arguments := get_args(annotation):
-        return [section for argument in arguments for section in _sections_in(argument)]
-    return [annotation] if isinstance(annotation, type) and issubclass(annotation, Section) else []
 
 
 def _located(config: Config, folder: Path) -> Config:
@@ -184,7 +139,6 @@ def _path(path: Path | str, folder: Path) -> Path:
     if not str(path).startswith("package:/"):
         return folder / os.path.expanduser(path)
     package, _, rest = str(path).removeprefix("package:").lstrip("/").partition("/")
-    for prefix in filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)):
-        if Path(prefix, "share", package).is_dir():
-            return Path(prefix, "share", package, rest)
+    if share := share_folder(package):
+        return share / rest
     raise InputError(f"package://{package}/{rest}: no such package is sourced. Source its workspace, or give a path.")

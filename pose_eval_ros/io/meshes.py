@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import json
 import logging
 import os
 import re
@@ -98,7 +97,7 @@ def _as_utf8(content: bytes, kind: str) -> bytes:
     """Names and comments come in any code page, and the parsers stop at them. No number depends on one."""
     all_text = kind == "obj" or (kind == "stl" and b"endsolid" in content[-300:])
     end = len(content) if all_text else max(content.find(b"end_header"), 0) if kind == "ply" else 0
-    return content[:end].decode(json.detect_encoding(content[:end]), errors="replace").encode() + content[end:]
+    return content[:end].decode("utf-8-sig", errors="replace").encode() + content[end:]
 
 
 def _check_size(path: Path, diameter_m: float, units: str) -> None:

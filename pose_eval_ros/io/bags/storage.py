@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 from pose_eval_ros.errors import InputError
@@ -90,13 +91,19 @@ def _name_parts(path: Path) -> tuple[str, int]:
     return re.sub(r"\d{4}(-\d\d){5}$", "", match[1]), int(match[2])  # ROS 1 dates each file of a split bag.
 
 
+def _is_storage(name: str) -> bool:
+    return bool(_STORAGE_NAME.fullmatch(name)) and not name.startswith(".")
+
+
 def _storage_files(folder: Path) -> list[Path]:
     """The files of one recording. They are found by name, since metadata is often missing or wrong."""
-    names = {name for name in os.listdir(folder) if _STORAGE_NAME.fullmatch(name) and not name.startswith(".")}
+    names = set(filter(_is_storage, os.listdir(folder)))
     # Playing a compressed bag leaves each file's plain twin beside it.
     names -= {name.removesuffix(".zstd") for name in names if name.endswith(".zstd")}
     if not names:
-        raise InputError(f"{folder} holds no .mcap, .db3 or .bag file. Give the folder of one recording.")
+        below = (path.parent for depth in ("*/*", "*/*/*") for path in folder.glob(depth) if _is_storage(path.name))
+        example = "".join(f", such as {path}" for path in islice(below, 1))
+        raise InputError(f"{folder} holds no .mcap, .db3 or .bag file. Give the folder of one recording{example}.")
     paths = sorted((folder / name for name in names), key=_name_parts)
     recordings = {_name_parts(path)[0] for path in paths}
     if len(recordings) > 1 or len(paths) > len(set(map(_name_parts, paths))):

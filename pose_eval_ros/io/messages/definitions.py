@@ -1,12 +1,11 @@
 """Message definitions for topics that bring none: live ones, and those in sqlite bags from before Iron."""
 
-import os
 import re
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.packages import share_folder
 
 SEPARATOR = "=" * 80 + "\n"
 
@@ -120,10 +119,8 @@ def _installed(name: str) -> str | None:
     if not re.fullmatch(r"\w{1,200}/\w{1,200}", name):
         return None
     package, message = name.split("/")
-    for prefix in filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)):
-        path = Path(prefix, "share", package, "msg", f"{message}.msg")
-        if path.is_file():
-            return path.read_text(encoding="utf-8", errors="replace")
+    if (share := share_folder(package)) and (path := share / "msg" / f"{message}.msg").is_file():
+        return path.read_text(encoding="utf-8", errors="replace")
     return None
 
 

@@ -208,6 +208,10 @@ def test_what_is_not_one_bag_is_refused_with_the_cause(tmp_path):
     ]:
         with pytest.raises(InputError, match=words):
             Bag(path)
+    (tmp_path / "week").mkdir()
+    write_bag(tmp_path / "week" / "run", ROWS[:2])
+    with pytest.raises(InputError, match=r"one recording, such as .*week/run\."):
+        Bag(tmp_path)
     write_mcap(tmp_path / "monday.mcap")
     write_mcap(tmp_path / "tuesday.mcap")
     with pytest.raises(InputError, match=r"several recordings.*monday\.mcap, tuesday\.mcap"):

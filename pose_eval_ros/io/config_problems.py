@@ -1,0 +1,56 @@
+"""Words pydantic's errors in a config for the person who wrote it."""
+
+from difflib import get_close_matches
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from pose_eval_ros.evaluation.config import Config, Section
+
+
+def explain(error: ValidationError, content: Any) -> list[str]:
+    """One line a place. Where a value fits no form of a union, the form that got furthest speaks."""
+    problems: dict[tuple[str, ...], list[str]] = {}
+    for item in sorted(error.errors(), key=lambda item: item["type"] != "extra_forbidden"):
+        place = _place(item["loc"], content, keep_last=item["type"] == "missing")
+        message = item["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        if item["type"] == "extra_forbidden":
+            close = get_close_matches(place[-1].lower(), keys := _keys_beside(item["loc"]), 1, 0.5)
+            message = "unknown key. " + (f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(keys)}.")
+        elif item["type"] == "missing":
+            message = "is missing; add it"
+        problems.setdefault(place, []).append(message.split(" or instance of")[0])
+    return [
+        f"{'.'.join(place)}: {', or '.join(dict.fromkeys(messages))}"
+        for place, messages in problems.items()
+        if not any(other[: len(place)] == place and other != place for other in problems)
+    ]
+
+
+def _place(location: tuple[Any, ...], content: Any, keep_last: bool) -> tuple[str, ...]:
+    """The steps of a pydantic location that are in the file, and not names of types."""
+    place = []
+    for step in location:
+        if (isinstance(content, dict) and step in content) or (
+            isinstance(content, list) and step in range(len(content))
+        ):
+            place.append(str(step))
+            content = content[step]
+        elif keep_last and step is location[-1]:
+            place.append(str(step))
+    return tuple(place)
+
+
+def _keys_beside(location: tuple[int | str, ...]) -> list[str]:
+    sections: list[type[Section]] = [Config]
+    for step in location[:-1]:
+        fields = [section.model_fields[step] for section in sections if step in section.model_fields]
+        inner = [found for field in fields for found in _sections_in(field.annotation)]
+        sections = inner or [section for section in sections if section.__name__ in str(step)] or sections
+    return list(dict.fromkeys(key for section in sections for key in section.model_fields))
+
+
+def _sections_in(annotation: Any) -> list[type[Section]]:
+    if arguments := get_args(annotation):
+        return [section for argument in arguments for section in _sections_in(argument)]
+    return [annotation] if isinstance(annotation, type) and issubclass(annotation, Section) else []
