@@ -1,5 +1,6 @@
 """Output that appears whole or not at all, and never replaces anything unasked."""
 
+import errno
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -29,25 +30,31 @@ def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
 
     The last name marks the set as whole: it goes first and comes last. Other files are left alone.
     """
+    with scratch_in(folder) as scratch:
+        yield scratch
+        written = {path.name: path for path in scratch.iterdir()}
+        for path in written.values():
+            with open(path, "rb") as file:
+                os.fsync(file.fileno())
+        if len(names) > 1:
+            (folder / names[-1]).unlink(missing_ok=True)
+        for name in names:
+            if name in written:
+                written[name].replace(folder / name)
+            else:
+                (folder / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """A hidden folder inside `folder`, removed afterwards. Any failure to write becomes an InputError."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".writing-", dir=folder) as scratch:
             yield Path(scratch)
-            written = {path.name: path for path in Path(scratch).iterdir()}
-            for path in written.values():
-                with open(path, "rb") as file:
-                    os.fsync(file.fileno())
-            if len(names) > 1:
-                (folder / names[-1]).unlink(missing_ok=True)
-            for name in names:
-                if name in written:
-                    written[name].replace(folder / name)
-                else:
-                    (folder / name).unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror or error}. Free some space, or choose another place."
-        ) from error
+        fix = "Free some space, or choose" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose"
+        raise InputError(f"Cannot write to {folder}: {error.strerror or error}. {fix} another place.") from error
 
 
 def write_text(path: Path, content: str) -> None:

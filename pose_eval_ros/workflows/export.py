@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpy as np
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.io.folders import claim_files
+from pose_eval_ros.io.folders import claim_files, scratch_in
 from pose_eval_ros.io.text.pose_files import write_tum
 from pose_eval_ros.tables import Table, groups, length, take
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names, scored_tracks
@@ -123,21 +122,17 @@ def _truth(track: ScoredTrack, instance: int, records: Table) -> Table:
 @contextmanager
 def _replacing(folder: Path, overwrite: bool) -> Iterator[Path]:
     """A scratch folder whose entries move into `folder` once all are written, in place of an earlier export's."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=folder) as scratch:
-            yield Path(scratch)
-            names, earlier = {entry.name for entry in Path(scratch).iterdir()}, _earlier_files(folder)
-            for entry in (entry for entry in folder.iterdir() if entry.name in names - earlier):
-                if entry.is_dir() or not overwrite:
-                    advice = "" if entry.is_dir() else ", or add --overwrite to replace it"
-                    raise InputError(f"{entry} exists already. Choose another place{advice}.")
-            for entry in [entry for entry in folder.iterdir() if entry.name in earlier]:
-                shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
-            for name in sorted(names, key=lambda name: name == MANIFEST):
-                Path(scratch, name).replace(folder / name)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Free space, or choose another place.") from None
+    with scratch_in(folder) as scratch:
+        yield scratch
+        names, earlier = {entry.name for entry in scratch.iterdir()}, _earlier_files(folder)
+        for entry in (entry for entry in folder.iterdir() if entry.name in names - earlier):
+            if entry.is_dir() or not overwrite:
+                advice = "" if entry.is_dir() else ", or add --overwrite to replace it"
+                raise InputError(f"{entry} exists already. Choose another place{advice}.")
+        for entry in [entry for entry in folder.iterdir() if entry.name in earlier]:
+            shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+        for name in sorted(names, key=lambda name: name == MANIFEST):
+            (scratch / name).replace(folder / name)
 
 
 def _earlier_files(folder: Path) -> set[str]:

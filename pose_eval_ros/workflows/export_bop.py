@@ -1,6 +1,7 @@
 """A recording as a BOP dataset with a results file for each estimator.
 
-A segment is a scene. Its images are the stamps at which an estimator spoke, even if only to list nothing.
+A segment is a scene. Its images are the stamps at which an estimator spoke, even if only to list nothing, and
+those at which it should have.
 """
 
 from bisect import bisect_left
@@ -45,12 +46,13 @@ def write_bop(
         source, scene = recording.segments[segment], segment + 1
         own = [track for track in tracks if track.segment == segment]
         camera = _camera(config, source)
-        stamps[scene] = stamp_ns = np.unique(np.concatenate([track.spoken_ns for track in own]))
+        due_ns = [np.append(track.spoken_ns, _silent_stamps(track, source)) for track in own]
+        stamps[scene] = stamp_ns = np.unique(np.concatenate(due_ns))
         instances = _instances(own, numbers, camera, stamp_ns, scene)
-        for track in own:
+        for track, own_due_ns in zip(own, due_ns):
             of_object = take(instances, instances["object"] == numbers[track.target.name])
-            spoken = np.isin(stamp_ns[of_object["image"]], track.spoken_ns)
-            wanted[track.estimator].append(take(of_object, spoken & of_object["wanted"]))
+            due = np.isin(stamp_ns[of_object["image"]], own_due_ns)
+            wanted[track.estimator].append(take(of_object, due & of_object["wanted"]))
             estimates[track.estimator].append(_estimates(track, stamp_ns, of_object, scene, numbers))
         depth_units_mm = _write_depth(root, scene, source, camera, stamp_ns)
         with_depth &= depth_units_mm.keys() >= set(instances["image"].tolist())
@@ -90,6 +92,24 @@ def _camera(config: Config, source: LoadedSegment) -> Camera:
     if camera := config.camera.intrinsics.camera() if config.camera.intrinsics else source.camera:
         return camera
     raise InputError("A BOP dataset needs a camera. Set camera.info or camera.intrinsics in a config.")
+
+
+def _silent_stamps(track: ScoredTrack, source: LoadedSegment) -> np.ndarray:
+    """Stamps at the estimator's usual rate while it had lost the object and said nothing. BOP counts only images."""
+    if not length(track.lost):
+        return np.zeros(0, np.int64)
+    spoken_ns = np.unique(track.spoken_ns)
+    period_ns = max(int(np.median(np.diff(spoken_ns))), 10**6) if len(spoken_ns) > 1 else 10**9
+    spans_ns = zip(track.lost["start_ns"].tolist(), track.lost["end_ns"].tolist())
+    # Whole periods, so that the spans of several instances give the same stamps.
+    stamp_ns = np.concatenate([np.arange(-(-start // period_ns), end // period_ns + 1) for start, end in spans_ns])
+    stamp_ns *= period_ns
+    if source.depth:  # Each image needs its depth.
+        taken_ns = np.unique([frame.stamp_ns for frame in source.depth])
+        stamp_ns = taken_ns[taken_ns.searchsorted(stamp_ns).clip(max=len(taken_ns) - 1)]
+    near_ns = period_ns * 3 // 4
+    is_silent = spoken_ns.searchsorted(stamp_ns - near_ns) == spoken_ns.searchsorted(stamp_ns + near_ns)
+    return np.unique(stamp_ns[is_silent])
 
 
 def _instances(

@@ -27,6 +27,7 @@ class ScoredTrack:
     route: Route
     spoken_ns: np.ndarray  # The stamps of its messages, with those that did not list the object.
     span_ns: tuple[int, int]  # The segment's.
+    lost: Table  # The spans of the timeline in which the robot had no pose of the object.
 
     def truth_at(self, instance: int, stamp_ns: np.ndarray) -> np.ndarray:
         """T_frame_instance, NaN where unknown."""
@@ -41,18 +42,19 @@ def scored_tracks(config: Config, targets: dict[str, Target], recording: Recordi
     require_scorable(config, targets, recording)
     tracks = []
     for number, source in enumerate(recording.segments):
-        outputs = evaluate(config, targets, [replace(source, depth=[])], Ledger())
-        tables = [table for output in outputs for table in output.records if length(table)]
+        outputs = list(evaluate(config, targets, [replace(source, depth=[])], Ledger()))
+        every_record = [table for output in outputs for table in output.records]
+        lost_spans = [take(table, table["state"] == "lost") for output in outputs for table in output.timeline]
         segment = prepared_segment(config, targets, source, {})
         for key, rows in source.estimates.items():
-            records = concatenate([table for table in tables if (table["estimator"][0], table["object"][0]) == key])
+            records, lost = _of_track(every_record, key), _of_track(lost_spans, key)
             # An object that was never seen still has its truth, in the camera's frame.
             frames = set(rows["frame"][~rows["absent"]]) or {source.camera.frame if source.camera else ""}
             routes = {route.frame: route for route in map(segment.tracks[key].route, sorted(frames))}
             for frame, route in routes.items():
                 own = take(records, records["frame"] == frame) if records else _no_records()
                 span_ns = source.start_ns, source.end_ns
-                tracks.append(ScoredTrack(number, key[0], targets[key[1]], own, route, rows["stamp_ns"], span_ns))
+                tracks.append(ScoredTrack(number, key[0], targets[key[1]], own, route, rows["stamp_ns"], span_ns, lost))
     return tracks
 
 
@@ -67,6 +69,11 @@ def distinct_names(names: list[str]) -> list[str]:
             candidate = f"{safe}{number}"
         taken[candidate.lower()] = candidate
     return list(taken.values())
+
+
+def _of_track(tables: list[Table], key: tuple[str, str]) -> Table:
+    own = [table for table in tables if length(table) and (table["estimator"][0], table["object"][0]) == key]
+    return concatenate(own)
 
 
 def _at(chain: Chain | None, stamp_ns: np.ndarray) -> np.ndarray:

@@ -164,6 +164,21 @@ def test_the_printed_commands_score_each_estimator_on_its_own_stamps(tmp_path, m
     assert sorted(pose_eval_json(*words)["ar_mssd"] for words in commands) == pytest.approx([28 / 40, 1])
 
 
+def test_an_estimator_that_falls_silent_misses_targets(tmp_path, mesh):
+    silent = estimates(POSE, lambda at, pose, lost: None if lost else stamped(at, true_pose(at)))
+    config = {
+        "objects": {"box": {"mesh": str(mesh)}},
+        "estimators": {"silent": {"source": "/estimate"}},
+        "frames": [{"child": "box", "source": "/truth"}],
+        "camera": {"intrinsics": INTRINSICS},
+    }
+    manifest = export(write_bag(tmp_path / "run", truth() + silent), config, out=tmp_path / "bop", format="bop")
+    # Of its 12 silent images, 5 fall in the half second for which its last pose was still good.
+    assert manifest["images"] == 28 + 7
+    results = bop(tmp_path / "bop" / manifest["results"][0]["file"], tmp_path / "bop", errors=["mssd"])
+    assert results.summary["ar_mssd"] == pytest.approx(28 / 35)
+
+
 def test_bop_needs_a_mesh_and_a_camera(tmp_path, mesh):
     bag, out = write_bag(tmp_path / "run", truth() + plain_estimates()), tmp_path / "out"
     assert "needs a mesh" in refusal(
