@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -135,13 +136,15 @@ def image_bag(options):
 
 
 def live_ticks(options):
-    """A second of traffic at 1 kHz, in ticks of 20 messages."""
+    """A second of traffic at 1 kHz, in ticks of one topic."""
     stamp_ns = inputs.stamps(0, 1, 1000)
-    for kind in inputs.KINDS:
+    for kind, count in product(inputs.KINDS, (2, 20)):
         second = inputs.messages(kind, "/truth", "mug", stamp_ns, inputs.motion(stamp_ns, options.seed), 0)
-        ticks, decoder = [second.take(slice(at, at + 20)) for at in range(0, 1000, 20)], Decoder(second.topic)
+        rows = (slice(at, at + count) for at in range(0, 1000, count))
+        ticks = [Messages.from_payloads(second.topic, stamp_ns[own], second.take(own).payloads()) for own in rows]
+        decoder = Decoder(second.topic)
         cost_s = best_cpu_s(lambda decoder=decoder, ticks=ticks: [decoder.poses(tick) for tick in ticks])
-        yield Row(f"Decoding a live tick of 20 {kind} messages", duration(cost_s / len(ticks)))
+        yield Row(f"Decoding a live tick of {count} {kind} messages", duration(cost_s / len(ticks)))
     with Recorder(options.scratch / "live") as recorder:
         cost_s = best_cpu_s(lambda: ([recorder.write([tick]) for tick in ticks], recorder.flush()))
     yield Row("Recording, a message", duration(cost_s / 1000))
