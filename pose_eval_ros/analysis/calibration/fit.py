@@ -17,6 +17,7 @@ PARTS = ("time", "world", "object")
 MIN_ESTIMATES = 20
 MAX_ESTIMATES = 6000  # More would sharpen the fit far beyond what any truth is good for.
 SEARCH_ESTIMATES = 300
+SCALE_GAIN, LEAST_SCALE = 1.4, 0.005  # The factor by which a scale must cut the position error, and its least size.
 FOLDS = 5
 BLOCKS = 16
 STUDENT_95 = 2.131  # For BLOCKS − 1 degrees of freedom.
@@ -24,7 +25,7 @@ STUDENT_95 = 2.131  # For BLOCKS − 1 degrees of freedom.
 
 @dataclass(frozen=True)
 class Calibration:
-    offsets: Offsets
+    offsets: Offsets  # Its scale is never written into a config, so the errors below are those without it.
     replicates: list[Offsets]  # The fit without each block of time in turn.
     pairs: int
     outliers: int
@@ -49,11 +50,13 @@ def fit_offsets(pairing: Pairing, free: Collection[str] = PARTS) -> Calibration:
     """Fits the `free` parts together, from any starting point. Data that cannot determine them is refused."""
     _require_pairs(len(pairing))
     start = _start(pairing, free)
-    used = shared_time(pairing, start.time_s).thinned(MAX_ESTIMATES)
-    _require_pairs(int(poses.is_valid(used.truth(start)).sum()))
-    offsets = _plainest(used, refine(used, refine(used, start, free, 10), free, reject=True), free)
+    used = _with_truth(pairing, start)
+    offsets = refine(used, refine(used, start, free, 10), free, reject=True)
+    scaled = _with_scale(used, offsets, free)
+    fitted = {*free, "scale"} if scaled else free
+    offsets = _plainest(used, scaled or offsets, free)
 
-    here = linearise(used, offsets, free)
+    here = linearise(used, offsets, fitted)
     _require_pairs(len(here.residual))
     used = used.take(here.known)
     _require_agreement(used, offsets)
@@ -65,9 +68,24 @@ def fit_offsets(pairing: Pairing, free: Collection[str] = PARTS) -> Calibration:
         pairs=len(used),
         outliers=int(np.count_nonzero(poses.norm(residual) >= REJECT_SIGMAS)),
         before=judge(used, Offsets()).error,
-        residual=judge(used, offsets).error,
-        held_out=_held_out(used, offsets, free),
+        residual=judge(used, replace(offsets, scale=1.0)).error,
+        held_out=_held_out(used, offsets, fitted),
     )
+
+
+def _with_truth(pairing: Pairing, start: Offsets) -> Pairing:
+    """The estimates to fit, spread evenly over those that have truth."""
+    pairing = shared_time(pairing, start.time_s).thinned(20 * MAX_ESTIMATES)
+    pairing = pairing.take(poses.is_valid(pairing.truth(start))).thinned(MAX_ESTIMATES)
+    _require_pairs(len(pairing))
+    return pairing
+
+
+def _with_scale(pairing: Pairing, rigid: Offsets, free: Collection[str]) -> Offsets | None:
+    """The fit with a scale too, if the distances clearly have one. A rigid fit would hide it in the offsets."""
+    scaled = refine(pairing, refine(pairing, rigid, {*free, "scale"}, 10), {*free, "scale"}, reject=True)
+    clear = SCALE_GAIN * judge(pairing, scaled).error[0] < judge(pairing, rigid).error[0]
+    return scaled if clear and abs(scaled.scale - 1) > LEAST_SCALE else None
 
 
 def _require_pairs(count: int) -> None:
@@ -139,4 +157,5 @@ def _held_out(pairing: Pairing, offsets: Offsets, free: Collection[str]) -> np.n
     """The median error over contiguous folds, each under a fit to the other folds."""
     fold = np.arange(len(pairing)) * FOLDS // len(pairing)
     refits = [refine(pairing.take(fold != index), offsets, free, reject=True) for index in range(FOLDS)]
-    return typical(np.vstack([pairing.take(fold == index).errors(refit) for index, refit in enumerate(refits)]))
+    errors = [pairing.take(fold == index).errors(replace(refit, scale=1.0)) for index, refit in enumerate(refits)]
+    return typical(np.vstack(errors))

@@ -82,13 +82,7 @@ def _offset_words(subject: Subject, part: str, offsets: Offsets) -> Words:
     if part == "time":
         return _clock_words(subject, offsets.time_s)
     if part == "scale":
-        return (
-            "scale",
-            f"the estimated distances are {offsets.scale:.3f} times the true ones",
-            "Check the size of the tag or the mesh, and the camera's focal length. The size that the estimator was "
-            f"given would be right if multiplied by {1 / offsets.scale:.3f}; that of a fiducial truth, "
-            f"by {offsets.scale:.3f}.",
-        )
+        return scale_words(offsets.scale)
     pose = offsets.world if part == "world" else offsets.object
     size = amount(np.array([poses.norm(pose[:3]), poses.angle(pose)]))
     if part == "world":
@@ -96,6 +90,15 @@ def _offset_words(subject: Subject, part: str, offsets: Offsets) -> Words:
         return "world_offset", f"the estimates' frame is offset by {size}", f"{cause} {CALIBRATE}"
     cause = "The markers' frame is not the mesh's, or the estimator centres its mesh."
     return "object_offset", f"the object's own frame is offset by {size}", f"{cause} {CALIBRATE}"
+
+
+def scale_words(scale: float) -> Words:
+    return (
+        "scale",
+        f"the estimated distances are {scale:.3f} times the true ones",
+        "Check the size of the tag or the mesh, and the camera's focal length. The size that the estimator was "
+        f"given would be right if multiplied by {1 / scale:.3f}; that of a fiducial truth, by {scale:.3f}.",
+    )
 
 
 def _clock_words(subject: Subject, time_s: float) -> Words:

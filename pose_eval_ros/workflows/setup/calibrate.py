@@ -12,7 +12,7 @@ from pose_eval_ros.analysis.calibration.frame_edits import FrameEdits
 from pose_eval_ros.analysis.calibration.pairing import Pairing, in_units, pose_in_units
 from pose_eval_ros.analysis.doctor.subject import tolerance_of
 from pose_eval_ros.analysis.doctor.truth_quality import ACCURACY_RATIO
-from pose_eval_ros.analysis.doctor.wording import amount
+from pose_eval_ros.analysis.doctor.wording import amount, scale_words
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.tracking.problems import listing
@@ -111,6 +111,9 @@ def _with_clock(pairing: Pairing, named: Collection[str]) -> Pairing:
 
 def _doubts(track: Track, result: Calibration, config: Config, free: set[str]) -> Iterator[Finding]:
     tolerance = tolerance_of(config, track.target.name)
+    if result.offsets.scale != 1:
+        code, fact, fix = scale_words(result.offsets.scale)
+        yield Finding(code, f"The offsets were fitted so as not to absorb that {fact}.", fix)
     if np.any(result.held_out > tolerance):
         yield Finding(
             "poor_fit",

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import yaml
@@ -54,6 +56,24 @@ def test_a_subset_leaves_the_rest_alone_and_needs_less_motion():
     assert_near(fit["object_offset"], body)
     assert (fit["time_offset_s"], fit["world_offset"]["xyz"]) == (0, [0, 0, 0])
     assert [edge["child"] for edge in fit["edges"]] == ["drill"]
+
+
+def test_a_wrong_scale_is_named_and_does_not_bend_the_offsets():
+    setup, (_, world, body) = uncalibrated(1, seconds=30)
+    setup.estimate[:, :3, 3] *= 1.03
+    fit = calibrate(*setup.rig().load()).summary
+    assert_near(fit["world_offset"], world, mm=2)
+    assert_near(fit["object_offset"], body)
+    (finding,) = fit["findings"]
+    assert float(re.search(r"are (\S+) times", finding["message"])[1]) == pytest.approx(1.03, abs=0.002)
+    range_m = np.median(np.linalg.norm(setup.estimate[:, :3, 3], axis=1))
+    assert fit["held_out"]["translation_m"] == pytest.approx(0.03 * range_m, rel=0.1)
+
+
+def test_a_long_recording_is_thinned_where_it_has_truth():
+    setup = make_setup(2, 600, rate_hz=20, truth_hz=20)
+    setup.rewrite["truth"] = lambda pose: pose * (abs(setup.truth_s - 300) > 290)[:, None]
+    assert calibrate(*setup.rig().load()).summary["pairs"] == pytest.approx(400, abs=5)
 
 
 def turntable(time_s):
