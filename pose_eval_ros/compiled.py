@@ -1,14 +1,24 @@
-"""The one way in which inner loops are compiled. Importing this module loads numba, so defer it."""
+"""The one way in which inner loops are compiled. Importing this module loads numba, so defer it.
 
-from collections.abc import Callable
-from functools import partial
+Left to itself, numba's disk cache can hand out the wrong machine code. It misses a change to a kernel or a constant
+that comes from another file, and two processes that compile one kernel for different argument types can swap their
+results. It names its files after the function, so the function is named here after all that its code depends on.
+"""
+
+import hashlib
+import inspect
+import pickle
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numba
 import numba.extending
 
-# The releases whose cache the two adjustments below are known to fit. Any other is used as it comes.
-_KNOWN_CACHE = (0, 57) <= numba.version_info.short <= (0, 68)
+_NAMING = threading.RLock()
 
 
 def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False, inline: bool = False) -> Any:
@@ -16,45 +26,47 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False,
 
     Division by zero follows NumPy. `reorder` lets sums be regrouped and fused so that they vectorise; NaN and
     infinity keep their meaning. `inline` is for small helpers that are called inside a loop. Kernels work on numbers
-    and arrays only.
+    and arrays only, and import other files' kernels and constants by name.
     """
     if function is None:
         return partial(kernel, reorder=reorder, inline=inline)
-    options: dict[str, Any] = {
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": {"reassoc", "contract", "nsz"} if reorder else False,
-        "forceinline": inline,
-    }
-    try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-        return numba.njit(**options)(function)
-    if _KNOWN_CACHE and (cache := getattr(compiled, "_cache", None)):
-        cache.load_overload = partial(_load_directly, cache)
-        cache._cache_file._source_stamp = (cache._cache_file._source_stamp, _borrowed_stamps(function))
+    for path in (__file__, inspect.getfile(function)):
+        _source(path)  # Now, since an upgrade may replace the file before the first call.
+    fastmath = {"reassoc", "contract", "nsz"} if reorder else False
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)(function)
+    compiled.compile = partial(_load_or_compile, compiled, compiled.compile)
     return compiled
 
 
-def _borrowed_stamps(function: Callable[..., Any]) -> list[Any]:
-    """numba notices a change only in a kernel's own file, not in the kernels that it takes from other files."""
-    return [
-        vars(value)["_cache"]._cache_file._source_stamp
-        for value in list(function.__globals__.values())
-        if numba.extending.is_jitted(value) and value.__module__ != function.__module__ and value.stats.cache_path
-    ]
+def _load_or_compile(compiled: Any, compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    function = compiled.py_func
+    inputs = repr([signature, _source(__file__), *_ingredients(function)])
+    name = f"{function.__name__}_{hashlib.sha256(inputs.encode()).hexdigest()[:16]}"
+
+    def cached_as(name: str) -> Any:
+        function.__qualname__ = name
+        with suppress(RuntimeError):  # Neither the install nor the user's cache folder can be written.
+            compiled.enable_caching()
+        return compile_for(signature)
+
+    with _NAMING:
+        try:
+            return cached_as(name)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            # If the disk is full, the code is in memory by now. If a power cut left half a file, it is passed over.
+            return cached_as(f"{name}_spare")
 
 
-def _load_directly(cache: Any, signature: Any, context: Any) -> Any:
-    """Before it reads its cache, numba sets up its whole compiler and imports SciPy, which takes a third of a second.
+def _ingredients(function: Callable[..., Any]) -> Iterator[object]:
+    """The function's file and its constants; then the same of each kernel that it has from another file."""
+    yield _source(inspect.getfile(function))
+    for value in list(function.__globals__.values()):
+        if isinstance(value, int | float | tuple):
+            yield value
+        elif numba.extending.is_jitted(value) and value.py_func.__module__ != function.__module__:
+            yield from _ingredients(value.py_func)
 
-    Machine code needs only numba's memory manager. If the cache has none, the compiler sets itself up.
-    """
-    from numba.core.runtime import rtsys
 
-    rtsys.initialize(context)
-    with cache._guard_against_spurious_io_errors():
-        loaded = cache._load_overload(signature, context)
-        # Two processes that compile at once can leave the index pointing at the code for other argument types.
-        return loaded if loaded and tuple(loaded.signature.args) == tuple(signature) else None
-    return None
+@cache
+def _source(path: str) -> bytes:
+    return hashlib.sha256(Path(path).read_bytes()).digest()

@@ -7,15 +7,14 @@ import pytest
 SCRIPT = """
 from pose_eval_ros.compiled import kernel
 from borrowed import share
+from constants import EXTRA
 
 @kernel
 def halves(count):
-    return count * share()
+    return count * share() + EXTRA
 
-print(halves(6), len(halves.stats.cache_hits))
+print(halves(6), halves(7.0), len(halves.stats.cache_hits))
 """
-
-
 BORROWED = """
 from pose_eval_ros.compiled import kernel
 
@@ -23,27 +22,47 @@ from pose_eval_ros.compiled import kernel
 def share():
     return 0.5
 """
+NO_ROOM = """
+import resource, sys
+sys.dont_write_bytecode = True
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+"""
 
 
 @pytest.fixture(autouse=True)
 def scripts(tmp_path):
-    (tmp_path / "script.py").write_text(SCRIPT)
-    (tmp_path / "borrowed.py").write_text(BORROWED)
+    for name, text in {"script": SCRIPT, "borrowed": BORROWED, "constants": "EXTRA = 0"}.items():
+        (tmp_path / f"{name}.py").write_text(text)
 
 
 def run(folder, **environment):
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    return subprocess.check_output(
-        [sys.executable, folder / "script.py"], text=True, env=inherited | environment
-    ).split()
+    return subprocess.check_output([sys.executable, folder / "script.py"], text=True, env=inherited | environment)
 
 
-def test_a_kernel_is_compiled_once_and_then_read_from_disk_until_one_that_it_calls_changes(tmp_path):
-    assert [run(tmp_path), run(tmp_path)] == [["3.0", "0"], ["3.0", "1"]]
-    (tmp_path / "borrowed.py").write_text(BORROWED.replace("0.5", "0.25"))
-    assert run(tmp_path) == ["1.5", "0"]
+def test_a_kernel_is_read_from_disk_until_a_kernel_or_a_constant_that_it_borrows_changes(tmp_path):
+    assert [run(tmp_path), run(tmp_path)] == ["3.0 3.5 0\n", "3.0 3.5 2\n"]
+    (tmp_path / "borrowed.py").write_text(BORROWED.replace("0.5", "2.00"))
+    assert run(tmp_path) == "12.0 14.0 0\n"
+    (tmp_path / "constants.py").write_text("EXTRA = 10")
+    assert run(tmp_path) == "22.0 24.0 0\n"
+
+
+def test_each_kind_of_argument_has_its_own_files_and_damaged_ones_are_passed_over(tmp_path):
+    run(tmp_path)
+    indexes = list(tmp_path.glob("__pycache__/*halves*.nbi"))
+    assert len(indexes) == 2  # So two processes cannot swap their code in one.
+    indexes[0].write_bytes(b"")
+    for code in tmp_path.glob("__pycache__/*.nbc"):
+        code.write_bytes(code.read_bytes()[:1000])
+    assert [run(tmp_path), run(tmp_path)] == ["3.0 3.5 0\n", "3.0 3.5 2\n"]
 
 
 def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "__pycache__").write_text("A file in the folder's place stops even root.")
-    assert run(tmp_path, XDG_CACHE_HOME=str(tmp_path / "__pycache__")) == ["3.0", "0"]
+    assert run(tmp_path, XDG_CACHE_HOME=str(tmp_path / "__pycache__")) == "3.0 3.5 0\n"
+
+
+def test_a_kernel_runs_on_a_full_disk(tmp_path):
+    (tmp_path / "script.py").write_text(NO_ROOM + SCRIPT)
+    assert run(tmp_path) == "3.0 3.5 0\n"
