@@ -1,0 +1,247 @@
+"""Exact nearest neighbours among a model's points, found for a packet of 16 neighbouring queries at a time.
+
+The points are in k-d tree order, so the tree needs no pointers: leaf i holds points 16i to 16i + 15, and node n has
+the children 2n and 2n + 1. Each node's box is turned to lie flat on its patch of surface. Upright boxes are as thick
+as they are wide, so that the finer the mesh, the more of them would reach towards a query.
+
+Short loops run to `lanes`, which is LEAF: with a constant they would be unrolled, and then not vectorised.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pose_eval_ros.compiled import kernel
+from pose_eval_ros.geometry.model import LEAF
+
+CENTRE, HALF = 3, 4  # A box is (3, 5): each of its axes, then its centre and half its side along that axis.
+_ONE = np.uint64(1)  # Unsigned indices spare numba the test for negative ones.
+
+Point = tuple[float, float, float]
+# A box is ruled out if its squared distance reaches the least one so far, times the first, plus the second.
+Margin = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class PointTree:
+    centre: np.ndarray  # Of the model. All else is measured from it.
+    radius: float
+    leaves: np.ndarray  # (L, 3, LEAF). The last is filled up with the last point.
+    boxes: np.ndarray  # (nodes, 3, 5) float32. They only rule leaves out: distances are float64.
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "PointTree":
+        """From (3, N) points in `tree_order`."""
+        centre = rows.mean(axis=1)
+        points = np.pad(rows - centre[:, None], ((0, 0), (0, -rows.shape[1] % LEAF)), "edge")
+        leaves = np.ascontiguousarray(points.reshape(3, -1, LEAF).swapaxes(0, 1))
+        boxes = np.zeros((2 << (len(leaves) - 1).bit_length(), 3, 5))
+        boxes[:, :, :3] = _principal_axes(leaves, len(boxes))
+        _fit_boxes(leaves, boxes)
+        return cls(centre, float(np.linalg.norm(points, axis=0).max()), leaves, boxes.astype(np.float32))
+
+
+def _principal_axes(leaves: np.ndarray, nodes: int) -> np.ndarray:
+    """For each node, as rows, the widest last."""
+    first = nodes // 2
+    homogeneous = np.concatenate([leaves, np.ones((len(leaves), 1, LEAF))], axis=1)
+    moments = np.zeros((nodes, 4, 4))
+    moments[first : first + len(leaves)] = homogeneous @ homogeneous.swapaxes(1, 2)
+    while first := first // 2:
+        moments[first : 2 * first] = moments[2 * first : 4 * first : 2] + moments[2 * first + 1 : 4 * first : 2]
+    spread = moments[:, :3, :3] * moments[:, 3:, 3:] - moments[:, :3, 3:] * moments[:, 3:, :3]
+    return np.linalg.eigh(spread)[1].swapaxes(1, 2)
+
+
+@kernel
+def upright_boxes(leaves: np.ndarray, nodes: int) -> np.ndarray:
+    """In float64, for points that a tree's own boxes do not serve."""
+    boxes = np.zeros((nodes, 3, 5))
+    for node in range(nodes):
+        for axis in range(3):
+            boxes[node, axis, axis] = 1
+    _fit_boxes(leaves, boxes)
+    return boxes
+
+
+@kernel
+def _fit_boxes(leaves: np.ndarray, boxes: np.ndarray) -> None:
+    """Sets each box's centre and sides, along the axes that it has. One without points is infinitely far away."""
+    first, span = len(boxes) // 2, 1
+    while first:
+        for cell in range(first):
+            for axis in range(3):
+                side = boxes[first + cell, axis]
+                x, y, z, low, high = side[0], side[1], side[2], np.inf, -np.inf
+                for leaf in range(cell * span, min((cell + 1) * span, len(leaves))):
+                    for lane in range(LEAF):
+                        along = x * leaves[leaf, 0, lane] + y * leaves[leaf, 1, lane] + z * leaves[leaf, 2, lane]
+                        low, high = _least(along, low), _most(along, high)
+                side[CENTRE], side[HALF] = ((low + high) / 2, (high - low) / 2) if low <= high else (np.inf, 0.0)
+        first, span = first // 2, span * 2
+
+
+@kernel(reorder=True, inline=True)
+def place(pose: np.ndarray, leaves: np.ndarray, leaf: int, out: np.ndarray) -> None:
+    """A leaf's points under a 3×4 matrix."""
+    lanes = leaves.shape[2]
+    for lane in range(lanes):
+        x, y, z = leaves[leaf, 0, lane], leaves[leaf, 1, lane], leaves[leaf, 2, lane]
+        for axis in range(3):
+            out[axis, lane] = pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z + pose[axis, 3]
+
+
+@kernel(reorder=True)
+def summed_distances(
+    pose: np.ndarray,
+    sources: np.ndarray,
+    count: int,
+    targets: np.ndarray,
+    boxes: np.ndarray,
+    margin: Margin,
+) -> float:
+    """From each of the first `count` sources, under the pose, to the nearest target. Both are in leaves."""
+    packet = np.empty((4, LEAF))  # The queries, and their least squared distances so far.
+    rough = np.empty((4, LEAF), boxes.dtype)  # The same as the boxes read it: the fourth row includes the margin.
+    pending = np.empty(len(boxes) + 2, np.uint32)
+    first_leaf = np.uint64(len(boxes) // 2)
+    total, start, lanes = 0.0, first_leaf, sources.shape[2]
+    for leaf in range(len(sources)):
+        place(pose, sources, leaf, packet)
+        for lane in range(lanes):
+            packet[3, lane] = np.inf
+            for row in range(4):
+                rough[row, lane] = packet[row, lane]
+        own, moved = first_leaf + np.uint64(leaf), 0.0
+        for axis in range(3):
+            moved += (packet[axis, 0] - targets[leaf, axis, 0]) ** 2
+        if moved < (2 * boxes[own, 2, HALF]) ** 2:
+            start = own
+            _widen(packet, rough, targets, boxes, margin, own, pending)
+        else:
+            start = _descend(packet, rough, targets, boxes, margin, start, pending)
+        for lane in range(min(LEAF, count - leaf * LEAF)):
+            total += np.sqrt(packet[3, lane])
+    return total
+
+
+@kernel(reorder=True, inline=True)
+def _widen(
+    packet: np.ndarray, rough: np.ndarray, targets: np.ndarray, boxes: np.ndarray, margin: Margin, own: Any, queue: Any
+) -> None:
+    """For a packet that is close to its own leaf, which then rules out nearly all others, in whatever order.
+
+    Breadth first, no test waits for the one before it, and few branches can be mispredicted.
+    """
+    first_leaf = np.uint64(len(boxes) // 2)
+    _scan(packet, rough, targets, own - first_leaf, margin)
+    done, size, node = np.uint64(0), np.uint64(0), own
+    while node > _ONE:
+        queue[size], size, node = node ^ _ONE, size + _ONE, node >> _ONE
+    while done < size:
+        node, done = np.uint64(queue[done]), done + _ONE
+        reached = _reaches(rough, boxes, node)
+        queue[size], queue[size + _ONE] = node + node, node + node + _ONE
+        size += np.uint64(reached & (node < first_leaf)) << _ONE
+        if reached & (node >= first_leaf):
+            _scan(packet, rough, targets, node - first_leaf, margin)
+
+
+@kernel(reorder=True, inline=True)
+def _descend(
+    packet: np.ndarray,
+    rough: np.ndarray,
+    targets: np.ndarray,
+    boxes: np.ndarray,
+    margin: Margin,
+    start: Any,
+    stack: Any,
+) -> Any:
+    """For any packet: outwards from the leaf `start`, depth first, and the nearer child first.
+
+    Returns the leaf nearest to the packet's last point, where the next packet does well to start.
+    """
+    first_leaf, size = np.uint64(len(boxes) // 2), 0
+    while first_leaf >> np.uint64(size) > _ONE:
+        size += 1
+    for level in range(size):
+        stack[level] = (start >> np.uint64(size - 1 - level)) ^ _ONE
+    stack[size], size = start, size + 1
+    last, half = LEAF - 1, np.float32(0.5)
+    x = (rough[0, 0] + rough[0, last]) * half
+    y = (rough[1, 0] + rough[1, last]) * half
+    z = (rough[2, 0] + rough[2, last]) * half
+    while size:
+        size -= 1
+        node = np.uint64(stack[size])
+        if not _reaches(rough, boxes, node):
+            continue
+        if node < first_leaf:
+            left = node + node
+            nearer = left + np.uint64(_to_box(boxes, left + _ONE, x, y, z) < _to_box(boxes, left, x, y, z))
+            stack[size], stack[size + 1] = nearer ^ _ONE, nearer
+            size += 2
+        else:
+            before = packet[3, last]
+            _scan(packet, rough, targets, node - first_leaf, margin)
+            start = node if packet[3, last] < before else start
+    return start
+
+
+@kernel(reorder=True, inline=True)
+def _scan(packet: np.ndarray, rough: np.ndarray, targets: np.ndarray, leaf: Any, margin: Margin) -> None:
+    """Four targets at a time, which is as many as stay in registers."""
+    lanes = targets.shape[2]
+    for index in range(0, lanes, 4):
+        a, b = _point(targets, leaf, index), _point(targets, leaf, index + 1)
+        c, d = _point(targets, leaf, index + 2), _point(targets, leaf, index + 3)
+        for lane in range(LEAF):
+            query = packet[0, lane], packet[1, lane], packet[2, lane]
+            first = _least(_squared_gap(query, a), _squared_gap(query, b))
+            second = _least(_squared_gap(query, c), _squared_gap(query, d))
+            packet[3, lane] = _least(_least(first, second), packet[3, lane])
+    for lane in range(lanes):
+        rough[3, lane] = packet[3, lane] * margin[0] + margin[1]
+
+
+@kernel(inline=True)
+def _point(leaves: np.ndarray, leaf: Any, index: int) -> Point:
+    at = np.uint64(index)
+    return leaves[leaf, 0, at], leaves[leaf, 1, at], leaves[leaf, 2, at]
+
+
+@kernel(reorder=True, inline=True)
+def _squared_gap(a: Point, b: Point) -> float:
+    x, y, z = a[0] - b[0], a[1] - b[1], a[2] - b[2]
+    return x * x + y * y + z * z
+
+
+@kernel(reorder=True, inline=True)
+def _reaches(rough: np.ndarray, boxes: np.ndarray, node: Any) -> bool:
+    """Whether the box might hold a nearer point for any of the packet."""
+    reached = np.int32(0)
+    for lane in range(LEAF):
+        nearer = _to_box(boxes, node, rough[0, lane], rough[1, lane], rough[2, lane]) < rough[3, lane]
+        reached = np.int32(reached | np.int32(nearer))
+    return reached != 0
+
+
+@kernel(reorder=True, inline=True)
+def _to_box(boxes: np.ndarray, node: Any, x: float, y: float, z: float) -> Any:
+    total = zero = np.float32(0)
+    for axis in range(3):
+        along = boxes[node, axis, 0] * x + boxes[node, axis, 1] * y + boxes[node, axis, 2] * z
+        total += _most(abs(along - boxes[node, axis, CENTRE]) - boxes[node, axis, HALF], zero) ** 2
+    return total
+
+
+@kernel(inline=True)
+def _least(a: float, b: float) -> float:
+    """Unlike `min`, one vector instruction."""
+    return a if a < b else b
+
+
+@kernel(inline=True)
+def _most(a: float, b: float) -> float:
+    return a if a > b else b
