@@ -34,8 +34,8 @@ class ObjectModel:
             faces = new_index[faces].astype(np.uint32)
             faces = faces[np.argsort(faces.min(axis=1), kind="stable")]  # Neighbours in memory render faster.
             digest.update(faces.tobytes())
-        hull = _hull(points)
-        return cls(points.T.copy(), hull.T.copy(), faces, _diameter(hull), digest.hexdigest()[:16])
+        diameter_m = float(np.linalg.norm(np.subtract(*_farthest_pair(points))))
+        return cls(points.T.copy(), _hull(points).T.copy(), faces, diameter_m, digest.hexdigest()[:16])
 
     @property
     def points(self) -> np.ndarray:
@@ -48,18 +48,22 @@ class ObjectModel:
 
 def tree_order(points: np.ndarray) -> np.ndarray:
     """The order in which each aligned run of 16, 32, 64... points is one cell of a k-d tree."""
-    order = np.arange(len(points))
+    order, rows = np.arange(len(points)), points.T.copy()
     cell = LEAF << int(np.ceil(np.log2(max(len(points) / LEAF, 1))))
     while cell > LEAF:
         whole = len(points) // cell * cell
-        for cells in (order[:whole].reshape(-1, cell), order[None, whole:]):
-            if cells.size:
-                members = points.T[:, cells]
-                widest = np.ptp(members, axis=2).argmax(axis=0)
-                ranks = np.argsort(members[widest, np.arange(len(cells))], axis=1, kind="stable")
-                cells[:] = np.take_along_axis(cells, ranks, axis=1)
-        cell //= 2
+        ranks = np.concatenate([_ranks(rows[:, :whole], cell), whole + _ranks(rows[:, whole:], len(points) - whole)])
+        order, rows, cell = order[ranks], rows.take(ranks, axis=1), cell // 2
     return order
+
+
+def _ranks(rows: np.ndarray, cell: int) -> np.ndarray:
+    """Sorts each run of that many points along its widest axis."""
+    if not rows.size:
+        return np.arange(0)
+    cells = rows.reshape(3, -1, cell)
+    keys = cells[np.ptp(cells, axis=2).argmax(axis=0), np.arange(cells.shape[1])]
+    return (np.argsort(keys, axis=1, kind="stable") + np.arange(0, rows.shape[1], cell)[:, None]).ravel()
 
 
 def _checked(points: np.ndarray, faces: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
@@ -96,19 +100,30 @@ def _hull(points: np.ndarray) -> np.ndarray:
         return points
 
 
-def _diameter(points: np.ndarray) -> float:
-    """The largest distance between two points, exactly, without trying every pair.
+def _farthest_pair(points: np.ndarray) -> np.ndarray:
+    """(2, 3), exactly, of points in `tree_order`. Pairs of cells are halved for as long as they might hold it.
 
-    About any centre, |p − q|² = 2|p|² + 2|q|² − |p + q|². With R the largest |p| and h(p) = √(2R² − 2|p|²), the
-    points (−p, 0, h(p)) and (q, h(q), 0) are then √(4R² − |p − q|²) apart: the farthest pair is the nearest of those.
+    Their boxes bound the distance. So does |p − q|² = 2|p|² + 2|q|² − |p + q|², and on round shapes far more tightly,
+    if p and q are measured from the middle of the answer. The answer for a sample stands in for that.
     """
-    from scipy.spatial import cKDTree
-
-    centred = points - (points.min(axis=0) + points.max(axis=0)) / 2
-    radii = np.linalg.norm(centred, axis=1)
-    lift, zero = np.sqrt(2 * (radii.max() ** 2 - radii**2)), np.zeros(len(points))
-    tree, mirrored = cKDTree(np.column_stack([centred, lift, zero])), np.column_stack([-centred, zero, lift])
-    # A few points give a pair that is hard to beat, and most of the rest then need no search.
-    to_beat = tree.query(mirrored[:: len(points) // 1000 + 1])[0].min()
-    apart, other = tree.query(mirrored, distance_upper_bound=to_beat + 1e-6 * radii.max() + 1e-100)
-    return float(np.linalg.norm(points[apart.argmin()] - points[other[apart.argmin()]]))
+    ends = _farthest_pair(points[::LEAF]) if len(points) > LEAF else points[[0, -1]]
+    rows = (points - ends.mean(axis=0)).T
+    # For the cells of 1, 2, 4... points: the largest of each coordinate, of its negative, and of |p|².
+    levels = [np.vstack([rows, -rows, (rows * rows).sum(axis=0)])]
+    while levels[-1].shape[1] > 1:
+        levels.append(np.maximum.reduceat(levels[-1], np.arange(0, levels[-1].shape[1], 2), axis=1))
+    pending = [(len(levels) - 1, np.zeros((2, 1), np.int64))]
+    while pending:
+        level, pairs = pending.pop()
+        tried = np.concatenate([ends[:, None], points[pairs << level]], axis=1)
+        squared = ((tried[0] - tried[1]) ** 2).sum(axis=1)
+        ends = tried[:, squared.argmax()]
+        a, b = (levels[level].take(cells, axis=1) for cells in pairs)
+        by_boxes = (np.maximum(a[:3] + b[3:6], a[3:6] + b[:3]) ** 2).sum(axis=0)
+        by_radii = 2 * (a[6] + b[6]) - (np.minimum(a[:6] + b[:6], 0) ** 2).sum(axis=0)
+        pairs = pairs[:, np.minimum(by_boxes, by_radii) > squared.max() * (1 + 1e-14)]
+        if level:
+            halves = (2 * pairs[..., None] + [[[0, 0, 1, 1]], [[0, 1, 0, 1]]]).reshape(2, -1)
+            halves = halves[:, (halves[0] <= halves[1]) & (halves[1] < levels[level - 1].shape[1])]
+            pending += [(level - 1, halves[:, at : at + 8192]) for at in range(0, halves.shape[1], 8192)]
+    return ends

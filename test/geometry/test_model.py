@@ -10,9 +10,11 @@ CLOUDS = {
     "blob": lambda points: points,
     "sphere": lambda points: points / np.linalg.norm(points, axis=1, keepdims=True),
     "dome": lambda points: np.abs(points) / np.linalg.norm(points, axis=1, keepdims=True),
+    "cone": lambda points: np.vstack([points * (1, 1, 0) / np.hypot(*points.T[:2])[:, None], [[0, 0, 1.7]]]),
     "flat": lambda points: points * (1, 1, 0),
     "line": lambda points: points[:, :1] * (1, 2, 3),
     "pair": lambda points: points[:2],
+    "one": lambda points: points[:2] * 0,
 }
 
 
