@@ -11,10 +11,12 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
+from pose_eval_ros.evaluation.tracking.holding import row_states
+from pose_eval_ros.evaluation.tracking.timeline import State
 from pose_eval_ros.geometry.edge import NEVER
 from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain
 from pose_eval_ros.report.appearance import error_words
-from pose_eval_ros.tables import Table, column, length
+from pose_eval_ros.tables import Table, column, take
 
 Track = tuple[str, str]
 HISTORY_NS = 3_000_000_000
@@ -113,12 +115,13 @@ class Sightings:
         self._unread.clear()
 
     def _rows(self, track: Track, records: Table, decided_ns: int) -> Iterator[Sighting]:
+        records = take(records, slice(-MOST_SIGHTINGS, None))
         translation_m, rotation_deg = column(records, "translation_m"), column(records, "rotation_deg")
-        for row in range(length(records))[-MOST_SIGHTINGS:]:
+        for row, state in enumerate(_states(records, self.targets[track[1]])):
             yield Sighting(
                 track,
                 records["instance"][row],
-                _state(records, row, self.targets[track[1]]),
+                state,
                 records["frame"][row],
                 int(records["stamp_ns"][row]),
                 decided_ns,
@@ -134,15 +137,11 @@ def pose_at(chain: Chain | None, stamp_ns: int) -> np.ndarray:
     return chain.at(np.array([stamp_ns]))[0] if chain else _unknown()
 
 
-def _state(records: Table, row: int, target: Target) -> str:
-    status, limit_s = records["status"][row], target.tolerance.max_latency_s
-    if not target.instances and status != "invalid":
-        state = "suspect" if records["suspect"][row] else "unverified"
-    elif status != "scored":
-        return status
-    elif not records["in_view"][row]:
-        return "out_of_view"
-    else:
-        state = "ok" if records["ok"][row] else "error"
-    late = limit_s and "latency_s" in records and records["latency_s"][row] > limit_s
-    return "late" if late and state in ("ok", "unverified") else state
+def _states(records: Table, target: Target) -> Iterator[str]:
+    """As on the timeline, except for a record that is never judged there."""
+    held = row_states(records, target.tolerance.max_latency_s or np.inf)
+    for state, status, in_view in zip(held, records["status"], records["in_view"]):
+        if status in ("invalid", "unmatched"):
+            yield status
+        else:
+            yield "out_of_view" if status == "scored" and not in_view else State(state).name.lower()
