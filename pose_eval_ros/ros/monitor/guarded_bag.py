@@ -9,7 +9,8 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.bags.recorder import Recorder
 from pose_eval_ros.io.messages.raw import Messages
 
-RESERVE_BYTES = 200 * 10**6  # Left for the results, and for everything else on the robot.
+# Left for the results, and for everything else on the robot: a share of the disk, within bounds.
+RESERVE_SHARE, LEAST_RESERVE_BYTES, MOST_RESERVE_BYTES = 0.02, 200e6, 2000e6
 CHECK_EVERY_BYTES = 10**6
 
 
@@ -42,9 +43,11 @@ class GuardedBag:
     def _check_space(self) -> None:
         self._checked_bytes = self.written_bytes
         with suppress(OSError):  # A folder that was moved is still written to.
-            if shutil.disk_usage(self.path).free < RESERVE_BYTES:
+            disk = shutil.disk_usage(self.path)
+            reserve = min(max(RESERVE_SHARE * disk.total, LEAST_RESERVE_BYTES), MOST_RESERVE_BYTES)
+            if disk.free < reserve:
                 self.problem = (
-                    f"Recording to {self.path} stopped: under {RESERVE_BYTES // 10**6} MB of the disk are free. "
+                    f"Recording to {self.path} stopped: under {reserve / 1e6:,.0f} MB of the disk are free. "
                     "What was written before can be scored. Free some space, or record to another disk."
                 )
                 self.close()

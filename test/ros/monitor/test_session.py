@@ -74,9 +74,11 @@ def test_a_step_of_the_system_clock_starts_a_segment_and_no_episode(tmp_path, st
 
 def test_recording_stops_before_the_disk_is_full_and_scoring_goes_on(tmp_path, monkeypatch):
     rig = make_rig(5, seconds=4)
-    session, usage = session_for(rig, tmp_path), namedtuple("usage", "free")
+    session, usage = session_for(rig, tmp_path), namedtuple("usage", "total free")
     monkeypatch.setattr("pose_eval_ros.ros.monitor.guarded_bag.CHECK_EVERY_BYTES", 1000)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage(10**6 if session.until_ns > EPOCH_NS + 2e9 else 10**12))
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda _: usage(1e11, 1.9e9 if session.until_ns > EPOCH_NS + 2e9 else 3e9)
+    )
     session.record(tmp_path / "bag")
     live = play(session, rig.messages())
     assert "stopped" in session.problems()[0]
