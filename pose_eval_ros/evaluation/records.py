@@ -78,9 +78,9 @@ TIMELINE_COLUMNS = {
     "reason": "text",
 }
 
-# `active` (on change) and `outcome` with their value, on the timeline's clock, and `camera_frame` at the
-# stamp of each camera info message.
-EVENT_COLUMNS = {"run": "int", "segment": "int", "time_ns": "int", "kind": "text", "value": "bool"}
+# `active` (on change) and `outcome` with their value, on the timeline's clock; `camera_frame` at the stamp of each
+# camera info message; and `transport_loss` when messages of an estimator turned out to be missing.
+EVENT_COLUMNS = {"run": "int", "segment": "int", "time_ns": "int", "kind": "text", "value": "bool", "estimator": "text"}
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,6 @@ def in_stored_order(
         return take(table, np.concatenate([rows for _, rows in parts])) if len(parts) > 1 else table
 
     if length(events):
-        kinds = np.select([events["kind"] == "active", events["kind"] == "outcome"], [0, 1], 2)
+        kinds = np.select([events["kind"] == kind for kind in ("active", "outcome", "camera_frame")], [0, 1, 2], 3)
         events = take(events, np.lexsort([kinds, events["time_ns"], events["segment"], events["run"]]))
     return by_track(records), by_track(timeline, "instance"), events

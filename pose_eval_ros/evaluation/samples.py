@@ -73,7 +73,7 @@ class Event(NamedTuple):
 
     `start`, `reset` and `stop` bound runs. `clock_step` gives the nanoseconds by which the system clock now
     leads the arrival clock. `camera` and `depth_camera` give a Camera; `active`, `outcome` and `shed_depth`
-    a bool; `camera_frame` a stamp. `jump` starts a segment, and
+    a bool; `camera_frame` a stamp; `transport_loss` an estimator. `jump` starts a segment, and
     `rewind` gives the child frame and the stamp of an edge that went back in time.
     """
 

@@ -18,7 +18,7 @@ class LossCounter:
 
     def count(self, numbers: Sequence[int | None]) -> int:
         """How many messages are missing among and before these. Some middleware gives no numbers."""
-        lost = 0
+        lost, present = 0, None
         for number in numbers:
             if not number:
                 continue
@@ -28,13 +28,13 @@ class LossCounter:
             if number - 1 in self._last:
                 self._last.remove(number - 1)
             else:
-                lost += self._gap_before(number)
+                present = self._publisher_ids() if present is None else present
+                lost += self._gap_before(number, present)
             self._last.append(number)
         del self._last[:-MAX_PUBLISHERS]
         return lost
 
-    def _gap_before(self, number: int) -> int:
-        present = self._publisher_ids()
+    def _gap_before(self, number: int, present: set[bytes]) -> int:
         self._unheard = min(self._unheard + len(present - self._known), len(present))
         self._known = present
         lower = [last for last in self._last if last < number]

@@ -11,6 +11,8 @@ from pose_eval_ros.analysis.tracking.track import InstanceKey, Track, no_rows
 from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.tables import Table, concatenate, length, pick, take, text
 
+LOSS_LEAD_NS = 250_000_000  # A loss is dated to the start of the monitor's tick that found it.
+
 EPISODE_COLUMNS = {
     "run": "int",
     "segment": "int",
@@ -18,7 +20,7 @@ EPISODE_COLUMNS = {
     "object": "text",
     "instance": "text",
     "kind": "text",
-    "cause": "text",  # Of an `error` episode.
+    "cause": "text",  # Of an `error` episode. Of a `lost` one, `transport` or none.
     "reason": "text",  # Of a `lost` one: silent, invalid or unmatched. Of a `suspect` one: what spoke against it.
     "start_ns": "int",
     "end_ns": "int",
@@ -40,8 +42,7 @@ def find_episodes(track: Track, series: Series) -> Table:
         return no_rows(EPISODE_COLUMNS)
     found = concatenate(parts)
     count = length(found)
-    causes = np.where(found["kind"] == "error", "unknown", "").astype(object)
-    found |= {"cause": causes, "duration_s": (found["end_ns"] - found["start_ns"]) / 1e9}
+    found |= {"duration_s": (found["end_ns"] - found["start_ns"]) / 1e9}
     found |= {"estimator": text(track.estimator, count), "object": text(track.target.name, count)}
     found |= {f"peak_{name}": np.full(count, np.nan) for name in ("translation_m", "rotation_deg")}
     if len(errors := np.flatnonzero(found["first"] >= 0)):
@@ -76,14 +77,19 @@ def _episodes_of(track: Track, series: Series, key: InstanceKey, kind: str) -> T
     start_ns, end_ns = start_ns[np.append(True, apart)], end_ns[np.append(apart, True)]
     count = len(start_ns)
     first = last = np.full(count, -1)
+    reasons = _reasons(track, track.segments[key[:2]], kind, start_ns, end_ns)
+    causes = np.full(count, "unknown" if kind == "error" else "", object)
     if kind == "error":
         first, last = _rows_in_hand(series, key, start_ns, end_ns)
+    elif kind == "lost":
+        causes[(reasons == "silent") & _ends_in_a_gap(track, key, end_ns)] = "transport"
     return {
         "run": np.full(count, key[0]),
         "segment": np.full(count, key[1]),
         "instance": text(key[2], count),
         "kind": text(kind, count),
-        "reason": _reasons(track, track.segments[key[:2]], kind, start_ns, end_ns),
+        "cause": causes,
+        "reason": reasons,
         "start_ns": start_ns,
         "end_ns": end_ns,
         "first": first,
@@ -122,6 +128,13 @@ def _reasons(track: Track, rows: np.ndarray, kind: str, start_ns: np.ndarray, en
         held_ns = track.records["held_ns"][rows[track.has_status(status, rows)]]
         sent.append(held_ns.searchsorted(end_ns) - held_ns.searchsorted(start_ns))
     return np.array(["silent", "invalid", "unmatched"], object)[np.argmax(sent, axis=0)]
+
+
+def _ends_in_a_gap(track: Track, key: InstanceKey, end_ns: np.ndarray) -> np.ndarray:
+    """Whether the message that ended each silence showed that those before it were lost on the way."""
+    losses = track.events_of(key[:2], "transport_loss")
+    noticed_ns = losses["time_ns"][losses["estimator"] == track.estimator]
+    return noticed_ns.searchsorted(end_ns, "right") > noticed_ns.searchsorted(end_ns - LOSS_LEAD_NS)
 
 
 def _peaks(values: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:

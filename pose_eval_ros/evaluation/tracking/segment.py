@@ -205,13 +205,15 @@ class Segment:
                 if event.value == context.active[-1][1]:
                     continue
                 context.active.append((time_ns, event.value))
-            rows.append((time_ns, event.kind, event.kind == "camera_frame" or event.value))
-        time_ns, kinds, values = zip(*rows) if rows else ((), (), ())
+            estimator = event.value if event.kind == "transport_loss" else ""
+            rows.append((time_ns, event.kind, event.value is not False, estimator))
+        time_ns, kinds, values, estimators = zip(*rows) if rows else ((), (), (), ())
         return {
             **{name: np.full(len(rows), number) for name, number in self.numbers.items()},
             "time_ns": np.array(time_ns, np.int64),
             "kind": np.array(kinds, object),
             "value": np.array(values, bool),
+            "estimator": np.array(estimators, object),
         }
 
     def _forget(self, now_ns: int) -> None:

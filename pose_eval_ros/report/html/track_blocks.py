@@ -24,6 +24,7 @@ MEANINGS = {
     "lag": "An earlier truth explains it",
     "drift": "It crept out of tolerance",
     "jump": "It left the tolerance in one step",
+    "transport": "The estimator's messages were lost on the way to the monitor",
     "unknown": "Out of tolerance, and no cause fits",
     "lost": "No fresh, valid pose",
     "late": "A right pose that came too late",

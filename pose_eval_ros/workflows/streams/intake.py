@@ -193,5 +193,6 @@ class Intake:
         match read_mark(content):
             case "lost", [str(topic), int(count)]:
                 self._counts[topic].lost += count
+                batch.events.extend(Event(arrival_ns, "transport_loss", name) for name in self.router.estimators(topic))
             case ("start" | "reset" | "stop" | "clock_step" | "shed_depth") as kind, value:
                 batch.events.append(Event(arrival_ns, kind, value))

@@ -74,6 +74,11 @@ class Router:
     def feeds(self) -> list[Feed]:
         return list(dict.fromkeys([*self.wishes, self.tf, self.tf_static]))
 
+    def estimators(self, topic: str) -> list[str]:
+        """Those whose poses come on this topic."""
+        wishes = (wish for feed, wishes in self.wishes.items() if feed.name == topic for wish in wishes)
+        return list(dict.fromkeys(wish.track[0] for wish in wishes if wish.track))
+
     def preview(self, feed: Feed, parts: list[PoseRows]) -> None:
         """Shows all that a feed holds before any of it is routed."""
         for wish in self.wishes.get(feed, ()):

@@ -9,6 +9,7 @@ from support.rigs import EPOCH_NS, make_rig
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.ros.monitor.session import Session
+from pose_eval_ros.tables import take
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.score import score
 from pose_eval_ros.workflows.targets import load_targets
@@ -50,6 +51,27 @@ def test_a_minute_without_truth_is_not_held_against_the_estimator(tmp_path):
     (track,) = play(session_for(rig, tmp_path), rig.messages()).summary["tracks"]
     assert (track["time_in_tolerance"], track["episodes"]) == (1, [])
     assert track["counts"]["no_truth"] == pytest.approx(600, abs=2)
+
+
+@pytest.mark.parametrize("source", ["estimators", "frames"])
+def test_a_silence_that_was_loss_in_transport_says_so_and_still_counts(tmp_path, source):
+    rig = make_rig(3, seconds=8)
+    since_s = (rig.estimates["arrival_ns"] - EPOCH_NS) / 1e9
+    resumed_ns = rig.estimates["arrival_ns"][since_s.searchsorted(3)]
+    rig.estimates = take(rig.estimates, (np.abs(since_s - 2.5) > 0.5) & (np.abs(since_s - 5.5) > 0.5))
+    session = session_for(rig, tmp_path)
+    session.record(tmp_path / "bag")
+    topics = {"estimators": next(iter(session.config.estimators.values())), "frames": session.config.frames[0]}
+
+    def notice():
+        if session.until_ns <= resumed_ns < session.until_ns + 20_000_000:
+            session.mark("lost", [topics[source].source, 30])
+
+    live = play(session, rig.messages(), notice)
+    assert_same_results(live, score(tmp_path / "bag", session.config))
+    (track,) = live.summary["tracks"]
+    assert [each["cause"] for each in track["episodes"]] == ["transport" if source == "estimators" else None, None]
+    assert track["time_s"]["lost"] == pytest.approx(1.05, abs=0.1)
 
 
 @pytest.mark.parametrize("step_ns", [3600 * 10**9, -3600 * 10**9])
