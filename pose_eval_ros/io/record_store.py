@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import tempfile
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.records import Output
-from pose_eval_ros.io.spool import collect, unnamed_file
+from pose_eval_ros.io.spool import collect, require_room, scratch_folder
 from pose_eval_ros.tables import Columns, Table, concatenate, length
 
 PARTS = ("records", "timeline", "events")
@@ -26,12 +27,12 @@ class Snapshot:
     fd: int
     end: int
     unwritten: tuple[bytes, ...]
-    near: Path | None
+    folder: Path
 
     def tables(self) -> tuple[Columns, Table, Table]:
         """All records, timeline spans and events."""
         blocks = map(pickle.loads, self._blocks())
-        return collect((Output([it["records"]], [it["timeline"]], [it["events"]]) for it in blocks), self.near)
+        return collect((Output([it["records"]], [it["timeline"]], [it["events"]]) for it in blocks), self.folder)
 
     def _blocks(self) -> Iterator[bytes]:
         offset = 0
@@ -43,12 +44,15 @@ class Snapshot:
 
 
 class RecordStore:
-    """Collects outputs in an unnamed file `near` the results, in blocks small enough to write within a tick."""
+    """Collects outputs in an unnamed file `near` the results, in blocks small enough to write within a tick.
+
+    The system removes the file however the process ends.
+    """
 
     def __init__(self, near: Path | None = None) -> None:
-        self._near = near
         try:
-            self._file = unnamed_file(near)
+            self._folder = scratch_folder(near)
+            self._file = tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
         except OSError as error:
             raise InputError(f"Cannot keep the run's records on disk: {error}. Give a writable --out.") from error
         self._fresh: list[tuple[str, Table]] = []
@@ -81,6 +85,7 @@ class RecordStore:
         while self._unwritten:
             framed = len(self._unwritten[0]).to_bytes(SIZE_BYTES, "little") + self._unwritten[0]
             try:
+                require_room(self._folder, len(framed))
                 if os.pwrite(self._file.fileno(), framed, self._end) < len(framed):
                     raise OSError("No space left on device")
             except OSError as error:
@@ -92,7 +97,7 @@ class RecordStore:
 
     def snapshot(self) -> Snapshot:
         self._seal()
-        return Snapshot(self._file.fileno(), self._end, tuple(self._unwritten), self._near)
+        return Snapshot(self._file.fileno(), self._end, tuple(self._unwritten), self._folder)
 
     def findings(self) -> list[Finding]:
         if not self.lost_records:

@@ -1,8 +1,10 @@
 """Joins tables without holding them: the rows of a long run go to an unnamed file, and are read a column at a time."""
 
+import errno
 import math
 import mmap
 import os
+import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,15 +20,20 @@ from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.tables import Columns, LazyTable, Rows, Table
 
 BATCH_ROWS = 131_072  # A shorter table stays in memory. This is over an hour of one track at 30 Hz.
+LEFT_FREE_BYTES = 100 * 2**20
 
 
-def unnamed_file(near: Path | None) -> IO[bytes]:
-    """A file that the system removes however the process ends.
+def scratch_folder(near: Path | None) -> Path:
+    """Where the results will go, or the nearest folder above that exists. The temporary folder may be in memory."""
+    if near is None:
+        return Path(tempfile.gettempdir())
+    return next(path for path in (near.absolute(), *near.absolute().parents) if path.is_dir())
 
-    `near` is where the results will go. The file is made there, since the temporary folder may be in memory.
-    """
-    folder = next(path for path in (near, *near.absolute().parents) if path.is_dir()) if near else None
-    return tempfile.TemporaryFile(dir=folder, buffering=0)
+
+def require_room(folder: Path, size: int) -> None:
+    """Raises as a full disk does, if that many bytes more would leave too little for everything else on it."""
+    if shutil.disk_usage(folder).free - size < LEFT_FREE_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def collect(outputs: Iterable[Output], near: Path | None = None) -> tuple[Columns, Table, Table]:
@@ -102,14 +109,15 @@ class Spool:
         if content == numbers[:1].tobytes() * len(numbers):
             return np.broadcast_to(values[:1].copy(), values.shape)
         with suppress(OSError):
+            folder = scratch_folder(self._near)
             if not self._file:
-                self._file = unnamed_file(self._near)
+                self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
                 weakref.finalize(self, self._file.close)
             end = self._file.seek(0, os.SEEK_END)
+            require_room(folder, end + len(content))  # The results will take about as much again.
             offset = self._file.seek(end + -end % mmap.ALLOCATIONGRANULARITY)
             if self._file.write(content) == len(content):
                 return _Stored(self._file, offset, len(content), numbers.dtype, numbers.shape, words)
-            self._file.truncate(end)  # The results need the room more.
         return values
 
     def _read(self, name: str, rows: Rows) -> np.ndarray:

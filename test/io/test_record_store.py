@@ -1,10 +1,11 @@
 import os
+import shutil
 import tracemalloc
 
 import numpy as np
 
 from pose_eval_ros.evaluation.records import Output
-from pose_eval_ros.io import record_store
+from pose_eval_ros.io import record_store, spool
 from pose_eval_ros.io.record_store import RecordStore
 from pose_eval_ros.tables import concatenate, text
 
@@ -41,6 +42,14 @@ def test_memory_is_flat_over_a_day_of_records(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < store.snapshot().end / 10
+    store.close()
+
+
+def test_the_last_of_the_disk_is_left_to_the_robot(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "LEFT_FREE_BYTES", 2 * shutil.disk_usage(tmp_path).total)
+    store = RecordStore(tmp_path)
+    store.add(output(1))
+    assert store.snapshot().end == 0 and "No space" in store.problem
     store.close()
 
 
