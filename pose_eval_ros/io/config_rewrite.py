@@ -29,7 +29,7 @@ def rewritten_config(path: Path, settings: Mapping[str, Any], folder: Path) -> s
     before = yaml.safe_load(config_text(load_config(path).model_dump(exclude_unset=True), folder=path.parent))
     after = yaml.safe_load(config_text(settings, folder=folder))
     text = yaml.reader.Reader(path.read_bytes()).buffer.strip("\ufeff\0").replace("\r\n", "\n").rstrip("\n") + "\n"
-    root = yaml.compose(text, _Loader)
+    root: Any = yaml.compose(text, _Loader)
     edits = _Editor(text).changes(root, before, after, _Edit(root.start_mark.index, _end(root), ""))
     for start, end, new in sorted(edits, key=lambda edit: edit.start)[::-1]:
         text = text[:start] + new + text[end:]
@@ -48,7 +48,7 @@ class _Loader(yaml.SafeLoader):
 class _Editor:
     def __init__(self, text: str) -> None:
         self._text = text
-        tokens = list(yaml.scan(text))
+        tokens: list[Any] = list(yaml.scan(text))
         self._aliases = [token.start_mark.index for token in tokens if isinstance(token, yaml.AliasToken)]
         gaps = [(one.end_mark.index, other.start_mark.index) for one, other in pairwise(tokens)]
         self._comments = [comment for gap in gaps for comment in re.compile("#.*").finditer(text, *gap)]
