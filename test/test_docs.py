@@ -1,18 +1,22 @@
 """Runs every `sh` and `python` block of the manual, on generated inputs under the names that it uses.
 
-`bash` blocks need an installed ROS, and are not run.
+Three kinds of line cannot be run whole here. `make` is dry-run, since it would run these tests. Benchmarks take
+minutes, so they are loaded and their options parsed. `bash` blocks need an installed ROS: the node of a `ros2 run` is
+run directly, and the files and arguments that the other lines name must exist.
 """
 
 import glob
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -24,14 +28,30 @@ from support.rigs import Rig, make_rig
 from support.ros import ros_domain
 
 from pose_eval_ros import score
+from pose_eval_ros.cli.main import COMMANDS, main
 from pose_eval_ros.perception.scene import VGA, Scene, smaller
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RUNNABLE = ("sh", "bash", "python")
+PAGES_OF_PARTS = ("recipes.md", "inputs.md")  # Their examples are completed and checked in test_real_rigs.py.
+OPTION = r"--[a-z][a-z-]*"
+OTHERS_OPTIONS = ("--use-sim-time", "--version")
 
 
-def blocks(page):
-    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    assert {language for language, _ in found} <= {"sh", "bash", "python", "yaml", "text", "csv", ""}, page
+    return [(language, code) for language, code in found if language in languages]
+
+
+def lines(code):
+    return filter(None, (shlex.split(line, comments=True) for line in code.replace("\\\n", " ").splitlines()))
+
+
+def spans(page):
+    """The code within its sentences and tables."""
+    return re.findall(r"`([^`]+)`", re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE))
 
 
 class AliasedRig(Rig):
@@ -72,25 +92,50 @@ def is_live(words):
     return words[0] in ("monitor", "track", "init", "doctor") and words[1].startswith("-")
 
 
+def launch_arguments(name):
+    """A launch file takes those of the files that it includes, too."""
+    launch = ElementTree.parse(ROOT / "launch" / name)
+    included = [launch_arguments(Path(each.get("file")).name) for each in launch.findall("include")]
+    return {each.get("name") for each in launch.findall("arg")}.union(*included)
+
+
 class Reader:
     """Types a page's commands, in a copy of the inputs."""
 
     def __init__(self, folder, stack):
         self.folder, self._stack, self._ros = folder, stack, None
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self._dask_port = str(probe.getsockname()[1])
 
     def run(self, words):
+        words = [word.replace(":8786", f":{self._dask_port}") for word in words]
         program, *arguments = words
         if program == "pose-eval":
             self._pose_eval(arguments)
         elif program == "dask":
-            server = subprocess.Popen([sys.executable, "-m", *words], cwd=self.folder, stderr=subprocess.DEVNULL)
+            port = ["--port", self._dask_port] if arguments[0] == "scheduler" else []
+            server = subprocess.Popen([sys.executable, "-m", *words, *port], cwd=self.folder, stderr=subprocess.DEVNULL)
             self._stack.callback(lambda: (server.terminate(), server.wait()))
-        elif program == "make":  # The test command cannot run inside itself, and the demo has a test of its own.
+        elif program == "make":
             subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
-        elif words[:3] == ["python", "-m", "benchmarks"]:  # They take minutes, so they are only loaded.
+        elif words[:3] == ["python", "-m", "benchmarks"]:
             subprocess.run([sys.executable, *arguments, "--list"], cwd=ROOT, check=True, capture_output=True)
+        elif words[:2] == ["python", "-m"]:
+            subprocess.run([sys.executable, *arguments], cwd=self.folder, check=True)
         else:
             pytest.fail(f"no way to run {program}; if it needs an installed ROS, mark its block as bash")
+
+    def run_without_ros_tools(self, words):
+        match words:
+            case ["ros2", "run", "pose_eval_ros", script, *arguments]:
+                command = re.search(r'pose-eval" (\w+)', (ROOT / "scripts" / script).read_text())[1]
+                self._live([command, *arguments])
+            case ["ros2", "launch", "pose_eval_ros", name, *arguments]:
+                assert {argument.partition(":=")[0] for argument in arguments} <= launch_arguments(name)
+            case ["rviz2", "-d", name]:
+                assert (ROOT / name).is_file()
+            case [program, *_]:
+                assert program in ("source", "rosdep", "pip", "python", "python3"), "only the install is left untried"
 
     def python(self, code):
         subprocess.run([sys.executable, "-c", code], cwd=self.folder, check=True)
@@ -120,17 +165,42 @@ class Reader:
         node.finish()
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, *RUNNABLE)], ids=lambda page: page.name)
 def test_every_command_runs(page, inputs, tmp_path):
     shutil.copytree(inputs, folder := tmp_path / "work")
     with ExitStack() as stack:
         reader = Reader(folder, stack)
-        for language, code in blocks(page):
+        for language, code in blocks(page, *RUNNABLE):
             if language == "python":
                 reader.python(code)
             else:
-                for line in filter(None, code.replace("\\\n", " ").splitlines()):
-                    reader.run(shlex.split(line, comments=True))
+                for words in lines(code):
+                    (reader.run if language == "sh" else reader.run_without_ros_tools)(words)
+
+
+def test_commands_and_options_named_within_sentences_exist(capsys):
+    helps = {}
+    for name in COMMANDS:
+        with pytest.raises(SystemExit):
+            main([name, "--help"])
+        helps[name] = capsys.readouterr().out + " --ros-args"
+    any_help = " ".join([*helps.values(), (ROOT / "benchmarks/__main__.py").read_text(), *OTHERS_OPTIONS])
+    for page in PAGES:
+        for span in spans(page):
+            match span.split():
+                case ["python", "-m", "benchmarks", name, *_] if name.islower() and name[0] != "-":
+                    assert "\ndef run(" in (ROOT / "benchmarks" / f"{name}.py").read_text(), span
+                    known = any_help
+                case ["python", "-m", module, *_]:
+                    assert (ROOT / module).is_dir() or find_spec(module), span
+                    known = any_help
+                case ["pose-eval", name, *_] if name.islower() and name[0] != "-":
+                    known = helps[name]
+                case [first, *_] if first in helps or first.startswith("--"):
+                    known = helps.get(first, any_help)
+                case _:
+                    continue
+            assert set(re.findall(OPTION, span)) <= set(re.findall(OPTION, known)), f"{page.name}: {span}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -143,13 +213,14 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings], anchor
 
 
-def test_the_config_page_has_valid_examples_and_every_key():
+def test_the_manual_has_valid_configs_and_every_key(inputs, monkeypatch):
     from pose_eval_ros.evaluation import config
     from pose_eval_ros.workflows.inputs import make_config
 
-    page = (ROOT / "docs/config.md").read_text()
-    for example in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL):
-        make_config(yaml.safe_load(example))
+    monkeypatch.chdir(inputs)
+    for page in PAGES:
+        for _, example in blocks(page, "yaml") if page.name not in PAGES_OF_PARTS else ():
+            make_config(yaml.safe_load(example))
     manual = "".join(page.read_text() for page in PAGES)
     sections = [
         value for value in vars(config).values() if isinstance(value, type) and issubclass(value, config.Section)
