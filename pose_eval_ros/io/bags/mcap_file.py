@@ -11,12 +11,12 @@ from pose_eval_ros.io.messages.raw import gather
 
 MAGIC = b"\x89MCAP0\r\n"
 _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _MESSAGE_INDEX, _CHUNK_INDEX = range(2, 9)
-RECORD = struct.Struct("<BQ")  # Its kind, and the length of the rest.
-CHUNK_START = struct.Struct("<QQQII")  # Two times, the full size, the CRC, the length of the compression's name.
+_RECORD = struct.Struct("<BQ")  # Its kind, and the length of the rest.
+_CHUNK_START = struct.Struct("<QQQII")  # Two times, the full size, the CRC, the length of the compression's name.
 _INDEX_START = struct.Struct("<HI")
 _SIZE = struct.Struct("<Q")
-_FOOTER_BYTES = RECORD.size + 20 + len(MAGIC)
-MESSAGE_START = np.dtype(
+_FOOTER_BYTES = _RECORD.size + 20 + len(MAGIC)
+_MESSAGE_START = np.dtype(
     [("kind", "u1"), ("length", "<i8"), ("channel", "<u2"), ("sequence", "<u4"), ("log_ns", "<i8"), ("sent_ns", "<i8")]
 )
 
@@ -45,8 +45,8 @@ class McapFile(ChunkedFile):
         """Gives the offset of the first record that makes no sense, or -1 on reaching the footer."""
         try:
             while True:
-                kind, length = self._unpack(RECORD, offset)
-                body, end = offset + RECORD.size, offset + RECORD.size + length
+                kind, length = self._unpack(_RECORD, offset)
+                body, end = offset + _RECORD.size, offset + _RECORD.size + length
                 if kind == _CHUNK:
                     self._add_chunk(body, length)
                 if end > self._size or kind == 0:
@@ -70,23 +70,23 @@ class McapFile(ChunkedFile):
         try:
             if self._size < _FOOTER_BYTES or self._read(self._size - len(MAGIC), len(MAGIC)) != MAGIC:
                 return []
-            (offset,) = self._unpack(_SIZE, self._size - _FOOTER_BYTES + RECORD.size)
+            (offset,) = self._unpack(_SIZE, self._size - _FOOTER_BYTES + _RECORD.size)
             landmarks = [offset]
-            while (record := self._unpack(RECORD, offset))[0] not in (0, _FOOTER):
+            while (record := self._unpack(_RECORD, offset))[0] not in (0, _FOOTER):
                 if record[0] == _CHUNK_INDEX:
-                    landmarks += self._unpack(_SIZE, offset + RECORD.size + 16)
-                offset += RECORD.size + record[1]
+                    landmarks += self._unpack(_SIZE, offset + _RECORD.size + 16)
+                offset += _RECORD.size + record[1]
             return sorted(landmarks)
         except Damaged:
             return []
 
     def _add_chunk(self, body: int, length: int) -> None:
-        start_ns, end_ns, full_size, crc, name_bytes = self._unpack(CHUNK_START, body)
-        offset = body + CHUNK_START.size + name_bytes + _SIZE.size
+        start_ns, end_ns, full_size, crc, name_bytes = self._unpack(_CHUNK_START, body)
+        offset = body + _CHUNK_START.size + name_bytes + _SIZE.size
         (size,) = self._unpack(_SIZE, offset - _SIZE.size)
         if offset + size > body + length or max(start_ns, end_ns) > LATEST_NS:
             raise Damaged
-        compression = self._read(body + CHUNK_START.size, name_bytes).decode(errors="replace")
+        compression = self._read(body + _CHUNK_START.size, name_bytes).decode(errors="replace")
         if offset + size > self._size:  # The messages before the cut are still good.
             size, crc = self._size - offset, 0
         self._chunks.append(Chunk(offset, size, compression, full_size, start_ns, end_ns, crc))
@@ -116,23 +116,23 @@ class McapFile(ChunkedFile):
         self.channels[channel] = make_topic(name, type_name, definition, encoding, *details)
 
     def _walk(self, records: bytes) -> np.ndarray:
-        offsets, offset, size, unpack = [], 0, len(records), RECORD.unpack_from
-        while offset + RECORD.size <= size:
+        offsets, offset, size, unpack = [], 0, len(records), _RECORD.unpack_from
+        while offset + _RECORD.size <= size:
             kind, length = unpack(records, offset)
-            end = offset + RECORD.size + length
+            end = offset + _RECORD.size + length
             if end > size or kind == 0:
                 break
             if kind == _MESSAGE:
                 offsets.append(offset)
             elif kind in (_SCHEMA, _CHANNEL):
-                self._declare(kind, records[offset + RECORD.size : end])
+                self._declare(kind, records[offset + _RECORD.size : end])
             offset = end
         return np.array(offsets, np.int64)
 
     def _messages(self, records: bytes, offsets: np.ndarray) -> Stored:
-        starts = gather(records, offsets, f"V{MESSAGE_START.itemsize}").view(MESSAGE_START)
-        start = offsets + MESSAGE_START.itemsize
-        size = starts["length"] - (MESSAGE_START.itemsize - RECORD.size)
+        starts = gather(records, offsets, f"V{_MESSAGE_START.itemsize}").view(_MESSAGE_START)
+        start = offsets + _MESSAGE_START.itemsize
+        size = starts["length"] - (_MESSAGE_START.itemsize - _RECORD.size)
         log_ns = starts["log_ns"].copy()
         channel = starts["channel"].astype(np.int64)
         if self.follows_another:
@@ -146,7 +146,7 @@ class McapFile(ChunkedFile):
         return entries["log_ns"].astype(np.int64)
 
     def _read_record(self, offset: int) -> bytes:
-        return self._read(offset, RECORD.size + self._unpack(RECORD, offset)[1])
+        return self._read(offset, _RECORD.size + self._unpack(_RECORD, offset)[1])
 
 
 def _strings(body: bytes, offset: int, count: int) -> tuple[list[str], int]:

@@ -5,23 +5,25 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
+from mcap.writer import CompressionType, Writer
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.bags.mcap_writer import CHUNK_BYTES, McapWriter
 from pose_eval_ros.io.bags.parts import REPEATED
-from pose_eval_ros.io.messages.definitions import definition_of
+from pose_eval_ros.io.messages.definitions import SEPARATOR, definition_of
 from pose_eval_ros.io.messages.raw import Messages, Topic
 
 FLUSH_INTERVAL_S = 0.5
 # The index of a file is kept in memory until it is closed, so files are split.
 MAX_FILE_BYTES = 4 << 30
 MAX_FILE_S = 3600
+# Messages cost less written together than a few each tick. This many bytes of poses hold a tick up by some 3 ms.
+MAX_WAITING_BYTES = 1 << 16
 MAX_STATIC_MESSAGES = 1000
 
 
@@ -48,6 +50,16 @@ class Lasting:
         return [Messages.from_payloads(topic, [*kept.values()], [*kept]) for topic, kept in self._arrivals.items()]
 
 
+@dataclass
+class _File:
+    """What metadata.yaml says of a file."""
+
+    name: str
+    start_ns: int = 0
+    end_ns: int = 0
+    count: int = 0
+
+
 class Recorder:
     """Writes the bag folder `path`, which must not exist or be empty.
 
@@ -64,8 +76,8 @@ class Recorder:
         self._lasting = Lasting()
         self._topics: dict[str, Topic] = {}
         self._topics_listed = 0  # In metadata.yaml.
-        self._counts: Counter[str] = Counter()  # By topic, in the finished files.
-        self._finished: list[dict[str, Any]] = []
+        self._counts: Counter[str] = Counter()
+        self._files: list[_File] = []
         self._flushed_s, self._open = time.monotonic(), True
         try:
             if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
@@ -90,8 +102,11 @@ class Recorder:
             if len(messages.arrival_ns):
                 self._waiting.append(messages)
                 self._waiting_bytes += len(messages.data)
-        if time.monotonic() - self._flushed_s >= FLUSH_INTERVAL_S or self._waiting_bytes >= CHUNK_BYTES:
+        if time.monotonic() - self._flushed_s >= FLUSH_INTERVAL_S:
             self.flush()
+        elif self._waiting_bytes >= MAX_WAITING_BYTES:
+            with self._stopping_on_error():
+                self._write_waiting()
 
     def flush(self) -> None:
         if not self._open:
@@ -106,7 +121,7 @@ class Recorder:
             return
         with self._stopping_on_error():
             self._write_waiting()
-            self._writer.finish()
+            self._finish_file()
             self._write_metadata()
         self._open = False
 
@@ -117,7 +132,7 @@ class Recorder:
         except OSError as error:
             self._open = False
             with contextlib.suppress(OSError):
-                self._writer.close()
+                self._stream.close()
             self.problem = (
                 f"Recording to {self.path} stopped: {error.strerror}. What was written before can be scored. "
                 "Free some space, or record to another disk."
@@ -128,8 +143,8 @@ class Recorder:
         batch, self._waiting, self._waiting_bytes = self._waiting, [], 0
         if not batch:
             return
-        is_full = self._writer.size >= self._max_file_bytes or time.monotonic() - self._started_s >= MAX_FILE_S
-        if splits := is_full and bool(self._writer.counts):
+        is_full = self._stream.tell() >= self._max_file_bytes or time.monotonic() - self._started_s >= MAX_FILE_S
+        if splits := is_full and self._files[-1].count > 0:
             self._split(min(int(messages.arrival_ns[0]) for messages in batch))
         self._add(batch)
         for messages in batch:
@@ -138,52 +153,67 @@ class Recorder:
         if splits or len(self._topics) > self._topics_listed:
             self._write_metadata()
 
-    def _add(self, batch: list[Messages], sequence: int = 0) -> None:
-        self._writer.add_messages(batch, [self._channel(messages.topic) for messages in batch], sequence)
+    def _add(self, batch: list[Messages], repeated_at_ns: int | None = None) -> None:
+        rows: list[tuple[int, int, bytes]] = []
+        for messages in batch:
+            channel, data = self._channel(messages.topic), messages.data
+            spans = zip(messages.arrival_ns.tolist(), messages.start.tolist(), messages.size.tolist())
+            rows += [(repeated_at_ns or at_ns, channel, data[start : start + size]) for at_ns, start, size in spans]
+            self._counts[messages.topic.name] += len(messages)
+        rows.sort(key=itemgetter(0))
+        sequence = 0 if repeated_at_ns is None else REPEATED
+        for arrival_ns, channel, payload in rows:
+            self._writer.add_message(channel, arrival_ns, payload, arrival_ns, sequence)
+        file = self._files[-1]
+        file.start_ns = file.start_ns if file.count else rows[0][0]
+        file.end_ns, file.count = rows[-1][0], file.count + len(rows)
 
     def _channel(self, topic: Topic) -> int:
         if not (channel := self._channels.get(topic)):
-            self._topics[topic.name] = defined = topic
+            definition = topic.definition
             with contextlib.suppress(InputError):
-                defined = replace(topic, definition=topic.definition or definition_of(topic.type))
-            channel = self._channels[topic] = self._writer.add_channel(defined)
+                definition = definition or definition_of(topic.type)
+            encoding = "ros2idl" if definition.startswith(f"{SEPARATOR}IDL: ") else "ros2msg" if definition else ""
+            schema = self._writer.register_schema(topic.type, encoding, definition.encode())
+            metadata = {"offered_qos_profiles": topic.qos, "topic_type_hash": topic.type_hash}
+            channel = self._writer.register_channel(topic.name, topic.encoding, schema, metadata)
+            self._channels[topic], self._topics[topic.name] = channel, topic
         return channel
 
     def _start_file(self) -> None:
-        self._writer = McapWriter(self.path / f"{self.path.resolve().name}_{len(self._finished)}.mcap")
+        self._files.append(_File(f"{self.path.resolve().name}_{len(self._files)}.mcap"))
+        self._stream = (self.path / self._files[-1].name).open("xb")
+        # Compressing images would cost more than all the rest of the monitor.
+        self._writer = Writer(self._stream, compression=CompressionType.NONE)
         self._channels: dict[Topic, int] = {}
         self._started_s = time.monotonic()
+        self._writer.start("ros2", "pose_eval_ros")
         self._writer.flush()
 
-    def _split(self, now_ns: int) -> None:
+    def _finish_file(self) -> None:
         self._writer.finish()
-        self._counts = self._all_counts()
-        self._finished.append(_file_information(self._writer))
+        self._stream.close()
+
+    def _split(self, now_ns: int) -> None:
+        self._finish_file()
         self._start_file()
         if lasting := self._lasting.messages():
-            self._add([replace(part, arrival_ns=np.full(len(part), now_ns)) for part in lasting], REPEATED)
-
-    def _all_counts(self) -> Counter[str]:
-        counts = self._counts.copy()
-        for topic, channel in self._channels.items():
-            counts[topic.name] += self._writer.counts[channel]
-        return counts
+            self._add(lasting, now_ns)
 
     def _write_metadata(self) -> None:
-        files, counts = [*self._finished, _file_information(self._writer)], self._all_counts()
-        start_ns = files[0]["starting_time"]["nanoseconds_since_epoch"]
+        files, counts = self._files, self._counts
         information = {
             "version": 8,
             "storage_identifier": "mcap",
-            **_span(start_ns, self._writer.end_ns, counts.total()),
+            **_span(files[0].start_ns, files[-1].end_ns, counts.total()),
             "topics_with_message_count": [
                 {"topic_metadata": _topic_metadata(topic), "message_count": counts[name]}
                 for name, topic in self._topics.items()
             ],
             "compression_format": "",
             "compression_mode": "",
-            "relative_file_paths": [file["path"] for file in files],
-            "files": files,
+            "relative_file_paths": [file.name for file in files],
+            "files": [{"path": file.name, **_span(file.start_ns, file.end_ns, file.count)} for file in files],
             "custom_data": {},
             "ros_distro": os.environ.get("ROS_DISTRO", ""),
         }
@@ -191,10 +221,6 @@ class Recorder:
         partial.write_text(yaml.safe_dump({"rosbag2_bagfile_information": information}, sort_keys=False))
         partial.replace(self.path / "metadata.yaml")
         self._topics_listed = len(self._topics)
-
-
-def _file_information(file: McapWriter) -> dict[str, Any]:
-    return {"path": file.path.name, **_span(file.start_ns, file.end_ns, file.counts.total())}
 
 
 def _span(start_ns: int, end_ns: int, count: int) -> dict[str, Any]:

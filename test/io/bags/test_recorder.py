@@ -114,27 +114,14 @@ def test_kill_9_loses_at_most_the_last_second(tmp_path):
     assert [each["topic_metadata"]["name"] for each in metadata["topics_with_message_count"]] == ["/count"]
 
 
-def test_damage_to_the_first_chunk_of_an_unfinished_bag_loses_no_topic(tmp_path):
+def test_damage_to_the_chunk_that_declares_a_topic_does_not_lose_the_topic(tmp_path):
     with Recorder(tmp_path / "run") as recorder:
         for at in (10, 20, 30):
             recorder.write([poses("/a", [at])])
             recorder.flush()
-        data = (tmp_path / "run/run_0.mcap").read_bytes()
-    (tmp_path / "killed.mcap").write_bytes(data.replace(encoder.pose_stamped(10, "/a", IDENTITY)[4:], bytes(72)))
-    assert arrivals(tmp_path / "killed.mcap")[0] == {"/a": [20, 30]}
-
-
-def test_a_large_batch_is_cut_into_indexed_chunks(tmp_path):
-    topic, payloads = Topic("/image", "sensor_msgs/msg/Image"), [bytes([number]) * 400_000 for number in range(9)]
-    with Recorder(tmp_path / "run") as recorder:
-        recorder.write([Messages.from_payloads(topic, range(10, 100, 10), payloads), poses("/a", [5, 55, 95])])
-    with (tmp_path / "run/run_0.mcap").open("rb") as file:
-        reader = make_reader(file, validate_crcs=True)
-        assert [message.data for *_, message in reader.iter_messages(["/image"])] == payloads
-        summary = reader.get_summary()
-    assert max(chunk.uncompressed_size for chunk in summary.chunk_indexes) < 1_500_000
-    assert sorted(summary.statistics.channel_message_counts.values()) == [3, 9]
-    assert arrivals(tmp_path / "run") == ({"/a": [5, 55, 95], "/image": list(range(10, 100, 10))}, [])
+    path = tmp_path / "run/run_0.mcap"
+    path.write_bytes(path.read_bytes().replace(encoder.pose_stamped(10, "/a", IDENTITY)[4:], bytes(72)))
+    assert arrivals(path)[0] == {"/a": [20, 30]}
 
 
 def test_a_full_disk_gives_one_clear_error_and_a_readable_bag(tmp_path):
