@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Decoder:
         self.malformed, self.last_problem = 0, ""
         self._makers: dict[str, Callable[[Field, str], Layout]]
         self._makers = {"poses": partial(PoseLayout, given=fields), **LAYOUTS}
-        self._layouts: dict[str, list[Any]] = {}
+        self._layouts: dict[str, list[Layout]] = {}
         self._last_info: tuple[Any, Camera | str] = None, ""
         if topic.encoding not in ("cdr", "ros1"):
             raise InputError(f"{topic.name} is stored as {topic.encoding[:40]!r}. Record it as ROS messages (cdr).")
@@ -57,11 +57,8 @@ class Decoder:
         return ""
 
     def poses(self, messages: Messages) -> PoseRows:
-        layouts: list[PoseLayout] = self._prepared("poses")
-        if few := layouts[0].read_few(messages):
-            return few
-        _, rows = self._locate("poses", messages)
-        return layouts[0].read(rows, messages)
+        layout, rows = self._locate("poses", messages)
+        return cast(PoseLayout, layout).read(rows, messages)
 
     def cameras(self, messages: Messages, rectified: bool = False) -> list[tuple[int, int, Camera]]:
         """Each message's arrival, stamp and camera: that of the raw images, or of the rectified ones."""
@@ -122,7 +119,7 @@ class Decoder:
         self.malformed += count
         self.last_problem = problem
 
-    def _prepared(self, kind: str) -> list[Any]:
+    def _prepared(self, kind: str) -> list[Layout]:
         """The layout of each definition that the type may have, the best fitting first."""
         if kind not in self._layouts:
             try:

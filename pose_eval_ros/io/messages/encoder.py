@@ -33,29 +33,6 @@ def pose_stamped(stamp_ns: int, frame: str, pose: Pose) -> bytes:
     return encode("geometry_msgs/msg/PoseStamped", header=header(stamp_ns, frame), pose=pose)
 
 
-def tf_message(stamp_ns: int, edges: Sequence[tuple[str, str, Pose]]) -> bytes:
-    """From each edge's parent, child and pose."""
-    transforms = [
-        {"header": header(stamp_ns, parent), "child_frame_id": child, "transform": pose}
-        for parent, child, pose in edges
-    ]
-    return encode("tf2_msgs/msg/TFMessage", transforms=transforms)
-
-
-def detection_array(stamp_ns: int, frame: str, seen: Sequence[tuple[str, float, str, Pose]]) -> bytes:
-    """A Detection3DArray from each detection's class, score, track id and pose."""
-    detections = [
-        {
-            "header": header(stamp_ns, frame),
-            "results": [{"hypothesis": {"class_id": label, "score": score}, "pose": {"pose": pose}}],
-            "bbox": {"center": pose},
-            "id": track_id,
-        }
-        for label, score, track_id, pose in seen
-    ]
-    return encode("vision_msgs/msg/Detection3DArray", header=header(stamp_ns, frame), detections=detections)
-
-
 def camera_info(stamp_ns: int, camera: Camera) -> bytes:
     return encode(
         "sensor_msgs/msg/CameraInfo",

@@ -12,6 +12,7 @@ from pose_eval_ros.io.messages.schema import Field, FieldPath, parse_schema
 from pose_eval_ros.io.messages.shapes import ABSENT
 from pose_eval_ros.io.messages.walk import Plan
 
+_NANOSECONDS = np.array([1_000_000_000, 1], np.int64)
 _HEADER = {"stamp": "header.stamp", "frame": "header.frame_id"}
 _IMAGE = {name: name for name in ("encoding", "height", "width", "is_bigendian", "step", "data")}
 _COMPRESSED_IMAGE = {"encoding": "format", "data": "data"}
@@ -31,35 +32,37 @@ class Layout:
         # A time is found by its first number.
         self.paths = {slot: (*path, *path[-1].members[:1]) for slot, path in paths.items()}
         self.locator = Locator(Plan(schema, encoding, self.paths, row_lists, whole=("data", "d")), labels)
-        self.seconds_code = "i" if encoding == "cdr" else "I"
+        self._seconds_code = "i" if encoding == "cdr" else "I"
+        self._codes = {slot: path[-1].code for slot, path in self.paths.items()}
+        self._in_lists = {slot for slot, path in paths.items() if any(field.is_list for field in path)}
 
     def code(self, slot: str) -> str:
-        return self.paths[slot][-1].code
+        return self._codes[slot]
 
-    def is_ros_time(self, slot: str) -> bool:
-        """Whether a slot is seconds followed by nanoseconds."""
-        return self.paths[slot][-1].name == "sec" and self.code(slot) == "i"
+    def blanked(self, rows: Located, slot: str, values: np.ndarray, blank: float) -> np.ndarray:
+        """A slot's values, with `blank` in the rows where it is inside an empty list."""
+        if slot in self._in_lists and rows.has_absent:
+            values[rows.offsets[slot] == ABSENT] = blank
+        return values
 
     def stamps_ns(self, rows: Located) -> np.ndarray:
         """An item's own stamp, or where that is unset its message's. Zero if there is neither."""
         if "stamp" not in self.paths:
             return np.zeros(len(rows.message), np.int64)
         own = self.times_ns(rows, "stamp")
-        if "outer_stamp" in self.paths and not own.all():
+        if "outer_stamp" in self.paths and np.count_nonzero(own) < len(own):
             return np.where(own == 0, self.times_ns(rows, "outer_stamp"), own)
         return own
 
     def times_ns(self, rows: Located, slot: str) -> np.ndarray:
-        if self.is_ros_time(slot):
-            parts = rows.numbers(slot, self.seconds_code, 2).astype(np.int64)
-            time_ns = parts[:, 0] * 1_000_000_000 + (parts[:, 1] & 0xFFFFFFFF)
+        if self.code(slot) == "i":  # Seconds, then nanoseconds.
+            time_ns = rows.numbers(slot, self._seconds_code, 2).dot(_NANOSECONDS)
         elif self.code(slot) == "d":
             seconds = rows.numbers(slot, "d")
             time_ns = np.rint(np.where(np.abs(seconds) < 4.6e9, seconds, 0) * 1e9).astype(np.int64)
         else:
             time_ns = rows.numbers(slot, "q")
-        time_ns[rows.offsets[slot] == ABSENT] = 0
-        return time_ns
+        return self.blanked(rows, slot, time_ns, 0)
 
 
 def _camera_info(schema: Field, encoding: str) -> Layout:

@@ -1,8 +1,7 @@
 """Turns messages into rows, with the offset of each wanted field and the values of those that name things."""
 
-from dataclasses import dataclass
 from struct import calcsize, unpack_from
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +11,11 @@ from pose_eval_ros.io.messages.walk import Plan, Walk
 
 MAX_NAME_BYTES = 1024
 _FEW_MESSAGES = 200
+_MAX_BATCHES = 64
+_MAX_BATCH_ROWS = 256
 
 
-@dataclass(frozen=True)
-class Located:
+class Located(NamedTuple):
     """A row for each item of each message that fits. A message with an empty list has one row."""
 
     data: bytes
@@ -25,6 +25,7 @@ class Located:
     labels: list[Label]
     misfits: int = 0
     big_endian: np.ndarray | None = None  # By row.
+    has_absent: bool = True  # False only if no offset is ABSENT.
 
     def numbers(self, slot: str, code: str, count: int = 1) -> np.ndarray:
         """The slot's number, or `count` adjacent ones. Junk where the slot is absent."""
@@ -52,13 +53,14 @@ class Locator:
 
     def __init__(self, plan: Plan, label_slots: tuple[str, ...] = ()) -> None:
         self.plan, self._label_slots = plan, label_slots
-        self.slots = [slot for slot in plan.slots if slot not in label_slots]  # In the order of a shape's offsets.
-        self.shapes = Shapes()
+        self._slots = [slot for slot in plan.slots if slot not in label_slots]  # In the order of a shape's offsets.
+        self._shapes = Shapes()
+        self._batches: dict[tuple[object, ...], Located] = {}  # Without data, by their shapes and starts.
 
     def locate(self, messages: Messages) -> Located:
         if not 0 < len(messages) <= _FEW_MESSAGES:
             return self._walk(messages)[0]
-        shapes = self.shapes.recall(messages)
+        shapes = self._shapes.recall(messages)
         if len(shapes) == len(messages):
             return self._from_shapes(messages, shapes)
         alone = self._learn(messages.take(slice(len(shapes), len(shapes) + 1)))
@@ -100,18 +102,29 @@ class Locator:
     def _learn(self, message: Messages) -> Located:
         located, walk = self._walk(message)
         if not located.misfits and located.big_endian is None and len(located.message) <= MAX_SHAPE_ROWS:
-            offsets = np.array([located.offsets[slot] for slot in self.slots])
+            offsets = np.array([located.offsets[slot] for slot in self._slots])
             offsets = np.where(offsets == ABSENT, ABSENT, offsets - message.start[0])
-            self.shapes.learn(message, walk, Shape(offsets, [located.labels[code] for code in located.label]))
+            self._shapes.learn(message, walk, Shape(offsets, [located.labels[code] for code in located.label]))
         return located
 
     def _from_shapes(self, messages: Messages, shapes: list[Shape]) -> Located:
+        key = (*shapes, messages.start.tobytes())
+        if (rows := self._batches.get(key)) is None:
+            rows = self._rows_of_shapes(shapes, messages.start)
+            if len(self._batches) == _MAX_BATCHES:
+                self._batches.clear()
+            if len(rows.message) <= _MAX_BATCH_ROWS:
+                self._batches[key] = rows
+        return Located(messages.data, *rows[1:])
+
+    def _rows_of_shapes(self, shapes: list[Shape], start: np.ndarray) -> Located:
         message = np.array([index for index, shape in enumerate(shapes) for _ in shape.labels])
         offsets = np.concatenate([shape.offsets for shape in shapes], axis=1)
-        offsets = np.where(offsets == ABSENT, ABSENT, offsets + messages.start[message])
+        absent = offsets == ABSENT
+        by_slot = dict(zip(self._slots, np.where(absent, ABSENT, offsets + start[message])))
         codes: dict[Label, int] = {}
         label = np.array([codes.setdefault(label, len(codes)) for shape in shapes for label in shape.labels])
-        return Located(messages.data, message, dict(zip(self.slots, offsets)), label, list(codes))
+        return Located(b"", message, by_slot, label, list(codes), has_absent=bool(absent.any()))
 
 
 def as_text(characters: np.ndarray) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 from typing import Literal
 
@@ -53,7 +54,12 @@ class Messages:
 
 def gather(data: bytes, offsets: np.ndarray, dtype: str | np.dtype, count: int = 1) -> np.ndarray:
     """The value stored at each byte offset, or with a `count` above one, an (N, count) array of adjacent values."""
+    item, window = _item_and_window(dtype, count)
+    values = np.ndarray(max(len(data) - window.itemsize + 1, 0), window, data, 0, (1,))[offsets]
+    return values if count == 1 else np.ndarray((len(values), count), item, values)
+
+
+@cache
+def _item_and_window(dtype: str | np.dtype, count: int) -> tuple[np.dtype, np.dtype]:
     item = np.dtype(dtype)
-    width = item.itemsize * count
-    windows = np.ndarray(max(len(data) - width + 1, 0), item if count == 1 else f"V{width}", data, strides=(1,))
-    return windows[offsets] if count == 1 else windows[offsets].view(item).reshape(-1, count)
+    return item, item if count == 1 else np.dtype(f"V{item.itemsize * count}")
