@@ -14,6 +14,7 @@ from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 
 NEAR_M = 1e-4  # Triangles are cut off at this depth.
+_NARROW_PX = 6  # Up to this width, trying every pixel of a triangle's box is quicker than finding each row's ends.
 
 
 @dataclass(frozen=True)
@@ -130,16 +131,12 @@ def _cut_at_near_plane(rows: np.ndarray, faces: np.ndarray, projection: np.ndarr
                 inner, outer = (corner, following) if kept else (following, corner)
                 share = (corners[inner, 2] - NEAR_M) / (corners[inner, 2] - corners[outer, 2])
                 for axis in range(3):
-                    points[point_count, axis] = corners[inner, axis] + share * (
-                        corners[outer, axis] - corners[inner, axis]
-                    )
+                    along = corners[outer, axis] - corners[inner, axis]
+                    points[point_count, axis] = corners[inner, axis] + share * along
                 point_count += 1
         for last in range(first + 2, point_count):
-            triangles[triangle_count, 0], triangles[triangle_count, 1], triangles[triangle_count, 2] = (
-                first,
-                last - 1,
-                last,
-            )
+            for corner, point in enumerate((first, last - 1, last)):
+                triangles[triangle_count, corner] = point
             triangle_count += 1
     return points[:point_count].T.copy(), triangles[:triangle_count]
 
@@ -164,9 +161,13 @@ def _rasterise(
     """Keeps the largest 1/z at each pixel. Faces that share an edge get opposite areas for it, so no crack opens."""
     for index in range(len(faces)):
         a, b, c = faces[index, 0], faces[index, 1], faces[index, 2]
+        first, stop = min(cells[0, a], cells[0, b], cells[0, c]), max(cells[0, a], cells[0, b], cells[0, c])
         for row in range(min(cells[1, a], cells[1, b], cells[1, c]), max(cells[1, a], cells[1, b], cells[1, c])):
             av, bv, cv = screen[1, a] - row, screen[1, b] - row, screen[1, c] - row
-            for column in range(min(cells[0, a], cells[0, b], cells[0, c]), max(cells[0, a], cells[0, b], cells[0, c])):
+            start, end = first, stop
+            if stop - first > _NARROW_PX:
+                start, end = _span((screen[0, a], screen[0, b], screen[0, c]), (av, bv, cv), first, stop)
+            for column in range(start, end):
                 au, bu, cu = screen[0, a] - column, screen[0, b] - column, screen[0, c] - column
                 area_a, area_b, area_c = bu * cv - cu * bv, cu * av - au * cv, au * bv - bu * av
                 inside = (min(area_a, area_b, area_c) >= 0) | (max(area_a, area_b, area_c) <= 0)
@@ -174,3 +175,14 @@ def _rasterise(
                 value = np.float32(weighted / (area_a + area_b + area_c) * inside)
                 y, x = np.uint64(row - top), np.uint64(column - left)
                 nearness[y, x] = value if value > nearness[y, x] else nearness[y, x]
+
+
+@kernel(inline=True)
+def _span(u: tuple[float, ...], v: tuple[float, ...], first: int, stop: int) -> tuple[np.int32, np.int32]:
+    """The columns, of those given, in which a triangle may cover the row v = 0. CAD meshes are full of long slivers."""
+    low, high = float(stop), float(first - 1)
+    for here, there in ((0, 1), (1, 2), (2, 0)):
+        if v[here] * v[there] <= 0 and v[here] != v[there]:
+            crossing = u[here] + (u[there] - u[here]) * (v[here] / (v[here] - v[there]))
+            low, high = crossing if crossing < low else low, crossing if crossing > high else high
+    return np.int32(np.ceil(max(low - 1e-3, first))), np.int32(np.floor(min(high + 1e-3, stop - 1)) + 1)

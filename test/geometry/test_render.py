@@ -21,6 +21,7 @@ SCENES = {
     "partly out of the image": (potato, (0.14, -0.1, 0.3), 0.01),
     "across the camera plane": (lambda: trimesh.creation.box((0.05, 0.3, 0.4)), (0.08, 0, 0.06), 0.01),
     "around the camera": (potato, (0, 0, 0), 0.004),
+    "slivers": (lambda: trimesh.creation.cylinder(0.04, 0.2, 300), (0, 0, 0.3), 0.03),
     "triangles under a pixel": (lambda: potato(20000), (0, 0, 0.9), 0.05),
 }
 
