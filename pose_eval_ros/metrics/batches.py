@@ -1,4 +1,4 @@
-"""Brings the poses that callers give into the one form that the kernels read."""
+"""Brings what callers give into one form. numba would compile a kernel again for each other kind of array."""
 
 import numpy as np
 
@@ -19,9 +19,15 @@ def paired(T_est: np.ndarray, T_true: np.ndarray) -> tuple[np.ndarray, np.ndarra
                 "Give one true pose for each, or one for all."
             ) from error
         estimates, truths = np.broadcast_to(estimates, shape), np.broadcast_to(truths, shape)
-    return plain(estimates).reshape(-1, 4, 4), plain(truths).reshape(-1, 4, 4), estimates.shape[:-2]
+    return _writeable(estimates).reshape(-1, 4, 4), _writeable(truths).reshape(-1, 4, 4), estimates.shape[:-2]
 
 
-def plain(array: np.ndarray) -> np.ndarray:
-    """The array, contiguous and writeable. numba would compile a kernel again for each other kind."""
+def read_only(image: np.ndarray) -> np.ndarray:
+    """The one kind of array as which an image can be passed without a copy."""
+    view = np.require(image, requirements="CA").view()
+    view.flags.writeable = False
+    return view
+
+
+def _writeable(array: np.ndarray) -> np.ndarray:
     return array if array.flags.carray else array.copy()

@@ -14,12 +14,12 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.render import Patch, render
-from pose_eval_ros.metrics.batches import paired, plain
+from pose_eval_ros.metrics.batches import paired, read_only
 
 DELTA_M = 0.015  # How far behind the measured surface a model's pixel still counts as visible.
 TAU_M = 0.02
 
-Pinhole = tuple[float, float, float, float]  # fx, fy, cx, cy.
+Pinhole = tuple[float, float, float, float]  # 1/fx, 1/fy, cx, cy.
 
 
 class PixelCounts(NamedTuple):
@@ -86,7 +86,7 @@ def count_pixels(
 
 
 def _pinhole(camera: Camera) -> Pinhole:
-    return float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
+    return 1 / float(camera.fx), 1 / float(camera.fy), float(camera.cx), float(camera.cy)
 
 
 def _checked(depth: np.ndarray, camera: Camera, unit_m: float | None) -> tuple[np.ndarray, float]:
@@ -100,13 +100,13 @@ def _checked(depth: np.ndarray, camera: Camera, unit_m: float | None) -> tuple[n
         raise InputError(
             f"The depth image holds {depth.dtype}, so it is not in metres. Give depth_unit_m, such as 0.001."
         )
-    return plain(depth if depth.dtype == np.uint16 else depth.astype(np.float32, copy=False)), float(unit_m or 1)
+    return read_only(depth if depth.dtype == np.uint16 else depth.astype(np.float32, copy=False)), float(unit_m or 1)
 
 
 @kernel(inline=True)
 def _ray_length(pinhole: Pinhole, row: int, column: int) -> float:
     """The distance from the camera's centre of the point at z = 1."""
-    x, y = (column - pinhole[2]) / pinhole[0], (row - pinhole[3]) / pinhole[1]
+    x, y = (column - pinhole[2]) * pinhole[0], (row - pinhole[3]) * pinhole[1]
     return np.sqrt(x * x + y * y + 1)
 
 

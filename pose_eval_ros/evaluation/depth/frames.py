@@ -1,14 +1,14 @@
 """Recent depth images, and the depth columns of the estimates that they belong to."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from pose_eval_ros.errors import Finding
+from pose_eval_ros.evaluation.depth import COLUMNS
 from pose_eval_ros.evaluation.samples import DepthFrame
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.clocks import JUMP_BACK_NS
@@ -17,15 +17,12 @@ from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.edge import ALWAYS
 from pose_eval_ros.tables import Table
 
-if TYPE_CHECKING:
-    from pose_eval_ros.evaluation.depth.scores import DepthScorer
-
 DEPTH_HISTORY_NS = 3_000_000_000  # How long a live image is kept for its estimate.
 SAME_MOMENT_NS = 20_000_000
 ALIVE_NS = 1_000_000_000  # Estimates wait for an image only while images keep coming.
 # Topics start at different times, and cameras drop a frame now and then.
 USUAL_MISSING_COUNT, USUAL_MISSING_SHARE = 5, 0.05
-COLUMNS = ("vsd", "depth_support", "visibility", "depth_valid")
+KEPT_DECODED = 4  # Covers the images of one tick, which estimators with other settings ask for again.
 
 # Each `depth_note`, with its cause and its fix.
 NOTES = {
@@ -53,8 +50,7 @@ class DepthFrames:
         self.shed = False
         self._wait_ns = wait_ns
         self._frames: list[DepthFrame] = []
-        self._scorers: dict[str, tuple[Camera, DepthScorer]] = {}
-        self._decoded: tuple[DepthFrame | None, np.ndarray | None] = (None, None)
+        self._decode = lru_cache(KEPT_DECODED)(lambda frame: frame.metres())
 
     def add(self, frames: list[DepthFrame]) -> None:
         for frame in frames:
@@ -76,40 +72,44 @@ class DepthFrames:
     def score(
         self, target: Target, camera: Camera | None, rows: Table, estimate: np.ndarray, truth: np.ndarray
     ) -> Table:
-        """The depth columns, from poses in the depth camera's frame. `rows["wanted"]` picks the rows."""
+        return self.columns([target] * len(estimate), camera, rows, estimate, truth)
+
+    def columns(
+        self, targets: Sequence[Target], camera: Camera | None, rows: Table, estimate: np.ndarray, truth: np.ndarray
+    ) -> Table:
+        """From each row's target, and its poses in the depth camera's frame. `rows["wanted"]` picks the rows."""
         columns = {name: np.full(len(estimate), np.nan) for name in COLUMNS}
         notes = np.full(len(estimate), "", object)
-        for row in rows["wanted"].nonzero()[0]:
+        by_stamp = np.argsort(rows["stamp_ns"], kind="stable")  # So that each image is decoded once.
+        for row in by_stamp[rows["wanted"][by_stamp]]:
             frame = self._find(int(rows["stamp_ns"][row]), int(rows["arrival_ns"][row]))
-            scores = self._score_one(target, camera, frame, estimate[row], truth[row])
+            scores = self._score_one(targets[row], camera, frame, estimate[row], truth[row])
             if isinstance(scores, str):
                 notes[row] = scores
             else:
-                for name in COLUMNS:
-                    columns[name][row] = scores[name]
+                for name, value in scores.items():
+                    columns[name][row] = value
         return {**columns, "depth_note": notes}
 
     def _score_one(
         self, target: Target, camera: Camera | None, frame: DepthFrame | None, estimate: np.ndarray, truth: np.ndarray
     ) -> dict[str, float] | str:
-        if self.shed or frame is None or camera is None:
-            return "shed" if self.shed else "no_image" if frame is None else "no_info"
+        """The columns, or the note that says why there are none."""
+        from pose_eval_ros.evaluation.depth.scores import DepthScorer
+
+        if self.shed:
+            return "shed"
+        if frame is None:
+            return "no_image"
+        if camera is None:
+            return "no_info"
         if not poses.is_valid(estimate):
             return "no_path"
-        if self._decoded[0] is not frame:
-            self._decoded = (frame, frame.metres())
-        if (depth_m := self._decoded[1]) is None:
+        if (depth_m := self._decode(frame)) is None:
             return "malformed"
         if depth_m.shape != (camera.height, camera.width) or (frame.frame and camera.frame not in ("", frame.frame)):
             return "other_camera"
-        return self._scorer(target, camera).score(depth_m, estimate, truth if poses.is_valid(truth) else None)
-
-    def _scorer(self, target: Target, camera: Camera) -> DepthScorer:
-        from pose_eval_ros.evaluation.depth.scores import DepthScorer
-
-        if target.model and (target.name not in self._scorers or self._scorers[target.name][0] != camera):
-            self._scorers[target.name] = (camera, DepthScorer(target.model, camera))
-        return self._scorers[target.name][1]
+        return DepthScorer(target.model, camera).score(depth_m, estimate, truth) if target.model else {}
 
     def _arrived_by(self, time_ns: int) -> int:
         return bisect_right(self._frames, time_ns, key=lambda frame: frame.arrival_ns)

@@ -1,12 +1,14 @@
 """Depth images of a camera with lens distortion, as the ideal pinhole of the renderer would have taken them."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.render import Patch, render
+from pose_eval_ros.metrics.batches import read_only
 
 Window = tuple[slice, slice]
 WHOLE: Window = (slice(None), slice(None))
@@ -23,7 +25,6 @@ class Pinhole:
         self._source: np.ndarray | None = None  # For each ideal pixel, the real pixel's flat index, or -1.
         if real.lens or real.skew:
             self.camera, self._source = _ideal(real)
-            self._image = np.zeros(self._source.shape, np.float32)
 
     def render(self, model: ObjectModel, T_camera_object: np.ndarray) -> Patch:
         """What the real camera can see of the model at a (4, 4) pose."""
@@ -33,19 +34,18 @@ class Pinhole:
         return patch
 
     def image(self, depth_m: np.ndarray, *windows: Window) -> np.ndarray:
-        """The ideal image, which is right inside the windows and until the next call. Depths are never blended."""
-        depth_m = np.ascontiguousarray(depth_m, np.float32).view()
-        depth_m.flags.writeable = False  # So that kernels are compiled for one kind of array.
+        """The ideal image, which is filled in only inside the windows. Depths are never blended."""
+        depth_m = np.ascontiguousarray(depth_m, np.float32)
         if self._source is None:
-            return depth_m
+            return read_only(depth_m)
+        image = np.zeros(self._source.shape, np.float32)
         for window in windows or [WHOLE]:
             source = self._source[window]
-            self._image[window] = np.where(source < 0, 0, depth_m.take(source))
-        image = self._image.view()
-        image.flags.writeable = False
-        return image
+            image[window] = np.where(source < 0, 0, depth_m.take(source))
+        return read_only(image)
 
 
+@lru_cache(maxsize=4)  # It takes a tenth of a second, and serves every object.
 def _ideal(real: Camera) -> tuple[Camera, np.ndarray]:
     size = np.array([real.width, real.height])
     ticks = np.linspace(0, 1, 33)

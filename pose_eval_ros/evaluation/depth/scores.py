@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from pose_eval_ros.evaluation.depth import COLUMNS
 from pose_eval_ros.evaluation.depth.pinhole import Pinhole, Window
 from pose_eval_ros.evaluation.depth.support import depth_support, reach_px
 from pose_eval_ros.geometry import poses
@@ -11,8 +12,6 @@ from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.render import Patch
 from pose_eval_ros.metrics.surface import count_pixels, vsd_of_patches
-
-DEPTH_COLUMNS = ("vsd", "depth_support", "visibility", "depth_valid")
 
 
 class DepthScorer:
@@ -25,8 +24,8 @@ class DepthScorer:
     def score(
         self, depth_m: np.ndarray, T_camera_estimate: np.ndarray, T_camera_truth: np.ndarray | None = None
     ) -> dict[str, float]:
-        """Each of DEPTH_COLUMNS, NaN where it is unknown. VSD is BOP's of 2019, with τ 20 mm and δ 15 mm."""
-        scores = dict.fromkeys(DEPTH_COLUMNS, math.nan)
+        """Each of COLUMNS, NaN where it is unknown. VSD is BOP's of 2019, with τ 20 mm and δ 15 mm."""
+        scores = dict.fromkeys(COLUMNS, math.nan)
         real, camera = self._pinhole.real, self._pinhole.camera
         if self._model.faces is None or depth_m.shape != (real.height, real.width):
             return scores
