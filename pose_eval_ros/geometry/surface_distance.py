@@ -24,9 +24,8 @@ class Surface:
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         """For each of (..., 3) points."""
-        return _distances(np.array(points, float, order="C").reshape(-1, 3), self.triangles, self._boxes).reshape(
-            points.shape[:-1]
-        )
+        flat = np.array(points, float, order="C").reshape(-1, 3)
+        return _distances(flat, self.triangles, self._boxes).reshape(points.shape[:-1])
 
     def farthest(self, points: np.ndarray, transforms: np.ndarray, least: float = 0.0, most: float = np.inf) -> float:
         """The largest distance of (N, 3) points under any of (K, 4, 4) transforms.
@@ -34,9 +33,8 @@ class Surface:
         The answer is at least `least`, and may be any distance over `most`. Both save time. A point that proves
         to be over `most` is swapped towards the front of `points`, where the next call soon finds it.
         """
-        return _farthest(
-            points, np.array(transforms, order="C"), self.triangles, self._boxes, float(least), float(most)
-        )
+        transforms = np.array(transforms, order="C")
+        return _farthest(points, transforms, self.triangles, self._boxes, float(least), float(most))
 
 
 @kernel

@@ -58,9 +58,11 @@ class Symmetry:
             through_m = np.array([item["offset"] for item in continuous], float).reshape(len(axes), 3) / 1000
             if not (np.isfinite(listed).all() and np.isfinite(through_m).all()):
                 raise ValueError("a number is not finite")
+            if (np.abs(np.linalg.svd(listed[:, :3, :3])[1] - 1) > 0.05).any() or listed[:, 3, :3].round(3).any():
+                raise ValueError("a matrix is no rigid motion")
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
-                f"A symmetry in models_info.json cannot be read ({error}). A discrete one is 16 numbers, "
+                f"A symmetry in models_info.json cannot be read ({error}). A discrete one is 16 numbers by rows, "
                 "and a continuous one has an axis and an offset of 3 numbers each."
             ) from error
         listed[:, :3, 3] /= 1000
@@ -132,9 +134,10 @@ class Symmetry:
 
 
 def _direction(axis: str | Sequence[float]) -> np.ndarray:
-    vector = np.eye(3)["xyz".index(axis)] if isinstance(axis, str) else np.array(axis, float).reshape(3)
-    if not 0 < poses.norm(vector) < np.inf:
-        raise InputError(f"The symmetry axis {vector.tolist()} has no direction. Give x, y, z or a non-zero vector.")
+    named = dict(zip("xyz", np.eye(3)))
+    vector = named.get(axis, np.zeros(3)) if isinstance(axis, str) else np.array(axis, float)
+    if vector.shape != (3,) or not 0 < poses.norm(vector) < np.inf:
+        raise InputError(f"The symmetry axis {axis!r} has no direction. Give x, y, z or a non-zero vector.")
     return vector / poses.norm(vector)
 
 

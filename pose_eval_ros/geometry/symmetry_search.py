@@ -18,6 +18,7 @@ from pose_eval_ros.geometry.symmetry import Axis, Symmetry
 
 TIGHT = 0.01  # Of the diameter. It admits a cylinder of 16 facets, and few scans.
 _HIGHEST_ORDER = 360
+_CLEARLY = 1.5  # The factor by which one fit counts as better than another.
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 # From the main axis to the nearest half turn, in the groups of the icosahedron, the cube and the tetrahedron.
 _PLATONIC_DEG = {3: (20.9051574479, 35.2643896828, 54.7356103172), 4: (45.0,), 5: (31.7174744115,)}
@@ -57,13 +58,13 @@ class SymmetrySearch:
         for direction in self._main_directions():
             for axes in self._groups_about(direction):
                 symmetry = Symmetry.about(axes)
-                # Coordinate axes come first, and give way only to a clearly better fit.
-                closer = _size(symmetry) == size and distance_m > exact_m
-                limit_m = self._tolerance_m if _size(symmetry) > size else distance_m / 1.5 if closer else 0
-                if (
-                    limit_m
-                    and (found_m := self._surface.farthest(self._all, _elements(symmetry), exact_m, limit_m)) < limit_m
-                ):
+                if _size(symmetry) > size:
+                    limit_m = self._tolerance_m
+                elif _size(symmetry) == size and distance_m > exact_m:
+                    limit_m = distance_m / _CLEARLY  # Coordinate axes come first, and give way only to a better fit.
+                else:
+                    continue
+                if (found_m := self._surface.farthest(self._all, _elements(symmetry), exact_m, limit_m)) < limit_m:
                     best, size, distance_m = axes, _size(symmetry), found_m
             if size == np.inf:
                 break
@@ -128,10 +129,17 @@ class SymmetrySearch:
 
     def _order_about(self, main: np.ndarray) -> int:
         # A shape that only just fails to be round passes for some order by luck. True facets fit clearly better.
-        round_m = self._surface.farthest(self._all, self._any_turns(main), self._tolerance_m, 1.5 * self._tolerance_m)
-        limit_m = min(self._tolerance_m, round_m / 1.5)
-        orders = range(_HIGHEST_ORDER, 1, -1)
-        return next((n for n in orders if self._holds(self._turns(main, 2 * np.pi * np.arange(1, n) / n), limit_m)), 1)
+        tolerance_m = self._tolerance_m
+        round_m = self._surface.farthest(self._all, self._any_turns(main), tolerance_m, _CLEARLY * tolerance_m)
+        limit_m = min(tolerance_m, round_m / _CLEARLY)
+        # One wide turn of a few points rules out most orders at once.
+        orders = np.arange(_HIGHEST_ORDER, 1, -1)
+        wide = 2 * np.pi * np.ceil(orders * _GOLDEN_ANGLE / (2 * np.pi)) / orders
+        likely = self._misfit(wide[:, None] * main, self._few[:4]).max(axis=1) * self._size_m < limit_m
+        for order in orders[likely].tolist():
+            if self._holds(self._turns(main, 2 * np.pi * np.arange(1, order) / order), limit_m):
+                return order
+        return 1
 
     def _half_turns(self, main: np.ndarray, order: int, angle: float) -> Iterator[np.ndarray]:
         """Likely axes at that angle from the main one: the seeds that lie there, then the best of a sweep."""

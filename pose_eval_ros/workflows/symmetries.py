@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.symmetry import Symmetry
 from pose_eval_ros.geometry.symmetry_search import TIGHT, SymmetrySearch, bop_tolerance_m
 from pose_eval_ros.io.bop.models import models_info_entry
@@ -16,7 +17,8 @@ from pose_eval_ros.io.meshes import load_model
 def symmetries(mesh: str | Path, units: str = "m", tolerance: str | float = "tight") -> dict[str, Any]:
     """Every axis with its Hausdorff distance, and the group as `config` and as a `models_info` entry.
 
-    The tolerance is "tight" (1% of the diameter), "bop", or a distance in metres.
+    The tolerance is "tight" (1% of the diameter), "bop", or a distance in metres. If it admits no symmetry,
+    `nearest_m` is about the one that would.
     """
     model = load_model(mesh, units)
     tolerance_m = {"tight": TIGHT * model.diameter_m, "bop": bop_tolerance_m(model)}.get(str(tolerance), tolerance)
@@ -37,6 +39,7 @@ def symmetries(mesh: str | Path, units: str = "m", tolerance: str | float = "tig
             {"axis": _rounded(found.direction), "order": found.order, "hausdorff_m": found.hausdorff_m}
             for found in search.describe(symmetry)
         ],
+        "nearest_m": None if generators else _nearest_m(model, tolerance_m),
         "config": [{"axis": _named(axis), "order": order, **through} for axis, order, _ in generators] or "none",
         "models_info": models_info_entry(model.with_symmetry(symmetry)),
     }
@@ -46,6 +49,14 @@ def object_ids(meshes: list[Path]) -> list[int]:
     """The ids in names such as obj_000005.ply; or 1, 2, 3... unless each has one of its own."""
     ids = [int(found[1]) for mesh in meshes if (found := re.fullmatch(r"obj_(\d+)", mesh.stem))]
     return ids if len(set(ids)) == len(meshes) else list(range(1, len(meshes) + 1))
+
+
+def _nearest_m(model: ObjectModel, tolerance_m: float) -> float | None:
+    """By how much the best symmetry misses, if there is one within a tenth of the diameter."""
+    if tolerance_m >= model.diameter_m / 10:
+        return None
+    search = SymmetrySearch(model, model.diameter_m / 10)
+    return min((axis.hausdorff_m for axis in search.describe(Symmetry.about(search.generators()))), default=None)
 
 
 def _rounded(vector: np.ndarray) -> list[float]:

@@ -74,6 +74,9 @@ def test_bop_entries_are_millimetres_and_the_continuous_turn_comes_after_the_dis
     step = matrix(xyz=(0.01, 0.02, 0)) @ matrix((0, 0, 360 / 315)) @ matrix(xyz=(-0.01, -0.02, 0))
     np.testing.assert_allclose(symmetry.transforms()[316], step @ matrix((180, 0, 0), (0, 0.04, 0.006)), atol=1e-12)
     assert symmetry.to_bop() == entry
+    for wrong in (flip.T, 0 * flip):
+        with pytest.raises(InputError, match="no rigid motion"):
+            Symmetry.from_bop({"symmetries_discrete": [wrong.ravel().tolist()]})
 
 
 @pytest.mark.parametrize(
@@ -82,6 +85,7 @@ def test_bop_entries_are_millimetres_and_the_continuous_turn_comes_after_the_dis
         ([("z", 4, OFF), ("x", 3, OFF)], "endlessly many"),
         ([("z", 2, (0, 0, 0)), ("x", 2, (0, 0.01, 0))], "do not meet"),
         ([((0, 0, 0), 2, OFF)], "no direction"),
+        ([("xy", 2, OFF)], "no direction"),
     ],
 )
 def test_axes_that_no_object_can_have_are_refused(axes, cause):
