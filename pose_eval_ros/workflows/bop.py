@@ -49,6 +49,7 @@ def bop(
     errors: str | Sequence[str] | None = None,
     top_k: int = 1,
     classic: bool = False,
+    evidence: bool = False,
     split: str | None = None,
     sensor: str | None = None,
     targets: str | Path | None = None,
@@ -59,8 +60,10 @@ def bop(
 ) -> Results:
     """BOP's scores for one or more results files, each with its dataset folder. See docs/bop.md.
 
-    `classic`, which `out` implies, adds the classic scores, and to the records every error and what the slices need.
+    `classic` adds the classic scores, and to the records every error and what the slices need. `evidence` adds those,
+    and intervals, averages and slices to the summary. `out` implies both.
     """
+    evidence = evidence or bool(out)
     jobs = _pair_up(_listed(results), _listed(dataset))
     one_method = len({root.resolve() for _, root in jobs}) == len(jobs)
     if out:
@@ -72,16 +75,30 @@ def bop(
     every_estimate = [read_estimates(path) for path, _ in jobs]  # A malformed row is reported before any long work.
     runs = []
     for number, ((path, root), estimates) in enumerate(zip(jobs, every_estimate)):
-        rules = Rules(task, _errors(errors, task), top_k, **_OFFICIAL_EXCEPTIONS.get(dataset_name(root), {}) | given)
+        rules = Rules(task, _errors(errors, task), top_k, **_official_settings(path, root) | given)
         with progress(f"Reading {root}", 1) as advance:
             truth, findings = read_dataset(
                 root, rules, Workers(advance), split, sensor, Path(targets) if targets else None
             )
         findings += _check_fit(path, estimates, truth)
-        records = _score(number, path, estimates, truth, rules, classic or bool(out))
+        records = _score(number, path, estimates, truth, rules, classic or evidence)
         runs.append(_Run(path, truth, rules, records, _time_per_image(estimates), findings))
     scored = _conclude(runs, one_method)
-    return _publish(scored, Path(out)) if out else scored
+    if evidence:
+        from pose_eval_ros.analysis.evidence import with_evidence
+
+        scored = with_evidence(scored)
+    if out:
+        from pose_eval_ros.workflows.publish import save
+
+        save(scored, Path(out))
+    return scored
+
+
+def needs_evidence(requirements: Sequence[str]) -> bool:
+    """Whether a gate reads more than the official scores and counts, which take half as long without it."""
+    official = r"\s*((objects\.\d+\.)?(oracle_)?a[rp]\w*|counts\.\w+|time_per_image_s|findings)\s*[<>=!]"
+    return not all(re.match(official, text) for text in requirements)
 
 
 def _conclude(runs: list[_Run], one_method: bool) -> Results:
@@ -136,13 +153,25 @@ def _pair_up(files: list[Path], roots: list[Path]) -> list[tuple[Path, Path]]:
 def _dataset_for(path: Path, root: Path) -> Path:
     """A file's name matters only where `root` is a folder of datasets, as BOP's own is."""
     within = [] if is_dataset(root) else [folder for folder in sorted(root.glob("*")) if is_dataset(folder)]
-    named = [folder for folder in within if re.search(rf"(^|[_-]){re.escape(folder.name)}($|[_-])", path.stem)]
+    named = [folder for folder in within if _mentions(path.stem, folder.name)]
     if within and len(named) != 1:
         raise InputError(
             f"{root} holds the datasets {', '.join(folder.name for folder in within)}, and the name {path.name} does "
             "not single one out. Give its own folder with --dataset."
         )
     return named[0] if named else root
+
+
+def _mentions(text: str, name: str) -> bool:
+    return bool(re.search(rf"(^|[\W_]){re.escape(name)}($|[\W_])", text, re.IGNORECASE))
+
+
+def _official_settings(path: Path, root: Path) -> dict[str, Any]:
+    """By the folder's name; or by the file's, if that has the form METHOD_DATASET-SPLIT from which BOP takes it."""
+    for name, settings in _OFFICIAL_EXCEPTIONS.items():
+        if _mentions(dataset_name(root), name) or f"_{name}-" in path.name:
+            return settings
+    return {}
 
 
 def _check_fit(path: Path, estimates: Table, dataset: Dataset) -> list[Finding]:
@@ -207,12 +236,3 @@ def _truth_id(dataset: Dataset) -> str:
         *(dataset.instances[name] for name in ("view", "object", "wanted", "pose", "visibility")),
     ]
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
-
-
-def _publish(results: Results, out: Path) -> Results:
-    from pose_eval_ros.analysis.evidence import with_evidence
-    from pose_eval_ros.workflows.publish import save
-
-    results = with_evidence(results)
-    save(results, out)
-    return results

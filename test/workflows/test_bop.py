@@ -9,11 +9,12 @@ from support import reference_bop
 from support.bop_sets import HEADER, SMALL, generate, write_dataset, write_json, write_results
 from support.shapes import matrix
 
+from pose_eval_ros.analysis.gate import check
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.bop.scores import scorer
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.results import read_results
-from pose_eval_ros.workflows.bop import bop
+from pose_eval_ros.workflows.bop import bop, needs_evidence
 
 BLOCK = trimesh.creation.box((0.08, 0.048, 0.036))  # 100 mm across.
 HERE, THERE = matrix((20, 30, 0), (0, 0, 0.5)), matrix((20, 30, 0), (0.15, 0, 0.5))
@@ -149,10 +150,20 @@ def test_itodd_has_its_official_delta_unless_another_is_given(tmp_path):
     root = write_dataset(tmp_path / "any", {1: (BLOCK, {})}, {(1, 0): [(1, HERE, 1.0)]}, SMALL)
     covered = root / "test/000001/depth/000000.png"  # By something 10 mm thick.
     cv2.imwrite(str(covered), np.maximum(cv2.imread(str(covered), -1), 101) - np.uint16(100))
-    (tmp_path / "itodd").symlink_to(root)
-    rows = write_results(tmp_path / "rows.csv", [(1, 0, 1, 1, HERE)])
-    jobs = [(root, None), (tmp_path / "itodd", None), (tmp_path / "itodd", 0.015)]
-    assert [bop(rows, folder, vsd_delta_m=delta).summary["ar_vsd"] for folder, delta in jobs] == [1, 0, 1]
+    named = tmp_path / "ITODD_2024"
+    named.symlink_to(root)
+    rows, official = (write_results(tmp_path / name, [(1, 0, 1, 1, HERE)]) for name in ("a.csv", "a_itodd-test.csv"))
+    jobs = [(rows, root, None), (rows, named, None), (official, root, None), (rows, named, 0.015)]
+    assert [bop(*paths, vsd_delta_m=delta).summary["ar_vsd"] for *paths, delta in jobs] == [1, 0, 0, 1]
+
+
+def test_a_gate_gets_the_evidence_that_it_reads_with_no_results_folder(heap):
+    official = ["ar>=0", " ar_mssd > 0", "objects.1.ar>0", "counts.invalid==0", "findings==0"]
+    more = ["ci95.ar.0>0", "classic.adds_10pct>0", "objects.1.classic.adds_10pct>0", "macro.recall>0"]
+    assert not needs_evidence(official) and all(needs_evidence([*official, text]) for text in more)
+    for evidence, requirements in ((False, official), (True, official + more)):
+        summary = bop([heap[0]] * 2, heap[1], evidence=evidence).summary
+        assert [it.detail for it in check(summary, requirements) if not it.passed] == []
 
 
 def test_mspd_follows_the_width_of_each_image(tmp_path):

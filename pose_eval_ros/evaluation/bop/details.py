@@ -35,12 +35,11 @@ def details(errors: PairErrors, instance: np.ndarray) -> Table:
     fill(matched[:0], _errors(no_poses, no_poses, any_model, errors.dataset.cameras[0]))  # Even if nothing matched.
     for rows, table in errors.by_model(pairs, _errors):
         fill(matched[rows], table)
-    if {"vsd", "vsd18"} & set(errors.rules.errors):
-        names = [*(f"vsd_{fraction:.2f}d" for fraction in FRACTIONS), "vsd18", "vsd"]
-        table = dict(zip(names, errors.vsd(pairs).T))
-        fill(
-            matched, {name: values for name, values in table.items() if name != "vsd18" or name in errors.rules.errors}
-        )
+    if errors.rules.needs_depth:
+        table = dict(zip([*(f"vsd_{fraction:.2f}d" for fraction in FRACTIONS), "vsd18", "vsd"], errors.vsd(pairs).T))
+        if "vsd18" not in errors.rules.errors:
+            del table["vsd18"]
+        fill(matched, table)
     known = np.flatnonzero(instance >= 0)
     fill(known, {name: values[instance[known]] for name, values in _views(errors).items()})
     symmetric = [not errors.dataset.models[name].symmetry.trivial for name in errors.dataset.instances["object"]]

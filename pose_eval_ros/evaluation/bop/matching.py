@@ -21,9 +21,7 @@ class Pairs:
         """Every pair that shares a group. A negative group takes no part."""
         order = np.argsort(instance_group, kind="stable")
         first = np.searchsorted(instance_group[order], estimate_group)
-        counts = np.where(
-            estimate_group < 0, 0, np.searchsorted(instance_group[order], estimate_group, "right") - first
-        )
+        counts = (np.searchsorted(instance_group[order], estimate_group, "right") - first) * (estimate_group >= 0)
         positions = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
         return cls(np.repeat(np.arange(len(counts)), counts), order[positions])
 
@@ -61,9 +59,8 @@ def match(
     for choices in np.split(rows, np.flatnonzero(np.diff(turn[pairs.estimate[rows]])) + 1):
         instances, none = pairs.instance[choices], len(choices)
         starts = np.flatnonzero(np.diff(pairs.estimate[choices], prepend=-1))
-        first = np.minimum.reduceat(
-            np.where(passing[choices] & free[instances], np.arange(none)[:, None], none), starts
-        )
+        open_to = np.where(passing[choices] & free[instances], np.arange(none)[:, None], none)
+        first = np.minimum.reduceat(open_to, starts)  # Each estimate's best choice at each threshold.
         chosen, threshold = first[first < none], np.nonzero(first < none)[1]
         won[choices[chosen], threshold] = True
         free[instances[chosen], threshold] = False

@@ -21,6 +21,7 @@ Measure = Callable[[np.ndarray, np.ndarray, ObjectModel, Camera], Outcome]
 Costs = tuple[Pairs, np.ndarray]  # Pairs that might pass a threshold, and a column of errors for each setting.
 
 _PAIRS_A_PIECE = 512
+_VSD_PARTS = {"vsd": slice(0, -2), "vsd18": slice(-2, -1)}  # Of the columns of `PairErrors.vsd`.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class PairErrors:
                 costs["mssd_mm"] = near, mssd_m * 1000
         if "mspd" in errors:
             costs["mspd"] = pairs, self._column(pairs, _scaled_mspd)
-        if "vsd" in errors or "vsd18" in errors:
+        if self.rules.needs_depth:
             near = pairs.take(self._overlap_in_image(pairs))
             columns = self.vsd(near)
             costs |= {name: (near, columns[:, part]) for name, part in _VSD_PARTS.items() if name in errors}
@@ -120,9 +121,6 @@ class PairErrors:
         cameras: dict[Camera, int] = {}
         numbers = np.array([cameras.setdefault(camera, len(cameras)) for camera in self.dataset.cameras], np.int64)
         return self.dataset.instances["object"] * len(cameras) + numbers[self.dataset.instances["view"]]
-
-
-_VSD_PARTS = {"vsd": slice(0, -2), "vsd18": slice(-2, -1)}
 
 
 def _scaled_mspd(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera) -> np.ndarray:

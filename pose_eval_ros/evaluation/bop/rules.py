@@ -46,6 +46,10 @@ class Rules:
             raise InputError("--top-k, --max-rows and --vsd-delta-mm must be positive.")
 
     @property
+    def needs_depth(self) -> bool:
+        return "vsd" in self.errors or "vsd18" in self.errors
+
+    @property
     def label(self) -> str:
         return {
             "localization": "BOP 6D localization: average recall, with the objects in each image known.",

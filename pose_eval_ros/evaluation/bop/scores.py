@@ -23,11 +23,11 @@ def scorer(records: Table, task: str) -> Callable[..., Scores]:
     """
     parts = [rows for _, rows in group_rows(records, "run")] or [np.arange(0)]
     prepare = _detection if task == "detection" else _localization
-    runs = [(rows, prepare(records, rows)) for rows in parts]
+    runs = [prepare(records, rows) for rows in parts]
     prefix = "oracle_" if task == "pose-only" else ""
 
     def scores(weights: np.ndarray | None = None) -> Scores:
-        each = [score(np.ones(length(records)) if weights is None else weights) for _, score in runs]
+        each = [score(np.ones(length(records)) if weights is None else weights) for score in runs]
         return {prefix + name: float(np.mean([run[name] for run in each])) for name in each[0]}
 
     return scores
@@ -93,9 +93,8 @@ def classic_scores(records: Table) -> Scores:
         passes[f"{degrees}deg_{cm}cm"] = near & (column(targets, "rotation_deg") < degrees)
     scores = {name: passed.mean() if len(passed) else np.nan for name, passed in passes.items()}
     scores |= {f"{name}_auc_10cm": auc(values, _AUC_LIMIT_M) for name, values in errors.items()}
-    return scores | {
-        f"{name}_auc_10cm_posecnn": auc(values, _AUC_LIMIT_M, "posecnn") for name, values in errors.items()
-    }
+    scores |= {f"{name}_auc_10cm_posecnn": auc(values, _AUC_LIMIT_M, "posecnn") for name, values in errors.items()}
+    return scores
 
 
 def counts(records: Table) -> dict[str, int]:
