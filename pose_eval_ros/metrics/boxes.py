@@ -46,12 +46,12 @@ def _largest_overlaps(corners: np.ndarray, halves: np.ndarray, turning: bool) ->
         if turning:
             for index in range(_STEPS):
                 sweep[index] = _overlap(box, half, index * step, polygons)
+            rounding = 1e-12 * half[0] * half[1] * half[2]
             for index in range(_STEPS):
-                volumes[pair] = max(volumes[pair], sweep[index])
-                if sweep[index - 1] + 1e-12 * half[0] * half[1] * half[2] < sweep[index] >= sweep[(index + 1) % _STEPS]:
-                    volumes[pair] = max(
-                        volumes[pair], _peak(box, half, (index - 1) * step, (index + 1) * step, polygons)
-                    )
+                volume = sweep[index]
+                if sweep[index - 1] + rounding < volume >= sweep[(index + 1) % _STEPS]:
+                    volume = max(volume, _peak(box, half, (index - 1) * step, (index + 1) * step, polygons))
+                volumes[pair] = max(volumes[pair], volume)
     return volumes
 
 

@@ -4,6 +4,8 @@ from typing import Literal
 
 import numpy as np
 
+from pose_eval_ros.errors import InputError
+
 _RECALLS = np.linspace(0, 1, 101)
 
 
@@ -12,6 +14,8 @@ def auc(errors: np.ndarray, limit: float, form: Literal["exact", "posecnn"] = "e
 
     PoseCNN's form steps up at the error before each one, and so reads higher than the exact integral.
     """
+    if form not in ("exact", "posecnn") or not 0 < limit < np.inf:
+        raise InputError(f"auc has the limit {limit} and the form {form!r}. Give a positive one, and exact or posecnn.")
     errors = np.asarray(errors, float).ravel()
     if not len(errors):
         return np.nan

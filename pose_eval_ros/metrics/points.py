@@ -65,9 +65,8 @@ def _symmetric(
     if symmetry.spherical:  # No list of steps covers every rotation, so the search starts from the nearest.
         T_true = nearest_equivalent(T_est, T_true, symmetry)
     estimates, truths, shape = paired(T_est, T_true)
-    return _least_largest_gaps(estimates, truths, rows, symmetry.transform_rows, float(limit), focal, lens).reshape(
-        shape
-    )
+    errors = _least_largest_gaps(estimates, truths, rows, symmetry.transform_rows, float(limit), focal, lens)
+    return errors.reshape(shape)
 
 
 @kernel(inline=True)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pose_eval_ros.errors import InputError
 from pose_eval_ros.metrics.curves import auc, average_precision
 
 
@@ -10,6 +11,12 @@ from pose_eval_ros.metrics.curves import auc, average_precision
 )
 def test_auc_in_both_forms(errors, exact, posecnn):
     assert [auc(errors, 0.1), auc(errors, 0.1, "posecnn")] == pytest.approx([exact, posecnn])
+
+
+@pytest.mark.parametrize(("limit", "form"), [(0.1, "PoseCNN"), (0, "exact")])
+def test_auc_refuses_settings_that_mean_nothing(limit, form):
+    with pytest.raises(InputError):
+        auc([0.01], limit, form)
 
 
 def test_average_precision_of_a_worked_case():

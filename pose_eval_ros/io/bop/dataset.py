@@ -73,10 +73,10 @@ def read_dataset(
     if not instances or not len(instances["view"]):
         raise InputError(f"{targets or folder} gives no true poses to score against. Check --split and --targets.")
 
-    needs_depth = bool({"vsd", "vsd18"} & set(rules.errors))
-    for view in views if needs_depth else []:
-        view.scene.depth_file(view.ids[1])
-    models, findings = read_models(root, np.unique(instances["object"]).tolist(), needs_depth)
+    if rules.needs_depth:
+        for view in views:
+            view.scene.depth_file(view.ids[1])  # A missing one is reported before any long work.
+    models, findings = read_models(root, np.unique(instances["object"]).tolist(), rules.needs_depth)
     images, cameras = [view.ids for view in views], [view.camera for view in views]
     dataset = Dataset(dataset_name(root), models, images, cameras, instances, lambda view: views[view].depth())
     findings += _fill_in_visibility(dataset, views, rules, workers)
@@ -156,8 +156,9 @@ def _read_visibility(scene: Scene, counts: dict[int, int]) -> Table:
     if scene.file("gt_info").is_file() and len(shares):
         info = _by_image(scene.file("gt_info"))
         with reading(scene.file("gt_info")):
-            for image in (image for image, count in counts.items() if len(info[image]) != count):
-                raise ValueError(f"image {image} has {len(info[image])} entries for {counts[image]} true poses")
+            for image, count in counts.items():
+                if len(info[image]) != count:
+                    raise ValueError(f"image {image} has {len(info[image])} entries for {count} true poses")
             shares[:] = [
                 (entry["visib_fract"], entry.get("px_count_valid", np.nan) / (entry.get("px_count_all") or np.nan))
                 for image in counts
@@ -193,8 +194,7 @@ def _fill_in_visibility(dataset: Dataset, views: list[_View], rules: Rules, work
 def _derive_targets(instances: Table) -> None:
     """Where no targets file says, every instance that is visible enough is wanted."""
     if (instances["wanted"] < 0).any():
-        group = np.unique(np.column_stack([instances["view"], instances["object"]]), axis=0, return_inverse=True)[
-            1
-        ].ravel()
+        keys = np.column_stack([instances["view"], instances["object"]])
+        group = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
         visible = np.bincount(group, instances["visibility"] >= MIN_VISIBILITY).astype(np.int64)
         instances["wanted"] = np.where(instances["wanted"] < 0, visible[group], instances["wanted"])

@@ -23,7 +23,9 @@ def read_estimates(path: Path) -> Table:
         values = np.array([[table.number(row, word) for word in line] for row, line in enumerate(words)])
     values = values.reshape(-1, sum(_WIDTHS.values()))
     ids = values[:, :3]
-    for row in np.flatnonzero(~((ids >= 0) & (ids < 2**31) & (ids == np.floor(ids))).all(axis=1)).tolist():
+    whole = ((ids >= 0) & (ids < 2**31) & (ids == np.floor(ids))).all(axis=1)
+    if not whole.all():
+        row = int(whole.argmin())
         raise table.error(row, f"the ids {', '.join(words[row][:3])} must be whole numbers, from 0. Correct them.")
     estimates = {
         "line": table.line_numbers,
@@ -46,8 +48,9 @@ def _body(table: TextTable) -> tuple[TextTable, list[str]]:
     for row in range(min(len(table), 20)):
         names = [cell.lower().replace(" ", "_").replace("-", "_") for cell in table.cells(row)]
         if "scene_id" in names:
-            for name in (name for name in _WIDTHS if names.count(name) != 1):
-                raise table.error(row, f"the header has {names.count(name)} columns named {name}. {_LAYOUT}")
+            for name in _WIDTHS:
+                if names.count(name) != 1:
+                    raise table.error(row, f"the header has {names.count(name)} columns named {name}. {_LAYOUT}")
             return table[row + 1 :], names
     return table, list(_WIDTHS)
 
@@ -72,7 +75,8 @@ def _check_times(table: TextTable, estimates: Table) -> None:
     timed = np.flatnonzero(~np.isnan(estimates["time_s"]))
     _, first, image = np.unique(image_numbers(estimates)[timed], return_index=True, return_inverse=True)
     times = estimates["time_s"][timed]
-    for row in np.flatnonzero(np.abs(times - times[first][image]) > 0.001).tolist():
+    if (differs := np.abs(times - times[first][image]) > 0.001).any():
+        row = differs.argmax()
         other = first[image[row]]
         raise table.error(
             timed[row],

@@ -55,9 +55,7 @@ def find_split(root: Path, split: str | None) -> Path:
     """The folder of scenes: the one named, or else the test images, or else the validation images."""
     folders = sorted(path.name for path in root.iterdir() if path.is_dir() and not path.name.startswith("models"))
     for name in [split] if split else ["test", "val"]:
-        named = [folder for folder in folders if folder == name] or [
-            folder for folder in folders if folder.startswith(f"{name}_")
-        ]
+        named = [name] if name in folders else [folder for folder in folders if folder.startswith(f"{name}_")]
         if f"{name}_primesense" in named:  # Where there are several sensors, BOP scores this one.
             return root / f"{name}_primesense"
         if len(named) == 1:

@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.symmetry import Symmetry
@@ -45,12 +47,9 @@ def read_models(root: Path, numbers: list[int], need_faces: bool) -> tuple[dict[
 
 
 def models_info_entry(model: ObjectModel) -> dict[str, Any]:
-    low, size = model.points.min(axis=0) * 1000, (model.points.max(axis=0) - model.points.min(axis=0)) * 1000
-    box = {
-        f"{name}_{axis}": round(float(value), 6)
-        for name, values in (("min", low), ("size", size))
-        for axis, value in zip("xyz", values)
-    }
+    low, high = model.points.min(axis=0), model.points.max(axis=0)
+    names = [f"{part}_{axis}" for part in ("min", "size") for axis in "xyz"]
+    box = dict(zip(names, (np.append(low, high - low) * 1000).round(6).tolist()))
     return {"diameter": round(model.diameter_m * 1000, 6), **box, **model.symmetry.to_bop()}
 
 

@@ -67,11 +67,10 @@ def write_results(path: Path, estimates: Table) -> None:
 
 def write_depth(root: Path, scene: int, image: int, metres: np.ndarray) -> float:
     """Gives the millimetres in a unit of the file: a tenth where all depths then fit. Beyond 65 m is missing."""
+    metres = np.where((metres > 0) & (metres < 65.5), metres, 0)
     unit_mm = 0.1 if metres.max() < 6.5 else 1.0
-    values = np.rint(metres * (1000 / unit_mm))
-    _write_png(
-        _scene_folder(root, scene) / "depth" / f"{image:06d}.png", np.where(values < 2**16, values, 0).astype("u2")
-    )
+    values = np.rint(metres * (1000 / unit_mm)).astype(np.uint16)
+    _write_png(_scene_folder(root, scene) / "depth" / f"{image:06d}.png", values)
     return unit_mm
 
 
