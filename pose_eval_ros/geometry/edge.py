@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.moments import Moments
 from pose_eval_ros.tables import Table, concatenate, length, take
@@ -22,6 +23,7 @@ CLEAR_TURN_RAD_PER_S = np.radians(2)
 SPEED_BASELINE_NS = 100_000_000  # Long enough that noise and bursts of stamps do not read as speed.
 MAX_UNREAD_PARTS = 64
 BLOCK_ROWS = 1 << 15
+RELEASE_ROWS = 1 << 19
 _FIRST_ROW = np.array([[1], [0]])
 
 
@@ -58,9 +60,12 @@ class Edge:
         if (stamps[1:] < stamps[:-1]).any():
             parts[:] = [take(concatenate(parts), np.argsort(stamps, kind="stable"))]
         self._reserve(len(stamps))
+        del stamps
         parts.reverse()
         while parts:
             part = parts.pop()
+            if self._size % RELEASE_ROWS + length(part) >= RELEASE_ROWS:
+                release_freed_memory()
             for start in range(0, length(part), BLOCK_ROWS):
                 block = slice(start, start + BLOCK_ROWS)
                 self._absorb(part["stamp_ns"][block], np.full(len(part["pose"][block]), ALWAYS), part["pose"][block])

@@ -69,11 +69,6 @@ class DepthFrames:
         has_come = after < len(self._frames) and self._frames[after].arrival_ns < now_ns
         return has_come or not self._patience_ns(arrival_ns)
 
-    def score(
-        self, target: Target, camera: Camera | None, rows: Table, estimate: np.ndarray, truth: np.ndarray
-    ) -> Table:
-        return self.columns([target] * len(estimate), camera, rows, estimate, truth)
-
     def columns(
         self, targets: Sequence[Target], camera: Camera | None, rows: Table, estimate: np.ndarray, truth: np.ndarray
     ) -> Table:

@@ -142,8 +142,7 @@ def _depth(cohort: Cohort, records: Table, matches: np.ndarray) -> Table:
     rows = {"stamp_ns": moments.stamp_ns, "arrival_ns": cohort.asked_ns, "wanted": matches != INVALID}
     ways = [route.to_depth_camera for route in cohort.routes]
     estimate, truth = carry(ways, moments, records["estimate"], records["truth"])
-    columns = concatenate(
-        [context.depth.score(own.target, camera, take(rows, lane), estimate[lane], truth[lane]) for own, lane in cohort]
-    )
+    targets = [track.target for track, count in zip(cohort.tracks, cohort.lanes.counts) for _ in range(count)]
+    columns = context.depth.columns(targets, camera, rows, estimate, truth)
     context.depth_notes.update(columns["depth_note"][rows["wanted"]].tolist())
     return columns

@@ -1,6 +1,5 @@
 """A monitor's whole life: checks its settings, gets ready, runs until it is stopped, and writes the results."""
 
-import ctypes
 import gc
 import sys
 import tempfile
@@ -10,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from threading import Timer
 
+from pose_eval_ros.allocator import reuse_image_memory
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import CameraTopics
@@ -26,7 +26,6 @@ from pose_eval_ros.workflows.publish import save
 from pose_eval_ros.workflows.targets import load_targets
 
 NODE_NAME = "pose_eval"
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 
 
 def monitor(
@@ -64,7 +63,7 @@ def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str]
     if any(target.model for target in targets.values()):
         _compile_kernels(config.camera)
     if config.camera.color or config.camera.depth:
-        _reuse_image_memory()
+        reuse_image_memory()
     if settings.record:
         session.record(Path(settings.record).expanduser(), settings.record_images)
     return session
@@ -80,14 +79,6 @@ def _compile_kernels(camera: CameraTopics) -> None:
         warm_up(camera=bool(camera.info or camera.intrinsics), depth=bool(camera.depth or camera.color))
     finally:
         notice.cancel()
-
-
-def _reuse_image_memory() -> None:
-    """By default glibc maps and faults in fresh pages for each large image, which costs more than copying it."""
-    with suppress(AttributeError, OSError):
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
-        libc.mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
 
 
 def _conclude(session: Session, out: Path | None) -> tuple[Results, Path | None]:
