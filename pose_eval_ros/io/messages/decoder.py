@@ -11,8 +11,7 @@ from pose_eval_ros.evaluation.config import Fields
 from pose_eval_ros.evaluation.samples import PoseRows
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.messages.camera_info import CAMERA_FIELDS, camera_from_info
-from pose_eval_ros.io.messages.definitions import definition_of, known_layouts
-from pose_eval_ros.io.messages.encoder import encode
+from pose_eval_ros.io.messages.definitions import known_layouts
 from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.layouts import LAYOUTS, Layout
 from pose_eval_ros.io.messages.locator import Located, as_text
@@ -21,7 +20,7 @@ from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.io.messages.schema import Field, parse_schema
 from pose_eval_ros.io.messages.walk import CDR_HEADER_BYTES
 
-__all__ = ["Decoder", "LazyImage", "definition_of", "encode"]
+__all__ = ["Decoder", "LazyImage"]
 
 
 class Decoder:
