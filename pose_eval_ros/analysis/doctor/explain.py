@@ -61,7 +61,7 @@ def explain(pairing: Pairing, tolerance: np.ndarray, thorough: bool) -> tuple[Ex
     believed = _believed(tried, tolerance)
     if thorough and not _settled(believed, tolerance):
         tried += _all_fits(pairing, believed.misreading)
-    elif not thorough and _could_be_offset(believed.misreading):
+    elif not thorough and _could_be_offset(pairing, believed.misreading):
         for free in QUICK_FITS:
             if not _settled(_believed(tried, tolerance), tolerance):
                 tried.append(Explanation(None, free, sample, search(sample, free)))
@@ -131,7 +131,7 @@ def _promising(pairing: Pairing, found: Misreading | None) -> dict[Misreading | 
     guesses = likely_offsets(pairing)
     richest = search_all_times(reread(pairing, found), UNKNOWNS, THOROUGH_SAMPLE, guesses)[0]
     time_s = richest.offsets.time_s
-    promising = dict.fromkeys([found, None] if _could_be_offset(found) else [found], time_s)
+    promising = dict.fromkeys([found, None] if _could_be_offset(pairing, found) else [found], time_s)
     if found is None:  # A clock offset may have hidden a plain misreading.
         sample = _sample(pairing, None, time_s)
         plain = best_misreading(replace(sample, stamp_ns=sample.stamp_ns + round(time_s * 1e9)))
@@ -154,9 +154,11 @@ def _promising(pairing: Pairing, found: Misreading | None) -> dict[Misreading | 
     return promising
 
 
-def _could_be_offset(misreading: Misreading | None) -> bool:
-    """Any offset is near some relabelling of the axes."""
-    return misreading is None or misreading.reading.code == "axis_convention"
+def _could_be_offset(pairing: Pairing, misreading: Misreading | None) -> bool:
+    """Any offset is near some relabelling of the axes, and any misreading of a fixed edge is just another pose."""
+    if misreading is None or misreading.reading.code == "axis_convention":
+        return True
+    return misreading.link is not None and not pairing.links[misreading.link].span_ns
 
 
 def _sample(pairing: Pairing, misreading: Misreading | None, time_s: float) -> Pairing:

@@ -250,5 +250,9 @@ def test_an_offset_near_a_quarter_turn_is_one_mistake():
     assert codes(setup) == ["object_offset"]
 
 
+def test_a_camera_that_happens_to_stand_near_its_inverse_is_one_mistake():
+    assert codes(with_mistakes(31074, "world_offset")) == ["world_offset"]
+
+
 def test_a_truth_that_is_the_estimate_does_not_pass_as_sound():
     assert codes(make_setup(0, 5), frames=[{"child": "drill", "source": "/estimate"}]) == ["truth_is_estimate"]
