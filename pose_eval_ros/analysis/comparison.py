@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.analysis import protocol
+from pose_eval_ros.analysis.pooling import some
 from pose_eval_ros.analysis.results import FORMAT, Results, plain
 from pose_eval_ros.analysis.statistics.intervals import Spread, Statistic, bootstrap_difference, interval, share
 from pose_eval_ros.analysis.statistics.measures import lower_is_better, quantiles, scores
@@ -34,17 +35,22 @@ def compare_sides(sides: Sequence[Side]) -> Comparison:
     everyone = [method for side in by_side for method in side]
     if len(everyone) < 2:
         raise InputError(f"{sides[0].name} holds one method, so there is nothing to compare. Give a second folder.")
-    summary: dict[str, Any] = {"format": FORMAT, "protocol_id": rules["id"], "task": task}
-    summary |= {"findings": [finding for side in sides for finding in _inherited_findings(side)]}
-    summary |= {"methods": _with_front(plain([_standing(method, task) for method in everyone]))}
-    summary |= {"pairs": [], "differences": [], "slices": []}
+    summary: dict[str, Any] = {
+        "format": FORMAT,
+        "protocol_id": rules["id"],
+        "task": task,
+        "findings": [finding for side in sides for finding in _inherited_findings(side)],
+        "methods": _with_front(plain([_standing(method, task) for method in everyone])),
+        "pairs": [],
+        "differences": [],
+        "slices": [],
+    }
     for baseline, candidate in pairings(by_side):
         for key, rows in _compare_pair(baseline, candidate, task).items():
             summary[key] += rows
-    runs = {run["id"]: run for side in sides for results in side.results for run in results.protocol["runs"]}
-    fitted = {
-        key: name for side in sides for it in side.results for key, name in it.protocol.get("fitted_to", {}).items()
-    }
+    protocols = [results.protocol for side in sides for results in side.results]
+    runs = {run["id"]: run for one in protocols for run in one["runs"]}
+    fitted = {child: name for one in protocols for child, name in one.get("fitted_to", {}).items()}
     return Comparison(plain(summary), everyone, rules | {"runs": list(runs.values()), "fitted_to": fitted})
 
 
@@ -53,12 +59,11 @@ def require_one_protocol(named: Sequence[tuple[str, Results]]) -> None:
     for name, results in others:
         if results.protocol["id"] != first.protocol["id"]:
             lines = list(protocol.differences(first.protocol["rules"], results.protocol["rules"]))
-            shown = lines[:MOST_RULES_SHOWN] + [f"and {len(lines) - MOST_RULES_SHOWN} more"] * (
-                len(lines) > MOST_RULES_SHOWN
-            )
+            if len(lines) > MOST_RULES_SHOWN:
+                lines[MOST_RULES_SHOWN:] = [f"and {len(lines) - MOST_RULES_SHOWN} more"]
             raise InputError(
                 f"{first_name} and {name} were scored under different protocols, so their numbers do not compare:\n  "
-                + "\n  ".join(shown)
+                + "\n  ".join(lines)
                 + "\nScore both again with the same settings."
             )
 
@@ -125,6 +130,7 @@ def _compare_pair(baseline: Method, candidate: Method, task: str) -> dict[str, l
         "paired_units": len(shared),
         "only_baseline": [unit.name for key, unit in units_a.items() if key not in shared],
         "only_candidate": [unit.name for key, unit in units_b.items() if key not in shared],
+        "unevenly_repeated": [units_a[key].name for key in _unevenly_repeated(baseline, candidate) if key in units_a],
         "objects_left_out": sorted(objects_a ^ objects_b),
     }
     labels = names | {"paired": pairing == "paired", "unit": pair["clusters"]["unit"]}
@@ -138,6 +144,14 @@ def _compare_pair(baseline: Method, candidate: Method, task: str) -> dict[str, l
     pair["units"] = [] if clusters.in_blocks else _by_unit(units_b, shared, clusters, measures_a, measures_b)
     slices = [row | labels for row in _slice_differences(a, b, clusters, task)]
     return {"pairs": [pair], "differences": differences, "slices": slices, "findings": _pair_findings(pair)}
+
+
+def _unevenly_repeated(baseline: Method, candidate: Method) -> list[str]:
+    """The shared units that weigh more on the candidate's side than others do, for being repeated more."""
+    a, b = baseline.passes(), candidate.passes()
+    ratios = {key: b[key] / a[key] for key in a if key in b}
+    least = min(ratios.values(), default=1.0)
+    return [key for key, ratio in ratios.items() if ratio > least]
 
 
 def _by_unit(
@@ -206,6 +220,9 @@ def _pair_findings(pair: dict[str, Any]) -> list[Finding]:
             "so a difference may come from the runs and not from the methods."
         )
         findings.append(Finding("unpaired", message, "Run both methods on the same recordings."))
+    if uneven := pair["unevenly_repeated"]:
+        message = f"{both} repeat their runs unevenly, so {some(uneven)} weigh more in {pair['candidate']}'s scores."
+        findings.append(Finding("uneven_repeats", message, "Repeat every run of a method equally often."))
     if pair["objects_left_out"]:
         message = f"Only one of {both} was scored on {', '.join(pair['objects_left_out'])}, which is left out."
         findings.append(Finding("objects_differ", message, "Score both methods on the same objects."))

@@ -43,15 +43,7 @@ class Check:
 
 def parse(text: str, has_baseline: bool = False) -> Requirement:
     match = FORM.fullmatch(text.strip())
-    try:
-        limit = (
-            float(re.sub(r"^\s*([-+]?)\s*", r"\1", match["limit"]) or ("0" if match["baseline"] else ""))
-            if match
-            else math.nan
-        )
-    except ValueError:
-        limit = math.nan
-    if not match or not math.isfinite(limit):
+    if not match or not math.isfinite(limit := _limit(match["limit"], optional=bool(match["baseline"]))):
         raise InputError(
             f"--require {text!r} is not a summary path, a comparison and a plain number. Write it as in "
             "'time_in_tolerance>=0.95' or 'errors.translation_m.p95<0.01', in quotes, or the shell takes the > or <."
@@ -59,6 +51,14 @@ def parse(text: str, has_baseline: bool = False) -> Requirement:
     if match["baseline"] and not has_baseline:
         raise InputError(f"--require {text!r} needs a baseline. Give it to: pose-eval compare BASELINE CANDIDATE")
     return Requirement(text.strip(), match["path"].strip(), match["sign"], limit, bool(match["baseline"]))
+
+
+def _limit(text: str, optional: bool) -> float:
+    """NaN unless it is a number, whose sign may stand apart as in `baseline + 0.01`."""
+    try:
+        return 0.0 if optional and not text else float(re.sub(r"^\s*([-+])\s*", r"\1", text))
+    except ValueError:
+        return math.nan
 
 
 def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
@@ -94,13 +94,19 @@ def check_comparison(summary: dict[str, Any], requirements: Sequence[str]) -> li
         for requirement in (parse(text, has_baseline=True) for text in requirements):
             known = look_up(candidate, requirement.path) is not MISSING or look_up(summary, requirement.path) is MISSING
             checks.append(_check(requirement, subject, candidate if known else summary, baseline))
-        # Otherwise a candidate could pass by leaving its hardest objects or runs out, or a baseline be marked down.
-        absent = pair["objects_left_out"] + [
-            run for it in summary["methods"] if it["name"] in names for run in it["failed_runs"]
-        ]
-        if absent:
+        if absent := _left_out(summary, pair):
             checks.append(Check("nothing is left out", subject, False, f"not scored for both: {', '.join(absent)}"))
+        if uneven := pair["unevenly_repeated"]:
+            checks.append(Check("runs weigh alike", subject, False, f"repeated unevenly: {', '.join(uneven)}"))
     return checks
+
+
+def _left_out(summary: dict[str, Any], pair: dict[str, Any]) -> list[str]:
+    """A candidate must not pass by leaving out its hardest objects or runs, nor because the baseline lacks some."""
+    sides = [method for method in summary["methods"] if method["name"] in (pair["baseline"], pair["candidate"])]
+    unshared = pair["only_baseline"] + pair["only_candidate"] if pair["pairing"] == "partly paired" else []
+    failed = [run for side in sides for run in side["failed_runs"]]
+    return list(dict.fromkeys([*pair["objects_left_out"], *failed, *unshared]))
 
 
 def _check(requirement: Requirement, subject: str, content: dict[str, Any], baseline: Any = None) -> Check:

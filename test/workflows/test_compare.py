@@ -158,3 +158,13 @@ def test_a_link_to_a_run_does_not_make_it_count_twice(tmp_path):
     (tmp_path / "all/loop").symlink_to(".")
     standing = compare(tmp_path / "all", tmp_path / "all/run0").summary["methods"][0]
     assert standing["value"] == pytest.approx(0.75, abs=0.02)
+
+
+def test_a_candidate_cannot_pass_a_gate_by_leaving_out_a_hard_run_or_repeating_an_easy_one(tmp_path):
+    runs = [score_rig(failing_rig(seed, share, seconds=2), tmp_path) for seed, share in enumerate([0, 0.1, 0.9])]
+    checks = check_comparison(compare(runs, runs[:2]).summary, ["time_in_tolerance>=baseline"])
+    assert [(it.requirement, it.passed) for it in checks][1:] == [("nothing is left out", False)]
+    for candidate, passed in ([*runs, runs[0]], [True, False]), (runs * 2, [True]):
+        summary = compare(runs, candidate).summary
+        assert [it.passed for it in check_comparison(summary, ["time_in_tolerance>=baseline-0.001"])] == passed
+        assert ("uneven_repeats" in [finding["code"] for finding in summary["findings"]]) != all(passed)

@@ -32,6 +32,11 @@ class Method:
     def parts(self) -> list[Trials]:
         return [part for parts in self.sources for part in parts]
 
+    def passes(self) -> Counter[str]:
+        """How often it was run on each truth."""
+        lists = {id(part.units): part.units for part in self.parts}
+        return Counter(unit.key for units in lists.values() for unit in units)
+
     def repeats(self) -> list[list[Trials]]:
         """Its trials split by pass over the same truth, as with several seeds. Only complete passes count."""
         seen: Counter[str] = Counter()
