@@ -1,29 +1,73 @@
-"""The time that a track's summary takes, for a short run, an hour and ten hours, calm and failing all the time."""
+"""The time and memory that it takes to conclude a monitor's run, to write it with its report, and to compare it."""
 
-import numpy as np
-from support.courses import Course
+import json
+import pickle
+import resource
+import sys
+import time
+from pathlib import Path
 
-from benchmarks.harness import Row, best_cpu_s, duration
-from pose_eval_ros.analysis.summary import summarise
-from pose_eval_ros.tables import concatenate
+from benchmarks.harness import POSE_EVAL, Row, command_cost, duration
+from pose_eval_ros.tables import length, text
 
-SPELL_S = 120
+SPELL_NS = 60 * 10**9
+NOISES_DEG = {"failing now and then": 0.3, "on the edge of the tolerance": 3.0}
+CALM, EDGY = NOISES_DEG
+CASES = [(1, 1 / 60, CALM), (50, 1 / 60, CALM), (1, 1, CALM), (1, 1, EDGY), (1, 10, CALM)]  # Objects and hours.
+LARGE_CASES = [(1, 10, EDGY), (1, 24, CALM), (50, 1, CALM)]
 
 
 def run(options):
-    for name, noise_deg in ("calm", 0.3), ("on the edge of the tolerance", 1.7):
-        results = Course(options.seed, SPELL_S).noise(0.002, noise_deg).score(options.scratch)
-        for spells in (1, 30, 300):
-            records, timeline = repeated(results.records, spells), repeated(results.timeline, spells)
-            arguments = records, timeline, {}, results.config, {}, {}, {("tracker", "part"): 0.5}
-            episodes = len(summarise(*arguments)[1]["kind"])
-            cpu_s = best_cpu_s(lambda arguments=arguments: summarise(*arguments), repeats=2)
-            yield Row(f"Summary of {len(records['ok']):,} records and {episodes:,} episodes, {name}", duration(cpu_s))
+    from support.rigs import make_rig
+
+    from pose_eval_ros import score
+
+    for name, noise_deg in NOISES_DEG.items():
+        rig = make_rig(options.seed, SPELL_NS / 1e9, faults=["flip", "lost", "drift", "jump"], noise_deg=noise_deg)
+        spell = score(rig.write_bag(options.scratch / name), rig.config())
+        (options.scratch / f"{name}.pickle").write_bytes(pickle.dumps((spell.records, spell.timeline)))
+    for objects, hours, name in CASES + LARGE_CASES * options.full:
+        out, minutes = options.scratch / "out", round(hours * 60)
+        cost = command_cost([sys.executable, "-m", __name__, options.scratch / f"{name}.pickle", objects, minutes, out])
+        found, compared = json.loads(cost.stdout), command_cost([*POSE_EVAL, "compare", out, out, "--json"])
+        yield Row(
+            f"{objects} × {hours:.2g} h at 30 Hz, {name}: {found['records']:,} records, {found['episodes']:,} episodes",
+            f"summary {duration(found['summary_s'])}, {found['summary_mb']:.0f} MB; "
+            f"folder and report {duration(found['save_s'])}, {cost.peak_mb:.0f} MB; "
+            f"compare {duration(compared.cpu_s)}, {compared.peak_mb:.0f} MB",
+        )
 
 
-def repeated(table, spells):
-    """The same spell again and again, as one long run."""
-    times = [name for name in table if name.endswith("_ns")]
-    return concatenate(
-        [table | {name: table[name] + np.int64(k * SPELL_S * 10**9) for name in times} for k in range(spells)]
-    )
+def conclude_and_save(spell, objects, minutes, out):
+    """Runs in a process of its own, for the sake of its peak memory."""
+    from pose_eval_ros.evaluation.records import Output, RunFacts
+    from pose_eval_ros.io.record_store import RecordStore
+    from pose_eval_ros.ros.monitor.saver import Progress
+    from pose_eval_ros.workflows.inputs import make_config
+    from pose_eval_ros.workflows.publish import save
+    from pose_eval_ros.workflows.targets import load_targets
+
+    names, store = [f"body{number}" for number in range(objects)], RecordStore(out)
+    for minute in range(minutes):
+        for name in names:
+            store.add(Output(*([repeated(table, minute, name)] for table in spell)))
+    config = make_config({"objects": {name: {} for name in names}, "estimators": {"sim": {"source": "/poses"}}})
+    facts = RunFacts([], {}, dict.fromkeys(config.tracks(), 0.5), [{"run": 0, "name": "live", "id": ""}])
+
+    start_s = time.process_time()
+    results = Progress(config, load_targets(config), store.snapshot(), [], facts).results()
+    concluded_s, peak_mb = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    save(results, out)
+    sizes = {"records": length(results.records), "episodes": length(results.episodes), "summary_mb": peak_mb}
+    return sizes | {"summary_s": concluded_s - start_s, "save_s": time.process_time() - concluded_s}
+
+
+def repeated(table, minute, name):
+    """The same spell, for that object in that minute."""
+    times = {column: values + minute * SPELL_NS for column, values in table.items() if column.endswith("_ns")}
+    return table | times | dict.fromkeys(("object", "instance"), text(name, length(table)))
+
+
+if __name__ == "__main__":
+    path, objects, minutes, out = sys.argv[1:]
+    print(json.dumps(conclude_and_save(pickle.loads(Path(path).read_bytes()), int(objects), int(minutes), Path(out))))

@@ -27,13 +27,7 @@ def consistency(records: Columns, symmetry: Symmetry) -> dict[str, Any]:
 
     Each run and segment has a mean of its own, since the object may have been moved between them.
     """
-    parts, means = [], []
-    for (run, segment), rows in tables.groups(records, "run", "segment"):
-        if tables.length(part := _in_static_frame(rows)) >= MIN_ESTIMATES:
-            mean = mean_pose(part["pose"], symmetry)
-            parts += [_deviations(tables.take(part, it), mean, symmetry) for it in tables.blocks(tables.length(part))]
-            means.append({"run": run, "segment": segment, "xyz": mean[:3].tolist(), "quat_xyzw": mean[3:].tolist()})
-    spread = tables.concatenate(parts)
+    spread, means = _spread(records, symmetry)
     count = tables.length(spread)
     summary: dict[str, Any] = {"note": NOTE, "estimates": tables.length(records), "used": count, "mean_poses": means}
     if not count:
@@ -47,14 +41,29 @@ def consistency(records: Columns, symmetry: Symmetry) -> dict[str, Any]:
     }
 
 
-def _in_static_frame(records: Columns) -> Table:
-    """The valid estimates whose camera pose is known, and where the camera was."""
-    parts = []
-    for rows in tables.blocks(tables.length(records)) if "frame_pose" in records else ():
+def _spread(records: Columns, symmetry: Symmetry) -> tuple[Table, list[dict[str, Any]]]:
+    """How each estimate that can be placed deviates from its segment's mean pose, and those means."""
+    parts, means = [], []
+    for (run, segment), rows in tables.groups(records, "run", "segment") if "frame_pose" in records else ():
+        if found := _deviations_from_mean(rows, symmetry):
+            mean, deviations = found
+            parts += deviations
+            means.append({"run": run, "segment": segment, "xyz": mean[:3].tolist(), "quat_xyzw": mean[3:].tolist()})
+    names = list(parts[0]) if parts else []
+    return {name: np.concatenate([part.pop(name) for part in parts]) for name in names}, means
+
+
+def _deviations_from_mean(records: Columns, symmetry: Symmetry) -> tuple[np.ndarray, list[Table]] | None:
+    def placed(rows: tables.Rows) -> np.ndarray:
         T_static_frame, estimate = (tables.pick(records, name, rows) for name in ("frame_pose", "estimate"))
-        part = {"pose": poses.compose(T_static_frame, poses.normalise(estimate)), "camera": T_static_frame[:, :3]}
-        parts.append(tables.take(part, poses.is_valid(part["pose"])))
-    return tables.concatenate(parts)
+        return poses.compose(T_static_frame, poses.normalise(estimate))
+
+    known = np.flatnonzero(tables.by_blocks(lambda rows: poses.is_valid(placed(rows)), tables.length(records)))
+    if len(known) < MIN_ESTIMATES:
+        return None
+    mean = mean_pose(tables.by_blocks(lambda rows: placed(known[rows]), len(known)), symmetry)
+    blocks = [known[rows] for rows in tables.blocks(len(known))]
+    return mean, [_deviations(placed(it), tables.pick(records, "frame_pose", it), mean, symmetry) for it in blocks]
 
 
 def mean_pose(T_static_object: np.ndarray, symmetry: Symmetry) -> np.ndarray:
@@ -63,11 +72,17 @@ def mean_pose(T_static_object: np.ndarray, symmetry: Symmetry) -> np.ndarray:
     turns = poses.angle(_offsets(np.repeat(sample, len(sample), 0), np.tile(sample, (len(sample), 1)), symmetry))
     mean = sample[np.minimum(turns, np.radians(MODE_DEG)).reshape(len(sample), -1).sum(axis=1).argmin()]
     for _ in range(2):
-        offsets = _offsets(mean, T_static_object, symmetry)
-        offsets = offsets[poses.angle(offsets) <= np.radians(FLIP_DEG)]
-        step = np.median(poses.to_rotation_vector(offsets), axis=0), np.median(offsets[:, :3], axis=0)
-        mean = poses.compose(mean, poses.from_rotation_vector(*step))
+        steps = [_steps(mean, T_static_object[rows], symmetry) for rows in tables.blocks(len(T_static_object))]
+        step = [np.median(np.concatenate([part[:, axis] for part in steps])) for axis in range(6)]
+        mean = poses.compose(mean, poses.from_rotation_vector(np.array(step[:3]), step[3:]))
     return mean
+
+
+def _steps(mean: np.ndarray, estimates: np.ndarray, symmetry: Symmetry) -> np.ndarray:
+    """(N, 6): the rotation vector and the shift from the mean to each estimate that is not flipped."""
+    offsets = _offsets(mean, estimates, symmetry)
+    offsets = offsets[poses.angle(offsets) <= np.radians(FLIP_DEG)]
+    return np.column_stack([poses.to_rotation_vector(offsets), offsets[:, :3]])
 
 
 def _offsets(mean: np.ndarray, estimates: np.ndarray, symmetry: Symmetry) -> np.ndarray:
@@ -75,11 +90,11 @@ def _offsets(mean: np.ndarray, estimates: np.ndarray, symmetry: Symmetry) -> np.
     return poses.between(mean, symmetry.nearest(estimates, np.broadcast_to(mean, estimates.shape)))
 
 
-def _deviations(part: Table, mean: np.ndarray, symmetry: Symmetry) -> Table:
-    offsets = _offsets(mean, part["pose"], symmetry)
-    views = poses.transform(poses.invert(mean), part["camera"])
+def _deviations(T_static_object: np.ndarray, T_static_frame: np.ndarray, mean: np.ndarray, symmetry: Symmetry) -> Table:
+    offsets = _offsets(mean, T_static_object, symmetry)
+    views = poses.transform(poses.invert(mean), T_static_frame[:, :3])
     return {
-        "shift": offsets[:, :3],
+        "shift": offsets[:, :3].copy(),
         "turn": poses.to_rotation_vector(offsets),
         "translation_m": poses.norm(offsets[:, :3]),
         "rotation_deg": np.degrees(poses.angle(offsets)),

@@ -1,5 +1,6 @@
 """Adds intervals, averages, slices and the breakdown of the loss to a summary."""
 
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,22 +25,31 @@ TIME_LOSSES = {"missed": "lost", "wrongly_posed": "error", "late": "late"}
 
 def with_evidence(results: Results) -> Results:
     """Each track, estimator or BOP results file gains what `evidence` gives. What the summary has already stands."""
-    summary, task = dict(results.summary), results.protocol["rules"]["task"]
-    if results.is_tracking:
-        parts = tracking_trials(results)
-        found = [evidence([part], task) for part in parts]
-        # Only these rates know of bags that could not be scored.
-        whole = not any("failed" in run for run in results.protocol["runs"])
-        summary["tracks"] = [track | more | (track if whole else {}) for track, more in zip(summary["tracks"], found)]
-        summary["estimators"] = {}
-        for name in dict.fromkeys(part.estimator for part in parts):
-            if len(own := [part for part in parts if part.estimator == name and (part.samples or part.time)]) > 1:
-                summary["estimators"][name] = evidence(own, task)
-    else:
-        found = [evidence(parts, task) | {"errors_of_matches": _errors(parts)} for parts in bop_trials(results)]
-        summary["datasets"] = [entry | more | entry for entry, more in zip(summary["datasets"], found)]
-        summary |= found[0] | summary if len(found) == 1 else {}
+    task = results.protocol["rules"]["task"]
+    summary = _tracking_summary(results) if results.is_tracking else _bop_summary(results, task)
     return replace(results, summary=summary)
+
+
+def _tracking_summary(results: Results) -> dict[str, Any]:
+    parts = tracking_trials(results)
+    # Only the rates of the evidence know of bags that could not be scored.
+    merge = operator.or_ if any("failed" in run for run in results.protocol["runs"]) else _filled_in
+    tracks = [merge(track, evidence([part], "tracking")) for track, part in zip(results.summary["tracks"], parts)]
+    estimators = {}
+    for name in dict.fromkeys(part.estimator for part in parts):
+        if len(own := [part for part in parts if part.estimator == name and (part.samples or part.time)]) > 1:
+            estimators[name] = evidence(own, "tracking")
+    return results.summary | {"tracks": tracks, "estimators": estimators}
+
+
+def _bop_summary(results: Results, task: str) -> dict[str, Any]:
+    found = [evidence(parts, task) | {"errors_of_matches": _errors(parts)} for parts in bop_trials(results)]
+    summary = results.summary | {"datasets": list(map(_filled_in, results.summary["datasets"], found))}
+    return _filled_in(summary, found[0]) if len(found) == 1 else summary
+
+
+def _filled_in(entry: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    return entry | {key: value for key, value in more.items() if key not in entry}
 
 
 def evidence(parts: Sequence[Trials], task: str) -> dict[str, Any]:
@@ -66,7 +76,8 @@ def _loss(parts: Sequence[Trials]) -> dict[str, Any]:
         lost.update(part.losses)
     count = sum(tables.length(part.samples) for part in parts)
     loss: dict[str, Any] = {"samples": {reason: amount / count for reason, amount in lost.items()} if count else None}
-    if judged_s := (time := tables.concatenate([part.time for part in parts])) and time["judged_s"].sum():
+    time = tables.concatenate([part.time for part in parts])
+    if judged_s := tables.column(time, "judged_s").sum():
         loss["time"] = {
             name: time["judged_s"][time["state"] == state].sum() / judged_s for name, state in TIME_LOSSES.items()
         }

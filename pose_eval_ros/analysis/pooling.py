@@ -29,6 +29,9 @@ class Member:
     outcome: Results | str
     reused: bool = False
 
+    def without_tables(self) -> "Member":
+        return self if isinstance(self.outcome, str) else replace(self, outcome=Results(self.outcome.summary, {}))
+
 
 def split(number: int, results: Results) -> tuple[Columns, Results]:
     """A bag's records, marked with its place in the fleet, and the little else of its results that `join` needs."""

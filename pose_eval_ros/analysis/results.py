@@ -45,6 +45,8 @@ class Results:
 
 def plain(value: Any, keep_infinity: bool = False) -> Any:
     """The same data in the types of JSON, where a number that is not finite is null."""
+    if value is None or type(value) in (str, int, bool):  # Most of a long summary.
+        return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) or (keep_infinity and math.isinf(value)) else None
     if isinstance(value, dict):

@@ -72,11 +72,13 @@ def score_fleet(
         path = paths[number]
         name, own_tags = str(path.relative_to(root)), config.tags | tags_of.get(path, {})
         by_number[number] = Member(name, _place(path), own_tags, outcome, reused)
-    members = [by_number[number] for number in range(len(paths))]
+    members = [by_number.pop(number) for number in range(len(paths))]
     if not any(isinstance(member.outcome, Results) for member in members):
         raise InputError(f"None of the {len(paths)} bags could be scored. For {paths[0]}: {members[0].outcome}")
 
-    pooled = with_members(conclude(config, targets, *join(members, records.table())), members)
+    joined, members = join(members, records.table()), [member.without_tables() for member in members]
+    pooled = with_members(conclude(config, targets, *joined), members)
+    del joined  # The results have sorted copies.
     if folder:
         save(pooled, folder)
     return pooled

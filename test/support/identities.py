@@ -3,7 +3,7 @@
 import numpy as np
 
 from pose_eval_ros.io.bags.recorder import Recorder
-from pose_eval_ros.io.messages.decoder import definition_of
+from pose_eval_ros.io.messages.definitions import definition_of
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.workflows.score import score
 from support.courses import nanoseconds
