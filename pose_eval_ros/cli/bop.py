@@ -34,7 +34,7 @@ def command(
     junit: options.Junit = None,
 ) -> None:
     """Score BOP results, with the numbers of bop_toolkit."""
-    from pose_eval_ros.workflows.bop import bop
+    from pose_eval_ros.workflows.bop import bop, needs_evidence
 
     prepare(require, junit, overwrite)
     scored = bop(
@@ -44,6 +44,7 @@ def command(
         errors=errors,
         top_k=top_k,
         classic=classic,
+        evidence=needs_evidence(require or []),
         split=split,
         sensor=sensor,
         targets=targets,

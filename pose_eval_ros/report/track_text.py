@@ -17,7 +17,8 @@ def name(track: Track) -> str:
 
 
 def has_truth(track: Track) -> bool:
-    return "consistency" not in track and not (track["time_s"]["unverified"] or track["time_s"]["suspect"])
+    """Time that was judged against a truth has clusters. With no judged time, a truth is assumed."""
+    return "clusters" in track or not ("consistency" in track or track["time_s"]["judged"])
 
 
 def worst_first(tracks: list[Track]) -> list[Track]:
@@ -110,13 +111,16 @@ def reliability(track: Track) -> Facts:
     )
 
 
+def drift_and_jitter(track: Track) -> Facts:
+    return known([("Drift", _both(track["drift"])), ("Jitter", _both(track["jitter"]))])
+
+
 def steadiness(track: Track) -> Facts:
     rpe = track["rpe"] or {}
     interval = counted(frames, "frame") if (frames := rpe.get("interval_frames")) else seconds(rpe.get("interval_s"))
     return known(
         [
-            ("Drift", _both(track["drift"])),
-            ("Jitter", _both(track["jitter"])),
+            *drift_and_jitter(track),
             (f"Relative pose error over {interval}, RMSE", _both(rpe, "rmse")),
             ("Jumps between symmetric poses", str(track["symmetric_jumps"] or "")),
             ("Identity switches", "" if track["id_switches"] is None else f"{track['id_switches']:,}"),

@@ -79,12 +79,14 @@ def metric_title(path: str) -> str:
 
 
 def number(value: float | None, signed: bool = False) -> str:
-    """Three significant digits, or a whole number, and never an exponent."""
+    """Three significant digits, or a whole number. Only what a diverged estimator gives has an exponent."""
     if value is None or value != value:
         return NOTHING
-    size = abs(value)
+    size, sign = abs(value), "+" if signed else ""
+    if size >= 1e9:
+        return f"{value:{sign}.2e}".replace("-", "−")
     decimals = 0 if size >= 99.95 or size < 5e-4 else 1 if size >= 9.995 else 2 if size >= 0.9995 else 3
-    return f"{value if size >= 5e-4 else 0:{'+' if signed else ''},.{decimals}f}".replace("-", "−")
+    return f"{value if size >= 5e-4 else 0:{sign},.{decimals}f}".replace("-", "−")
 
 
 def scaled(value: float | None, name: str, signed: bool = False) -> str:

@@ -16,7 +16,8 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.bags.bag import Bag
 from pose_eval_ros.io.messages.camera_info import is_rectified
-from pose_eval_ros.io.messages.decoder import Decoder, LazyImage
+from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB
 from pose_eval_ros.report.moments import worst_moments

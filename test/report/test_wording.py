@@ -14,6 +14,7 @@ def test_only_perfection_reads_as_perfect(share, shown):
         (0.01234, "add_m", "12.3 mm"),
         (48.7, "add_m", "48,700 mm"),
         (0.99996, "rotation_deg", "1.00°"),
+        (1e30, "add_m", "1.00e+33 mm"),
         (-1e-9, "_s", "0 ms"),
     ],
 )

@@ -58,7 +58,7 @@ def _print_track(console: Console, track: dict[str, Any]) -> None:
     else:
         facts = [("No truth", "Episodes show what spoke against the pose. They are no measure of accuracy.")]
     facts += [("Estimates", track_text.counts(track)), ("Judged time", track_text.judged_time(track))]
-    facts += [("Episodes", track_text.causes(track)), *track_text.steadiness(track)[:2], *track_text.task(track)]
+    facts += [("Episodes", track_text.causes(track)), *track_text.drift_and_jitter(track), *track_text.task(track)]
     lines = Table.grid(padding=(0, 2))
     for title, value in track_text.known(facts):
         lines.add_row(title, Text(printable(value), "bold" if title == "Time in tolerance" else ""))

@@ -12,7 +12,11 @@ def print_symmetries(found: dict[str, Any]) -> None:
     say(console, found["mesh"], "bold")
     within = f"to within {found['tolerance_m'] * 1000:.3g} mm, at {found['diameter_m'] * 1000:.4g} mm across"
     if not found["axes"]:
-        say(console, f"No symmetry {within}. A scanned mesh may need a larger --tolerance.\n")
+        say(console, f"No symmetry {within}.")
+        if found["nearest_m"]:
+            miss_mm = found["nearest_m"] * 1000
+            say(console, f"The nearest misses by {miss_mm:.3g} mm. To accept it, add --tolerance {1.1 * miss_mm:.3g}")
+        say(console, "")
         return
     count = "Continuous symmetry" if found["continuous"] else f"{found['discrete']} symmetries, the identity included,"
     centre = ", ".join(f"{round(value * 1000, 2) + 0.0:g}" for value in found["through_m"])
