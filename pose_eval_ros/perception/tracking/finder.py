@@ -21,6 +21,7 @@ GATES = np.array([3.0, 2.0, *[1.5] * 8])  # For each step of ICP, in tolerances 
 OUTLINE_WEIGHT = 0.05  # Real sensors measure outlines poorly, so they only hold what the surface cannot.
 MIN_RADIUS, MAX_RADIUS = 0.5, 2.0  # Of a search near a pose, in diameters.
 MAX_SEEDS_NEARBY, MAX_SEEDS_ANYWHERE = 80, 1500
+SEEDS_PER_BAND = 150
 POINTS_ACROSS = 160
 VERIFIED = 8
 HALF_TURN_PENALTY = 0.05
@@ -101,7 +102,9 @@ class Finder:
             return None
         points, proposals = self._registration.propose(self._points())
         seeds = self._random.permutation(self._sweep.seeds(self._image, points))[:MAX_SEEDS_ANYWHERE]
-        return self._best([*self._sweep_over(seeds), *proposals], T_last)
+        # Each band of range has its own contest, or the coarse depth of far clutter would crowd out a near object.
+        bands = np.array_split(seeds[np.argsort(seeds[:, 2])], len(seeds) // SEEDS_PER_BAND + 1)
+        return self._best([*(T for band in bands for T in self._sweep_over(band)), *proposals], T_last)
 
     def _sweep_over(self, seeds: np.ndarray) -> list[np.ndarray]:
         """The few best poses that are unlike each other."""
