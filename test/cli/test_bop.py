@@ -31,7 +31,7 @@ def test_the_table_says_what_was_scored_and_a_gate_can_fail(heap, tmp_path):
 
 
 def test_a_gate_on_an_interval_needs_no_folder(heap):
-    assert "PASS ci95.ar.0>0" in pose_eval("bop", heap[0], "--dataset", heap[1], "--require", "ci95.ar.0>0").stdout
+    assert "PASS ci95.ar.1>0" in pose_eval("bop", heap[0], "--dataset", heap[1], "--require", "ci95.ar.1>0").stdout
 
 
 def test_a_folder_that_is_no_dataset_is_refused(heap, tmp_path):

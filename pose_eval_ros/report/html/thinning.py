@@ -33,9 +33,10 @@ def _of_each_group(rows: np.ndarray, groups: np.ndarray, values: np.ndarray) -> 
     return rows[np.union1d(*kept)]
 
 
-def merged(start_s: np.ndarray, end_s: np.ndarray, gap_s: float) -> tuple[np.ndarray, np.ndarray]:
-    """Spans, joined across gaps too short to see. No span is dropped, however short."""
-    order = np.argsort(start_s, kind="stable")
-    start_s, reach_s = start_s[order], np.maximum.accumulate(end_s[order])
-    begins = np.append(True, start_s[1:] - reach_s[:-1] > gap_s)
-    return start_s[begins], reach_s[np.append(begins[1:], True)]
+def seconds_within(start_s: np.ndarray, end_s: np.ndarray, borders_s: np.ndarray) -> np.ndarray:
+    """How much time these spans, which may overlap, spend between each two borders."""
+    start_s, end_s = np.sort(start_s), np.sort(end_s)
+    begun, ended = start_s.searchsorted(borders_s), end_s.searchsorted(borders_s)
+    # In this order of terms, the total stands exactly still wherever no span is open.
+    sums_s = np.append(0, end_s.cumsum())[ended] - np.append(0, start_s.cumsum())[begun]
+    return np.diff(sums_s + (begun - ended) * borders_s)

@@ -7,18 +7,17 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics.tracking_trials import RunClock
-from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html import figures
-from pose_eval_ros.report.html.figures import SERIES, STATE_COLOURS, Figure, axis, literal, numbers, rule
-from pose_eval_ros.report.html.thinning import extremes, merged
+from pose_eval_ros.report.html.figures import SERIES, Figure, axis, literal, numbers, rule
+from pose_eval_ros.report.html.state_strips import state_strips
+from pose_eval_ros.report.html.thinning import extremes
 from pose_eval_ros.tables import Columns, Table
 
 ALWAYS_SHOWN = ("translation_m", "rotation_deg")
-RARE = 0.15
-MOST_STRIPS = 8
 MOST_RUN_RULES = 40
 MOST_LABELS = 14
+BUCKETS_A_BAR = 5
 STRIP_PX, PLOT_PX, GAP_PX = 30, 120, 22
 LOGARITHMIC_ABOVE = 10  # Times the median.
 
@@ -44,7 +43,8 @@ def time_chart(
     along: Axis, records: Columns, spans: Table, episodes: Table, limits: dict[str, float], buckets: int
 ) -> Figure:
     """`limits` has the limit of each column that has one. Each series keeps two points in each of `buckets`."""
-    traces, instances = _strips(along, spans, buckets)
+    placed = {f"{end}_s": along.seconds(spans, f"{end}_ns") for end in ("start", "end") if tables.length(spans)}
+    traces, instances = state_strips(spans | placed, along.length_s, buckets // BUCKETS_A_BAR)
     series = _thinned(along, records, (*ALWAYS_SHOWN, *limits, "depth_support", "latency_s"), buckets)
     plot_px = PLOT_PX if len(series) > 3 else PLOT_PX * 4 // 3
     domains, height_px = _stacked([STRIP_PX * max(len(instances), 1), *[plot_px] * len(series)])
@@ -110,37 +110,6 @@ def _on_a_scale(values: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
     if typical > 1e-6 and values.min() >= 0 and values.max() > LOGARITHMIC_ABOVE * typical:
         return np.maximum(values, typical / 100), {"type": "log", "dtick": 1, "tickformat": ",~g"}
     return values, {"rangemode": "tozero"}
-
-
-def _strips(along: Axis, spans: Table, buckets: int) -> tuple[list[dict[str, Any]], list[str]]:
-    """A bar for each span. Failures are drawn last, and rare ones outlined, so that the shortest still shows."""
-    if not tables.length(spans):
-        return [], []
-    start_s, end_s = along.seconds(spans, "start_ns"), along.seconds(spans, "end_ns")
-    instances = list(dict.fromkeys(spans["instance"]))
-    apart = len(instances) <= MOST_STRIPS
-    strip = np.array([instances.index(name) if apart else 0 for name in spans["instance"]])
-    traces = []
-    for state, colour in STATE_COLOURS.items():
-        bars, in_state = [], spans["state"] == state
-        for row in np.unique(strip[in_state]):
-            own = in_state & (strip == row)
-            begins, ends = merged(start_s[own], end_s[own], along.length_s / buckets * (strip.max() + 1) / 2)
-            bars.append({"base": begins, "x": ends - begins, "y": np.full(len(begins), row)})
-        if joined := tables.concatenate(bars):
-            rare = state in FAILING_STATES and joined["x"].sum() < RARE * along.length_s * (strip.max() + 1)
-            outline = {"color": colour, "width": int(rare)}
-            traces.append(
-                {name: np.round(values, 3).tolist() for name, values in joined.items()}
-                | {
-                    "type": "bar",
-                    "orientation": "h",
-                    "width": 0.84,
-                    "name": "not judged" if state == "unjudged" else state,
-                }
-                | {"marker": {"color": colour, "line": outline}, "hovertemplate": "from %{base:.2f} s"}
-            )
-    return traces, instances if apart else [f"all {len(instances)}"]
 
 
 def _series(

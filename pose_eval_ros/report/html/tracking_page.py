@@ -16,7 +16,7 @@ from pose_eval_ros.report import wording
 from pose_eval_ros.report.html import evidence_blocks as shared
 from pose_eval_ros.report.html import track_blocks
 from pose_eval_ros.report.html.blocks import Block, Chart, Gallery, Grid, Note, Page, Section
-from pose_eval_ros.report.html.time_chart import Axis, time_chart
+from pose_eval_ros.report.html.time_chart import BUCKETS_A_BAR, Axis, time_chart
 from pose_eval_ros.report.html.tracking_verdict import basis, opening, verdict
 from pose_eval_ros.report.moments import MOST_TRACKS, Moment, worst_moments
 from pose_eval_ros.tables import Columns, Table
@@ -106,10 +106,12 @@ def _subjects(results: Results) -> list[Subject]:
 def _timeline(subject: Subject, along: Axis, buckets: int) -> Chart:
     limits = {key.removeprefix("max_"): limit for key, limit in subject.track["tolerance"].items()}
     chart = time_chart(along, subject.records, subject.timeline, subject.episodes, limits, buckets)
-    if (count := tables.length(subject.records)) <= 2 * buckets:
-        return Chart(chart)
-    thinned = f"Of {count:,} estimates, the highest and lowest in each of {buckets:,} spans are drawn."
-    return Chart(chart, caption=f"{thinned} No spike is lost.")
+    notes = []
+    if tables.length(subject.timeline) > buckets // BUCKETS_A_BAR:
+        notes.append("The states change too often to draw, so the strip shows their shares. Any failure is visible.")
+    if (count := tables.length(subject.records)) > 2 * buckets:
+        notes.append(f"Of {count:,} estimates, the highest and lowest in each of {buckets:,} spans are drawn.")
+    return Chart(chart, caption=" ".join(notes))
 
 
 def _slider(subject: Subject) -> list[Block]:

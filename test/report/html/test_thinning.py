@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from pose_eval_ros.report.html.thinning import extremes, merged
+from pose_eval_ros.report.html.state_strips import state_strips
+from pose_eval_ros.report.html.thinning import extremes, seconds_within
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_every_value_is_within_what_is_kept_nearby(seed):
+def test_every_value_is_within_what_is_kept_nearby(seed, monkeypatch):
+    monkeypatch.setattr("pose_eval_ros.tables.BLOCK_ROWS", 700)
     random = np.random.default_rng(seed)
     time_s, values = random.uniform(0, 100, 5000), random.standard_cauchy(5000)
     values[::50] = np.nan
@@ -18,6 +20,21 @@ def test_every_value_is_within_what_is_kept_nearby(seed):
     assert (np.where(near, values[kept], np.inf).min(axis=1) <= values)[known].all()
 
 
-def test_spans_join_only_across_short_gaps():
-    start, end = merged(np.array([5.0, 0, 1.05, 0.2]), np.array([5.001, 1, 2, 0.3]), 0.1)
-    assert (start.tolist(), end.tolist()) == ([0, 5], [2, 5.001])
+def test_the_time_between_borders_is_the_sum_of_each_spans_overlap():
+    random, borders_s = np.random.default_rng(0), np.linspace(0, 10, 8)
+    start_s = random.uniform(-1, 10, 50)
+    end_s = start_s + random.uniform(0, 3, 50)
+    overlaps = np.minimum(end_s, borders_s[1:, None]) - np.maximum(start_s, borders_s[:-1, None])
+    assert seconds_within(start_s, end_s, borders_s) == pytest.approx(overlaps.clip(0).sum(axis=1))
+
+
+def test_a_day_that_fails_a_fifth_of_the_time_is_drawn_a_fifth_failing_and_one_short_loss_still_shows():
+    start_s = (np.arange(0, 86_400, 10.0)[:, None] + [0, 8]).ravel()
+    state = np.tile(np.array(["ok", "error"], object), len(start_s) // 2)
+    state[9001] = "lost"
+    spans = {"instance": np.full(len(state), "mug", object), "state": state, "start_s": start_s}
+    traces, names = state_strips(spans | {"end_s": np.append(start_s[1:], 86_400)}, 86_400, 300)
+    areas = {trace["name"]: np.dot(trace["x"], trace["width"]) for trace in traces}
+    assert names == ["mug"] and areas["error"] / sum(areas.values()) == pytest.approx(0.2, abs=0.005)
+    (lost,) = (trace for trace in traces if trace["name"] == "lost")
+    assert lost["base"][0] <= start_s[9001] < lost["base"][0] + lost["x"][0] and lost["width"][0] > 0.05
