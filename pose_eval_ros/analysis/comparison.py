@@ -91,7 +91,8 @@ def _by_repeat(method: Method, objects: set[str], task: str) -> dict[str, list[f
 def _standing(method: Method, task: str) -> dict[str, Any]:
     """A method on its own: its headline, its latency, and its spread over repeats."""
     parts = method.parts
-    found = _measures(parts, Clusters(parts), task)
+    clusters = Clusters(parts)
+    found = scores(parts, clusters, task) | quantiles(parts, clusters, ["latency_s"])
     metric, headline = next(iter(found.items()))
     values = _by_repeat(method, {part.object for part in parts}, task).get(metric)
     return {

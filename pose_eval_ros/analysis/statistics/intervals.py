@@ -5,9 +5,9 @@ estimate a variance over clusters and scale it by Student's t. Both count the mo
 failures come in rare bad runs, which a small sample tends to miss. benchmarks/evidence.py measures the coverage.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -79,21 +79,26 @@ def share(hits: np.ndarray, totals: np.ndarray) -> Statistic:
     return Statistic(value, totals.sum(axis=1) > 0, reweighted, is_share=True, sums=sums)
 
 
-def quantile(values: np.ndarray, cluster: np.ndarray, clusters: int, level: float) -> Statistic:
-    """A quantile of the finite values. Resamples read it from a fine histogram, so their cost has no N in it."""
+def at_levels(values: np.ndarray, cluster: np.ndarray, clusters: int, levels: Sequence[float]) -> list[Statistic]:
+    """Quantiles of the finite values. Resamples read them from a fine histogram, so their cost has no N in it."""
     values, cluster = values[np.isfinite(values)], cluster[np.isfinite(values)]
     if not len(values):
-        return share(np.zeros(clusters), np.zeros(clusters))
-    edges = np.quantile(np.sort(values), np.linspace(0, 1, QUANTILE_STEPS + 1))
+        return [share(np.zeros(clusters), np.zeros(clusters)) for _ in levels]
+    exact, edges = np.split(
+        np.quantile(np.sort(values), [*levels, *np.linspace(0, 1, QUANTILE_STEPS + 1)]), [len(levels)]
+    )
     cells = cluster * QUANTILE_STEPS + np.searchsorted(edges[1:-1], values)
     below = np.bincount(cells, minlength=clusters * QUANTILE_STEPS).reshape(clusters, -1).cumsum(axis=1).astype(float)
 
-    def reweighted(weights: np.ndarray) -> np.ndarray:
+    def reweighted(level: float, weights: np.ndarray) -> np.ndarray:
         counts = weights @ below
         step = (counts >= level * counts[:, -1:]).argmax(axis=1)
         return np.where(counts[:, -1] > 0, (edges[step] + edges[step + 1]) / 2, np.nan)
 
-    return Statistic(float(np.quantile(values, level)), below[:, -1] > 0, reweighted, resists_extremes=level == 0.5)
+    return [
+        Statistic(float(value), below[:, -1] > 0, partial(reweighted, level), resists_extremes=level == 0.5)
+        for level, value in zip(levels, exact)
+    ]
 
 
 @lru_cache(16)

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.analysis.statistics.intervals import BURST, Statistic, quantile, share
+from pose_eval_ros.analysis.statistics.intervals import BURST, Statistic, at_levels, share
 from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, joined
 
 # The exact area under each recall curve: its error, and the limit up to which it is taken.
@@ -17,7 +17,7 @@ AREAS = {
     "adds_10cm": ("adds_m", 0.1),
 }
 LEVELS = {"median": 0.5, "p95": 0.95}
-COMPARED_ERRORS = ("translation_m", "rotation_deg", "add_m", "adds_m")
+COMPARED = ("translation_m", "rotation_deg", "add_m", "adds_m", "latency_s")
 BOP_RESAMPLES = 200  # Each ranks every estimate anew, and a variance needs no more.
 
 
@@ -50,13 +50,14 @@ def _area(parts: Sequence[Trials], clusters: Clusters, column: str, limit: float
     return share(*clusters.sums(parts, "samples", lambda rows: np.fmax(0, 1 - rows[column] / limit)).sum(axis=2))
 
 
-def quantiles(parts: Sequence[Trials], clusters: Clusters) -> dict[str, Statistic]:
+def quantiles(parts: Sequence[Trials], clusters: Clusters, columns: Sequence[str] = COMPARED) -> dict[str, Statistic]:
     """Of the errors of scored estimates, and of the latency."""
     cluster, found = clusters.of_all(parts), {}
-    for column in (*COMPARED_ERRORS, "latency_s"):
-        path = column if column == "latency_s" else f"errors.{column}"
-        for name in LEVELS if any(column in part.samples for part in parts) else ():
-            found[f"{path}.{name}"] = quantile(joined(parts, column), cluster, clusters.count, LEVELS[name])
+    for column in columns:
+        if any(column in part.samples for part in parts):
+            path = column if column == "latency_s" else f"errors.{column}"
+            statistics = at_levels(joined(parts, column), cluster, clusters.count, list(LEVELS.values()))
+            found |= {f"{path}.{name}": statistic for name, statistic in zip(LEVELS, statistics)}
     return found
 
 
