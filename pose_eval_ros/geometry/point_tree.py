@@ -232,7 +232,8 @@ def _to_box(boxes: np.ndarray, node: Any, x: float, y: float, z: float) -> Any:
     total = zero = np.float32(0)
     for axis in range(3):
         along = boxes[node, axis, 0] * x + boxes[node, axis, 1] * y + boxes[node, axis, 2] * z
-        total += _most(abs(along - boxes[node, axis, CENTRE]) - boxes[node, axis, HALF], zero) ** 2
+        # In this order, the NaN of an infinite query and an empty box stays NaN, which reaches nothing.
+        total += _most(zero, abs(along - boxes[node, axis, CENTRE]) - boxes[node, axis, HALF]) ** 2
     return total
 
 

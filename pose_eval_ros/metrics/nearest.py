@@ -45,7 +45,7 @@ def _mean_nearest(
             for leaf in range(len(leaves)):
                 place(est, leaves, leaf, targets[leaf])
         slack, apart = (warp + _ROUGH) * radius, np.sqrt(_dot(true[:, 3], true[:, 3]))
-        if slack + _ROUGH * apart < radius / 100:
+        if slack + _ROUGH * (apart + _warp(true) * radius) < radius / 100:
             total = summed_distances(true, leaves, count, targets, boxes, _margin(slack, apart + radius / 10))
         else:  # Nothing like a rotation, or so far off that float32 would rule out few boxes.
             total = summed_distances(true, leaves, count, targets, upright_boxes(targets, len(boxes)), _NO_TIES)

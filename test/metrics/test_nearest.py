@@ -40,3 +40,9 @@ def test_a_matrix_of_zeros_puts_every_estimated_point_at_its_origin():
     collapsed[:3, :3] = 0
     expected = np.linalg.norm(points - (0, 0, 0.01), axis=1).mean()
     assert metrics.adds(collapsed, np.eye(4), ObjectModel.from_points(points)) == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_true_matrix_too_large_for_float32_is_used_as_given():
+    points, huge = CLOUDS["surface"], np.diag([1e45, 1, 1, 1])
+    expected = every_pair(np.eye(4), huge, points)
+    assert metrics.adds(np.eye(4), huge, ObjectModel.from_points(points)) == pytest.approx(expected, rel=1e-12)
