@@ -5,9 +5,10 @@ from functools import partial
 from unittest import mock
 
 import numpy as np
+import trimesh
 from support import reference_errors as plain
 from support.bop_sets import VGA
-from support.shapes import pose_pairs, potato
+from support.shapes import model_of, pose_pairs, potato
 
 from benchmarks import toolkit
 from benchmarks.harness import Row, best_cpu_s, duration, speedup
@@ -31,7 +32,8 @@ FRACTIONS = np.arange(0.05, 0.51, 0.05)
 
 
 def run(options):
-    est, true = pose_pairs(np.random.default_rng(options.seed), POSES)
+    random = np.random.default_rng(options.seed)
+    (est, true), close = pose_pairs(random, POSES), pose_pairs(random, POSES, noise_deg=0.5, noise_m=0.002)
     meshes = {"generated": _write(options.scratch, 8000)}
     if options.data:
         meshes["LM-O's can"] = options.data / "bop/lmo/models_eval/obj_000005.ply"
@@ -42,8 +44,17 @@ def run(options):
             for error, ours_s in _ours(model, est, true).items():
                 work = f"{error}, a pose ({name}, {len(model.points):,} vertices)"
                 yield speedup(work, ours_s, peer, peer_s[error], TARGETS[error] if options.toolkit else None)
+            one_by_one_s = best_cpu_s(partial(_adds_one_by_one, *close, model)) / POSES
+            yield Row(f"ADD-S of a pose that is 2 mm off, one a call ({name})", duration(one_by_one_s))
+        cylinder = model_of(trimesh.creation.cylinder(0.04, 0.2, sections=256))
+        slivers_s = best_cpu_s(partial(metrics.vsd, est, true, cylinder, VGA, WALL)) / POSES
+        yield Row("VSD, a pose (a CAD cylinder of 256 long facets)", duration(slivers_s))
         for vertices in (100, 10_000, 100_000, *([1_000_000] if options.full else [])):
             yield _size_row(_write(options.scratch, vertices), est[:5], true[:5])
+
+
+def _adds_one_by_one(est, true, model):
+    return [metrics.adds(*pair, model) for pair in zip(est, true)]
 
 
 def _write(folder, vertices):
@@ -88,6 +99,7 @@ def _peer(options, path, model, est, true):
 def _size_row(path, est, true):
     first_s, cached_s = (best_cpu_s(lambda: load_model(path, "mm"), 1) for _ in range(2))
     model = load_model(path, "mm")
+    tree_s = best_cpu_s(partial(metrics.adds, est[:0], true[:0], model), 1)
     times = ", ".join(
         f"{name.split(',')[0]} {duration(seconds)}"
         for name, seconds in _ours(model, est, true).items()
@@ -96,5 +108,5 @@ def _size_row(path, est, true):
     return Row(
         f"A mesh of {len(model.points):,} vertices",
         times,
-        result=f"loads in {duration(first_s)}, then {duration(cached_s)}",
+        result=f"loads in {duration(first_s)}, then {duration(cached_s)}; ADD-S's tree takes {duration(tree_s)}",
     )

@@ -33,7 +33,7 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False,
     for path in (__file__, inspect.getfile(function)):
         _source(path)  # Now, since an upgrade may replace the file before the first call.
     fastmath = {"reassoc", "contract", "nsz"} if reorder else False
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)(function)
     compiled.compile = partial(_load_or_compile, compiled, compiled.compile)
     return compiled
 

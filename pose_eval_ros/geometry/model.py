@@ -112,7 +112,7 @@ def _farthest_pair(points: np.ndarray) -> np.ndarray:
     levels = [np.vstack([rows, -rows, (rows * rows).sum(axis=0)])]
     while levels[-1].shape[1] > 1:
         levels.append(np.maximum.reduceat(levels[-1], np.arange(0, levels[-1].shape[1], 2), axis=1))
-    pending = [(len(levels) - 1, np.zeros((2, 1), np.int64))]
+    pending: list[tuple[int, np.ndarray]] = [(len(levels) - 1, np.zeros((2, 1), np.int64))]
     while pending:
         level, pairs = pending.pop()
         tried = np.concatenate([ends[:, None], points[pairs << level]], axis=1)

@@ -117,10 +117,10 @@ class Symmetry:
         best = sizes.argmax(axis=1)
         if not len(self.axes):
             return starts[best]
-        rows = np.arange(len(best))
-        size = np.sqrt(sizes[rows, best])[:, None]
-        cosine_sine = np.divide(shares[rows, best], size, out=np.tile([1.0, 0.0], (len(best), 1)), where=size > 0)
-        turn = np.concatenate([axes[best] * cosine_sine[:, 1:], cosine_sine[:, :1]], axis=1)
+        cosine, sine = shares[np.arange(len(best)), best].T
+        size = np.sqrt(cosine * cosine + sine * sine)
+        tied = size == 0  # Every turn is as near as any other.
+        turn = np.column_stack([axes[best] * sine[:, None], cosine + tied]) / (size + tied)[:, None]
         return poses.compose(_about_point(turn, through_m[best]), starts[best])
 
     @cached_property

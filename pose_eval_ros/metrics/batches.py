@@ -24,7 +24,7 @@ def paired(T_est: np.ndarray, T_true: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def read_only(image: np.ndarray) -> np.ndarray:
     """The one kind of array as which an image can be passed without a copy."""
-    view = np.require(image, requirements="CA").view()
+    view = np.require(image, requirements=["C", "A"]).view()
     view.flags.writeable = False
     return view
 

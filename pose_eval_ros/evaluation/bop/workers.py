@@ -10,13 +10,16 @@ Piece = TypeVar("Piece")
 Outcome = TypeVar("Outcome")
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @dataclass(frozen=True)
 class Workers:
     advance: Callable[[float], None] = lambda share: None  # Is told the share of a `map` that each piece finishes.
 
     def map(self, work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> list[Outcome]:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        outcomes = []
+        cores, outcomes = usable_cores(), []
         pool = ThreadPoolExecutor(cores)
         try:
             for outcome in (pool.map if cores > 1 else map)(work, pieces):
