@@ -52,7 +52,8 @@ def _area(parts: Sequence[Trials], clusters: Clusters, column: str, limit: float
 
 def quantiles(parts: Sequence[Trials], clusters: Clusters, columns: Sequence[str] = COMPARED) -> dict[str, Statistic]:
     """Of the errors of scored estimates, and of the latency."""
-    cluster, found = clusters.of_all(parts), {}
+    cluster = clusters.of_all(parts)
+    found: dict[str, Statistic] = {}
     for column in columns:
         if any(column in part.samples for part in parts):
             path = column if column == "latency_s" else f"errors.{column}"
