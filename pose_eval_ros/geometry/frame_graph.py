@@ -9,6 +9,7 @@ from pose_eval_ros.geometry.edge import Edge, edges_at
 from pose_eval_ros.geometry.moments import Moments
 
 UNNAMED = ""  # The frame of a file, or of a message that names none. It stands for the other source's frame.
+MAX_CHAINS = 20_000
 
 
 class Chain:
@@ -102,6 +103,8 @@ class FrameGraph:
     def chain(self, frame: str, target: str) -> Chain | None:
         """The way to `T_frame_target`, or None if nothing connects the two."""
         if (frame, target) not in self._chains:
+            if len(self._chains) >= MAX_CHAINS:  # A publisher may name a new frame in every message.
+                self._chains.clear()
             self._chains[frame, target] = self._find(frame, target)
         return self._chains[frame, target]
 

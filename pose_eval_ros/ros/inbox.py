@@ -47,7 +47,8 @@ class Inbox:
                 arrival_ns = (info["received_timestamp"] or self.until_ns - 1 + lead_before_ns) - lead_before_ns
                 if self.step_ns is not None:
                     arrival_ns = self._across_step(arrival_ns, lead_before_ns, start_ns, now_ns)
-                arrivals.append(max(min(arrival_ns, now_ns), arrivals[-1] if arrivals else start_ns))
+                # No two are equal, since the items of one message are known by their arrival.
+                arrivals.append(max(min(arrival_ns, now_ns), arrivals[-1] + 1 if arrivals else start_ns))
                 payloads.append(payload)
             count = bisect_left(arrivals, self.until_ns)
             if count < len(arrivals):  # They came during this drain, and belong to the next window.

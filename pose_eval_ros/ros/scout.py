@@ -7,7 +7,7 @@ estimator that lost its object. So a stream that falls silent gets a best-effort
 
 from collections.abc import Callable
 
-from pose_eval_ros.ros.subscription import Received, Subscription
+from pose_eval_ros.ros.subscription import Received, Subscription, sent_ns
 
 SILENCE_NS = 150_000_000
 HELD_UP_NS = 100_000_000  # With the silence, well within the shortest default `max_age_s`.
@@ -20,31 +20,32 @@ class Scout:
         self.subscription: Subscription | None = None
         self._subscribe = subscribe
         self._heard_ns: int | None = None  # When the stream last gave something, if that was small.
-        self._sent_ns = 0  # Of its newest message, on its publisher's clock.
-        self._steady = 0
-        self._ahead: list[Received] = []  # What only the scout has.
-        self._ahead_since_ns = 0
+        self._steady = 0  # Messages since the last silence.
+        self._sent_ns = 0  # Of the newest message, on its publisher's clock.
+        self._overtaken_ns: int | None = None  # Since when the scout has had a later one.
 
-    def follow(self, taken: list[Received], now_ns: int) -> list[Received]:
-        """Takes what the stream gave. If that is held up, gives the messages that went past it."""
+    def is_held_up(self, taken: list[Received], now_ns: int) -> bool:
+        """Call it on each tick, with what the stream gave."""
         if taken:
-            self._steady, self._ahead = self._steady + len(taken), []
-            is_small = len(taken[-1][0]) <= LARGEST_MESSAGE_BYTES
-            if self._steady > STEADY_MESSAGES or not is_small:
-                self.rest()
-            self._heard_ns = now_ns if is_small else None
+            self._note(taken, now_ns)
         elif self._heard_ns is not None and now_ns - self._heard_ns > SILENCE_NS:
             self.subscription, self._steady = self.subscription or self._subscribe(), 0
         if self.subscription is None:
-            return []
-        self._sent_ns = max([self._sent_ns, *(info["source_timestamp"] for _, info in taken)])
-        if not self._ahead:
-            self._ahead_since_ns = now_ns
-        self._ahead += [each for each in self.subscription.take() if each[1]["source_timestamp"] > self._sent_ns]
-        return self._ahead if now_ns - self._ahead_since_ns > HELD_UP_NS else []
+            return False
+        self._sent_ns = max([self._sent_ns, *map(sent_ns, taken)])
+        if max(map(sent_ns, self.subscription.take()), default=0) > self._sent_ns:
+            self._overtaken_ns = self._overtaken_ns or now_ns
+        return self._overtaken_ns is not None and now_ns - self._overtaken_ns > HELD_UP_NS
 
     def rest(self) -> None:
         """Until the stream has given something again."""
         if self.subscription:
             self.subscription.close()
-        self.subscription, self._heard_ns, self._ahead = None, None, []
+        self.subscription = self._heard_ns = self._overtaken_ns = None
+
+    def _note(self, taken: list[Received], now_ns: int) -> None:
+        self._steady += len(taken)
+        is_small = len(taken[-1][0]) <= LARGEST_MESSAGE_BYTES
+        if self._steady > STEADY_MESSAGES or not is_small:
+            self.rest()
+        self._heard_ns, self._overtaken_ns = now_ns if is_small else None, None

@@ -8,6 +8,11 @@ from rclpy.qos import QoSProfile
 Received = tuple[bytes, dict[str, Any]]  # A message's bytes, and the middleware's info on it.
 
 
+def sent_ns(message: Received) -> int:
+    """On its publisher's clock."""
+    return message[1]["source_timestamp"]
+
+
 class Undispatched(ReentrantCallbackGroup):
     """Keeps its entities, and their QoS event handlers, out of any executor that spins the node."""
 

@@ -66,12 +66,11 @@ class Tap:
 
     def take(self, now_ns: int) -> list[Received]:
         taken, self._taken = self._taken + self._take_queued(), []
-        if self._scout and (ahead := self._scout.follow(taken, now_ns)) and self._scout.subscription:
-            # What was held up would come too late and out of order. It counts as lost.
-            (held_up, losses), scouting = self._lines[0], self._scout.subscription
+        if self._scout and self._scout.is_held_up(taken, now_ns) and self._scout.subscription:
+            # What was held up would come too late and out of order. The next message shows it as lost.
+            held_up, losses = self._lines[0]
             held_up.close()
-            self._lines, self._scout = [(scouting, losses)], None
-            taken = self._counted(ahead, losses)
+            self._lines, self._scout = [(self._scout.subscription, losses)], None
         return taken
 
     def close(self) -> None:
@@ -82,12 +81,13 @@ class Tap:
         self._lines, self._profiles, self._scout = [], [], None
 
     def _take_queued(self) -> list[Received]:
-        return [each for subscription, losses in self._lines for each in self._counted(subscription.take(), losses)]
-
-    def _counted(self, taken: list[Received], losses: LossCounter) -> list[Received]:
-        if taken:
-            self.received += len(taken)
-            self.lost += losses.count([info.get("publication_sequence_number") for _, info in taken])
+        taken = []
+        for subscription, losses in self._lines:
+            if queued := subscription.take():
+                numbers = [(info.get("publication_sequence_number"), info["source_timestamp"]) for _, info in queued]
+                self.lost += losses.count(numbers)
+                taken += queued
+        self.received += len(taken)
         return taken
 
     def _subscribe(self, offer: Any, profiles: list[QoSProfile]) -> None:

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Estimates, Event
-from pose_eval_ros.geometry.edge import ALWAYS, HISTORY_NS
+from pose_eval_ros.geometry.edge import ALWAYS, HISTORY_NS, NEVER
 from pose_eval_ros.tables import Table
 
 JUMP_BACK_NS = 1_000_000_000  # A smaller step back is a message out of order.
@@ -17,6 +18,8 @@ MAX_STAMP_LEAD_NS = 5_000_000_000  # tf is often post-dated by a second or so.
 MAX_ESTIMATE_LEAD_NS = 150_000_000  # A 10 Hz /clock makes arrivals read up to 0.1 s early.
 PROMPT_NS = 1_000_000_000  # Truth takes no longer than this to arrive.
 CATCH_UP_NS = 5_000_000_000  # How long after a jump other streams may still send old stamps.
+LONGEST_PAUSE_NS = 60_000_000_000  # Nothing is decided or forgotten while /clock stands, so then a segment ends.
+MAX_STREAMS = 20_000  # More than a frame graph takes edges.
 RUN_EVENTS = ("start", "reset", "stop")
 
 
@@ -58,11 +61,13 @@ class Clocks:
     through `/clock` once there is one, and otherwise with the system clock's steps added.
     """
 
-    def __init__(self, watched: Callable[[EdgeSamples], bool]) -> None:
+    def __init__(self, watched: Callable[[EdgeSamples], bool], live: bool = False) -> None:
         """Only estimates and `watched` edges can start a segment. Other edges just go back with their clock."""
         self.stuck: set[Hashable] = set()  # Streams known beforehand to have no stamp but zero.
         self.restamped: Counter[str] = Counter()
-        self._watched = watched
+        self._watched, self._live = watched, live
+        self._truth_since_ns = NEVER  # The log time of the first sample of a watched edge.
+        self._advanced_ns = NEVER  # The log time at which /clock last moved.
         self._knots = np.array([[ALWAYS, 0, 1]])  # From each log time on, arrival = base + slope × log time.
         self._streams: dict[Hashable, _Stream] = {}
         self._cut_log_ns = ALWAYS
@@ -98,13 +103,21 @@ class Clocks:
         ]
         if steps:
             self._knots = np.concatenate([self._knots, steps])
-        jumps = [log_ns for log_ns, _, _ in steps]
+        jumps, advances_ns = [log_ns for log_ns, _, _ in steps], []
         if batch.clock:
             log_ns, clock_ns = batch.clock["arrival_ns"], batch.clock["stamp_ns"]
             advance = np.diff(clock_ns, prepend=self._arrival(log_ns[0]))
             jumps += log_ns[(advance < 0) | (advance > JUMP_AHEAD_NS)].tolist()
             self._knots = np.concatenate([self._knots, np.column_stack([log_ns, clock_ns, 0 * log_ns])])
-        return jumps
+            advances_ns = log_ns[advance != 0].tolist()
+        return jumps + self._long_pauses(advances_ns, batch.until_ns) if self._live else jumps
+
+    def _long_pauses(self, advances_ns: list[int], until_ns: int) -> list[int]:
+        cuts_ns: list[int] = []
+        for since_ns, next_ns in pairwise([self._advanced_ns, *advances_ns, until_ns]):
+            cuts_ns += range(since_ns + LONGEST_PAUSE_NS, next_ns, LONGEST_PAUSE_NS)
+        self._advanced_ns = max([*advances_ns[-1:], *cuts_ns[-1:]], default=self._advanced_ns)
+        return cuts_ns
 
     def _arrival(self, log_ns: Any) -> Any:
         _, base, slope = self._knots[self._knots[:, 0].searchsorted(log_ns, "right") - 1].T
@@ -117,18 +130,23 @@ class Clocks:
         return piece.with_arrivals(self._arrival, base + slope * piece.until_ns)
 
     def _stamp_edge(self, edge: EdgeSamples, jumps: list[_Jump]) -> EdgeSamples:
-        if edge.kind == "static":
+        if edge.kind == "static" or (len(self._streams) >= MAX_STREAMS and edge.child not in self._streams):
             return edge
-        rows = self._restamp(edge.child, edge.child, edge.rows)
-        for log_ns, previous_log_ns, stamp_ns, back in self._jumps(edge.child, rows):
-            rewind = (edge.child, stamp_ns) if back else None
-            jumps.append(_Jump(log_ns, edge.child, previous_log_ns, rewind, self._watched(edge)))
+        rows, watched = self._restamp(edge.child, edge.child, edge.rows), self._watched(edge)
+        if watched and self._truth_since_ns > (first_ns := rows["arrival_ns"][0]):
+            self._truth_since_ns = int(first_ns)
+        for log_ns, previous_log_ns, stamp_ns, step_ns in self._jumps(edge.child, rows):
+            rewind = (edge.child, stamp_ns) if step_ns < 0 else None
+            jumps.append(_Jump(log_ns, edge.child, previous_log_ns, rewind, watched))
         return edge if rows is edge.rows else replace(edge, rows=rows)
 
     def _stamp_estimates(self, estimates: Estimates, jumps: list[_Jump]) -> Estimates:
         key = (estimates.estimator, estimates.object)
         rows = self._restamp(key, estimates.estimator, estimates.rows)
-        jumps += [_Jump(log_ns, key, previous, None, True) for log_ns, previous, _, _ in self._jumps(key, rows)]
+        for log_ns, previous_log_ns, _, step_ns in self._jumps(key, rows):
+            # It may be a late result. If it is the clock that went back, the truth will say so.
+            may_be_late = -HISTORY_NS < step_ns < 0 and self._truth_since_ns < log_ns
+            jumps.append(_Jump(log_ns, key, previous_log_ns, None, not may_be_late))
         return estimates if rows is estimates.rows else replace(estimates, rows=rows)
 
     def _restamp(self, key: Hashable, name: str, rows: Table) -> Table:
@@ -147,7 +165,8 @@ class Clocks:
         stream.sent_ns = int(sent_ns[-1])
         return rows
 
-    def _jumps(self, key: Hashable, rows: Table) -> list[tuple[int, int, int, bool]]:
+    def _jumps(self, key: Hashable, rows: Table) -> list[tuple[int, int, int, int]]:
+        """Each one's log time, the log time before it, its stamp and its step."""
         stream, stamp_ns, log_ns = self._streams[key], rows["stamp_ns"], rows["arrival_ns"]
         if "untimed" in rows:  # Only then can there be a zero, which an empty message often leaves unset.
             telling = ~(rows.get("absent", np.False_) & (rows["untimed"] | (stamp_ns == 0)))
@@ -164,7 +183,7 @@ class Clocks:
                 return []
         step, waited = np.diff(stamp_ns, prepend=stamp_before), np.diff(log_ns, prepend=log_before)
         found = (step < -JUMP_BACK_NS) | (step - waited > JUMP_AHEAD_NS)
-        columns = (log_ns[found], (log_ns - waited)[found], stamp_ns[found], step[found] < 0)
+        columns = (log_ns[found], (log_ns - waited)[found], stamp_ns[found], step[found])
         return list(zip(*(column.tolist() for column in columns)))
 
     def _judge(self, jumps: list[_Jump]) -> Iterator[Event]:

@@ -28,7 +28,7 @@ class Evaluator:
         self._config, self._targets, self._files = config, targets, files
         named = {name for target in targets.values() for name in target.instances}
         named |= {frame.parent for frame in config.frames if frame.parent}
-        self._clocks = Clocks(lambda edge: edge.kind == "stream" or edge.child in named)
+        self._clocks = Clocks(lambda edge: edge.kind == "stream" or edge.child in named, live=True)
         self._ledger = Ledger()
         self._segment: Segment | None = None
         self._last: Segment | None = None  # The open segment, or else the one that was closed last.
@@ -101,7 +101,7 @@ class Evaluator:
         if event.kind in ("start", "reset") or (event.kind == "jump" and segment):
             self._open(event.arrival_ns, continues=event.kind == "reset" and segment is not None)
         if self._segment and event.kind == "start":
-            self._segment.awaits_clock = bool(event.value and event.value.get("use_sim_time"))
+            self._segment.choice.awaits_clock = bool(event.value and event.value.get("use_sim_time"))
 
     def _open(self, start_ns: int, continues: bool = False) -> None:
         """Static transforms and cameras outlast a segment. After a reset the clock goes on, so all the truth does."""

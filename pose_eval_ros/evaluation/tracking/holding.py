@@ -24,6 +24,12 @@ class MaxAge:
         self._long = 0  # How many of those could raise the age, were they the median.
         self._last: tuple[int, int] | None = None
 
+    @property
+    def trusted_ns(self) -> int:
+        """The age for verdicts, which one long pause must not raise."""
+        settled = self._configured or len(self._periods_ns) >= PERIODS_OF_GRACE
+        return self.latest_ns if settled else SHORTEST_MAX_AGE_NS
+
     def of(self, stamp_ns: np.ndarray, held_ns: np.ndarray) -> np.ndarray:
         """The age at which each of these outputs goes stale."""
         if self._configured:

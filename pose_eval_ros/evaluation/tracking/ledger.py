@@ -5,9 +5,10 @@ from collections import Counter
 
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.depth.frames import depth_findings
-from pose_eval_ros.evaluation.tracking.problems import gap_finding, unconnected_finding
+from pose_eval_ros.evaluation.tracking.problems import OTHER_CLOCK, gap_finding, unconnected_finding
 from pose_eval_ros.evaluation.tracking.route import side_frame_findings
 from pose_eval_ros.evaluation.tracking.segment import Segment
+from pose_eval_ros.evaluation.tracking.timebase import StampTimebase
 
 DECADES_S = 1e9
 
@@ -61,5 +62,7 @@ class Ledger:
         for track in (track for track in segment.tracks.values() if track.first_frame is not None):
             route = track.route(track.first_frame or "")
             findings |= {found.message: found for found in side_frame_findings(context, route)}
+        if isinstance(context.timebase, StampTimebase):
+            findings["timebase"] = OTHER_CLOCK
         counts = {child: self._edge_counts.get(child, Counter()) + edge.counts for child, edge in used.items()}
         return findings, self._depth_notes + context.depth_notes, self._edge_counts | counts

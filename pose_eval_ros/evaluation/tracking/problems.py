@@ -14,6 +14,11 @@ from pose_eval_ros.tables import Table, column, group_rows
 
 NOTABLE_SHARE = 0.01
 LITTLE_TRUTH_SHARE = 0.1
+OTHER_CLOCK = Finding(
+    "other_clock",
+    "The stamps are not on the monitor's clock, so latency is unknown, and no pose can be called fresh.",
+    "Synchronise the machines' clocks. For a bag or a simulator, publish /clock and set use_sim_time.",
+)
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:

@@ -16,6 +16,8 @@ from pose_eval_ros.geometry.frame_graph import Chain, carry, chains_at
 from pose_eval_ros.geometry.moments import Moments
 from pose_eval_ros.tables import Table, concatenate, take
 
+Compared = tuple[np.ndarray, np.ndarray, np.ndarray]  # Estimates, truths, and the equivalent truths nearest to them.
+
 _STATUS = np.full(4, "scored", object)
 _STATUS[[UNMATCHED, NO_TRUTH, INVALID]] = "unmatched", "no_truth", "invalid"
 
@@ -25,9 +27,11 @@ class Scored:
     """A cohort's rows, scored. Rows that only say that the object was absent are still among them."""
 
     records: Table
+    absent: np.ndarray
     matches: np.ndarray  # Each row's instance number, or why it has none.
     known: np.ndarray  # (rows, instances): whether the truth is known.
     in_view: np.ndarray  # (rows, instances): false only where the instance is known to be out of view.
+    at_arrival: Compared | None  # In the fixed frame, where there is a truth and a latency.
 
 
 def score(cohort: Cohort, neighbours: Neighbours) -> Scored:
@@ -52,8 +56,14 @@ def score(cohort: Cohort, neighbours: Neighbours) -> Scored:
     if cohort.instances:
         records |= _errors(cohort, estimate, records["truth"])
         records |= neighbours.describe(cohort, records, matches)
+    at_arrival = None
     if cohort.context.timebase.has_latency:
-        records |= _lateness(cohort, records, matches)
+        records["latency_s"] = _latency_s(rows)
+        if cohort.instances:
+            at_arrival = held, _, nearest = _at_arrival(cohort, records, matches)
+            records["consumed_translation_m"], records["consumed_rotation_deg"] = measures.distance_and_turn(
+                held, nearest
+            )
     if cohort.uses_depth:
         records |= _depth(cohort, records, matches)
     limits = {
@@ -62,7 +72,7 @@ def score(cohort: Cohort, neighbours: Neighbours) -> Scored:
     records["ok"] = (matches >= 0) & measures.within(records, limits)
     if not cohort.instances:
         records["suspect"] = np.concatenate([track.suspicion.judge(take(records, lane)) for track, lane in cohort])
-    return Scored(records, matches, poses.is_valid(truths)[groups.of_row], in_view)
+    return Scored(records, rows["absent"], matches, poses.is_valid(truths)[groups.of_row], in_view, at_arrival)
 
 
 def _truths(chains: Sequence[tuple[Chain | None, ...]], moments: Moments) -> np.ndarray:
@@ -121,19 +131,17 @@ def _errors(cohort: Cohort, estimate: np.ndarray, truth: np.ndarray) -> Table:
     return columns
 
 
-def _lateness(cohort: Cohort, records: Table, matches: np.ndarray) -> Table:
-    """Latency, and the errors against the truth at arrival, taken in the fixed frame."""
-    delay_ns = records["arrival_ns"] - records["stamp_ns"]
-    timed = same_clock(delay_ns) & ~cohort.rows.get("untimed", np.False_)
-    columns = {"latency_s": np.where(timed, delay_ns / 1e9, np.nan)}
-    if cohort.instances:
-        on_arrival = cohort.per_group._replace(stamp_ns=records["arrival_ns"][cohort.groups.starts])
-        truth = _matched(cohort, _truths([route.fixed_truths for route in cohort.routes], on_arrival), matches)
-        truth[~timed | (matches < 0)] = np.nan
-        held = poses.compose(records["frame_pose"], records["estimate"])
-        missed = measures.distance_and_turn(held, _nearest(cohort, truth, held))
-        columns["consumed_translation_m"], columns["consumed_rotation_deg"] = missed
-    return columns
+def _latency_s(rows: Table) -> np.ndarray:
+    delay_ns = rows["arrival_ns"] - rows["stamp_ns"]
+    return np.where(same_clock(delay_ns) & ~rows.get("untimed", np.False_), delay_ns / 1e9, np.nan)
+
+
+def _at_arrival(cohort: Cohort, records: Table, matches: np.ndarray) -> Compared:
+    moments = cohort.per_group._replace(stamp_ns=records["arrival_ns"][cohort.groups.starts])
+    truth = _matched(cohort, _truths([route.fixed_truths for route in cohort.routes], moments), matches)
+    truth[np.isnan(records["latency_s"]) | (matches < 0)] = np.nan
+    held = poses.compose(records["frame_pose"], records["estimate"])
+    return held, truth, _nearest(cohort, truth, held)
 
 
 def _depth(cohort: Cohort, records: Table, matches: np.ndarray) -> Table:

@@ -16,11 +16,10 @@ from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.samples import Batch, Event
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.clocks import PROMPT_NS, same_clock, shares_clock
 from pose_eval_ros.evaluation.tracking.context import Context
-from pose_eval_ros.evaluation.tracking.deciding import decide
-from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
+from pose_eval_ros.evaluation.tracking.deciding import Decider
 from pose_eval_ros.evaluation.tracking.timebase import StampTimebase, Timebase
+from pose_eval_ros.evaluation.tracking.timebase_choice import Stamps, TimebaseChoice
 from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.evaluation.tracking.truth import Truth, nanoseconds
 from pose_eval_ros.geometry.camera import Camera
@@ -29,7 +28,6 @@ from pose_eval_ros.tables import Table
 
 TIMELINE_PERIOD_NS = 200_000_000  # Writing it more often would cost more and change nothing.
 FORGET_PERIOD_NS = 5_000_000_000
-TIMEBASE_PATIENCE_NS = 20_000_000_000  # With no stamp to go by for this long, the timeline runs on arrival times.
 STATE_EVENTS = ("camera", "depth_camera", "shed_depth")
 
 
@@ -43,13 +41,13 @@ class Segment:
         if config.active:
             self.context.active = [(ALWAYS, False)]
         self.tracks = {key: Track(self.context, key[0], targets[key[1]], numbers) for key in config.tracks()}
-        self._neighbours = Neighbours(self.context)
+        self._decider = Decider(self.context, self.tracks.values())
         self.has_timebase = False
-        self.awaits_clock = False  # Simulated time is asked for, and has not begun.
         self.estimates = 0
         self._start_ns = self._written_ns = self._forgot_ns = start_ns
         sources = [parse_source(frame.source) for frame in config.frames if frame.source]
-        self._streams_truth = any(source.kind != "file" for source in sources)
+        from_tf = any(name not in truth.graph.edges for target in targets.values() for name in target.instances)
+        self.choice = TimebaseChoice(start_ns, wait_ns, from_tf or any(source.kind != "file" for source in sources))
         self._early_events: list[Event] = []  # They wait for the timebase.
         self._used: tuple[int, dict[str, Edge]] = (-1, {})
 
@@ -82,7 +80,7 @@ class Segment:
             self._forget(now_ns)
             return
         write |= now_ns - self._written_ns >= TIMELINE_PERIOD_NS
-        decide(self.context, self.tracks.values(), self._neighbours, now_ns, output)
+        self._decider.decide(now_ns, output)
         if write:
             for track in self.tracks.values():
                 track.write_timelines(now_ns, output)
@@ -96,9 +94,9 @@ class Segment:
     def close(self, end_ns: int, output: Output) -> None:
         """Decides what still waits with the truth that there is, and ends the timelines."""
         if not self.has_timebase:
-            self.set_timebase(Timebase(self._start_ns))
+            self.set_timebase(self.choice.without_more())
             self._take(Batch(end_ns), output)
-        decide(self.context, self.tracks.values(), self._neighbours, NEVER, output)
+        self._decider.decide(NEVER, output)
         for track in self.tracks.values():
             track.write_timelines(end_ns, output, self.context.timebase.now(end_ns))
 
@@ -132,9 +130,7 @@ class Segment:
             if event.kind in STATE_EVENTS and event.value != self._state(event.kind):
                 yield event.arrival_ns
         if not self.has_timebase:
-            yield from (int(arrival_ns[0]) for _, _, arrival_ns in self._stamps(batch) if len(arrival_ns))
-            if batch.until_ns > self._start_ns + TIMEBASE_PATIENCE_NS and not self.awaits_clock:
-                yield self._start_ns + TIMEBASE_PATIENCE_NS
+            yield from self.choice.moments(self._stamps(batch), batch.until_ns)
 
     def _state(self, kind: str) -> Camera | bool | None:
         return self.context.depth.shed if kind == "shed_depth" else getattr(self.context, kind)
@@ -154,32 +150,19 @@ class Segment:
                 self.context.depth.shed = event.value
             elif event.kind in STATE_EVENTS:
                 setattr(self.context, event.kind, event.value)
-        if not self.has_timebase:
-            self._choose_timebase(now, now_ns)
+        if not self.has_timebase and (timebase := self.choice.consider(self._stamps(now), now_ns)):
+            self.set_timebase(timebase)
 
-    def _choose_timebase(self, now: Batch, now_ns: int) -> None:
-        firsts = [(is_truth, int(stamps[0])) for is_truth, stamps, _ in self._stamps(now) if len(stamps)]
-        if firsts:
-            is_truth, stamp_ns = min(firsts)
-            shared = shares_clock(None, now_ns - stamp_ns) if is_truth else shares_clock(now_ns - stamp_ns, None)
-            self.set_timebase(Timebase(self._start_ns) if shared else StampTimebase(stamp_ns, self.context.wait_ns))
-        elif now_ns >= self._start_ns + TIMEBASE_PATIENCE_NS and not self.awaits_clock:
-            self.set_timebase(Timebase(self._start_ns))
-
-    def _stamps(self, batch: Batch) -> Iterator[tuple[bool, np.ndarray, np.ndarray]]:
-        """The stamps that tell the estimates' time, stream by stream: whether it is truth, stamps, and arrivals."""
-        used = self.used_edges() if self.has_timebase or not self.awaits_clock else {}
+    def _stamps(self, batch: Batch) -> Iterator[Stamps]:
+        """The stamps that tell the estimates' time, stream by stream."""
+        used = self.used_edges() if self.has_timebase or not self.choice.awaits_clock else {}
         streams = [(False, estimates.rows, 0) for estimates in batch.estimates]
         streams += [
             (True, e.rows, used[e.child].offset_ns) for e in batch.edges if e.kind != "static" and e.child in used
         ]
         for is_truth, rows, offset_ns in streams:
             telling = (rows["stamp_ns"] != 0) & ~(rows.get("untimed", np.False_) & rows.get("absent", np.False_))
-            if not (is_truth or self.has_timebase) and self._streams_truth:
-                # A slow estimator and a clock that is behind look alike. The truth will tell them apart.
-                delay_ns = rows["arrival_ns"] - rows["stamp_ns"]
-                telling &= (delay_ns <= PROMPT_NS) | ~same_clock(delay_ns)
-            yield is_truth, rows["stamp_ns"][telling] - offset_ns, rows["arrival_ns"][telling]
+            yield Stamps(is_truth, rows["stamp_ns"][telling] - offset_ns, rows["arrival_ns"][telling])
 
     def _take(self, batch: Batch, output: Output) -> None:
         timebase = self.context.timebase

@@ -1,71 +1,102 @@
 """Whether a robot may act on an estimator's newest output."""
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from pose_eval_ros.evaluation.tracking.matching import INVALID, NO_TRUTH, UNMATCHED
+from pose_eval_ros.evaluation.records import TASK_COLUMNS
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking import measures
+from pose_eval_ros.evaluation.tracking.matching import GATHER_NS, INVALID, NO_TRUTH, UNMATCHED
 from pose_eval_ros.evaluation.tracking.scoring import Scored
-from pose_eval_ros.evaluation.tracking.track import Track
-from pose_eval_ros.tables import Table
 
 Judgement = tuple[Literal["good", "bad", "unknown"], str]
 
-# A pose that was right at its stamp must also be right when it arrives.
+INSTANCES_APART_NS = 100_000_000  # An object's instances may come in messages of their own.
+# A pose that was right at its stamp must also be right when it arrives. Records have these two errors for that.
 _CONSUMED = {"translation_m": "consumed_translation_m", "rotation_deg": "consumed_rotation_deg"}
+_ALSO_AT_ARRIVAL = ("add_m", "adds_m", "mssd_m", *TASK_COLUMNS)
 
 
-def judge(scored: Scored, group: slice, absent: bool, track: Track) -> Judgement:
-    """Good only if a group of rows passes for every instance in view, and holds nothing else."""
-    records, rows, matches = scored.records, range(group.start, group.stop), scored.matches[group].tolist()
-    if absent:
-        return "bad", "the estimator sees no such object"
-    if INVALID in matches:
-        return "bad", "invalid pose"
-    if UNMATCHED in matches:
-        return "bad", "an estimate matches no true instance"
-    if excess := _excess(records, rows, _limits(track)):
-        return "bad", excess
-    if not track.target.instances:
-        return _without_truth(records, rows)
-    known, in_view = scored.known[group.start].tolist(), scored.in_view[group.start].tolist()
-    for index, name in enumerate(track.target.instances):
-        if known[index] and in_view[index] and index not in matches:
-            return "bad", f"no estimate of {name}"
-    if NO_TRUTH in matches or not all(known):
-        return "unknown", "no truth"
-    if not any(in_view):
-        return "unknown", "out of view"
-    for name in track.limits:
-        if _has_null(records, name, rows):
-            return "unknown", f"{name} could not be computed"
-    return "good", "within tolerance"
+class _Judged(NamedTuple):
+    arrival_ns: int
+    match: int
+    judgement: Judgement
 
 
-def _limits(track: Track) -> dict[str, float]:
-    limits = dict(track.limits)
-    for name, consumed in _CONSUMED.items():
-        if name in limits:
-            limits.setdefault(consumed, limits[name])
-    if latency_s := track.target.tolerance.max_latency_s:
-        limits["latency_s"] = latency_s
-    return limits
+class Referee:
+    """One track's. Its newest output is all that came within GATHER_NS, and each instance's last pose."""
 
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._memory_ns = INSTANCES_APART_NS if len(target.instances) > 1 else GATHER_NS
+        self._recent: list[_Judged] = []
+        self._at_stamp = limits = target.tolerance.limits() if target.instances else {}
+        self._consumed = {late: limits.get(late, limits[name]) for name, late in _CONSUMED.items() if name in limits}
+        self._at_arrival = {name: limits[name] for name in _ALSO_AT_ARRIVAL if name in limits}
+        self._latency = {"latency_s": limit_s} if (limit_s := target.tolerance.max_latency_s) else {}
 
-def _excess(records: Table, rows: range, limits: dict[str, float]) -> str:
-    for row in rows:
-        for name, limit in limits.items():
-            if name in records and (value := records[name][row]) >= limit:
-                return f"{name} is {value:.3g}, and the limit is {limit:g}"
-    return ""
+    def judge(self, scored: Scored, lane: slice) -> Judgement:
+        """Good only if the newest output passes for every instance in view, and holds nothing else."""
+        arrivals_ns = scored.records["arrival_ns"]
+        newest_ns = int(arrivals_ns[lane.stop - 1])
+        first = lane.start + int(arrivals_ns[lane].searchsorted(newest_ns - self._memory_ns))
+        self._recent = [each for each in self._recent if each.arrival_ns >= newest_ns - self._memory_ns]
+        self._recent += [
+            _Judged(int(arrivals_ns[row]), int(scored.matches[row]), self._judge_row(scored, row))
+            for row in range(first, lane.stop)
+        ]
+        last_of = {each.match: each for each in self._recent if each.match >= 0}
+        output = [*(each for each in self._recent if each.arrival_ns >= newest_ns - GATHER_NS), *last_of.values()]
+        judgements = [each.judgement for each in output]
 
+        known, in_view = scored.known[lane.stop - 1].tolist(), scored.in_view[lane.stop - 1].tolist()
+        for index, name in enumerate(self._target.instances):
+            if not known[index]:
+                judgements.append(("unknown", "no truth"))
+            elif in_view[index] and index not in last_of:
+                judgements.append(("bad", f"no estimate of {name}"))
+        if in_view and not any(in_view):
+            judgements.append(("unknown", "out of view"))
+        return min(judgements, key=lambda judgement: ("bad", "unknown", "good").index(judgement[0]))
 
-def _has_null(records: Table, name: str, rows: range) -> bool:
-    return name not in records or any(math.isnan(records[name][row]) for row in rows)
+    def _judge_row(self, scored: Scored, row: int) -> Judgement:
+        records, match = scored.records, scored.matches[row]
+        if scored.absent[row]:
+            return "bad", "the estimator sees no such object"
+        if match == INVALID:
+            return "bad", "invalid pose"
+        if match == UNMATCHED:
+            return "bad", "an estimate matches no true instance"
+        checks = self._checks(scored, row)
+        for name, value, limit in checks:
+            if value >= limit:
+                return "bad", f"{name} is {value:.3g}, and the limit is {limit:g}"
+        if not self._target.instances:
+            if doubt := records["suspect"][row]:
+                return "bad", f"suspect: {doubt}"
+            if "depth_support" not in records or math.isnan(records["depth_support"][row]):
+                return "unknown", "no truth, and no depth to check the pose against"
+        elif match == NO_TRUTH:
+            return "unknown", "no truth"
+        if null := next((name for name, value, _ in checks if math.isnan(value)), None):
+            timed = "latency_s" in records and not math.isnan(records["latency_s"][row])
+            unknown_age = not timed and null not in self._at_stamp
+            return "unknown", "its stamp does not tell its age" if unknown_age else f"{null} could not be computed"
+        return "good", "within tolerance" if self._target.instances else "supported by depth; accuracy is not measured"
 
-
-def _without_truth(records: Table, rows: range) -> Judgement:
-    if doubt := next(filter(None, records["suspect"][rows]), ""):
-        return "bad", f"suspect: {doubt}"
-    if _has_null(records, "depth_support", rows):
-        return "unknown", "no truth, and no depth to check the pose against"
-    return "good", "supported by depth; accuracy is not measured"
+    def _checks(self, scored: Scored, row: int) -> list[tuple[str, float, float]]:
+        """Each limit's name, the row's value and the limit."""
+        records = scored.records
+        # A pose that was stamped zero has been scored at its arrival already.
+        delayed = records["stamp_ns"][row] != records["arrival_ns"][row]
+        limits = self._at_stamp | (self._consumed if delayed else {}) | self._latency
+        checks = [(name, records[name][row] if name in records else math.nan, limit) for name, limit in limits.items()]
+        if self._at_arrival and delayed:
+            errors = {}
+            if scored.at_arrival:
+                errors = measures.target_errors(self._target, *(pose[row : row + 1] for pose in scored.at_arrival))
+            checks += [
+                (f"{name} at arrival", errors[name][0] if name in errors else math.nan, limit)
+                for name, limit in self._at_arrival.items()
+            ]
+        return checks

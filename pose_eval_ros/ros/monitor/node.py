@@ -57,8 +57,7 @@ class Monitor:
                 time.sleep(max(began + self._load.period_s - time.monotonic(), 0))
             self._score()
         finally:
-            self._verdicts.void("the monitor has stopped")
-            self._verdicts.update(Output(now_ns=self._session.now_ns), self._inbox.until_ns)
+            self._verdicts.close(self._session.now_ns)
             self._inbox.close()
             self._services.close()
             self._screen.close()

@@ -18,6 +18,7 @@ from pose_eval_ros.tables import Table
 
 Track = tuple[str, str]
 REPEAT_NS = 100_000_000
+STANDSTILL_NS = 500_000_000  # With /clock standing, no verdict would ever expire or be replaced.
 PLOTTED = (*ERROR_COLUMNS, "latency_s", "depth_support")
 ALWAYS_PLOTTED = ("translation_m", "rotation_deg", "latency_s")  # Other topics appear with their first value.
 NEW_TOPICS_A_TICK = 8  # Each takes a millisecond, and discovery traffic to every node.
@@ -47,25 +48,36 @@ class VerdictTopics:
         self._reasons = node.create_publisher(DiagnosticArray, "~/verdicts", 10)
         self._payloads = {value: encode("std_msgs/msg/Bool", data=value) for value in (False, True)}
         self._said: dict[Track, bool] = {}
-        self.void("no estimate yet")
-
-    def void(self, reason: str) -> None:
-        self._verdicts = {track: Verdict(*track, "unknown", reason, 0, np.iinfo(np.int64).max) for track in self._ok}
+        self._clock = (0, 0)  # The evaluator's time, and the tick in which it last moved.
         self._repeat = Every(REPEAT_NS)
+        self._void("no estimate yet")
+
+    def close(self, now_ns: int) -> None:
+        self._void("the monitor has stopped")
+        self._publish(now_ns, repeat=True, news=True)
+
+    def _void(self, reason: str) -> None:
+        self._verdicts = {track: Verdict(*track, "unknown", reason, 0, np.iinfo(np.int64).max) for track in self._ok}
 
     def update(self, output: Output, tick_ns: int) -> None:
         if output.restarted:
-            self.void("no estimate since the run or the clock restarted")
+            self._void("no estimate since the run or the clock restarted")
         self._verdicts.update(((verdict.estimator, verdict.object), verdict) for verdict in output.verdicts)
-        repeat, changed = self._repeat.due(tick_ns), False
+        if output.now_ns != self._clock[0]:
+            self._clock = output.now_ns, tick_ns
+        elif tick_ns - self._clock[1] > STANDSTILL_NS:
+            self._void("the clock stands still")
+        self._publish(output.now_ns, self._repeat.due(tick_ns) or output.restarted, bool(output.verdicts))
+
+    def _publish(self, now_ns: int, repeat: bool, news: bool) -> None:
         for track, verdict in self._verdicts.items():
-            ok = verdict.state == "good" and output.now_ns < verdict.expires_ns
-            if repeat or ok != self._said[track]:
+            ok = verdict.state == "good" and now_ns < verdict.expires_ns
+            if repeat or ok != self._said.get(track):
                 self._ok[track].publish(self._payloads[ok])
-                self._said[track], changed = ok, True
-        if (changed or output.verdicts) and self._reasons.get_subscription_count():
-            array = DiagnosticArray(status=[_status(verdict, output.now_ns) for verdict in self._verdicts.values()])
-            array.header.stamp = ros_time(output.now_ns)
+                self._said[track], news = ok, True
+        if news and self._reasons.get_subscription_count():
+            array = DiagnosticArray(status=[_status(verdict, now_ns) for verdict in self._verdicts.values()])
+            array.header.stamp = ros_time(now_ns)
             self._reasons.publish(array)
 
 

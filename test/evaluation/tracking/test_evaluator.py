@@ -1,11 +1,24 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from support.streams import EPOCH_NS, Evaluation, config_of, edge, estimates, glide, ns, seconds, ticks, whole
+from support.streams import (
+    EPOCH_NS,
+    Evaluation,
+    assert_same_tables,
+    config_of,
+    edge,
+    estimates,
+    glide,
+    ns,
+    seconds,
+    ticks,
+    whole,
+)
 
 from pose_eval_ros.evaluation.samples import Event
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.tables import take
 
 TRUTH = edge(ticks(0, 6, 100))
 FRAMES = ticks(0.1, 5, 10)
@@ -25,12 +38,6 @@ def shifted(time_s, xyz=(0, 0, 0), turn_deg=(0, 0, 0)):
 
 def verdicts(result):
     return [(verdict.state, verdict.reason) for output in result.outputs for verdict in output.verdicts]
-
-
-def test_that_the_object_is_gone_is_said_without_waiting_for_truth():
-    seen = estimates([0.5, 1.2], absent=[False, True])
-    result = run(edge(ticks(0, 1, 100)), seen, cuts_ns=ns([1.2, 1.3]))
-    assert [verdict.reason for verdict in result.outputs[1].verdicts] == ["the estimator sees no such object"]
 
 
 @pytest.mark.parametrize(("settings", "scored"), [({}, 40), ({"max_wait_s": 0.55}, 24)])
@@ -305,3 +312,35 @@ def test_problems_of_the_frame_graph_are_reported_and_the_run_goes_on():
     result = run(TRUTH, edge([1.0], parent="table", kind="tf"), estimates(FRAMES))
     assert result.codes == ["two_parents"]
     assert set(result.records["status"]) == {"scored"}
+
+
+def test_one_stale_message_at_the_start_does_not_turn_latency_off():
+    time_s = np.append(-1.1, ticks(0, 6, 100))
+    result = run(
+        edge(time_s, arrival_s=np.maximum(time_s, -0.001) + 0.002), estimates(FRAMES[:30], arrival_s=FRAMES[:30] + 2)
+    )
+    np.testing.assert_allclose(result.records["latency_s"], 2)
+
+
+@pytest.mark.parametrize("trouble", ["its clock is ahead", "it sends late results"])
+def test_a_troubled_estimator_changes_nothing_for_another(trouble):
+    if trouble == "its clock is ahead":
+        other = estimates(FRAMES + 0.2, arrival_s=FRAMES - 0.099, estimator="other")
+    else:
+        other = estimates([*FRAMES, 1, 3], arrival_s=[*FRAMES + 0.02, 2.5, 4.5], estimator="other")
+    parts = edge(ticks(0.05, 6, 100)), estimates(FRAMES)
+    settings = {"estimators": {"net": {"source": "/net"}, "other": {"source": "/other"}}}
+    alone, together = run(*parts, **settings).records, run(*parts, other, **settings).records
+    assert_same_tables(alone, take(together, together["estimator"] == "net"))
+    np.testing.assert_allclose(alone["latency_s"], 0.05)
+
+
+def test_nothing_piles_up_while_the_simulated_clock_stands():
+    tick_s, time_s = ticks(0, 2, 100), ticks(0, 200, 10)
+    stamp_s = np.minimum(time_s, 1.9)
+    parts = edge(stamp_s + 0.05, arrival_s=time_s + 0.05), estimates(stamp_s, arrival_s=time_s + 0.06)
+    batch = whole(200, *parts, clock={"arrival_ns": ns(tick_s), "stamp_ns": ns(tick_s)})
+    result = Evaluation(config_of(), batch, ns(ticks(1, 200, 1)))
+    assert_same_tables(result.records, Evaluation(config_of(), batch).records)
+    assert len(result.records["ok"]) == 2000 and set(result.records["segment"]) == {0, 1, 2, 3}
+    assert sum(len(records["ok"]) for records in result.outputs[-1].records) < 600

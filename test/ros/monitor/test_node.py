@@ -103,6 +103,7 @@ def test_a_run_in_a_namespace_with_its_topics_services_and_parameters(tmp_path):
 
 def test_detections_and_tf_on_simulated_time_that_restarts(tmp_path):
     from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
+    from std_msgs.msg import Bool
 
     config = {
         "objects": {"mug": {"labels": ["25"]}, "box": {}},
@@ -116,7 +117,9 @@ def test_detections_and_tf_on_simulated_time_that_restarts(tmp_path):
         clock = publisher(ros, "/clock", "rosgraph_msgs/msg/Clock", reliability=ReliabilityPolicy.BEST_EFFORT)
         tf = publisher(ros, "/tf", "tf2_msgs/msg/TFMessage")
         detections = publisher(ros, "/detections", "vision_msgs/msg/Detection3DArray")
+        ok = ros.collect(Bool, "/pose_eval/net/mug/ok")
         await_subscribers(ros, tf, detections)
+        ros.until(lambda: ok)
         ros.until(lambda: monitor.messages("/tf_static") and clock.get_subscription_count() == 2)
         for stamp_ns in [*range(100 * 10**9, 103 * 10**9, 10**8)] * 2:
             x = stamp_ns / 1e9 - 100
@@ -128,6 +131,8 @@ def test_detections_and_tf_on_simulated_time_that_restarts(tmp_path):
             detections.publish(detection_array(stamp_ns, "camera", seen))
             ros.pause(0.01)
         ros.until(lambda: monitor.messages("/detections") == monitor.messages("/tf") == 60)
+        assert any(each.data for each in ok)
+        ros.until(lambda: not any(each.data for each in ok[-5:]))  # The clock stands, so nothing else would end it.
         results = monitor.finish()
     tracks = {(track["estimator"], track["object"]): track for track in results.summary["tracks"]}
     for key, error_m in {("net", "mug"): 0.01, ("net", "box"): 0.02, ("tags", "box"): 0.003}.items():
