@@ -15,17 +15,10 @@ from pose_eval_ros.analysis.tracking.reliability import failures, time_budget
 from pose_eval_ros.analysis.tracking.series import Series
 from pose_eval_ros.analysis.tracking.steadiness import jitter, relative_pose_error, symmetric_jumps
 from pose_eval_ros.analysis.tracking.timing import timing
-from pose_eval_ros.analysis.tracking.track import Track, split_tracks
+from pose_eval_ros.analysis.tracking.track import Track
 from pose_eval_ros.evaluation.config import StaticIn
 from pose_eval_ros.evaluation.records import ERROR_COLUMNS, STATUSES
 from pose_eval_ros.tables import Table
-
-
-def summarise(records, timeline, events, config, _diameters_m, _symmetries, max_age_s):  # type: ignore
-    import importlib
-
-    targets = importlib.import_module("pose_eval_ros.workflows.targets").load_targets(config)
-    return summarise_tracks(split_tracks(config, targets, records, timeline, events, max_age_s))
 
 
 def summarise_tracks(tracks: Iterable[Track]) -> tuple[list[dict[str, Any]], Table]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pose_eval_ros.errors import Finding
-from pose_eval_ros.tables import Table, group_rows, length, take
+from pose_eval_ros.tables import Columns, Table, group_rows, length, take
 
 STATUSES = ("scored", "invalid", "no_truth", "unmatched")
 FAILING_STATES = ("lost", "error", "late", "suspect")
@@ -118,17 +118,18 @@ class RunFacts:
 
 
 def in_stored_order(
-    tracks: list[tuple[str, str]], records: Table, timeline: Table, events: Table
-) -> tuple[Table, Table, Table]:
+    tracks: list[tuple[str, str]], records: Columns, timeline: Table, events: Table
+) -> tuple[Columns, Table, Table]:
     """The tables by run, segment, track and time, whatever order their rows were decided in."""
     rank = {track: index for index, track in enumerate(tracks)}
 
-    def by_track(table: Table, *more: str) -> Table:
+    def order(table: Columns, *more: str) -> np.ndarray | slice:
         parts = list(group_rows(table, "run", "segment", "estimator", "object", *more))
         parts.sort(key=lambda part: (*part[0][:2], rank[part[0][2:4]], *part[0][4:]))
-        return take(table, np.concatenate([rows for _, rows in parts])) if len(parts) > 1 else table
+        rows = np.concatenate([np.empty(0, int), *(rows for _, rows in parts)])
+        return slice(None) if (rows[1:] > rows[:-1]).all() else rows
 
     if length(events):
         kinds = np.select([events["kind"] == kind for kind in ("active", "outcome", "camera_frame")], [0, 1, 2], 3)
         events = take(events, np.lexsort([kinds, events["time_ns"], events["segment"], events["run"]]))
-    return by_track(records), by_track(timeline, "instance"), events
+    return take(records, order(records)), take(timeline, order(timeline, "instance")), events

@@ -3,20 +3,13 @@
 from collections.abc import Callable
 from dataclasses import asdict
 
-from pose_eval_ros.analysis.checks import quick_checks
-from pose_eval_ros.analysis.evidence import with_evidence
-from pose_eval_ros.analysis.protocol import tracking_protocol
-from pose_eval_ros.analysis.results import Results
-from pose_eval_ros.analysis.summary import summarise
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.records import Output, RunFacts, in_stored_order
-from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.evaluation.records import Output, RunFacts
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
-from pose_eval_ros.evaluation.tracking.problems import record_findings
 from pose_eval_ros.io.messages.raw import Messages
-from pose_eval_ros.tables import Table, concatenate
+from pose_eval_ros.tables import Table
 from pose_eval_ros.workflows.streams.file_sources import read_files
 from pose_eval_ros.workflows.streams.intake import InputCounts, Intake, absolute
 
@@ -68,24 +61,3 @@ def run_facts(
     ]
     heard = {topic: asdict(counts) for topic, counts in inputs.items() if counts.messages or counts.lost}
     return RunFacts(findings, heard, max_age_s, runs)
-
-
-def conclude(
-    config: Config, targets: dict[str, Target], records: Table, timeline: Table, events: Table, facts: RunFacts
-) -> Results:
-    """Everything that is said of a run, from its tables."""
-    if config.outcomes and (source := parse_source(config.outcomes)).kind == "file":
-        from pose_eval_ros.io.text.outcomes import read_outcomes
-
-        events = concatenate([events, read_outcomes(source.name)])
-    records, timeline, events = in_stored_order(config.tracks(), records, timeline, events)
-    diameters_m = {name: target.model.diameter_m if target.model else None for name, target in targets.items()}
-    symmetries = {name: target.symmetry for name, target in targets.items()}
-    tracks, episodes = summarise(records, timeline, events, config, diameters_m, symmetries, facts.max_age_s)
-    findings = [*quick_checks(records, config, targets), *record_findings(records, targets), *facts.findings]
-    if outside := max(((track["outcomes"] or {}).get("outside_the_run", 0) for track in tracks), default=0):
-        message = f"{outside} outcomes in {config.outcomes} lie outside the recording."
-        findings.append(Finding("outcomes_outside", message, "Write their times on the clock of the message stamps."))
-    summary = {"findings": list(dict.fromkeys(findings)), "tracks": tracks, "inputs": facts.inputs, "runs": facts.runs}
-    protocol = tracking_protocol(config, targets, facts.runs)
-    return with_evidence(Results(summary, records, timeline, episodes, events, protocol, config))

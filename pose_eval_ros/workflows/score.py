@@ -1,6 +1,6 @@
 """Scores a bag, pose files, or both."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.ledger import Ledger
 from pose_eval_ros.evaluation.tracking.offline import evaluate, refuse_unscorable
 from pose_eval_ros.io.results import claim
+from pose_eval_ros.io.spool import collect
 from pose_eval_ros.report.progress import progress
-from pose_eval_ros.tables import Table, concatenate, length
+from pose_eval_ros.tables import Columns, Table, length
+from pose_eval_ros.workflows.conclusion import conclude
 from pose_eval_ros.workflows.inputs import make_config
-from pose_eval_ros.workflows.run import Run, conclude, run_facts
+from pose_eval_ros.workflows.run import Run, run_facts
 from pose_eval_ros.workflows.streams.recording import (
     Recording,
     load_recording,
@@ -28,7 +30,7 @@ from pose_eval_ros.workflows.streams.recording import (
 from pose_eval_ros.workflows.streams.routing import FATAL_CODES
 from pose_eval_ros.workflows.targets import load_targets
 
-Scored = tuple[Table, Table, Table, RunFacts]  # Records, timeline and events.
+Scored = tuple[Columns, Table, Table, RunFacts]  # Records, timeline and events.
 
 
 def score(
@@ -54,9 +56,10 @@ def score(
     claim(folder, overwrite)
     targets = load_targets(config)
     whole = start_s is None and end_s is None
-    scored = _replay(config, targets, path) if path and whole and _can_replay(config) else None
+    scored = _replay(config, targets, path, folder) if path and whole and _can_replay(config) else None
     if scored is None:
-        scored = _with_hindsight(config, targets, load_recording(config, path, start_s, end_s), _name(config, path))
+        name = _name(config, path)
+        scored = _with_hindsight(config, targets, load_recording(config, path, start_s, end_s), name, folder)
     results = conclude(config, targets, *scored)
     if folder:
         from pose_eval_ros.workflows.publish import save
@@ -71,7 +74,7 @@ def _can_replay(config: Config) -> bool:
     return not (config.align == "se3" or from_files or any(frame.start for frame in config.frames))
 
 
-def _replay(config: Config, targets: dict[str, Target], path: Path) -> Scored | None:
+def _replay(config: Config, targets: dict[str, Target], path: Path, out: Path | None) -> Scored | None:
     """A bag of the monitor's own, fed through the monitor's own run. None for any other bag."""
     from pose_eval_ros.io.bags.bag import Bag
 
@@ -80,7 +83,12 @@ def _replay(config: Config, targets: dict[str, Target], path: Path) -> Scored | 
             return None
         run = Run(config, targets, topic_resolver(settings))
         blocks = whole_blocks(bag, topics_to_read(bag, run.intake, settings), run.intake)
-        records, timeline, events = _tables([*(run.feed(*block) for block in blocks), run.close()])
+
+        def outputs() -> Iterator[Output]:
+            yield from (run.feed(*block) for block in blocks)
+            yield run.close()
+
+        records, timeline, events = collect(outputs(), out)
         facts = run.facts(_name(config, path))
         facts.findings.extend(bag.findings)
     if length(records) and not (records["status"] == "scored").any() and any(t.instances for t in targets.values()):
@@ -88,18 +96,24 @@ def _replay(config: Config, targets: dict[str, Target], path: Path) -> Scored | 
     return records, timeline, events, facts
 
 
-def _with_hindsight(config: Config, targets: dict[str, Target], recording: Recording, name: str) -> Scored:
+def _with_hindsight(
+    config: Config, targets: dict[str, Target], recording: Recording, name: str, out: Path | None
+) -> Scored:
     require_scorable(config, targets, recording)
-    ledger, outputs = Ledger(), []
+    ledger = Ledger()
     total = sum(length(rows) for segment in recording.segments for rows in segment.estimates.values())
-    with progress("Scoring", total) as advance:
-        for output in evaluate(config, targets, recording.segments, ledger):
-            outputs.append(output)
-            advance(sum(map(length, output.records)))
+
+    def outputs() -> Iterator[Output]:
+        with progress("Scoring", total) as advance:
+            for output in evaluate(config, targets, recording.segments, ledger):
+                yield output
+                advance(sum(map(length, output.records)))
+        recording.segments.clear()  # Frees the truth before the records are joined.
+
+    tables = collect(outputs(), out)
     findings = [*recording.findings, *ledger.findings(None)]
     facts = run_facts(name, recording.inputs, findings, ledger.max_age_s, ledger.run_ids(None))
-    recording.segments.clear()  # Frees the truth before the records are joined.
-    return (*_tables(outputs), facts)
+    return (*tables, facts)
 
 
 def require_scorable(config: Config, targets: dict[str, Target], recording: Recording) -> None:
@@ -107,15 +121,6 @@ def require_scorable(config: Config, targets: dict[str, Target], recording: Reco
     if fatal:
         raise InputError(f"{fatal[0].message} {fatal[0].fix}")
     refuse_unscorable(config, targets, recording.segments)
-
-
-def _tables(outputs: Iterable[Output]) -> tuple[Table, Table, Table]:
-    outputs = list(outputs)
-    return (
-        concatenate([table for output in outputs for table in output.records]),
-        concatenate([table for output in outputs for table in output.timeline]),
-        concatenate([table for output in outputs for table in output.events]),
-    )
 
 
 def _name(config: Config, bag: Path | None) -> str:

@@ -10,7 +10,7 @@ from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.matching import GATHER_NS
 from pose_eval_ros.geometry.frame_graph import FrameGraph
-from pose_eval_ros.tables import Table, column, group_rows
+from pose_eval_ros.tables import Columns, column, groups
 
 NOTABLE_SHARE = 0.01
 LITTLE_TRUTH_SHARE = 0.1
@@ -96,37 +96,37 @@ def restamped_findings(restamped: Counter[str]) -> list[Finding]:
     ]
 
 
-def record_findings(records: Table, targets: dict[str, Target]) -> Iterator[Finding]:
+def record_findings(records: Columns, targets: dict[str, Target]) -> Iterator[Finding]:
     """Numbers that look like a result and are none."""
-    for (estimator, name), rows in group_rows(records, "estimator", "object"):
-        status = records["status"][rows]
-        scored = rows[status == "scored"]
-        if len(scored) and np.nanmax(records["translation_m"][scored] + records["rotation_raw_deg"][scored]) < 1e-12:
+    for (estimator, name), rows in groups(records, "estimator", "object"):
+        status = rows["status"]
+        scored, count = status == "scored", len(status)
+        if scored.any() and np.nanmax((rows["translation_m"] + rows["rotation_raw_deg"])[scored]) < 1e-12:
             message = f"Every estimate of {name} by {estimator} equals the truth to the last digit."
             yield Finding(
                 "truth_is_estimate", message, "Check that the truth's frame is not published by the estimator."
             )
-        if len(scored) and not records["in_view"][scored].any():
+        if scored.any() and not rows["in_view"][scored].any():
             message = f"The true {name} is never in the camera's image, so no time of {estimator}'s is judged."
             yield Finding("never_in_view", message, "Check that the camera info's frame is optical: z forward, y down.")
-        if targets[name].instances and (missing := int((status == "no_truth").sum())) > LITTLE_TRUTH_SHARE * len(rows):
-            message = f"{missing} of {estimator}'s {len(rows)} estimates of {name} have no truth at their stamp."
+        if targets[name].instances and (missing := int((status == "no_truth").sum())) > LITTLE_TRUTH_SHARE * count:
+            message = f"{missing} of {estimator}'s {count} estimates of {name} have no truth at their stamp."
             fix = "Check that the truth runs throughout. Raise max_gap_s if it is slow, and max_wait_s if it is late."
             yield Finding("little_truth", message, fix)
-        again = (np.diff(records["stamp_ns"][rows]) == 0) & (np.diff(records["arrival_ns"][rows]) > GATHER_NS)
-        if (repeats := int((again & (status[1:] == "unmatched")).sum())) > NOTABLE_SHARE * len(rows):
+        again = (np.diff(rows["stamp_ns"]) == 0) & (np.diff(rows["arrival_ns"]) > GATHER_NS)
+        if (repeats := int((again & (status[1:] == "unmatched")).sum())) > NOTABLE_SHARE * count:
             message = f"{repeats} estimates of {name} by {estimator} repeat an earlier stamp, and count as unmatched."
             yield Finding("repeated_stamps", message, "Publish each result once, with the stamp of its image.")
         if (status == "invalid").all():
-            message = f"All {len(rows)} estimates of {name} by {estimator} are NaN or have a zero quaternion."
+            message = f"All {count} estimates of {name} by {estimator} are NaN or have a zero quaternion."
             yield Finding("all_invalid", message, "Check that the estimator fills in the pose, and its w.")
-        if (early := column(records, "latency_s")[rows] < -0.001).mean() > 0.5:
+        if (early := column(rows, "latency_s") < -0.001).mean() > 0.5:
             message = (
                 f"{early.sum()} estimates of {name} by {estimator} arrived before their stamps, so latency reads low."
             )
             yield Finding("negative_latency", message, "Synchronise the machines' clocks, or publish /clock faster.")
         tolerance = targets[name].tolerance
-        for limit in [*tolerance.limits(), *["latency_s"] * bool(tolerance.max_latency_s)] if len(scored) else ():
-            if missing := int(np.isnan(column(records, limit)[scored]).sum()):
+        for limit in [*tolerance.limits(), *["latency_s"] * bool(tolerance.max_latency_s)] if scored.any() else ():
+            if missing := int(np.isnan(column(rows, limit)[scored]).sum()):
                 message = f"{limit} is null for {missing} of {estimator}'s estimates of {name}; other limits decided."
                 yield Finding("limit_unchecked", message, "Supply what it needs: the camera, depth, or arrival times.")
