@@ -1,5 +1,6 @@
 """The two ways in which the package tells users that something is wrong with their input."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -14,3 +15,10 @@ class Finding:
     code: str
     message: str
     fix: str
+
+
+def listing(names: Iterable[str], most: int = 12) -> str:
+    """Names for a message: quoted, sorted, and cut short."""
+    ordered = sorted(names)
+    shown = ", ".join(f"'{name}'" for name in ordered[:most])
+    return shown + (f" and {len(ordered) - most} more" if len(ordered) > most else "") if ordered else "none"

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from pose_eval_ros.errors import listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import TASK_COLUMNS
 from pose_eval_ros.evaluation.sources import parse_source
-from pose_eval_ros.evaluation.tracking.problems import listing
 
 
 def contradictions(config: Config) -> Iterator[str]:

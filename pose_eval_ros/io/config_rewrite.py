@@ -49,7 +49,7 @@ class _Editor:
     def __init__(self, text: str) -> None:
         self._text = text
         tokens: list[Any] = list(yaml.scan(text))
-        self._aliases = [token.start_mark.index for token in tokens if isinstance(token, yaml.AliasToken)]
+        self._aliases = [token.start_mark.index for token in tokens if token.id == yaml.AliasToken.id]
         gaps = [(one.end_mark.index, other.start_mark.index) for one, other in pairwise(tokens)]
         self._comments = [comment for gap in gaps for comment in re.compile("#.*").finditer(text, *gap)]
 

@@ -21,16 +21,3 @@ class ArrivalClock:
             return False  # The first case is a reading that the scheduler interrupted.
         self.lead_ns = lead_ns
         return True
-
-
-class Every:
-    """Picks the ticks on which something periodic is done."""
-
-    def __init__(self, period_ns: int) -> None:
-        self._period_ns, self._due_ns = period_ns, 0
-
-    def due(self, now_ns: int) -> bool:
-        if now_ns < self._due_ns:
-            return False
-        self._due_ns = max(self._due_ns + self._period_ns, now_ns + self._period_ns // 2)
-        return True

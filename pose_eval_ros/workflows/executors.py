@@ -1,6 +1,5 @@
 """Runs one function over many jobs: here, in worker processes, or on a Dask cluster. No job is ever dropped."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
@@ -9,6 +8,7 @@ from multiprocessing import get_context
 from typing import Any
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.bop.workers import usable_cores
 
 CONNECT_S = 15
 CLUSTER_WINDOW = 4096
@@ -23,8 +23,7 @@ def run_all(function: Callable[[Any], Any], work: Sequence[Any], jobs: int | Non
         return iter(())
     if scheduler:
         return _on_cluster(function, work, scheduler)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = min(jobs or cores, len(work))
+    workers = min(jobs or usable_cores(), len(work))
     return enumerate(map(function, work)) if workers == 1 else _in_processes(function, work, workers)
 
 

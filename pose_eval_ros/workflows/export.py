@@ -14,7 +14,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.io.folders import claim_files, scratch_in
 from pose_eval_ros.io.text.pose_files import write_tum
-from pose_eval_ros.tables import Table, groups, length, take
+from pose_eval_ros.tables import Table, by_blocks, groups, length, take
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names, scored_tracks
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.streams.recording import load_recording
@@ -67,15 +67,16 @@ def _write_tum(folder: Path, tracks: list[ScoredTrack]) -> dict[str, Any]:
     parts = [(track, *part) for track in tracks for part in _by_instance(track)]
     keys = [
         (track.estimator, track.target.name, instance, track.route.frame, f"segment{track.segment}")
-        for track, instance, _, _ in parts
+        for track, instance, _ in parts
     ]
     varies = [len({key[place] for key in keys}) > 1 for place in range(5)]
     names = distinct_names(["_".join(dict.fromkeys(np.compress(varies, key))) for key in keys])
     trajectories = []
-    for name, (track, instance, records, truth) in zip(names, parts):
+    for name, (track, instance, records) in zip(names, parts):
         estimate_file, truth_file = (f"{name}_{kind}.txt".lstrip("_") for kind in ("estimate", "truth"))
         write_tum(folder / estimate_file, records["stamp_ns"], records["estimate"])
-        if truth:
+        if has_truth := instance in track.target.instances:
+            truth = _truth(track, track.target.instances.index(instance), records)
             write_tum(folder / truth_file, truth["stamp_ns"], truth["pose"])
         trajectories.append(
             {
@@ -85,7 +86,7 @@ def _write_tum(folder: Path, tracks: list[ScoredTrack]) -> dict[str, Any]:
                 "frame": track.route.frame,
                 "segment": track.segment,
                 "estimate": estimate_file,
-                "truth": truth_file if truth else None,
+                "truth": truth_file if has_truth else None,
                 "estimates": length(records),
                 "invalid": int((records["status"] == "invalid").sum()),
             }
@@ -93,19 +94,18 @@ def _write_tum(folder: Path, tracks: list[ScoredTrack]) -> dict[str, Any]:
     return {"trajectories": trajectories}
 
 
-def _by_instance(track: ScoredTrack) -> Iterator[tuple[str, Table, Table | None]]:
-    """Each instance's records and truth, then the records that belong to none."""
+def _by_instance(track: ScoredTrack) -> Iterator[tuple[str, Table]]:
+    """Each instance's records, then those that belong to none."""
     instances = track.target.instances
     records = take(track.records, np.argsort(track.records["stamp_ns"], kind="stable"))
     if len(instances) < 2:
-        yield instances[0] if instances else "", records, _truth(track, 0, records) if instances else None
+        yield instances[0] if instances else "", records
         return
     matched = {instance: rows for (instance,), rows in groups(records, "instance")}
-    for number, instance in enumerate(instances):
-        rows = matched.get(instance, take(records, slice(0)))
-        yield instance, rows, _truth(track, number, rows)
+    for instance in instances:
+        yield instance, matched.get(instance, take(records, slice(0)))
     if "" in matched:
-        yield "unmatched", matched[""], None
+        yield "unmatched", matched[""]
 
 
 def _truth(track: ScoredTrack, instance: int, records: Table) -> Table:
@@ -115,8 +115,9 @@ def _truth(track: ScoredTrack, instance: int, records: Table) -> Table:
     first_ns, last_ns = track.span_ns
     stamp_ns = np.concatenate([records["stamp_ns"], *(at[(at >= first_ns) & (at <= last_ns)] for at in own)])
     stamp_ns = np.unique(stamp_ns)
-    pose = track.truth_at(instance, stamp_ns)
-    return take({"stamp_ns": stamp_ns, "pose": pose}, poses.is_valid(pose))
+    pose = by_blocks(lambda rows: track.truth_at(instance, stamp_ns[rows]), len(stamp_ns))
+    known = poses.is_valid(pose)
+    return take({"stamp_ns": stamp_ns, "pose": pose}, slice(None) if known.all() else known)
 
 
 @contextmanager

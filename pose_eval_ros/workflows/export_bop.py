@@ -16,7 +16,7 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.depth.frames import SAME_MOMENT_NS
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.hindsight import LoadedSegment
+from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.bags.bag import Bag

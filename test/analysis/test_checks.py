@@ -72,7 +72,9 @@ def test_the_worst_of_many_long_tracks_is_the_one_examined():
         name = np.repeat(np.array(names, object), count)
         records = {
             **{key: np.full(len(name), text, object) for key, text in WORDS.items()},
-            "object": name, "instance": name, "ok": name != wrong,
+            "object": name,
+            "instance": name,
+            "ok": name != wrong,
             "stamp_ns": np.tile(stamps(setup.estimate_s), len(names)),
             "truth": np.tile(truth, (len(names), 1)),
             "estimate": np.tile(to_pose(setup.estimate), (len(names), 1)),

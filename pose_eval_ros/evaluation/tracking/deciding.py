@@ -12,9 +12,9 @@ from pose_eval_ros.evaluation.tracking.holding import row_states, rows_held
 from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
 from pose_eval_ros.evaluation.tracking.scoring import Scored, score
 from pose_eval_ros.evaluation.tracking.track import Track
-from pose_eval_ros.evaluation.tracking.truth import nanoseconds
 from pose_eval_ros.evaluation.tracking.verdicts import Referee
 from pose_eval_ros.geometry.edge import NEVER
+from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import length, take, text
 
 VERDICT_PATIENCE_S = 0.15  # A verdict does not outlast a newer pose that has waited so long, beyond any time offset.

@@ -14,10 +14,11 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.samples import Batch, DepthFrame, EdgeSamples, Estimates, Event
 from pose_eval_ros.evaluation.tracking.clocks import Clocks, shares_clock
 from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment, TrackKey
-from pose_eval_ros.evaluation.tracking.truth import Truth, nanoseconds
+from pose_eval_ros.evaluation.tracking.truth import Truth
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.edge import ALWAYS, NEVER
+from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table, concatenate, length, take
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pose_eval_ros.evaluation.tracking.matching import INVALID, NO_TRUTH, UNMATCHED
 from pose_eval_ros.evaluation.tracking.timeline import State
-from pose_eval_ros.evaluation.tracking.truth import nanoseconds
+from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table
 
 SHORTEST_MAX_AGE_NS = 500_000_000

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 from pose_eval_ros.evaluation.samples import DepthFrame, EdgeSamples, Event
-from pose_eval_ros.evaluation.tracking.truth import Truth, nanoseconds
+from pose_eval_ros.evaluation.tracking.truth import Truth
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.edge import ALWAYS, NEVER
 from pose_eval_ros.geometry.frame_graph import FrameGraph
+from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table, length, take
 
 TrackKey = tuple[str, str]  # Estimator and object.

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pose_eval_ros.errors import InputError
+from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.samples import Batch, Estimates
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.ledger import Ledger
 from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment, TrackKey
-from pose_eval_ros.evaluation.tracking.problems import listing, unconnected_finding, unshared_time
+from pose_eval_ros.evaluation.tracking.problems import unconnected_finding, unshared_time
 from pose_eval_ros.evaluation.tracking.segment import Segment
 from pose_eval_ros.evaluation.tracking.timebase import Timebase
 from pose_eval_ros.evaluation.tracking.track import Track

@@ -1,12 +1,12 @@
 """Words for what is wrong with the frames and times of an input."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from difflib import get_close_matches
 
 import numpy as np
 
-from pose_eval_ros.errors import Finding
+from pose_eval_ros.errors import Finding, listing
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.matching import GATHER_NS
 from pose_eval_ros.geometry.frame_graph import FrameGraph
@@ -19,12 +19,6 @@ OTHER_CLOCK = Finding(
     "The stamps are not on the monitor's clock, so latency is unknown, and no pose can be called fresh.",
     "Synchronise the machines' clocks. For a bag or a simulator, publish /clock and set use_sim_time.",
 )
-
-
-def listing(names: Iterable[str], most: int = 12) -> str:
-    ordered = sorted(names)
-    shown = ", ".join(f"'{name}'" for name in ordered[:most])
-    return shown + (f" and {len(ordered) - most} more" if len(ordered) > most else "") if ordered else "none"
 
 
 def unconnected_finding(graph: FrameGraph, estimator: str, frame: str, instance: str) -> Finding:

@@ -4,11 +4,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import chain as joined
 
-from pose_eval_ros.errors import Finding
+from pose_eval_ros.errors import Finding, listing
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.context import Context
-from pose_eval_ros.evaluation.tracking.problems import listing
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.edge import ALWAYS, NEVER, Edge
 from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain, FrameGraph

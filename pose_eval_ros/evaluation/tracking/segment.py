@@ -21,9 +21,10 @@ from pose_eval_ros.evaluation.tracking.deciding import Decider
 from pose_eval_ros.evaluation.tracking.timebase import StampTimebase, Timebase
 from pose_eval_ros.evaluation.tracking.timebase_choice import Stamps, TimebaseChoice
 from pose_eval_ros.evaluation.tracking.track import Track
-from pose_eval_ros.evaluation.tracking.truth import Truth, nanoseconds
+from pose_eval_ros.evaluation.tracking.truth import Truth
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.edge import ALWAYS, HISTORY_NS, NEVER, Edge
+from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table
 
 TIMELINE_PERIOD_NS = 200_000_000  # Writing it more often would cost more and change nothing.

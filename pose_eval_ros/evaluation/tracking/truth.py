@@ -9,14 +9,10 @@ from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import Edge, EdgeKind
 from pose_eval_ros.geometry.frame_graph import FrameGraph
+from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table
 
 MAX_FRAMES = 10_000
-
-
-def nanoseconds(seconds: float) -> int:
-    """Infinity becomes a span of decades, which can still be added to a stamp."""
-    return round(min(seconds, 4e9) * 1e9)
 
 
 class Truth:

@@ -20,8 +20,6 @@ from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.io.messages.schema import Field, parse_schema
 from pose_eval_ros.io.messages.walk import CDR_HEADER_BYTES
 
-__all__ = ["Decoder", "LazyImage"]
-
 
 class Decoder:
     """Reads one topic. A type that does not hold what is asked for is an InputError, even with no messages.

@@ -20,6 +20,7 @@ from pose_eval_ros.io.text.pose_columns import (
     split_header,
 )
 from pose_eval_ros.io.text.tables import TextTable, read_table
+from pose_eval_ros.tables import blocks
 
 LAYOUTS = ("tum", "euroc", "kitti", "rbot", "bcot", "matrices", *MOCAP_READERS)
 
@@ -48,13 +49,15 @@ def read_poses(path: Path | str, layout: str | None = None, rate_hz: float | Non
 
 def write_tum(path: Path | str, stamp_ns: np.ndarray, poses: np.ndarray) -> None:
     """Writes every digit, so that the file reads back as the same numbers."""
-    with Path(path).open("w", encoding="ascii", newline="\n") as file:
-        file.write("# timestamp tx ty tz qx qy qz qw\n")
-        for start in range(0, len(stamp_ns), 10_000):
-            rows = zip(stamp_ns[start : start + 10_000].tolist(), poses[start : start + 10_000].tolist())
-            file.writelines(
-                f"{Decimal(time_ns).scaleb(-9):.9f} {' '.join(map(repr, pose))}\n" for time_ns, pose in rows
-            )
+    import pyarrow as pa
+    import pyarrow.csv
+
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=" ", quoting_style="none")
+    with Path(path).open("wb") as file:
+        file.write(b"# timestamp tx ty tz qx qy qz qw\n")
+        for rows in blocks(len(stamp_ns)):
+            seconds = pa.array([f"{Decimal(time_ns).scaleb(-9):.9f}" for time_ns in stamp_ns[rows].tolist()], "string")
+            pyarrow.csv.write_csv(pa.table([seconds, *poses[rows].T], names=list("txyzijkw")), file, options)
 
 
 def _read_file(path: Path, layout: str | None, rate_hz: float | None) -> Trajectories:

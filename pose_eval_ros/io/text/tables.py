@@ -1,8 +1,6 @@
 """The one reader of delimited text, as programs write it and as spreadsheets and Windows save it again."""
 
 import csv
-import io
-import json
 import math
 import re
 from collections.abc import Sequence
@@ -154,12 +152,11 @@ def _read_lines(path: Path) -> list[str]:
             raise InputError(f"{path} is a device. Give a file.")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is over {MAX_FILE_BYTES >> 30} GB. Split it.")
-        with path.open("rb") as file:  # Excel and PowerShell write UTF-16.
-            text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace").read()
+        text = path.read_text("utf-8-sig", errors="replace")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if "\0" in text:
-        raise InputError(f"{path} is not a text file. If it is a spreadsheet, save it as CSV.")
+        raise InputError(f"{path} is not UTF-8 text. If it is a spreadsheet or UTF-16, save it as CSV in UTF-8.")
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{path} has over {MAX_LINES} lines. Split it.")
     lines = text.split("\n")

@@ -10,7 +10,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.coarse_meshes import for_drawing
 from pose_eval_ros.report.sightings import Sightings
-from pose_eval_ros.ros.arrival_clock import Every
+from pose_eval_ros.ros.cadence import Every
 from pose_eval_ros.ros.display.markers import Markers
 from pose_eval_ros.ros.message_types import message_class
 from pose_eval_ros.workflows.run import Run

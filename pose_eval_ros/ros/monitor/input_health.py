@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pose_eval_ros.report.dashboard import InputRow
-from pose_eval_ros.ros.monitor.tally import Rates
+from pose_eval_ros.ros.cadence import Rates
 from pose_eval_ros.workflows.streams.intake import InputCounts
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.io.messages.raw import Messages
-from pose_eval_ros.ros.arrival_clock import Every
+from pose_eval_ros.ros.cadence import Every
 from pose_eval_ros.ros.display.displays import Displays
 from pose_eval_ros.ros.inbox import Inbox, await_publishers
 from pose_eval_ros.ros.monitor.diagnostics import Diagnostics, Status

@@ -11,7 +11,7 @@ from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.io.record_store import RecordStore
-from pose_eval_ros.ros.arrival_clock import Every
+from pose_eval_ros.ros.cadence import Every
 from pose_eval_ros.ros.monitor.clips import BlackBox, Window
 from pose_eval_ros.ros.monitor.guarded_bag import GuardedBag
 from pose_eval_ros.ros.monitor.live_checks import LiveChecks

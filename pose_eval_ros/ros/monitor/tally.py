@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -10,29 +10,13 @@ from typing import Any
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import FAILING_STATES, Output
 from pose_eval_ros.report.dashboard import TrackRow
+from pose_eval_ros.ros.cadence import Rates
 from pose_eval_ros.tables import Table, length
 
 Track = tuple[str, str]
 SHOWN_COLUMNS = ("translation_m", "rotation_deg", "latency_s", "depth_support")
 WORST_FIRST = (*FAILING_STATES, "ok", "unverified", "unjudged")
 MAX_RECENT = 100  # Ticks.
-RATE_WINDOW_NS = 2_000_000_000
-
-
-class Rates:
-    """How fast some counts have grown lately."""
-
-    def __init__(self) -> None:
-        self._history: deque[tuple[int, Mapping[Hashable, int]]] = deque()
-
-    def note(self, now_ns: int, counts: Mapping) -> None:
-        self._history.append((now_ns, dict(counts)))
-        while len(self._history) > 2 and self._history[1][0] <= now_ns - RATE_WINDOW_NS:
-            self._history.popleft()
-
-    def hz(self, key: Hashable) -> float:
-        (first_ns, first), (last_ns, last) = self._history[0], self._history[-1]
-        return (last.get(key, 0) - first.get(key, 0)) * 1e9 / (last_ns - first_ns) if last_ns > first_ns else math.nan
 
 
 @dataclass

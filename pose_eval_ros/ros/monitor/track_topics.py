@@ -11,7 +11,7 @@ from std_msgs.msg import Bool, Float64
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import ERROR_COLUMNS, Output, Verdict
 from pose_eval_ros.io.messages.encoder import encode
-from pose_eval_ros.ros.arrival_clock import Every
+from pose_eval_ros.ros.cadence import Every
 from pose_eval_ros.ros.names import clean_names
 from pose_eval_ros.ros.subscription import Undispatched
 from pose_eval_ros.tables import Table

@@ -13,9 +13,8 @@ from pose_eval_ros.analysis.calibration.pairing import Pairing, in_units, pose_i
 from pose_eval_ros.analysis.doctor.subject import tolerance_of
 from pose_eval_ros.analysis.doctor.truth_quality import ACCURACY_RATIO
 from pose_eval_ros.analysis.doctor.wording import amount, scale_words
-from pose_eval_ros.errors import Finding, InputError
+from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.tracking.problems import listing
 from pose_eval_ros.workflows.setup.calibrated_frames import choose_unknowns, fitted_edges
 from pose_eval_ros.workflows.setup.pairings import Track, body_names, tracks_of
 from pose_eval_ros.workflows.streams.recording import Recording

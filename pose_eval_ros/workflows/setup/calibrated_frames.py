@@ -7,8 +7,7 @@ import numpy as np
 
 from pose_eval_ros.analysis.calibration.frame_edits import FrameEdits, Slot
 from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, product
-from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.tracking.problems import listing
+from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.workflows.setup.pairings import Track
 

@@ -8,9 +8,8 @@ import numpy as np
 from pose_eval_ros.analysis.calibration.frame_edits import FrameEdits, Slot
 from pose_eval_ros.analysis.calibration.pairing import pose_in_units
 from pose_eval_ros.analysis.calibration.probing import fit_probed
-from pose_eval_ros.errors import Finding, InputError
+from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import CameraTopics, Config
-from pose_eval_ros.evaluation.tracking.problems import listing
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.geometry.units import METRES_PER_UNIT

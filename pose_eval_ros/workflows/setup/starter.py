@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pose_eval_ros.analysis.calibration.frame_edits import unused_name
-from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.tracking.problems import listing
+from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.io.config_text import yaml_line
 from pose_eval_ros.report.wording import printable
 from pose_eval_ros.workflows.setup.starter_motion import motion_m

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pose_eval_ros.errors import Finding, InputError
+from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.samples import Event
 from pose_eval_ros.evaluation.tracking.clocks import same_clock
 from pose_eval_ros.evaluation.tracking.hindsight import Hindsight
 from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment, within_window
-from pose_eval_ros.evaluation.tracking.problems import listing, restamped_findings
+from pose_eval_ros.evaluation.tracking.problems import restamped_findings
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.progress import progress
@@ -28,8 +28,6 @@ from pose_eval_ros.workflows.streams.marks import MARKS_TOPIC, read_mark
 
 if TYPE_CHECKING:
     from pose_eval_ros.io.bags.bag import Bag
-
-__all__ = ["LoadedSegment", "Recording", "load_recording", "recording_from_messages"]
 
 
 @dataclass(frozen=True)

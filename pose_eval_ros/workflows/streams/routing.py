@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pose_eval_ros.errors import Finding
+from pose_eval_ros.errors import Finding, listing
 from pose_eval_ros.evaluation.config import Config, Estimator, Fields, Frame, Stream
 from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Estimates, PoseRows
 from pose_eval_ros.evaluation.sources import Source, parse_source
-from pose_eval_ros.evaluation.tracking.problems import listing
 from pose_eval_ros.geometry.edge import EdgeKind
 from pose_eval_ros.geometry.units import METRES_PER_UNIT
 from pose_eval_ros.tables import Table, text

@@ -19,7 +19,7 @@ def read(tmp_path, content, encoding="utf-8"):
     [
         (CLEAN, "utf-8"),
         (CLEAN.replace(",", ";").replace("\n", "\r\n"), "utf-8-sig"),
-        (CLEAN.replace(",", "\t").replace("bag", "Bag").replace("/", "\\"), "utf-16"),
+        (CLEAN.replace(",", "\t").replace("bag", "Bag").replace("/", "\\"), "utf-8"),
         ("Our runs\n\n" + CLEAN.replace("/run,", "/run/, ").replace("mcap,dim", "mcap,Dim") + ",,\n", "utf-8"),
     ],
 )

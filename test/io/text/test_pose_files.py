@@ -49,7 +49,7 @@ SAVED_AS = {
     "clean": joined,
     "windows": lambda rows, mark: "\ufeff" + joined(rows, mark).replace("\n", "\r\n"),
     "old mac": lambda rows, mark: joined(rows, mark).replace("\n", "\r").rstrip(),
-    "utf-16": lambda rows, _: joined(rows, "\t").encode("utf-16"),
+    "tabs": lambda rows, _: joined(rows, "\t"),
     "padded commas": lambda rows, _: joined(padded([[cell.replace(",", "") for cell in row] for row in rows]), ","),
     "semicolons and decimal commas": lambda rows, _: (
         "sep=;\n" + joined(padded(changed(rows, lambda c: c.replace(".", ","))), ";")
@@ -239,3 +239,9 @@ def test_a_stamp_may_be_split_into_seconds_and_nanoseconds(tmp_path, names):
 def test_eight_columns_that_only_look_like_tum_are_refused(tmp_path, row, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, f"{row}\n" * 4)
+
+
+def test_utf_16_is_named_as_the_cause(tmp_path):
+    (path := tmp_path / "poses.txt").write_text("1.0 0 0 0 0 0 0 1\n", "utf-16")
+    with pytest.raises(InputError, match="UTF-16, save it as CSV in UTF-8"):
+        read_poses(path)
