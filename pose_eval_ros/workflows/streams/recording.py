@@ -25,6 +25,7 @@ from pose_eval_ros.workflows.streams.file_sources import read_files
 from pose_eval_ros.workflows.streams.image_cursor import ImageCursor
 from pose_eval_ros.workflows.streams.intake import Decoded, InputCounts, Intake, absolute
 from pose_eval_ros.workflows.streams.marks import MARKS_TOPIC, read_mark
+from pose_eval_ros.workflows.streams.pose_budget import PoseBudget
 
 if TYPE_CHECKING:
     from pose_eval_ros.io.bags.bag import Bag
@@ -138,7 +139,10 @@ def _from_bag(config: Config, path: Path) -> Recording:
                 for _, _, camera in Decoder(part.topic).cameras(part, intake.rectified["camera"])[:1]:
                     intake.assume_camera(camera)
         cursor = ImageCursor(path, resolve(config.camera.depth or ""))
-        decoded = [_without_pixels(intake.decode(*block), cursor) for block in whole_blocks(bag, topics, intake)]
+        decoded, budget = [], PoseBudget(bag, topics)
+        for messages, until_ns in whole_blocks(bag, topics, intake):
+            decoded.append(_without_pixels(intake.decode(messages, until_ns), cursor))
+            budget.spend(sum(map(len, messages)), sum(len(rows.body) for _, rows in decoded[-1][1]))
         for arrival_ns, lead_ns in bag.clock_steps:
             holder = next(batch for batch, _ in decoded if arrival_ns < batch.until_ns)
             holder.events.append(Event(arrival_ns, "clock_step", lead_ns))
