@@ -24,18 +24,19 @@ class Scout:
         self._sent_ns = 0  # Of the newest message, on its publisher's clock.
         self._overtaken_ns: int | None = None  # Since when the scout has had a later one.
 
-    def is_held_up(self, taken: list[Received], now_ns: int) -> bool:
-        """Call it on each tick, with what the stream gave."""
+    def overtaking(self, taken: list[Received], now_ns: int) -> list[Received]:
+        """Call it on each tick, with what the stream gave. Once that is held up, it gives the tick's messages."""
         if taken:
             self._note(taken, now_ns)
         elif self._heard_ns is not None and now_ns - self._heard_ns > SILENCE_NS:
             self.subscription, self._steady = self.subscription or self._subscribe(), 0
         if self.subscription is None:
-            return False
+            return []
         self._sent_ns = max([self._sent_ns, *map(sent_ns, taken)])
-        if max(map(sent_ns, self.subscription.take()), default=0) > self._sent_ns:
-            self._overtaken_ns = self._overtaken_ns or now_ns
-        return self._overtaken_ns is not None and now_ns - self._overtaken_ns > HELD_UP_NS
+        if not (later := [each for each in self.subscription.take() if sent_ns(each) > self._sent_ns]):
+            return []
+        self._overtaken_ns = self._overtaken_ns or now_ns
+        return later if now_ns - self._overtaken_ns > HELD_UP_NS else []
 
     def rest(self) -> None:
         """Until the stream has given something again."""

@@ -12,7 +12,7 @@ from pose_eval_ros.ros import qos
 from pose_eval_ros.ros.loss import LossCounter
 from pose_eval_ros.ros.message_types import installed_definition, message_class
 from pose_eval_ros.ros.scout import Scout
-from pose_eval_ros.ros.subscription import Received, Subscription
+from pose_eval_ros.ros.subscription import Received, Subscription, sent_ns
 
 
 def resolve(node: Any, name: str) -> str:
@@ -66,11 +66,12 @@ class Tap:
 
     def take(self, now_ns: int) -> list[Received]:
         taken, self._taken = self._taken + self._take_queued(), []
-        if self._scout and self._scout.is_held_up(taken, now_ns) and self._scout.subscription:
-            # What was held up would come too late and out of order. The next message shows it as lost.
+        if self._scout and (later := self._scout.overtaking(taken, now_ns)) and self._scout.subscription:
+            # What was held up would come too late and out of order. It counts as lost.
             held_up, losses = self._lines[0]
             held_up.close()
             self._lines, self._scout = [(self._scout.subscription, losses)], None
+            return self._counted(later, losses)
         return taken
 
     def close(self) -> None:
@@ -81,13 +82,12 @@ class Tap:
         self._lines, self._profiles, self._scout = [], [], None
 
     def _take_queued(self) -> list[Received]:
-        taken = []
-        for subscription, losses in self._lines:
-            if queued := subscription.take():
-                numbers = [(info.get("publication_sequence_number"), info["source_timestamp"]) for _, info in queued]
-                self.lost += losses.count(numbers)
-                taken += queued
-        self.received += len(taken)
+        return [each for subscription, losses in self._lines for each in self._counted(subscription.take(), losses)]
+
+    def _counted(self, taken: list[Received], losses: LossCounter) -> list[Received]:
+        if taken:
+            self.received += len(taken)
+            self.lost += losses.count((each[1].get("publication_sequence_number"), sent_ns(each)) for each in taken)
         return taken
 
     def _subscribe(self, offer: Any, profiles: list[QoSProfile]) -> None:

@@ -7,6 +7,7 @@ import signal
 import sys
 import termios
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -125,8 +126,9 @@ def test_a_stalled_terminal_stops_nothing_and_results_outlive_their_folder(tmp_p
     with ros_domain(tmp_path) as ros:
         options = ["--truth", "/truth", "--estimate", "/estimate", "--out", tmp_path / "out"]
         environment = os.environ | {"TMPDIR": str(temporary), "TERM": "xterm"}
+        heed = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # Also where the tests run under nohup.
         script = f'exec "$@" 2>{os.ttyname(device)}'
-        process = ros.start("sh", "-c", script, "sh", *POSE_EVAL, "monitor", *options, env=environment)
+        process = ros.start("sh", "-c", script, "sh", *POSE_EVAL, "monitor", *options, env=environment, preexec_fn=heed)
         ok = ros.collect(Bool, "/pose_eval/estimator/object/ok")
         ros.until(lambda: sum(message.data for message in ok) > 10, Mug(ros))
         (tmp_path / "out").touch()
