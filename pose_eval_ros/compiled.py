@@ -25,8 +25,9 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False,
     """Compiles on first call, and keeps the result on disk where that is possible. Threads run kernels in parallel.
 
     Division by zero follows NumPy. `reorder` lets sums be regrouped and fused so that they vectorise; NaN and
-    infinity keep their meaning. `inline` is for small helpers that are called inside a loop. Kernels work on numbers
-    and arrays only, and import other files' kernels and constants by name.
+    infinity keep their meaning. `inline` is for small helpers that are called inside a loop, and for any reordered
+    kernel that another calls: otherwise it is compiled twice, to different last bits, and which copy runs depends on
+    the cache. Kernels work on numbers and arrays only, and import other files' kernels and constants by name.
     """
     if function is None:
         return partial(kernel, reorder=reorder, inline=inline)

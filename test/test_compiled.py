@@ -1,8 +1,13 @@
 import os
 import subprocess
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import pytest
+from numba.extending import is_jitted
+
+import pose_eval_ros
 
 SCRIPT = """
 from pose_eval_ros.compiled import kernel
@@ -66,3 +71,13 @@ def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
 def test_a_kernel_runs_on_a_full_disk(tmp_path):
     (tmp_path / "script.py").write_text(NO_ROOM + SCRIPT)
     assert run(tmp_path) == "3.0 3.5 0\n"
+
+
+def test_no_reordered_kernel_has_a_second_copy_to_differ_from():
+    package = Path(pose_eval_ros.__file__).parent
+    sources = [path for path in package.rglob("*.py") if "@kernel" in path.read_text()]
+    names = [".".join(path.relative_to(package.parent).with_suffix("").parts) for path in sources]
+    kernels = [value for name in names for value in vars(import_module(name)).values() if is_jitted(value)]
+    called = [each.py_func.__globals__.get(name) for each in kernels for name in each.py_func.__code__.co_names]
+    reordered = [each for each in called if is_jitted(each) and each.targetoptions["fastmath"]]
+    assert reordered and [each for each in reordered if not each.targetoptions["forceinline"]] == []

@@ -82,7 +82,7 @@ def _fit_boxes(leaves: np.ndarray, boxes: np.ndarray) -> None:
         first, span = first // 2, span * 2
 
 
-@kernel(reorder=True, inline=True)
+@kernel(inline=True)
 def place(pose: np.ndarray, leaves: np.ndarray, leaf: int, out: np.ndarray) -> None:
     """A leaf's points under a 3×4 matrix."""
     lanes = leaves.shape[2]
@@ -92,7 +92,7 @@ def place(pose: np.ndarray, leaves: np.ndarray, leaf: int, out: np.ndarray) -> N
             out[axis, lane] = pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z + pose[axis, 3]
 
 
-@kernel(reorder=True)
+@kernel
 def summed_distances(
     pose: np.ndarray,
     sources: np.ndarray,
@@ -126,7 +126,7 @@ def summed_distances(
     return total
 
 
-@kernel(reorder=True, inline=True)
+@kernel(inline=True)
 def _widen(
     packet: np.ndarray, rough: np.ndarray, targets: np.ndarray, boxes: np.ndarray, margin: Margin, own: Any, queue: Any
 ) -> None:
@@ -148,7 +148,7 @@ def _widen(
             _scan(packet, rough, targets, node - first_leaf, margin)
 
 
-@kernel(reorder=True, inline=True)
+@kernel(inline=True)
 def _descend(
     packet: np.ndarray,
     rough: np.ndarray,
@@ -189,7 +189,7 @@ def _descend(
     return start
 
 
-@kernel(reorder=True, inline=True)
+@kernel(inline=True)
 def _scan(packet: np.ndarray, rough: np.ndarray, targets: np.ndarray, leaf: Any, margin: Margin) -> None:
     """Four targets at a time, which is as many as stay in registers."""
     lanes = targets.shape[2]
@@ -211,7 +211,7 @@ def _point(leaves: np.ndarray, leaf: Any, index: int) -> Point:
     return leaves[leaf, 0, at], leaves[leaf, 1, at], leaves[leaf, 2, at]
 
 
-@kernel(reorder=True, inline=True)
+@kernel(inline=True)
 def _squared_gap(a: Point, b: Point) -> float:
     x, y, z = a[0] - b[0], a[1] - b[1], a[2] - b[2]
     return x * x + y * y + z * z

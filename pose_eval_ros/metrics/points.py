@@ -128,7 +128,7 @@ def _mean_gaps(estimates: np.ndarray, truths: np.ndarray, rows: np.ndarray, foca
     return errors
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, inline=True)
 def _largest_gap(est: Matrix, true: Matrix, rows: np.ndarray, start: int, stop: int, focal: Any, lens: Any) -> float:
     # Floats that are not negative sort as their bits do, and a maximum of integers vectorises without fastmath.
     largest = np.uint64(0)
@@ -139,7 +139,7 @@ def _largest_gap(est: Matrix, true: Matrix, rows: np.ndarray, start: int, stop: 
     return gap if gap == gap else np.inf
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, inline=True)
 def _worst_vertex(
     est: Matrix, true: Matrix, rows: np.ndarray, enough: float, focal: Any, lens: Any
 ) -> tuple[float, int]:
@@ -159,7 +159,7 @@ def _worst_vertex(
     return largest, vertex
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, inline=True)
 def _equivalent_truths(true: Matrix, symmetries: np.ndarray, out: np.ndarray) -> None:
     for row in range(3):
         a, b, c, shift = true[4 * row], true[4 * row + 1], true[4 * row + 2], true[4 * row + 3]
@@ -169,7 +169,7 @@ def _equivalent_truths(true: Matrix, symmetries: np.ndarray, out: np.ndarray) ->
                 out[4 * row + column, index] = turned + c * symmetries[8 + column, index] + (column == 3) * shift
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, inline=True)
 def _search(
     est: Matrix, truths: np.ndarray, rows: np.ndarray, bounds: np.ndarray, best: float, focal: Any, lens: Any
 ) -> float:
