@@ -86,7 +86,7 @@ def many_objects(options, seconds):
     """With --full, from a load that it carries easily to one at which it loses messages."""
     from benchmarks.live_parts.rig import DIAGNOSTICS, live_rig, statuses
 
-    for objects, factor in ((20, 1), (35, 1), (50, 1), (50, 2), (50, 4)) if options.full else ((50, 1),):
+    for objects, factor in ((20, 1), (50, 1), (75, 1), (50, 2), (50, 4)) if options.full else ((50, 1),):
         streams, span_s = make_streams(options.seed, objects, 240 * factor, 30 * factor), min(seconds, 12)
         with live_rig(streams, options.scratch) as rig, rig.monitor(make_config(objects)) as process:
             share = rig.cpu_share(process, span_s, [DIAGNOSTICS])
@@ -101,8 +101,6 @@ def many_objects(options, seconds):
             target="all accounted for",
             met=sent == received + lost,
         )
-        if received < sent:
-            return
 
 
 def shedding(options, mesh):

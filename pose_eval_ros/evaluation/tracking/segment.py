@@ -27,7 +27,9 @@ from pose_eval_ros.geometry.edge import ALWAYS, HISTORY_NS, NEVER, Edge
 from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table
 
-TIMELINE_PERIOD_NS = 200_000_000  # Writing it more often would cost more and change nothing.
+# Writing the timelines more often would cost more and change nothing.
+TIMELINE_PERIOD_NS, CROWDED_TIMELINE_PERIOD_NS = 200_000_000, 400_000_000
+CROWD_TRACKS = 10
 FORGET_PERIOD_NS = 5_000_000_000
 STATE_EVENTS = ("camera", "depth_camera", "shed_depth")
 
@@ -80,7 +82,8 @@ class Segment:
         if not self.has_timebase:
             self._forget(now_ns)
             return
-        write |= now_ns - self._written_ns >= TIMELINE_PERIOD_NS
+        period_ns = CROWDED_TIMELINE_PERIOD_NS if len(self.tracks) > CROWD_TRACKS else TIMELINE_PERIOD_NS
+        write |= now_ns - self._written_ns >= period_ns
         self._decider.decide(now_ns, output)
         if write:
             for track in self.tracks.values():
