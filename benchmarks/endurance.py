@@ -1,5 +1,8 @@
 """The monitor's memory over a long run, fed faster than real time, with recording and clips on."""
 
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
 import numpy as np
 import psutil
 
@@ -16,8 +19,10 @@ FLAT_MB = 20
 
 def run(options):
     """Real ticks show what leaks with each tick; long ones reach a day's messages in minutes."""
-    yield feed(options, hours=2 if options.full else 0.1, tick_s=0.02)
-    yield feed(options, hours=24 if options.full else 1, tick_s=2)
+    for hours, tick_s in ((2, 0.02), (24, 2)) if options.full else ((0.1, 0.02), (1, 2)):
+        # In a fresh process, since memory that an earlier benchmark has freed would hide a leak.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            yield pool.submit(feed, options, hours, tick_s).result()
 
 
 def feed(options, hours, tick_s):
