@@ -66,6 +66,13 @@ class Cohort:
     def uses_depth(self) -> bool:
         return bool(self.tracks[0].target.model and self.context.config.camera.depth)
 
+    @property
+    def limits(self) -> dict[str, Any]:
+        """Each row's limit on each error that has one."""
+        return {
+            name: self.lanes.spread([track.limits[name] for track in self.tracks]) for name in self.tracks[0].limits
+        }
+
     def each(self, function: Callable[..., Any], *arrays: np.ndarray) -> list[Any]:
         """A function of each member's track and of its rows of the arrays."""
         return [function(track, *(array[lane] for array in arrays)) for track, lane in self]

@@ -56,20 +56,14 @@ def score(cohort: Cohort, neighbours: Neighbours) -> Scored:
     if cohort.instances:
         records |= _errors(cohort, estimate, records["truth"])
         records |= neighbours.describe(cohort, records, matches)
-    at_arrival = None
     if cohort.context.timebase.has_latency:
         records["latency_s"] = _latency_s(rows)
-        if cohort.instances:
-            at_arrival = held, _, nearest = _at_arrival(cohort, records, matches)
-            records["consumed_translation_m"], records["consumed_rotation_deg"] = measures.distance_and_turn(
-                held, nearest
-            )
+    if at_arrival := _at_arrival(cohort, records, matches):
+        held, _, nearest = at_arrival
+        records["consumed_translation_m"], records["consumed_rotation_deg"] = measures.distance_and_turn(held, nearest)
     if cohort.uses_depth:
         records |= _depth(cohort, records, matches)
-    limits = {
-        name: cohort.lanes.spread([own.limits[name] for own in cohort.tracks]) for name in cohort.tracks[0].limits
-    }
-    records["ok"] = (matches >= 0) & measures.within(records, limits)
+    records["ok"] = (matches >= 0) & measures.within(records, cohort.limits)
     if not cohort.instances:
         records["suspect"] = np.concatenate([track.suspicion.judge(take(records, lane)) for track, lane in cohort])
     return Scored(records, rows["absent"], matches, poses.is_valid(truths)[groups.of_row], in_view, at_arrival)
@@ -136,7 +130,9 @@ def _latency_s(rows: Table) -> np.ndarray:
     return np.where(same_clock(delay_ns) & ~rows.get("untimed", np.False_), delay_ns / 1e9, np.nan)
 
 
-def _at_arrival(cohort: Cohort, records: Table, matches: np.ndarray) -> Compared:
+def _at_arrival(cohort: Cohort, records: Table, matches: np.ndarray) -> Compared | None:
+    if not (cohort.instances and "latency_s" in records):
+        return None
     moments = cohort.per_group._replace(stamp_ns=records["arrival_ns"][cohort.groups.starts])
     truth = _matched(cohort, _truths([route.fixed_truths for route in cohort.routes], moments), matches)
     truth[np.isnan(records["latency_s"]) | (matches < 0)] = np.nan
