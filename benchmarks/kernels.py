@@ -73,8 +73,7 @@ def _ours(model, est, true):
         partial(metrics.mspd, est, true, turning, VGA),
         partial(metrics.vsd, est, true, model, VGA, WALL, FRACTIONS * model.diameter_m),
     ]
-    # The quickest calls are over before a core that was idle has warmed up.
-    return {name: best_cpu_s(call, repeats=15) / len(est) for name, call in zip(TARGETS, calls)}
+    return {name: best_cpu_s(call) / len(est) for name, call in zip(TARGETS, calls)}
 
 
 def _peer(options, path, model, est, true):
