@@ -9,7 +9,7 @@ import numpy as np
 from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.moments import Moments
-from pose_eval_ros.tables import Table, concatenate, length, take
+from pose_eval_ros.tables import Table, blocks, concatenate, length, take
 
 # A `tf` edge may hold its value. A `stream` (a topic or a file) that does so straight after motion has frozen.
 EdgeKind = Literal["static", "tf", "stream"]
@@ -22,7 +22,6 @@ CLEAR_SPEED_M_PER_S = 0.01
 CLEAR_TURN_RAD_PER_S = np.radians(2)
 SPEED_BASELINE_NS = 100_000_000  # Long enough that noise and bursts of stamps do not read as speed.
 MAX_UNREAD_PARTS = 64
-BLOCK_ROWS = 1 << 15
 RELEASE_ROWS = 1 << 19
 _FIRST_ROW = np.array([[1], [0]])
 
@@ -61,13 +60,12 @@ class Edge:
             parts[:] = [take(concatenate(parts), np.argsort(stamps, kind="stable"))]
         self._reserve(len(stamps))
         del stamps
-        parts.reverse()
+        parts[:] = filter(length, parts[::-1])
         while parts:
             part = parts.pop()
             if self._size % RELEASE_ROWS + length(part) >= RELEASE_ROWS:
                 release_freed_memory()
-            for start in range(0, length(part), BLOCK_ROWS):
-                block = slice(start, start + BLOCK_ROWS)
+            for block in blocks(length(part)):
                 self._absorb(part["stamp_ns"][block], np.full(len(part["pose"][block]), ALWAYS), part["pose"][block])
         self._decided, self.preloaded = self._size, True
 

@@ -28,15 +28,23 @@ def same_clock(delay_ns: Any) -> Any:
     return (delay_ns > -MAX_STAMP_LEAD_NS) & (delay_ns < HISTORY_NS)
 
 
+def truth_on_clock(delay_ns: Any) -> Any:
+    return abs(delay_ns) <= PROMPT_NS
+
+
+def estimate_on_clock(delay_ns: Any) -> Any:
+    return (delay_ns > -MAX_ESTIMATE_LEAD_NS) & (delay_ns < HISTORY_NS)
+
+
 def shares_clock(estimate_delay_ns: float | None, truth_delay_ns: float | None) -> bool:
     """Whether a segment's arrivals are on the clock of its stamps, from each side's typical arrival minus stamp.
 
     An estimator may take many seconds, but if the truth seems as slow, it is the logger's clock that is ahead.
     """
     if estimate_delay_ns is None:
-        return truth_delay_ns is None or abs(truth_delay_ns) <= PROMPT_NS
+        return truth_delay_ns is None or truth_on_clock(truth_delay_ns)
     both_slow = truth_delay_ns is not None and min(estimate_delay_ns, truth_delay_ns) > PROMPT_NS
-    return -MAX_ESTIMATE_LEAD_NS < estimate_delay_ns < HISTORY_NS and not both_slow
+    return estimate_on_clock(estimate_delay_ns) and not both_slow
 
 
 class _Jump(NamedTuple):

@@ -37,15 +37,15 @@ class Cohort:
         self.rows, self.lanes = concatenate(tables), Lanes(list(map(length, tables)))
         self.groups = groups = Groups.of(self.rows, self.lanes)
         # A group's truth is asked for when its first row arrives.
-        stamp_ns, asked_ns = self.rows["stamp_ns"], self.rows["arrival_ns"][groups.starts]
-        self.per_group = Moments(stamp_ns[groups.starts], asked_ns, context.wait_ns, groups.lanes)
-        self.asked_ns = asked_ns[groups.of_row]
+        stamp_ns, self.group_asked_ns = self.rows["stamp_ns"], self.rows["arrival_ns"][groups.starts]
+        self.asked_ns = self.group_asked_ns[groups.of_row]
+        self.per_group = Moments(stamp_ns[groups.starts], self.group_asked_ns, context.wait_ns, groups.lanes)
         self.per_row = Moments(stamp_ns, self.asked_ns, context.wait_ns, self.lanes)
 
     def settled_counts(self, now_ns: int) -> Sequence[int]:
         """How many of each member's first rows no later input can change. A group is decided whole."""
         context, groups = self.context, self.groups
-        stamp_ns, asked_ns = self.per_group.stamp_ns, self.rows["arrival_ns"][groups.starts]
+        stamp_ns, asked_ns = self.per_group.stamp_ns, self.group_asked_ns
         last_stamps_ns, last_arrivals_ns = zip(*(route.settled_until(now_ns) for route in self.routes))
         settled = (stamp_ns <= groups.lanes.spread(last_stamps_ns)) & (
             asked_ns <= groups.lanes.spread(last_arrivals_ns)

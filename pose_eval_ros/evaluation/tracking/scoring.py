@@ -133,7 +133,7 @@ def _latency_s(rows: Table) -> np.ndarray:
 def _at_arrival(cohort: Cohort, records: Table, matches: np.ndarray) -> Compared | None:
     if not (cohort.instances and "latency_s" in records):
         return None
-    moments = cohort.per_group._replace(stamp_ns=records["arrival_ns"][cohort.groups.starts])
+    moments = cohort.per_group._replace(stamp_ns=cohort.group_asked_ns)
     truth = _matched(cohort, _truths([route.fixed_truths for route in cohort.routes], moments), matches)
     truth[np.isnan(records["latency_s"]) | (matches < 0)] = np.nan
     held = poses.compose(records["frame_pose"], records["estimate"])

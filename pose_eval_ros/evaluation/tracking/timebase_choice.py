@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pose_eval_ros.evaluation.tracking.clocks import MAX_ESTIMATE_LEAD_NS, PROMPT_NS, same_clock
+from pose_eval_ros.evaluation.tracking.clocks import PROMPT_NS, estimate_on_clock, truth_on_clock
 from pose_eval_ros.evaluation.tracking.timebase import StampTimebase, Timebase
 
 DOUBT_NS = 500_000_000  # How long stamps must stay off the arrival clock. The first may just be a backlog.
@@ -57,9 +57,7 @@ class TimebaseChoice:
     def _sides(self, stream: Stamps) -> tuple[np.ndarray, np.ndarray]:
         """Which stamps speak for the arrival clock, and which against."""
         delay_ns = stream.arrival_ns - stream.stamp_ns
-        if stream.is_truth:
-            return np.abs(delay_ns) <= PROMPT_NS, np.abs(delay_ns) > PROMPT_NS
-        plausible = (delay_ns > -MAX_ESTIMATE_LEAD_NS) & same_clock(delay_ns)
-        if self._streams_truth:  # A slow estimator and a clock that is behind look alike.
-            return plausible & (delay_ns <= PROMPT_NS), np.zeros(len(delay_ns), bool)
-        return plausible, ~plausible
+        on_clock = truth_on_clock(delay_ns) if stream.is_truth else estimate_on_clock(delay_ns)
+        if self._streams_truth and not stream.is_truth:  # A slow estimator and a clock that is behind look alike.
+            return on_clock & (delay_ns <= PROMPT_NS), np.zeros(len(delay_ns), bool)
+        return on_clock, ~on_clock
