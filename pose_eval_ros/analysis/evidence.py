@@ -20,7 +20,7 @@ from pose_eval_ros.analysis.statistics.tracking_trials import tracking_trials
 from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, confidences, joined
 from pose_eval_ros.evaluation.records import ERROR_COLUMNS
 
-TIME_LOSSES = {"missed": "lost", "wrongly_posed": "error", "late": "late"}
+TIME_LOSSES = {"missed": "lost", "wrongly_posed": "error", "stale": "stale", "late": "late"}
 
 
 def with_evidence(results: Results) -> Results:

@@ -11,7 +11,7 @@ import numpy as np
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import Finding
-from pose_eval_ros.evaluation.records import RunFacts
+from pose_eval_ros.evaluation.records import RunFacts, RunTables
 from pose_eval_ros.tables import Columns, Table
 
 MOST_NAMED = 3
@@ -42,7 +42,7 @@ def split(number: int, results: Results) -> tuple[Columns, Results]:
     summary["tracks"] = [{key: it[key] for key in (*LISTED_KEYS, "max_age_s")} for it in results.summary["tracks"]]
     # Outcomes from a file belong to no run. Every bag has them all, and they will be read once more.
     events = tables.take(results.events, results.events["run"] >= 0) if results.events else {}
-    return records, Results(summary, {}, results.timeline, events=events)
+    return records, Results(summary, {}, results.timeline, events=events, missed=dict(results.missed))
 
 
 def _known_columns(table: Columns) -> Columns:
@@ -51,13 +51,13 @@ def _known_columns(table: Columns) -> Columns:
     return tables.LazyTable(known, partial(tables.pick, table), range(tables.length(table)))
 
 
-def join(members: Sequence[Member], records: Columns) -> tuple[Columns, Table, Table, RunFacts]:
-    """The records, timeline, events and facts of all bags, with their runs numbered on.
+def join(members: Sequence[Member], records: Columns) -> tuple[RunTables, RunFacts]:
+    """The tables and the facts of all bags, with their runs numbered on.
 
     `records` has those that `split` gave, with the bags in any order.
     """
     runs: list[dict[str, Any]] = []
-    firsts, timelines, events = [], [], []
+    firsts, timelines, events, missed = [], [], [], []
     for member in members:
         first, tags = runs[-1]["run"] + 1 if runs else 0, {"tags": member.tags} if member.tags else {}
         firsts.append(first)
@@ -70,13 +70,14 @@ def join(members: Sequence[Member], records: Columns) -> tuple[Columns, Table, T
             runs.append(run | {"run": first + run["run"], "name": name, **tags})
         timelines.append(_runs_from(first, member.outcome.timeline))
         events.append(_runs_from(first, member.outcome.events))
+        missed.append(_runs_from(first, dict(member.outcome.missed)))
     if tables.length(records):
         bag, own_run = np.divmod(records["run"], RUNS_PER_BAG)
         records = tables.with_columns(records, {"run": np.array(firsts)[bag] + own_run})
     scored = [(member.name, member.outcome) for member in members if isinstance(member.outcome, Results)]
     findings = [*_failures(members), *_merged_findings(scored)]
     facts = RunFacts(findings, _summed_inputs(scored), _largest_ages(scored), runs)
-    return records, tables.concatenate(timelines), tables.concatenate(events), facts
+    return RunTables(records, *map(tables.concatenate, (timelines, events, missed))), facts
 
 
 def _runs_from(first: int, table: Table) -> Table:

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from pose_eval_ros.evaluation.target import Target
     from pose_eval_ros.geometry.symmetry import Symmetry
 
-# Rises only when a release scores the same input differently.
+# Each rises only when a release scores the same input differently.
 RULES = 1
+TRACKING_RULES = 2
 
 
 def make_protocol(rules: dict[str, Any], runs: list[dict[str, Any]]) -> dict[str, Any]:
@@ -34,14 +35,16 @@ def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: l
     """Estimators, labels, topic names and paths stay out: they say who is measured, and where the data lies."""
     camera = config.camera
     rules = {
+        "rules": TRACKING_RULES,
         "task": "tracking",
+        "scoring": "frames" if config.scoring == "frames" else "stream",
         "objects": {name: _object_rules(config, name, target) for name, target in targets.items()},
         "frames": {frame.child: _frame_rules(config, frame) for frame in config.frames},
         "camera": camera.intrinsics.model_dump() if camera.intrinsics else "from the run" if camera.info else None,
         "depth": camera.depth is not None,
         "only_while_active": config.active is not None,
-        "matching": "one to one, by least total translation",
-        **config.model_dump(include={"align", "fixed_frame", "max_gap_s", "max_wait_s", "recover_s"}),
+        "matching": "the best-scored, one to one, by least total translation",
+        **config.model_dump(include={"align", "all_truth", "fixed_frame", "max_gap_s", "max_wait_s", "recover_s"}),
         "rpe_interval": f"{frames} frames" if (frames := config.rpe_interval_frames) else f"{config.rpe_interval_s} s",
     }
     fitted = {frame.child: frame.fitted_to for frame in config.frames if frame.fitted_to}
@@ -77,7 +80,7 @@ def _frame_rules(config: "Config", frame: "Frame") -> dict[str, Any]:
     if frame.fixed:
         return {"parent": frame.parent, "pose": _pose_rules(frame)}
     settings = frame.model_dump(
-        include={"parent", "fiducial", "time_offset_s", "units", "rate_hz", "start"}, exclude_none=True
+        include={"parent", "fiducial", "holds", "time_offset_s", "units", "rate_hz", "start"}, exclude_none=True
     )
     return {**settings, "max_gap_s": frame.max_gap_s or config.max_gap_s}
 

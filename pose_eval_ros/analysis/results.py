@@ -30,6 +30,7 @@ class Results:
     events: Table = field(default_factory=dict)
     protocol: dict[str, Any] = field(default_factory=dict)
     config: "Config | None" = None
+    missed: Columns = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         heading: dict[str, Any] = {"format": FORMAT, "protocol_id": self.protocol.get("id"), "findings": []}

@@ -1,4 +1,4 @@
-"""Each track's entry in the summary, computed from the records, the timeline and the events alone."""
+"""Each track's entry in the summary, computed from the run's tables alone."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +12,7 @@ from pose_eval_ros.analysis.tracking.drift import drift
 from pose_eval_ros.analysis.tracking.episodes import episode_entries, episode_table, find_episodes
 from pose_eval_ros.analysis.tracking.identity import identity
 from pose_eval_ros.analysis.tracking.reliability import failures, time_budget
+from pose_eval_ros.analysis.tracking.samples import published, sampled
 from pose_eval_ros.analysis.tracking.series import Series
 from pose_eval_ros.analysis.tracking.steadiness import jitter, relative_pose_error, symmetric_jumps
 from pose_eval_ros.analysis.tracking.timing import timing
@@ -36,9 +37,8 @@ def _entry(track: Track, series: Series, episodes: Table) -> dict[str, Any]:
     entry = {
         "estimator": track.estimator,
         "object": track.target.name,
-        "counts": {"estimates": len(track.status), **{name: int(track.has_status(name).sum()) for name in STATUSES}},
-        "success_rate": _success_rate(track) if track.has_truth else None,
-        "time_in_tolerance": ratio(time_s["ok"], time_s["judged"]) if track.has_truth else None,
+        "counts": _counts(track),
+        **_rates(track, time_s),
         "time_s": time_s,
         "tolerance": _tolerance(track),
         "max_age_s": number(track.max_age_s),
@@ -67,10 +67,23 @@ def _steadiness(series: Series) -> dict[str, Any]:
     }
 
 
-def _success_rate(track: Track) -> float | None:
-    """Only estimates with no truth, and invalid ones of an object that is out of view, are left out."""
-    excused = track.has_status("no_truth") | (track.has_status("invalid") & ~track.records["in_view"])
-    return ratio(int(track.records["ok"].sum()), int((~excused).sum()))
+def _counts(track: Track) -> dict[str, int]:
+    statuses = {name: int(track.has_status(name).sum()) for name in STATUSES}
+    unchecked = int(track.records["unchecked"].sum())
+    return {"estimates": len(track.status), **statuses, "unchecked": unchecked, "missed": track.missed}
+
+
+def _rates(track: Track, time_s: dict[str, Any]) -> dict[str, float | None]:
+    if not track.has_truth:
+        return dict.fromkeys(("success_rate", "precision", "time_in_tolerance"))
+    ok, by_frame = track.records["ok"], track.config.scoring == "frames"
+    samples = sampled(track.records, by_frame)
+    success_rate = ratio(int(ok[samples].sum()), int(samples.sum()) + track.missed)
+    return {
+        "success_rate": success_rate,
+        "precision": ratio(int(ok.sum()), int(published(track.records).sum())),
+        "time_in_tolerance": success_rate if by_frame else ratio(time_s["ok"], time_s["judged"]),
+    }
 
 
 def _tolerance(track: Track) -> dict[str, float]:

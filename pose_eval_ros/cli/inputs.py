@@ -26,6 +26,12 @@ class Align(str, Enum):
     SE3 = "se3"
 
 
+class Scoring(str, Enum):
+    AUTO = "auto"
+    STREAM = "stream"
+    FRAMES = "frames"
+
+
 @dataclass(frozen=True)
 class LiveInputs:
     config_file: Annotated[Path | None, Option("--config", "-c", metavar="FILE", help="The config.")] = None
@@ -73,6 +79,22 @@ class Inputs(LiveInputs):
         from pose_eval_ros.ros.inspection import record_live
 
         return record_live(config, live_s)
+
+
+@dataclass(frozen=True)
+class ScoringInputs(Inputs):
+    scoring: Annotated[
+        Scoring | None, Option(help="Hold each pose until the next, or count each true frame as one sample.")
+    ] = None
+    all_truth: Annotated[
+        bool, Option("--all-truth", help="In a monitor's own bag, also use the truth that came too late for it.")
+    ] = False
+
+    def config(self) -> "Config":
+        from pose_eval_ros.workflows.inputs import make_config
+
+        rules: dict[str, Any] = {"scoring": self.scoring and self.scoring.value, "all_truth": self.all_truth}
+        return make_config(self.config_file, **self.short_form(), rate=self.rate, **rules)
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:

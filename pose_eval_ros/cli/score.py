@@ -8,14 +8,14 @@ from typer import Argument, Option
 
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import finish, prepare
-from pose_eval_ros.cli.inputs import Inputs, with_inputs
+from pose_eval_ros.cli.inputs import ScoringInputs, with_inputs
 from pose_eval_ros.cli.results_folder import reserved_folder
 from pose_eval_ros.errors import InputError
 
 
 @with_inputs
 def command(
-    inputs: Inputs,
+    inputs: ScoringInputs,
     bags: Annotated[
         list[Path] | None, Argument(metavar="BAG", help="Bag folders or files.", show_default=False)
     ] = None,

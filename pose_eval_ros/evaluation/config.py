@@ -179,6 +179,7 @@ class Frame(Placement, Stream):
     fiducial: Fiducial | None = None
     time_offset_s: Annotated[float, Field(ge=-4e9, le=4e9)] = 0.0
     max_gap_s: Seconds | None = None
+    holds: bool = False  # A pose that repeats means rest, and never that the markers are hidden.
     fitted_to: Name | None = None  # The estimator that this edge, or its time offset, was calibrated against.
 
     @model_validator(mode="after")
@@ -238,6 +239,8 @@ class Config(Section):
     tolerance: Tolerance = Field(default_factory=Tolerance)
     fixed_frame: Name | None = None
     align: Literal["none", "origin", "se3"] = "none"
+    scoring: Literal["auto", "stream", "frames"] = "auto"
+    all_truth: bool = False  # Score the monitor's own bag with its late truth too, as any other bag is.
     max_gap_s: Seconds = 0.15
     max_wait_s: Annotated[float, Field(gt=0, le=LONGEST_WAIT_S, default=None, validate_default=True)]
     recover_s: Annotated[float, Field(ge=0, le=3600)] = 0.2

@@ -1,16 +1,18 @@
 """What the evaluator gives back: records, timeline spans, events and verdicts."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.tables import Columns, Table, group_rows, length, take
 
-STATUSES = ("scored", "invalid", "no_truth", "unmatched")
-FAILING_STATES = ("lost", "error", "late", "suspect")
+STATUSES = ("scored", "invalid", "no_truth", "unmatched", "unplaced")
+FAILING_STATES = ("lost", "error", "stale", "late", "suspect")
 
+MESH_COLUMNS = ("add_m", "adds_m", "mssd_m")
+IMAGE_COLUMNS = ("proj_px", "mspd_px", "vsd")
 TASK_COLUMNS = ("approach_m", "across_m", "roll_deg", "tilt_deg")
 ERROR_COLUMNS = (
     "translation_m",
@@ -18,12 +20,8 @@ ERROR_COLUMNS = (
     "rotation_raw_deg",
     "lateral_m",
     "depth_m",
-    "add_m",
-    "adds_m",
-    "mssd_m",
-    "proj_px",
-    "mspd_px",
-    "vsd",
+    *MESH_COLUMNS,
+    *IMAGE_COLUMNS,
     "consumed_translation_m",
     "consumed_rotation_deg",
     *TASK_COLUMNS,
@@ -35,13 +33,15 @@ RECORD_COLUMNS = {
     "segment": "int",  # Counts the clock jumps within a run.
     "estimator": "text",
     "object": "text",
-    "instance": "text",  # The true frame that it was matched to.
+    "instance": "text",  # The true frame that it was matched to, or that the robot takes it for.
     "track_id": "text",
     "stamp_ns": "int",
     "arrival_ns": "int",
     "held_ns": "int",  # When it came into hand, on the timeline's clock.
     "status": "text",
     "ok": "bool",  # Scored, and within the tolerance.
+    "unchecked": "bool",  # It passed the limits that could be computed, and another could not be.
+    "taken": "bool",  # It replaced the pose that the robot held. Of a message's extra poses, most do not.
     "in_view": "bool",  # False only if the object is known to be out of the camera's view.
     "frame": "text",
     "estimate": "pose",  # T_frame_object, after any alignment.
@@ -64,8 +64,9 @@ RECORD_COLUMNS = {
 }
 
 # Spans that tile each instance's time. The state is `ok`, one of FAILING_STATES, `unverified` (an object
-# with no truth, and nothing against its pose), or `unjudged` with a reason: `no_truth`, `out_of_view`,
-# `starting` or `inactive`.
+# with no truth, and nothing against its pose), or `unjudged` with a reason: `no_truth`, `unchecked`,
+# `out_of_view`, `starting` or `inactive`. A span that ends where the robot acted, at the end of an attempt or at an
+# outcome, also has the errors of the pose in hand against the truth at that moment.
 TIMELINE_COLUMNS = {
     "run": "int",
     "segment": "int",
@@ -76,6 +77,20 @@ TIMELINE_COLUMNS = {
     "end_ns": "int",
     "state": "text",
     "reason": "text",
+}
+
+# The true object, now and then while the estimator had lost it. The evaluator leaves out `count`, which is known only
+# once the run has shown the estimator's usual rate.
+MISSED_COLUMNS = {
+    "run": "int",
+    "segment": "int",
+    "estimator": "text",
+    "object": "text",
+    "instance": "text",
+    "time_ns": "int",
+    "count": "int",  # How many missed samples the row stands for.
+    **dict.fromkeys(("range_m", "size_px", "azimuth_deg", "elevation_deg", "visibility", "depth_valid"), "float"),
+    **dict.fromkeys(("clutter", "speed_m_per_s", "turn_rate_deg_per_s"), "float"),
 }
 
 # `active` (on change) and `outcome` with their value, on the timeline's clock; `camera_frame` at the stamp of each
@@ -102,9 +117,19 @@ class Output:
     records: list[Table] = field(default_factory=list)
     timeline: list[Table] = field(default_factory=list)  # Closed spans only.
     events: list[Table] = field(default_factory=list)
-    verdicts: list[Verdict] = field(default_factory=list)  # In order. The last of a track is its newest.
+    missed: list[Table] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)  # Each track's, at `now_ns`. None once the run has stopped.
     now_ns: int = 0
     restarted: bool = False  # A segment ended, so the verdicts of earlier outputs no longer hold.
+
+
+class RunTables(NamedTuple):
+    """All that the outputs of a run held."""
+
+    records: Columns
+    timeline: Table
+    events: Table
+    missed: Columns
 
 
 @dataclass(frozen=True)
@@ -115,12 +140,12 @@ class RunFacts:
     inputs: dict[str, dict[str, Any]]  # Message counts, by topic.
     max_age_s: dict[tuple[str, str], float]  # The last value used, by estimator and object.
     runs: list[dict[str, Any]]  # `run`, `name`, and an `id` that hashes the truth.
+    period_s: dict[tuple[str, str], float] = field(default_factory=dict)  # The usual time between two outputs.
 
 
-def in_stored_order(
-    tracks: list[tuple[str, str]], records: Columns, timeline: Table, events: Table
-) -> tuple[Columns, Table, Table]:
+def in_stored_order(tracks: list[tuple[str, str]], tables: RunTables) -> RunTables:
     """The tables by run, segment, track and time, whatever order their rows were decided in."""
+    records, timeline, events, missed = tables
     rank = {track: index for index, track in enumerate(tracks)}
 
     def order(table: Columns, *more: str) -> np.ndarray | slice:
@@ -132,4 +157,5 @@ def in_stored_order(
     if length(events):
         kinds = np.select([events["kind"] == kind for kind in ("active", "outcome", "camera_frame")], [0, 1, 2], 3)
         events = take(events, np.lexsort([kinds, events["time_ns"], events["segment"], events["run"]]))
-    return take(records, order(records)), take(timeline, order(timeline, "instance")), events
+    timeline, missed = take(timeline, order(timeline, "instance")), take(missed, order(missed, "instance"))
+    return RunTables(take(records, order(records)), timeline, events, missed)

@@ -42,6 +42,7 @@ class EdgeSamples:
     child: str
     kind: EdgeKind
     rows: Table
+    holds: bool = False  # They came as a TFMessage, whose sender may repeat a pose that is at rest.
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Batch:
         early, late = Batch(at_ns), Batch(self.until_ns)
         for edge in self.edges:
             for half, rows in _halves(edge.rows, at_ns, early, late):
-                half.edges.append(EdgeSamples(edge.parent, edge.child, edge.kind, rows))
+                half.edges.append(EdgeSamples(edge.parent, edge.child, edge.kind, rows, edge.holds))
         for estimates in self.estimates:
             for half, rows in _halves(estimates.rows, at_ns, early, late):
                 half.estimates.append(Estimates(estimates.estimator, estimates.object, rows))

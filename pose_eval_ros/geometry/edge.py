@@ -11,7 +11,7 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.moments import Moments
 from pose_eval_ros.tables import Table, blocks, concatenate, length, take
 
-# A `tf` edge may hold its value. A `stream` (a topic or a file) that does so straight after motion has frozen.
+# Where an edge comes from: /tf_static or the config, /tf, or another topic or a file.
 EdgeKind = Literal["static", "tf", "stream"]
 
 ALWAYS = -(2**62)  # The arrival of what is known from the start.
@@ -21,6 +21,9 @@ HISTORY_NS = 60_000_000_000  # How long after its arrival a live sample can stil
 CLEAR_SPEED_M_PER_S = 0.01
 CLEAR_TURN_RAD_PER_S = np.radians(2)
 SPEED_BASELINE_NS = 100_000_000  # Long enough that noise and bursts of stamps do not read as speed.
+SUDDEN_STOP = 0.3  # A last step that is a smaller share of the mean step shows that the body was braking.
+QUATERNION_SLACK = 0.1  # Some drivers send a hidden body with a quaternion that is far from unit length.
+RECENT_SAMPLES = 16
 MAX_UNREAD_PARTS = 64
 RELEASE_ROWS = 1 << 19
 _FIRST_ROW = np.array([[1], [0]])
@@ -36,7 +39,8 @@ class Edge:
     def __init__(self, parent: str, child: str, kind: EdgeKind, max_gap_ns: int, offset_ns: int = 0) -> None:
         self.parent, self.child, self.kind = parent, child, kind
         self.max_gap_ns, self.offset_ns = max_gap_ns, offset_ns
-        self.fixed_pose = poses.IDENTITY
+        self.fixed_pose = poses.IDENTITY  # Of a static edge: the value that was sent last.
+        self.can_freeze = False  # Whether a pose that repeats straight after motion means that the markers are hidden.
         self.preloaded = False
         self._counts: Counter[str] = Counter()
         self._checksum = np.zeros(8, np.uint64)
@@ -69,6 +73,21 @@ class Edge:
                 self._absorb(part["stamp_ns"][block], np.full(len(part["pose"][block]), ALWAYS), part["pose"][block])
         self._decided, self.preloaded = self._size, True
 
+    def change(self, pose: np.ndarray, from_ns: int, arrival_ns: int = NEVER) -> None:
+        """Gives a static edge a new value from a time on. With `arrival_ns`, `forget` may drop the old one later."""
+        first = [] if self._size else [ALWAYS // 2]
+        self.rewind(from_ns - 1)
+        before = self._pose[self._size - 1] if self._size else self.fixed_pose
+        stamp_ns = np.array([*first, from_ns - 1, from_ns, NEVER // 2])
+        values = np.array([before] * (len(stamp_ns) - 2) + [pose] * 2)
+        self._absorb(stamp_ns, np.full(len(stamp_ns), arrival_ns), values)
+        self.fixed_pose, self.max_gap_ns, self.preloaded = pose, NEVER, True
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is static and has had one value only."""
+        return self.kind == "static" and not self._size
+
     def rewind(self, stamp_ns: int) -> None:
         """Drops the samples from this stamp on, to go on after the source's clock went back."""
         self._read()
@@ -78,7 +97,7 @@ class Edge:
     def forget(self, arrived_before_ns: int) -> None:
         self._read()
         count = int(self._usable_ns[: self._decided].searchsorted(arrived_before_ns)) - 1
-        if count > self._size // 4 and not self.preloaded:
+        if count > self._size // 4 and (self.kind == "static" or not self.preloaded):
             for array in (self._stamp_ns, self._usable_ns, self._pose, self._repeats):
                 array[: self._size - count] = array[count : self._size]
             self._size, self._decided = self._size - count, self._decided - count
@@ -115,9 +134,22 @@ class Edge:
         count = self._usable_ns[: self._decided].searchsorted(now_ns)
         return int(self._stamp_ns[count - 1]) - self.offset_ns if count else ALWAYS
 
+    def is_overdue(self, now_ns: int, slack_ns: int) -> bool:
+        """Whether the next sample is later, by over `slack_ns`, than any of the last few was."""
+        count = 0 if self.preloaded else int(self._usable_ns[: self._decided].searchsorted(now_ns))
+        if not count or (late_ns := now_ns - int(self._usable_ns[count - 1]) - slack_ns) <= 0:
+            return False
+        return bool(late_ns > np.diff(self._usable_ns[max(count - RECENT_SAMPLES, 0) : count]).max(initial=0))
+
+    def unknown_until(self, start_ns: int) -> int:
+        """A time before which the pose is nowhere known, from `start_ns` on."""
+        stamps, _ = self.samples()
+        index = stamps.searchsorted(start_ns + self.offset_ns)
+        return max(start_ns, int(stamps[index]) - self.offset_ns - self.max_gap_ns) if index < len(stamps) else NEVER
+
     def at(self, stamp_ns: np.ndarray, asked_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
         """(N, 7) poses, NaN where unknown. With `asked_ns`, only samples usable `wait_ns` after it count."""
-        if self.kind == "static":
+        if self.is_constant:
             return np.tile(self.fixed_pose, (len(stamp_ns), 1))
         return edges_at([self], Moments(stamp_ns, asked_ns, wait_ns))
 
@@ -131,12 +163,12 @@ class Edge:
         return stamps.take(rows, mode="clip"), samples.take(rows, axis=0, mode="clip"), usable_ns
 
     def coverage(
-        self, start_ns: int, end_ns: int, deadline: Callable[[np.ndarray], np.ndarray], step_ns: int | None
+        self, start_ns: int, end_ns: int, deadline: Callable[[np.ndarray], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Whether the pose is known over a window: times, and the answer from each time on.
 
-        The first time lies before the window. The others are where the answer changes and, with `step_ns`, one
-        sample in each such step. `deadline` gives the arrival time by which each moment must be known.
+        The first time lies before the window. The others are where the answer changes. `deadline` gives the
+        arrival time by which each moment must be known.
         """
         stamps, samples = self.samples()
         first, last = stamps.searchsorted([start_ns + self.offset_ns, end_ns + self.offset_ns])
@@ -147,8 +179,6 @@ class Edge:
         count = last - rows.start
         times, known = np.append(ALWAYS, times[:count]), np.concatenate([[False], linked, [False]])[: count + 1]
         keep = np.append(True, known[1:] != known[:-1])
-        if step_ns:
-            keep[1:] |= known[1:] & (times[1:] // step_ns != times[:-1] // step_ns)
         return times[keep], known[keep]
 
     def _read(self) -> None:
@@ -168,7 +198,7 @@ class Edge:
             stamp_ns, arrival_ns, pose = stamp_ns[rising], arrival_ns[rising], pose[rising]
             if not len(stamp_ns):
                 return
-        pose = poses.normalise(pose)
+        pose = true_poses(pose)
         self._counts["invalid"] += int(np.count_nonzero(np.isnan(pose[:, 6])))
         self._checksum[:7] += np.einsum("ij->j", pose.view(np.uint64))
         self._checksum[7:] += stamp_ns.astype(np.uint64).sum()
@@ -176,7 +206,7 @@ class Edge:
         new = slice(self._size, self._size + len(stamp_ns))
         self._reserve(new.stop)
         self._stamp_ns[new], self._usable_ns[new], self._pose[new] = stamp_ns, arrival_ns, pose
-        self._repeats[new] = self.kind == "stream" and (pose == np.concatenate([self._last_pose, pose[:-1]])).all(1)
+        self._repeats[new] = self.can_freeze and (pose == np.concatenate([self._last_pose, pose[:-1]])).all(1)
         self._size, self._last_pose = new.stop, pose[-1:].copy()
         if self._repeats[self._decided : self._size].any():
             self._judge_repeats()
@@ -202,7 +232,7 @@ class Edge:
             starts, ends = starts[1:], ends[1:]
         too_long = self._stamp_ns[:size].searchsorted(self._stamp_ns[starts] + self.max_gap_ns, "right")
         for start, end in zip(starts[too_long < ends], ends[too_long < ends]):
-            if self._was_moving(start - 1):
+            if self._stopped_dead(start - 1):
                 self._freeze(start, end)
         deciders = np.minimum(too_long, ends)
         judged = deciders < size
@@ -214,13 +244,21 @@ class Edge:
         self._pose[start:end] = np.nan
         self._counts["frozen"] += int(end - start)
 
-    def _was_moving(self, index: int) -> bool:
+    def _stopped_dead(self, index: int) -> bool:
+        """Whether the body was clearly moving at this sample, and not braking."""
         stamps = self._stamp_ns[: index + 1]
         earliest = max(int(stamps.searchsorted(stamps[index] - SPEED_BASELINE_NS, "right")) - 1, 0)
         earlier = earliest + int(poses.is_valid(self._pose[earliest : index + 1]).argmax())
         seconds = max(stamps[index] - stamps[earlier], SPEED_BASELINE_NS) / 1e9
-        moved, turned = poses.separation(self._pose[earlier], self._pose[index])
-        return bool(moved > CLEAR_SPEED_M_PER_S * seconds or turned > CLEAR_TURN_RAD_PER_S * seconds)
+        overall = np.array(poses.separation(self._pose[earlier], self._pose[index]))
+        last_step = np.array(poses.separation(self._pose[max(index - 1, 0)], self._pose[index]))
+        moving = overall > np.array([CLEAR_SPEED_M_PER_S, CLEAR_TURN_RAD_PER_S]) * seconds
+        return bool((moving & ~(last_step * (index - earlier) < SUDDEN_STOP * overall)).any())
+
+
+def true_poses(sent: np.ndarray) -> np.ndarray:
+    """Normalised samples of an edge. One that is not finite, or whose quaternion is far from unit length, is NaN."""
+    return poses.normalise(sent, QUATERNION_SLACK)
 
 
 def edges_at(edges: Sequence[Edge], moments: Moments) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A forest of frames. Mocap topics, tf, fixed offsets, files and fiducials are all its edges."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class Chain:
         self.moving = tuple(edge for edge, _ in self.links if edge.kind != "static")
         self.steps: list[np.ndarray | tuple[Edge, bool]] = []  # Neighbouring fixed edges are multiplied out.
         for edge, inverted in self.links:
-            if edge.kind != "static":
+            if not edge.is_constant:
                 self.steps.append((edge, inverted))
             elif (edge.fixed_pose != poses.IDENTITY).any():
                 pose = poses.invert(edge.fixed_pose) if inverted else edge.fixed_pose
@@ -29,7 +30,7 @@ class Chain:
                 else:
                     self.steps.append(pose)
 
-    @property
+    @cached_property
     def shape(self) -> Hashable:
         """Equal for chains that can be looked up together."""
         return tuple(isinstance(step, tuple) and (step[0].settings, step[1]) for step in self.steps)

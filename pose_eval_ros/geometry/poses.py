@@ -137,13 +137,17 @@ def angle(pose: np.ndarray) -> np.ndarray:
     return _angle([pose[..., index] for index in range(3, 7)])
 
 
-def normalise(poses: np.ndarray) -> np.ndarray:
-    """Poses with unit quaternions. A pose that is not finite, or has a zero quaternion, becomes all NaN."""
+def normalise(poses: np.ndarray, slack: float | None = None) -> np.ndarray:
+    """Poses with unit quaternions. A pose that is not finite, or has a zero quaternion, becomes all NaN.
+
+    With `slack`, so does one whose quaternion's length is further than that from 1.
+    """
     result = np.array(poses, dtype=float)
     with np.errstate(all="ignore"):
         size = norm(result[..., 3:])
         result[..., 3:] /= size[..., None]
-        result[~np.isfinite(np.einsum("...i,...i", result, result) + size)] = np.nan
+        unusable = ~np.isfinite(np.einsum("...i,...i", result, result) + size)
+        result[unusable if slack is None else unusable | (abs(size - 1) > slack)] = np.nan
     return result
 
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pose_eval_ros.errors import Finding, InputError
-from pose_eval_ros.evaluation.records import Output
+from pose_eval_ros.evaluation.records import Output, RunTables
 from pose_eval_ros.io.spool import collect, require_room, scratch_folder
-from pose_eval_ros.tables import Columns, Table, concatenate, length
+from pose_eval_ros.tables import Table, concatenate, length
 
-PARTS = ("records", "timeline", "events")
+PARTS = RunTables._fields
 BLOCK_TABLES = 128  # Few enough to join and write within a tick.
 BLOCK_ROWS = 8192
 RESERVE_BYTES = 64 * 2**20  # What waits in memory while the disk is full.
@@ -29,10 +29,11 @@ class Snapshot:
     unwritten: tuple[bytes, ...]
     folder: Path
 
-    def tables(self) -> tuple[Columns, Table, Table]:
-        """All records, timeline spans and events."""
+    def tables(self) -> RunTables:
         blocks = map(pickle.loads, self._blocks())
-        return collect((Output([it["records"]], [it["timeline"]], [it["events"]]) for it in blocks), self.folder)
+        return collect(
+            (Output([it["records"]], [it["timeline"]], [it["events"]], [it["missed"]]) for it in blocks), self.folder
+        )
 
     def _blocks(self) -> Iterator[bytes]:
         offset = 0
@@ -76,7 +77,7 @@ class RecordStore:
         self._write()
         if sum(map(len, self._unwritten)) > RESERVE_BYTES:
             self.lost_records += length(block["records"])
-            block["records"] = {}  # The timeline is small, and it keeps the headline right.
+            block["records"] = block["missed"] = {}  # The timeline is small, and it keeps the headline right.
         if any(block.values()):
             self._unwritten.append(pickle.dumps(block, pickle.HIGHEST_PROTOCOL))
             self._write()

@@ -6,14 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 from pose_eval_ros.analysis.results import FORMAT, Results, plain
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.records import EVENT_COLUMNS, RECORD_COLUMNS, TIMELINE_COLUMNS
+from pose_eval_ros.evaluation.records import EVENT_COLUMNS, MISSED_COLUMNS, RECORD_COLUMNS, TIMELINE_COLUMNS
 from pose_eval_ros.io.folders import claim_files, staged
 
 if TYPE_CHECKING:
     from pose_eval_ros.evaluation.config import Config
 
 SUMMARY, PROTOCOL, CONFIG, REPORT = "summary.json", "protocol.json", "resolved_config.yaml", "report.html"
-TABLES = {"records": RECORD_COLUMNS, "timeline": TIMELINE_COLUMNS, "episodes": {}, "events": EVENT_COLUMNS}
+TABLES = {
+    "records": RECORD_COLUMNS,
+    "timeline": TIMELINE_COLUMNS,
+    "episodes": {},
+    "events": EVENT_COLUMNS,
+    "missed": MISSED_COLUMNS,
+}
 GATE, PICTURES, FLEET, COMPARISON = "gate.json", "pictures.json", "fleet.json", "comparison.json"
 FILES = (*(f"{name}.parquet" for name in TABLES), PROTOCOL, CONFIG, GATE, PICTURES, REPORT, SUMMARY)
 
@@ -69,7 +75,8 @@ def read_results(folder: Path | str) -> Results:
         return Results(summary, read_table(folder / "records.parquet"), protocol=protocol)
     records = read_long_table(folder / "records.parquet")
     timeline, episodes, events = (read_table(folder / f"{name}.parquet") for name in ("timeline", "episodes", "events"))
-    return Results(summary, records, timeline, episodes, events, protocol, _read_config(folder / CONFIG))
+    missed = read_long_table(folder / "missed.parquet") if protocol["rules"].get("rules") != 1 else {}
+    return Results(summary, records, timeline, episodes, events, protocol, _read_config(folder / CONFIG), missed)
 
 
 def read_json(path: Path, expected_key: str) -> dict[str, Any]:

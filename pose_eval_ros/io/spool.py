@@ -16,7 +16,7 @@ from typing import IO
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.evaluation.records import Output
+from pose_eval_ros.evaluation.records import Output, RunTables
 from pose_eval_ros.tables import Columns, LazyTable, Rows, Table
 
 BATCH_ROWS = 131_072  # A shorter table stays in memory. This is over an hour of one track at 30 Hz.
@@ -36,15 +36,18 @@ def require_room(folder: Path, size: int) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-def collect(outputs: Iterable[Output], near: Path | None = None) -> tuple[Columns, Table, Table]:
-    """The records, timeline and events of a run. Each track's rows keep their order."""
-    records, timeline, events = Spool(near, together=("estimator", "object")), [], []
+def collect(outputs: Iterable[Output], near: Path | None = None) -> RunTables:
+    """Joins the outputs of a run. Each track's rows keep their order."""
+    records, missed = (Spool(near, together=("estimator", "object")) for _ in range(2))
+    timeline, events = [], []
     for output in outputs:
         for table in output.records:
             records.add(table)
+        for table in output.missed:
+            missed.add(table)
         timeline += output.timeline
         events += output.events
-    return records.table(), tables.concatenate(timeline), tables.concatenate(events)
+    return RunTables(records.table(), tables.concatenate(timeline), tables.concatenate(events), missed.table())
 
 
 @dataclass(frozen=True)

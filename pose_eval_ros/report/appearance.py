@@ -18,7 +18,7 @@ LONGEST_TEXT = 120
 
 def state_rgb(state: str) -> Rgb:
     """For a state of the timeline, or the status of a record."""
-    failing = state in (*FAILING_STATES, "invalid", "unmatched")
+    failing = state in (*FAILING_STATES, "invalid", "unmatched", "unplaced")
     return FAILING_RGB if failing else GOOD_RGB if state == "ok" else UNJUDGED_RGB
 
 

@@ -11,8 +11,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
-from pose_eval_ros.evaluation.tracking.holding import row_states
-from pose_eval_ros.evaluation.tracking.timeline import State
+from pose_eval_ros.evaluation.tracking.judge import State, states_at_stamp
 from pose_eval_ros.geometry.edge import NEVER
 from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain
 from pose_eval_ros.report.appearance import error_words
@@ -89,7 +88,7 @@ class Sightings:
             for instance in target.instances or (() if fresh else (target.name,)):
                 if all(each.instance != instance for each in fresh):
                     state = spans.get((*track, instance), "starting")
-                    if history and state in ("ok", "error", "late", "suspect", "unverified"):
+                    if history and state in ("ok", "error", "stale", "late", "suspect", "unverified"):
                         state = "lost"  # The timeline, which waits for late truth, is about to say so.
                     sightings.append(Sighting(track, instance, state, history[-1].frame if history else UNNAMED))
         return sightings
@@ -138,10 +137,7 @@ def pose_at(chain: Chain | None, stamp_ns: int) -> np.ndarray:
 
 
 def _states(records: Table, target: Target) -> Iterator[str]:
-    """As on the timeline, except for a record that is never judged there."""
-    held = row_states(records, target.tolerance.max_latency_s or np.inf)
-    for state, status, in_view in zip(held, records["status"], records["in_view"]):
-        if status in ("invalid", "unmatched"):
-            yield status
-        else:
-            yield "out_of_view" if status == "scored" and not in_view else State(state).name.lower()
+    """Each record's state at its stamp, or its status where it was compared with nothing."""
+    held = states_at_stamp(records, target.tolerance.max_latency_s or np.inf)
+    for state, status in zip(held, records["status"]):
+        yield status if status in ("invalid", "unmatched", "unplaced") else State(state).name.lower()

@@ -5,29 +5,38 @@ from pose_eval_ros.analysis.evidence import with_evidence
 from pose_eval_ros.analysis.protocol import tracking_protocol
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.summary import summarise_tracks
+from pose_eval_ros.analysis.tracking.missed import counted_misses
+from pose_eval_ros.analysis.tracking.set_up_errors import without_set_up_errors
 from pose_eval_ros.analysis.tracking.track import split_tracks
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.records import RunFacts, in_stored_order
+from pose_eval_ros.evaluation.records import RunFacts, RunTables, in_stored_order
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.problems import record_findings
-from pose_eval_ros.tables import Columns, Table, concatenate
+from pose_eval_ros.tables import concatenate
 
 
-def conclude(
-    config: Config, targets: dict[str, Target], records: Columns, timeline: Table, events: Table, facts: RunFacts
-) -> Results:
+def conclude(config: Config, targets: dict[str, Target], tables: RunTables, facts: RunFacts) -> Results:
     if config.outcomes and (source := parse_source(config.outcomes)).kind == "file":
         from pose_eval_ros.io.text.outcomes import read_outcomes
 
-        events = concatenate([events, read_outcomes(source.name)])
-    records, timeline, events = in_stored_order(config.tracks(), records, timeline, events)
-    tracks, episodes = summarise_tracks(split_tracks(config, targets, records, timeline, events, facts.max_age_s))
+        tables = tables._replace(events=concatenate([tables.events, read_outcomes(source.name)]))
+    tables = without_set_up_errors(in_stored_order(config.tracks(), tables))
+    if "count" not in tables.missed:  # The bags of a fleet bring theirs, each from its own rate.
+        tables = tables._replace(missed=counted_misses(tables, facts.period_s, config.scoring == "frames"))
+    records, timeline, events, missed = tables
+    tracks, episodes = summarise_tracks(split_tracks(config, targets, tables, facts.max_age_s))
     findings = [*quick_checks(records, config, targets), *record_findings(records, targets), *facts.findings]
     if outside := max(((track["outcomes"] or {}).get("outside_the_run", 0) for track in tracks), default=0):
         message = f"{outside} outcomes in {config.outcomes} lie outside the recording."
         findings.append(Finding("outcomes_outside", message, "Write their times on the clock of the message stamps."))
-    summary = {"findings": list(dict.fromkeys(findings)), "tracks": tracks, "inputs": facts.inputs, "runs": facts.runs}
     protocol = tracking_protocol(config, targets, facts.runs)
-    return with_evidence(Results(summary, records, timeline, episodes, events, protocol, config))
+    summary = {
+        "scoring": protocol["rules"]["scoring"],
+        "findings": list(dict.fromkeys(findings)),
+        "tracks": tracks,
+        "inputs": facts.inputs,
+        "runs": facts.runs,
+    }
+    return with_evidence(Results(summary, records, timeline, episodes, events, protocol, config, missed))

@@ -45,7 +45,7 @@ def scored_tracks(config: Config, targets: dict[str, Target], recording: Recordi
         outputs = list(evaluate(config, targets, [replace(source, depth=[])], Ledger()))
         every_record = [table for output in outputs for table in output.records]
         lost_spans = [take(table, table["state"] == "lost") for output in outputs for table in output.timeline]
-        segment = prepared_segment(config, targets, source, {})
+        segment = prepared_segment(config, targets, source)
         for key, rows in source.estimates.items():
             records, lost = _of_track(every_record, key), _of_track(lost_spans, key)
             # An object that was never seen still has its truth, in the camera's frame.

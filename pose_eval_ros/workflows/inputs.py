@@ -20,8 +20,12 @@ def make_config(
     mesh_units: str | None = None,
     align: str | None = None,
     rate: float | None = None,
+    scoring: str | None = None,
+    all_truth: bool = False,
 ) -> Config:
-    overrides = {"align": align} if align else {}
+    overrides = {
+        key: value for key, value in (("align", align), ("scoring", scoring), ("all_truth", all_truth)) if value
+    }
     if config is None:
         return config_from(_short_form(truth, estimate, mesh, mesh_units, rate) | overrides, Path(), "The options")
     if truth or estimate or mesh or mesh_units or rate:

@@ -8,6 +8,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output, RunFacts
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
+from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.tables import Table
 from pose_eval_ros.workflows.streams.file_sources import read_files
@@ -17,15 +18,24 @@ from pose_eval_ros.workflows.streams.intake import InputCounts, Intake, absolute
 class Run:
     """Nothing that a message holds makes it raise: problems are counted in `inputs` and told by `findings`."""
 
-    def __init__(self, config: Config, targets: dict[str, Target], resolve: Callable[[str], str] = absolute) -> None:
+    def __init__(
+        self,
+        config: Config,
+        targets: dict[str, Target],
+        resolve: Callable[[str], str] = absolute,
+        window: Window = WHOLE,
+    ) -> None:
         if config.align == "se3":
             raise InputError("align: se3 needs the whole recording. Record it and score the bag, or use align: origin.")
+        if config.scoring == "frames" or config.all_truth:
+            setting = "all_truth: true" if config.all_truth else "scoring: frames"
+            raise InputError(f"{setting} needs the whole recording. Record it and score the bag, or remove that key.")
         self.intake = Intake(config, resolve)
         self.topics = self.intake.topics
         files = read_files(self.intake.router, None)
         if files.estimates:
             raise InputError(f"The estimates of {files.estimates[0].estimator} are a file. Use pose-eval score for it.")
-        self.evaluator = Evaluator(config, targets, files.edges)
+        self.evaluator = Evaluator(config, targets, files.edges, window)
 
     def feed(self, messages: list[Messages], until_ns: int) -> Output:
         """Takes every message that arrived since the last call and before `until_ns`."""
@@ -46,7 +56,10 @@ class Run:
         return [*self.intake.findings(), *self.evaluator.findings()]
 
     def facts(self, name: str = "live") -> RunFacts:
-        return run_facts(name, self.inputs, self.findings(), self.evaluator.max_age_s(), self.evaluator.run_ids())
+        evaluator = self.evaluator
+        return run_facts(
+            name, self.inputs, self.findings(), evaluator.max_age_s(), evaluator.run_ids(), evaluator.period_s()
+        )
 
 
 def run_facts(
@@ -55,9 +68,10 @@ def run_facts(
     findings: list[Finding],
     max_age_s: dict[tuple[str, str], float],
     run_ids: dict[int, str],
+    period_s: dict[tuple[str, str], float],
 ) -> RunFacts:
     runs = [
         {"run": run, "name": f"{name} {run + 1}" if len(run_ids) > 1 else name, "id": id} for run, id in run_ids.items()
     ]
     heard = {topic: asdict(counts) for topic, counts in inputs.items() if counts.messages or counts.lost}
-    return RunFacts(findings, heard, max_age_s, runs)
+    return RunFacts(findings, heard, max_age_s, runs, period_s)

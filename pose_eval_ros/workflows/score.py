@@ -7,15 +7,16 @@ from typing import Any
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.records import Output, RunFacts
+from pose_eval_ros.evaluation.records import Output, RunFacts, RunTables
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.ledger import Ledger
 from pose_eval_ros.evaluation.tracking.offline import evaluate, refuse_unscorable
+from pose_eval_ros.evaluation.tracking.window import Window
 from pose_eval_ros.io.results import claim
 from pose_eval_ros.io.spool import collect
 from pose_eval_ros.report.progress import progress
-from pose_eval_ros.tables import Columns, Table, length
+from pose_eval_ros.tables import length
 from pose_eval_ros.workflows.conclusion import conclude
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.run import Run, run_facts
@@ -30,7 +31,7 @@ from pose_eval_ros.workflows.streams.recording import (
 from pose_eval_ros.workflows.streams.routing import FATAL_CODES
 from pose_eval_ros.workflows.targets import load_targets
 
-Scored = tuple[Columns, Table, Table, RunFacts]  # Records, timeline and events.
+Scored = tuple[RunTables, RunFacts]
 
 
 def score(
@@ -43,6 +44,8 @@ def score(
     mesh_units: str | None = None,
     align: str | None = None,
     rate: float | None = None,
+    scoring: str | None = None,
+    all_truth: bool = False,
     start_s: float | None = None,
     end_s: float | None = None,
     out: Path | str | None = None,
@@ -50,16 +53,25 @@ def score(
 ) -> Results:
     """What `pose-eval score` does. Nothing is written without `out`. Bad input raises InputError."""
     config = make_config(
-        config, truth=truth, estimate=estimate, mesh=mesh, mesh_units=mesh_units, align=align, rate=rate
+        config,
+        truth=truth,
+        estimate=estimate,
+        mesh=mesh,
+        mesh_units=mesh_units,
+        align=align,
+        rate=rate,
+        scoring=scoring,
+        all_truth=all_truth,
     )
     path, folder = Path(bag) if bag else None, Path(out) if out else None
     claim(folder, overwrite)
     targets = load_targets(config)
-    whole = start_s is None and end_s is None
-    scored = _replay(config, targets, path, folder) if path and whole and _can_replay(config) else None
+    window = Window.of(start_s, end_s)
+    scored = _replay(config, targets, path, window, folder) if path and _can_replay(config) else None
     if scored is None:
-        name = _name(config, path)
-        scored = _with_hindsight(config, targets, load_recording(config, path, start_s, end_s), name, folder)
+        recording = load_recording(config, path)
+        config = _as_scored(config, recording)
+        scored = _with_hindsight(config, targets, recording, window, _name(config, path), folder)
     results = conclude(config, targets, *scored)
     if folder:
         from pose_eval_ros.workflows.publish import save
@@ -70,37 +82,52 @@ def score(
 
 def _can_replay(config: Config) -> bool:
     """Whether the monitor could have run with this config."""
-    from_files = any(parse_source(estimator.source).kind == "file" for estimator in config.estimators.values())
-    return not (config.align == "se3" or from_files or any(frame.start for frame in config.frames))
+    needs_it_all = config.align == "se3" or config.scoring == "frames" or config.all_truth
+    return not (needs_it_all or _estimates_from_files(config) or any(frame.start for frame in config.frames))
 
 
-def _replay(config: Config, targets: dict[str, Target], path: Path, out: Path | None) -> Scored | None:
+def _estimates_from_files(config: Config) -> bool:
+    return any(parse_source(estimator.source).kind == "file" for estimator in config.estimators.values())
+
+
+def _as_scored(config: Config, recording: Recording) -> Config:
+    """The config, with the choices that the input made written into it, so that they enter the protocol id."""
+    settled: dict[str, Any] = {"scoring": "frames"} if recording.segments[0].by_frame else {}
+    if recording.is_the_monitors and _estimates_from_files(config):
+        settled["all_truth"] = True
+    return config.model_copy(update=settled)
+
+
+def _replay(config: Config, targets: dict[str, Target], path: Path, window: Window, out: Path | None) -> Scored | None:
     """A bag of the monitor's own, fed through the monitor's own run. None for any other bag."""
     from pose_eval_ros.io.bags.bag import Bag
 
     with Bag(path) as bag:
         if (settings := monitor_settings(bag)) is None:
             return None
-        run = Run(config, targets, topic_resolver(settings))
+        run = Run(config, targets, topic_resolver(settings), window)
         blocks = whole_blocks(bag, topics_to_read(bag, run.intake, settings), run.intake)
 
         def outputs() -> Iterator[Output]:
             yield from (run.feed(*block) for block in blocks)
             yield run.close()
 
-        records, timeline, events = collect(outputs(), out)
+        tables = collect(outputs(), out)
+        window.require_overlap(run.evaluator.elapsed_ns)
         facts = run.facts(_name(config, path))
         facts.findings.extend(bag.findings)
+    records = tables.records
     if length(records) and not (records["status"] == "scored").any() and any(t.instances for t in targets.values()):
         require_scorable(config, targets, load_recording(config, path))
-    return records, timeline, events, facts
+    return tables, facts
 
 
 def _with_hindsight(
-    config: Config, targets: dict[str, Target], recording: Recording, name: str, out: Path | None
+    config: Config, targets: dict[str, Target], recording: Recording, window: Window, name: str, out: Path | None
 ) -> Scored:
     require_scorable(config, targets, recording)
-    ledger = Ledger()
+    window.require_overlap(sum(segment.end_ns - segment.start_ns for segment in recording.segments))
+    ledger = Ledger(window)
     total = sum(length(rows) for segment in recording.segments for rows in segment.estimates.values())
 
     def outputs() -> Iterator[Output]:
@@ -112,8 +139,8 @@ def _with_hindsight(
 
     tables = collect(outputs(), out)
     findings = [*recording.findings, *ledger.findings(None)]
-    facts = run_facts(name, recording.inputs, findings, ledger.max_age_s, ledger.run_ids(None))
-    return (*tables, facts)
+    facts = run_facts(name, recording.inputs, findings, ledger.max_age_s, ledger.run_ids(None), ledger.period_s(None))
+    return tables, facts
 
 
 def require_scorable(config: Config, targets: dict[str, Target], recording: Recording) -> None:

@@ -9,17 +9,18 @@ from pose_eval_ros.analysis.summary import summarise_tracks
 from pose_eval_ros.analysis.tracking.episodes import EPISODE_COLUMNS
 from pose_eval_ros.analysis.tracking.track import split_tracks
 from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.records import RunTables
 from pose_eval_ros.tables import concatenate, take
 from pose_eval_ros.workflows.targets import load_targets
 
 
 def summarise(config, *tables):
-    return summarise_tracks(split_tracks(config, load_targets(config), *tables, {("tracker", "part"): 0.5}))
+    return summarise_tracks(split_tracks(config, load_targets(config), RunTables(*tables), {("tracker", "part"): 0.5}))
 
 
 def again(results, records=None, timeline=None):
     tables = results.records if records is None else records, results.timeline if timeline is None else timeline
-    return summarise(results.config, *tables, results.events)[0][0]
+    return summarise(results.config, *tables, results.events, results.missed)[0][0]
 
 
 def is_plain(value):

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from pose_eval_ros.evaluation.records import in_stored_order
+from pose_eval_ros.evaluation.records import RunTables, in_stored_order
 from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Estimates, Event
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
-from pose_eval_ros.tables import concatenate, text
+from pose_eval_ros.tables import concatenate, length, text
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.targets import load_targets
 
@@ -85,9 +85,9 @@ class Evaluation:
         self.outputs += [evaluator.push(batch), evaluator.close()]
         joined = [
             concatenate([table for output in self.outputs for table in getattr(output, name)])
-            for name in ("records", "timeline", "events")
+            for name in RunTables._fields
         ]
-        self.records, self.timeline, self.events = in_stored_order(config.tracks(), *joined)
+        self.records, self.timeline, self.events, self.missed = in_stored_order(config.tracks(), RunTables(*joined))
         self.codes = [finding.code for finding in evaluator.findings()]
 
     def spans(self, instance="mug"):
@@ -105,6 +105,7 @@ class Evaluation:
 def assert_same_tables(first, second):
     """To the bit. A column that one leaves out must be null in the other."""
     both = concatenate([first, second])
+    assert length(first) == length(second)
     for name, values in both.items():
         half = len(values) // 2
         assert len(values) == 2 * half == 2 * len(next(iter(first.values())))

@@ -5,7 +5,7 @@ from support.rigs import make_rig
 
 from pose_eval_ros import read_results, score, score_fleet, tables
 from pose_eval_ros.analysis.tracking import track
-from pose_eval_ros.evaluation.records import Output, RunFacts
+from pose_eval_ros.evaluation.records import Output, RunFacts, RunTables
 from pose_eval_ros.io import spool
 from pose_eval_ros.tables import LazyTable, take
 from pose_eval_ros.workflows.conclusion import conclude
@@ -23,7 +23,8 @@ def again(results, records):
     ages = {(it["estimator"], it["object"]): it["max_age_s"] for it in results.summary["tracks"]}
     facts = RunFacts([], {}, ages, results.summary["runs"])
     records, *_ = spool.collect([Output([records])])
-    return conclude(results.config, load_targets(results.config), records, results.timeline, results.events, facts)
+    stored = RunTables(records, results.timeline, results.events, results.missed)
+    return conclude(results.config, load_targets(results.config), stored, facts)
 
 
 @pytest.mark.parametrize("drill", [{}, {"symmetry": {"axis": "z", "order": 2}}, {"truth": {"static_in": "world"}}])

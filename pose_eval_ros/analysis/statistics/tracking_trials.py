@@ -10,10 +10,14 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.analysis.statistics.intervals import BURST
 from pose_eval_ros.analysis.statistics.slices import AXES
 from pose_eval_ros.analysis.statistics.trials import BLOCKS, Trials, Unit
+from pose_eval_ros.analysis.tracking.samples import sampled
 from pose_eval_ros.analysis.tracking.steadiness import turn_deg
-from pose_eval_ros.evaluation.records import ERROR_COLUMNS, FAILING_STATES
+from pose_eval_ros.analysis.tracking.track import no_rows
+from pose_eval_ros.evaluation.records import ERROR_COLUMNS, FAILING_STATES, RECORD_COLUMNS
+from pose_eval_ros.evaluation.tracking.judge import check_limits
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Columns, LazyTable, Table
 
@@ -32,18 +36,26 @@ def tracking_trials(results: Results) -> list[Trials]:
     unit_of_run[[run["run"] for run in runs]] = np.arange(len(runs))
     records = dict(tables.groups(results.records, "estimator", "object"))
     spans = dict(tables.groups(results.timeline, "estimator", "object"))
+    missed, by_frame = dict(tables.groups(results.missed, "estimator", "object")), is_by_frame(results)
     found = []
     for track in results.summary["tracks"]:
         key = track["estimator"], track["object"]
         rules = results.protocol["rules"]["objects"][track["object"]]
         trials = Trials(*key, units, {})
-        if key in records and has_truth(rules):
-            estimates = _Estimates(records.pop(key), rules["diameter_m"])
-            trials = replace(trials, samples=estimates.samples(clock, unit_of_run), losses=estimates.losses())
-        if key in spans and has_truth(rules):
+        if (key in records or key in missed) and has_truth(rules):
+            own = _Estimates(
+                records.pop(key, no_rows(RECORD_COLUMNS)), missed.get(key, {}), rules["diameter_m"], by_frame
+            )
+            trials = replace(trials, samples=own.samples(clock, unit_of_run), losses=own.losses(track["tolerance"]))
+            trials = replace(trials, time=own.frames(trials.samples)) if by_frame else trials
+        if key in spans and has_truth(rules) and not by_frame:
             trials = replace(trials, time=_time(spans[key], clock, unit_of_run))
         found.append(trials)
     return found
+
+
+def is_by_frame(results: Results) -> bool:
+    return results.protocol["rules"].get("scoring") == "frames"
 
 
 def has_truth(object_rules: dict[str, Any]) -> bool:
@@ -91,52 +103,75 @@ def _time(spans: Table, clock: RunClock, unit_of_run: np.ndarray) -> Table:
 
 
 class _Estimates:
-    """One track's records, marked by how each fared. All but the marks is worked out when it is asked for."""
+    """One track's samples: its records that count, and then its misses. A column is worked out when it is asked for."""
 
-    def __init__(self, records: Columns, diameter_m: float | None) -> None:
-        self._records, self._ok = records, records["ok"]
+    def __init__(self, records: Columns, missed: Columns, diameter_m: float | None, by_frame: bool) -> None:
+        self._records, self._missed, self._ok = records, missed, records["ok"]
         self._catastrophic_m = diameter_m / 2 if diameter_m else CATASTROPHIC_M
-        self._scored, self._invalid, self._unmatched = self._ok.copy(), np.zeros_like(self._ok), np.zeros_like(self._ok)
+        self._counted = sampled(records, by_frame)
+        self._misses = missed["count"] if missed else np.zeros(0, np.int64)
+        self._scored, self._invalid = self._ok.copy(), np.zeros_like(self._ok)
         status = tables.pick(records, "status", ~self._ok)
-        for marks, name in ((self._scored, "scored"), (self._invalid, "invalid"), (self._unmatched, "unmatched")):
-            marks[~self._ok] = status == name
-        self._invalid &= records["in_view"]
+        self._scored[~self._ok], self._invalid[~self._ok] = status == "scored", status == "invalid"
 
     def samples(self, clock: RunClock, unit_of_run: np.ndarray) -> Columns:
-        """The estimates that the success rate counts."""
-        records, counted = self._records, self._scored | self._invalid | self._unmatched
-        if not counted.any():
+        records, missed = self._records, self._missed
+        if not (count := int(self._counted.sum() + self._misses.sum())):
             return {}
 
-        def block_of(rows: slice) -> np.ndarray:
-            return clock.in_blocks(tables.take(records, rows), "held_ns").clip(0, BLOCKS - 1).astype(np.int8)
+        def blocks_of(table: Columns, name: str) -> np.ndarray:
+            def block_of(rows: slice) -> np.ndarray:
+                return clock.in_blocks(tables.take(table, rows), name).clip(0, BLOCKS - 1).astype(np.int8)
 
-        block = tables.by_blocks(block_of, len(counted))
+            return tables.by_blocks(block_of, tables.length(table))
+
+        block = self._joined(blocks_of(records, "held_ns"), blocks_of(missed, "time_ns") if missed else 0)
         columns: dict[str, Callable[[], np.ndarray]] = {
-            "unit": lambda: unit_of_run[records["run"]],
+            "unit": lambda: unit_of_run[self._joined(records["run"], missed.get("run", 0))],
             "block": lambda: block,
-            "credit": lambda: self._ok.astype(float),
-            "catastrophic": self._catastrophic,
+            "credit": lambda: self._joined(self._ok.astype(float), 0.0),
+            "catastrophic": lambda: self._joined(self._catastrophic(), True),
         }
-        if "truth" in records:
-            columns["speed_m_per_s"] = partial(_rates, records, _shifts_m)
-            columns["turn_rate_deg_per_s"] = partial(_rates, records, _turns_deg)
         for name in (*ERROR_COLUMNS, *AXES, "score", "depth_support", "latency_s"):
-            if name in records and not np.isnan(records[name]).all():
+            if name in RATES or any(name in rows and not np.isnan(rows[name]).all() for rows in (records, missed)):
                 columns[name] = partial(self._measured, name)
-        kept, count = slice(None) if counted.all() else counted, int(counted.sum())
-        return LazyTable(columns, lambda name, rows: columns[name]()[kept][rows], range(count))
+        for name in ("translation_m", "rotation_deg"):  # Even where every sample was missed.
+            columns[name] = partial(self._measured, name)
+        return LazyTable(columns, lambda name, rows: columns[name]()[rows], range(count))
 
-    def losses(self) -> dict[str, float]:
-        """How many failed in each way."""
-        ranked = _outranks_a_right_pose(self._records, ~self._ok & (self._scored | self._unmatched))
-        losses = {
-            "missed": self._invalid,
-            "wrongly_ranked": ranked,
-            "wrongly_posed": self._scored & ~self._ok & ~ranked,
-            "extra": self._unmatched & ~ranked,
+    def frames(self, samples: Columns) -> Table:
+        """The samples as judged time, in which each frame weighs the same."""
+        if not samples:
+            return {}
+        states = self._joined(np.array(["error", "ok", "lost"], object)[self._ok + 2 * self._invalid], "lost")
+        places = {name: samples[name] for name in ("unit", "block")}
+        return places | {
+            "state": states,
+            "judged_s": np.full(len(states), 1 / BURST),
+            "good_s": samples["credit"] / BURST,
         }
-        return {reason: float(marks.sum()) for reason, marks in losses.items()}
+
+    def losses(self, tolerance: dict[str, float]) -> dict[str, float]:
+        """How many samples failed in each way."""
+        wrong = self._counted & ~self._ok & ~self._invalid
+        ranked = _outranks_a_right_pose(self._records, wrong, tolerance)
+        extra = wrong & ~ranked
+        extra[extra] = tables.pick(self._records, "status", extra) == "unmatched"
+        return {
+            "missed": float((self._counted & self._invalid).sum() + self._misses.sum()),
+            "wrongly_ranked": float(ranked.sum()),
+            "wrongly_posed": float((wrong & ~ranked & ~extra).sum()),
+            "extra": float(extra.sum()),
+        }
+
+    def _joined(self, of_records: np.ndarray, of_missed: Any) -> np.ndarray:
+        """A value for each sample, from one for each record and one for each row of misses."""
+        own = of_records if self._counted.all() else of_records[self._counted]
+        if not len(self._misses):
+            return own
+        return np.concatenate(
+            [own, np.broadcast_to(np.asarray(of_missed, own.dtype), len(self._misses)).repeat(self._misses)]
+        )
 
     def _catastrophic(self) -> np.ndarray:
         near = tables.column(self._records, "translation_m") < self._catastrophic_m
@@ -144,24 +179,33 @@ class _Estimates:
         return ~self._ok & ~(self._scored & near)
 
     def _measured(self, name: str) -> np.ndarray:
-        values = self._records[name]
+        records, of_missed = self._records, self._missed.get(name, np.nan)
+        if name in RATES:
+            values = _rates(records, RATES[name]) if "truth" in records else tables.column(records, name)
+            # Were only the misses of a slow estimator to have a speed, every speed would look like failure.
+            return self._joined(values, np.nan if len(values) and np.isnan(values).all() else of_missed)
+        values = tables.column(records, name)
         if name == "depth_support":  # Where depth was looked at and gave no answer, the pose is trusted least.
-            looked_at = (self._scored | self._unmatched) & (self._records.get("depth_note", "") == "")
-            return np.where(looked_at, np.fmax(values, -np.inf), np.nan)
-        return np.where(self._scored, values, np.inf) if name in ERROR_COLUMNS else values
+            looked_at = ~self._invalid & poses.is_valid(records["truth"]) & (records.get("depth_note", "") == "")
+            values = np.where(looked_at, np.fmax(values, -np.inf), np.nan)
+        elif name in ERROR_COLUMNS:
+            values, of_missed = np.where(self._scored, values, np.inf), np.inf
+        return self._joined(values, of_missed)
 
 
-def _outranks_a_right_pose(records: Columns, wrong: np.ndarray) -> np.ndarray:
-    """Wrong candidates that have no lower a score than a right one of the same stamp."""
+def _outranks_a_right_pose(records: Columns, wrong: np.ndarray, tolerance: dict[str, float]) -> np.ndarray:
+    """Wrong candidates that have no lower a score than a right one of the same stamp, be that matched or extra."""
     new_stamp = np.diff(records["stamp_ns"], prepend=-1) != 0
     if "score" not in records or new_stamp.all():
         return np.zeros_like(wrong)
-    lowest_right = np.fmin.reduceat(np.where(records["ok"], records["score"], np.nan), np.flatnonzero(new_stamp))
-    return wrong & (records["score"] >= lowest_right[new_stamp.cumsum() - 1])
+    limits = {name: limit for name, limit in tolerance.items() if name in ERROR_COLUMNS}
+    right = ~np.logical_or(*check_limits(records, limits))
+    lowest_right = np.fmin.reduceat(np.where(right, records["score"], np.nan), np.flatnonzero(new_stamp))
+    return wrong & ~right & (records["score"] >= lowest_right[new_stamp.cumsum() - 1])
 
 
 def _rates(records: Columns, distances: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """How fast the true object moved in the estimate's frame, since the estimate before."""
+    """How fast the true object moved in the estimate's frame, since the stamp before."""
     count = tables.length(records)
     instances = [rows for (name,), rows in tables.group_rows(records, "instance") if name]
     if len(instances) < 2:
@@ -169,11 +213,14 @@ def _rates(records: Columns, distances: Callable[[np.ndarray], np.ndarray]) -> n
         instances = [np.flatnonzero(known)]
     rates = np.full(count, np.nan)
     for own in instances:
-        for block in tables.blocks(len(own)):
-            rows = own[block.start : block.stop + 1]
+        new_stamp = np.diff(tables.pick(records, "stamp_ns", own), prepend=-1) != 0
+        firsts = own[new_stamp]
+        for block in tables.blocks(len(firsts)):
+            rows = firsts[block.start : block.stop + 1]
             run, segment, step_ns = (np.diff(tables.pick(records, it, rows)) for it in ("run", "segment", "stamp_ns"))
             follows = (run == 0) & (segment == 0) & (step_ns > 0) & (step_ns <= LONGEST_STEP_S * 1e9)
             rates[rows[1:]] = distances(tables.pick(records, "truth", rows)) / np.where(follows, step_ns / 1e9, np.nan)
+        rates[own] = rates[firsts][new_stamp.cumsum() - 1]
     return rates
 
 
@@ -183,3 +230,6 @@ def _shifts_m(path: np.ndarray) -> np.ndarray:
 
 def _turns_deg(path: np.ndarray) -> np.ndarray:
     return turn_deg(path[:-1], path[1:])
+
+
+RATES = {"speed_m_per_s": _shifts_m, "turn_rate_deg_per_s": _turns_deg}

@@ -7,9 +7,11 @@ import numpy as np
 from pose_eval_ros.analysis.distributions import number, ratio
 from pose_eval_ros.analysis.tracking.success import success_by_error, supported_tolerance
 from pose_eval_ros.analysis.tracking.track import SegmentKey, Track, time_within
-from pose_eval_ros.evaluation.records import TASK_COLUMNS
+from pose_eval_ros.evaluation.records import FAILING_STATES, TASK_COLUMNS
 from pose_eval_ros.tables import Table, column, concatenate, length, pick, take
 
+STATES = ("ok", "error", "stale", "late", "lost", "unjudged")
+WORST_FIRST = (*FAILING_STATES, "unjudged", "ok", "unverified")
 ANY = -1  # The run and segment of an outcome from a file, which only its time can place.
 
 
@@ -42,7 +44,7 @@ def outcomes(track: Track) -> dict[str, Any] | None:
         "success_rate": ratio(success.sum(), len(success)),
         "by_state": {
             state: {"count": int((states == state).sum()), "successes": int(success[states == state].sum())}
-            for state in ("ok", "error", "lost", "unjudged")
+            for state in STATES
         },
         "by_error": {name: success_by_error(values, success) for name, values in errors.items()},
         "supported_tolerance": supported_tolerance(errors, success),
@@ -60,7 +62,10 @@ def _attempt_spans(track: Track, key: SegmentKey) -> tuple[np.ndarray, np.ndarra
     changes = track.events_of(key, "active")
     edges = np.diff(changes["value"].astype(int), prepend=0, append=0)
     times_ns = np.append(changes["time_ns"], track.extent_ns(key)[1])
-    return times_ns[edges > 0], np.maximum(times_ns[edges < 0], times_ns[edges > 0])
+    start_ns, end_ns = times_ns[edges > 0], np.maximum(times_ns[edges < 0], times_ns[edges > 0])
+    first_ns, last_ns = track.extent_ns(key)
+    within = (end_ns > first_ns) & (start_ns < last_ns) & (end_ns > start_ns)  # `--start` and `--end` leave some out.
+    return start_ns[within], np.minimum(end_ns[within], last_ns)
 
 
 def _attempt_entries(track: Track, key: SegmentKey) -> list[dict[str, Any]]:
@@ -98,21 +103,39 @@ def _outcomes_of(track: Track, key: SegmentKey) -> Table:
 
 
 def _in_hand(track: Track, key: SegmentKey, moment_ns: np.ndarray) -> Table:
-    """The state and errors of the newest valid estimate at each moment. Of several at once, the worst counts."""
-    records, rows = track.records, track.segments[key]
-    rows = rows[~track.has_status("invalid", rows)]
-    if not len(rows) or not len(moment_ns):
-        nulls = dict.fromkeys(_error_columns(track), np.full(len(moment_ns), np.nan))
-        return {"state": np.full(len(moment_ns), "lost", object), **nulls}
-    if len(track.target.instances) > 1:
-        size = column(take(records, rows), "translation_m")
-        rows = rows[np.lexsort([size, ~records["ok"][rows], records["held_ns"][rows]])]
-    newest = records["held_ns"][rows].searchsorted(moment_ns, "right") - 1
-    rows = rows[newest]
-    lost = (newest < 0) | (moment_ns - records["held_ns"][rows] > track.max_age_s * 1e9)
-    states = np.select([lost, track.has_status("no_truth", rows), records["ok"][rows]], [0, 1, 2], 3)
-    errors = {name: np.where(lost, np.nan, pick(records, name, rows)) for name in _error_columns(track)}
-    return {"state": np.array(["lost", "unjudged", "ok", "error"], object)[states], **errors}
+    """The timeline's state just before each moment, and the errors of the pose in hand. The worst instance counts."""
+    found = [_held_of(track, key, instance, moment_ns) for instance in track.timelines[key]]
+    ranks = [[_rank(state, reason) for state, reason in zip(own["state"], own.pop("reason"))] for own in found]
+    sizes = [np.nan_to_num(column(own, "translation_m")) for own in found]
+    worst = np.lexsort(np.array([np.negative(sizes), ranks]), axis=0)[0] if len(moment_ns) else np.empty(0, int)
+    return {name: np.array([own[name] for own in found])[worst, np.arange(len(worst))] for name in found[0]}
+
+
+def _rank(state: str, reason: str) -> int:
+    """An instance that is out of view, with no pose in hand, speaks only if no other does."""
+    return len(WORST_FIRST) if reason == "out_of_view" else WORST_FIRST.index(state)
+
+
+def _held_of(track: Track, key: SegmentKey, instance: str, moment_ns: np.ndarray) -> Table:
+    """The errors are against the truth at the moment, which the span has where the evaluator knew of that moment.
+
+    An outcome from a file has the errors at the pose's stamp instead, or none if the pose had gone stale.
+    """
+    spans = track.timelines[key][instance]
+    spans = take(spans, np.maximum(spans["start_ns"].searchsorted(moment_ns) - 1, 0))
+    states = np.where(spans["reason"] == "starting", "lost", spans["state"])
+    states[np.isin(states, ("unverified", "suspect"))] = "unjudged"
+    rows = track.segments[key]
+    rows = rows[pick(track.records, "taken", rows) & (pick(track.records, "instance", rows) == instance)]
+    newest = track.records["held_ns"][rows].searchsorted(moment_ns) - 1
+    has_record = (newest >= 0) & np.isin(states, ("ok", "error", "late"))
+    errors = {}
+    for name in _error_columns(track):
+        at_stamp = np.full(len(moment_ns), np.nan)
+        at_stamp[has_record] = pick(track.records, name, rows[newest[has_record]])
+        at_moment = np.where(spans["end_ns"] == moment_ns, column(spans, name), np.nan)
+        errors[name] = np.where(np.isnan(at_moment), at_stamp, at_moment)
+    return {"state": states.astype(object), "reason": spans["reason"], **errors}
 
 
 def _labels(key: SegmentKey, count: int) -> Table:

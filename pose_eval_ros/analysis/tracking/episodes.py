@@ -12,6 +12,8 @@ from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.tables import Table, concatenate, length, pick, take, text
 
 LOSS_LEAD_NS = 250_000_000  # A loss is dated to the start of the monitor's tick that found it.
+# An episode's reason, by the commonest status among the failing poses that the robot took in it.
+REASONS = {"lost": {"invalid": "invalid"}, "error": {"": "scored", "unmatched": "unmatched", "unplaced": "unplaced"}}
 
 EPISODE_COLUMNS = {
     "run": "int",
@@ -21,7 +23,7 @@ EPISODE_COLUMNS = {
     "instance": "text",
     "kind": "text",
     "cause": "text",  # Of an `error` episode. Of a `lost` one, `transport` or none.
-    "reason": "text",  # Of a `lost` one: silent, invalid or unmatched. Of a `suspect` one: what spoke against it.
+    "reason": "text",  # Of `lost`: silent or invalid. Of `error`: unmatched, unplaced or none. Of `suspect`: the doubt.
     "start_ns": "int",
     "end_ns": "int",
     "duration_s": "float",
@@ -77,10 +79,11 @@ def _episodes_of(track: Track, series: Series, key: InstanceKey, kind: str) -> T
     start_ns, end_ns = start_ns[np.append(True, apart)], end_ns[np.append(apart, True)]
     count = len(start_ns)
     first = last = np.full(count, -1)
-    reasons = _reasons(track, track.segments[key[:2]], kind, start_ns, end_ns)
+    reasons = _reasons(track, key, kind, start_ns, end_ns)
     causes = np.full(count, "unknown" if kind == "error" else "", object)
     if kind == "error":
-        first, last = _rows_in_hand(series, key, start_ns, end_ns)
+        first, last = (np.where(reasons == "", rows, -1) for rows in _rows_in_hand(series, key, start_ns, end_ns))
+        causes[reasons != ""] = reasons[reasons != ""]
     elif kind == "lost":
         causes[(reasons == "silent") & _ends_in_a_gap(track, key, end_ns)] = "transport"
     return {
@@ -116,18 +119,23 @@ def _rows_in_hand(series: Series, key: InstanceKey, start_ns: np.ndarray, end_ns
     return np.where(known, np.minimum(opening, closing), -1), np.where(known, np.maximum(opening, closing), -1)
 
 
-def _reasons(track: Track, rows: np.ndarray, kind: str, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
+def _reasons(track: Track, key: InstanceKey, kind: str, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
+    rows = track.segments[key[:2]]
     if kind == "suspect":
         doubts = pick(track.records, "suspect", rows)
         in_hand = track.records["held_ns"][rows[doubts != ""]].searchsorted(start_ns, "right")
         return np.append(text("", 1), doubts[doubts != ""])[in_hand]
-    if kind != "lost":
+    if kind not in REASONS:
         return text("", len(start_ns))
-    sent = [np.full(len(start_ns), 0.5)]  # Silence is the reason only if nothing useless came.
-    for status in ("invalid", "unmatched"):
-        held_ns = track.records["held_ns"][rows[track.has_status(status, rows)]]
+    sent = [np.full(len(start_ns), 0.5)]  # The first reason holds if no pose was taken at all.
+    for status in REASONS[kind].values():
+        own = rows[track.has_status(status, rows)]
+        own = own[pick(track.records, "taken", own) & (status != "scored" or ~track.records["ok"][own])]
+        if len(track.target.instances) > 1:
+            own = own[pick(track.records, "instance", own) == key[2]]
+        held_ns = track.records["held_ns"][own]
         sent.append(held_ns.searchsorted(end_ns) - held_ns.searchsorted(start_ns))
-    return np.array(["silent", "invalid", "unmatched"], object)[np.argmax(sent, axis=0)]
+    return np.array(["silent" if kind == "lost" else "", *REASONS[kind]], object)[np.argmax(sent, axis=0)]
 
 
 def _ends_in_a_gap(track: Track, key: InstanceKey, end_ns: np.ndarray) -> np.ndarray:

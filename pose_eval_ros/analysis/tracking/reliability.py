@@ -11,7 +11,7 @@ from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.tables import Table, concatenate, length
 
 GOOD_STATES = ("ok", "unverified")
-UNJUDGED_REASONS = ("no_truth", "out_of_view", "starting", "inactive")
+UNJUDGED_REASONS = ("no_truth", "unchecked", "out_of_view", "starting", "inactive")
 
 
 def time_budget(track: Track) -> dict[str, Any]:

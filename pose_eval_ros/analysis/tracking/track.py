@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.records import EVENT_COLUMNS, RECORD_COLUMNS, STATUSES
+from pose_eval_ros.evaluation.records import EVENT_COLUMNS, RECORD_COLUMNS, STATUSES, RunTables
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.tables import Columns, Table, coded, group_rows, groups, length, take, text, with_columns
 
@@ -31,6 +31,7 @@ class Track:
     events: Events
     config: Config
     max_age_s: float
+    missed: int  # Samples.
 
     @property
     def has_truth(self) -> bool:
@@ -93,12 +94,12 @@ def time_within(spans: Table, counted: np.ndarray, start_ns: np.ndarray, end_ns:
 def split_tracks(
     config: Config,
     targets: Mapping[str, Target],
-    records: Columns,
-    timeline: Table,
-    events: Table,
+    tables: RunTables,
     max_age_s: Mapping[tuple[str, str], float],
 ) -> Iterator[Track]:
     """Every configured track, also one that has no records."""
+    records, timeline, events, missed = tables
+    misses = {key: int(rows["count"].sum()) for key, rows in groups(missed, "estimator", "object")}
     records_of = dict(groups(records, "estimator", "object"))
     spans_of = dict(groups(timeline, "estimator", "object"))
     by_kind = {key: _in_order(table, "time_ns") for key, table in groups(events, "run", "segment", "kind")}
@@ -113,6 +114,7 @@ def split_tracks(
             by_kind,
             config,
             max_age_s.get(key, np.inf),
+            misses.get(key, 0),
         )
 
 

@@ -31,7 +31,10 @@ NOTES = {
     "no_path": ("the depth camera's frame is not connected to theirs", "Publish that transform, or add it to frames."),
     "other_camera": ("the depth image's size or frame is not that of the camera info", "Set camera.depth_info."),
     "malformed": ("the depth image could not be decoded", "Publish 16UC1 or 32FC1 depth, raw or compressedDepth."),
-    "shed": ("the monitor was overloaded", "Lower the image rate or size. Scoring its bag with --start 0 sheds none."),
+    "shed": (
+        "the monitor was overloaded",
+        "Lower the image rate or size. Scoring its bag with --all-truth sheds none.",
+    ),
 }
 
 
@@ -72,7 +75,10 @@ class DepthFrames:
     def columns(
         self, targets: Sequence[Target], camera: Camera | None, rows: Table, estimate: np.ndarray, truth: np.ndarray
     ) -> Table:
-        """From each row's target, and its poses in the depth camera's frame. `rows["wanted"]` picks the rows."""
+        """From each row's target, and its poses in the depth camera's frame. `rows["wanted"]` picks the rows.
+
+        A row with no estimate still gets the columns that describe the true object.
+        """
         columns = {name: np.full(len(estimate), np.nan) for name in COLUMNS}
         notes = np.full(len(estimate), "", object)
         by_stamp = np.argsort(rows["stamp_ns"], kind="stable")  # So that each image is decoded once.
@@ -98,7 +104,7 @@ class DepthFrames:
             return "no_image"
         if camera is None:
             return "no_info"
-        if not poses.is_valid(estimate):
+        if not (poses.is_valid(estimate) or poses.is_valid(truth)):
             return "no_path"
         if (depth_m := self._decode(frame)) is None:
             return "malformed"

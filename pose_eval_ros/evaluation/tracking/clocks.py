@@ -70,7 +70,7 @@ class Clocks:
     """
 
     def __init__(self, watched: Callable[[EdgeSamples], bool], live: bool = False) -> None:
-        """Only estimates and `watched` edges can start a segment. Other edges just go back with their clock."""
+        """Only `watched` edges, or without them estimates, start a segment. Others just go back with their clock."""
         self.stuck: set[Hashable] = set()  # Streams known beforehand to have no stamp but zero.
         self.restamped: Counter[str] = Counter()
         self._watched, self._live = watched, live
@@ -151,10 +151,9 @@ class Clocks:
     def _stamp_estimates(self, estimates: Estimates, jumps: list[_Jump]) -> Estimates:
         key = (estimates.estimator, estimates.object)
         rows = self._restamp(key, estimates.estimator, estimates.rows)
-        for log_ns, previous_log_ns, _, step_ns in self._jumps(key, rows):
-            # It may be a late result. If it is the clock that went back, the truth will say so.
-            may_be_late = -HISTORY_NS < step_ns < 0 and self._truth_since_ns < log_ns
-            jumps.append(_Jump(log_ns, key, previous_log_ns, None, not may_be_late))
+        for log_ns, previous_log_ns, _, _ in self._jumps(key, rows):
+            # Where truth streams, only that shows a clock jump. An estimator's stamp may just be wrong.
+            jumps.append(_Jump(log_ns, key, previous_log_ns, None, may_cut=self._truth_since_ns >= log_ns))
         return estimates if rows is estimates.rows else replace(estimates, rows=rows)
 
     def _restamp(self, key: Hashable, name: str, rows: Table) -> Table:

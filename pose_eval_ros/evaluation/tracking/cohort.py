@@ -54,13 +54,20 @@ class Cohort:
         if self.uses_depth:
             for group in (settled & ~overdue).nonzero()[0]:
                 settled[group] = context.depth.settled(int(stamp_ns[group]), int(asked_ns[group]), now_ns)
-        # That the object is gone needs no truth, and the robot should hear of it at once.
+        # An empty message needs no truth.
         gone = np.logical_and.reduceat(self.rows["absent"], groups.starts)
         ready = (settled | overdue | gone) & (self.rows["arrival_ns"][groups.ends - 1] < now_ns - GATHER_NS)
         if ready.all():
             return self.lanes.counts
         rows_ready = ready[groups.of_row].tolist()
-        return [[*rows_ready[lane], False].index(False) for lane in self.lanes.slices]
+        return [self._whole_messages(lane, [*rows_ready[lane], False].index(False)) for lane in self.lanes.slices]
+
+    def _whole_messages(self, lane: slice, count: int) -> int:
+        """The largest count of a member's first rows, up to this one, that splits no message and no group."""
+        end, arrival_ns = lane.start + count, self.rows["arrival_ns"]
+        while lane.start < end < lane.stop and arrival_ns[end - 1] == arrival_ns[end]:
+            end = int(self.groups.starts[self.groups.of_row[end - 1]])
+        return end - lane.start
 
     @property
     def uses_depth(self) -> bool:

@@ -15,6 +15,8 @@ from pose_eval_ros.evaluation.tracking.problems import restamped_findings
 from pose_eval_ros.evaluation.tracking.route import Route
 from pose_eval_ros.evaluation.tracking.segment import Segment
 from pose_eval_ros.evaluation.tracking.truth import Truth
+from pose_eval_ros.evaluation.tracking.verdicts import verdicts
+from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.tables import Table
@@ -23,13 +25,16 @@ from pose_eval_ros.tables import Table
 class Evaluator:
     """Scores input in the order in which it arrived, as the monitor does and as its recordings replay."""
 
-    def __init__(self, config: Config, targets: dict[str, Target], files: Sequence[EdgeSamples] = ()) -> None:
+    def __init__(
+        self, config: Config, targets: dict[str, Target], files: Sequence[EdgeSamples] = (), window: Window = WHOLE
+    ) -> None:
         """`files` are edges whose samples are all known beforehand."""
         self._config, self._targets, self._files = config, targets, files
         named = {name for target in targets.values() for name in target.instances}
         named |= {frame.parent for frame in config.frames if frame.parent}
         self._clocks = Clocks(lambda edge: edge.kind == "stream" or edge.child in named, live=True)
-        self._ledger = Ledger()
+        self._ledger = Ledger(window)
+        self._simulated = False
         self._segment: Segment | None = None
         self._last: Segment | None = None  # The open segment, or else the one that was closed last.
         self._now_ns = 0
@@ -47,6 +52,8 @@ class Evaluator:
                 if self._segment:
                     self._segment.push(piece, output)
                 self._now_ns = output.now_ns = piece.until_ns
+            if self._segment and self._segment.has_timebase:
+                output.verdicts = verdicts(self._segment.context, self._segment.tracks.values(), self._now_ns)
         return output
 
     def close(self) -> Output:
@@ -80,6 +87,14 @@ class Evaluator:
             self._ledger.note_ages(self._segment)
         return dict(self._ledger.max_age_s)
 
+    def period_s(self) -> dict[tuple[str, str], float]:
+        return self._ledger.period_s(self._segment)
+
+    @property
+    def elapsed_ns(self) -> int:
+        """The length of the segments that have ended."""
+        return self._ledger.place.elapsed_ns
+
     def run_ids(self) -> dict[int, str]:
         return self._ledger.run_ids(self._segment)
 
@@ -95,26 +110,27 @@ class Evaluator:
             if not (event.kind == "jump" and segment.is_stub(self._now_ns)):
                 segment.close(self._now_ns, output)
                 self._ledger.close(segment, ends_run=event.kind != "jump")
-            output.verdicts.clear()  # Their expiry is on a clock that has ended.
             output.restarted = True
             self._segment = None
+        if event.kind == "start":
+            self._simulated = bool(event.value and event.value.get("use_sim_time"))
         if event.kind in ("start", "reset") or (event.kind == "jump" and segment):
             self._open(event.arrival_ns, continues=event.kind == "reset" and segment is not None)
         if self._segment and event.kind == "start":
-            self._segment.choice.awaits_clock = bool(event.value and event.value.get("use_sim_time"))
+            self._segment.choice.awaits_clock = self._simulated
 
     def _open(self, start_ns: int, continues: bool = False) -> None:
         """Static transforms and cameras outlast a segment. After a reset the clock goes on, so all the truth does."""
         last = self._last
-        truth = last.truth if last and continues else Truth(self._config)
+        truth = last.truth if last and continues else Truth(self._config, may_freeze=not self._simulated)
         if continues:
             truth.restart_counts()
         else:
             for file in self._files:
-                truth.preload(file.parent, file.child, file.kind, [file.rows])
+                truth.preload(file, [file.rows])
             for edge in last.truth.graph.edges.values() if last else ():
                 if edge.kind == "static":
                     truth.fix(edge.parent, edge.child, edge.fixed_pose)
-        self._segment = self._last = Segment(self._config, self._targets, truth, start_ns, **self._ledger.numbers)
+        self._segment = self._last = Segment(self._config, self._targets, truth, start_ns, self._ledger.place)
         if last:
             self._segment.inherit(last)

@@ -12,14 +12,18 @@ import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.samples import Batch, DepthFrame, EdgeSamples, Estimates, Event
-from pose_eval_ros.evaluation.tracking.clocks import Clocks, shares_clock
+from pose_eval_ros.evaluation.tracking.clocks import JUMP_AHEAD_NS, Clocks, same_clock, shares_clock
+from pose_eval_ros.evaluation.tracking.frame_by_frame import are_frames, frame_bounds, on_frames
 from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment, TrackKey
 from pose_eval_ros.evaluation.tracking.truth import Truth
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.geometry.edge import ALWAYS, NEVER
+from pose_eval_ros.geometry.edge import ALWAYS, NEVER, true_poses
+from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table, concatenate, length, take
+
+BELIEVABLE_SHARE = 0.1
 
 
 @dataclass
@@ -29,14 +33,14 @@ class _Pile:
     start_ns: int | None
     begins_run: bool
     end_ns: int = ALWAYS
-    edges: dict[tuple[str, str, Any], list[Table]] = field(default_factory=lambda: defaultdict(list))
+    edges: dict[tuple[str, str, Any, bool], list[Table]] = field(default_factory=lambda: defaultdict(list))
     estimates: dict[TrackKey, list[Table]] = field(default_factory=lambda: defaultdict(list))
     depth: list[DepthFrame] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
 
     def add(self, batch: Batch) -> None:
         for edge in batch.edges:
-            self.edges[edge.parent, edge.child, edge.kind].append(edge.rows)
+            self.edges[edge.parent, edge.child, edge.kind, edge.holds].append(edge.rows)
         for estimates in batch.estimates:
             self.estimates[estimates.estimator, estimates.object].append(estimates.rows)
         self.depth += batch.depth
@@ -60,29 +64,38 @@ class Hindsight:
         self._cameras: dict[str, Camera] = {}
         for batch in batches:
             for edge in (edge for edge in batch.edges if edge.kind == "static"):
-                self._statics.setdefault((edge.parent, edge.child), poses.normalise(edge.rows["pose"][0]))
+                self._statics.setdefault((edge.parent, edge.child), true_poses(edge.rows["pose"][0]))
             for event in (event for event in batch.events if isinstance(event.value, Camera)):
                 self._cameras.setdefault(event.kind, event.value)
-        self.used = self._used_frames()
+        self.used, shape = self._used_frames()
+        self.by_frame = config.scoring == "frames" or (
+            config.scoring == "auto" and start_ns is None and are_frames(config, files, shape)
+        )
+        self._may_freeze = not (self.by_frame or any(batch.clock for batch in batches))
         self.clocks = Clocks(lambda edge: edge.child in self.used)
 
     def segments(self) -> list[LoadedSegment]:
         segments = [self._load(pile) for pile in self._piles()]
         for estimates in self._files.estimates:
             _place(estimates, segments)
+        for segment in segments if self.by_frame else ():
+            segment.estimates = on_frames(segment.estimates, self._config, segment.graph)
+            instances = [name for target in self._config.objects for name in self._config.instances(target)]
+            segment.end_ns = max([segment.end_ns, *(int(frame_bounds(segment.graph, name)[-1]) for name in instances)])
         return segments
 
-    def _used_frames(self) -> set[str]:
+    def _used_frames(self) -> tuple[set[str], FrameGraph]:
+        """The children of the edges that scoring reads, and a graph of all edges that has no samples."""
         config, truth = self._config, Truth(self._config)
         frames = {name for target in config.objects for name in config.instances(target)}
         frames |= {camera.frame for camera in self._cameras.values()}
         for batch in (self._files, *self._batches):
             for edge in batch.edges:
                 if edge.child not in truth.graph.edges:
-                    truth.fix(edge.parent, edge.child, poses.IDENTITY)
+                    truth.add(edge)
             for estimates in batch.estimates:
                 frames.update(estimates.rows["frame"][[0, -1]])
-        return {edge.child for edge in truth.graph.edges_above(frames)}
+        return {edge.child for edge in truth.graph.edges_above(frames)}, truth.graph
 
     def _streams(self) -> Iterator[tuple[Hashable, Table]]:
         for batch in self._batches:
@@ -114,6 +127,10 @@ class Hindsight:
             if length(rows):
                 delay_ns = (rows["arrival_ns"] - rows["stamp_ns"])[::16] + self._offsets_ns.get(key, 0)
                 (truths if isinstance(key, str) else estimates).append(delay_ns)
+        # Some wrong stamps, or one estimator on another clock, must not hide how late the other poses are.
+        believable = [delay_ns[same_clock(delay_ns)] for delay_ns in estimates]
+        if any(len(some) > BELIEVABLE_SHARE * len(all_) for some, all_ in zip(believable, estimates)):
+            estimates = believable
         return shares_clock(_middle(estimates), _middle(truths))
 
     def _piles(self) -> Iterator[_Pile]:
@@ -135,17 +152,20 @@ class Hindsight:
         estimates = {key: concatenate(parts) for key, parts in pile.estimates.items()}
         logged = [
             (child, part)
-            for (_, child, kind), parts in pile.edges.items()
+            for (_, child, kind, _), parts in pile.edges.items()
             for part in (parts if kind != "static" and child in self.used else ())
         ]
         spoken = [(key, take(rows, ~rows["absent"])) for key, rows in estimates.items() if not rows["absent"].all()]
-        has_latency = pile.start_ns is not None and self._on_arrival_clock([*spoken, *logged])
+        has_latency = pile.start_ns is not None and not self.by_frame and self._on_arrival_clock([*spoken, *logged])
         span_ns = (pile.start_ns or 0, pile.end_ns)
+        first_estimate_ns = min((int(rows["arrival_ns"][0]) for _, rows in spoken), default=NEVER)
         to_time: Callable[[Any], Any] = _unchanged
         if not has_latency:
             streams: list[tuple[Any, Table]] = [*logged, *spoken]
             to_time = self._time_by_stamps(streams)
-            span_ns = self._stamp_span(streams or [(edge.child, edge.rows) for edge in self._files.edges])
+            span_ns = self._stamp_span(logged or spoken or [(edge.child, edge.rows) for edge in self._files.edges])
+            for _, rows in spoken:
+                span_ns = _extended(span_ns, np.sort(rows["stamp_ns"]))
             estimates = {key: _in_stamp_order(rows, to_time) for key, rows in estimates.items()}
             del streams
         del logged, spoken  # So that each part is freed as its edge takes it in.
@@ -155,25 +175,32 @@ class Hindsight:
         events = [event._replace(arrival_ns=int(to_time(event.arrival_ns))) for event in pile.events]
         events.sort(key=lambda event: event.arrival_ns)
         depth = sorted((replace(frame, arrival_ns=ALWAYS) for frame in pile.depth), key=lambda frame: frame.stamp_ns)
-        truth, changes = self._truth(pile, to_time)
+        truth = self._truth(pile, to_time, first_estimate_ns)
         return LoadedSegment(
-            truth, estimates, *span_ns, has_latency, camera, depth_camera, depth, events, changes, pile.begins_run
+            truth, estimates, *span_ns, has_latency, camera, depth_camera, depth, events, pile.begins_run, self.by_frame
         )
 
-    def _truth(self, pile: _Pile, to_time: Callable[[Any], Any]) -> tuple[Truth, list[EdgeSamples]]:
-        truth, changes = Truth(self._config), []
+    def _truth(self, pile: _Pile, to_time: Callable[[Any], Any], first_estimate_ns: int) -> Truth:
+        """The last value of a static edge that was sent before the first estimate holds from the start."""
+        truth = Truth(self._config, self._may_freeze)
         for edge in self._files.edges:
-            truth.preload(edge.parent, edge.child, edge.kind, [edge.rows])
+            truth.preload(edge, [edge.rows])
         for (parent, child), pose in self._statics.items():
             truth.fix(parent, child, pose)
-        for (parent, child, kind), parts in pile.edges.items():
+        for (parent, child, kind, holds), parts in pile.edges.items():
             if kind == "static":
                 rows = concatenate(parts)
-                changes.append(EdgeSamples(parent, child, kind, {**rows, "arrival_ns": to_time(rows["arrival_ns"])}))
-                self._statics[parent, child] = poses.normalise(rows["pose"][-1])
+                sent = true_poses(rows["pose"])
+                for row in np.append(True, (sent[1:] != sent[:-1]).any(axis=1)).nonzero()[0]:
+                    log_ns = int(rows["arrival_ns"][row])
+                    truth.set_static(
+                        parent, child, sent[row], int(to_time(log_ns)) if log_ns > first_estimate_ns else None
+                    )
+                if (valid := poses.is_valid(sent)).any():
+                    self._statics[parent, child] = sent[valid][-1]
             elif parts:
-                truth.preload(parent, child, kind, parts)
-        return truth, changes
+                truth.preload(EdgeSamples(parent, child, kind, {}, holds), parts)
+        return truth
 
     def _stamp_span(self, streams: list[tuple[Any, Table]]) -> tuple[int, int]:
         ends = [
@@ -219,6 +246,15 @@ def _place(estimates: Estimates, segments: list[LoadedSegment]) -> None:
     segment = max(segments, key=lambda segment: np.diff(stamp_ns.searchsorted([segment.start_ns, segment.end_ns]))[0])
     segment.estimates[estimates.estimator, estimates.object] = rows
     if not segment.has_latency:
-        empty = segment.start_ns == segment.end_ns == 0
-        segment.start_ns = int(stamp_ns[0] if empty else min(stamp_ns[0], segment.start_ns))
-        segment.end_ns = int(stamp_ns[-1] if empty else max(stamp_ns[-1], segment.end_ns))
+        span_ns = segment.start_ns, segment.end_ns
+        segment.start_ns, segment.end_ns = _extended(span_ns if any(span_ns) else None, stamp_ns)
+
+
+def _extended(span_ns: tuple[int, int] | None, stamp_ns: np.ndarray) -> tuple[int, int]:
+    """A run's span, extended over sorted stamps. Those that a leap of over a minute parts from it are strays."""
+    leaps = np.flatnonzero(np.diff(stamp_ns) > JUMP_AHEAD_NS)
+    firsts_ns, lasts_ns = stamp_ns[np.append(0, leaps + 1)], stamp_ns[np.append(leaps, -1)]
+    if span_ns is None:
+        return int(firsts_ns[0]), int(lasts_ns[-1])
+    near = (lasts_ns >= span_ns[0] - JUMP_AHEAD_NS) & (firsts_ns <= span_ns[1] + JUMP_AHEAD_NS)
+    return int(firsts_ns[near].min(initial=span_ns[0])), int(lasts_ns[near].max(initial=span_ns[1]))

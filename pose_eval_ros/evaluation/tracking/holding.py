@@ -1,17 +1,20 @@
-"""What a robot holds: for how long an estimate stays fresh, and what it is worth meanwhile."""
+"""The poses that a robot holds of one instance, one after another, and for how long each stays usable."""
 
-from collections import deque
+from collections import Counter, deque
+from typing import NamedTuple
 
 import numpy as np
 
-from pose_eval_ros.evaluation.tracking.matching import INVALID, NO_TRUTH, UNMATCHED
-from pose_eval_ros.evaluation.tracking.timeline import State
+from pose_eval_ros.evaluation.tracking.judge import State
+from pose_eval_ros.evaluation.tracking.matching import GATHER_NS
 from pose_eval_ros.geometry.units import nanoseconds
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Table, concatenate, take
 
 SHORTEST_MAX_AGE_NS = 500_000_000
+LONGEST_START_NS = 2_000_000_000  # However long a pose may be held, the first is due this soon.
 PERIODS_OF_GRACE = 3
 PERIODS_REMEMBERED = 101
+PERIOD_DIGITS = 3  # Periods are counted in bins of this many leading digits.
 
 
 class MaxAge:
@@ -24,24 +27,22 @@ class MaxAge:
         self._long = 0  # How many of those could raise the age, were they the median.
         self._last: tuple[int, int] | None = None
 
-    @property
-    def trusted_ns(self) -> int:
-        """The age for verdicts, which one long pause must not raise."""
-        settled = self._configured or len(self._periods_ns) >= PERIODS_OF_GRACE
-        return self.latest_ns if settled else SHORTEST_MAX_AGE_NS
+    def of(self, stamp_ns: np.ndarray, held_ns: np.ndarray) -> tuple[np.ndarray, int]:
+        """The age at which each of these outputs expires, and how many of them came before that age was proven.
 
-    def of(self, stamp_ns: np.ndarray, held_ns: np.ndarray) -> np.ndarray:
-        """The age at which each of these outputs goes stale."""
+        Live verdicts trust a default age over 0.5 s only after three periods, so that one long pause cannot raise it.
+        """
         if self._configured:
-            return np.full(len(held_ns), self.latest_ns)
-        ages = []
+            return np.full(len(held_ns), self.latest_ns), 0
+        ages, unproven = [], 0
         for stamp, held in zip(stamp_ns.tolist(), held_ns.tolist()):
             if self._last is None or stamp != self._last[0]:
                 if self._last:
                     self._add_period(held - self._last[1])
                 self._last = (stamp, held)
             ages.append(self.latest_ns)
-        return np.array(ages)
+            unproven += len(self._periods_ns) < PERIODS_OF_GRACE
+        return np.array(ages), unproven
 
     def _add_period(self, period_ns: int) -> None:
         periods, long_ns = self._periods_ns, SHORTEST_MAX_AGE_NS // PERIODS_OF_GRACE
@@ -53,21 +54,80 @@ class MaxAge:
             self.latest_ns = SHORTEST_MAX_AGE_NS
 
 
-def row_states(records: Table, max_latency_s: float | np.ndarray) -> np.ndarray:
-    """The timeline's state while each row is the fresh pose in hand."""
-    if "suspect" in records:
-        states = np.where(records["suspect"] == "", State.UNVERIFIED, State.SUSPECT)
-    else:
-        states = np.where(records["ok"], State.OK, State.ERROR)
-        states[records["status"] == "no_truth"] = State.NO_TRUTH
-    if "latency_s" in records:
-        states[(states <= State.UNVERIFIED) & (records["latency_s"] > max_latency_s)] = State.LATE
-    return states
+class OutputPeriods:
+    """Counts the times between the stamps of an estimator's outputs, empty ones included, in bounded memory."""
+
+    def __init__(self, instances: int) -> None:
+        # Several instances may come in messages of their own, each stamped a little later.
+        self._shortest_ns = GATHER_NS if instances > 1 else 0
+        self._stamps_ns: list[int] = []
+        self._counts: Counter[int] = Counter()
+
+    def add(self, stamp_ns: np.ndarray) -> None:
+        self._stamps_ns += stamp_ns.tolist()
+        if len(self._stamps_ns) > 1024:
+            self.counts()
+
+    def counts(self) -> Counter[int]:
+        """How often each period came, in nanoseconds."""
+        stamp_ns = np.array(self._stamps_ns, np.int64)
+        steps_ns = np.diff(stamp_ns)
+        steps_ns = steps_ns[steps_ns > self._shortest_ns]
+        unit_ns = 10 ** np.maximum(np.log10(steps_ns).astype(np.int64) - PERIOD_DIGITS, 0)
+        periods_ns, counts = np.unique((steps_ns + unit_ns // 2) // unit_ns * unit_ns, return_counts=True)
+        self._counts.update(dict(zip(periods_ns.tolist(), counts.tolist())))
+        del self._stamps_ns[:-1]
+        return self._counts
 
 
-def rows_held(matches: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """(rows, timelines): which come to hold each row. A pose with no truth goes to those whose truth is unknown."""
-    matches, instances = matches[:, None], known.shape[1]
-    if instances < 2:
-        return (matches != INVALID) & (matches != UNMATCHED)
-    return (matches == np.arange(instances)) | ((matches == NO_TRUTH) & ~known)
+class HeldIn(NamedTuple):
+    """The frame that held poses were sent in, and the fixed frame that they were carried into."""
+
+    sent: str
+    fixed: str
+
+
+class Hand:
+    """The poses that came into hand and that the timeline has not passed yet, as tables for the `Judge`.
+
+    Each also has `held_ns`, from when it is in hand. Until the first pose, the hand holds a row that is `STARTING`.
+    """
+
+    def __init__(self, start_ns: int, max_age_ns: int) -> None:
+        expires_ns = start_ns + min(max_age_ns, LONGEST_START_NS)
+        self.newest: Table = {
+            "held_ns": np.array([start_ns]),
+            "expires_ns": np.array([expires_ns]),
+            "state": np.array([State.STARTING.value]),
+            **{name: np.full((1, 7), np.nan) for name in ("pose", "truth", "camera")},
+            "adds_m": np.array([np.nan]),
+        }
+        self._runs: deque[tuple[HeldIn | None, list[Table]]] = deque([(None, [self.newest])])
+
+    @property
+    def held_in(self) -> HeldIn | None:
+        """The frames of the newest pose that was connected to the truth, if there has been one."""
+        return self._runs[-1][0]
+
+    def add(self, held: Table, held_in: HeldIn | None) -> None:
+        """Without `held_in`, these poses are in a frame that is not connected to the truth."""
+        self.newest = held
+        if held_in in (None, self.held_in):
+            self._runs[-1][1].append(held)
+        else:
+            self._runs.append((held_in, [held]))
+
+    def during(self, start_ns: int, end_ns: int) -> tuple[HeldIn | None, Table, int]:
+        """What is held from `start_ns` on, and until when: `end_ns`, or sooner where the frames change.
+
+        Poses that were replaced by `start_ns` are forgotten.
+        """
+        runs = self._runs
+        while len(runs) > 1 and runs[1][1][0]["held_ns"][0] <= start_ns:
+            runs.popleft()
+        if len(runs) > 1:
+            end_ns = min(end_ns, int(runs[1][1][0]["held_ns"][0]))
+        held_in, parts = runs[0]
+        held = concatenate(parts)
+        parts[:] = [held := take(held, slice(held["held_ns"].searchsorted(start_ns, "right") - 1, None))]
+        return held_in, held, end_ns

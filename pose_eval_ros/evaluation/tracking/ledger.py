@@ -3,19 +3,24 @@
 import hashlib
 from collections import Counter
 
+import numpy as np
+
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.depth.frames import depth_findings
-from pose_eval_ros.evaluation.tracking.problems import OTHER_CLOCK, gap_finding, unconnected_finding
+from pose_eval_ros.evaluation.tracking.problems import OTHER_CLOCK, gap_finding, repeat_finding, unconnected_finding
 from pose_eval_ros.evaluation.tracking.route import side_frame_findings
-from pose_eval_ros.evaluation.tracking.segment import Segment
+from pose_eval_ros.evaluation.tracking.segment import Place, Segment
 from pose_eval_ros.evaluation.tracking.timebase import StampTimebase
+from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
 
 DECADES_S = 1e9
 
 
 class Ledger:
-    def __init__(self) -> None:
-        self.numbers = {"run": 0, "segment": 0}  # Of the segment that is open, or next.
+    def __init__(self, window: Window = WHOLE) -> None:
+        self.place = Place(window=window)  # Of the segment that is open, or next.
+        self._periods: dict[tuple[str, str], Counter[int]] = {}
+        self._repeats: Counter[tuple[str, str]] = Counter()
         self.max_age_s: dict[tuple[str, str], float] = {}
         self._truth_hashes: dict[int, bytes] = {}
         self._findings: dict[object, Finding] = {}
@@ -23,13 +28,22 @@ class Ledger:
         self._edge_counts: dict[str, Counter[str]] = {}
 
     def close(self, segment: Segment, ends_run: bool) -> None:
-        run = self.numbers["run"]
+        self._periods, self._repeats = self._periods_with(segment), self._repeats_with(segment)
         self._truth_hashes = self._hashes_with(segment)
         self._findings, self._depth_notes, self._edge_counts = self._with(segment)
         self.note_ages(segment)
-        self.numbers = (
-            {"run": run + 1, "segment": 0} if ends_run else {"run": run, "segment": self.numbers["segment"] + 1}
-        )
+        run, number, elapsed_ns, window = self.place
+        self.place = Place(run + ends_run, 0 if ends_run else number + 1, elapsed_ns + segment.length_ns, window)
+
+    def period_s(self, open_segment: Segment | None) -> dict[tuple[str, str], float]:
+        """The median time between two outputs, for each track that had two."""
+        medians_s = {}
+        for key, counts in self._periods_with(open_segment).items():
+            if counts:
+                periods_ns = sorted(counts)
+                shorter = np.cumsum([counts[period_ns] for period_ns in periods_ns])
+                medians_s[key] = periods_ns[shorter.searchsorted(shorter[-1] / 2)] / 1e9
+        return medians_s
 
     def note_ages(self, segment: Segment) -> None:
         for key, track in segment.tracks.items():
@@ -43,12 +57,23 @@ class Ledger:
     def findings(self, open_segment: Segment | None) -> list[Finding]:
         findings, depth_notes, edge_counts = self._with(open_segment)
         gaps = [gap_finding(child, counts) for child, counts in edge_counts.items()]
-        return [*findings.values(), *filter(None, gaps), *depth_findings(depth_notes)]
+        repeats = [repeat_finding(*key, count) for key, count in self._repeats_with(open_segment).items() if count]
+        return [*findings.values(), *filter(None, gaps), *repeats, *depth_findings(depth_notes)]
+
+    def _periods_with(self, segment: Segment | None) -> dict[tuple[str, str], Counter[int]]:
+        tracks = segment.tracks.items() if segment else ()
+        return self._periods | {
+            key: self._periods.get(key, Counter()) + track.periods.counts() for key, track in tracks
+        }
+
+    def _repeats_with(self, segment: Segment | None) -> Counter[tuple[str, str]]:
+        tracks = segment.tracks.items() if segment else ()
+        return self._repeats + Counter({key: track.repeats.dropped for key, track in tracks})
 
     def _hashes_with(self, segment: Segment | None) -> dict[int, bytes]:
         if segment is None:
             return self._truth_hashes
-        run, hashes = self.numbers["run"], self._truth_hashes
+        run, hashes = self.place.run, self._truth_hashes
         return hashes | {run: hashlib.sha256(hashes.get(run, b"") + segment.fingerprint()).digest()}
 
     def _with(self, segment: Segment | None) -> tuple[dict[object, Finding], Counter[str], dict[str, Counter[str]]]:
@@ -56,6 +81,7 @@ class Ledger:
             return self._findings, self._depth_notes, self._edge_counts
         used, context = segment.used_edges(), segment.context
         findings = self._findings | {child: found for child, found in segment.truth.conflicts.items() if child in used}
+        findings |= {(child,): found for child, found in segment.truth.static_changes.items() if child in used}
         for (frame, instance), estimator in context.unconnected.items():
             if not ((chain := context.graph.chain(frame, instance)) and chain.links):
                 findings[estimator, instance] = unconnected_finding(context.graph, estimator, frame, instance)

@@ -1,14 +1,19 @@
 """The error columns of a record, from poses. A NaN pose gives null columns."""
 
-from collections.abc import Mapping
+from collections.abc import Set
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pose_eval_ros import metrics
+from pose_eval_ros.evaluation.records import MESH_COLUMNS, TASK_COLUMNS
 from pose_eval_ros.evaluation.target import Target, TaskFrame
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.tables import Table, length
+from pose_eval_ros.tables import Table
+
+if TYPE_CHECKING:
+    from pose_eval_ros.geometry.model import ObjectModel
 
 
 def distance_and_turn(estimate: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -24,14 +29,18 @@ def pose_errors(estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray) ->
     return {"translation_m": translation_m, "rotation_deg": rotation_deg, "rotation_raw_deg": raw_deg}
 
 
-def target_errors(target: Target, estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray) -> Table:
-    """The errors of the mesh and of the task frame, where there is one."""
-    columns = task_errors(estimate, nearest, target.task) if target.task else {}
-    if model := target.model:
+def target_errors(
+    target: Target, estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray, only: Set[str] | None = None
+) -> Table:
+    """The errors of the mesh and of the task frame, where there is one. `only` saves computing the others."""
+    columns = {}
+    if target.task and (only is None or not only.isdisjoint(TASK_COLUMNS)):
+        columns = task_errors(estimate, nearest, target.task)
+    if (model := target.model) and (wanted := [name for name in MESH_COLUMNS if only is None or name in only]):
         T_estimate, T_truth, T_nearest = _matrices(estimate, truth, nearest, target)
-        columns["add_m"] = metrics.add(T_estimate, T_truth, model)
-        columns["adds_m"] = metrics.adds(T_estimate, T_truth, model)
-        columns["mssd_m"] = metrics.mssd(T_estimate, T_nearest, model)
+        for name in wanted:
+            error = getattr(metrics, name.removesuffix("_m"))
+            columns[name] = error(T_estimate, T_nearest if name == "mssd_m" else T_truth, model)
     return columns
 
 
@@ -53,10 +62,10 @@ def task_errors(estimate: np.ndarray, truth: np.ndarray, task: TaskFrame) -> Tab
     }
 
 
-def view_errors(estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray) -> Table:
-    """The errors across and along the view, and where the object was in it. Poses are in the camera's frame."""
+def view_errors(estimate: np.ndarray, nearest: np.ndarray) -> Table:
+    """The errors across and along the view. Poses are in the camera's frame."""
     offset = estimate[:, :3] - nearest[:, :3]
-    return {"lateral_m": poses.norm(offset[:, :2]), "depth_m": np.abs(offset[:, 2]), **viewpoint(truth)}
+    return {"lateral_m": poses.norm(offset[:, :2]), "depth_m": np.abs(offset[:, 2])}
 
 
 def pixel_errors(target: Target, camera: Camera, estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray) -> Table:
@@ -67,8 +76,13 @@ def pixel_errors(target: Target, camera: Camera, estimate: np.ndarray, truth: np
     return {
         "proj_px": metrics.projection_error(T_estimate, T_truth, model, camera),
         "mspd_px": metrics.mspd(T_estimate, T_nearest, model, camera),
-        "size_px": camera.fx * model.diameter_m / np.where(truth[:, 2] > 0, truth[:, 2], np.nan),
+        "size_px": size_px(model, camera, truth),
     }
+
+
+def size_px(model: "ObjectModel", camera: Camera, T_camera_object: np.ndarray) -> np.ndarray:
+    """The object's diameter, projected at its depth."""
+    return camera.fx * model.diameter_m / np.where(T_camera_object[:, 2] > 0, T_camera_object[:, 2], np.nan)
 
 
 def viewpoint(T_camera_object: np.ndarray) -> Table:
@@ -79,12 +93,3 @@ def viewpoint(T_camera_object: np.ndarray) -> Table:
         "azimuth_deg": np.degrees(np.arctan2(camera_xyz[:, 1], camera_xyz[:, 0])),
         "elevation_deg": np.degrees(np.arctan2(camera_xyz[:, 2], poses.norm(camera_xyz[:, :2]))),
     }
-
-
-def within(records: Table, limits: Mapping[str, float | np.ndarray]) -> np.ndarray:
-    """Whether no error reaches its limit. A column that could not be computed is left to the others."""
-    inside = np.ones(length(records), bool)
-    for name, limit in limits.items():
-        if name in records:
-            inside &= ~(records[name] >= limit)
-    return inside

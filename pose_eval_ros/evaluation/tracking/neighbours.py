@@ -4,10 +4,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from pose_eval_ros.evaluation.tracking.cohort import Cohort
 from pose_eval_ros.evaluation.tracking.context import Context
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Table, take
 
 # Clutter changes slowly, and counting it looks at every other instance. So the more there are, the rarer the
 # counts, and instances take turns: the cost stays linear, and no tick bears all of it.
@@ -17,7 +16,10 @@ TRANSPORT_NS = 50_000_000  # Nothing waits for the others' truth, so it is read 
 
 
 class Neighbours:
-    """Instances are numbered through all objects. A slot is an instance as one estimator sees it."""
+    """Instances are numbered through all objects. A slot is an instance as one estimator sees it.
+
+    It is asked with a table of `stamp_ns`, `asked_ns`, `slot`, and poses in one frame.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context, targets = context, context.targets.values()
@@ -31,53 +33,50 @@ class Neighbours:
         slots = len(self._first_slot) * len(self._names)
         self._counted_period, self._count = np.full(slots, -1), np.full(slots, np.nan)
 
-    def describe(self, cohort: Cohort, records: Table, matches: np.ndarray) -> Table:
-        """The `clutter` and `sits_on` columns."""
+    def first_slot(self, estimator: str, target: str) -> int:
+        return self._first_slot[estimator] + self._first_instance[target]
+
+    def sits_on(self, frame: str, asked: Table, missed_m: np.ndarray) -> Table:
+        """The `sits_on` column, for each `estimate` that misses its own instance by `missed_m`."""
         if len(self._names) < 2:
             return {}
-        firsts = [
-            self._first_slot[track.estimator] + self._first_instance[track.target.name] for track in cohort.tracks
-        ]
-        slots = cohort.lanes.spread(firsts) + np.maximum(matches, 0)
-        return {
-            "clutter": self._clutter(cohort, records, slots, (matches >= 0).nonzero()[0]),
-            "sits_on": self._sits_on(cohort, records, slots % len(self._names)),
-        }
-
-    def _sits_on(self, cohort: Cohort, records: Table, instances: np.ndarray) -> np.ndarray:
-        sits_on, missed_m = np.full(len(instances), "", object), records["translation_m"]
+        sits_on, instances = np.full(len(missed_m), "", object), asked["slot"] % len(self._names)
         if len(astray := (missed_m > self._astray_m[instances]).nonzero()[0]):
-            distance = self._distances(cohort, records["estimate"], astray, instances[astray])
+            distance = self._distances(frame, take(asked, astray), "estimate")
             landed = distance.min(axis=1) < np.minimum(self._size_m[instances[astray]], missed_m[astray]) / 2
             sits_on[astray[landed]] = self._names[distance[landed].argmin(axis=1)]
-        return sits_on
+        return {"sits_on": sits_on}
 
-    def _clutter(self, cohort: Cohort, records: Table, slots: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Counted at a slot's first scored row in each period."""
-        rows = rows[slots[rows].argsort(kind="stable")]
-        slots, instances = slots[rows], slots[rows] % len(self._names)
-        periods = (records["stamp_ns"][rows] + instances * CLUTTER_TURN_NS) // self._period_ns
+    def clutter(self, frame: str, asked: Table) -> Table:
+        """The `clutter` column, around each known `truth`. It is counted at a slot's first row in each period."""
+        if len(self._names) < 2:
+            return {}
+        rows = poses.is_valid(asked["truth"]).nonzero()[0]
+        rows = rows[asked["slot"][rows].argsort(kind="stable")]
+        slots = asked["slot"][rows]
+        instances = slots % len(self._names)
+        periods = (asked["stamp_ns"][rows] + instances * CLUTTER_TURN_NS) // self._period_ns
         counts, before = self._count[slots], self._counted_period[slots]
         if (periods != before).any():
             firsts = np.append(True, slots[1:] != slots[:-1])
             begins = periods != np.where(firsts, before, np.roll(periods, 1))
-            distance = self._distances(cohort, records["truth"], rows[begins], instances[begins])
+            distance = self._distances(frame, take(asked, rows[begins]), "truth")
             counts[begins] = (distance < 2 * self._size_m[instances[begins], None]).sum(axis=1)
             counts = counts[np.maximum.accumulate(np.where(begins | firsts, np.arange(len(rows)), 0))]
             lasts = np.roll(firsts, -1)
             self._counted_period[slots[lasts]], self._count[slots[lasts]] = periods[lasts], counts[lasts]
-        clutter = np.full(len(records["truth"]), np.nan)
+        clutter = np.full(len(asked["truth"]), np.nan)
         clutter[rows] = counts
-        return clutter
+        return {"clutter": clutter}
 
-    def _distances(self, cohort: Cohort, pose: np.ndarray, rows: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """(rows, instances): from some rows' poses to each instance but their own. Infinite where that is unknown."""
-        stamp_ns, asked_ns, xyz = cohort.rows["stamp_ns"][rows], cohort.asked_ns[rows], pose[rows, :3]
-        distance = np.full((len(rows), len(self._names)), np.inf)
+    def _distances(self, frame: str, asked: Table, pose: str) -> np.ndarray:
+        """(rows, instances): from a column of poses to each instance but their own. Infinite where that is unknown."""
+        stamp_ns, asked_ns, xyz = asked["stamp_ns"], asked["asked_ns"], asked[pose][:, :3]
+        distance = np.full((len(xyz), len(self._names)), np.inf)
         for index, name in enumerate(self._names):
-            if chain := self._context.graph.chain(cohort.routes[0].frame, name):
+            if chain := self._context.graph.chain(frame, name):
                 prompt = self._context.timebase.has_latency and not all(edge.preloaded for edge in chain.moving)
                 other = chain.at(np.minimum(stamp_ns, asked_ns - TRANSPORT_NS) if prompt else stamp_ns, asked_ns)
                 distance[:, index] = poses.norm(other[:, :3] - xyz)
-        distance[np.arange(len(rows)), own] = np.inf
+        distance[np.arange(len(xyz)), asked["slot"] % len(self._names)] = np.inf
         return np.where(np.isnan(distance), np.inf, distance)

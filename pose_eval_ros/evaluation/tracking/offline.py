@@ -13,7 +13,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.ledger import Ledger
 from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment, TrackKey
 from pose_eval_ros.evaluation.tracking.problems import unconnected_finding, unshared_time
-from pose_eval_ros.evaluation.tracking.segment import Segment
+from pose_eval_ros.evaluation.tracking.segment import Place, Segment
 from pose_eval_ros.evaluation.tracking.timebase import Timebase
 from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.geometry import poses
@@ -22,24 +22,28 @@ from pose_eval_ros.tables import Table, take
 # Small enough to stay in the cache and to move a progress bar, large enough that Python's share vanishes.
 ROWS_PER_PUSH = 8192
 ROWS_PER_PUSH_WITH_DEPTH = 64
+IMAGES_PER_PUSH = 32  # Depth images are read in order, and only the last few can be read again.
+DAY_NS = 86_400 * 10**9
+LONGEST_STILL_RUN_DAYS = 31  # A truth that is fixed is known at any time, so a stray stamp would add years to judge.
 
 
 def evaluate(
     config: Config, targets: dict[str, Target], loaded: list[LoadedSegment], ledger: Ledger
 ) -> Iterator[Output]:
     for index, source in enumerate(loaded):
-        segment = prepared_segment(config, targets, source, ledger.numbers)
+        segment = prepared_segment(config, targets, source, ledger.place)
         ends_run = index + 1 == len(loaded) or loaded[index + 1].begins_run
         if not (ends_run or source.estimates) and segment.is_stub(source.end_ns):
             continue
         for key, rows in source.estimates.items():
             if config.align == "se3" and targets[key[1]].instances:
-                segment.tracks[key].alignment = _fit_positions(segment.tracks[key], rows)
+                segment.tracks[key].alignment = _fit_positions(
+                    segment.tracks[key], take(rows, segment.context.window.contains(rows["stamp_ns"]))
+                )
         for batch in (*_batches(source), None):
             output = Output()
             with np.errstate(invalid="ignore", over="ignore"):
                 segment.push(batch, output) if batch else segment.close(source.end_ns, output)
-            output.timeline = [_ended_by(spans, source.end_ns) for spans in output.timeline]
             yield output
         ledger.close(segment, ends_run)
 
@@ -48,7 +52,7 @@ def refuse_unscorable(config: Config, targets: dict[str, Target], loaded: list[L
     """Raises if a frame in use has two parents, or if an estimator's output meets the truth nowhere."""
     obstacles: dict[TrackKey, list[str]] = {}
     for source in loaded:
-        segment = prepared_segment(config, targets, source, {})
+        segment = prepared_segment(config, targets, source)
         for key, rows in source.estimates.items():
             if targets[key[1]].instances and not rows["absent"].all():
                 obstacles.setdefault(key, []).append(_obstacle(segment.tracks[key], rows, source))
@@ -60,17 +64,28 @@ def refuse_unscorable(config: Config, targets: dict[str, Target], loaded: list[L
 
 
 def prepared_segment(
-    config: Config, targets: dict[str, Target], source: LoadedSegment, numbers: dict[str, int]
+    config: Config, targets: dict[str, Target], source: LoadedSegment, place: Place | None = None
 ) -> Segment:
-    segment = Segment(config, targets, source.truth, source.start_ns, **numbers)
+    segment = Segment(config, targets, source.truth, source.start_ns, place or Place())
     context = segment.context
     context.camera, context.depth_camera = context.camera or source.camera, source.depth_camera
     context.depth.add(source.depth)
+    context.end_ns, context.by_frame = source.end_ns, source.by_frame
     for key, rows in source.estimates.items():
         if not rows["absent"].all():
-            segment.tracks[key].first_frame = rows["frame"][rows["absent"].argmin()]
+            _choose_first_frame(segment.tracks[key], rows)
     segment.set_timebase(Timebase(source.start_ns, source.has_latency))
     return segment
+
+
+def _choose_first_frame(track: Track, rows: Table) -> None:
+    """The frame of the first pose that is connected to the truth, or else of the first pose."""
+    track.first_frame = first = rows["frame"][rows["absent"].argmin()]
+    frames = [first] if track.route(first).is_connected else dict.fromkeys(rows["frame"][~rows["absent"]])
+    for frame in frames:
+        if track.route(frame).is_connected:
+            track.first_frame, track.has_been_connected = frame, True
+            break
 
 
 def _obstacle(track: Track, rows: Table, source: LoadedSegment) -> str:
@@ -84,6 +99,11 @@ def _obstacle(track: Track, rows: Table, source: LoadedSegment) -> str:
         return f"fixed_frame: no path leads to '{route.fixed}'. Name one of {listing(source.graph.frames())}."
     stamp_ns = rows["stamp_ns"][~rows["absent"]]
     first_ns, last_ns = int(stamp_ns.min()), int(stamp_ns.max())
+    if not truth.moving and (days := (source.end_ns - source.start_ns) / DAY_NS) > LONGEST_STILL_RUN_DAYS:
+        return (
+            f"The stamps of {track.estimator} run from {first_ns / 1e9:.3f} to {last_ns / 1e9:.3f} s, in a run of "
+            f"{days:,.0f} days. The most is {LONGEST_STILL_RUN_DAYS}. Remove the poses whose stamps are wrong."
+        )
     for edge in truth.moving:
         true_first_ns, true_last_ns = (edge.samples()[0][[0, -1]] - edge.offset_ns).tolist()
         if not ((stamp_ns >= true_first_ns) & (stamp_ns <= true_last_ns)).any():
@@ -118,16 +138,15 @@ def _batches(source: LoadedSegment) -> Iterator[Batch]:
     )
     step = ROWS_PER_PUSH_WITH_DEPTH if source.depth else ROWS_PER_PUSH
     last_ns = int(arrivals_ns[-1]) + 1
-    rest = Batch(last_ns, source.static_changes, [Estimates(*key, rows) for key, rows in source.estimates.items()])
+    rest = Batch(last_ns, [], [Estimates(*key, rows) for key, rows in source.estimates.items()])
     events = [event for event in source.events if event.arrival_ns < last_ns]
     taken = 0
-    for until_ns in [*arrivals_ns[step::step].tolist(), last_ns]:
+    images_ns = [
+        frame.stamp_ns for frame in source.depth[::IMAGES_PER_PUSH] if source.start_ns < frame.stamp_ns < last_ns
+    ]
+    for until_ns in sorted({*arrivals_ns[step::step].tolist(), *images_ns, last_ns}):
         batch, rest = rest.cut(until_ns)
         count = bisect_left(events, until_ns, key=lambda event: event.arrival_ns)
         batch.events.extend(events[taken:count])
         taken = count
         yield batch
-
-
-def _ended_by(spans: Table, end_ns: int) -> Table:
-    return take({**spans, "end_ns": np.minimum(spans["end_ns"], end_ns)}, spans["start_ns"] < end_ns)

@@ -8,7 +8,8 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding, listing
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.matching import GATHER_NS
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.edge import Edge
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.tables import Columns, column, groups
 
@@ -42,7 +43,7 @@ def unconnected_finding(graph: FrameGraph, estimator: str, frame: str, instance:
 def gap_finding(child: str, counts: Counter[str]) -> Finding | None:
     """Says so if a notable share of an edge's samples could not be used."""
     words = {
-        "invalid": "NaN or zero",
+        "invalid": "NaN, or with a quaternion far from unit length",
         "frozen": "frozen",
         "repeated": "of a repeated stamp",
         "out_of_order": "out of order",
@@ -50,11 +51,26 @@ def gap_finding(child: str, counts: Counter[str]) -> Finding | None:
     if sum(counts[kind] for kind in words) <= NOTABLE_SHARE * counts["samples"]:
         return None
     kinds = ", ".join(f"{counts[kind]} {word}" for kind, word in words.items() if counts[kind])
+    fix = "Gaps are not held against the estimator. For more judged time, check the markers' visibility and the stamps."
+    if counts["frozen"]:
+        fix += " If this source is exact, so that a repeated pose means rest, set holds: true on its edge."
+    return Finding("truth_gaps", f"Of {counts['samples']} samples of '{child}', some were not used: {kinds}.", fix)
+
+
+def static_change_finding(edge: Edge, pose: np.ndarray) -> Finding:
+    moved_m, turned = poses.separation(edge.fixed_pose, pose)
     return Finding(
-        "truth_gaps",
-        f"Of {counts['samples']} samples of '{child}', some were not used: {kinds}.",
-        "Gaps are not held against the estimator. For more judged time, check the markers' visibility and the stamps.",
+        "static_changed",
+        f"The static transform from '{edge.parent}' to '{edge.child}' was sent again, {1000 * moved_m:.3g} mm and "
+        f"{np.degrees(turned):.3g}° from its first value. Each value holds from when it was sent, and the last one "
+        "before the first estimate from the start.",
+        "If two nodes publish it, stop one, or give the right value under frames:.",
     )
+
+
+def repeat_finding(estimator: str, name: str, count: int) -> Finding:
+    message = f"{count} poses of {name} by {estimator} repeat an earlier one with its stamp. Each counts once."
+    return Finding("repeated_stamps", message, "Publish each result once, with the stamp of its image.")
 
 
 def unshared_time(estimator: str, estimated_ns: tuple[int, int], child: str, true_ns: tuple[int, int]) -> str:
@@ -101,16 +117,27 @@ def record_findings(records: Columns, targets: dict[str, Target]) -> Iterator[Fi
                 "truth_is_estimate", message, "Check that the truth's frame is not published by the estimator."
             )
         if scored.any() and not rows["in_view"][scored].any():
-            message = f"The true {name} is never in the camera's image, so no time of {estimator}'s is judged."
+            message = f"The true {name} is never in the camera's image, so {estimator}'s silence is always excused."
             yield Finding("never_in_view", message, "Check that the camera info's frame is optical: z forward, y down.")
         if targets[name].instances and (missing := int((status == "no_truth").sum())) > LITTLE_TRUTH_SHARE * count:
             message = f"{missing} of {estimator}'s {count} estimates of {name} have no truth at their stamp."
             fix = "Check that the truth runs throughout. Raise max_gap_s if it is slow, and max_wait_s if it is late."
             yield Finding("little_truth", message, fix)
-        again = (np.diff(rows["stamp_ns"]) == 0) & (np.diff(rows["arrival_ns"]) > GATHER_NS)
-        if (repeats := int((again & (status[1:] == "unmatched")).sum())) > NOTABLE_SHARE * count:
-            message = f"{repeats} estimates of {name} by {estimator} repeat an earlier stamp, and count as unmatched."
-            yield Finding("repeated_stamps", message, "Publish each result once, with the stamp of its image.")
+        if unplaced := int((status == "unplaced").sum()):
+            message = (
+                f"{unplaced} of {estimator}'s {count} estimates of {name} are in a frame that is not connected to the "
+                "truth, or are stamped outside the run. They count as failures."
+            )
+            yield Finding("unplaced", message, "Give each pose the frame and the stamp of its image.")
+        if (
+            targets[name].instances
+            and (loose := int(np.isnan(rows["frame_pose"][scored, 6]).sum())) > LITTLE_TRUTH_SHARE * count
+        ):
+            message = f"For {loose} of {estimator}'s estimates of {name}, the way to the fixed frame is unknown."
+            fix = (
+                "They cannot be followed in time. Set fixed_frame to a frame that is always known, or raise max_gap_s."
+            )
+            yield Finding("fixed_frame_gaps", message, fix)
         if (status == "invalid").all():
             message = f"All {count} estimates of {name} by {estimator} are NaN or have a zero quaternion."
             yield Finding("all_invalid", message, "Check that the estimator fills in the pose, and its w.")
@@ -122,5 +149,6 @@ def record_findings(records: Columns, targets: dict[str, Target]) -> Iterator[Fi
         tolerance = targets[name].tolerance
         for limit in [*tolerance.limits(), *["latency_s"] * bool(tolerance.max_latency_s)] if scored.any() else ():
             if missing := int(np.isnan(column(rows, limit)[scored]).sum()):
-                message = f"{limit} is null for {missing} of {estimator}'s estimates of {name}; other limits decided."
+                message = f"{limit} is null for {missing} of {estimator}'s estimates of {name}. "
+                message += "Those that pass the other limits are not judged."
                 yield Finding("limit_unchecked", message, "Supply what it needs: the camera, depth, or arrival times.")

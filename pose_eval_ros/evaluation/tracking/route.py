@@ -32,7 +32,9 @@ class Route:
     shape: Hashable  # Equal for routes, and their targets, that are scored by the same steps.
 
     @classmethod
-    def find(cls, context: Context, target: Target, estimator: str, sent_frame: str) -> "Route":
+    def find(
+        cls, context: Context, target: Target, estimator: str, sent_frame: str, fixed: str | None = None
+    ) -> "Route":
         graph, config = context.graph, context.config
         frame = parse_source(config.estimators[estimator].source).parent or sent_frame
         to_frame = SAME_FRAME if frame == sent_frame else graph.chain(frame, sent_frame)
@@ -43,7 +45,8 @@ class Route:
                 anchor = graph.reference(first)
         truths = tuple(_to_instance(graph, anchor, instance) for instance in target.instances)
 
-        fixed = target.static_in or config.fixed_frame or graph.root(anchor)
+        if fixed is None:
+            fixed = target.static_in or config.fixed_frame or _default_fixed_frame(graph, anchor, target.instances)
         to_fixed = graph.chain(fixed, anchor)
         fixed_truths = tuple(_to_instance(graph, fixed, instance) for instance in target.instances)
         if target.instances and graph.root(target.instances[0]) == UNNAMED != graph.root(anchor):
@@ -58,6 +61,11 @@ class Route:
         ways = to_frame, to_fixed, to_camera, to_depth_camera, *truths, *fixed_truths
         steps = target.model is None, target.task is None, target.symmetry.trivial, *target.tolerance.limits()
         return cls(frame, *chains, at_stamp, at_arrival, (frame, steps, *(way and way.shape for way in ways)))
+
+    @property
+    def is_connected(self) -> bool:
+        """Whether the estimates' frame is connected to any true instance, or the object has none."""
+        return self.to_frame is not None and (not self.truths or any(self.truths))
 
     def settled_until(self, now_ns: int) -> tuple[int, int]:
         """The last stamp, and the last arrival, at which all that is needed has come."""
@@ -83,6 +91,14 @@ def side_frame_findings(context: Context, route: Route) -> Iterator[Finding]:
             "So there are no pixel, lateral or depth errors, and the object always counts as in view."
         )
         yield Finding("camera_unconnected", message, "Publish that transform, or add it under frames:.")
+
+
+def _default_fixed_frame(graph: FrameGraph, frame: str, instances: tuple[str, ...]) -> str:
+    """The root, or an `odom` frame that holds both sides. Above that, localization jumps and is slow (REP 105)."""
+    for name in graph.lineage(frame) if instances else ():
+        if name.rpartition("/")[2] == "odom" and all(name in graph.lineage(instance) for instance in instances):
+            return name
+    return graph.root(frame)
 
 
 def _to_instance(graph: FrameGraph, frame: str, instance: str) -> Chain | None:

@@ -7,6 +7,7 @@ data alone. So the cut of the input into batches never shows in a result.
 
 import hashlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,25 +19,38 @@ from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.context import Context
 from pose_eval_ros.evaluation.tracking.deciding import Decider
+from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
 from pose_eval_ros.evaluation.tracking.timebase import StampTimebase, Timebase
 from pose_eval_ros.evaluation.tracking.timebase_choice import Stamps, TimebaseChoice
 from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.evaluation.tracking.truth import Truth
+from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.edge import ALWAYS, HISTORY_NS, NEVER, Edge
 from pose_eval_ros.geometry.units import nanoseconds
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Table, length, take
 
 # Writing the timelines more often would cost more and change nothing.
 TIMELINE_PERIOD_NS, CROWDED_TIMELINE_PERIOD_NS = 200_000_000, 400_000_000
 CROWD_TRACKS = 10
+LEAD_IN_NS = 60_000_000_000  # Poses this long before a window are scored too, since one may still be in hand.
 FORGET_PERIOD_NS = 5_000_000_000
 STATE_EVENTS = ("camera", "depth_camera", "shed_depth")
 
 
+class Place(NamedTuple):
+    """Where a segment stands in a recording, and which part of the recording is wanted."""
+
+    run: int = 0
+    segment: int = 0
+    elapsed_ns: int = 0  # The length of the segments before it.
+    window: Window = WHOLE
+
+
 class Segment:
-    def __init__(self, config: Config, targets: dict[str, Target], truth: Truth, start_ns: int, **numbers: int) -> None:
-        self.truth, self.numbers = truth, numbers
+    def __init__(self, config: Config, targets: dict[str, Target], truth: Truth, start_ns: int, place: Place) -> None:
+        self.truth, self.place = truth, place
+        numbers = self.numbers = {"run": place.run, "segment": place.segment}
         wait_ns = nanoseconds(config.wait_s)
         self.context = Context(config, targets, truth.graph, wait_ns, DepthFrames(wait_ns), Timebase(0))
         if config.camera.intrinsics:
@@ -45,8 +59,9 @@ class Segment:
             self.context.active = [(ALWAYS, False)]
         self.tracks = {key: Track(self.context, key[0], targets[key[1]], numbers) for key in config.tracks()}
         self._decider = Decider(self.context, self.tracks.values())
+        self._neighbours_of_misses = Neighbours(self.context)
         self.has_timebase = False
-        self.estimates = 0
+        self.estimates = self.length_ns = 0
         self._start_ns = self._written_ns = self._forgot_ns = start_ns
         sources = [parse_source(frame.source) for frame in config.frames if frame.source]
         from_tf = any(name not in truth.graph.edges for target in targets.values() for name in target.instances)
@@ -63,6 +78,7 @@ class Segment:
 
     def set_timebase(self, timebase: Timebase) -> None:
         self.context.timebase, self.has_timebase = timebase, True
+        self.context.window = self.place.window.in_segment(timebase.start_ns, self.place.elapsed_ns)
         self.context.version += 1
         for track in self.tracks.values():
             track.start_timelines()
@@ -87,7 +103,7 @@ class Segment:
         self._decider.decide(now_ns, output)
         if write:
             for track in self.tracks.values():
-                track.write_timelines(now_ns, output)
+                track.write_timelines(now_ns, output, self._neighbours_of_misses)
             self._written_ns = now_ns
             self._forget(now_ns)
 
@@ -101,8 +117,10 @@ class Segment:
             self.set_timebase(self.choice.without_more())
             self._take(Batch(end_ns), output)
         self._decider.decide(NEVER, output)
+        last_ns = self.context.timebase.now(end_ns)
         for track in self.tracks.values():
-            track.write_timelines(end_ns, output, self.context.timebase.now(end_ns))
+            track.write_timelines(end_ns, output, self._neighbours_of_misses, last_ns)
+        self.length_ns = last_ns - self.context.timebase.start_ns
 
     def used_edges(self) -> dict[str, Edge]:
         """The edges, by child, above the true frames and the frames that estimates come in."""
@@ -142,9 +160,11 @@ class Segment:
     def _apply(self, now: Batch, now_ns: int) -> None:
         """Makes the changes among input that all arrived at one instant."""
         self.context.version += 1
+        has_begun = self.has_timebase and any(track.first_frame is not None for track in self.tracks.values())
+        static_from_ns = self.context.timebase.now(now_ns) if has_begun else None
         for samples in sorted(now.edges, key=lambda samples: (samples.child, samples.parent, samples.kind)):
             if self.truth.next_change(samples) is not None:
-                self.truth.change(samples)
+                self.truth.change(samples, static_from_ns)
         for estimates in now.estimates:
             track, present = self.tracks[estimates.estimator, estimates.object], ~estimates.rows["absent"]
             if track.first_frame is None and present.any():
@@ -172,17 +192,27 @@ class Segment:
         timebase = self.context.timebase
         for samples in batch.edges:
             self.truth.append(samples)
-        for estimates in batch.estimates:
-            self.tracks[estimates.estimator, estimates.object].waiting.append(estimates.rows)
-            self.estimates += len(estimates.rows["stamp_ns"])
         self.context.depth.add(batch.depth)
         if isinstance(timebase, StampTimebase) and (streams := list(self._stamps(batch))):
-            _, stamps_ns, arrivals_ns = zip(*streams)
-            timebase.observe(np.concatenate(stamps_ns), np.concatenate(arrivals_ns))
+            timebase.observe(*([own[1:] for own in streams if own.is_truth == side] for side in (True, False)))
+        for estimates in batch.estimates:
+            track = self.tracks[estimates.estimator, estimates.object]
+            if length(rows := self._near_window(track.repeats.new_rows(estimates.rows))):
+                track.waiting.append(rows)
+            self.estimates += len(estimates.rows["stamp_ns"])
         self._early_events += [event for event in batch.events if event.kind not in STATE_EVENTS]
         if self.has_timebase and self._early_events:
             output.events.append(self._note(self._early_events))
             self._early_events = []
+
+    def _near_window(self, rows: Table) -> Table:
+        """Leaves out the estimates that can change nothing within the window."""
+        context = self.context
+        if context.window == WHOLE or not length(rows):
+            return rows
+        # An alignment is fitted to the window's own estimates.
+        first_ns = context.window.first_ns - LEAD_IN_NS * (context.config.align == "none")
+        return take(rows, context.window._replace(first_ns=first_ns).contains(context.timebase.time_of(rows)))
 
     def _note(self, events: list[Event]) -> Table:
         context, rows = self.context, []
@@ -192,6 +222,10 @@ class Segment:
                 if event.value == context.active[-1][1]:
                     continue
                 context.active.append((time_ns, event.value))
+            elif not context.window.first_ns <= time_ns <= context.window.last_ns:
+                continue
+            elif event.kind == "outcome":
+                context.outcomes_ns.append(time_ns)
             estimator = event.value if event.kind == "transport_loss" else ""
             rows.append((time_ns, event.kind, event.value is not False, estimator))
         time_ns, kinds, values, estimators = zip(*rows) if rows else ((), (), (), ())
@@ -214,7 +248,8 @@ class Segment:
             edge.forget(settled_ns - HISTORY_NS)
         if isinstance(context.timebase, StampTimebase):
             context.timebase.forget(settled_ns - HISTORY_NS)
-        timelines = (line for track in self.tracks.values() for line in track.timelines.values())
+        timelines = (line for track in self.tracks.values() for line in track.timelines)
         written_ns = min((line.written_ns for line in timelines), default=ALWAYS)
-        while len(context.active) > 1 and context.active[1][0] <= written_ns:
+        context.outcomes_ns = [time_ns for time_ns in context.outcomes_ns if time_ns >= written_ns]
+        while len(context.active) > 1 and context.active[1][0] < written_ns:
             context.active[:2] = [(ALWAYS, context.active[1][1])]

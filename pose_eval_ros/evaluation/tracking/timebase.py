@@ -2,7 +2,11 @@
 
 import numpy as np
 
+from pose_eval_ros.evaluation.tracking.clocks import MAX_STAMP_LEAD_NS, same_clock
 from pose_eval_ros.geometry.edge import ALWAYS, NEVER
+from pose_eval_ros.tables import Table
+
+LONGEST_BACKLOG_NS = 5_000_000_000  # For so long after a run starts, poses of earlier images may still come.
 
 
 class Timebase:
@@ -27,6 +31,20 @@ class Timebase:
         """When moments of the timeline passed, on the arrival clock."""
         return time_ns
 
+    def is_outside(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray, wait_ns: int) -> np.ndarray:
+        """Whether stamps lie outside the run: ahead of their arrival, over a minute behind it, or before the start."""
+        now_ns = self._now_at(arrival_ns)
+        too_old = (stamp_ns < self.start_ns) & (now_ns > self.start_ns + LONGEST_BACKLOG_NS)
+        return too_old | ~same_clock(now_ns - stamp_ns) | (stamp_ns > now_ns + wait_ns)
+
+    def time_of(self, rows: Table) -> np.ndarray:
+        """When estimates belong in the run: at their stamps, or at their arrival if the stamps are on another clock."""
+        now_ns = self._now_at(rows["arrival_ns"])
+        return np.where(same_clock(now_ns - rows["stamp_ns"]), rows["stamp_ns"], now_ns)
+
+    def _now_at(self, arrival_ns: np.ndarray) -> np.ndarray:
+        return arrival_ns
+
 
 class StampTimebase(Timebase):
     """Live input stamped on another clock, as from a bag played with no /clock. The newest stamp tells the time."""
@@ -35,8 +53,22 @@ class StampTimebase(Timebase):
         super().__init__(start_ns, has_latency=False)
         self._wait_ns = wait_ns
         self._arrival_ns, self._newest_ns = np.array([ALWAYS]), np.array([start_ns])
+        self._last_truth = ALWAYS, 0  # The arrival of the newest sample of the truth, and its stamp minus that.
 
-    def observe(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray) -> None:
+    def observe(
+        self, truths: list[tuple[np.ndarray, np.ndarray]], estimates: list[tuple[np.ndarray, np.ndarray]]
+    ) -> None:
+        """Takes each stream's stamps and arrivals. An estimate far ahead of the truth's clock is ignored."""
+        none = (np.empty(0, np.int64),) * 2
+        true_ns, true_arrival_ns = (np.concatenate(parts) for parts in zip(none, *truths))
+        order = np.lexsort([true_ns, true_arrival_ns])
+        since_ns = np.append(self._last_truth[0], true_arrival_ns[order])
+        lead_ns = np.append(self._last_truth[1], (true_ns - true_arrival_ns)[order])
+        self._last_truth = since_ns[-1], lead_ns[-1]
+        stamp_ns, arrival_ns = (np.concatenate(parts) for parts in zip(none, *estimates))
+        last = since_ns.searchsorted(arrival_ns, "right") - 1
+        telling = (since_ns[last] == ALWAYS) | (stamp_ns - arrival_ns <= lead_ns[last] + MAX_STAMP_LEAD_NS)
+        stamp_ns, arrival_ns = np.append(true_ns, stamp_ns[telling]), np.append(true_arrival_ns, arrival_ns[telling])
         order = np.argsort(arrival_ns, kind="stable")
         newest_ns = np.maximum.accumulate(np.append(self._newest_ns[-1], stamp_ns[order]))
         rises = newest_ns[1:] > newest_ns[:-1]
@@ -52,7 +84,11 @@ class StampTimebase(Timebase):
 
     def held(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray) -> np.ndarray:
         """At their stamp, unless they come so late that the timeline has been written past it."""
+        stamp_ns = np.minimum(stamp_ns, self._now_at(arrival_ns))
         return np.maximum(stamp_ns, self._newest_ns[self._arrival_ns.searchsorted(arrival_ns - self._wait_ns) - 1])
+
+    def _now_at(self, arrival_ns: np.ndarray) -> np.ndarray:
+        return self._newest_ns[self._arrival_ns.searchsorted(arrival_ns, "right") - 1]
 
     def earliest_held(self, arrival_ns: int) -> int:
         return self.now(arrival_ns - self._wait_ns)

@@ -1,36 +1,182 @@
-"""One instance's timeline: at each instant, what the robot had in hand and whether that could be judged."""
+"""One instance's timeline: at each instant, the state of the pose that the robot holds."""
 
-from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from pose_eval_ros.evaluation.tracking.context import Context
+from pose_eval_ros.evaluation.tracking.judge import (
+    REASONS,
+    STATE_NAMES,
+    Judge,
+    State,
+    holds_nothing,
+    states_without_pose,
+)
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.edge import ALWAYS
+from pose_eval_ros.geometry.edge import NEVER
 from pose_eval_ros.geometry.frame_graph import Chain
-from pose_eval_ros.tables import Table, take
+from pose_eval_ros.tables import Table, concatenate, length, rows_of, take
 
-VIEW_STEP_NS = 20_000_000  # How often the true origin is checked against the image.
+CHECK_STEP_NS = 20_000_000  # The pose in hand is compared with the truth at every multiple of this.
+MISS_STEP_NS = 5 * CHECK_STEP_NS  # How often the true object is described while it is lost.
+LONGEST_STRETCH_NS = 6000 * CHECK_STEP_NS  # What is judged at once stays in the processor's cache.
 
 Steps = tuple[np.ndarray, np.ndarray]  # Rising times, and the value from each on.
 
 
-class State(IntEnum):
-    OK = 0
-    UNVERIFIED = 1
-    LOST = 2
-    ERROR = 3
-    LATE = 4
-    SUSPECT = 5
-    # From here on time is not judged, and the name is the reason.
-    STARTING = 6
-    NO_TRUTH = 7
-    OUT_OF_VIEW = 8
-    INACTIVE = 9
+class TruthChains(NamedTuple):
+    """The ways to one true instance. A chain is None where there is none."""
+
+    in_fixed: Chain | None
+    in_frame: Chain | None  # The estimates' frame.
+    in_camera: Chain | None
 
 
-STATE_NAMES = np.array([state.name.lower() if state < State.STARTING else "unjudged" for state in State], object)
-REASONS = np.array([state.name.lower() if state >= State.STARTING else "" for state in State], object)
+class Timeline:
+    """The state changes only at instants that the data fix, so it does not matter how far each call advances."""
+
+    def __init__(self, context: Context, judge: Judge, start_ns: int) -> None:
+        self.written_ns = start_ns
+        self._context, self._judge = context, judge
+        self._state, self._since_ns = State.NO_TRUTH.value, start_ns  # The span that is still open.
+        self._errors: Table = {}  # By `end_ns`: those of the moments at which the robot acted, until their spans end.
+
+    def stretch_end(self, end_ns: int, chains: TruthChains) -> int:
+        """How far to advance at once. Time without truth costs nothing, however long it is."""
+        if end_ns - self.written_ns <= LONGEST_STRETCH_NS:
+            return end_ns
+        return min(end_ns, (self._unknown_until(chains.in_fixed) // LONGEST_STRETCH_NS + 1) * LONGEST_STRETCH_NS)
+
+    def advance(self, end_ns: int, held: Table, chains: TruthChains, acts_ns: np.ndarray) -> tuple[Table, np.ndarray]:
+        """The spans that ended before `end_ns`, and the instants at which to describe the object as missed.
+
+        The robot acts at `acts_ns`. A judged span ends there, with the errors of the pose in hand.
+        """
+        active = self._context.active_steps()
+        times, states = self._states(end_ns, held, chains, [active[0], acts_ns])
+        if len(unheld := holds_nothing(states).nonzero()[0]) and chains.in_camera and self._context.camera:
+            seen = self._at(chains.in_camera, times[unheld])
+            states[unheld] = states_without_pose(states[unheld], self._context.camera, seen)
+        states[~_value_at(active, times)] = State.INACTIVE
+        before = np.append(self._state, states)[:-1]
+        begins = states != before
+        if len(acts_ns):
+            begins |= np.isin(times, acts_ns) & (before < State.STARTING)
+            self._note_errors(acts_ns[(acts_ns > self.written_ns) & (acts_ns <= end_ns)], held, chains)
+        missed_ns = times[(states == State.LOST) & self._describes_miss(times, begins, held)]
+        self.written_ns = end_ns
+        if not begins.any():
+            return {}, missed_ns
+        times, states = np.append(self._since_ns, times[begins]), np.append(self._state, states[begins])
+        self._state, self._since_ns = int(states[-1]), int(times[-1])
+        spans = self._spans(times, states[:-1])
+        self._errors = take(self._errors, self._errors["end_ns"] > self._since_ns) if self._errors else {}
+        return spans, missed_ns
+
+    def open_span(self) -> Table:
+        return self._spans(np.array([self._since_ns, self.written_ns]), np.array([self._state]))
+
+    def _states(self, end_ns: int, held: Table, chains: TruthChains, more_ns: list[np.ndarray]) -> Steps:
+        """Judges the pose in hand at both ends of each step. Between two that differ, the limit is crossed linearly."""
+        start_ns, chain = self.written_ns, chains.in_fixed
+        if chain is None:
+            times = _distinct([np.array([start_ns]), *more_ns], start_ns, end_ns)
+            return times, np.full(len(times), State.NO_TRUTH.value)
+        coverages = [edge.coverage(start_ns, end_ns, self._deadline) for edge in chain.moving]
+        expires_ns = held["expires_ns"][held["expires_ns"] < np.append(held["held_ns"][1:], NEVER)]
+        instants = [np.array([start_ns]), held["held_ns"], expires_ns, *more_ns, *(times for times, _ in coverages)]
+        if chain.links:  # Otherwise the object has no truth, and there is nothing to check.
+            first_ns = start_ns if end_ns - start_ns <= LONGEST_STRETCH_NS else self._unknown_until(chain)
+            instants.append(np.arange(-(-first_ns // CHECK_STEP_NS) * CHECK_STEP_NS, end_ns, CHECK_STEP_NS))
+        times = _distinct(instants, start_ns, end_ns)
+        bounds = np.append(times, end_ns)
+        truth = self._at(chain, bounds)
+        in_hand = held["held_ns"].searchsorted(times, "right") - 1
+
+        # Each step is judged at its start. That also serves as the end of the step before, if that has the same pose.
+        count, known = len(times), np.ones(len(times), bool)
+        for coverage in coverages:
+            known &= _value_at(coverage, times)
+        goes_on = (in_hand[1:] == in_hand[:-1]) & known[1:] & (times[1:] < held["expires_ns"][in_hand[1:]])
+        last_steps = (known & ~np.append(goes_on, False)).nonzero()[0]
+        steps = np.append(np.arange(count), last_steps)
+        truth = rows_of(truth, np.append(np.arange(count), last_steps + 1))
+        truth[:count][~known] = np.nan
+        rows = in_hand[steps]
+        judged = {name: rows_of(values, rows) for name, values in held.items()}
+        states, severity = self._judge.states(judged, times[steps], truth)
+        ends = np.arange(1, count + 1)
+        ends[last_steps] = count + np.arange(len(last_steps))
+
+        opening, closing = severity[:count], severity.take(ends, mode="clip")
+        crosses = (((opening < 1) & (closing >= 1)) | ((opening >= 1) & (closing < 1))) & (np.diff(bounds) > 1)
+        if not len(at := crosses.nonzero()[0]):
+            return times, states[:count]
+        lengths_ns = bounds[at + 1] - bounds[at]
+        share = np.nan_to_num((1 - opening[at]) / (closing[at] - opening[at]), nan=1.0)
+        crossings_ns = bounds[at] + np.clip((share * lengths_ns).astype(np.int64), 1, lengths_ns - 1)
+        return np.insert(times, at + 1, crossings_ns), np.insert(states[:count], at + 1, states[ends[at]])
+
+    def _describes_miss(self, times: np.ndarray, begins: np.ndarray, held: Table) -> np.ndarray:
+        """Which instants would describe the object, if it is lost then. Every lost span has at least one."""
+        return begins | (times % MISS_STEP_NS == 0)
+
+    def _note_errors(self, acts_ns: np.ndarray, held: Table, chains: TruthChains) -> None:
+        if len(acts_ns) and chains.in_fixed and chains.in_fixed.links:
+            in_hand = take(held, held["held_ns"].searchsorted(acts_ns) - 1)
+            errors = self._judge.errors(in_hand, self._at(chains.in_fixed, acts_ns))
+            self._errors = concatenate([self._errors, {"end_ns": acts_ns, **errors}])
+
+    def _spans(self, bounds_ns: np.ndarray, states: np.ndarray) -> Table:
+        spans = {"start_ns": bounds_ns[:-1], "end_ns": bounds_ns[1:]}
+        spans |= {"state": STATE_NAMES[states], "reason": REASONS[states]}
+        if length(self._errors):
+            rows = self._errors["end_ns"].searchsorted(spans["end_ns"]).clip(max=length(self._errors) - 1)
+            acted = (
+                (self._errors["end_ns"][rows] == spans["end_ns"]) & (states < State.STARTING) & (states != State.LOST)
+            )
+            errors = {name: values for name, values in self._errors.items() if name != "end_ns"}
+            spans |= {name: np.where(acted, values[rows], np.nan) for name, values in errors.items()}
+        return take(spans, bounds_ns[1:] > bounds_ns[:-1])
+
+    def _unknown_until(self, chain: Chain | None) -> int:
+        if chain is None or not chain.links:
+            return NEVER
+        return max([self.written_ns, *(edge.unknown_until(self.written_ns) for edge in chain.moving)])
+
+    def _at(self, chain: Chain, time_ns: np.ndarray) -> np.ndarray:
+        return chain.at(time_ns, self._context.timebase.arrival_at(time_ns), self._context.wait_ns)
+
+    def _deadline(self, time_ns: np.ndarray) -> np.ndarray:
+        return self._context.timebase.arrival_at(time_ns) + self._context.wait_ns
+
+
+class FrameTimeline(Timeline):
+    """Frame by frame: each true frame is judged by its own estimate, and that state lasts until the next frame."""
+
+    def __init__(self, context: Context, judge: Judge, start_ns: int, frames_ns: np.ndarray) -> None:
+        """The last of `frames_ns` is where the last frame ends."""
+        super().__init__(context, judge, start_ns)
+        self._frames_ns = frames_ns
+
+    def stretch_end(self, end_ns: int, chains: TruthChains) -> int:
+        return end_ns
+
+    def frames_before(self, time_ns: np.ndarray) -> np.ndarray:
+        return self._frames_ns[np.maximum(self._frames_ns.searchsorted(time_ns) - 1, 0)]
+
+    def _states(self, end_ns: int, held: Table, chains: TruthChains, more_ns: list[np.ndarray]) -> Steps:
+        times = self._frames_ns[slice(*self._frames_ns.searchsorted([self.written_ns, end_ns]))]
+        in_hand = held["held_ns"].searchsorted(times, "right") - 1
+        answered = (held["held_ns"][in_hand] == times) & (held["state"][in_hand] != State.STARTING)
+        states = np.where(answered, held["state"][in_hand], State.LOST.value)
+        states[~poses.is_valid(self._at(chains.in_frame, times)) if chains.in_frame else ...] = State.NO_TRUTH
+        return times, states
+
+    def _describes_miss(self, times: np.ndarray, begins: np.ndarray, held: Table) -> np.ndarray:
+        """Every frame that has no estimate. One with an invalid pose has a record already."""
+        return ~np.isin(times, held["held_ns"][held["state"] == State.LOST])
 
 
 def _value_at(steps: Steps, time_ns: np.ndarray) -> np.ndarray:
@@ -42,85 +188,3 @@ def _distinct(parts: list[np.ndarray], start_ns: int, end_ns: int) -> np.ndarray
     times = np.sort(np.concatenate(parts), kind="stable")
     times = times[times.searchsorted(start_ns) : times.searchsorted(end_ns)]
     return times[np.append(True, times[1:] != times[:-1])] if len(times) > 1 else times
-
-
-def _spans(bounds_ns: np.ndarray, states: np.ndarray) -> Table:
-    spans = {
-        "start_ns": bounds_ns[:-1],
-        "end_ns": bounds_ns[1:],
-        "state": STATE_NAMES[states],
-        "reason": REASONS[states],
-    }
-    return take(spans, bounds_ns[1:] > bounds_ns[:-1])
-
-
-class Timeline:
-    """The state changes only at instants that the data fix, so it does not matter how far each call advances."""
-
-    def __init__(self, context: Context, max_age_ns: int) -> None:
-        self._context = context
-        start_ns = context.timebase.start_ns
-        self.written_ns = start_ns
-        self._state, self._since_ns = State.STARTING, start_ns  # The span that is still open.
-        self._holds = [np.array([[start_ns], [start_ns + max_age_ns], [State.STARTING]])]
-        self._sight = State.OK
-        self._version = -1  # Of the context, when the truth was last looked at.
-
-    def hold(self, holds: np.ndarray) -> None:
-        """(3, N): when poses came into hand, when they go stale, and the state meanwhile."""
-        self._holds.append(holds)
-
-    def advance(self, end_ns: int, truth: Chain | None, in_camera: bool) -> Table:
-        """The spans that ended before `end_ns`. With `in_camera`, `truth` starts at the camera and its view counts."""
-        if end_ns <= self.written_ns:
-            return {}
-        hand, sight = self._hand(end_ns), self._see(end_ns, truth, in_camera)
-        active_ns, active = map(np.array, zip(*self._context.active))
-        instants = _distinct([np.array([self.written_ns]), hand[0], sight[0], active_ns], self.written_ns, end_ns)
-        seen = _value_at(sight, instants)
-        judged = np.where(seen == State.OK, _value_at(hand, instants), seen)
-        judged[~_value_at((active_ns, active), instants)] = State.INACTIVE
-        self.written_ns = end_ns
-        if (judged == self._state).all():
-            return {}
-        times, states = np.append(self._since_ns, instants), np.append(self._state, judged)
-        changes = np.append(True, states[1:] != states[:-1])
-        times, states = times[changes], states[changes]
-        self._state, self._since_ns = states[-1], int(times[-1])
-        return _spans(times, states[:-1])
-
-    def open_span(self) -> Table:
-        return _spans(np.array([self._since_ns, self.written_ns]), np.array([self._state]))
-
-    def _hand(self, end_ns: int) -> Steps:
-        holds = np.concatenate(self._holds, axis=1)
-        count = holds[0].searchsorted(end_ns)
-        self._holds = [holds[:, count - 1 :]]
-        held_ns, stale_ns, states = holds[:, :count]
-        stale_ns = np.minimum(stale_ns, np.append(held_ns[1:], end_ns))
-        times = np.column_stack([held_ns, stale_ns]).ravel()
-        return times, np.column_stack([states, np.full(count, State.LOST)]).ravel()
-
-    def _see(self, end_ns: int, truth: Chain | None, in_camera: bool) -> Steps:
-        """OK while the truth is known and in view."""
-        if truth is None:
-            return np.array([ALWAYS]), np.array([State.NO_TRUTH])
-        context, timebase = self._context, self._context.timebase
-
-        def deadline(time_ns: np.ndarray) -> np.ndarray:
-            return timebase.arrival_at(time_ns) + context.wait_ns
-
-        step_ns = VIEW_STEP_NS if in_camera else None
-        coverages = [edge.coverage(self.written_ns, end_ns, deadline, step_ns) for edge in truth.moving]
-        first = [self.written_ns] if self._version != context.version else []
-        times = _distinct([np.array(first, np.int64), *(times for times, _ in coverages)], self.written_ns, end_ns)
-        known = np.ones(len(times), bool)
-        for coverage in coverages:
-            known &= _value_at(coverage, times)
-        states = np.where(known, State.OK, State.NO_TRUTH)
-        if in_camera and context.camera and known.any():
-            pose = truth.at(times, timebase.arrival_at(times), context.wait_ns)
-            states[known & poses.is_valid(pose) & ~context.camera.sees(pose[:, :3])] = State.OUT_OF_VIEW
-        states = np.append(self._sight, states)
-        self._version, self._sight = context.version, states[-1]
-        return np.append(ALWAYS, times), states

@@ -6,8 +6,9 @@ from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config, Frame
 from pose_eval_ros.evaluation.samples import EdgeSamples
 from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.evaluation.tracking.problems import static_change_finding
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.edge import Edge, EdgeKind
+from pose_eval_ros.geometry.edge import NEVER, Edge, true_poses
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table
@@ -18,9 +19,12 @@ MAX_FRAMES = 10_000
 class Truth:
     """The frame graph of one segment. The first parent that a frame gets is the one it keeps."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, may_freeze: bool = True) -> None:
+        """Without `may_freeze`, as in a simulation, a pose that repeats is always at rest."""
         self.graph = FrameGraph()
         self.conflicts: dict[str, Finding] = {}  # By child.
+        self.static_changes: dict[str, Finding] = {}  # By child.
+        self._may_freeze = may_freeze
         self._max_gap_s = config.max_gap_s
         self._settings = {frame.child: frame for frame in config.frames}
         self._tf_sources: list[tuple[str, str, Frame]] = []
@@ -43,17 +47,38 @@ class Truth:
                 return None
             return int(samples.rows["arrival_ns"][0])
         if edge.kind == "static":
-            sent = poses.normalise(samples.rows["pose"])
+            sent = true_poses(samples.rows["pose"])
             differs = (sent != edge.fixed_pose).any(axis=1) & poses.is_valid(sent)
             return int(samples.rows["arrival_ns"][differs.argmax()]) if differs.any() else None
         return None
 
-    def change(self, samples: EdgeSamples) -> None:
-        """Makes the change that `next_change` found."""
+    def change(self, samples: EdgeSamples, from_ns: int | None) -> None:
+        """Makes the change that `next_change` found. A static edge changes at `from_ns`, or else from the start."""
         if samples.kind == "static":
-            self.fix(samples.parent, samples.child, poses.normalise(samples.rows["pose"][-1]))
+            for pose in true_poses(samples.rows["pose"]):
+                self.set_static(samples.parent, samples.child, pose, from_ns, int(samples.rows["arrival_ns"][0]))
         else:
-            self._connect(self._edge(samples.parent, samples.child, samples.kind))
+            self.add(samples)
+
+    def add(self, source: EdgeSamples) -> None:
+        """Adds the edge that `source` is of, with no samples yet."""
+        self._connect(self._edge(source))
+
+    def set_static(
+        self, parent: str, child: str, pose: np.ndarray, from_ns: int | None, arrival_ns: int = NEVER
+    ) -> None:
+        """Takes a value from /tf_static. A new one holds from `from_ns` on, or without that from the start."""
+        edge = self.graph.edges.get(child)
+        if not edge or (edge.parent, edge.kind) != (parent, "static"):
+            self.fix(parent, child, pose)
+        elif poses.is_valid(pose) and (pose != edge.fixed_pose).any():
+            if poses.is_valid(edge.fixed_pose):
+                self.static_changes.setdefault(child, static_change_finding(edge, pose))
+            if from_ns is None or not poses.is_valid(edge.fixed_pose):
+                self.fix(parent, child, pose)
+            else:
+                edge.change(pose, from_ns, arrival_ns)
+                self.graph.add(edge)
 
     def append(self, samples: EdgeSamples) -> None:
         edge = self.graph.edges.get(samples.child)
@@ -68,8 +93,9 @@ class Truth:
         for edge in self.graph.edges.values():
             edge.restart_counts()
 
-    def preload(self, parent: str, child: str, kind: EdgeKind, parts: list[Table]) -> None:
-        if self._connect(edge := self._edge(parent, child, kind)):
+    def preload(self, source: EdgeSamples, parts: list[Table]) -> None:
+        """Adds the edge that `source` is of, with all its samples. Empties `parts` to save memory."""
+        if self._connect(edge := self._edge(source)):
             edge.preload(parts)
 
     def fix(self, parent: str, child: str, pose: np.ndarray) -> None:
@@ -77,10 +103,12 @@ class Truth:
         edge.fixed_pose = pose
         self._connect(edge)
 
-    def _edge(self, parent: str, child: str, kind: EdgeKind) -> Edge:
-        edge = Edge(parent, child, kind, nanoseconds(self._max_gap_s))
-        if child in self._settings:
-            self._tune(edge, self._settings[child])
+    def _edge(self, source: EdgeSamples) -> Edge:
+        edge = Edge(source.parent, source.child, source.kind, nanoseconds(self._max_gap_s))
+        edge.can_freeze = self._may_freeze and source.kind == "stream" and not source.holds
+        if settings := self._settings.get(source.child):
+            self._tune(edge, settings)
+            edge.can_freeze &= not settings.holds
         return edge
 
     def _tune(self, edge: Edge, settings: Frame) -> None:

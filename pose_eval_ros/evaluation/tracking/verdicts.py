@@ -1,102 +1,174 @@
-"""Whether a robot may act on an estimator's newest output."""
+"""Whether a robot may act now: the timeline's judgement, made at once with the newest truth that has arrived."""
 
 import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from typing import Literal, NamedTuple
 
-from pose_eval_ros.evaluation.records import TASK_COLUMNS
-from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking import measures
-from pose_eval_ros.evaluation.tracking.matching import GATHER_NS, INVALID, NO_TRUTH, UNMATCHED
-from pose_eval_ros.evaluation.tracking.scoring import Scored
+import numpy as np
 
-Judgement = tuple[Literal["good", "bad", "unknown"], str]
+from pose_eval_ros.evaluation.records import Verdict
+from pose_eval_ros.evaluation.tracking.context import Context
+from pose_eval_ros.evaluation.tracking.judge import State, states_without_pose
+from pose_eval_ros.evaluation.tracking.matching import outranked
+from pose_eval_ros.evaluation.tracking.track import NewestPose, Track
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.edge import NEVER
+from pose_eval_ros.geometry.frame_graph import Chain, chains_at
+from pose_eval_ros.geometry.moments import Lanes, Moments
+from pose_eval_ros.geometry.units import nanoseconds
+from pose_eval_ros.tables import Table, column, length, take
 
-INSTANCES_APART_NS = 100_000_000  # An object's instances may come in messages of their own.
-# A pose that was right at its stamp must also be right when it arrives. Records have these two errors for that.
-_CONSUMED = {"translation_m": "consumed_translation_m", "rotation_deg": "consumed_rotation_deg"}
-_ALSO_AT_ARRIVAL = ("add_m", "adds_m", "mssd_m", *TASK_COLUMNS)
+PATIENCE_S = 0.15  # A verdict rests on no older truth, and outlasts no newer pose for longer, beyond any time offset.
+TICK_NS = 20_000_000
+UNKNOWN_POSE = np.full((1, 7), np.nan)
 
 
-class _Judged(NamedTuple):
-    arrival_ns: int
-    match: int
-    judgement: Judgement
+class Judgement(NamedTuple):
+    state: Literal["bad", "unknown", "good"]
+    reason: str
 
 
-class Referee:
-    """One track's. Its newest output is all that came within GATHER_NS, and each instance's last pose."""
+OUT_OF_VIEW = Judgement("unknown", "out of view")
+WORST_FIRST = ("bad", "unknown", "good")
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self._memory_ns = INSTANCES_APART_NS if len(target.instances) > 1 else GATHER_NS
-        self._recent: list[_Judged] = []
-        self._at_stamp = limits = target.tolerance.limits() if target.instances else {}
-        self._consumed = {late: limits.get(late, limits[name]) for name, late in _CONSUMED.items() if name in limits}
-        self._at_arrival = {name: limits[name] for name in _ALSO_AT_ARRIVAL if name in limits}
-        self._latency = {"latency_s": limit_s} if (limit_s := target.tolerance.max_latency_s) else {}
 
-    def judge(self, scored: Scored, lane: slice) -> Judgement:
-        """Good only if the newest output passes for every instance in view, and holds nothing else."""
-        arrivals_ns = scored.records["arrival_ns"]
-        newest_ns = int(arrivals_ns[lane.stop - 1])
-        first = lane.start + int(arrivals_ns[lane].searchsorted(newest_ns - self._memory_ns))
-        self._recent = [each for each in self._recent if each.arrival_ns >= newest_ns - self._memory_ns]
-        self._recent += [
-            _Judged(int(arrivals_ns[row]), int(scored.matches[row]), self._judge_row(scored, row))
-            for row in range(first, lane.stop)
-        ]
-        last_of = {each.match: each for each in self._recent if each.match >= 0}
-        output = [*(each for each in self._recent if each.arrival_ns >= newest_ns - GATHER_NS), *last_of.values()]
-        judgements = [each.judgement for each in output]
+def verdicts(context: Context, tracks: Iterable[Track], now_ns: int) -> list[Verdict]:
+    """Each track's verdict, from all that arrived before `now_ns`."""
+    patience_ns = nanoseconds(PATIENCE_S + context.config.wait_s - context.config.max_wait_s)
+    truths = _newest_truths(context, tracks := list(tracks), now_ns, patience_ns)
+    return [_verdict(context, track, truths[track], now_ns, patience_ns) for track in tracks]
 
-        known, in_view = scored.known[lane.stop - 1].tolist(), scored.in_view[lane.stop - 1].tolist()
-        for index, name in enumerate(self._target.instances):
-            if not known[index]:
-                judgements.append(("unknown", "no truth"))
-            elif in_view[index] and index not in last_of:
-                judgements.append(("bad", f"no estimate of {name}"))
-        if in_view and not any(in_view):
-            judgements.append(("unknown", "out of view"))
-        return min(judgements, key=lambda judgement: ("bad", "unknown", "good").index(judgement[0]))
 
-    def _judge_row(self, scored: Scored, row: int) -> Judgement:
-        records, match = scored.records, scored.matches[row]
-        if scored.absent[row]:
-            return "bad", "the estimator sees no such object"
-        if match == INVALID:
-            return "bad", "invalid pose"
-        if match == UNMATCHED:
-            return "bad", "an estimate matches no true instance"
-        checks = self._checks(scored, row)
-        for name, value, limit in checks:
-            if value >= limit:
-                return "bad", f"{name} is {value:.3g}, and the limit is {limit:g}"
-        if not self._target.instances:
-            if doubt := records["suspect"][row]:
-                return "bad", f"suspect: {doubt}"
-            if "depth_support" not in records or math.isnan(records["depth_support"][row]):
-                return "unknown", "no truth, and no depth to check the pose against"
-        elif match == NO_TRUTH:
-            return "unknown", "no truth"
-        if null := next((name for name, value, _ in checks if math.isnan(value)), None):
-            timed = "latency_s" in records and not math.isnan(records["latency_s"][row])
-            unknown_age = not timed and null not in self._at_stamp
-            return "unknown", "its stamp does not tell its age" if unknown_age else f"{null} could not be computed"
-        return "good", "within tolerance" if self._target.instances else "supported by depth; accuracy is not measured"
+def _newest_truths(
+    context: Context, tracks: list[Track], now_ns: int, patience_ns: int
+) -> dict[Track, list[np.ndarray]]:
+    """Each instance's newest true pose in the fixed frame, (1, 7). NaN if it is old, or the next one is overdue."""
+    truths = {track: [UNKNOWN_POSE] * len(track.names) for track in tracks}
+    alike: dict[Hashable, list[tuple[Track, int, Chain, int]]] = defaultdict(list)
+    present_ns = context.timebase.now(now_ns)
+    for track in tracks:
+        for index, hand in enumerate(track.hands):
+            if chain := track.truth_chains(index, hand.held_in)[1].in_fixed:
+                time_ns = min([present_ns, *(edge.settled_until(now_ns) for edge in chain.moving)])
+                recent = time_ns >= present_ns - patience_ns
+                if recent and not any(edge.is_overdue(now_ns, TICK_NS) for edge in chain.moving):
+                    alike[chain.shape].append((track, index, chain, time_ns))
+    for members in alike.values():
+        _, _, chains, times_ns = zip(*members)
+        found = chains_at(chains, Moments(np.array(times_ns), lanes=Lanes([1] * len(members))))
+        for row, (track, index, _, _) in enumerate(members):
+            truths[track][index] = found[row : row + 1]
+    return truths
 
-    def _checks(self, scored: Scored, row: int) -> list[tuple[str, float, float]]:
-        """Each limit's name, the row's value and the limit."""
-        records = scored.records
-        # A pose that was stamped zero has been scored at its arrival already.
-        delayed = records["stamp_ns"][row] != records["arrival_ns"][row]
-        limits = self._at_stamp | (self._consumed if delayed else {}) | self._latency
-        checks = [(name, records[name][row] if name in records else math.nan, limit) for name, limit in limits.items()]
-        if self._at_arrival and delayed:
-            errors = {}
-            if scored.at_arrival:
-                errors = measures.target_errors(self._target, *(pose[row : row + 1] for pose in scored.at_arrival))
-            checks += [
-                (f"{name} at arrival", errors[name][0] if name in errors else math.nan, limit)
-                for name, limit in self._at_arrival.items()
-            ]
-        return checks
+
+def _verdict(context: Context, track: Track, truths: list[np.ndarray], now_ns: int, patience_ns: int) -> Verdict:
+    """Good if every instance is, but for those that are out of view with no pose in hand."""
+    judgements = [_judge_instance(context, track, index, truth, now_ns) for index, truth in enumerate(truths)]
+    judgement = min(
+        [each for each in judgements if each is not OUT_OF_VIEW] or judgements,
+        key=lambda each: WORST_FIRST.index(each.state),
+    )
+    newest = [each for each, own in zip(track.newest, judgements) if each and own is not OUT_OF_VIEW]
+    if judgement.state == "good":
+        if not context.active[-1][1]:
+            judgement = Judgement("unknown", "inactive")
+        elif track.waiting.oldest_ns < now_ns - TICK_NS and not _waiting_poses_pass(
+            track, truths, now_ns - patience_ns
+        ):
+            judgement = Judgement("unknown", "a newer pose waits to be checked")
+    stamp_ns = max((int(each.sent["stamp_ns"][each.row]) for each in newest), default=0)
+    expires_ns = min(each.expires_ns for each in newest) if judgement.state == "good" else NEVER
+    return Verdict(track.estimator, track.target.name, *judgement, stamp_ns, expires_ns)
+
+
+def _judge_instance(context: Context, track: Track, index: int, truth: np.ndarray, now_ns: int) -> Judgement:
+    held, newest = _last_row(track.hands[index].newest), track.newest[index]
+    time_ns = context.timebase.now(now_ns)
+    if newest:
+        held, time_ns = held | {"expires_ns": np.array([newest.expires_ns])}, now_ns
+    states, _ = track.judge.states(held, time_ns, truth)
+    state = states[0]
+    if state in (State.LOST, State.STARTING) and (camera := context.camera):
+        chain = track.truth_chains(index, track.hands[index].held_in)[1].in_camera
+        if chain:
+            time_ns = min([context.timebase.now(now_ns), *(edge.settled_until(now_ns) for edge in chain.moving)])
+            state = states_without_pose(states, camera, chain.at(np.array([time_ns])))[0]
+    if state == State.OUT_OF_VIEW:
+        return OUT_OF_VIEW
+    if state == State.NO_TRUTH:
+        return Judgement("unknown", "no truth")
+    if newest is None:
+        return Judgement("unknown", "no estimate yet") if state == State.STARTING else _lost(track, index)
+    if state == State.LOST:
+        return Judgement("bad", "invalid pose") if now_ns < newest.expires_ns else _lost(track, index)
+    if state == State.STALE or (state == State.ERROR and held["state"][0] == State.NO_TRUTH):
+        reason = _over_limit(track.judge.errors(held, truth), 0, track.judge.limits)
+        return Judgement("bad", f"stale: {reason}" if state == State.STALE else reason)
+    return _judge_record(track, State(state), newest)
+
+
+def _judge_record(track: Track, state: State, newest: NewestPose) -> Judgement:
+    """Words for a state that the pose's own record decided."""
+    records, row = newest.records, newest.row
+
+    def value(name: str) -> float:
+        return records[name][row] if name in records else math.nan
+
+    limits = track.limits | ({"latency_s": limit_s} if (limit_s := track.target.tolerance.max_latency_s) else {})
+    if state == State.SUSPECT:
+        return Judgement("bad", f"suspect: {records['suspect'][row]}")
+    if state == State.ERROR and records["status"][row] != "scored":
+        unplaced = "its frame is not connected to the truth, or its stamp is outside the run"
+        return Judgement(
+            "bad", unplaced if records["status"][row] == "unplaced" else "an estimate matches no true instance"
+        )
+    if state in (State.ERROR, State.LATE):
+        return Judgement("bad", _over_limit(records, row, limits))
+    # A pose that was stamped zero has its arrival for a stamp.
+    ageless = math.isnan(value("latency_s")) and records["stamp_ns"][row] != records["arrival_ns"][row]
+    if state == State.UNVERIFIED:
+        if math.isnan(value("depth_support")):
+            return Judgement("unknown", "no truth, and no depth to check the pose against")
+        if not (limit_s and math.isnan(value("latency_s"))):
+            return Judgement("good", "supported by depth; accuracy is not measured")
+    if ageless or state == State.UNVERIFIED:
+        return Judgement("unknown", "its stamp does not tell its age")
+    if state == State.UNCHECKED:
+        return Judgement("unknown", f"{next(name for name in limits if math.isnan(value(name)))} could not be computed")
+    return Judgement("good", "within tolerance")
+
+
+def _lost(track: Track, index: int) -> Judgement:
+    return Judgement("bad", f"no estimate of {track.names[index]}")
+
+
+def _over_limit(errors: Table, row: int, limits: dict[str, float]) -> str:
+    name = max(
+        (name for name in limits if name in errors), key=lambda name: np.fmax(errors[name][row] / limits[name], 0)
+    )
+    return f"{name} is {errors[name][row]:.3g}, and the limit is {limits[name]:g}"
+
+
+def _waiting_poses_pass(track: Track, truths: list[np.ndarray], earliest_ns: int) -> bool:
+    """Whether the newest poses that still wait for their truth or depth would pass, placed as the held ones were."""
+    waiting = track.waiting.poses()
+    if not length(waiting):
+        return True
+    if waiting["arrival_ns"][0] < earliest_ns:
+        return False
+    waiting = take(waiting, waiting["stamp_ns"] == waiting["stamp_ns"][-1])
+    waiting = take(waiting, ~outranked(column(waiting, "score"), len(truths)))
+    passes = np.zeros(length(waiting), bool)
+    for hand, newest, truth in zip(track.hands, track.newest, truths):
+        if newest:
+            held = take(hand.newest, np.full(len(passes), -1))
+            step = poses.between(poses.normalise(newest.sent["pose"][newest.row]), poses.normalise(waiting["pose"]))
+            held |= {"pose": poses.compose(held["pose"], step), "adds_m": np.full(len(passes), np.nan)}
+            states, _ = track.judge.states(held, 0, truth.repeat(len(passes), axis=0))
+            passes |= (states <= State.UNVERIFIED) & (waiting["frame"] == newest.sent["frame"][newest.row])
+    return bool(passes.all())
+
+
+def _last_row(table: Table) -> Table:
+    return table if length(table) == 1 else take(table, slice(-1, None))

@@ -35,13 +35,19 @@ class Waiting:
             parts[:] = [concatenate(parts)]
         return parts[0]
 
-    def drop(self, count: int) -> None:
-        """The first rows of the first run."""
+    def poses(self) -> Table:
+        """All that waits, without the messages that did not list the object."""
+        rows = concatenate([part for run in self._runs for part in run])
+        return take(rows, ~rows["absent"]) if rows else {}
+
+    def pop(self, count: int) -> Table:
+        """Removes and returns the first rows of the first run."""
         if count < length(rows := self.first_run()):
-            self._runs[0] = [take(rows, slice(count, None))]
+            rows, self._runs[0] = take(rows, slice(count)), [take(rows, slice(count, None))]
         else:
             self._runs.popleft()
         self.oldest_ns = int(self._runs[0][0]["arrival_ns"][0]) if self._runs else NEVER
+        return rows
 
     def _frames(self, rows: Table) -> np.ndarray:
         """A message that does not list the object names no frame. It joins the run before it."""

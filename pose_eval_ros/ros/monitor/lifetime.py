@@ -8,6 +8,7 @@ from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from threading import Timer
+from typing import Any
 
 from pose_eval_ros.allocator import reuse_image_memory
 from pose_eval_ros.analysis.results import Results
@@ -55,7 +56,8 @@ def monitor(
 
 def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str], str]) -> Session:
     """Everything that can be refused is, before anything is written."""
-    options = {name: getattr(settings, name) or None for name in ("truth", "estimate", "mesh", "mesh_units", "align")}
+    names = ("truth", "estimate", "mesh", "mesh_units", "align")
+    options: dict[str, Any] = {name: getattr(settings, name) or None for name in names}
     config = make_config(Path(settings.config).expanduser() if settings.config else None, **options)
     claim(out, settings.overwrite)
     targets = load_targets(config)

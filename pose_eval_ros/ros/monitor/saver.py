@@ -30,9 +30,9 @@ class Progress:
     facts: RunFacts
 
     def results(self) -> Results:
-        records, timeline, events = self.stored.tables()
-        timeline = concatenate([timeline, *self.open_spans])
-        return conclude(self.config, self.targets, records, timeline, events, self.facts)
+        tables = self.stored.tables()
+        tables = tables._replace(timeline=concatenate([tables.timeline, *self.open_spans]))
+        return conclude(self.config, self.targets, tables, self.facts)
 
 
 class Saver:

@@ -62,29 +62,28 @@ class VerdictTopics:
     def update(self, output: Output, tick_ns: int) -> None:
         if output.restarted:
             self._void("no estimate since the run or the clock restarted")
-        self._verdicts.update(((verdict.estimator, verdict.object), verdict) for verdict in output.verdicts)
+        before = self._verdicts
+        self._verdicts = before | {(verdict.estimator, verdict.object): verdict for verdict in output.verdicts}
         if output.now_ns != self._clock[0]:
             self._clock = output.now_ns, tick_ns
         elif tick_ns - self._clock[1] > STANDSTILL_NS:
             self._void("the clock stands still")
-        self._publish(output.now_ns, self._repeat.due(tick_ns) or output.restarted, bool(output.verdicts))
+        self._publish(output.now_ns, self._repeat.due(tick_ns) or output.restarted, self._verdicts != before)
 
     def _publish(self, now_ns: int, repeat: bool, news: bool) -> None:
         for track, verdict in self._verdicts.items():
-            ok = verdict.state == "good" and now_ns < verdict.expires_ns
+            ok = verdict.state == "good"
             if repeat or ok != self._said.get(track):
                 self._ok[track].publish(self._payloads[ok])
                 self._said[track], news = ok, True
         if news and self._reasons.get_subscription_count():
-            array = DiagnosticArray(status=[_status(verdict, now_ns) for verdict in self._verdicts.values()])
+            array = DiagnosticArray(status=[_status(verdict) for verdict in self._verdicts.values()])
             array.header.stamp = ros_time(now_ns)
             self._reasons.publish(array)
 
 
-def _status(verdict: Verdict, now_ns: int) -> DiagnosticStatus:
+def _status(verdict: Verdict) -> DiagnosticStatus:
     state, reason = verdict.state, verdict.reason
-    if now_ns >= verdict.expires_ns and state == "good":
-        state, reason = "bad", "stale"
     values = {"estimator": verdict.estimator, "object": verdict.object, "reason": reason, "stamp_ns": verdict.stamp_ns}
     return DiagnosticStatus(
         level=LEVELS[state],
@@ -114,7 +113,7 @@ class ErrorTopics:
             if self._looks[track].due(tick_ns):
                 self._look(track, records)
             for column in self._wanted[track]:
-                for value in records[column].tolist() if column in records else ():
+                for value in records[column][records["taken"]].tolist() if column in records else ():
                     if value == value:
                         self._publishers[track][column].publish(FLOAT64.pack(LITTLE_ENDIAN_CDR, value))
 

@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.samples import Event
@@ -18,6 +16,7 @@ from pose_eval_ros.evaluation.tracking.clocks import same_clock
 from pose_eval_ros.evaluation.tracking.hindsight import Hindsight
 from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment, within_window
 from pose_eval_ros.evaluation.tracking.problems import restamped_findings
+from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.progress import progress
@@ -36,6 +35,7 @@ class Recording:
     segments: list[LoadedSegment]
     findings: list[Finding]
     inputs: dict[str, InputCounts]
+    is_the_monitors: bool = False
 
 
 def load_recording(
@@ -49,14 +49,9 @@ def load_recording(
         recording = _assemble(config, intake, [], None)
     else:
         recording = _from_bag(config, Path(bag))
-    if start_s is None and end_s is None:
+    if (window := Window.of(start_s, end_s)) == WHOLE:
         return recording
-    if not (0 <= (start_s or 0) < (np.inf if end_s is None else end_s)):
-        raise InputError("--start and --end are seconds from the start of the recording, and --end must be the later.")
-    if not (segments := within_window(recording.segments, start_s, end_s)):
-        seconds = sum(segment.end_ns - segment.start_ns for segment in recording.segments) / 1e9
-        raise InputError(f"--start {start_s:g} is past the end of the recording, which lasts {seconds:.1f} s.")
-    return replace(recording, segments=segments)
+    return replace(recording, segments=within_window(recording.segments, window))
 
 
 def recording_from_messages(
@@ -147,7 +142,7 @@ def _from_bag(config: Config, path: Path) -> Recording:
             holder = next(batch for batch, _ in decoded if arrival_ns < batch.until_ns)
             holder.events.append(Event(arrival_ns, "clock_step", lead_ns))
         recording = _assemble(config, intake, decoded, bag.start_ns)
-        return replace(recording, findings=[*bag.findings, *recording.findings])
+        return replace(recording, findings=[*bag.findings, *recording.findings], is_the_monitors=bool(settings))
 
 
 def _without_pixels(decoded: Decoded, cursor: ImageCursor) -> Decoded:
@@ -167,7 +162,10 @@ def _assemble(config: Config, intake: Intake, decoded: list[Decoded], start_ns: 
     batches = [intake.route(decoded.pop()) for _ in range(len(decoded))]
     hindsight = Hindsight(config, batches, files, start_ns)
     segments = hindsight.segments()
-    return Recording(segments, [*intake.findings(), *restamped_findings(hindsight.clocks.restamped)], intake.counts())
+    changed = {child: found for segment in segments[::-1] for child, found in segment.truth.static_changes.items()}
+    findings = [*intake.findings(), *restamped_findings(hindsight.clocks.restamped)]
+    findings += [found for child, found in changed.items() if child in hindsight.used]
+    return Recording(segments, findings, intake.counts())
 
 
 def _first_stamp(decoded: Iterable[Decoded], start_ns: int) -> int:

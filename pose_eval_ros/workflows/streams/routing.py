@@ -185,9 +185,8 @@ def _edges(frame: Frame, rows: PoseRows, picked: np.ndarray) -> Iterator[EdgeSam
     for parent in (distinct := dict.fromkeys(parents)):
         own = picked if len(distinct) == 1 else picked & np.array([other == parent for other in parents])[rows.body]
         if count := np.count_nonzero(own):
-            yield EdgeSamples(
-                parent, frame.child, "stream", _samples(rows, own if count < len(own) else slice(None), frame.units)
-            )
+            samples = _samples(rows, own if count < len(own) else slice(None), frame.units)
+            yield EdgeSamples(parent, frame.child, "stream", samples, holds=rows.kind == "tf")
 
 
 def _estimates(estimator: Estimator, rows: PoseRows, picked: np.ndarray) -> Table | None:

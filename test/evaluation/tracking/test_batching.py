@@ -46,16 +46,16 @@ def troubled_estimates(rng, clock, estimator, target, places):
     absent = rng.random(len(frame)) < 0.03
     pose[absent | (rng.random(len(frame)) < 0.03)] = np.nan
     arrival_s = time_s + rng.uniform(0, 0.1, len(frames_s))[frame] + rng.choice([0, 0.002, 0.03], len(frame))
-    return estimates(
-        clock(time_s),
-        pose,
-        arrival_s,
-        "camera",
-        estimator,
-        target,
-        absent=absent,
-        track_id=which.astype(str).astype(object),
-    )
+    stamp_s = clock(time_s) + rng.choice([0, 0.001, 1000], len(frame), p=[0.94, 0.05, 0.01]) * (time_s > 1.5)
+    columns = {
+        "absent": absent,
+        "track_id": which.astype(str).astype(object),
+        "score": rng.integers(3, size=len(frame)) / 2,
+    }
+    sent = estimates(stamp_s, pose, arrival_s, "camera", estimator, target, **columns)
+    sent.rows["frame"] = np.where(during(rng, np.sort(arrival_s), 0.3), "nowhere", "camera").astype(object)
+    twice = np.sort(np.append(np.arange(len(frame)), rng.integers(len(frame), size=5)))
+    return replace(sent, rows=take(sent.rows, twice))
 
 
 def troubled_run(seed, mesh):
@@ -77,7 +77,7 @@ def troubled_run(seed, mesh):
             },
             "estimators": {"net": {"source": "/net"}, "icp": {"source": "/icp", "object": "mug"}},
             "frames": [{"child": "mug", "source": "/mug", "time_offset_s": 0.012}],
-            **({"active": "/active"} if seed % 3 == 0 else {}),
+            **({"active": "/active", "outcomes": "/outcomes"} if seed % 3 == 0 else {}),
         }
     )
     still = [[0, 0, 0, 0, 0, 0, 1.0]]
@@ -103,6 +103,7 @@ def troubled_run(seed, mesh):
             for index, at in enumerate(np.sort(rng.uniform(0, 4, 3)))
             if config.active
         ),
+        *(Event(int(ns(at)), "outcome", True) for at in rng.uniform(0, SECONDS, 4) if config.outcomes),
         *([Event(int(ns(rng.uniform(2, 6))), "reset")] if seed % 5 == 0 else []),
     ]
     batch = whole(SECONDS, *parts)
@@ -123,12 +124,18 @@ def test_batch_boundaries_never_change_a_result(seed, mesh):
     config, batch, rng = troubled_run(seed, mesh)
     at_once = Evaluation(config, batch)
     assert {"scored", "no_truth"} <= set(at_once.records["status"])
-    assert len(at_once.records["status"]) == sum((~part.rows["absent"]).sum() for part in batch.estimates)
+    repeats = sum(int(it.message.split()[0]) for it in at_once.evaluator.findings() if it.code == "repeated_stamps")
+    assert len(at_once.records["status"]) + repeats == sum((~part.rows["absent"]).sum() for part in batch.estimates)
+    asked_ns = np.unique(rng.integers(EPOCH_NS, batch.until_ns, 40))
+    verdicts = [output.verdicts for output in Evaluation(config, batch, asked_ns).outputs[:-2]]
+    assert len({verdict.reason for each in verdicts for verdict in each}) > 3
     arrivals_ns = np.concatenate([part.rows["arrival_ns"] for part in (*batch.edges, *batch.estimates)])
     on_arrivals = np.unique(rng.choice(arrivals_ns, 100) + rng.integers(2, size=100))
     for cuts_ns in (np.arange(EPOCH_NS + 1, batch.until_ns, 20_000_000), on_arrivals):
-        in_pieces = Evaluation(config, batch, cuts_ns)
-        for table in ("records", "timeline", "events"):
+        in_pieces = Evaluation(config, batch, cuts_ns := np.union1d(cuts_ns, asked_ns))
+        assert [in_pieces.outputs[index].verdicts for index in cuts_ns.searchsorted(asked_ns)] == verdicts
+        assert in_pieces.evaluator.period_s() == at_once.evaluator.period_s()
+        for table in ("records", "timeline", "events", "missed"):
             assert_same_tables(getattr(at_once, table), getattr(in_pieces, table))
         assert in_pieces.evaluator.run_ids() == at_once.evaluator.run_ids()
         assert in_pieces.evaluator.max_age_s() == at_once.evaluator.max_age_s()

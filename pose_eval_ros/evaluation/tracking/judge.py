@@ -1,0 +1,162 @@
+"""The one rule behind the timeline, attempts and the live verdict: if the robot acted now on the pose that it holds,
+would it be within tolerance? This is the streaming accuracy of Li, Wang and Ramanan (ECCV 2020).
+"""
+
+from collections.abc import Mapping
+from enum import IntEnum
+
+import numpy as np
+
+from pose_eval_ros.evaluation.config import Tolerance
+from pose_eval_ros.evaluation.records import IMAGE_COLUMNS, MESH_COLUMNS, TASK_COLUMNS
+from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking import measures
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.tables import Columns, Table, column, length, take
+
+VIEW_COLUMNS = ("lateral_m", "depth_m")
+CONSUMED_COLUMNS = {"consumed_translation_m": "translation_m", "consumed_rotation_deg": "rotation_deg"}
+
+
+class State(IntEnum):
+    OK = 0
+    UNVERIFIED = 1
+    LOST = 2
+    ERROR = 3
+    STALE = 4
+    LATE = 5
+    SUSPECT = 6
+    # From here on time is not judged, and the name is the reason.
+    STARTING = 7
+    NO_TRUTH = 8
+    UNCHECKED = 9
+    OUT_OF_VIEW = 10
+    INACTIVE = 11
+
+
+STATE_NAMES = np.array([state.name.lower() if state < State.STARTING else "unjudged" for state in State], object)
+REASONS = np.array([state.name.lower() if state >= State.STARTING else "" for state in State], object)
+
+# What a pose becomes when it is out of tolerance now, by its state at its stamp. The others have failed already.
+_FAILING_NOW = {State.OK: State.STALE, State.UNCHECKED: State.STALE, State.NO_TRUTH: State.ERROR}
+_AFTER_FAILING = np.array([_FAILING_NOW.get(state, state) for state in State])
+_MAY_FAIL_NOW = np.array([state in _FAILING_NOW for state in State])
+_HOLDS_NOTHING = np.array([state in (State.LOST, State.STARTING) for state in State])
+
+
+def check_limits(errors: Columns, limits: Mapping[str, float | np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, whether an error reaches its limit, and whether a limited error could not be computed."""
+    fails, unknown = np.zeros((2, length(errors)), bool)
+    for name, limit in limits.items():
+        fails |= (values := column(errors, name)) >= limit
+        unknown |= np.isnan(values)
+    return fails, unknown
+
+
+def states_at_stamp(records: Table, max_latency_s: float | np.ndarray) -> np.ndarray:
+    """The state of each record's pose, as far as the record itself tells."""
+    status = records["status"]
+    if "suspect" in records:
+        states = np.where(records["suspect"] == "", State.UNVERIFIED.value, State.SUSPECT.value)
+    else:
+        states = np.where(records["ok"], State.OK.value, State.ERROR.value)
+        states[records["unchecked"]] = State.UNCHECKED
+        states[status == "no_truth"] = State.NO_TRUTH
+    if "latency_s" in records and (late := records["latency_s"] > max_latency_s).any():
+        states[late & ((states <= State.UNVERIFIED) | (states == State.UNCHECKED))] = State.LATE
+    states[status == "invalid"] = State.LOST
+    return states
+
+
+def holds_nothing(states: np.ndarray) -> np.ndarray:
+    return _HOLDS_NOTHING[states]
+
+
+def states_without_pose(states: np.ndarray, camera: Camera, T_camera_object: np.ndarray) -> np.ndarray:
+    """Excuses an estimator's silence while the true object is out of view, or while nothing tells whether it is."""
+    unseen = np.where(poses.is_valid(T_camera_object), State.OUT_OF_VIEW.value, State.NO_TRUTH.value)
+    return np.where(camera.sees(T_camera_object[:, :3]), states, unseen)
+
+
+def limits_now(tolerance: Tolerance, has_latency: bool) -> dict[str, float]:
+    """The limits that a held pose must keep against the present truth.
+
+    A consumed limit says what acting may miss by, so it replaces its counterpart. An error in the image cannot be
+    taken now. Where only such errors limit the position or the rotation, the object must not have moved since.
+    """
+    given = tolerance.limits()
+    limits = {name: limit for name, limit in given.items() if name not in (*IMAGE_COLUMNS, *CONSUMED_COLUMNS)}
+    if has_latency:
+        limits |= {name: given[consumed] for consumed, name in CONSUMED_COLUMNS.items() if consumed in given}
+    if given.keys() & IMAGE_COLUMNS:
+        if not any(name.endswith("_deg") or name in MESH_COLUMNS for name in limits):
+            limits["turned_deg"] = Tolerance.model_fields["rotation_deg"].default
+        if not any(name.endswith("_m") for name in limits):
+            limits["moved_m"] = Tolerance.model_fields["translation_m"].default
+    return limits
+
+
+class Judge:
+    """Judges held poses of one object against its present truth. All poses are in the fixed frame.
+
+    A table of held poses has `state` at the stamp, `expires_ns` and `pose`. As the limits need them, it also has
+    `truth` and `adds_m` at the stamp, and `camera`, the camera's pose then.
+    """
+
+    def __init__(self, target: Target, limits: dict[str, float]) -> None:
+        self.limits, self._target = limits, target
+        self.needs_camera = bool(limits.keys() & VIEW_COLUMNS)
+        self.needs_stamp_truth = bool(limits.keys() & {"adds_m", "moved_m", "turned_deg"})
+
+    def states(self, held: Table, time_ns: np.ndarray | int, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each pose's state at a time, and its severity: the largest of its errors, each as a share of its limit.
+
+        The severity is NaN where the state does not depend on it.
+        """
+        states = np.where(time_ns < held["expires_ns"], held["state"], State.LOST.value)
+        states[~poses.is_valid(truth)] = State.NO_TRUTH
+        open_ = _MAY_FAIL_NOW[states]
+        if open_.all():
+            severity = self._severity(held, truth)
+        else:
+            severity = np.full(len(states), np.nan)
+            if len(rows := open_.nonzero()[0]):
+                severity[rows] = self._severity(take(held, rows), truth[rows])
+        if not (severity < 1).all():
+            states = np.where(severity >= 1, _AFTER_FAILING[states], states)
+            states[open_ & np.isnan(severity)] = State.NO_TRUTH
+        return states, severity
+
+    def errors(self, held: Table, truth: np.ndarray) -> Table:
+        """The limited errors against the present truth, with the translation, the rotation and those of the task."""
+        return self._errors(held, truth, {*self.limits, *TASK_COLUMNS})
+
+    def _severity(self, held: Table, truth: np.ndarray) -> np.ndarray:
+        errors = self._errors(held, truth, self.limits.keys() - {"adds_m"})
+        if "adds_m" in self.limits:
+            errors["adds_m"] = self._adds_or_bound(held, truth)
+        severity = 0 * errors["translation_m"]  # NaN where either pose is unknown.
+        for name, limit in self.limits.items():
+            severity = np.maximum(severity, errors[name] / limit)
+        return severity
+
+    def _errors(self, held: Table, truth: np.ndarray, wanted: set[str]) -> Table:
+        pose, symmetry = held["pose"], self._target.symmetry
+        compared = pose, truth, symmetry.nearest(truth, pose)
+        errors = measures.pose_errors(*compared) | measures.target_errors(self._target, *compared, only=wanted)
+        if self.needs_camera:
+            errors |= measures.view_errors(*(poses.between(held["camera"], each) for each in (pose, compared[2])))
+        if "moved_m" in wanted or "turned_deg" in wanted:
+            moved = measures.distance_and_turn(held["truth"], symmetry.nearest(truth, held["truth"]))
+            errors["moved_m"], errors["turned_deg"] = moved
+        return errors
+
+    def _adds_or_bound(self, held: Table, truth: np.ndarray) -> np.ndarray:
+        """ADD-S is slow, and cannot grow by more than the true points moved. Under the limit, that bound stands in."""
+        moved = measures.target_errors(self._target, held["truth"], truth, truth, only={"add_m"})["add_m"]
+        adds_m = held["adds_m"] + moved
+        if len(rows := (~(adds_m < self.limits["adds_m"])).nonzero()[0]):
+            compared = held["pose"][rows], truth[rows], truth[rows]
+            adds_m[rows] = measures.target_errors(self._target, *compared, only={"adds_m"})["adds_m"]
+        return adds_m

@@ -1,0 +1,35 @@
+"""Tells a pose whose truth is missing from one that the estimator put where or when no truth could be."""
+
+import numpy as np
+
+from pose_eval_ros.evaluation.tracking.cohort import Cohort
+from pose_eval_ros.evaluation.tracking.context import Context
+from pose_eval_ros.evaluation.tracking.route import Route
+from pose_eval_ros.evaluation.tracking.track import Track
+from pose_eval_ros.geometry import poses
+
+
+def unplaced(cohort: Cohort, uncompared: np.ndarray, truths: np.ndarray) -> np.ndarray:
+    """Which of the uncompared poses fail, because their frame is unconnected or their stamp is outside the run.
+
+    `truths` is (groups, instances, 7).
+    """
+    if not uncompared.any():
+        return uncompared
+    context, rows = cohort.context, cohort.rows
+    failing = context.timebase.is_outside(rows["stamp_ns"], cohort.asked_ns, context.wait_ns)
+    failing &= ~poses.is_valid(truths)[cohort.groups.of_row].any(axis=1)
+    for (track, lane), route in zip(cohort, cohort.routes):
+        if not route.is_connected:
+            failing[lane] = not _may_yet_connect(context, track, route, rows["frame"][lane.start])
+    return failing & uncompared
+
+
+def _may_yet_connect(context: Context, track: Track, route: Route, sent_frame: str) -> bool:
+    """Whether the rig, and not the estimator, may be what is missing: as when a driver starts after the monitor."""
+    if track.has_been_connected:
+        return False
+    edges = context.graph.edges_above(track.target.instances)
+    truth_streams = any(edge.kind != "static" for edge in edges)
+    named = context.graph.frames() | context.announced | {context.camera.frame if context.camera else ""}
+    return not truth_streams or bool({sent_frame, route.frame} & named)

@@ -1,0 +1,49 @@
+"""The part of a recording that `--start` and `--end` pick."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.geometry.edge import ALWAYS, NEVER
+from pose_eval_ros.geometry.units import nanoseconds
+
+
+class Window(NamedTuple):
+    """Two times, counted from the start of a recording through its segments in turn, or on one segment's clock."""
+
+    first_ns: int = ALWAYS
+    last_ns: int = NEVER
+
+    @classmethod
+    def of(cls, start_s: float | None, end_s: float | None) -> "Window":
+        if not (0 <= (start_s or 0) < (np.inf if end_s is None else end_s)):
+            raise InputError(
+                "--start and --end are seconds from the start of the recording, and --end must be the later."
+            )
+        return cls(nanoseconds(start_s) if start_s else ALWAYS, NEVER if end_s is None else nanoseconds(end_s))
+
+    def in_segment(self, start_ns: int, elapsed_ns: int) -> "Window":
+        """The window on the clock of a segment that starts at `start_ns`, once `elapsed_ns` of the recording passed.
+
+        One that is open already keeps the estimates that were on their way when the segment started.
+        """
+        zero_ns = start_ns - elapsed_ns
+        return Window(
+            self.first_ns + zero_ns if self.first_ns > elapsed_ns else ALWAYS,
+            min(self.last_ns + zero_ns, NEVER) if self.last_ns < NEVER else NEVER,
+        )
+
+    def contains(self, time_ns: np.ndarray) -> np.ndarray:
+        return (time_ns >= self.first_ns) & (time_ns <= self.last_ns)
+
+    def require_overlap(self, length_ns: int) -> None:
+        """Raises if a recording of this length ends before the window starts."""
+        if self.first_ns > length_ns:
+            raise InputError(
+                f"--start {self.first_ns / 1e9:g} is past the end of the recording, "
+                f"which lasts {length_ns / 1e9:.1f} s."
+            )
+
+
+WHOLE = Window()
