@@ -8,14 +8,9 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.io.text.pose_columns import (
-    MAX_TITLE_ROWS,
-    METRES_PER_NAME,
-    Trajectories,
-    first_data_row,
-    frame_times,
-    poses_of_matrices,
-)
+from pose_eval_ros.io.text.cut_numbers import check_last_number
+from pose_eval_ros.io.text.headers import MAX_TITLE_ROWS, METRES_PER_NAME, first_data_row
+from pose_eval_ros.io.text.pose_columns import Trajectories, frame_times, poses_of_matrices
 from pose_eval_ros.io.text.tables import TextTable, is_number
 
 _RADIANS = {"rad": 1.0, "deg": np.pi / 180}
@@ -57,7 +52,7 @@ def read_motive(table: TextTable) -> Trajectories:
     for name, values in _values(rows, columns).items():
         turns = values[:, 3:] if rotation_type == "quaternion" else _euler(np.radians(values[:, 3:]), rotation_type)
         by_body[name] = np.column_stack([values[:, :3] * unit_m, turns])
-    return Trajectories(rows.nanoseconds(1), by_body)
+    return Trajectories(rows.nanoseconds(1), by_body, rows)
 
 
 def read_vicon(table: TextTable) -> Trajectories:
@@ -67,6 +62,9 @@ def read_vicon(table: TextTable) -> Trajectories:
     rate, names, axes, units = (table.cells(title + row) for row in range(1, 5))
     end = next((row for row in range(title + 5, len(table)) if _starts_section(table, row)), len(table))
     rows = table[first_data_row(table, title + 5) : end]
+    for row in range(end, len(table)):
+        if _starts_section(table, row) and table.cells(row) == table.cells(title):
+            raise table.error(row, "a second export starts here. Put each one in a file of its own.")
     units += [""] * len(axes)
     starts = [column for column, name in enumerate(names) if name]
     columns = {}
@@ -87,7 +85,7 @@ def read_vicon(table: TextTable) -> Trajectories:
             turns = values[:, 3:] * _unit(table, _RADIANS, units[columns[name][3]])
             by_body[name] = poses.from_rotation_vector(turns, position)
     rate_hz = rows.number(0, rate[0]) if rate and is_number(rate[0]) else 0
-    return Trajectories(frame_times(table.path, rows.numbers([0])[:, 0] - 1, rate_hz), by_body)
+    return Trajectories(frame_times(table.path, rows.numbers([0])[:, 0] - 1, rate_hz), by_body, rows)
 
 
 def read_qualisys(table: TextTable) -> Trajectories:
@@ -112,9 +110,9 @@ def read_qualisys(table: TextTable) -> Trajectories:
     rate = table.cells(_find_row(table, "Qualisys 6D", "FREQUENCY"))[1:2]
     rate_hz = rows.number(0, rate[0]) if rate and is_number(rate[0]) else 0
     if lead == 2 or (lead == 1 and header[0] == "time"):
-        return Trajectories(rows.nanoseconds(lead - 1), by_body)
+        return Trajectories(rows.nanoseconds(lead - 1), by_body, rows)
     frames = rows.numbers([0])[:, 0] - 1 if lead else np.arange(len(rows))
-    return Trajectories(frame_times(table.path, frames, rate_hz), by_body)
+    return Trajectories(frame_times(table.path, frames, rate_hz), by_body, rows)
 
 
 MOCAP_READERS: dict[str, Callable[[TextTable], Trajectories]] = {
@@ -161,6 +159,7 @@ def _values(rows: TextTable, columns: dict[str, list[int]]) -> dict[str, np.ndar
     """Each body's columns, read in one pass."""
     if not columns or not len(rows):
         raise InputError(f"{rows.path} has no rigid bodies. Export it with at least one.")
+    check_last_number(rows)
     values = rows.numbers([column for own in columns.values() for column in own], may_end_early=True)
     return dict(zip(columns, np.split(values, np.cumsum([len(own) for own in columns.values()])[:-1], axis=1)))
 

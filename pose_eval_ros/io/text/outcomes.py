@@ -8,7 +8,7 @@ import numpy as np
 
 from pose_eval_ros.analysis.tracking.attempts import ANY
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.text.pose_columns import NANOSECONDS_PER_NAME
+from pose_eval_ros.io.text.headers import NANOSECONDS_PER_NAME
 from pose_eval_ros.io.text.tables import TextTable, is_number, read_table, split_line
 from pose_eval_ros.tables import Table, text
 

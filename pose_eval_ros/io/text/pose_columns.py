@@ -1,8 +1,8 @@
-"""What the layouts of pose files share: headers, named columns, rotation matrices and frame numbers."""
+"""What the layouts of pose files share: named columns, rotation matrices and frame numbers."""
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,54 +10,60 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.units import METRES_PER_UNIT
-from pose_eval_ros.io.text.tables import TextTable, is_number, split_line
+from pose_eval_ros.io.text.headers import METRES_PER_NAME, NANOSECONDS_PER_NAME, name_and_unit, names_axes
+from pose_eval_ros.io.text.label_columns import RowLabels, is_label, read_labels, read_validity
+from pose_eval_ros.io.text.tables import TextTable, is_number
 
-MAX_TITLE_ROWS = 1000
-_LONG_LENGTHS = {"": 1.0, "centi": 0.01, "milli": 0.001}
-METRES_PER_NAME = {
-    **METRES_PER_UNIT,
-    **{prefix + word: metres for prefix, metres in _LONG_LENGTHS.items() for word in ("meters", "metres")},
-}
-NANOSECONDS_PER_NAME = {
-    **dict.fromkeys(["s", "sec", "secs", "seconds"], 10**9),
-    **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 10**6),
-    **dict.fromkeys(["us", "usec", "micros", "microseconds"], 10**3),
-    **dict.fromkeys(["ns", "nsec", "nanos", "nanoseconds"], 1),
-}
 _AXES = ("x", "y", "z", "qx", "qy", "qz", "qw")
 _AXIS_NAMES = (  # Matched against a column's words, joined by spaces.
     ("q", re.compile(r"(?:.* )?(?:q|quat|quaternion|ori|orientation|rot|rotation)(?: .*)? ?([xyzw])|(w)")),
     ("", re.compile(r"(?:.* )?(?:p|t|pos|position|translation)(?: .*)? ?([xyz])|([xyz])")),
 )
 _TIME_NAMES = ("header stamp", "stamp", "timestamp", "time stamp", "time", "t", "ts")
-_FRAME_NAME = re.compile(r"(frame|image)( (id|idx|index|no|number))?")
+_FRAME_NAME = re.compile(r"(frame|image|img|im) ?(id|idx|index|no|nr|num|number|count)?")
+_ROW_COUNTERS = ("index", "idx")
 _COUNTER_WORDS = {"frame", "index", "idx", "id", "image", "seq"}
 
 
 class Trajectories(NamedTuple):
     stamp_ns: np.ndarray
     by_body: dict[str, np.ndarray]  # (N, 7) each.
+    rows: TextTable | None = None  # The line of each stamp, where a file gives its own times or frame numbers.
+    labels: RowLabels | None = None  # Where each row has one pose, and columns of their own say whose it is.
 
 
 @dataclass(frozen=True)
 class NamedColumns:
+    names: tuple[str, ...]  # Of every column, without units.
     pose: list[int]
     unit_m: list[float]
     time: int | None
     unit_ns: int = 10**9
-    fraction: int | None = None  # The nanoseconds that go with whole seconds.
-    frame: int | None = None  # The number of the frame, where there is no time.
+    fraction: tuple[int, int] | None = None  # The column that goes with whole seconds, and its unit in nanoseconds.
 
     def read(self, rows: TextTable, rate_hz: float | None) -> Trajectories:
         values = rows.numbers(self.pose) * self.unit_m
-        if self.time is None:
-            frames = np.arange(len(rows)) if self.frame is None else rows.numbers([self.frame])[:, 0]
-            return Trajectories(frame_times(rows.path, frames, rate_hz), {"": values})
-        stamp_ns = read_times(rows, self.time, self.unit_ns)
-        if self.fraction is not None:
-            stamp_ns += rows.nanoseconds(self.fraction, 1)
-        return Trajectories(stamp_ns, {"": values})
+        if (valid := read_validity(self.names, rows)) is not None:
+            values[~valid] = np.nan
+        if self.time is not None:
+            stamp_ns = read_times(rows, self.time, self.unit_ns)
+            stamp_ns += rows.nanoseconds(*self.fraction) if self.fraction else 0
+        elif (frames := self._frame_numbers(rows)) is not None:
+            stamp_ns = frame_times(rows.path, frames, rate_hz)
+        else:
+            labels = read_labels(self.names, rows, np.arange(len(rows)))
+            return Trajectories(row_times(rows, labels.places(), rate_hz), {"": values}, rows, labels)
+        return Trajectories(stamp_ns, {"": values}, rows, read_labels(self.names, rows, stamp_ns))
+
+    def _frame_numbers(self, rows: TextTable) -> np.ndarray | None:
+        """From a column of frame numbers, or else from a counter that skips the frames with no pose."""
+        numeric = {
+            name: column for column, (name, cell) in enumerate(zip(self.names, rows.cells(0))) if is_number(cell)
+        }
+        if name := next(filter(_FRAME_NAME.fullmatch, numeric), None):
+            return rows.numbers([numeric[name]])[:, 0]
+        counters = (rows.numbers([numeric[name]])[:, 0] for name in _ROW_COUNTERS if name in numeric)
+        return next((counter for counter in counters if (np.diff(counter) > 1).any()), None)
 
 
 def read_times(rows: TextTable, column: int, unit_ns: int = 10**9) -> np.ndarray:
@@ -69,51 +75,11 @@ def read_times(rows: TextTable, column: int, unit_ns: int = 10**9) -> np.ndarray
     return stamp_ns
 
 
-def first_data_row(table: TextTable, after: int = 0) -> int:
-    """The first row of numbers. What stands above it is titles and headers."""
-    for row in range(after, min(len(table), after + MAX_TITLE_ROWS)):
-        cells = [cell for cell in table.cells(row) if cell]
-        numbers = sum(map(is_number, cells))
-        if len(cells) < 2 or (len(cells) > 7 and cells == [str(column) for column in range(len(cells))]):
-            continue  # The second is the header that pandas gives to columns with no names.
-        # A damaged first row must be refused, not taken for a title.
-        like_next = numbers > 1 and row + 1 < len(table) and len(cells) == len(table.cells(row + 1))
-        if (2 * numbers > len(cells) or like_next) if is_number(cells[0]) else numbers == len(cells) - 1 > 5:
-            return row
-    raise InputError(f"{table.path} has no rows of numbers. Give a file with poses, such as `t x y z qx qy qz qw`.")
-
-
-def split_header(table: TextTable) -> tuple[list[str], TextTable]:
-    """The line or comment that names the columns, if there is one, and the rows below it."""
-    first = first_data_row(table)
-    above = [*zip(table.line_numbers.tolist()[:first], table.lines), *table.comments]
-    lines = [line for number, line in sorted(above) if number < table.line_numbers[first]]
-    headers = [_header_cells(line, table.separator) for line in lines[-MAX_TITLE_ROWS:]]
-    wide = [index for index, cells in enumerate(headers) if len(cells) >= len(table.cells(first))]
-    if not wide:
-        return [], table[first:]
-    index = max(wide, key=lambda index: (_names_axes(headers[index]), index))
-    header, below = headers[index], next(iter(headers[index + 1 :]), [])
-    if any(unit and below.count(unit) >= 3 for unit in below):  # A row of units, in which x, y and z share theirs.
-        header = [_with_unit(name, unit) for name, unit in zip_longest(header, below, fillvalue="")]
-    return header, table[first:]
-
-
-def _with_unit(name: str, unit: str) -> str:
-    return name if _words(unit) in ([], _words(name)[-1:]) else f"{name} [{unit}]"
-
-
-def _header_cells(line: str, separator: str | None) -> list[str]:
-    if separator and separator in line:
-        return split_line(line, separator)
-    return re.findall(r"[^\s,;\[(]+(?: ?[\[(][^\])]{0,20}[\])])?", line)  # A unit in brackets stays with its name.
-
-
 def named_columns(header: list[str], rows: TextTable) -> NamedColumns | None:
     """The columns that a header names, in any order and with any units, if it names a whole pose."""
     if not rows.separator and len(header) != len(rows.cells(0)):
         return None
-    names, units = zip(*map(_name_and_unit, header)) if header else ((), ())
+    names, units = zip(*map(name_and_unit, header)) if header else ((), ())
     axes: dict[str, list[int]] = {axis: [] for axis in _AXES}
     for column, name in enumerate(names):
         if axis := _axis_of(name):
@@ -124,47 +90,43 @@ def named_columns(header: list[str], rows: TextTable) -> NamedColumns | None:
         both = " and ".join(header[column] for column in twice[0])
         raise InputError(f"{rows.path} has several poses in a row ({both}). Keep the columns of one.")
     pose = [column for (column,) in axes.values()]
-    unit_m = [METRES_PER_NAME.get(units[column], 1.0) for column in pose]
+    stated_m = next((METRES_PER_NAME[units[column]] for column in pose[:3] if units[column] in METRES_PER_NAME), 1.0)
+    unit_m = [METRES_PER_NAME.get(units[column], stated_m) for column in pose[:3]] + [1.0] * 4
+    _check_one_pose_a_row(header, rows, pose)
     if split := _split_stamp(header):
-        return NamedColumns(pose, unit_m, split[0], 10**9, split[1])
+        return NamedColumns(names, pose, unit_m, split[0], 10**9, split[1:])
     time = next((names.index(name) for name in _TIME_NAMES if name in names), None)
-    if time is None and 0 not in pose and len(header) == 8 and not _COUNTER_WORDS & set(names[0].split()):
+    if time is None and 0 not in pose and len(header) == 8 and _may_be_time(names[0]):
         time = 0
         if not units[0] and re.search(r"[\[(]", header[0]):
             raise InputError(f"{rows.path} has its times in {header[0][:40]!r}. Give them in s, ms, us or ns.")
     if time is None:
-        numbered = [column for column, cell in enumerate(rows.cells(0)[: len(names)]) if is_number(cell)]
-        frame = next((column for column in numbered if _FRAME_NAME.fullmatch(names[column])), None)
-        return NamedColumns(pose, unit_m, None, frame=frame)
+        return NamedColumns(names, pose, unit_m, None)
     # With no unit given, a number too large for the seconds since 1970 is their nanoseconds, as in EuRoC.
     usual_ns = 1 if rows[:1].numbers([time])[0, 0] > 1e17 else 10**9
-    return NamedColumns(pose, unit_m, time, NANOSECONDS_PER_NAME.get(units[time], usual_ns))
+    stated_ns = (NANOSECONDS_PER_NAME.get(word) for word in (units[time], *names[time].split()))
+    return NamedColumns(names, pose, unit_m, time, next(filter(None, stated_ns), usual_ns))
+
+
+def _may_be_time(name: str) -> bool:
+    return not (_COUNTER_WORDS & set(name.split()) or _FRAME_NAME.fullmatch(name) or is_label(name))
+
+
+def _check_one_pose_a_row(header: list[str], rows: TextTable, pose: list[int]) -> None:
+    """`rostopic echo -p` names the columns of its first message only, and later ones may list more poses."""
+    if rows.separator and re.search(r"[a-z]0\.", header[pose[0]]):
+        for row, line in enumerate(rows.lines):
+            if line.count(rows.separator) > len(header) + 5 and len(rows.cells(row)) > len(header) + 6:
+                raise rows.error(
+                    row, "it has more poses than the header names. Score the bag itself, or write one pose a row."
+                )
 
 
 def contradicts_tum(header: list[str]) -> bool:
     """For a header over eight columns that `named_columns` could not follow."""
-    axes = [_axis_of(_name_and_unit(heading)[0]) for heading in header]
+    axes = [_axis_of(name_and_unit(heading)[0]) for heading in header]
     w_first = "qw" in axes and "qx" in axes[axes.index("qw") :]
-    return w_first or (len(header) == 8 and _names_axes(header))
-
-
-def _names_axes(header: list[str]) -> bool:
-    """Whether a line above the numbers is meant as the names of a pose's columns, and not as a title."""
-    stems = [{word[:-1] for heading in header for word in _words(heading) if word[-1] == axis} for axis in "xyz"]
-    return bool(set.intersection(*stems))  # Such as the "pos" of posx, posy and posz.
-
-
-def _words(heading: str) -> list[str]:
-    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:100])
-    return re.findall(r"[a-z0-9]+", re.sub("[µμ]", "u", parted.lower()))
-
-
-def _name_and_unit(heading: str) -> tuple[str, str]:
-    """The name is lower-case words, joined by spaces."""
-    words = _words(heading)
-    has_unit = len(words) > 1 and (words[-1] in METRES_PER_NAME or words[-1] in NANOSECONDS_PER_NAME)
-    unit = words.pop() if has_unit else ""
-    return " ".join(words).removeprefix("field "), unit
+    return w_first or (len(header) == 8 and names_axes(header))
 
 
 def _axis_of(name: str) -> str | None:
@@ -174,12 +136,30 @@ def _axis_of(name: str) -> str | None:
     return None
 
 
-def _split_stamp(header: list[str]) -> tuple[int, int] | None:
-    """The columns of a stamp that is kept as ROS keeps it: seconds, and then nanoseconds."""
+def _split_stamp(header: list[str]) -> tuple[int, int, int] | None:
+    """For a stamp kept as whole seconds and then their fraction: both columns, and the fraction's nanoseconds."""
     for column, (name, following) in enumerate(pairwise(name[-20:].lower() for name in header)):
-        if re.search(r"(?<![a-z])secs?$", name) and re.search(r"(?<![a-z])n(ano)?secs?$", following):
-            return column, column + 1
+        fraction = re.search(r"(?<![a-z])(n|nano|u|micro)sec(ond)?s?$", following)
+        if fraction and re.search(r"(?<![a-z])sec(ond)?s?$", name):
+            return column, column + 1, 1 if fraction[1].startswith("n") else 1000
     return None
+
+
+def row_times(rows: TextTable, frames: np.ndarray, rate_hz: float | None) -> np.ndarray:
+    """Stamps where the rows themselves count the frames, so that a row left out would shift all the later ones."""
+    stamp_ns, width = frame_times(rows.path, frames, rate_hz), len(rows.cells(0))
+    first, last = rows.line_numbers[[0, -1]]
+    blank = [
+        number
+        for number, line in rows.empty_rows
+        if first < number < last and rows.separator and line.count(rows.separator) >= width - 1
+    ]
+    if 0 < len(blank) < len(rows) - 1:  # One after every row is only spacing.
+        raise InputError(
+            f"{rows.path}, line {blank[0]}: it is empty, and the rows count the frames. If it is a frame with no "
+            "pose, fill it with nan. Otherwise remove it."
+        )
+    return stamp_ns
 
 
 def frame_times(path: Path, frames: np.ndarray, rate_hz: float | None) -> np.ndarray:

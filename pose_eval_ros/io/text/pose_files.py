@@ -2,12 +2,15 @@
 
 import re
 from decimal import Decimal
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.samples import Body, PoseRows
+from pose_eval_ros.io.text.cut_numbers import check_last_number
+from pose_eval_ros.io.text.headers import split_header
 from pose_eval_ros.io.text.mocap_exports import MOCAP_READERS, find_mocap_layout
 from pose_eval_ros.io.text.pose_columns import (
     Trajectories,
@@ -16,16 +19,22 @@ from pose_eval_ros.io.text.pose_columns import (
     named_columns,
     poses_of_matrices,
     read_times,
+    row_times,
     share_of_rotations,
-    split_header,
 )
+from pose_eval_ros.io.text.repeated_runs import check_one_run
 from pose_eval_ros.io.text.tables import TextTable, read_table
+from pose_eval_ros.io.text.unnamed_columns import (
+    LARGEST_SECONDS,
+    check_not_frame_numbers,
+    check_position_first,
+    check_quaternions,
+    check_seconds,
+)
 from pose_eval_ros.tables import blocks
 
 LAYOUTS = ("tum", "euroc", "kitti", "rbot", "bcot", "matrices", *MOCAP_READERS)
 
-_LARGEST_SECONDS = 4.6e9
-_EPOCH_UNITS = ((1e12, "ms", "milli"), (1e15, "us", "micro"))  # With what the year 2001 reads in each.
 # Where the twelve numbers of [R | t] are in a row, and the metres in a unit of t.
 _MATRIX_ROWS = {
     "kitti": (list(range(12)), 1.0),
@@ -34,17 +43,28 @@ _MATRIX_ROWS = {
 }
 
 
-def read_poses(path: Path | str, layout: str | None = None, rate_hz: float | None = None) -> PoseRows:
-    """Every body's poses in metres, in order of stamp. `rate_hz` serves only files that have no stamps."""
+def read_poses(
+    path: Path | str, layout: str | None = None, rate_hz: float | None = None, instances: int = 1
+) -> PoseRows:
+    """Every body's poses in metres, in order of stamp. `rate_hz` serves only files that have no stamps.
+
+    A file that covers one stretch of time twice is refused, unless it may list that many `instances` in turn.
+    """
     path = Path(path)
     if layout is not None and layout not in LAYOUTS:
         raise InputError(f"{layout!r} is not a layout of pose files. The layouts are: {', '.join(LAYOUTS)}.")
     with np.errstate(all="ignore"):
-        stamp_ns, by_body = _read_folder(path, rate_hz) if path.is_dir() else _read_file(path, layout, rate_hz)
+        found = _read_folder(path, rate_hz) if path.is_dir() else _read_file(path, layout, rate_hz)
+        check_one_run(found, instances)
+    stamp_ns, by_body, _, labels = found
     order = np.argsort(stamp_ns, kind="stable")
-    poses = np.stack([poses[order] for poses in by_body.values()], axis=1).reshape(-1, 7)
+    poses = np.stack([poses.take(order, axis=0) for poses in by_body.values()], axis=1).reshape(-1, 7)
     stamp_ns, body = np.repeat(stamp_ns[order], len(by_body)), np.tile(np.arange(len(by_body)), len(order))
-    return PoseRows(stamp_ns, stamp_ns, poses, body, tuple(Body("", name) for name in by_body))
+    names, score, track_id = list(by_body), None, None
+    if labels:
+        names, body = labels.names, labels.body[order]
+        score, track_id = (None if values is None else values[order] for values in (labels.score, labels.track_id))
+    return PoseRows(stamp_ns, stamp_ns, poses, body, tuple(Body("", name) for name in names), score, track_id)
 
 
 def write_tum(path: Path | str, stamp_ns: np.ndarray, poses: np.ndarray) -> None:
@@ -67,18 +87,27 @@ def _read_file(path: Path, layout: str | None, rate_hz: float | None) -> Traject
         return MOCAP_READERS[layout](table)
     header, rows = split_header(table)
     if layout in (None, "tum", "euroc") and (columns := named_columns(header, rows)):
+        check_last_number(rows, columns.pose[3:])
         return columns.read(rows, rate_hz)
-    layout = layout or _layout_of(header, rows)
+    guessed, layout = layout is None, layout or _layout_of(header, rows)
     if layout in ("matrices", *_MATRIX_ROWS):
         poses = poses_of_matrices(path, _matrices(rows, layout))
-        return Trajectories(frame_times(path, np.arange(len(poses)), rate_hz), {"": poses})
+        frames = np.arange(len(poses))
+        one_a_row = len(poses) == len(rows)
+        stamp_ns = row_times(rows, frames, rate_hz) if one_a_row else frame_times(path, frames, rate_hz)
+        return Trajectories(stamp_ns, {"": poses})
+    check_last_number(rows, range(4, 8))
     if layout == "euroc":
-        return Trajectories(read_times(rows, 0, 1), {"": rows.numbers([1, 2, 3, 5, 6, 7, 4])})
-    _check_seconds(rows)
-    _check_width(rows, 8, "tum")
-    values = rows.numbers(range(1, 8))
-    _check_position_first(path, values)
-    return Trajectories(read_times(rows, 0), {"": values})
+        values, stamp_ns = rows.numbers([1, 2, 3, 5, 6, 7, 4]), read_times(rows, 0, 1)
+    else:
+        check_seconds(rows)
+        _check_width(rows, 8, "tum")
+        values, stamp_ns = rows.numbers(range(1, 8)), read_times(rows, 0)
+        check_position_first(path, values)
+    if guessed:
+        check_quaternions(path, layout, values[:, 3:])
+        check_not_frame_numbers(path, stamp_ns, rate_hz)
+    return Trajectories(stamp_ns, {"": values}, rows)
 
 
 def _width(rows: TextTable) -> int:
@@ -94,7 +123,7 @@ def _layout_of(header: list[str], rows: TextTable) -> str:
         )
     if width == 8:
         return "tum"
-    if width == 17 and rows.number(0, rows.cells(0)[0]) > _LARGEST_SECONDS:
+    if width == 17 and rows.number(0, rows.cells(0)[0]) > LARGEST_SECONDS and not _ends_like_a_matrix(rows):
         return "euroc"
     if width in (4, 16):
         return "matrices"
@@ -113,31 +142,16 @@ def _layout_of(header: list[str], rows: TextTable) -> str:
     )
 
 
-def _check_seconds(rows: TextTable) -> None:
-    first, last = (rows.cells(row)[0] for row in (0, -1))
-    if (time := rows.number(0, first)) > _LARGEST_SECONDS:
-        unit, name = next((names for least, *names in _EPOCH_UNITS if least < time < least * 4.6), ("ns", "nano"))
-        euroc = f" If the quaternion has w first, write euroc:{rows.path}." if unit == "ns" else ""
-        raise InputError(
-            f"{rows.path} has times from {first[:40]} to {last[:40]}, too large for seconds: they are likely "
-            f"{name}seconds. Add a header such as `time_{unit} x y z qx qy qz qw`.{euroc}"
-        )
-
-
-def _check_position_first(path: Path, values: np.ndarray) -> None:
-    """Quaternions are normalised, so any four numbers would pass for one."""
-    first, last = (np.abs(np.linalg.norm(part, axis=1) - 1) < 1e-3 for part in (values[:, :4], values[:, 3:]))
-    if (first & ~last).mean() > 0.5:
-        raise InputError(
-            f"{path} has its quaternion before its position, which is not the tum layout. "
-            "Add a header that names the columns in their order, such as `time qx qy qz qw x y z`."
-        )
+def _ends_like_a_matrix(rows: TextTable) -> bool:
+    """Whether 17 columns are a time and a 4×4, where EuRoC has the sensor's biases."""
+    return bool((rows[:20].numbers(range(13, 17), may_end_early=True) == [0, 0, 0, 1]).all(axis=1).any())
 
 
 def _check_width(rows: TextTable, width: int, layout: str) -> None:
     """Refuses further values, which would mean another layout or two rows run together."""
-    for row, line in enumerate(rows.lines):
-        if len(line.split(rows.separator)) > width and (count := len(rows.cells(row))) > width:
+    widths = np.fromiter(map(len, map(str.split, rows.lines, repeat(rows.separator))), int, len(rows))
+    for row in np.flatnonzero(widths > width).tolist():
+        if (count := len(rows.cells(row))) > width:
             raise rows.error(row, f"it has {count} values, and the {layout} layout has {width}. Correct or remove it.")
 
 
@@ -147,13 +161,16 @@ def _matrices(rows: TextTable, layout: str) -> np.ndarray:
         width = 4 if _width(rows) <= 4 else 16
         _check_width(rows, width, layout)
         values = rows.numbers(range(width))
-        values = np.vstack([values, [0, 0, 0, 1]]) if values.shape == (3, 4) else values
+        if values.shape == (3, 4):  # Any other ends in 0 0 0 1, which loses nothing by a cut.
+            check_last_number(rows)
+            values = np.vstack([values, [0, 0, 0, 1]])
         last_rows = values.reshape(-1, 4)[3::4]
         if values.size % 16 or (np.abs(last_rows[:, :3]) > 1e-6).any():
             raise InputError(f"{rows.path} does not hold 4×4 poses, each ending in 0 0 0 1. Write them row by row.")
         return values.reshape(-1, 4, 4)[:, :3]
     columns, unit_m = _MATRIX_ROWS[layout]
     _check_width(rows, 12, layout)
+    check_last_number(rows)
     return rows.numbers(columns).reshape(-1, 3, 4) * [1, 1, 1, unit_m]
 
 
@@ -174,7 +191,7 @@ def _read_folder(folder: Path, rate_hz: float | None) -> Trajectories:
     if largest < 1e9 and all(number.as_tuple().exponent == 0 for number in files):
         return Trajectories(frame_times(folder, np.array(list(files), float), rate_hz), {"": poses})
     # Only one unit puts a time since 1970 in this century.
-    unit_ns = next((10**power for power in (9, 6, 3, 0) if largest * 10**power < _LARGEST_SECONDS * 1e9), None)
+    unit_ns = next((10**power for power in (9, 6, 3, 0) if largest * 10**power < LARGEST_SECONDS * 1e9), None)
     if unit_ns is None:
         raise InputError(f"{files[largest]} is not named by a time or a frame number. Rename it.")
     return Trajectories(np.array([round(number * unit_ns) for number in files], np.int64), {"": poses})

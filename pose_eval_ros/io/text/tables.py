@@ -4,7 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import compress
@@ -39,12 +39,14 @@ class TextTable:
     line_numbers: np.ndarray
     separator: str | None  # None for runs of white space.
     comments: list[tuple[int, str]]  # With their line numbers, and without the #.
+    empty_rows: list[tuple[int, str]]  # The lines that hold only separators, with their numbers.
+    unended_line: int  # The number of the line after the last newline. It is empty if the file ends with one.
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def __getitem__(self, rows: slice) -> "TextTable":
-        return TextTable(self.path, self.lines[rows], self.line_numbers[rows], self.separator, self.comments)
+        return replace(self, lines=self.lines[rows], line_numbers=self.line_numbers[rows])
 
     def cells(self, row: int) -> list[str]:
         """A row's cells, trimmed, without the empty ones at its end."""
@@ -52,6 +54,21 @@ class TextTable:
 
     def rows(self) -> list[list[str]]:
         return [split_line(line, self.separator) for line in self.lines]
+
+    def words(self, column: int) -> tuple[list[str], np.ndarray]:
+        """A column's distinct cells, with "" for a missing value, and each row's index into them."""
+        split, separator, limit = str.split if self._splits_plainly else _split, self.separator, column + 1
+        try:
+            cells = [split(line, separator, limit)[column] for line in self.lines]
+        except IndexError:  # Some rows end early.
+            cells = ["".join(split(line, separator, limit)[column:limit]) for line in self.lines]
+        words: dict[str, int] = {}
+        trimmed = {cell: cell.strip(' \t"') for cell in dict.fromkeys(cells)}
+        indices = {
+            cell: words.setdefault("" if word.lower() in _MISSING else word, len(words))
+            for cell, word in trimmed.items()
+        }
+        return list(words), np.fromiter(map(indices.__getitem__, cells), np.int64, len(cells))
 
     def error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.line_numbers[row]}: {problem}")
@@ -65,7 +82,7 @@ class TextTable:
 
     def numbers(self, columns: Sequence[int], may_end_early: bool = False) -> np.ndarray:
         """(rows, columns) floats, NaN for a blank cell. A row that is too short is an error, unless allowed."""
-        if self.lines and self._decimal_mark == ".":
+        if self.lines and self._decimal_mark == "." and self._splits_plainly:
             try:
                 return np.loadtxt(self.lines, delimiter=self.separator, usecols=columns, ndmin=2, comments=None)
             except (ValueError, IndexError):
@@ -85,7 +102,7 @@ class TextTable:
         try:
             cells = (line.split(self.separator, column + 1)[column].strip().partition(".") for line in self.lines)
             times = np.array([int(whole + decimals) * scales[len(decimals)] for whole, _, decimals in cells], np.int64)
-            if self._decimal_mark == "." and (np.abs(times) < _LATEST_NS).all():
+            if self._decimal_mark == "." and self._splits_plainly and (np.abs(times) < _LATEST_NS).all():
                 return times
         except (ValueError, LookupError, OverflowError):
             pass  # They are not all plain decimals.
@@ -119,6 +136,12 @@ class TextTable:
         return cell.replace(mark, ".")
 
     @cached_property
+    def _splits_plainly(self) -> bool:
+        """Whether no cell has a separator between its quotes, which would shift the columns after it."""
+        quoted = "".join([line for line in self.lines if '"' in line]).split('"')[1::2]
+        return (self.separator or " ") not in "".join(quoted)
+
+    @cached_property
     def _decimal_mark(self) -> str | None:
         """The mark that some number uses in a way that cannot be for thousands. None if commas are in doubt."""
         words = [word for line in _sample(self.lines) for cell in _split(line, self.separator) for word in cell.split()]
@@ -138,12 +161,14 @@ def read_table(path: Path | str) -> TextTable:
     starts = [line.lstrip(_PADDING)[:1] for line in every_line]
     hashed = [index for index, start in enumerate(starts) if start == "#" and not _FAILED_CELL.match(every_line[index])]
     comments = [(index + 1, every_line[index].replace("#", "", 1)) for index in hashed]
-    is_row = np.array(list(map(bool, starts)))
+    is_row = np.fromiter(map(bool, starts), bool, len(starts))
+    empty_rows = [(index + 1, every_line[index]) for index in np.flatnonzero(~is_row).tolist() if every_line[index]]
     is_row[hashed] = False
     lines = list(compress(every_line, is_row.tolist()))
     if _is_one_cell_a_line(_sample(lines)):
         lines = [line.strip(_PADDING) for line in lines]
-    return TextTable(path, lines, np.flatnonzero(is_row) + 1, _find_separator(_sample(lines)), comments)
+    separator = _find_separator(_sample(lines))
+    return TextTable(path, lines, np.flatnonzero(is_row) + 1, separator, comments, empty_rows, len(every_line))
 
 
 def _read_lines(path: Path) -> list[str]:

@@ -23,7 +23,10 @@ class Picker:
         self._stand_in: set[str] | None = set() if strict else None
         self._wanted_seen = False
 
-    def preview(self, names: set[str]) -> None:
+    def preview(self, names: set[str], is_file: bool = False) -> None:
+        """A file of one body is taken like a file with no names, whatever it calls that body."""
+        if is_file and self.takes_unnamed and len(names - {""}) == 1:
+            self.wanted |= names - self._others - {""}
         self._wanted_seen = bool(names & self.wanted)
         if not self.strict:
             candidates = names - self._others - {""}

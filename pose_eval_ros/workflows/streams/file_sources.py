@@ -14,7 +14,7 @@ def read_files(router: Router, bag_start_ns: int | None) -> Batch:
     for feed in (feed for feed in router.feeds() if feed.is_file):
         from pose_eval_ros.io.text.pose_files import read_poses
 
-        rows = read_poses(Path(feed.name), feed.layout, feed.rate_hz)
+        rows = read_poses(Path(feed.name), feed.layout, feed.rate_hz, router.instances.get(feed, 1))
         if feed.start:
             if bag_start_ns is None:
                 raise InputError(

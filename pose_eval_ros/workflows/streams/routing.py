@@ -50,6 +50,7 @@ class Router:
         self.tf, self.tf_static = Feed(resolve("/tf")), Feed(resolve("/tf_static"))
         self.wishes: dict[Feed, list[_Wish]] = defaultdict(list)
         self.seen: dict[Feed, Counter[str]] = defaultdict(Counter)  # Poses, by name.
+        self.instances: dict[Feed, int] = {}  # How many of one body a feed of estimates may carry at once.
         self._not_from_tf: set[str] = set()  # Children that the config gives another way, and estimators' own.
         self._unnamed_frames: Counter[Feed] = Counter()
         self._resolve = resolve
@@ -65,6 +66,8 @@ class Router:
             source = parse_source(estimator.source)
             wish = _Wish(estimator, source, _estimate_picker(config, estimator, source, track[1]), track)
             self.wishes[self._feed(source, estimator)].append(wish)
+            feed, count = self._feed(source, estimator), len(config.instances(track[1]))
+            self.instances[feed] = max(self.instances.get(feed, 1), count)
             if source.kind == "tf":
                 self._not_from_tf.add(source.name)
             elif self._feed(source, estimator) == self.tf:
@@ -82,7 +85,8 @@ class Router:
         """Shows all that a feed holds before any of it is routed."""
         for wish in self.wishes.get(feed, ()):
             wish.picker.preview(
-                {body.name for rows in parts for body in (numbered(rows) if wish.by_place else rows).bodies}
+                {body.name for rows in parts for body in (numbered(rows) if wish.by_place else rows).bodies},
+                feed.is_file,
             )
 
     def route(self, feed: Feed, rows: PoseRows, batch: Batch) -> None:

@@ -245,3 +245,77 @@ def test_utf_16_is_named_as_the_cause(tmp_path):
     (path := tmp_path / "poses.txt").write_text("1.0 0 0 0 0 0 0 1\n", "utf-16")
     with pytest.raises(InputError, match="UTF-16, save it as CSV in UTF-8"):
         read_poses(path)
+
+
+def tum_text(quaternions):
+    rows = np.column_stack([np.arange(len(quaternions)) / 10, np.resize(POSES[:, :3], (len(quaternions), 3))])
+    return joined([pose_texts.cells(*row) for row in zip(rows, quaternions)], " ")
+
+
+TURNS = Rotation.from_quat(POSES[:, 3:])
+OTHER_COLUMNS = {
+    "rotation vector and score": np.column_stack([TURNS.as_rotvec(), np.full(12, 0.8)]),
+    "small rotation vector and score": np.column_stack([TURNS.as_rotvec() / 20, np.full(12, 0.95)]),
+    "degrees and error": np.column_stack([TURNS.as_euler("xyz", degrees=True), np.linspace(0, 1, 12)]),
+    "axis and angle": np.column_stack([TURNS.as_rotvec() / TURNS.magnitude()[:, None], TURNS.magnitude()]),
+}
+
+
+@pytest.mark.parametrize("columns", OTHER_COLUMNS)
+@pytest.mark.parametrize("misses", [0, 50])
+def test_four_columns_that_are_no_quaternion_are_refused_unless_the_layout_is_named(tmp_path, columns, misses):
+    values = np.vstack([np.zeros((misses, 4)), OTHER_COLUMNS[columns]])
+    with pytest.raises(InputError, match=r"no unit quaternions in columns 5 to 8.*tum:"):
+        read(tmp_path, tum_text(values))
+    np.testing.assert_allclose(read(tmp_path, tum_text(values), "tum").pose[:, 3:], values, atol=1e-9)
+
+
+@pytest.mark.parametrize("gap", [[0, 0, 0, 0], [0, 0, 0.5, 0], [-1, -1, -1, -1]])
+@pytest.mark.parametrize("written", [POSES[:, 3:], POSES[:, 3:].round(2), POSES[:, 3:] * 1.05])
+def test_gaps_for_most_of_a_file_and_rough_quaternions_are_passed_on_as_written(tmp_path, gap, written):
+    values = np.vstack([np.tile(gap, (100, 1)), written])
+    np.testing.assert_allclose(read(tmp_path, tum_text(values)).pose[:, 3:], values, atol=1e-9)
+
+
+def test_a_stamp_and_a_matrix_are_not_taken_for_euroc(tmp_path):
+    rows = [
+        [str(at), *pose_texts.cells(pose_texts.matrix(pose * [0, 0, 1, 1, 1, 1, 1]))]
+        for at, pose in zip(STAMPS_NS, POSES)
+    ]
+    with pytest.raises(InputError, match="17 columns, which is no known layout"):
+        read(tmp_path, joined(rows, ","))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,pos_mm_x,pos_mm_y,pos_mm_z,qx,qy,qz,qw\n0.5,1000,2000,3000,0,0.6,0,0.8",
+        "time,x,y,z [mm],qx,qy,qz,qw\n0.5,1000,2000,3000,0,0.6,0,0.8",
+        "millis,x,y,z,qx,qy,qz,qw\n500,1,2,3,0,0.6,0,0.8",
+        "ms_since_start,x,y,z,qx,qy,qz,qw\n500,1,2,3,0,0.6,0,0.8",
+        "timestamp_sec,timestamp_usec,x,y,z,qx,qy,qz,qw\n0,500000,1,2,3,0,0.6,0,0.8",
+        "time_seconds,time_nanoseconds,x,y,z,qx,qy,qz,qw\n0,500000000,1,2,3,0,0.6,0,0.8",
+    ],
+)
+def test_a_unit_counts_wherever_a_header_states_it(tmp_path, text):
+    rows = read(tmp_path, text)
+    assert (rows.stamp_ns.tolist(), rows.pose.tolist()) == ([500_000_000], [[1, 2, 3, 0, 0.6, 0, 0.8]])
+
+
+@pytest.mark.parametrize("heading", ["im_id", "frame_num", "FrameNr", "idx"])
+def test_frames_that_a_counter_skips_do_not_shift_the_later_ones(tmp_path, heading):
+    text = f"{heading},x,y,z,qx,qy,qz,qw\n" + "".join(f"{frame},1,2,3,0,0,0,1\n" for frame in (0, 1, 7))
+    assert read(tmp_path, text, None, 10).stamp_ns.tolist() == [0, 100_000_000, 700_000_000]
+
+
+def test_an_empty_row_among_counted_frames_is_refused(tmp_path):
+    row = "1,2,3,0,0,0,1\n"
+    with pytest.raises(InputError, match=r"line 4: it is empty, and the rows count the frames.*nan"):
+        read(tmp_path, f"x,y,z,qx,qy,qz,qw\n{row * 2},,,,,,\n{row * 2}", None, 10)
+
+
+def test_whole_numbers_beside_a_frame_rate_may_be_frames_or_seconds(tmp_path):
+    text = "".join(f"{frame} 1 2 3 0 0 0 1\n" for frame in range(4))
+    with pytest.raises(InputError, match=r"frame numbers or seconds.*`frame x y z.*tum:"):
+        read(tmp_path, text, None, 30)
+    assert read(tmp_path, text).stamp_ns[-1] == read(tmp_path, text, "tum", 30).stamp_ns[-1] == 3 * 10**9

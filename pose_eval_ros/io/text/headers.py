@@ -1,0 +1,82 @@
+"""Finds the header of a table of poses among its titles and comments, and reads the names and units in it."""
+
+import re
+from itertools import zip_longest
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.geometry.units import METRES_PER_UNIT
+from pose_eval_ros.io.text.tables import TextTable, is_number, split_line
+
+MAX_TITLE_ROWS = 1000
+_LONG_LENGTHS = {"": 1.0, "centi": 0.01, "milli": 0.001}
+METRES_PER_NAME = {
+    **METRES_PER_UNIT,
+    **{prefix + word: metres for prefix, metres in _LONG_LENGTHS.items() for word in ("meters", "metres")},
+}
+NANOSECONDS_PER_NAME = {
+    **dict.fromkeys(["s", "sec", "secs", "seconds"], 10**9),
+    **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 10**6),
+    **dict.fromkeys(["us", "usec", "micros", "microseconds"], 10**3),
+    **dict.fromkeys(["ns", "nsec", "nanos", "nanoseconds"], 1),
+}
+
+
+def first_data_row(table: TextTable, after: int = 0) -> int:
+    """The first row of numbers. What stands above it is titles and headers."""
+    for row in range(after, min(len(table), after + MAX_TITLE_ROWS)):
+        cells = [cell for cell in table.cells(row) if cell]
+        numbers = sum(map(is_number, cells))
+        if len(cells) < 2 or (len(cells) > 7 and cells == [str(column) for column in range(len(cells))]):
+            continue  # The second is the header that pandas gives to columns with no names.
+        # A damaged first row must be refused, not taken for a title.
+        like_next = numbers > 1 and row + 1 < len(table) and len(cells) == len(table.cells(row + 1))
+        after_names = numbers == len(cells) - 1 > 5 or (numbers > 6 and 2 * numbers > len(cells))
+        if (2 * numbers > len(cells) or like_next) if is_number(cells[0]) else after_names:
+            return row
+    raise InputError(f"{table.path} has no rows of numbers. Give a file with poses, such as `t x y z qx qy qz qw`.")
+
+
+def split_header(table: TextTable) -> tuple[list[str], TextTable]:
+    """The line or comment that names the columns, if there is one, and the rows below it."""
+    first = first_data_row(table)
+    above = [*zip(table.line_numbers.tolist()[:first], table.lines), *table.comments]
+    lines = [line for number, line in sorted(above) if number < table.line_numbers[first]]
+    headers = [_header_cells(line, table.separator) for line in lines[-MAX_TITLE_ROWS:]]
+    wide = [index for index, cells in enumerate(headers) if len(cells) >= len(table.cells(first))]
+    if not wide:
+        return [], table[first:]
+    index = max(wide, key=lambda index: (names_axes(headers[index]), index))
+    header, below = headers[index], next(iter(headers[index + 1 :]), [])
+    if any(unit and below.count(unit) >= 3 for unit in below):  # A row of units, in which x, y and z share theirs.
+        header = [_with_unit(name, unit) for name, unit in zip_longest(header, below, fillvalue="")]
+    return header, table[first:]
+
+
+def _with_unit(name: str, unit: str) -> str:
+    return name if _words(unit) in ([], _words(name)[-1:]) else f"{name} [{unit}]"
+
+
+def _header_cells(line: str, separator: str | None) -> list[str]:
+    if separator and separator in line:
+        return split_line(line, separator)
+    return re.findall(r"[^\s,;\[(]+(?: ?[\[(][^\])]{0,20}[\])])?", line)  # A unit in brackets stays with its name.
+
+
+def names_axes(header: list[str]) -> bool:
+    """Whether a line above the numbers is meant as the names of a pose's columns, and not as a title."""
+    stems = [{word[:-1] for heading in header for word in _words(heading) if word[-1] == axis} for axis in "xyz"]
+    return bool(set.intersection(*stems))  # Such as the "pos" of posx, posy and posz.
+
+
+def _words(heading: str) -> list[str]:
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:100])
+    return re.findall(r"[a-z0-9]+", re.sub("[µμ]", "u", parted.lower()))
+
+
+def name_and_unit(heading: str) -> tuple[str, str]:
+    """The name is lower-case words, joined by spaces. The unit stands last, or before an axis as in `pos_mm_x`."""
+    words, unit = _words(heading), ""
+    place = -2 if len(words) > 2 and words[-1] in ("x", "y", "z") and words[-2] != "in" else -1
+    if len(words) > 1 and (words[place] in METRES_PER_NAME or words[place] in NANOSECONDS_PER_NAME):
+        unit = words.pop(place)
+    return " ".join(words).removeprefix("field "), unit

@@ -1,0 +1,120 @@
+"""The columns beside a pose that say whose it is, how confident the estimator was, and whether it is valid."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pose_eval_ros.io.text.tables import TextTable, is_number
+
+# Each is matched against a column's words, joined by spaces. `_PATH` is a message's fields, as in `transforms0`.
+_PATH = r"(?:\w*\d |header |detections |markers |results |hypothesis )*"
+_BODY_NAMES = [  # The surest first.
+    re.compile(_PATH + pattern)
+    for pattern in (
+        r"child( frame)?( id)?",
+        r"(class|category)( ?(name|id))?",
+        r"(rigid ?body|body|obj|object|subject|model|link|target|tool|part)( ?name)?",
+        r"name",
+        r"(rigid ?body|body|obj|object|subject|model|target|tool|part) ?id",
+        r"(tag|marker|fiducial|aruco|april ?tag)( ?(name|id))?",
+        r"label",
+    )
+]
+_ID = re.compile(_PATH + r"id0?")
+_QUALIFIER = re.compile(_PATH + r"(frame id|frame|parent( frame)?( id)?|segment name|segment)")
+_TRACK_ID = re.compile(_PATH + r"(track|tracking|instance|inst)( ?id)?")
+_SCORE = re.compile(_PATH + r"(score|confidence|conf)")
+_VALID = re.compile(r"(is |pose |tracking )?(valid|tracked|detected|found)")
+_FALSE = re.compile(r"0([.,]0*)?(e\+0+)?|false|no", re.IGNORECASE)
+
+Words = tuple[list[str], np.ndarray]  # The distinct cells of a column, and each row's index into them.
+
+
+@dataclass(frozen=True)
+class RowLabels:
+    names: list[str]  # Of the bodies. [""] if no column names them.
+    body: np.ndarray  # Each row's index into `names`.
+    track_id: np.ndarray | None
+    score: np.ndarray | None
+
+    def places(self) -> np.ndarray:
+        """Each row's place among the rows of its body, from 0."""
+        order = np.argsort(self.body, kind="stable")
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order)) - self.body[order].searchsorted(self.body[order])
+        return places
+
+
+def is_label(name: str) -> bool:
+    return any(pattern.fullmatch(name) for pattern in (*_BODY_NAMES, _ID, _TRACK_ID, _SCORE, _VALID))
+
+
+def read_labels(names: Sequence[str], rows: TextTable, stamp_ns: np.ndarray) -> RowLabels:
+    """As in a message, the surest name is the body's, and an id beside it is a track's."""
+
+    def labels(*patterns: re.Pattern[str]) -> list[Words]:
+        columns = (_names(rows, column) for pattern in patterns for column in _matching(names, pattern))
+        return [words for words in columns if not _names_images(words, stamp_ns)]
+
+    varying_first = sorted(labels(*_BODY_NAMES), key=lambda words: len(set(words[0]) - {""}) < 2)
+    body, *others = [*varying_first, *labels(_ID)] or [([""], np.zeros(len(rows), int))]
+    first_row = rows.cells(0) + [""] * len(names)
+    for column in _matching(names, _QUALIFIER):
+        if not is_number(first_row[column]) and not _names_images(words := _names(rows, column), stamp_ns):
+            body = _qualified(body, words)
+    tracks = labels(_TRACK_ID) + [words for words in others if len(words[0]) > len(body[0])]
+    track_id = np.array(tracks[0][0], object)[tracks[0][1]] if tracks else None
+    scores = [column for column in _matching(names, _SCORE) if is_number(first_row[column] or "nan")]
+    return RowLabels(*body, track_id, rows.numbers(scores[:1], may_end_early=True)[:, 0] if scores else None)
+
+
+def read_validity(names: Sequence[str], rows: TextTable) -> np.ndarray | None:
+    """False for each row that a column such as `valid` or `tracked` marks as having no pose."""
+    for column in _matching(names, _VALID):
+        words, index = rows.words(column)
+        return np.array([not _FALSE.fullmatch(word) for word in words])[index]
+    return None
+
+
+def _matching(names: Sequence[str], pattern: re.Pattern[str]) -> list[int]:
+    return [column for column, name in enumerate(names) if pattern.fullmatch(name)]
+
+
+def _names(rows: TextTable, column: int) -> Words:
+    """An id that was saved as 3.0 is 3, and −1 is nobody's. As in tf, a leading slash is dropped."""
+    words, index = rows.words(column)
+    names: dict[str, int] = {}
+    renumbered = [names.setdefault(_plain_name(word), len(names)) for word in words]
+    return list(names), np.array(renumbered)[index]
+
+
+def _plain_name(word: str) -> str:
+    if word.isdigit():
+        return word
+    if re.fullmatch(r"-?\d+[.,]0+|-?\d\.\d+e\+0\d", word):
+        word = f"{float(word.replace(',', '.')):.0f}"
+    return "" if word.lower() in ("-1", "nan") else word.removeprefix("/")
+
+
+def _names_images(words: Words, stamp_ns: np.ndarray) -> bool:
+    """Whether a column has new values at each stamp, as a row counter or an image's file name has."""
+    names, index = words
+    one_stamp = np.empty(len(names), np.int64)
+    one_stamp[index] = stamp_ns
+    return len(names) > 1 and np.ptp(stamp_ns) > 0 and (one_stamp[index] == stamp_ns).mean() > 0.9
+
+
+def _qualified(body: Words, qualifier: Words) -> Words:
+    """Splits each body that comes in several frames or segments, into NAME:FRAME."""
+    (names, index), (qualifiers, qualifier_index) = body, qualifier
+    if len(set(qualifiers) - {""}) < 2:
+        return body
+    pairs, pair_index = np.unique(index * len(qualifiers) + qualifier_index, return_inverse=True)
+    name_of, qualifier_of = np.divmod(pairs, len(qualifiers))
+    is_split = np.bincount(name_of) > 1
+    return [
+        f"{names[name]}:{qualifiers[other]}".strip(":") if is_split[name] else names[name]
+        for name, other in zip(name_of.tolist(), qualifier_of.tolist())
+    ], pair_index

@@ -1,0 +1,69 @@
+"""Checks that columns with no header hold what their layout takes them for: seconds, a position and a quaternion."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.geometry.poses import norm
+from pose_eval_ros.io.text.tables import TextTable
+
+LARGEST_SECONDS = 4.6e9
+_EPOCH_UNITS = ((1e12, "ms", "milli"), (1e15, "us", "micro"))  # With what the year 2001 reads in each.
+_NORM_TOLERANCE = 0.01  # The most that rounding to two decimals does to a unit quaternion.
+_SAMPLE_ROWS = 1000
+
+
+def check_seconds(rows: TextTable) -> None:
+    first, last = (rows.cells(row)[0] for row in (0, -1))
+    if (time := rows.number(0, first)) > LARGEST_SECONDS:
+        unit, name = next((names for least, *names in _EPOCH_UNITS if least < time < least * 4.6), ("ns", "nano"))
+        euroc = f" If the quaternion has w first, write euroc:{rows.path}." if unit == "ns" else ""
+        raise InputError(
+            f"{rows.path} has times from {first[:40]} to {last[:40]}, too large for seconds: they are likely "
+            f"{name}seconds. Add a header such as `time_{unit} x y z qx qy qz qw`.{euroc}"
+        )
+
+
+def check_not_frame_numbers(path: Path, stamp_ns: np.ndarray, rate_hz: float | None) -> None:
+    """Where a frame rate is given, times that count 0, 1, 2 may be frames as well as seconds."""
+    if rate_hz in (None, 1) or len(stamp_ns) < 3 or stamp_ns.max() > 10**17 or (stamp_ns % 10**9).any():
+        return
+    raise InputError(
+        f"{path} has whole numbers in its first column, which may be frame numbers or seconds. For frames at "
+        f"{rate_hz:g} Hz, add the header `frame x y z qx qy qz qw`. For seconds, write tum:{path}."
+    )
+
+
+def check_position_first(path: Path, values: np.ndarray) -> None:
+    """`values` are the seven columns after the time."""
+    values = _without_gaps(values)
+    first, last = (np.abs(norm(part) - 1) < 1e-3 for part in (values[:, :4], values[:, 3:]))
+    if 2 * np.count_nonzero(first & ~last) > len(values):
+        raise InputError(
+            f"{path} has its quaternion before its position, which is not the tum layout. "
+            "Add a header that names the columns in their order, such as `time qx qy qz qw x y z`."
+        )
+
+
+def check_quaternions(path: Path, layout: str, quaternions: np.ndarray) -> None:
+    """Quaternions are normalised later, so any four numbers would pass for one."""
+    distinct = _without_gaps(quaternions)
+    lengths = norm(distinct)
+    if 2 * np.count_nonzero(np.abs(lengths - 1) > _NORM_TOLERANCE) <= len(lengths):
+        return
+    alike = np.abs(lengths / np.median(lengths) - 1) < 1e-4
+    if alike.mean() > 0.9 and np.ptp(distinct[alike, 3]) > 0:  # Quaternions, all scaled by one factor.
+        return
+    raise InputError(
+        f"{path} has no unit quaternions in columns 5 to 8: their length is {lengths.min():.3g} to "
+        f"{lengths.max():.3g}. If they are angles or a rotation vector and another value, convert them to "
+        f"qx qy qz qw. If they are quaternions that need normalising, write {layout}:{path}."
+    )
+
+
+def _without_gaps(values: np.ndarray) -> np.ndarray:
+    """A sample of the distinct rows, without those that stand for no pose: NaN, zeros, or 0 0 0.5 0 from Vicon."""
+    rows = np.flatnonzero(np.einsum("ij->i", values[:, -4:] != 0, dtype=np.int8) > 1)
+    sample = values[rows[:: len(rows) // _SAMPLE_ROWS + 1]]
+    return np.unique(sample[np.isfinite(sample).all(axis=1)], axis=0)
