@@ -4,7 +4,6 @@ import hashlib
 import io
 import logging
 import os
-import re
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -12,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from pose_eval_ros.analysis.doctor.mesh_checks import LARGEST_M, SMALLEST_M, unit_advice
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.units import METRES_PER_UNIT
+from pose_eval_ros.io.cut_meshes import CUT_SHORT, check_ply, check_stl, has_stray_last_corner
+from pose_eval_ros.io.obj_files import read_obj
 
 FORMATS = ("ply", "obj", "stl", "dae", "glb")
-SMALLEST_M, LARGEST_M = 0.001, 10.0
 LARGEST_FILE_BYTES = 1 << 30
-_CACHE_FORMAT = 2  # Raise it whenever a file would be prepared differently.
+_CACHE_FORMAT = 3  # Raise it whenever a file would be prepared differently.
 
 
 def load_model(path: str | Path, units: str = "m", *, merge: bool = True) -> ObjectModel:
@@ -55,6 +56,8 @@ def _read(path: Path) -> bytes:
 def _prepare(path: Path, content: bytes, units: str, merge: bool) -> ObjectModel:
     try:
         parts = _parts(content, path.suffix[1:].lower(), units)
+    except InputError as error:
+        raise InputError(f"{path} {error}") from error
     except Exception as error:  # The parsers raise whatever a damaged file happens to cause.
         raise InputError(
             f"{path} is damaged or not a mesh ({type(error).__name__}: {error}). Export it again."
@@ -63,18 +66,24 @@ def _prepare(path: Path, content: bytes, units: str, merge: bool) -> ObjectModel
     if not starts[-1]:
         raise InputError(f"{path} has no vertices. Export it again, with the object selected.")
     faces = np.concatenate([faces + start for (_, faces), start in zip(parts, starts)])
-    if content.startswith(b"ply"):  # trimesh reads whatever there is of a text file.
-        declared = dict(re.findall(rb"element +(vertex|face) +(\d+)", content.partition(b"end_header")[0]))
-        if starts[-1] < int(declared.get(b"vertex", 0)) or len(faces) < int(declared.get(b"face", 0)):
-            raise InputError(f"{path} is cut short: it holds less than its header says. Copy or export it again.")
+    points = np.concatenate([points for points, _ in parts])
     try:
-        return ObjectModel.from_points(np.concatenate([points for points, _ in parts]), faces, merge=merge)
+        model = ObjectModel.from_points(points, faces, merge=merge)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    unended_ply = content.startswith(b"ply") and b"format ascii" in content[:100] and content[-1:].isdigit()
+    if unended_ply and has_stray_last_corner(points, faces):
+        raise InputError(f"{path} {CUT_SHORT.format('its last face is incomplete')}")
+    return model
 
 
 def _parts(content: bytes, kind: str, units: str) -> list[tuple[np.ndarray, np.ndarray]]:
     """The vertices, in metres, and the triangles of each placed part."""
+    if kind == "obj":
+        points, faces = read_obj(content)
+        return [(points * METRES_PER_UNIT[units], faces)]
+    if kind in ("ply", "stl"):
+        (check_ply if kind == "ply" else check_stl)(content)
     import trimesh
 
     logging.getLogger("trimesh").setLevel(logging.ERROR)  # It warns of textures, which are not used.
@@ -95,7 +104,7 @@ def _parts(content: bytes, kind: str, units: str) -> list[tuple[np.ndarray, np.n
 
 def _as_utf8(content: bytes, kind: str) -> bytes:
     """Names and comments come in any code page, and the parsers stop at them. No number depends on one."""
-    all_text = kind == "obj" or (kind == "stl" and b"endsolid" in content[-300:])
+    all_text = kind == "stl" and b"endsolid" in content[-300:]
     end = len(content) if all_text else max(content.find(b"end_header"), 0) if kind == "ply" else 0
     return content[:end].decode("utf-8-sig", errors="replace").encode() + content[end:]
 
@@ -105,8 +114,7 @@ def _check_size(path: Path, diameter_m: float, units: str) -> None:
         return
     if not diameter_m:
         raise InputError(f"{path} is a single point. Export it again, with the object selected.")
-    likely, name = ("mm", "millimetres") if diameter_m > LARGEST_M else ("m", "metres")
-    fix = f"If it is in {name}, set units: {likely} (--mesh-units {likely})." if likely != units else "Rescale it."
+    fix = unit_advice(diameter_m, units)
     raise InputError(f"{path} is {diameter_m:.3g} m across, and objects are taken to be 1 mm to 10 m. {fix}")
 
 

@@ -69,7 +69,7 @@ def test_a_file_of_points_has_no_faces(tmp_path, kind):
 
 
 @pytest.mark.parametrize(
-    ("scale", "units", "message"), [(1000, "m", "is 12.* m across.*units: mm"), (1, "mm", "units: m ")]
+    ("scale", "units", "message"), [(1000, "m", "is 12.* m across.*units: mm.*units: cm"), (1, "mm", "units: m ")]
 )
 def test_an_implausible_size_is_refused_with_the_likely_unit(tmp_path, scale, units, message):
     potato().apply_scale(scale).export(tmp_path / "mug.ply")
@@ -136,3 +136,27 @@ def test_a_name_or_comment_in_a_windows_code_page_does_no_harm(tmp_path, kind, o
     content = content.encode() if isinstance(content, str) else content
     (tmp_path / f"named.{kind}").write_bytes(content.replace(mark, comment, 1))
     assert_same_points(load_model(tmp_path / f"named.{kind}"), potato(30).vertices)
+
+
+@pytest.mark.parametrize(
+    "faces",
+    [
+        ("f -4 -3 -2 -1", "f -4 -3 -2 -1"),
+        ("vt 0 0\nf 1/1 2/1 3/1\nf 1/1 3/1 4/1", "f 5 6 7 8"),
+        ("vn 0 0 1\n\tf\t1//1 2//1 3//1 4//1  # the floor", "f 5 6 \\\n 7 8"),
+    ],
+    ids=["relative indices", "one part textured", "tabs, comments and continued lines"],
+)
+def test_each_part_of_an_obj_keeps_its_own_vertices(tmp_path, faces):
+    square = "v 0 0 {0}\nv 1 0 {0}\nv 1 1 {0}\nv 0 1 {0}\n{1}\n"
+    (tmp_path / "two.obj").write_text(square.format(0, faces[0]) + square.format(2, faces[1]))
+    model = load_model(tmp_path / "two.obj")
+    assert_same_points(model, [[x, y, z] for x in (0, 1) for y in (0, 1) for z in (0, 2)])
+    assert trimesh.Trimesh(model.points, model.faces).area == pytest.approx(2)
+
+
+@pytest.mark.parametrize("face", ["0 1 2", "1 2 4", "1 2 x", "-4 -2 -1"])
+def test_an_obj_whose_faces_name_no_vertex_is_refused(tmp_path, face):
+    (tmp_path / "bad.obj").write_text(f"v 0 0 0\nv 1 0 0\nv 1 1 0\nf {face}\n")
+    with pytest.raises(InputError, match=r"bad.obj is damaged"):
+        load_model(tmp_path / "bad.obj")
