@@ -8,7 +8,9 @@ import numpy as np
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.calibration.pairing import Link, Pairing, even_rows
 from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
+from pose_eval_ros.analysis.doctor.copied_truth import copies_in_records
 from pose_eval_ros.analysis.doctor.diagnosis import diagnose
+from pose_eval_ros.analysis.doctor.mesh_checks import mesh_findings
 from pose_eval_ros.analysis.doctor.subject import Subject
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
@@ -29,10 +31,13 @@ def quick_checks(records: Columns, config: Config, targets: Mapping[str, "Target
     """Single mistakes and a poor truth. Only the doctor looks for several at once, or for clocks far apart."""
     if "truth" not in records:
         return []
-    tracks = [_windows(track) for _, track in tables.groups(records, "estimator", "object")]
-    judged = [(track["ok"][track["status"] == "scored"], track) for track in tracks]
+    tracks = {key: _windows(track) for key, track in tables.groups(records, "estimator", "object")}
+    judged = [(track["ok"][track["status"] == "scored"], track) for track in tracks.values()]
     judged = sorted((pair for pair in judged if len(pair[0]) >= MIN_PAIRS), key=lambda pair: pair[0].mean())
-    findings = []
+    findings: list[Finding] = []
+    for (_, name), track in tracks.items():
+        findings += copies_in_records(track, targets[name])
+        findings += mesh_findings(config, targets[name], track["estimate"])
     for _, track in judged[:MOST_TRACKS]:
         rows = _one_instance({name: track[name] for name in (*COLUMNS, *POSE_COLUMNS) if name in track})
         subject = _subject(rows, config, targets[rows["object"][0]])

@@ -111,11 +111,6 @@ def record_findings(records: Columns, targets: dict[str, Target]) -> Iterator[Fi
     for (estimator, name), rows in groups(records, "estimator", "object"):
         status = rows["status"]
         scored, count = status == "scored", len(status)
-        if scored.any() and np.nanmax((rows["translation_m"] + rows["rotation_raw_deg"])[scored]) < 1e-12:
-            message = f"Every estimate of {name} by {estimator} equals the truth to the last digit."
-            yield Finding(
-                "truth_is_estimate", message, "Check that the truth's frame is not published by the estimator."
-            )
         if scored.any() and not rows["in_view"][scored].any():
             message = f"The true {name} is never in the camera's image, so {estimator}'s silence is always excused."
             yield Finding("never_in_view", message, "Check that the camera info's frame is optical: z forward, y down.")

@@ -10,6 +10,7 @@ from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
 from pose_eval_ros.analysis.calibration.search import could_be_related, search
 from pose_eval_ros.analysis.doctor.diagnosis import diagnose
 from pose_eval_ros.analysis.doctor.explain import THOROUGH_SAMPLE
+from pose_eval_ros.analysis.doctor.mesh_checks import mesh_findings
 from pose_eval_ros.analysis.doctor.subject import Subject
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
@@ -26,6 +27,7 @@ def doctor(recording: Recording, config: Config) -> dict[str, Any]:
     findings: list[Finding] = []
     examined = []
     for track in tracks_of(recording, config, load_targets(config)):
+        findings += mesh_findings(config, track.target, track.pairing.estimate)
         if track.unconnected and not (config.align != "none" and track.bridge):
             findings.append(track.unconnected)
         if track.steps and not (track.target.static_in and track.bridge) and len(track.pairing) >= MIN_PAIRS:
@@ -61,9 +63,6 @@ def _examine(track: Track, config: Config) -> tuple[list[Finding], dict[str, Any
     findings = [finding for finding in diagnosis.findings if not expected.get(finding.code)]
     if not np.isfinite(diagnosis.remaining).all():
         findings.insert(0, _no_truth(track))
-    elif diagnosis.error.max() < 1e-12:
-        message = f"The estimates of {instance} by {track.estimator} equal the truth to the last digit."
-        findings.append(Finding("truth_is_estimate", message, "Check that the truth does not come from the estimator."))
     summary = {
         "estimator": track.estimator,
         "object": target.name,

@@ -54,6 +54,12 @@ def starter_config(survey: Survey, origin: str) -> str:
             f"{origin} has poses that look like truth, but none came on {listing(silent)}. "
             "Start the estimator and show it the object, or write the config by hand."
         )
+    if roles.truth_copies:
+        truth, copy = (_source(survey, stream) for stream in (roles.pairs[0][0], roles.truth_copies[0]))
+        raise InputError(
+            f"Found no estimator in {origin}: {truth} looks like ground truth, and {copy} repeats its poses. "
+            "Record the estimator's output too. If it is there under another name, write the config by hand."
+        )
     draft = _draft(survey, roles)
     lines = [
         _comment(f"Written by `pose-eval init` for {origin}. Check each line marked GUESS."),

@@ -10,6 +10,7 @@ from pose_eval_ros.workflows.setup.survey import Stream
 
 MOMENTS = 90
 MOST_PROBES, MOST_CARRIERS = 3, 100  # The estimates that a carrier is judged by, and the bodies that are tried as one.
+LEAST_COPIED = 5  # Distinct poses. Two sources may well agree on one still pose.
 ALIKE, MORE_ALIKE = 0.6, 0.1
 
 
@@ -23,6 +24,19 @@ def likeness(estimate: Stream, bodies: Sequence[Stream], camera: Stream | None) 
     """For each body: near 1 if, seen from the camera, it travels and turns as the estimate does, and 0 if not."""
     seen, true = _at_same_moments(estimate, [*bodies, camera] if camera else bodies)
     return _likeness(seen, poses.between(true[-1], true[:-1]) if camera else true)
+
+
+def copies_of(originals: Sequence[Stream], streams: Sequence[Stream]) -> list[Stream]:
+    """The other streams that repeat the very poses of these, as when a node publishes on a topic and on /tf."""
+    known = np.concatenate([np.empty(0, np.int64), *map(_pose_keys, originals)])
+    keys = {stream: _pose_keys(stream) for stream in streams if stream not in originals}
+    # Two streams keep the same sample of a slot only some of the time.
+    return [stream for stream, own in keys.items() if np.isin(own, known).sum() >= max(LEAST_COPIED, len(own) / 10)]
+
+
+def _pose_keys(stream: Stream) -> np.ndarray:
+    """A hash of each distinct pose, to six decimals."""
+    return np.unique(np.rint(np.abs(stream.some_poses).clip(0, 1e9) * 1e6).astype(np.int64) @ 1_000_003 ** np.arange(7))
 
 
 def camera_carrier(estimates: Sequence[Stream], bodies: Sequence[Stream]) -> Stream | None:

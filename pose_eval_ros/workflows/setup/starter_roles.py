@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from pose_eval_ros.workflows.setup.starter_motion import camera_carrier, likeness, motion_m
+from pose_eval_ros.workflows.setup.starter_motion import camera_carrier, copies_of, likeness, motion_m
 from pose_eval_ros.workflows.setup.survey import Stream, Survey
 
 _TRUTH = re.compile(r"mocap|vrpn|vicon|optitrack|qualisys|natnet|motive|truth|gazebo|rigid_?bod|namedpose|\bgt\b|\bref")
@@ -21,6 +21,7 @@ class Roles:
     camera_body: Stream | None  # A tracked body that seems to carry the camera.
     only_truth: bool  # Even the streams that were taken for estimates look like truth.
     left_out: int  # Streams of estimates beyond the limit.
+    truth_copies: list[Stream]  # Where the likeliest estimate is named as truth: the streams that repeat its poses.
 
 
 def guess_roles(survey: Survey) -> Roles:
@@ -35,7 +36,10 @@ def guess_roles(survey: Survey) -> Roles:
     found = _estimates(leaning, leaves)
     estimates, used = found[:MOST_ESTIMATES], {stream.topic.name for stream in found if stream.kind != "tf"}
     others = [each for each in moving if leaning[each] <= 0 and each not in found and each.topic.name not in used]
-    truths, camera = _without_camera(others, estimates)
+    # An estimator that copies a stream named as truth keeps it, so that `score` can say so.
+    no_estimator = all(map(_is_named_as_truth, estimates))
+    copies = copies_of(estimates, [each for each in others if no_estimator or not _is_named_as_truth(each)])
+    truths, camera = _without_camera([each for each in others if each not in copies], estimates)
 
     kinds = {truth: (leaning[truth] < 0, truth.kind != "tf", truth in leaves) for truth in truths}
     motion = {truth: motion_m(truth) for truth in truths}
@@ -46,7 +50,8 @@ def guess_roles(survey: Survey) -> Roles:
     }
     truth_of = _assign(sorted(likelihood, key=likelihood.__getitem__, reverse=True))
     pairs = [(each, truth_of.get(each)) for each in estimates]
-    return Roles(pairs, camera, all(leaning[each] < -1 for each in estimates), len(found) - len(estimates))
+    only_truth = all(leaning[each] < -1 for each in estimates)
+    return Roles(pairs, camera, only_truth, len(found) - len(estimates), copies if no_estimator else [])
 
 
 def _estimates(leaning: dict[Stream, float], leaves: list[Stream]) -> list[Stream]:
@@ -109,12 +114,15 @@ def _words(stream: Stream) -> str:
     return f"{stream.topic.name} {stream.body.name} {stream.topic.type}".lower().replace("/", " ")
 
 
+def _is_named_as_truth(stream: Stream) -> bool:
+    words = _words(stream)
+    return bool(_TRUTH.search(words) or _TRUTH.search(words.replace("_", " ")))
+
+
 def _leaning(stream: Stream, survey: Survey) -> float:
     """Above zero for what looks like an estimator's output, and below for what looks like truth."""
     words = _words(stream)
-    truth = bool(
-        _TRUTH.search(words) or _TRUTH.search(words.replace("_", " ")) or _TRUTH.search(stream.body.frame.lower())
-    )
+    truth = _is_named_as_truth(stream) or bool(_TRUTH.search(stream.body.frame.lower()))
     in_camera = _CAMERA.search(stream.body.frame.lower()) or any(
         stream.body.frame == sensor.frame != "" for sensor in survey.sensors.values()
     )

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pose_eval_ros.analysis.doctor.copied_truth import copies_in_segments
 from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.samples import Event
@@ -24,6 +25,7 @@ from pose_eval_ros.workflows.streams.file_sources import read_files
 from pose_eval_ros.workflows.streams.image_cursor import ImageCursor
 from pose_eval_ros.workflows.streams.intake import Decoded, InputCounts, Intake, absolute
 from pose_eval_ros.workflows.streams.marks import MARKS_TOPIC, read_mark
+from pose_eval_ros.workflows.streams.mixed_bodies import check_file_bodies
 from pose_eval_ros.workflows.streams.pose_budget import PoseBudget
 
 if TYPE_CHECKING:
@@ -158,13 +160,15 @@ def _assemble(config: Config, intake: Intake, decoded: list[Decoded], start_ns: 
         if not feed.is_file:
             router.preview(feed, [rows for _, poses in decoded for own, rows in poses if own == feed])
     files = read_files(router, None if start_ns is None else _first_stamp(decoded, start_ns))
+    findings = check_file_bodies(config, files)
     decoded.reverse()
     batches = [intake.route(decoded.pop()) for _ in range(len(decoded))]
     hindsight = Hindsight(config, batches, files, start_ns)
     segments = hindsight.segments()
     changed = {child: found for segment in segments[::-1] for child, found in segment.truth.static_changes.items()}
-    findings = [*intake.findings(), *restamped_findings(hindsight.clocks.restamped)]
+    findings += [*intake.findings(), *restamped_findings(hindsight.clocks.restamped)]
     findings += [found for child, found in changed.items() if child in hindsight.used]
+    findings += copies_in_segments(segments, {name: config.instances(name) for name in config.objects})
     return Recording(segments, findings, intake.counts())
 
 

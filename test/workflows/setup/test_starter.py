@@ -132,6 +132,23 @@ def test_the_truth_does_not_stand_in_for_an_estimator_that_saw_nothing(tmp_path)
         drafted(tmp_path, mocap("mug", 0), blind)
 
 
+@pytest.mark.parametrize("others", [[], [mocap("table", 1)]])
+def test_mocap_on_a_topic_and_on_tf_is_no_estimator(tmp_path, others):
+    def both(time_s, ns):
+        bodies = enumerate(["mug", "table"])
+        return tf_message(ns + 200_000, [("world", name, SCENE.T_world_object(time_s, i)) for i, name in bodies])
+
+    with pytest.raises(InputError, match=r"Found no estimator.*/vrpn_mocap/mug/pose.*tf:world:mug repeats"):
+        drafted(tmp_path, mocap("mug", 0), *others, ("/tf", TF, both))
+
+
+def test_an_estimators_own_tf_is_not_taken_for_its_truth(tmp_path):
+    seen = "/mug/pose", POSE, lambda t, ns: pose_stamped(ns, "world", SCENE.T_world_object(t))
+    own_tf = "/tf", TF, lambda t, ns: tf_message(ns, [("world", "mug", SCENE.T_world_object(t))])
+    text, _ = drafted(tmp_path, seen, own_tf)
+    assert yaml.safe_load(text)["objects"] == {"object": {"truth": []}}
+
+
 def test_transforms_with_no_names_are_not_taken_for_truth(tmp_path):
     nameless = "/world/pose/info", TF, lambda t, ns: tf_message(ns, [("", "", SCENE.T_world_object(t))])
     seen = "/tracker/pose", POSE, lambda t, ns: pose_stamped(ns, "optical", SCENE.T_camera_object(t))
