@@ -30,7 +30,7 @@ def check_ply(content: bytes) -> None:
     if not re.search(rb"format +ascii", header):
         return
     counts = [int(count) for count in re.findall(rb"[\r\n]element +\w+ +(\d+)", header) if int(count)]
-    if content.rstrip().count(b"\n", len(header)) < sum(counts):
+    if max(content.rstrip().count(mark, len(header)) for mark in (b"\n", b"\r")) < sum(counts):
         raise InputError(CUT_SHORT.format("it holds less than its header says"))
     tail = content[-100_000:].decode("ascii", errors="replace")
     rows = tail.splitlines()[-min(counts[-1], SAMPLE_ROWS) :] if counts else []
@@ -53,9 +53,9 @@ def ends_inside_a_row(text: str, rows: list[str]) -> bool:
 
 def open_edges(faces: np.ndarray) -> np.ndarray:
     """(E, 2): the edges that belong to only one triangle."""
-    edges = np.sort(faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2), axis=1)
-    _, first, uses = np.unique(edges[:, 0] << 32 | edges[:, 1], return_index=True, return_counts=True)
-    return edges[first[uses == 1]]
+    following = np.roll(faces, 1, axis=1)
+    edges, uses = np.unique(np.minimum(faces, following) << 32 | np.maximum(faces, following), return_counts=True)
+    return np.column_stack(np.divmod(edges[uses == 1], 1 << 32))
 
 
 def has_scattered_holes(edges: np.ndarray, faces: np.ndarray) -> bool:

@@ -24,7 +24,7 @@ _STATED_COUNT = re.compile(r"\n#[ \t]*(?:number of )?(vertices|faces|triangles)[
 def read_obj(content: bytes) -> tuple[np.ndarray, np.ndarray]:
     """(N, 3) vertices and (F, 3) triangles. If there are faces, the vertices that none uses are left out."""
     text = "\n" + content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-    text = text.replace("\\\n", " ") if re.search(r"[\d ]\\\n[-\d \t]", text) else text
+    text = re.sub(r"\\\n(?=[-\d \t])", " ", text)  # Continued lines.
     vertex_rows, face_rows = (_rows(text, keyword) for keyword in "vf")
     keyword, *_ = text[text.rfind("\n") :].split() or [""]
     if keyword in ("v", "vn", "f") and ends_inside_a_row(text, _rows(text[-100_000:], keyword)):
@@ -76,12 +76,13 @@ def _check_surface(text: str, points: np.ndarray, faces: np.ndarray, used: np.nd
     """OBJ has no length and no end mark, so the faces that a cut took away show only as holes."""
     unused = np.count_nonzero(~used)
     loose = unused > (0 if ends_in_face else _UNUSED_SHARE * len(points)) and not re.search(r"\n[lp] ", text)
-    if not len(edges := open_edges(faces)):
-        return
-    if loose:
+    edges = open_edges(faces)
+    # A closed surface may be the first of several parts, whose vertices then follow it, or are many.
+    later_part = unused > 2 and (text.rfind("\nv ") > text.rfind("\nf ") or unused > len(points) / 3)
+    if loose and (len(edges) or later_part):
         raise InputError(
-            f"seems cut short: its surface is open, and {unused} of its {len(points)} vertices are in no face. "
+            f"seems cut short: {unused} of its {len(points)} vertices are in no face. "
             "Copy or export it again. If it is whole, remove its unused vertices."
         )
-    if has_scattered_holes(edges, faces) or (ends_in_face and has_stray_last_corner(points, faces)):
+    if has_scattered_holes(edges, faces) or (ends_in_face and len(edges) and has_stray_last_corner(points, faces)):
         raise InputError(CUT_SHORT.format("it stops in the middle of its faces"))

@@ -13,6 +13,7 @@ from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.tables import Table
 from pose_eval_ros.workflows.streams.file_sources import read_files
 from pose_eval_ros.workflows.streams.intake import InputCounts, Intake, absolute
+from pose_eval_ros.workflows.streams.mixed_bodies import check_file_bodies
 
 
 class Run:
@@ -33,6 +34,7 @@ class Run:
         self.intake = Intake(config, resolve)
         self.topics = self.intake.topics
         files = read_files(self.intake.router, None)
+        check_file_bodies(config, files)
         if files.estimates:
             raise InputError(f"The estimates of {files.estimates[0].estimator} are a file. Use pose-eval score for it.")
         self.evaluator = Evaluator(config, targets, files.edges, window)

@@ -90,3 +90,9 @@ def test_points_cut_inside_their_last_number_are_refused(tmp_path, name):
     assert len(load(tmp_path, name, content).points) == len(potato().vertices)
     with pytest.raises(InputError, match="is cut short"):
         load(tmp_path, name, content[:-4])
+
+
+def test_an_obj_that_ends_among_the_vertices_of_its_second_part_is_refused(tmp_path):
+    content = exported(BALL, "plain.obj") + b"\no lid\n" + b"".join(b"v 0.1 0.0 0.%d\n" % z for z in range(10))
+    with pytest.raises(InputError, match="10 of its 172 vertices are in no face"):
+        load(tmp_path, "cut.obj", content)

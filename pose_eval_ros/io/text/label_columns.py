@@ -101,9 +101,11 @@ def _plain_name(word: str) -> str:
 def _names_images(words: Words, stamp_ns: np.ndarray) -> bool:
     """Whether a column has new values at each stamp, as a row counter or an image's file name has."""
     names, index = words
+    if len(names) < 2:
+        return False
     one_stamp = np.empty(len(names), np.int64)
     one_stamp[index] = stamp_ns
-    return len(names) > 1 and np.ptp(stamp_ns) > 0 and (one_stamp[index] == stamp_ns).mean() > 0.9
+    return bool(np.ptp(stamp_ns) > 0 and (one_stamp[index] == stamp_ns).mean() > 0.9)
 
 
 def _qualified(body: Words, qualifier: Words) -> Words:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pose_eval_ros.errors import InputError
+from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.io.text.headers import METRES_PER_NAME, NANOSECONDS_PER_NAME, name_and_unit, names_axes
 from pose_eval_ros.io.text.label_columns import RowLabels, is_label, read_labels, read_validity
@@ -21,6 +21,8 @@ _AXIS_NAMES = (  # Matched against a column's words, joined by spaces.
 )
 _TIME_NAMES = ("header stamp", "stamp", "timestamp", "time stamp", "time", "t", "ts")
 _FRAME_NAME = re.compile(r"(frame|image|img|im) ?(id|idx|index|no|nr|num|number|count)?")
+_SAMPLE_ROWS = 200
+_LONGEST_DURATION_NS = 100 * 10**9
 _ROW_COUNTERS = ("index", "idx")
 _COUNTER_WORDS = {"frame", "index", "idx", "id", "image", "seq"}
 
@@ -45,15 +47,37 @@ class NamedColumns:
         values = rows.numbers(self.pose) * self.unit_m
         if (valid := read_validity(self.names, rows)) is not None:
             values[~valid] = np.nan
-        if self.time is not None:
+        if self.time is not None and not self._time_is_a_duration(rows[:_SAMPLE_ROWS], rate_hz):
             stamp_ns = read_times(rows, self.time, self.unit_ns)
             stamp_ns += rows.nanoseconds(*self.fraction) if self.fraction else 0
         elif (frames := self._frame_numbers(rows)) is not None:
             stamp_ns = frame_times(rows.path, frames, rate_hz)
         else:
             labels = read_labels(self.names, rows, np.arange(len(rows)))
+            if np.ptp(np.bincount(labels.body)) > 1:
+                raise InputError(
+                    f"{rows.path} has unequal numbers of rows for {listing(labels.names)}, so its rows do not count "
+                    "the frames. Add a column `frame` or `time`."
+                )
             return Trajectories(row_times(rows, labels.places(), rate_hz), {"": values}, rows, labels)
         return Trajectories(stamp_ns, {"": values}, rows, read_labels(self.names, rows, stamp_ns))
+
+    def _time_is_a_duration(self, rows: TextTable, rate_hz: float | None) -> bool:
+        """As in BOP's results, a `time` that does not rise with the frame number is how long each frame took."""
+        if self.time is None or self.fraction or (frames := self._frame_numbers(rows)) is None:
+            return False
+        if len(np.unique(frames)) < 10 or (np.diff(frames) < 0).any():
+            return False
+        times_ns = rows.nanoseconds(self.time, self.unit_ns)
+        earlier, later = np.array_split(times_ns, 2)
+        if times_ns.max() > _LONGEST_DURATION_NS or (later[:, None] > earlier).mean() > 0.9:
+            return False
+        if rate_hz is None:
+            raise InputError(
+                f"{rows.path} has times that do not rise with its frame numbers, so they are no timestamps. "
+                "Give its frame rate with --rate HZ, or rate_hz in the config."
+            )
+        return True
 
     def _frame_numbers(self, rows: TextTable) -> np.ndarray | None:
         """From a column of frame numbers, or else from a counter that skips the frames with no pose."""
@@ -115,8 +139,9 @@ def _may_be_time(name: str) -> bool:
 def _check_one_pose_a_row(header: list[str], rows: TextTable, pose: list[int]) -> None:
     """`rostopic echo -p` names the columns of its first message only, and later ones may list more poses."""
     if rows.separator and re.search(r"[a-z]0\.", header[pose[0]]):
-        for row, line in enumerate(rows.lines):
-            if line.count(rows.separator) > len(header) + 5 and len(rows.cells(row)) > len(header) + 6:
+        lengths = np.fromiter(map(len, rows.lines), int, len(rows))
+        for row in np.sort(np.argsort(lengths)[-100:]).tolist():  # The longest lines.
+            if len(rows.cells(row)) > len(header) + 6:
                 raise rows.error(
                     row, "it has more poses than the header names. Score the bag itself, or write one pose a row."
                 )

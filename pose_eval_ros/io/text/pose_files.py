@@ -2,7 +2,6 @@
 
 import re
 from decimal import Decimal
-from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -101,8 +100,7 @@ def _read_file(path: Path, layout: str | None, rate_hz: float | None) -> Traject
         values, stamp_ns = rows.numbers([1, 2, 3, 5, 6, 7, 4]), read_times(rows, 0, 1)
     else:
         check_seconds(rows)
-        _check_width(rows, 8, "tum")
-        values, stamp_ns = rows.numbers(range(1, 8)), read_times(rows, 0)
+        stamp_ns, values = read_times(rows, 0), rows.fixed_width_numbers(8, layout)[:, 1:]
         check_position_first(path, values)
     if guessed:
         check_quaternions(path, layout, values[:, 3:])
@@ -147,20 +145,11 @@ def _ends_like_a_matrix(rows: TextTable) -> bool:
     return bool((rows[:20].numbers(range(13, 17), may_end_early=True) == [0, 0, 0, 1]).all(axis=1).any())
 
 
-def _check_width(rows: TextTable, width: int, layout: str) -> None:
-    """Refuses further values, which would mean another layout or two rows run together."""
-    widths = np.fromiter(map(len, map(str.split, rows.lines, repeat(rows.separator))), int, len(rows))
-    for row in np.flatnonzero(widths > width).tolist():
-        if (count := len(rows.cells(row))) > width:
-            raise rows.error(row, f"it has {count} values, and the {layout} layout has {width}. Correct or remove it.")
-
-
 def _matrices(rows: TextTable, layout: str) -> np.ndarray:
     """(N, 3, 4), in metres."""
     if layout == "matrices":
         width = 4 if _width(rows) <= 4 else 16
-        _check_width(rows, width, layout)
-        values = rows.numbers(range(width))
+        values = rows.fixed_width_numbers(width, layout)
         if values.shape == (3, 4):  # Any other ends in 0 0 0 1, which loses nothing by a cut.
             check_last_number(rows)
             values = np.vstack([values, [0, 0, 0, 1]])
@@ -169,9 +158,8 @@ def _matrices(rows: TextTable, layout: str) -> np.ndarray:
             raise InputError(f"{rows.path} does not hold 4×4 poses, each ending in 0 0 0 1. Write them row by row.")
         return values.reshape(-1, 4, 4)[:, :3]
     columns, unit_m = _MATRIX_ROWS[layout]
-    _check_width(rows, 12, layout)
     check_last_number(rows)
-    return rows.numbers(columns).reshape(-1, 3, 4) * [1, 1, 1, unit_m]
+    return rows.fixed_width_numbers(12, layout)[:, columns].reshape(-1, 3, 4) * [1, 1, 1, unit_m]
 
 
 def _read_folder(folder: Path, rate_hz: float | None) -> Trajectories:

@@ -55,6 +55,8 @@ def _runs_differ(stamp_ns: np.ndarray, pose: np.ndarray, restarts: np.ndarray, i
     starts = np.append(0, restarts)
     firsts, lasts = (np.sort(extreme.reduceat(stamp_ns, starts)) for extreme in (np.minimum, np.maximum))
     overlapping = firsts.searchsorted(stamp_ns, "right") - lasts.searchsorted(stamp_ns) > 1
+    if not overlapping.any():
+        return False
     order = np.argsort(stamp_ns, kind="stable")
     conflicts = _has_rival(stamp_ns[order], pose[order], run[order], instances)
     own = _roughness_m(stamp_ns, pose)[order]

@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -13,10 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.text.lines import read_lines
+from pose_eval_ros.tables import blocks
 
-MAX_FILE_BYTES = 2 << 30
-MAX_LINES = 40_000_000
-MAX_LINE_CHARACTERS = 1 << 20
 _LATEST_NS = 1 << 62
 _SAMPLE_LINES = 60
 _PADDING = ' \t,;|"\xa0\x1a\ufeff'  # All that an empty row holds.
@@ -57,18 +57,18 @@ class TextTable:
 
     def words(self, column: int) -> tuple[list[str], np.ndarray]:
         """A column's distinct cells, with "" for a missing value, and each row's index into them."""
-        split, separator, limit = str.split if self._splits_plainly else _split, self.separator, column + 1
-        try:
-            cells = [split(line, separator, limit)[column] for line in self.lines]
-        except IndexError:  # Some rows end early.
-            cells = ["".join(split(line, separator, limit)[column:limit]) for line in self.lines]
+        cells: list[str] = []
+        with suppress(IndexError):  # Some rows end early.
+            cells = self._column(column) if self._splits_plainly else []
+        cells = cells or ["".join(_split(line, self.separator)[column : column + 1]) for line in self.lines]
         words: dict[str, int] = {}
+        cells = cells[:1] if cells.count(cells[0]) == len(cells) else cells
         trimmed = {cell: cell.strip(' \t"') for cell in dict.fromkeys(cells)}
         indices = {
             cell: words.setdefault("" if word.lower() in _MISSING else word, len(words))
             for cell, word in trimmed.items()
         }
-        return list(words), np.fromiter(map(indices.__getitem__, cells), np.int64, len(cells))
+        return list(words), np.broadcast_to(np.fromiter(map(indices.__getitem__, cells), np.int64), len(self))
 
     def error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.line_numbers[row]}: {problem}")
@@ -79,6 +79,20 @@ class TextTable:
             return float(self._plain(row, cell))
         except ValueError:
             raise self.error(row, f"{cell[:40]!r} is not a number. Correct or remove it.") from None
+
+    def fixed_width_numbers(self, width: int, layout: str) -> np.ndarray:
+        """As `numbers`, for all columns. Further values would mean another layout, or two rows run together."""
+        if self.lines and self._decimal_mark == ".":
+            with suppress(ValueError):  # Rows differ in length, or have blanks, quotes or mistakes.
+                values = np.loadtxt(self.lines, delimiter=self.separator, ndmin=2, comments=None)
+                if values.shape[1] == width:
+                    return values
+        for row, line in enumerate(self.lines):
+            if len(line.split(self.separator)) > width and (count := len(self.cells(row))) > width:
+                raise self.error(
+                    row, f"it has {count} values, and the {layout} layout has {width}. Correct or remove it."
+                )
+        return self.numbers(range(width))
 
     def numbers(self, columns: Sequence[int], may_end_early: bool = False) -> np.ndarray:
         """(rows, columns) floats, NaN for a blank cell. A row that is too short is an error, unless allowed."""
@@ -98,15 +112,15 @@ class TextTable:
 
     def nanoseconds(self, column: int, unit_ns: int = 1_000_000_000) -> np.ndarray:
         """A column of times, exactly. A float holds the seconds since 1970 to only a quarter of a microsecond."""
-        scales = {digits: unit_ns // 10**digits for digits in range(len(str(unit_ns)))}
-        try:
-            cells = (line.split(self.separator, column + 1)[column].strip().partition(".") for line in self.lines)
-            times = np.array([int(whole + decimals) * scales[len(decimals)] for whole, _, decimals in cells], np.int64)
-            if self._decimal_mark == "." and self._splits_plainly and (np.abs(times) < _LATEST_NS).all():
-                return times
-        except (ValueError, LookupError, OverflowError):
-            pass  # They are not all plain decimals.
+        if self._decimal_mark == "." and self._splits_plainly:
+            with suppress(ValueError, LookupError, OverflowError):  # They are not all plain decimals.
+                parts = [_plain_times(self[rows]._column(column), unit_ns) for rows in blocks(len(self))]
+                return np.concatenate(parts)
         return np.array([self._time(row, column, unit_ns) for row in range(len(self))], np.int64)
+
+    def _column(self, column: int) -> list[str]:
+        separator, limit = self.separator, column + 1
+        return [line.split(separator, limit)[column] for line in self.lines]
 
     def _time(self, row: int, column: int, unit_ns: int) -> int:
         cell = "".join(_split(self.lines[row], self.separator, column + 1)[column : column + 1])
@@ -155,39 +169,37 @@ class TextTable:
         return None if any("," in number for number in numbers) else "."
 
 
+def _plain_times(cells: list[str], unit_ns: int) -> np.ndarray:
+    """Decimals as nanoseconds, by way of integers. Raises if any is written another way, or is too large."""
+    scales = [unit_ns // 10**digits for digits in range(len(str(unit_ns)))]
+    text = "\n".join(cells) + "\n"
+    digits = len(cells[0].partition(".")[2])
+    if text.count(".") == len(cells) * bool(digits) and not re.search(rf"\.(?!\d{{{digits}}}\n)", text):
+        times, scale = np.array(list(map(int, text.replace(".", "").split("\n")[:-1])), np.int64), scales[digits]
+    else:  # The number of decimals varies.
+        parts = (cell.strip().partition(".") for cell in cells)
+        times, scale = np.array([int(whole + part) * scales[len(part)] for whole, _, part in parts], np.int64), 1
+    if not -_LATEST_NS < int(times.min()) * scale <= int(times.max()) * scale < _LATEST_NS:
+        raise OverflowError
+    return times * scale
+
+
 def read_table(path: Path | str) -> TextTable:
     path = Path(path)
-    every_line = _read_lines(path)
-    starts = [line.lstrip(_PADDING)[:1] for line in every_line]
-    hashed = [index for index, start in enumerate(starts) if start == "#" and not _FAILED_CELL.match(every_line[index])]
+    every_line = read_lines(path)
+    marks = f"{_PADDING}#"  # Only a line that starts with one of these can be empty or a comment.
+    starts = {index: line.lstrip(_PADDING)[:1] for index, line in enumerate(every_line) if line[:1] in marks}
+    hashed = [index for index, start in starts.items() if start == "#" and not _FAILED_CELL.match(every_line[index])]
+    empty = [index for index, start in starts.items() if not start]
     comments = [(index + 1, every_line[index].replace("#", "", 1)) for index in hashed]
-    is_row = np.fromiter(map(bool, starts), bool, len(starts))
-    empty_rows = [(index + 1, every_line[index]) for index in np.flatnonzero(~is_row).tolist() if every_line[index]]
-    is_row[hashed] = False
+    empty_rows = [(index + 1, every_line[index]) for index in empty if every_line[index]]
+    is_row = np.ones(len(every_line), bool)
+    is_row[hashed + empty] = False
     lines = list(compress(every_line, is_row.tolist()))
     if _is_one_cell_a_line(_sample(lines)):
         lines = [line.strip(_PADDING) for line in lines]
     separator = _find_separator(_sample(lines))
     return TextTable(path, lines, np.flatnonzero(is_row) + 1, separator, comments, empty_rows, len(every_line))
-
-
-def _read_lines(path: Path) -> list[str]:
-    try:
-        if path.is_char_device():
-            raise InputError(f"{path} is a device. Give a file.")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over {MAX_FILE_BYTES >> 30} GB. Split it.")
-        text = path.read_text("utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. If it is a spreadsheet or UTF-16, save it as CSV in UTF-8.")
-    if text.count("\n") > MAX_LINES:
-        raise InputError(f"{path} has over {MAX_LINES} lines. Split it.")
-    lines = text.split("\n")
-    if max(map(len, lines)) > MAX_LINE_CHARACTERS:
-        raise InputError(f"{path} has a line of over {MAX_LINE_CHARACTERS} characters. Export fewer columns.")
-    return lines
 
 
 def _is_one_cell_a_line(lines: list[str]) -> bool:

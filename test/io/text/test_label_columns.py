@@ -77,6 +77,8 @@ def test_with_no_times_each_body_counts_its_own_frames(tmp_path):
     found = read_poses(write_lines(tmp_path / "poses.csv", rows), rate_hz=10)
     assert (found.stamp_ns // 10**8).tolist() == [0, 0, 1, 1, 2, 2]
     assert found.pose[found.body == 1, 0].tolist() == [4, 4, 4]
+    with pytest.raises(InputError, match=r"unequal numbers of rows for '1', '2'.*column `frame`"):
+        read_poses(write_lines(tmp_path / "poses.csv", rows + rows[1:2] * 2), rate_hz=10)
 
 
 @pytest.mark.parametrize("heading", ["id", "track_id"])

@@ -319,3 +319,14 @@ def test_whole_numbers_beside_a_frame_rate_may_be_frames_or_seconds(tmp_path):
     with pytest.raises(InputError, match=r"frame numbers or seconds.*`frame x y z.*tum:"):
         read(tmp_path, text, None, 30)
     assert read(tmp_path, text).stamp_ns[-1] == read(tmp_path, text, "tum", 30).stamp_ns[-1] == 3 * 10**9
+
+
+@pytest.mark.parametrize("times", [np.random.default_rng(0).uniform(0.02, 0.05, 30), np.full(30, -1)])
+def test_a_time_that_each_frame_took_is_no_timestamp(tmp_path, times):
+    def text(times):
+        return "im_id,x,y,z,qx,qy,qz,qw,time\n" + "".join(f"{i},1,2,3,0,0,0,1,{t:.4f}\n" for i, t in enumerate(times))
+
+    with pytest.raises(InputError, match=r"do not rise with its frame numbers.*--rate"):
+        read(tmp_path, text(times))
+    assert read(tmp_path, text(times), None, 10).stamp_ns.tolist() == list(range(0, 3 * 10**9, 10**8))
+    assert read(tmp_path, text(np.arange(30) / 4), None, 10).stamp_ns[-1] == 7.25e9
