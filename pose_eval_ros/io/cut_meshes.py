@@ -34,7 +34,7 @@ def check_ply(content: bytes) -> None:
         raise InputError(CUT_SHORT.format("it holds less than its header says"))
     tail = content[-100_000:].decode("ascii", errors="replace")
     rows = tail.splitlines()[-min(counts[-1], SAMPLE_ROWS) :] if counts else []
-    if rows and not tail.endswith("\n") and ends_inside_a_row(tail, rows):
+    if rows and not tail.endswith(("\n", "\r")) and ends_inside_a_row(tail, rows):
         raise InputError(CUT_SHORT.format("its last line is incomplete"))
 
 
