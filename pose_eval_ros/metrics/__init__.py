@@ -1,7 +1,7 @@
 """Pose errors, batched over (N, 4, 4) matrices that map the model into the camera's frame. See docs/python.md.
 
-Matrices are used as given, and a pose that is not finite gives NaN. Each name is imported on first use, so
-that errors which need no mesh do not load numba.
+A matrix that is plainly no rigid pose is refused, unless `check=False`. Others are used as given, and a pose that is
+not finite gives NaN. Each name is imported on first use, so that errors which need no mesh do not load numba.
 """
 
 from importlib import import_module

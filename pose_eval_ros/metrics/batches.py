@@ -1,16 +1,28 @@
 """Brings what callers give into one form. numba would compile a kernel again for each other kind of array."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.metrics.rigidity import clearly_rigid, require_rigid
 
 
-def paired(T_est: np.ndarray, T_true: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
-    """Both as contiguous (N, 4, 4) float arrays, and the shape to which their leading axes broadcast."""
-    estimates, truths = np.asarray(T_est, float), np.asarray(T_true, float)
+def paired(
+    T_est: np.ndarray,
+    T_true: np.ndarray,
+    check: bool,
+    quick_test: Callable[[np.ndarray, np.ndarray], bool] = clearly_rigid,
+) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+    """Both as contiguous (N, 4, 4) float arrays, and the shape to which their leading axes broadcast.
+
+    With `check`, a matrix that is no rigid pose is refused. Batches that pass `quick_test` need no closer look.
+    """
+    given = estimates, truths = np.asarray(T_est, float), np.asarray(T_true, float)
     if estimates.shape[-2:] != (4, 4) or truths.shape[-2:] != (4, 4):
         raise InputError(f"Poses must be (..., 4, 4) matrices, and these are {estimates.shape} and {truths.shape}.")
-    if estimates.shape != truths.shape:
+    shape = estimates.shape
+    if shape != truths.shape:
         try:
             shape = np.broadcast_shapes(estimates.shape, truths.shape)
         except ValueError as error:
@@ -19,7 +31,11 @@ def paired(T_est: np.ndarray, T_true: np.ndarray) -> tuple[np.ndarray, np.ndarra
                 "Give one true pose for each, or one for all."
             ) from error
         estimates, truths = np.broadcast_to(estimates, shape), np.broadcast_to(truths, shape)
-    return _writeable(estimates).reshape(-1, 4, 4), _writeable(truths).reshape(-1, 4, 4), estimates.shape[:-2]
+    estimates, truths = _writeable(estimates).reshape(-1, 4, 4), _writeable(truths).reshape(-1, 4, 4)
+    if check and not quick_test(estimates, truths):
+        require_rigid("T_est", given[0])
+        require_rigid("T_true", given[1])
+    return estimates, truths, shape[:-2]
 
 
 def read_only(image: np.ndarray) -> np.ndarray:

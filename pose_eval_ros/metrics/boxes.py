@@ -5,6 +5,7 @@ import numpy as np
 from pose_eval_ros.compiled import kernel
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.metrics.batches import paired
+from pose_eval_ros.metrics.compiled_check import rigid_or_missing
 
 _CORNERS = np.array([[x, y, z] for x in (-0.5, 0.5) for y in (-0.5, 0.5) for z in (-0.5, 0.5)])
 # Each runs anticlockwise, seen from outside.
@@ -14,7 +15,13 @@ _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 def box_iou(
-    T_est: np.ndarray, T_true: np.ndarray, size_est: np.ndarray, size_true: np.ndarray, free_axis: str | None = None
+    T_est: np.ndarray,
+    T_true: np.ndarray,
+    size_est: np.ndarray,
+    size_true: np.ndarray,
+    free_axis: str | None = None,
+    *,
+    check: bool = True,
 ) -> np.ndarray:
     """Intersection over union of boxes centred on rigid poses, with (..., 3) side lengths.
 
@@ -22,10 +29,15 @@ def box_iou(
     """
     if free_axis not in (None, "x", "y", "z"):
         raise InputError(f"The free axis is {free_axis!r}. Give x, y, z or None.")
-    estimates, truths, shape = paired(T_est, T_true)
+    estimates, truths, shape = paired(T_est, T_true, check, rigid_or_missing)
     est_sizes, true_sizes = (
         np.array(np.broadcast_to(size, (*shape, 3)), float).reshape(-1, 3) for size in (size_est, size_true)
     )
+    for name, sizes in (("size_est", est_sizes), ("size_true", true_sizes)):
+        if (sizes < 0).any():
+            raise InputError(
+                f"{name} has a side of {np.nanmin(sizes):.4g}. Give the box's full, positive side lengths."
+            )
     with np.errstate(all="ignore"):
         offsets = (_CORNERS * est_sizes[:, None]) @ estimates[:, :3, :3].swapaxes(1, 2)
         corners = (offsets + (estimates - truths)[:, None, :3, 3]) @ truths[:, :3, :3]

@@ -19,6 +19,8 @@ def auc(errors: np.ndarray, limit: float, form: Literal["exact", "posecnn"] = "e
     errors = np.asarray(errors, float).ravel()
     if not len(errors):
         return np.nan
+    if (errors < 0).any():
+        raise InputError(f"auc has an error of {np.nanmin(errors):.4g}. Give absolute errors, and NaN for a miss.")
     steps = np.sort(errors[errors < limit])
     if form == "posecnn":
         steps = np.concatenate([[0.0], steps])[:-1]

@@ -8,6 +8,7 @@ from pose_eval_ros.compiled import kernel
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.point_tree import Margin, PointTree, place, summed_distances, upright_boxes
 from pose_eval_ros.metrics.batches import paired
+from pose_eval_ros.metrics.compiled_check import rigid_or_missing
 
 _RIGID = 1e-14  # A matrix this close to a rotation differs from it only by rounding.
 _ROUGH = 4e-6  # What float32 can add to the distance to a box, as a share of that distance plus the model's radius.
@@ -16,9 +17,9 @@ _NO_TIES = (1 - 1e-15, 0.0)
 _trees: WeakKeyDictionary[ObjectModel, PointTree] = WeakKeyDictionary()
 
 
-def adds(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel) -> np.ndarray:
+def adds(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, *, check: bool = True) -> np.ndarray:
     """ADD-S, in metres: the mean distance from each true vertex to the nearest estimated one (Hinterstoisser, 2012)."""
-    estimates, truths, shape = paired(T_est, T_true)
+    estimates, truths, shape = paired(T_est, T_true, check, rigid_or_missing)
     tree = _trees.get(model) or _trees.setdefault(model, PointTree.of(model.rows))
     errors = _mean_nearest(estimates, truths, tree.centre, tree.radius, tree.leaves, model.rows.shape[1], tree.boxes)
     return errors.reshape(shape)

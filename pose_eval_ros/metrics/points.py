@@ -13,6 +13,7 @@ from pose_eval_ros.geometry.camera import Camera, Lens, distort
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.symmetry import Symmetry
 from pose_eval_ros.metrics.batches import paired
+from pose_eval_ros.metrics.compiled_check import rigid_or_missing
 from pose_eval_ros.metrics.rigid import nearest_equivalent
 
 Matrix = tuple[float, ...]  # The 12 entries of a 3×4 matrix, by rows. Unlike an array, it stays in registers.
@@ -21,32 +22,42 @@ Focal = tuple[float, float, float]  # fx, skew, fy.
 _distort = kernel(distort, reorder=True, inline=True)
 
 
-def add(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel) -> np.ndarray:
+def add(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, *, check: bool = True) -> np.ndarray:
     """ADD, in metres: the mean distance between corresponding vertices (Hinterstoisser et al., 2012)."""
-    estimates, truths, shape = paired(T_est, T_true)
+    estimates, truths, shape = paired(T_est, T_true, check, rigid_or_missing)
     return _mean_gaps(estimates, truths, model.rows, None, None).reshape(shape)
 
 
-def projection_error(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera) -> np.ndarray:
+def projection_error(
+    T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera, *, check: bool = True
+) -> np.ndarray:
     """The mean distance in pixels between corresponding projected vertices (Brachmann et al., 2016)."""
-    estimates, truths, shape = paired(T_est, T_true)
+    estimates, truths, shape = paired(T_est, T_true, check, rigid_or_missing)
     return _mean_gaps(estimates, truths, model.rows, _focal(camera), camera.lens).reshape(shape)
 
 
-def mssd(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, *, limit: float = np.inf) -> np.ndarray:
+def mssd(
+    T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, *, limit: float = np.inf, check: bool = True
+) -> np.ndarray:
     """MSSD, in metres: the largest vertex distance, under the symmetry that makes it least (Hodaň et al., 2020).
 
     An error of `limit` or more comes back as infinity, and sooner.
     """
     # The distance is convex in the vertex, so it is largest at a corner of the hull. In the image it is not.
-    return _symmetric(T_est, T_true, model.hull_rows, model.symmetry, limit, None, None)
+    return _symmetric(T_est, T_true, model.hull_rows, model.symmetry, limit, None, None, check)
 
 
 def mspd(
-    T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera, *, limit: float = np.inf
+    T_est: np.ndarray,
+    T_true: np.ndarray,
+    model: ObjectModel,
+    camera: Camera,
+    *,
+    limit: float = np.inf,
+    check: bool = True,
 ) -> np.ndarray:
     """MSPD, in pixels: as MSSD, between the projected vertices (Hodaň et al., 2020)."""
-    return _symmetric(T_est, T_true, model.rows, model.symmetry, limit, _focal(camera), camera.lens)
+    return _symmetric(T_est, T_true, model.rows, model.symmetry, limit, _focal(camera), camera.lens, check)
 
 
 def _focal(camera: Camera) -> Focal:
@@ -61,10 +72,11 @@ def _symmetric(
     limit: float,
     focal: Focal | None,
     lens: Lens | None,
+    check: bool,
 ) -> np.ndarray:
+    estimates, truths, shape = paired(T_est, T_true, check, rigid_or_missing)
     if symmetry.spherical:  # No list of steps covers every rotation, so the search starts from the nearest.
-        T_true = nearest_equivalent(T_est, T_true, symmetry)
-    estimates, truths, shape = paired(T_est, T_true)
+        truths = nearest_equivalent(estimates, truths, symmetry, check=False)
     errors = _least_largest_gaps(estimates, truths, rows, symmetry.transform_rows, float(limit), focal, lens)
     return errors.reshape(shape)
 

@@ -15,6 +15,7 @@ from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.render import Patch, render
 from pose_eval_ros.metrics.batches import paired, read_only
+from pose_eval_ros.metrics.compiled_check import rigid_or_missing
 
 DELTA_M = 0.015  # How far behind the measured surface a model's pixel still counts as visible.
 TAU_M = 0.02
@@ -40,13 +41,14 @@ def vsd(
     delta_m: float = DELTA_M,
     missing_is_visible: bool = True,
     depth_unit_m: float | None = None,
+    check: bool = True,
 ) -> np.ndarray:
     """The Visible Surface Discrepancy, 0 to 1: the share of visible pixels where the two poses differ by τ or more.
 
     `depth` is one image for all the poses, or one for each. Several `tau_m` add a last axis to the result.
     The defaults are the 2019 form; `missing_is_visible=False` gives that of 2018.
     """
-    estimates, truths, shape = paired(T_est, T_true)
+    estimates, truths, shape = paired(T_est, T_true, check, rigid_or_missing)
     taus, depth = np.array(tau_m, float), np.asarray(depth)
     if depth.ndim > 2 and depth.shape[:-2] != shape:
         raise InputError(f"Depth images of shape {depth.shape} do not go with poses of shape {(*shape, 4, 4)}.")

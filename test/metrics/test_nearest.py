@@ -31,7 +31,7 @@ def test_no_nearest_point_is_missed_at_any_distance_or_for_any_matrix(cloud):
         est[:, :3, :3] += rng.normal(0, warp, (len(est), 3, 3))
         expected = [every_pair(a, b, points) for a, b in zip(est, true)]
         np.testing.assert_allclose(
-            metrics.adds(est, true, model), expected, rtol=1e-12, atol=1e-15 * np.abs(points).max()
+            metrics.adds(est, true, model, check=False), expected, rtol=1e-12, atol=1e-15 * np.abs(points).max()
         )
 
 
@@ -39,10 +39,14 @@ def test_a_matrix_of_zeros_puts_every_estimated_point_at_its_origin():
     points, collapsed = CLOUDS["surface"], matrix(xyz=(0, 0, 0.01))
     collapsed[:3, :3] = 0
     expected = np.linalg.norm(points - (0, 0, 0.01), axis=1).mean()
-    assert metrics.adds(collapsed, np.eye(4), ObjectModel.from_points(points)) == pytest.approx(expected, rel=1e-12)
+    assert metrics.adds(collapsed, np.eye(4), ObjectModel.from_points(points), check=False) == pytest.approx(
+        expected, rel=1e-12
+    )
 
 
 def test_a_true_matrix_too_large_for_float32_is_used_as_given():
     points, huge = CLOUDS["surface"], np.diag([1e45, 1, 1, 1])
     expected = every_pair(np.eye(4), huge, points)
-    assert metrics.adds(np.eye(4), huge, ObjectModel.from_points(points)) == pytest.approx(expected, rel=1e-12)
+    assert metrics.adds(np.eye(4), huge, ObjectModel.from_points(points), check=False) == pytest.approx(
+        expected, rel=1e-12
+    )

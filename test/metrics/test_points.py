@@ -21,10 +21,14 @@ SYMMETRIES = {
 }
 
 
-def all_errors(est, true, model, camera=CAMERA):
-    in_space = [error(est, true, model) for error in (metrics.add, metrics.adds, metrics.mssd)]
+def all_errors(est, true, model, camera=CAMERA, **options):
+    in_space = [error(est, true, model, **options) for error in (metrics.add, metrics.adds, metrics.mssd)]
     return np.stack(
-        [*in_space, *(error(est, true, model, camera) for error in (metrics.projection_error, metrics.mspd))], -1
+        [
+            *in_space,
+            *(error(est, true, model, camera, **options) for error in (metrics.projection_error, metrics.mspd)),
+        ],
+        -1,
     )
 
 
@@ -49,7 +53,7 @@ def test_the_kernels_equal_the_definitions_for_matrices_as_given(symmetry, count
         ]
         for a, b in zip(est, true)
     ]
-    np.testing.assert_allclose(all_errors(est, true, model), expected, rtol=1e-10)
+    np.testing.assert_allclose(all_errors(est, true, model, check=False), expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from pose_eval_ros.evaluation.tracking.measures import viewpoint
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.metrics.rigidity import not_rigid
 from pose_eval_ros.tables import Table
 
 
@@ -47,20 +48,23 @@ def details(errors: PairErrors, instance: np.ndarray) -> Table:
 
 
 def _errors(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera) -> Table:
-    T_nearest = metrics.nearest_equivalent(T_est, T_true, model.symmetry)
-    return {
-        "translation_m": metrics.translation_error(T_est, T_true),
-        "translation_symmetric_m": metrics.translation_error(T_est, T_nearest),
-        "rotation_deg": metrics.rotation_error_deg(T_est, T_true, model.symmetry),
-        "rotation_raw_deg": metrics.rotation_error_deg(T_est, T_true),
-        "lateral_m": metrics.lateral_error(T_est, T_true),
-        "depth_m": metrics.depth_error(T_est, T_true),
-        "add_m": metrics.add(T_est, T_true, model),
-        "adds_m": metrics.adds(T_est, T_true, model),
-        "mssd_m": metrics.mssd(T_est, T_true, model),
-        "proj_px": metrics.projection_error(T_est, T_true, model, camera),
-        "mspd_px": metrics.mspd(T_est, T_true, model, camera),
+    T_nearest = metrics.nearest_equivalent(T_est, T_true, model.symmetry, check=False)
+    errors = {
+        "translation_m": metrics.translation_error(T_est, T_true, check=False),
+        "translation_symmetric_m": metrics.translation_error(T_est, T_nearest, check=False),
+        "rotation_deg": metrics.rotation_error_deg(T_est, T_true, model.symmetry, check=False),
+        "rotation_raw_deg": metrics.rotation_error_deg(T_est, T_true, check=False),
+        "lateral_m": metrics.lateral_error(T_est, T_true, check=False),
+        "depth_m": metrics.depth_error(T_est, T_true, check=False),
+        "add_m": metrics.add(T_est, T_true, model, check=False),
+        "adds_m": metrics.adds(T_est, T_true, model, check=False),
+        "mssd_m": metrics.mssd(T_est, T_true, model, check=False),
+        "proj_px": metrics.projection_error(T_est, T_true, model, camera, check=False),
+        "mspd_px": metrics.mspd(T_est, T_true, model, camera, check=False),
     }
+    no_rotation = np.union1d(not_rigid(T_est), not_rigid(T_true))  # A scaled matrix would read as a smaller angle.
+    errors["rotation_deg"][no_rotation] = errors["rotation_raw_deg"][no_rotation] = np.nan
+    return errors
 
 
 def _views(errors: PairErrors) -> Table:

@@ -1,4 +1,7 @@
-"""The errors of pairs of estimates and true instances, as BOP's thresholds read them."""
+"""The errors of pairs of estimates and true instances, as BOP's thresholds read them.
+
+As in bop_toolkit, every matrix is used as given, even one that is no rigid pose.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -36,7 +39,7 @@ class PairErrors:
         costs, errors = {}, self.rules.errors
         if "mssd" in errors:
             near = pairs.take(self.distances(pairs) < self.diameters[pairs.instance])
-            mssd_m = self._column(near, lambda est, true, model, _: metrics.mssd(est, true, model))
+            mssd_m = self._column(near, lambda est, true, model, _: metrics.mssd(est, true, model, check=False))
             costs["mssd"] = near, mssd_m / self.diameters[near.instance, None]
             if self.rules.task == "detection":
                 costs["mssd_mm"] = near, mssd_m * 1000
@@ -125,7 +128,8 @@ class PairErrors:
 
 def _scaled_mspd(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera) -> np.ndarray:
     scale = 640 / camera.width
-    return metrics.mspd(T_est, T_true, model, camera, limit=1.001 * THRESHOLDS["mspd"][-1] / scale) * scale
+    limit = 1.001 * THRESHOLDS["mspd"][-1] / scale
+    return metrics.mspd(T_est, T_true, model, camera, limit=limit, check=False) * scale
 
 
 def _rows_by(key: np.ndarray) -> list[np.ndarray]:
