@@ -3,11 +3,14 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+from support.bop_mistakes import MISTAKES, WEAKNESSES
 
 from pose_eval_ros import metrics
+from pose_eval_ros.evaluation.bop.plausibility import check_estimates
 from pose_eval_ros.evaluation.bop.rules import FRACTIONS, Rules
 from pose_eval_ros.evaluation.bop.workers import Workers
 from pose_eval_ros.io.bop.dataset import read_dataset
@@ -33,7 +36,7 @@ def test_localization_on_lmo(data, name, mssd, mspd, vsd):
     summary = score(data, name)
     assert (summary["ar_mssd"], summary["ar_mspd"]) == pytest.approx((mssd, mspd), abs=1e-9)
     assert summary["ar_vsd"] == pytest.approx(vsd, abs=2e-4)
-    assert summary["counts"]["targets"] == 1445
+    assert summary["counts"]["targets"] == 1445 and not summary["findings"]
 
 
 def test_localization_on_a_close_copy_of_ycbv(data):
@@ -86,3 +89,16 @@ def test_visibility_computed_from_the_one_real_depth_image_is_the_official_one(d
     computed = read_dataset(root, RULES, Workers(), targets=tmp_path / "targets.json")[0].instances["visibility"]
     official = json.loads((data / "bop/lmo/test/000002/scene_gt_info.json").read_text())["3"]
     np.testing.assert_allclose(computed, [entry["visib_fract"] for entry in official], atol=0.02)
+
+
+@pytest.fixture(scope="module", params=["megapose_lmo", "keypoints_lmo", "truth_lmo", "megapose_ycbv"])
+def real(request, data):
+    dataset = read_dataset(data / "bop" / request.param.split("_")[1], Rules("localization", ("mssd",)), Workers())[0]
+    return read_estimates(data / f"bop/results/{request.param}-test.csv"), dataset
+
+
+@pytest.mark.parametrize("change", [*MISTAKES, *WEAKNESSES])
+def test_mistakes_planted_in_real_results_are_named_and_weaknesses_are_not(real, change):
+    code, plant = MISTAKES.get(change) or (None, WEAKNESSES[change])
+    findings = check_estimates(Path("results.csv"), real[0] | plant(real[0]), real[1], [])
+    assert [finding.code for finding in findings] == ([code] if code else [])
