@@ -26,7 +26,7 @@ def score_categories(estimates: Table, truth: Table) -> dict[str, Any]:
         np.array([numbers.setdefault(key, len(numbers)) for key in zip(table["image"], table["category"])], np.int64)
         for table in (estimates, truth)
     )
-    valid = poses.is_valid(estimates["pose"]) & (estimates["size_m"] > 0).all(axis=1)
+    valid = is_box(estimates)
     pairs = Pairs.within_groups(np.where(valid, estimate_group, -1), true_group)
     iou, degrees, cm = _errors(pairs, estimates, truth).round(9)
 
@@ -36,10 +36,14 @@ def score_categories(estimates: Table, truth: Table) -> dict[str, Any]:
     by_pose = match(pairs, turn, degrees + cm, np.full(len(DEGREES_AND_CM), np.inf), within)
     hits = np.array([np.bincount(pairs.estimate, won, length(estimates)) for won in np.hstack([by_iou, by_pose]).T])
 
-    ranked, categories = np.argsort(-estimates["score"], kind="stable"), {}
+    score = np.where(np.isnan(estimates["score"]), -np.inf, estimates["score"])
+    categories = {}
     for (name,), rows in sorted(group_rows(truth, "category"), key=lambda group: group[0]):
-        own = hits[:, ranked[estimates["category"][ranked] == name]]
-        precision = average_precision(own, np.ones_like(own), len(rows), sampled=False)
+        own = estimates["category"] == name
+        # Equal scores are one step of the curve, so that the order of a file's rows cannot raise its AP.
+        step = np.unique(-score[own], return_inverse=True)[1]
+        found = np.array([np.bincount(step, row) for row in hits[:, own]])
+        precision = average_precision(found, np.bincount(step), len(rows), sampled=False)
         categories[name] = {"targets": len(rows), **dict(zip(SCORES, precision))}
     return {
         **{score: np.mean([category[score] for category in categories.values()]) for score in SCORES},
@@ -48,14 +52,23 @@ def score_categories(estimates: Table, truth: Table) -> dict[str, Any]:
     }
 
 
+def is_box(estimates: Table) -> np.ndarray:
+    """Which rows have a finite pose and a positive size."""
+    return poses.is_valid(estimates["pose"]) & (estimates["size_m"] > 0).all(axis=1)
+
+
+def free_turns(axis: str) -> Symmetry:
+    """Every turn about "x", "y" or "z", or none for an empty name."""
+    return Symmetry.about([(axis, "continuous", (0, 0, 0))] if axis else [])
+
+
 def _errors(pairs: Pairs, estimates: Table, truth: Table) -> np.ndarray:
     """(3, pairs): IoU, degrees and centimetres."""
     errors = np.empty((3, len(pairs)))
     for (axis,), rows in group_rows({"axis": truth["free_axis"][pairs.instance]}, "axis"):
         est, true = pairs.estimate[rows], pairs.instance[rows]
         T_est, T_true = poses.to_matrix(estimates["pose"][est]), poses.to_matrix(truth["pose"][true])
-        symmetry = Symmetry.about([(axis, "continuous", (0, 0, 0))] if axis else [])
         errors[0, rows] = metrics.box_iou(T_est, T_true, estimates["size_m"][est], truth["size_m"][true], axis or None)
-        errors[1, rows] = metrics.rotation_error_deg(T_est, T_true, symmetry)
+        errors[1, rows] = metrics.rotation_error_deg(T_est, T_true, free_turns(axis))
         errors[2, rows] = 100 * metrics.translation_error(T_est, T_true)
     return errors

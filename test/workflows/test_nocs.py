@@ -64,3 +64,39 @@ def test_no_estimates_score_zero(tmp_path):
 def test_tables_that_cannot_be_scored_are_refused(tmp_path, estimate, true, cause):
     with pytest.raises(InputError, match=cause):
         score(tmp_path, [estimate], [true])
+
+
+def test_the_order_of_rows_with_equal_scores_does_not_change_the_ap(tmp_path):
+    truth = [row(image, "laptop") for image in range(4)]
+    estimates = [row(image, "laptop", x, last=1) for x in (0, 0.5, 1) for image in range(4)]
+    for rows in (estimates, estimates[::-1]):
+        assert score(tmp_path, rows, truth)["iou_50"] == pytest.approx(1 / 3)  # All found, by one row in three.
+
+
+def boxes(values, images=range(30), category="laptop"):
+    return [",".join(map(str, [image, category, *numbers])) for image, numbers in zip(images, values)]
+
+
+@pytest.mark.parametrize(
+    ("change", "codes"),
+    [
+        (lambda v: v, []),
+        (lambda v: v[::-1], []),
+        (lambda v: v[:, [0, 1, 2, 6, 3, 4, 5, 7, 8, 9]], ["quaternion_order"]),
+        (lambda v: v * [1, 1, 1, -1, -1, -1, 1, 1, 1, 1], ["transposed"]),
+        (lambda v: v * [1000, 1000, 1000, 1, 1, 1, 1, 1, 1, 1], ["units"]),
+        (lambda v: v * [1, -1, -1, 1, 1, 1, 1, 1, 1, 1], ["camera_axes"]),
+        (lambda v: v * [1, 1, 1, 1, 1, 1, 1, 0.5, 0.5, 0.5], ["box_size"]),
+    ],
+    ids=["right", "bad", "wxyz", "conjugate", "millimetres", "OpenGL", "half sizes"],
+)
+def test_boxes_in_another_convention_get_a_finding(tmp_path, change, codes):
+    rng = np.random.default_rng(0)
+    true = np.hstack([rng.normal((0, 0, 1), 0.2, (30, 3)), rng.normal(size=(30, 4)), rng.uniform(0.1, 0.2, (30, 3))])
+    summary = score(tmp_path, boxes(np.column_stack([change(true), rng.random(30)])), boxes(true))
+    assert [finding["code"] for finding in summary["findings"]] == codes
+
+
+def test_other_images_numbered_categories_and_missing_scores_get_a_finding(tmp_path):
+    summary = score(tmp_path, [row(0, "1", last="nan"), row(7, "1", last=1)], [row(0, "1")])
+    assert [finding["code"] for finding in summary["findings"]] == ["unknown_image", "symmetry_assumed", "no_score"]
