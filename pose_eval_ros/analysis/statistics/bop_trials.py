@@ -8,6 +8,7 @@ from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.slices import AXES
 from pose_eval_ros.analysis.statistics.trials import BLOCKS, Trials, Unit
+from pose_eval_ros.evaluation.bop.scores import scorer, spare_detections
 from pose_eval_ros.evaluation.records import ERROR_COLUMNS
 from pose_eval_ros.tables import Table
 
@@ -39,7 +40,7 @@ def _image_blocks(records: Table, unit: np.ndarray) -> np.ndarray:
 
 def _trials(name: str, units: list[Unit], records: Table) -> Trials:
     targets = tables.take(records, records["counted"])
-    credit, posed = targets["recall"], targets["status"] == "scored"
+    credit, posed = targets["recall"], (targets["status"] == "scored") & ~spare_detections(records)[records["counted"]]
     samples = {"unit": targets["unit"], "block": targets["block"], "credit": credit}
     samples["catastrophic"] = ~(posed & (tables.column(targets, "mssd_m") < tables.column(targets, "diameter_m") / 2))
     for column in (*ERROR_COLUMNS, *AXES, "latency_s", "diameter_m"):
@@ -58,15 +59,15 @@ def _trials(name: str, units: list[Unit], records: Table) -> Trials:
         column for column in records if column in RULED_COLUMNS or column.startswith(("recall", "hits_", "ignored_"))
     ]
     candidates = {column: records[column] for column in ruled}
-    tried = np.isin(records["status"], ("scored", "unmatched", "invalid"))
-    candidates["credit"] = np.where(tried, np.nan_to_num(records["recall"]), np.nan)
+    # For the risk of acting on a pose: it is right or wrong, and one of an absent object is wrong.
+    tried = np.isin(records["status"], ("scored", "unmatched", "invalid")) | (records["reason"] == "object_absent")
+    candidates["credit"] = np.where(tried, records["ok"], np.nan)
+    candidates["score"] = np.where(np.isnan(records["score"]), -np.inf, records["score"])
     return Trials(records["estimator"][0], name, units, samples, candidates=candidates, losses=losses)
 
 
 def precision_losses(parts: Sequence[Trials]) -> dict[str, float] | None:
     """What AP lacks. An oracle that ranks every true positive first wins back what was wrongly ranked."""
-    from pose_eval_ros.evaluation.bop.scores import scorer
-
     records = tables.concatenate([part.candidates for part in parts])
     oracle = {name.replace("hits_", "ignored_"): ~hits for name, hits in records.items() if name.startswith("hits_")}
     actual, best = (scorer(table, "detection")()["ap"] for table in (records, records | oracle))

@@ -1,5 +1,6 @@
 """Whether a confidence knows which poses are wrong: risk against coverage, and AUROC."""
 
+from decimal import ROUND_FLOOR, Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,10 @@ def risk_curve(confidence: np.ndarray, credit: np.ndarray) -> tuple[np.ndarray, 
 
 
 def risk_coverage(confidence: np.ndarray, credit: np.ndarray) -> dict[str, Any] | None:
-    """NaN means that no confidence was asked for, and −∞ that it is unknown. Ties are accepted together."""
+    """`credit` is 1 for a right pose and 0 for a wrong one. Ties are accepted together.
+
+    A confidence of NaN means that none was asked for, and −∞ that it is unknown.
+    """
     thresholds, accepted, failed = risk_curve(confidence, credit)
     if not len(thresholds):
         return None
@@ -27,11 +31,32 @@ def risk_coverage(confidence: np.ndarray, credit: np.ndarray) -> dict[str, Any] 
     # The pairs of a success and a failure that are in the right order, with ties as halves.
     ordered = ((new - new_failures) * (failures - failed + new_failures / 2)).sum()
     pairs = failures * (count - failures)
-    points = np.unique(accepted.searchsorted(np.array(COVERAGES) * count))
+    points = np.unique(accepted.searchsorted(np.round(np.array(COVERAGES) * count, 6)))
     return {
         "count": count,
         "unknown": int(np.count_nonzero(confidence == -np.inf)),
         "aurc": (risk * new).sum() / count,
         "auroc": ordered / pairs if pairs > 1e-9 else None,
-        "points": [{"at_least": thresholds[at], "coverage": accepted[at] / count, "risk": risk[at]} for at in points],
+        "points": [
+            {
+                "at_least": _short_threshold(
+                    thresholds[at], thresholds[at + 1] if at + 1 < len(thresholds) else -np.inf
+                ),
+                "kept": int(accepted[at]),
+                "failed": int(failed[at]),
+                "coverage": accepted[at] / count,
+                "risk": risk[at],
+            }
+            for at in points
+        ],
     }
+
+
+def _short_threshold(lowest_kept: float, highest_dropped: float) -> float:
+    """The threshold with the fewest digits, from three, for which `confidence >= threshold` keeps the same poses."""
+    if np.isfinite(lowest_kept):
+        exact = Decimal(repr(float(lowest_kept)))
+        for digits in range(3, 17):
+            if (rounded := float(Context(digits, ROUND_FLOOR).plus(exact))) > highest_dropped:
+                return rounded
+    return float(lowest_kept)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pose_eval_ros.evaluation.bop.matching import places
 from pose_eval_ros.evaluation.bop.rules import THRESHOLDS
 from pose_eval_ros.metrics.curves import auc, average_precision
 from pose_eval_ros.tables import Table, column, group_rows, groups, length, take
@@ -12,6 +13,7 @@ from pose_eval_ros.tables import Table, column, group_rows, groups, length, take
 STATUSES = ("scored", "invalid", "unmatched", "ignored", "missed")
 _DEGREES_AND_CM = ((2, 2), (5, 2), (5, 5), (10, 5), (10, 10))
 _AUC_LIMIT_M = 0.1
+_CLASSIC_ERRORS = ("add_m", "adds_m", "proj_px", "rotation_deg")
 
 Scores = dict[str, float]
 
@@ -84,6 +86,8 @@ def _joint(scores: Scores) -> float:
 def classic_scores(records: Table) -> Scores:
     """The scores of LINEMOD and YCB-Video papers, over each target's own match. A missed target fails them all."""
     targets = take(records, records["counted"])
+    spare = spare_detections(records)[records["counted"]]
+    targets |= {name: np.where(spare, np.nan, column(targets, name)) for name in _CLASSIC_ERRORS}
     errors = {"add": column(targets, "add_m"), "adds": column(targets, "adds_m")}
     errors["add_or_adds"] = np.where(targets["symmetric"], errors["adds"], errors["add"])
     passes = {f"{name}_10pct": values < 0.1 * targets["diameter_m"] for name, values in errors.items()}
@@ -95,6 +99,20 @@ def classic_scores(records: Table) -> Scores:
     scores |= {f"{name}_auc_10cm": auc(values, _AUC_LIMIT_M) for name, values in errors.items()}
     scores |= {f"{name}_auc_10cm_posecnn": auc(values, _AUC_LIMIT_M, "posecnn") for name, values in errors.items()}
     return scores
+
+
+def spare_detections(records: Table) -> np.ndarray:
+    """Detections that are not among the N best-scored of an object with N targets in that image.
+
+    Scores of each target's error know no false positives, so they leave these out: guessing would raise them.
+    """
+    if not any(name.startswith("hits_") for name in records):  # Not the detection task.
+        return np.zeros(length(records), bool)
+    keys = np.column_stack([records["scene"], records["image"], records["object"].astype(np.int64)])
+    group = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    competing = (records["rank"] >= 0) & (records["reason"] == "")
+    place = places(np.where(competing, group, -1), -records["rank"])
+    return place >= np.bincount(group, records["counted"])[group]
 
 
 def counts(records: Table) -> dict[str, int]:

@@ -1,17 +1,17 @@
 """The blocks that tracking and BOP reports share: errors, the loss, curves, slices and the tolerance slider."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pose_eval_ros.analysis.statistics.risk import risk_curve
+from pose_eval_ros.analysis.statistics.risk import risk_coverage, risk_curve
 from pose_eval_ros.analysis.statistics.sweep import FACTORS
 from pose_eval_ros.analysis.statistics.trials import Trials, confidences, joined
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html.blocks import Block, Chart, Grid, Note, Range, Ranges, Shares, Slider
 from pose_eval_ros.report.html.figures import axis, figure, line, rule, share_axis
-from pose_eval_ros.report.wording import number, percent
+from pose_eval_ros.report.wording import percent
 
 CURVE_POINTS = 121
 CURVE_ENDS = {"translation_m": 0.1, "rotation_deg": 20.0, "add_m": 0.1, "adds_m": 0.1, "mssd_m": 0.1, "mspd_px": 50.0}
@@ -67,13 +67,15 @@ def recall_charts(
     return [Chart(drawn, title=title, width="half" if len(charts) in (2, 4) else "third") for drawn, title in charts]
 
 
-def risk_charts(parts: Sequence[Trials], summaries: Mapping[str, Any]) -> list[Block]:
+def risk_charts(parts: Sequence[Trials], names: Iterable[str]) -> list[Block]:
+    """For each named confidence. The curve and its table are both worked out from the records."""
     blocks: list[Block] = []
-    for name, found in summaries.items():
-        if not found:
+    known = confidences(parts)
+    for name in names:
+        if name not in known or not (found := risk_coverage(*known[name])):
             continue
         title = "The estimator's own score" if name == "score" else "Depth support: a health signal that needs no truth"
-        _, accepted, failed = risk_curve(*confidences(parts)[name])
+        _, accepted, failed = risk_curve(*known[name])
         if len(accepted) < 2 or found["auroc"] is None:
             cause = "It never varies" if len(accepted) < 2 else "The poses that have it were all right, or all wrong"
             blocks.append(Note(f"{cause}, so these data cannot show whether it predicts failures.", title=title))
@@ -87,14 +89,14 @@ def risk_charts(parts: Sequence[Trials], summaries: Mapping[str, Any]) -> list[B
         ]
         risk = axis("Risk: share that fail", tickformat=".1~%", rangemode="tozero")
         drawn = figure(traces, xaxis=share_axis("Coverage: poses kept, best first"), yaxis=risk)
-        rows = [[_threshold(it["at_least"]), percent(it["coverage"]), percent(it["risk"])] for it in found["points"]]
+        rows = list(map(_threshold_row, found["points"]))
         caption = f"AUROC {found['auroc']:.3f} over {found['count']:,} poses, where 1 is perfect and 0.5 is chance."
         if found["unknown"]:
             caption += f" It is unknown for {found['unknown']:,} of them, which rank last."
         blocks.append(Chart(drawn, title=title, width="half"))
         blocks.append(
             Grid(
-                ["Keep at least", "Coverage", "Risk"],
+                ["Keep at least", "Kept", "Coverage", "Fail", "Risk"],
                 rows,
                 0,
                 title="What a threshold would buy",
@@ -105,8 +107,10 @@ def risk_charts(parts: Sequence[Trials], summaries: Mapping[str, Any]) -> list[B
     return blocks
 
 
-def _threshold(value: float | None) -> str:
-    return "anything" if value is None else f"{value:.7g}" if 0.999 < value < 1 else number(value)
+def _threshold_row(point: Mapping[str, Any]) -> list[str]:
+    """The threshold has every digit that it needs, in a form that a program reads."""
+    threshold = "anything" if point["at_least"] == -np.inf else repr(point["at_least"]).removesuffix(".0")
+    return [threshold, f"{point['kept']:,}", percent(point["coverage"]), f"{point['failed']:,}", percent(point["risk"])]
 
 
 def slice_tables(slices: Mapping[str, Any], overall: float | None, metric: str) -> list[Block]:

@@ -23,3 +23,15 @@ def test_an_unknown_confidence_ranks_last_and_an_absent_one_is_left_out():
     assert (found["count"], found["unknown"], found["auroc"]) == (3, 1, 0.5)
     assert risk_coverage(np.full(3, np.nan), np.ones(3)) is None
     assert risk_coverage(np.arange(3.0), np.ones(3))["auroc"] is None
+
+
+@pytest.mark.parametrize("scale", [1, -1, 1e-12, 1e15])
+def test_a_threshold_is_short_yet_keeps_the_stated_poses_among_crowded_scores(scale):
+    rng = np.random.default_rng(0)
+    confidence = scale * (1 - rng.random(500) ** 20).astype(np.float32).astype(float)
+    good = rng.random(500) < 0.7
+    for point in risk_coverage(confidence, good * 1.0)["points"]:
+        kept = confidence >= float(str(point["at_least"]))
+        assert (point["kept"], point["failed"]) == (kept.sum(), (kept & ~good).sum())
+    points = risk_coverage(np.array([0.912345, 0.7, 0.69991, 0.6999]), np.ones(4))["points"]
+    assert [point["at_least"] for point in points] == [0.912, 0.7, 0.69991, 0.699]
