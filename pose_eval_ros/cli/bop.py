@@ -20,8 +20,12 @@ def command(
     ] = None,
     top_k: Annotated[int, Option(metavar="K", help="With pose-only: rows that the oracle picks from.")] = 1,
     classic: Annotated[bool, Option("--classic", help="Add ADD(-S), AUC, 5 px and n°/m cm. --out does too.")] = False,
-    split: Annotated[str | None, Option(metavar="NAME", help="The folder of scenes. Default: test, or val.")] = None,
-    sensor: Annotated[str | None, Option(metavar="NAME", help="For files such as scene_gt_NAME.json.")] = None,
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="The folder of scenes. Default: as the file's name says, or test.")
+    ] = None,
+    sensor: Annotated[
+        str | None, Option(metavar="[DATASET=]NAME,…", help="For scene_gt_NAME.json. Default: BOP's for each dataset.")
+    ] = None,
     targets: Annotated[Path | None, Option(metavar="FILE", help="A targets file other than the dataset's.")] = None,
     vsd_delta_mm: Annotated[float | None, Option(metavar="MM", help="VSD's δ. Default: 15, and 5 for itodd.")] = None,
     max_rows: Annotated[

@@ -43,6 +43,15 @@ def classic_rows(classic: dict[str, float]) -> list[list[str]]:
     return [[title(key), fraction(value)] for key, value in classic.items()]
 
 
+def ground_truth_text(entry: dict[str, Any]) -> str:
+    """Which part of a dataset was scored. Empty for stored results that do not say."""
+    if "split" not in entry:
+        return ""
+    sensor = f", sensor {entry['sensor']}" if entry["sensor"] else ""
+    targets = f"targets from {entry['targets_file']}" if entry["targets_file"] else "every visible instance as a target"
+    return f"Ground truth of {entry['name']}: split {entry['split']}{sensor}, {targets}."
+
+
 def counts_text(counts: dict[str, int]) -> str:
     rows = ", ".join(f"{counts[status]:,} {status}" for status in ("scored", "invalid", "unmatched", "ignored"))
     targets = f"{counts['targets']:,} targets: {counts['scored']:,} scored, {counts['missed']:,} missed."

@@ -293,3 +293,35 @@ def test_results_as_people_save_them_score_the_same(heap, tmp_path, resave):
 def test_settings_that_mean_nothing_are_refused(heap, options):
     with pytest.raises(InputError):
         bop(*heap, **options)
+
+
+def test_many_guesses_do_not_raise_the_classic_scores_of_a_detector(tmp_path):
+    images = {(1, image): [(1, HERE, 1.0)] for image in range(2)}
+    rows = [(1, 0, 1, 0.9, THERE), (1, 0, 1, 0.1, HERE), (1, 1, 1, 0.9, HERE), (1, 1, 1, 0.1, THERE)]
+    for task in ("localization", "detection"):
+        classic = blocks(tmp_path, images, rows, task=task, classic=True).summary["classic"]
+        assert classic == pytest.approx(dict.fromkeys(classic, 0.5))
+
+
+def test_a_row_that_is_no_rigid_pose_is_scored_as_given_and_has_no_angle(tmp_path):
+    images = {(1, image): [(1, HERE, 1.0)] for image in range(4)}
+    faults = [np.eye(4), np.diag([1.25, 1.25, 1.25, 1]), np.diag([1, 1, -1, 1]), np.diag([0, 0, 0, 1])]
+    rows = [(1, image, 1, 1, HERE @ fault) for image, fault in enumerate(faults)]
+    results = blocks(tmp_path, images, rows, {"diameter": 100}, out=tmp_path / "out")
+    assert results.records["recall_mssd"].tolist() == [1, 0.8, 0.3, 0]  # The corners move 0, 12.5, 36 and 50 mm.
+    assert results.summary["classic"]["5deg_5cm"] == 0.25
+    (finding,) = results.summary["findings"]
+    assert "3 of 4 rows. On line 3, its rotation is scaled by 1.25" in finding["message"]
+
+
+def test_the_risk_counts_whole_poses_and_every_false_detection(tmp_path):
+    images = {(1, image): [(1, HERE, 1.0)] for image in range(3)}
+    near = matrix(xyz=(0, 0, 0.012)) @ HERE  # Passes most thresholds, and not all.
+    rows = [(1, 0, 1, 0.9, near), (1, 0, 2, 0.8, HERE), (1, 1, 1, 0.7, THERE), (1, 2, 1, np.nan, HERE)]
+    risk = blocks(tmp_path, images, rows, task="detection", evidence=True).summary["risk_coverage"]["score"]
+    assert [(it["at_least"], it["kept"], it["risk"]) for it in risk["points"]] == [
+        (0.9, 1, 0),
+        (0.8, 2, 1 / 2),
+        (0.7, 3, 2 / 3),
+        (None, 4, 1 / 2),
+    ]

@@ -16,7 +16,7 @@ from pose_eval_ros.io.bop.layout import (
     dataset_name,
     find_scenes,
     find_split,
-    is_dataset,
+    find_targets,
     read_image,
     read_json,
     reading,
@@ -56,11 +56,9 @@ def read_dataset(
     targets: Path | None = None,
 ) -> tuple[Dataset, list[Finding]]:
     """The dataset, and what had to be assumed about it."""
-    if not is_dataset(root):
-        raise InputError(f"{root} is not a BOP dataset: it has no models_eval folder. Check --dataset.")
     folder = find_split(root, split)
     scenes = find_scenes(folder, sensor)
-    targets = targets or _targets_file(folder, rules.task)
+    targets = targets or find_targets(folder, rules.task)
     views: list[_View] = []
     tables = []
     for number, images in (_read_targets(targets) if targets else dict.fromkeys(scenes)).items():
@@ -82,12 +80,6 @@ def read_dataset(
     findings += _fill_in_visibility(dataset, views, rules, workers)
     _derive_targets(instances)
     return dataset, findings
-
-
-def _targets_file(split: Path, task: str) -> Path | None:
-    years = ("bop24", "bop19") if task == "detection" else ("bop19", "bop24")
-    paths = (split.parent / f"{split.name.partition('_')[0]}_targets_{year}.json" for year in years)
-    return next((path for path in paths if path.is_file()), None)
 
 
 def _read_targets(path: Path) -> Targets:

@@ -51,9 +51,13 @@ def is_dataset(folder: Path) -> bool:
     return (folder / "models_eval").is_dir() or (folder / "models").is_dir()
 
 
+def split_folders(root: Path) -> list[str]:
+    return sorted(path.name for path in root.iterdir() if path.is_dir() and not path.name.startswith("models"))
+
+
 def find_split(root: Path, split: str | None) -> Path:
     """The folder of scenes: the one named, or else the test images, or else the validation images."""
-    folders = sorted(path.name for path in root.iterdir() if path.is_dir() and not path.name.startswith("models"))
+    folders = split_folders(root)
     for name in [split] if split else ["test", "val"]:
         named = [name] if name in folders else [folder for folder in folders if folder.startswith(f"{name}_")]
         if f"{name}_primesense" in named:  # Where there are several sensors, BOP scores this one.
@@ -65,6 +69,12 @@ def find_split(root: Path, split: str | None) -> Path:
     raise InputError(
         f"{root} has no single {split or 'test'} split. Choose with --split from: {', '.join(folders) or 'none'}."
     )
+
+
+def find_targets(split: Path, task: str) -> Path | None:
+    years = ("bop24", "bop19") if task == "detection" else ("bop19", "bop24")
+    paths = (split.parent / f"{split.name.partition('_')[0]}_targets_{year}.json" for year in years)
+    return next((path for path in paths if path.is_file()), None)
 
 
 def find_scenes(split: Path, sensor: str | None) -> dict[int, "Scene"]:
@@ -80,18 +90,23 @@ class Scene:
     sensor: str | None
 
     @cached_property
+    def sensors(self) -> list[str]:
+        """Those that have true poses here. A plain scene_gt.json gives an empty name."""
+        names = (re.fullmatch(r"scene_gt(?!_info|_coco)(?:_(.+))?\.json", path.name) for path in self.folder.iterdir())
+        return sorted(name[1] or "" for name in names if name)
+
+    @cached_property
     def suffix(self) -> str:
         """What follows the names of files and folders, in a dataset with several sensors."""
-        names = (re.fullmatch(r"scene_gt(?!_info|_coco)(_.+)?\.json", path.name) for path in self.folder.iterdir())
-        found = sorted(name[1] or "" for name in names if name)
-        wanted = f"_{self.sensor}" if self.sensor else found[0] if len(found) == 1 else ""
-        if wanted in found:
-            return wanted
-        if any(found):
-            sensors = ", ".join(name[1:] for name in found if name)
+        sensor = self.sensor or ""
+        suffix = f"_{sensor}" if sensor else ""
+        if sensor in self.sensors:
+            return suffix
+        if any(self.sensors):
+            sensors = ", ".join(filter(None, self.sensors))
             raise InputError(f"{self.folder} has true poses for these sensors: {sensors}. Choose one with --sensor.")
         raise InputError(
-            f"{self.folder} has no scene_gt{wanted}.json. If the test poses are not public, try --split val."
+            f"{self.folder} has no scene_gt{suffix}.json. If the test poses are not public, try --split val."
         )
 
     def file(self, name: str) -> Path:

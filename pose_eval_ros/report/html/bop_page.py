@@ -17,6 +17,10 @@ from pose_eval_ros.tables import Columns
 
 SLIDER_START = {"translation_m": 0.05, "rotation_deg": 5.0}
 MOST_WORST = 12
+RISK_RULE = (
+    "A pose fails if it passes fewer than half of BOP's thresholds, or has no target. Rows that BOP ignores are "
+    "left out, except detections of an absent object."
+)
 LOSS_LEAD = (
     "Missed: nothing was submitted for the target. Wrongly ranked: what an oracle would gain by choosing among the "
     "submitted candidates. Wrongly posed: what even the best candidate lacks."
@@ -35,7 +39,7 @@ def bop_page(results: Results) -> Page:
         Section(
             "Loss", LOSS_LEAD, by_subject=[shared.loss_bars(entry["loss"], "targets' recall") for entry in entries]
         ),
-        Section("Errors", by_subject=[_errors(entry) for entry in entries]),
+        Section("Errors", by_subject=[_errors(*subject) for subject in subjects]),
         Section(
             "Tolerance",
             "The share of targets whose match is within limits of your own. This is no BOP score.",
@@ -48,7 +52,7 @@ def bop_page(results: Results) -> Page:
         ),
         Section(
             "Confidence",
-            shared.RISK_LEAD,
+            f"{shared.RISK_LEAD} {RISK_RULE}",
             by_subject=[shared.risk_charts(parts, entry["risk_coverage"]) for entry, parts in subjects],
         ),
         Section(
@@ -67,7 +71,8 @@ def bop_page(results: Results) -> Page:
     ]
     if summary["time_per_image_s"] is not None:
         tiles.append(("Time per image", wording.seconds(summary["time_per_image_s"]), "As the results file states it"))
-    notes = [bop_text.counts_text(summary["counts"]), entries[0]["clusters"]["note"] or ""]
+    notes = [*map(bop_text.ground_truth_text, entries), bop_text.counts_text(summary["counts"])]
+    notes.append(entries[0]["clusters"]["note"] or "")
     datasets = [entry["name"] for entry in entries]
     verdict = f"{method} scores {headline} on {', '.join(datasets)}"
     return Page(
@@ -84,9 +89,10 @@ def _objects(entry: dict[str, Any]) -> list[Block]:
     return [Grid(*bop_text.object_rows(entry), caption=caption)]
 
 
-def _errors(entry: dict[str, Any]) -> list[Block]:
+def _errors(entry: dict[str, Any], parts: Sequence[Trials]) -> list[Block]:
+    matched = np.isfinite(joined(parts, "translation_m")).sum()
     caption = (
-        f"Of the {entry['counts']['scored']:,} matched targets. {wording.percent(entry['catastrophic_rate'])} of all "
+        f"Of the {matched:,} matched targets. {wording.percent(entry['catastrophic_rate'])} of all "
         "targets are catastrophic: missed, or with an MSSD of half the diameter or more."
     )
     rows = bop_text.classic_rows(entry["classic"])

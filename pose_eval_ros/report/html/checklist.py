@@ -10,6 +10,7 @@ from pose_eval_ros.report.wording import counted
 
 Item = tuple[str, str, str]
 ENOUGH_CLUSTERS = 10
+MOSTLY_WRONG = 0.9
 LOST_INPUT = {"bag_damaged", "malformed_messages", "records_lost", "transport_loss"}
 FOR_A_PERSON = (
     (
@@ -27,7 +28,7 @@ def checklist(protocol: dict[str, Any], summary: dict[str, Any], comparison: Com
     scored = summary.get("tracks") or summary.get("datasets") or []
     items = [
         _item(True, "The task, meshes, symmetries and thresholds are fixed.", f"Protocol {protocol['id']}."),
-        _set_up(summary["findings"]),
+        _set_up(summary),
         _unfitted(protocol),
         _nothing_dropped(summary),
         _independent([entry["clusters"] for entry in scored or summary.get("pairs", []) if "clusters" in entry]),
@@ -42,10 +43,17 @@ def _item(holds: bool, statement: str, grounds: str) -> Item:
     return "checked" if holds else "not met", statement, grounds
 
 
-def _set_up(findings: list[dict[str, str]]) -> Item:
-    codes = ", ".join(dict.fromkeys(finding["code"] for finding in findings))
-    grounds = f"See the findings above: {codes}." if codes else "The checks that run with every score found nothing."
-    return _item(not codes, "Nothing points to a mistake in the units, frames, clocks or inputs.", grounds)
+def _set_up(summary: dict[str, Any]) -> Item:
+    statement = "Nothing points to a mistake in the units, frames, clocks or inputs."
+    if codes := ", ".join(dict.fromkeys(finding["code"] for finding in summary["findings"])):
+        return _item(False, statement, f"See the findings above: {codes}.")
+    for entry in summary.get("datasets", []):
+        if "split" not in entry:
+            return "for a person", statement, "These results are older than the checks of axes and ids. Score again."
+        if entry["catastrophic_rate"] > MOSTLY_WRONG:
+            grounds = f"No known mistake fits, but nearly every target in {entry['name']} is missed or far off."
+            return "for a person", statement, f"{grounds} Draw a few of the poses over their images."
+    return _item(True, statement, "The checks that run with every score found nothing.")
 
 
 def _unfitted(protocol: dict[str, Any]) -> Item:

@@ -81,6 +81,8 @@ def _print_bop(console: Console, summary: dict[str, Any]) -> None:
     say(console, f"{summary['label']}\n")
     for entry in summary["datasets"]:
         say(console, f"{entry['results']} on {entry['name']}", "bold")
+        if ground_truth := bop_text.ground_truth_text(entry):
+            say(console, f"  {ground_truth}")
         console.print(Padding(grid(*bop_text.object_rows(entry)), INDENT, expand=False))
         if "classic" in entry:
             console.print(

@@ -148,3 +148,22 @@ def test_real_bop_results_and_their_comparison(opened, data, tmp_path):
         assert "keypoints is better than megapose" in page.inner_text("#comparison")
         within = json.loads((tmp_path / "keypoints/summary.json").read_text())["classic"]["5deg_5cm"]
         assert page.inner_text("#tolerance .tiles b") == f"{within:.1%}"
+
+
+def test_each_printed_threshold_of_a_bop_report_keeps_the_stated_poses(opened, data, tmp_path):
+    records = bop(data / "bop/results/megapose_lmo-test.csv", data / "bop/lmo", out=tmp_path).records
+    judged = (records["line"] > 0) & (records["status"] != "ignored")
+    scores, fails = records["score"][judged], records["recall"][judged] < 0.5
+    with opened(tmp_path) as page:
+        assert "split test, targets from test_targets_bop19.json" in page.inner_text("body")
+        assert f"Of the {np.sum(records['status'] == 'scored'):,} matched" in page.inner_text("#errors")
+        rows = [row.split() for row in page.locator("#confidence tbody tr").all_inner_texts()]
+    assert len(rows) == 6 and rows[0][-1] == "6.9%"
+    for threshold, *stated in rows:
+        kept = scores >= float(threshold)
+        assert stated == [
+            f"{kept.sum():,}",
+            f"{kept.mean():.1%}".replace("100.0", "100"),
+            f"{fails[kept].sum():,}",
+            f"{fails[kept].mean():.1%}",
+        ]
