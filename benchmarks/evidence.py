@@ -29,13 +29,21 @@ def _long_run(options, hours):
     from support.scored import score_rig
 
     from pose_eval_ros.analysis.evidence import with_evidence
+    from pose_eval_ros.io.outputs.guard import guard_files
+    from pose_eval_ros.io.results import claim
     from pose_eval_ros.workflows.publish import save
 
     folder, title = options.scratch / f"{hours}h", f"{hours} h at 30 Hz"
     rig = make_rig(options.seed, hours * 3600, faults=["flip", "lost", "drift", "jump"] * 50, truth_hz=30)
     results, out = score_rig(rig, folder), folder / "out"
+
+    @guard_files()
+    def save_again():
+        claim(out, overwrite=True)
+        save(results, out)
+
     yield Row(f"Intervals, slices and losses, {title}", duration(best_cpu_s(lambda: with_evidence(results))))
-    yield Row(f"Results folder and report, {title}", duration(best_cpu_s(lambda: save(results, out), 2)))
+    yield Row(f"Results folder and report, {title}", duration(best_cpu_s(save_again, 2)))
     megabytes = (out / "report.html").stat().st_size / 1e6
     yield Row(f"Size of the report, {title}", f"{megabytes:.1f} MB", target="under 10 MB", met=megabytes < 10)
     for name, arguments in (("report", [out]), ("compare", [out, out, "--json"])):

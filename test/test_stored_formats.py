@@ -1,7 +1,8 @@
 """What users stored must open in every later release.
 
 Each folder under stored/ holds a config, a simulated run as the monitor recorded it, and its results, written when
-that format was new. Never write them again: add a folder for a new format, and a migration for the old ones.
+that format was new. exports.tar.gz holds exports of that time, with their files' dates.
+Never write them again: add a folder for a new format, and a migration for the old ones.
 """
 
 import shutil

@@ -8,6 +8,8 @@ from typer import Argument, Option
 
 from pose_eval_ros.cli import options
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.outputs import kinds
+from pose_eval_ros.io.outputs.guard import claim_file, write_text
 
 
 def command(
@@ -27,7 +29,6 @@ def command(
     import yaml
 
     from pose_eval_ros.evaluation.config import Fiducial
-    from pose_eval_ros.io.folders import claim_files, write_text
     from pose_eval_ros.report.board_page import board_pdf
 
     if out.suffix.lower() != ".pdf":
@@ -39,7 +40,7 @@ def command(
     fiducial = Fiducial(dictionary=dictionary, size_m=round(marker_mm / 1000, 9), id=marker_id)
     if not marker:
         fiducial = fiducial.model_copy(update={"squares": _squares(squares), "square_m": round(square_mm / 1000, 9)})
-    claim_files(out.parent, [out.name], overwrite)
+    claim_file(out, kinds.board_page, overwrite)
     write_text(out, board_pdf(fiducial, paper))
     edge = {"child": out.stem, "fiducial": fiducial.model_dump(mode="json", exclude_defaults=True)}
     print("# Print the page at 100%, check its ruler, and add this to your config:")

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import finish, prepare
+from pose_eval_ros.io.outputs.guard import protect
 
 
 def command(
@@ -40,6 +41,7 @@ def command(
     """Score BOP results, with the numbers of bop_toolkit."""
     from pose_eval_ros.workflows.bop import bop, needs_evidence
 
+    protect(*results, targets)
     prepare(require, junit, overwrite)
     scored = bop(
         results,

@@ -8,6 +8,8 @@ from typer import Option
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import print_json
 from pose_eval_ros.cli.inputs import Inputs, with_inputs
+from pose_eval_ros.io.outputs import kinds
+from pose_eval_ros.io.outputs.guard import claim_file, protect, write_text
 
 
 @with_inputs
@@ -36,13 +38,13 @@ def command(
     """Fit the clock offset, the world offset and the object offset."""
     from pose_eval_ros.io.config_rewrite import rewritten_config
     from pose_eval_ros.io.config_text import config_text
-    from pose_eval_ros.io.folders import claim_files, write_text
     from pose_eval_ros.workflows.setup.calibrate import calibrate, parse_parts
 
     parts = parse_parts(fit)
-    if out:
-        claim_files(out.parent, [out.name], overwrite)
     config, config_file = inputs.config(), inputs.config_file
+    protect(bag, points)
+    if out:
+        claim_file(out, kinds.config, overwrite)
     if points:
         from pose_eval_ros.workflows.setup.probe import calibrate_by_points
 

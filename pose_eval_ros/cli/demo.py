@@ -10,6 +10,7 @@ from typer import Option
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import finish
 from pose_eval_ros.cli.results_folder import fresh_folder
+from pose_eval_ros.io.outputs.guard import staged
 
 
 def command(
@@ -25,15 +26,17 @@ def command(
 
     require_ros()
 
-    from pose_eval_ros.ros.demo import claim_folder, run_nodes
-    from pose_eval_ros.workflows.demo_files import write_demo_files
+    from pose_eval_ros.ros.demo import run_nodes
+    from pose_eval_ros.workflows.demo_files import CONFIG_NAME, write_demo_files
+    from pose_eval_ros.workflows.demo_folder import BAG_NAME, claim_demo_folder
     from pose_eval_ros.workflows.score import score
 
     out = out or fresh_folder()
-    bag = claim_folder(out, overwrite)
-    config = write_demo_files(out, seed, tracker)
-    live = json.loads(run_nodes(config, bag, seconds, seed, tracker))
-    results = score(bag, config, out=out, overwrite=overwrite)
+    with staged(out, claim_demo_folder(out, overwrite)) as scratch:  # An earlier demo stays until this one has run.
+        config = write_demo_files(scratch, seed, tracker)
+        live = json.loads(run_nodes(config, scratch / BAG_NAME, seconds, seed, tracker))
+    bag = out / BAG_NAME
+    results = score(bag, out / CONFIG_NAME, out=out)
     same = "the same numbers as" if results.summary["tracks"] == live["tracks"] else "OTHER numbers than"
     print(f"The recording in {bag} scores to {same} the live run. The rig is simulated.", file=sys.stderr)
     finish(results, as_json, out=out)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from typer import Exit
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.outputs import kinds
+from pose_eval_ros.io.outputs.guard import claim_file, write_text
 
 if TYPE_CHECKING:
     from pose_eval_ros.analysis.gate import Check
@@ -21,14 +23,13 @@ def print_json(content: Any) -> None:
 def prepare(require: Sequence[str] | None, junit: Path | None, overwrite: bool, has_baseline: bool = False) -> None:
     """Refuses a bad gate before the work that it would waste."""
     from pose_eval_ros.analysis.gate import parse
-    from pose_eval_ros.io.folders import claim_files
 
     for text in require or []:
         parse(text, has_baseline)
     if junit:
         if not require:
             raise InputError("--junit has nothing to report. Add a --require, as in 'time_in_tolerance>=0.95'.")
-        claim_files(junit.parent, [junit.name], overwrite)
+        claim_file(junit, kinds.junit_report, overwrite)
 
 
 def finish(
@@ -73,7 +74,6 @@ def close_gate(
 
         print_checks(checks, stderr=as_json)
     if junit:
-        from pose_eval_ros.io.folders import write_text
         from pose_eval_ros.report.junit import junit_text
 
         write_text(junit, junit_text(checks))

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.outputs.guard import guard_files
 
 COMMANDS = (
     *("demo", "init", "doctor", "calibrate", "monitor", "score", "compare", "report", "export"),
@@ -36,7 +37,8 @@ def main(arguments: list[str] | None = None) -> None:
         command = import_module(f"pose_eval_ros.cli.{name}").command
         app.command(name, short_help=(inspect.getdoc(command) or "").partition("\n")[0])(command)
     try:
-        app(arguments, prog_name="pose-eval")
+        with guard_files():
+            app(arguments, prog_name="pose-eval")
     except InputError as error:
         from pose_eval_ros.report.wording import printable
 

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import close_gate, prepare, print_json
+from pose_eval_ros.io.outputs.guard import protect
 
 
 def command(
@@ -21,6 +22,7 @@ def command(
     from pose_eval_ros.analysis.gate import check
     from pose_eval_ros.workflows.nocs import nocs
 
+    protect(estimates, truth)
     prepare(require, junit, overwrite)
     results = nocs(estimates, truth)
     if as_json:

@@ -11,7 +11,7 @@ Out = Annotated[
     Path | None,
     Option(metavar="DIR", help="The results folder. Default: a new one under results/, or none with --json."),
 ]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier output.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier output, and nothing else.")]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON, and nothing else.")]
 Junit = Annotated[Path | None, Option(metavar="FILE", help="Write the outcome of each --require as JUnit XML.")]
 

@@ -1,6 +1,5 @@
 """`pose-eval score`."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,8 +8,9 @@ from typer import Argument, Option
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import finish, prepare
 from pose_eval_ros.cli.inputs import ScoringInputs, with_inputs
-from pose_eval_ros.cli.results_folder import reserved_folder
+from pose_eval_ros.cli.results_folder import fresh_folder
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.outputs.guard import protect
 
 
 @with_inputs
@@ -29,18 +29,19 @@ def command(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Score the bags on this Dask cluster.")] = None,
 ) -> None:
     """Score bags or pose files."""
-    prepare(require, junit, overwrite)
     config = inputs.config()
-    with nullcontext(out) if out or as_json else reserved_folder() as folder:
-        shared: dict[str, Any] = {"start_s": inputs.start, "end_s": inputs.end, "out": folder, "overwrite": overwrite}
-        if bags and (len(bags) > 1 or scheduler or tags):
-            from pose_eval_ros.workflows.fleet import score_fleet
+    protect(*bags or [], tags)
+    prepare(require, junit, overwrite)
+    folder = out if out or as_json else fresh_folder()
+    shared: dict[str, Any] = {"start_s": inputs.start, "end_s": inputs.end, "out": folder, "overwrite": overwrite}
+    if bags and (len(bags) > 1 or scheduler or tags):
+        from pose_eval_ros.workflows.fleet import score_fleet
 
-            results = score_fleet(bags, config, tags=tags, jobs=jobs, scheduler=scheduler, **shared)
-        elif scheduler or tags:
-            raise InputError("--tags and --scheduler are for bags, and none is named. Name them, or leave these out.")
-        else:
-            from pose_eval_ros.workflows.score import score
+        results = score_fleet(bags, config, tags=tags, jobs=jobs, scheduler=scheduler, **shared)
+    elif scheduler or tags:
+        raise InputError("--tags and --scheduler are for bags, and none is named. Name them, or leave these out.")
+    else:
+        from pose_eval_ros.workflows.score import score
 
-            results = score(bags[0] if bags else None, config, **shared)
+        results = score(bags[0] if bags else None, config, **shared)
     finish(results, as_json, require, junit, folder)

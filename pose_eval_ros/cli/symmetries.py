@@ -8,6 +8,8 @@ from typer import Argument, Option
 
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import print_json
+from pose_eval_ros.io.outputs import kinds
+from pose_eval_ros.io.outputs.guard import claim_file, protect, write_text
 
 
 def command(
@@ -21,12 +23,12 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Find the symmetries of a shape, and print them as config."""
-    from pose_eval_ros.io.folders import claim_files, write_text
     from pose_eval_ros.report.progress import progress
     from pose_eval_ros.workflows.symmetries import object_ids, symmetries
 
+    protect(*meshes)
     if models_info:
-        claim_files(models_info.parent, [models_info.name], overwrite)
+        claim_file(models_info, kinds.models_info(object_ids(meshes)), overwrite)
     limit = float(tolerance) / 1000 if tolerance.replace(".", "", 1).isdecimal() else tolerance
     found = []
     with progress("Searching", len(meshes)) as advance:

@@ -9,6 +9,8 @@ from typer import Option
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import print_json
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.outputs import kinds
+from pose_eval_ros.io.outputs.guard import claim_file, protect
 
 if TYPE_CHECKING:
     import numpy as np
@@ -37,15 +39,15 @@ def command(
 
     With no first pose, the object is searched for.
     """
-    from pose_eval_ros.io.folders import claim_files
     from pose_eval_ros.io.meshes import load_model
     from pose_eval_ros.ros.startup import require_ros
     from pose_eval_ros.workflows.track import TrackInputs, track_bag
 
     if bag and not (out or as_json):
         out = Path("tracker.tum")
+    protect(bag, mesh)
     if out:
-        claim_files(out.parent, [out.name], overwrite)
+        claim_file(out, kinds.tum_poses, overwrite)
     pose = None if initial is None else _pose(initial)
     inputs = TrackInputs(depth, info, load_model(mesh, mesh_units or "m"), pose, initial_from)
     if bag:

@@ -15,6 +15,7 @@ from pose_eval_ros.evaluation.config_rules import contradictions
 from pose_eval_ros.evaluation.records import ERROR_COLUMNS
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.io.config_problems import explain
+from pose_eval_ros.io.outputs.guard import protect
 from pose_eval_ros.io.packages import share_folder
 
 MAX_BYTES = 1 << 20
@@ -26,6 +27,7 @@ _PLAIN_VALUE = re.compile(r"true|false|[-+]?(\.inf|\.nan|(0|[1-9]\d*)?(\.\d*)?(e
 
 def load_config(path: Path | str, overrides: dict[str, Any] | None = None) -> Config:
     path = Path(path)
+    protect(path)
     content = _read_yaml(path)
     if not isinstance(content, dict):
         raise InputError(f"{path} is not a config: it needs objects: and estimators:. pose-eval init drafts one.")
@@ -42,7 +44,20 @@ def config_from(content: dict[str, Any], folder: Path, origin: str) -> Config:
         problems = explain(error, content)
     if problems:
         raise InputError(f"{origin}: " + "\n  ".join(problems[:MAX_PROBLEMS_SHOWN]))
-    return _located(config, folder.absolute())
+    config = _located(config, folder.absolute())
+    protect(*source_files(config), *_object_files(config))
+    return config
+
+
+def source_files(config: Config) -> list[Path]:
+    """The files, or folders of files, that the estimates, the frames and the outcomes are read from."""
+    sources = [*(it.source for it in config.estimators.values()), *(it.source for it in config.frames), config.outcomes]
+    return [Path(source.name) for source in map(parse_source, filter(None, sources)) if source.kind == "file"]
+
+
+def _object_files(config: Config) -> list[Path]:
+    meshes = [entry.mesh.path for entry in config.objects.values() if entry.mesh]
+    return meshes + [it.symmetry.models_info for it in config.objects.values() if isinstance(it.symmetry, ModelsInfo)]
 
 
 def _read_yaml(path: Path) -> Any:

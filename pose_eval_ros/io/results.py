@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from pose_eval_ros.analysis.results import FORMAT, Results, plain
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.records import EVENT_COLUMNS, MISSED_COLUMNS, RECORD_COLUMNS, TIMELINE_COLUMNS
-from pose_eval_ros.io.folders import claim_files, staged
+from pose_eval_ros.io.outputs import kinds
+from pose_eval_ros.io.outputs.guard import claim_folder, staged
 
 if TYPE_CHECKING:
     from pose_eval_ros.evaluation.config import Config
@@ -21,26 +22,39 @@ TABLES = {
     "missed": MISSED_COLUMNS,
 }
 GATE, PICTURES, FLEET, COMPARISON = "gate.json", "pictures.json", "fleet.json", "comparison.json"
-FILES = (*(f"{name}.parquet" for name in TABLES), PROTOCOL, CONFIG, GATE, PICTURES, REPORT, SUMMARY)
+FILES = {
+    **{f"{name}.parquet": kinds.parquet_table for name in TABLES},
+    PROTOCOL: kinds.json_with("id"),
+    CONFIG: kinds.resolved_config,
+    GATE: kinds.json_with("checks"),
+    PICTURES: kinds.json_with("pictures"),
+    REPORT: kinds.report_page,
+    SUMMARY: kinds.json_with("protocol_id"),
+}
 
 
 def claim(out: Path | None, overwrite: bool = False) -> None:
-    """Refuses, before any work is done, a folder that cannot be written or that holds results already."""
+    """Takes a folder for this command's results, or refuses it, before any work is done."""
     if out is not None:
-        claim_files(Path(out), FILES[::-1], overwrite)
+        claim_folder(Path(out), FILES, overwrite)
 
 
 def write_results(results: Results, out: Path) -> None:
-    """Writes all but the report, in place of any results that are there: `claim` the folder first."""
+    """Writes all but the report, in place of the results that `claim` allowed to be replaced."""
+    with staged(Path(out), list(FILES)) as scratch:
+        write_result_files(results, scratch)
+
+
+def write_result_files(results: Results, scratch: Path) -> None:
+    """Writes all but the report into a folder that `staged` gave."""
     from pose_eval_ros.io.parquet import write_table
 
-    with staged(Path(out), FILES) as scratch:
-        for name, columns in TABLES.items() if results.is_tracking else [("records", {})]:
-            write_table(scratch / f"{name}.parquet", getattr(results, name), columns)
-        if results.config:
-            (scratch / CONFIG).write_text(_config_text(results.config), encoding="utf-8")
-        (scratch / PROTOCOL).write_text(json_text(results.protocol), encoding="utf-8")
-        (scratch / SUMMARY).write_text(json_text(results.summary), encoding="utf-8")
+    for name, columns in TABLES.items() if results.is_tracking else [("records", {})]:
+        write_table(scratch / f"{name}.parquet", getattr(results, name), columns)
+    if results.config:
+        (scratch / CONFIG).write_text(_config_text(results.config), encoding="utf-8")
+    (scratch / PROTOCOL).write_text(json_text(results.protocol), encoding="utf-8")
+    (scratch / SUMMARY).write_text(json_text(results.summary), encoding="utf-8")
 
 
 def json_text(content: Any) -> str:

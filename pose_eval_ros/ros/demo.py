@@ -9,8 +9,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.folders import claim_files
-from pose_eval_ros.io.results import claim
 from pose_eval_ros.ros.loopback import private_domain
 from pose_eval_ros.ros.startup import Stop, ros_node
 from pose_eval_ros.workflows import demo_files
@@ -19,19 +17,6 @@ POSE_EVAL = [sys.executable, "-m", "pose_eval_ros"]
 QUIET = ["--ros-args", "--log-level", "error"]  # The terminal is the dashboard's.
 POLL_S = 0.1
 GRACE_S = 10
-
-
-def claim_folder(out: Path, overwrite: bool) -> Path:
-    """Checks that the demo may write there, and gives the place of its bag."""
-    bag = out / "bag"
-    claim(out, overwrite)
-    claim_files(out, ["config.yaml", demo_files.MESH_NAME], overwrite)
-    if overwrite:
-        for path in [*bag.glob("bag_*.mcap"), *bag.glob("metadata.yaml")]:
-            path.unlink()
-    if bag.is_file() or any(bag.glob("*")):
-        raise InputError(f"{bag} exists already. Choose another --out, or remove it.")
-    return bag
 
 
 def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool) -> str:

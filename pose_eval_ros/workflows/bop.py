@@ -21,6 +21,7 @@ from pose_eval_ros.evaluation.bop.workers import Workers
 from pose_eval_ros.io.bop.dataset import read_dataset
 from pose_eval_ros.io.bop.estimates import image_numbers, read_estimates
 from pose_eval_ros.io.bop.splits import Job, plan_jobs
+from pose_eval_ros.io.outputs.guard import guard_files, protect
 from pose_eval_ros.io.results import claim
 from pose_eval_ros.report.progress import progress
 from pose_eval_ros.tables import Table, concatenate, length, text
@@ -40,6 +41,7 @@ class _Run:
     findings: list[Finding]
 
 
+@guard_files()
 def bop(
     results: Paths,
     dataset: Paths,
@@ -64,6 +66,7 @@ def bop(
     """
     evidence = evidence or bool(out)
     jobs = plan_jobs(_listed(results), _listed(dataset), task, split, sensor, Path(targets) if targets else None)
+    protect(*_listed(results), *_listed(dataset), targets)
     one_method = len({job.root.resolve() for job in jobs}) == len(jobs)
     if out:
         if not one_method:

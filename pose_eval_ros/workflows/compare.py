@@ -9,12 +9,14 @@ from pose_eval_ros.analysis.gate import check_comparison
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.methods import Side
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.folders import claim_files, staged
+from pose_eval_ros.io.outputs import kinds
+from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, staged
 from pose_eval_ros.io.results import COMPARISON, FLEET, REPORT, SUMMARY, json_text, read_results
 
 Given = Results | Sequence[Results] | Path | str
 
 
+@guard_files()
 def compare(
     *given: Given,
     names: Sequence[str] | None = None,
@@ -28,11 +30,11 @@ def compare(
     picks one estimator. With `out`, writes comparison.json and a report that opens with the `require` checks.
     """
     if out is not None:
-        if Path(out, SUMMARY).exists():
+        if Path(os.path.realpath(out), SUMMARY).exists():
             raise InputError(
                 f"{out} holds results, whose report this would replace. Give the comparison a folder of its own."
             )
-        claim_files(Path(out), [COMPARISON, REPORT], overwrite)
+        claim_folder(Path(out), {REPORT: kinds.report_page, COMPARISON: kinds.json_with("protocol_id")}, overwrite)
     comparison = compare_sides(sides(given, names))
     if out is not None:
         from pose_eval_ros.report.html.page import comparison_page

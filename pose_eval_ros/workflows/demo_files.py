@@ -12,7 +12,8 @@ COLOR_TOPIC = "/sim/camera/color"
 DEPTH_TOPIC = "/sim/camera/depth"
 ESTIMATE_TOPIC = "/sim/estimate"
 TRACKER_TOPIC = "/tracker/pose"
-MESH_NAME = "drill.ply"
+MESH_NAME, CONFIG_NAME = "drill.ply", "config.yaml"
+CONFIG_HEADING = "# Everything here is simulated: the drill, the mocap system and the camera."
 
 # One every four seconds, each while the panel is out of the way, and then all over again.
 FAULTS = (
@@ -28,7 +29,7 @@ FAULTS = (
 FAULTS_REPEAT_S = 32.0
 
 _CONFIG = """\
-# Everything here is simulated: the drill, the mocap system and the camera.
+{heading}
 objects:
   drill: {{mesh: {mesh}}}
 estimators:
@@ -48,11 +49,12 @@ _TRACKER = (
 
 
 def write_demo_files(folder: Path, seed: int = 0, tracker: bool = False) -> Path:
-    """Writes the mesh and the config into a folder, and gives the config's path."""
+    """Writes the mesh and the config into an empty folder, and gives the config's path."""
     T_world_camera = Scene(seed).T_world_camera().round(9).tolist()
     folder.mkdir(parents=True, exist_ok=True)
     write_drill(folder / MESH_NAME)
     config = _CONFIG.format(
+        heading=CONFIG_HEADING,
         mesh=MESH_NAME,
         estimate=ESTIMATE_TOPIC,
         tracker=_TRACKER if tracker else "",
@@ -65,5 +67,5 @@ def write_demo_files(folder: Path, seed: int = 0, tracker: bool = False) -> Path
         color=COLOR_TOPIC,
         depth=DEPTH_TOPIC,
     )
-    (folder / "config.yaml").write_text(config, encoding="utf-8")
-    return folder / "config.yaml"
+    (folder / CONFIG_NAME).write_text(config, encoding="utf-8")
+    return folder / CONFIG_NAME

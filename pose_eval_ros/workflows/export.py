@@ -1,28 +1,28 @@
 """Writes a recording's estimates and truth in the formats of other tools."""
 
 import json
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pose_eval_ros.errors import InputError
+from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.io.folders import claim_files, scratch_in
+from pose_eval_ros.io.outputs import kinds
+from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, protect, staged
+from pose_eval_ros.io.outputs.swap import files_below
 from pose_eval_ros.io.text.pose_files import write_tum
 from pose_eval_ros.tables import Table, by_blocks, groups, length, take
+from pose_eval_ros.workflows.export_manifest import MANIFEST, checksums, earlier_export, is_manifest
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names, scored_tracks
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.streams.recording import load_recording
 from pose_eval_ros.workflows.targets import load_targets
 
-MANIFEST = "export.json"
 
-
+@guard_files()
 def export(
     bag: Path | str | None = None,
     config: Path | str | Config | dict[str, Any] | None = None,
@@ -38,28 +38,52 @@ def export(
     if format not in ("tum", "bop"):
         raise InputError(f"{format!r} is not a format to export to. Choose tum or bop.")
     config, folder, path = make_config(config, **short_form), Path(out), Path(bag) if bag else None
-    claim_files(folder, [MANIFEST], overwrite)
+    protect(path)
+    claim_folder(folder, {}, overwrite)  # First, so that the earlier export cannot change while it is looked at.
+    earlier = earlier_export(folder, format)
+    files = dict.fromkeys(_known_names(config, format), kinds.never) | earlier | {MANIFEST: is_manifest}
+    claim_folder(folder, files, overwrite)
     targets = load_targets(config)
     recording = load_recording(config, path, start_s, end_s)
     tracks = scored_tracks(config, targets, recording)
     if not tracks:
         raise InputError("There are no estimates to export. Check the sources, and --start and --end.")
-    with _replacing(folder, overwrite) as scratch:
+    with staged(folder, [*earlier, MANIFEST]) as scratch:
         if format == "tum":
             details = _write_tum(scratch, tracks)
         else:
             from pose_eval_ros.workflows.export_bop import write_bop
 
             details = write_bop(scratch, config, targets, recording, tracks, path)
+        written = checksums(scratch)
+        findings = [*recording.findings, *(_other_scene_files(folder, {*earlier, *written}) if format == "bop" else [])]
         manifest = {
             "format": 1,
             "exported_as": format,
             "files": sorted(entry.name for entry in scratch.iterdir()),
             **details,
-            "findings": [vars(finding) for finding in recording.findings],
+            "findings": [vars(finding) for finding in findings],
+            "sha256": written,
         }
         (scratch / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
     return manifest
+
+
+def _known_names(config: Config, format: str) -> list[str]:
+    """The names that an export needs, as far as they are known before the recording is read."""
+    if format == "bop":
+        return ["camera.json", "test_targets_bop19.json", "models/models_info.json", "models_eval/models_info.json"]
+    (_, name), *other_tracks = config.tracks()
+    return [] if other_tracks or len(config.instances(name)) != 1 else ["estimate.txt", "truth.txt"]
+
+
+def _other_scene_files(folder: Path, exported: set[str]) -> list[Finding]:
+    """Tells of files that stay among the scenes, where BOP tools would read them with the new ones."""
+    others = {f"test/{name}" for name in files_below(folder / "test")} - exported
+    if not others:
+        return []
+    message = f"{folder} also holds {listing(others, 3)}, which this export did not write and has left in place."
+    return [Finding("other_files", message, "If they describe an earlier export, remove them or make them again.")]
 
 
 def _write_tum(folder: Path, tracks: list[ScoredTrack]) -> dict[str, Any]:
@@ -118,26 +142,3 @@ def _truth(track: ScoredTrack, instance: int, records: Table) -> Table:
     pose = by_blocks(lambda rows: track.truth_at(instance, stamp_ns[rows]), len(stamp_ns))
     known = poses.is_valid(pose)
     return take({"stamp_ns": stamp_ns, "pose": pose}, slice(None) if known.all() else known)
-
-
-@contextmanager
-def _replacing(folder: Path, overwrite: bool) -> Iterator[Path]:
-    """A scratch folder whose entries move into `folder` once all are written, in place of an earlier export's."""
-    with scratch_in(folder) as scratch:
-        yield scratch
-        names, earlier = {entry.name for entry in scratch.iterdir()}, _earlier_files(folder)
-        for entry in (entry for entry in folder.iterdir() if entry.name in names - earlier):
-            if entry.is_dir() or not overwrite:
-                advice = "" if entry.is_dir() else ", or add --overwrite to replace it"
-                raise InputError(f"{entry} exists already. Choose another place{advice}.")
-        for entry in [entry for entry in folder.iterdir() if entry.name in earlier]:
-            shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
-        for name in sorted(names, key=lambda name: name == MANIFEST):
-            (scratch / name).replace(folder / name)
-
-
-def _earlier_files(folder: Path) -> set[str]:
-    try:
-        return set(json.loads((folder / MANIFEST).read_bytes())["files"])
-    except (OSError, ValueError, LookupError, TypeError):
-        return set()

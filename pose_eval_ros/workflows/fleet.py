@@ -4,6 +4,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -14,9 +15,10 @@ from pose_eval_ros.analysis.protocol import digest, tracking_protocol
 from pose_eval_ros.analysis.results import FORMAT, Results, plain
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.sources import parse_source
-from pose_eval_ros.io.folders import claim_files, write_text
-from pose_eval_ros.io.results import FLEET, claim, read_results, write_results
+from pose_eval_ros.io.config_files import source_files
+from pose_eval_ros.io.outputs import kinds
+from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, protect, release_folder, staged, write_text
+from pose_eval_ros.io.results import FILES, FLEET, SUMMARY, claim, read_results, write_result_files
 from pose_eval_ros.io.spool import Spool
 from pose_eval_ros.io.text.bag_tags import read_tags
 from pose_eval_ros.report.progress import progress
@@ -28,6 +30,8 @@ from pose_eval_ros.workflows.score import score
 from pose_eval_ros.workflows.targets import load_targets
 
 FINISHED = "finished.json"
+_NOTE = kinds.json_with("settings")
+_BAG_FILES = FILES | {FINISHED: _NOTE}
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Job:
     protocol_id: str
 
 
+@guard_files()
 def score_fleet(
     bags: Sequence[Path | str],
     config: Path | str | Config | dict[str, Any],
@@ -60,6 +65,7 @@ def score_fleet(
     protocol_id = tracking_protocol(config, targets, [])["id"]
     settings = _settings(config, protocol_id, start_s, end_s)
     tags_of = read_tags(Path(tags), paths) if tags else {}
+    protect(*paths, tags)
     shelf = Shelf(folder, settings, overwrite)
     root = os.path.commonpath([path.parent for path in paths])
     work = [Job(path, config, start_s, end_s, protocol_id) for path in paths]
@@ -124,22 +130,26 @@ class Shelf:
         self._heading = {"format": FORMAT, "settings": settings}
         self._notes: dict[Path, dict[str, Any]] = {}
         self._begun = False
-        if folder and not overwrite and (folder / FLEET).exists() and _read_note(folder / FLEET) != self._heading:
+        if not folder:
+            return
+        claim_folder(folder, {FLEET: _NOTE}, overwrite=True)
+        if not overwrite and (folder / FLEET).exists() and _read_note(folder / FLEET) != self._heading:
             raise InputError(
                 f"{folder} holds bags scored with other settings. Choose another place, or add --overwrite."
             )
-        if folder:
-            claim(folder, overwrite or (folder / FLEET).exists())
-            claim_files(folder / "bags", [], overwrite)
+        claim(folder, overwrite or _is_resumable(folder))
 
     def finished(self, bag: Path) -> Results | None:
         self._notes[bag] = self._heading | {"bag": _stamp(bag)}  # Before scoring, in case the bag is still growing.
-        if not self._folder or self._overwrite or _read_note(self._folder / _place(bag) / FINISHED) != self._notes[bag]:
+        if not self._folder:
             return None
-        try:
-            return read_results(self._folder / _place(bag))
-        except InputError:
-            return None
+        place = self._folder / _place(bag)
+        if not self._overwrite and _read_note(place / FINISHED) == self._notes[bag]:
+            with suppress(InputError):
+                return read_results(place)
+        claim_folder(place, _BAG_FILES, overwrite=True)  # Refuses it before any bag is scored.
+        release_folder(place)  # A process may hold fewer locks than a fleet has bags.
+        return None
 
     def keep(self, bag: Path, results: Results) -> None:
         if not self._folder:
@@ -148,9 +158,17 @@ class Shelf:
             write_text(self._folder / FLEET, json.dumps(self._heading))
             self._begun = True
         place = self._folder / _place(bag)
-        (place / FINISHED).unlink(missing_ok=True)
-        write_results(results, place)
-        write_text(place / FINISHED, json.dumps(self._notes[bag]))
+        claim_folder(place, _BAG_FILES, overwrite=True)
+        with staged(place, list(_BAG_FILES)) as scratch:
+            write_result_files(results, scratch)
+            (scratch / FINISHED).write_text(json.dumps(self._notes[bag]), encoding="utf-8")
+        release_folder(place)
+
+
+def _is_resumable(folder: Path) -> bool:
+    """Whether a fleet was begun in the folder, and no other run has been written there since."""
+    summary = _read_note(folder / SUMMARY)
+    return (folder / FLEET).exists() and (not isinstance(summary, dict) or "bags" in summary)
 
 
 def _distinct(bags: Sequence[Path | str]) -> list[Path]:
@@ -170,8 +188,7 @@ def _place(bag: Path) -> str:
 
 def _settings(config: Config, protocol_id: str, start_s: float | None, end_s: float | None) -> str:
     """Changes with anything but the bag itself that a bag's results depend on."""
-    sources = [*(it.source for it in config.estimators.values()), *(it.source for it in config.frames), config.outcomes]
-    files = [_stamp(Path(source.name)) for source in map(parse_source, filter(None, sources)) if source.kind == "file"]
+    files = [_stamp(path) for path in source_files(config)]
     content = config.model_dump(exclude={"tags", "clips"})
     return digest(plain([content, files, protocol_id, start_s, end_s, version("pose_eval_ros")], keep_infinity=True))
 

@@ -10,13 +10,24 @@ from pose_eval_ros.analysis.gate import Check
 from pose_eval_ros.analysis.results import FORMAT, Results
 from pose_eval_ros.analysis.statistics.methods import Side
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.folders import write_text
-from pose_eval_ros.io.results import GATE, PICTURES, REPORT, json_text, read_json, read_results, write_results
+from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, write_text
+from pose_eval_ros.io.results import (
+    FILES,
+    GATE,
+    PICTURES,
+    REPORT,
+    SUMMARY,
+    json_text,
+    read_json,
+    read_results,
+    write_results,
+)
 from pose_eval_ros.workflows.compare import sides
 
 
+@guard_files()
 def save(results: Results, out: Path, bag: Path | None = None) -> None:
-    """Replaces any results in `out`, so `claim` it first. The bag, if any, supplies the report's pictures."""
+    """Replaces the results that `claim` allowed it to. The bag, if any, supplies the report's pictures."""
     write_results(results, Path(out))
     with suppress(InputError):  # A bag or a mesh that has gone since it was scored costs only the pictures.
         _save_pictures(results, Path(out), bag)
@@ -29,9 +40,12 @@ def save_gate(results: Results, out: Path, checks: Sequence[Check]) -> None:
     _write_report(results, out, _rivals(results))
 
 
+@guard_files()
 def report(folder: Path | str, bag: Path | str | None = None, baseline: Path | str | None = None) -> Path:
     """Builds a folder's report again. The bag adds pictures, and a baseline's folder adds the comparison with it."""
     folder = Path(folder)
+    if (folder / SUMMARY).is_file():
+        claim_folder(folder, {name: FILES[name] for name in (PICTURES, REPORT)}, overwrite=True)
     results = read_results(folder)
     comparison = compare_sides(sides([baseline, folder])) if baseline else _rivals(results)
     if bag:

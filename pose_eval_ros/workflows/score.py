@@ -13,6 +13,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.ledger import Ledger
 from pose_eval_ros.evaluation.tracking.offline import evaluate, refuse_unscorable
 from pose_eval_ros.evaluation.tracking.window import Window
+from pose_eval_ros.io.outputs.guard import guard_files, protect
 from pose_eval_ros.io.results import claim
 from pose_eval_ros.io.spool import collect
 from pose_eval_ros.report.progress import progress
@@ -34,6 +35,7 @@ from pose_eval_ros.workflows.targets import load_targets
 Scored = tuple[RunTables, RunFacts]
 
 
+@guard_files()
 def score(
     bag: Path | str | None = None,
     config: Path | str | Config | dict[str, Any] | None = None,
@@ -64,6 +66,7 @@ def score(
         all_truth=all_truth,
     )
     path, folder = Path(bag) if bag else None, Path(out) if out else None
+    protect(path)
     claim(folder, overwrite)
     targets = load_targets(config)
     window = Window.of(start_s, end_s)

@@ -13,11 +13,11 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.io.bags.bag import Bag
-from pose_eval_ros.io.folders import staged
 from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages
+from pose_eval_ros.io.outputs.guard import staged
 from pose_eval_ros.io.text.pose_files import write_tum
 from pose_eval_ros.perception.tracking import registration
 from pose_eval_ros.perception.tracking.finder import check_trackable

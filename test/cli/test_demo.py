@@ -1,10 +1,13 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
 import psutil
-from support.commands import POSE_EVAL, refusal
+import pytest
+from support.commands import POSE_EVAL, pose_eval, refusal
+from support.files import STORED, contents
 from support.ros import needs_ros
 
 
@@ -30,6 +33,23 @@ def test_the_demo_runs_real_nodes_and_its_bag_scores_as_the_live_run(tmp_path):
     assert simulated["counts"]["scored"] > 0 and tracker["estimator"] == "tracker"
     assert (out / "report.html").is_file()
     assert "--overwrite" in refusal("demo", "--out", out)
+
+    (out / "bag/notes.txt").write_text("mine")
+    first = (out / "bag/bag_0.mcap").read_bytes()
+    pose_eval("demo", "--seconds", 2, "--no-tracker", "--out", out, "--overwrite", env=environment)
+    assert (out / "bag/notes.txt").read_text() == "mine" and (out / "bag/bag_0.mcap").read_bytes() != first
+    assert len(json.loads((out / "summary.json").read_text())["tracks"]) == 1
+
+
+@needs_ros
+@pytest.mark.parametrize("with_config", [True, False])
+def test_the_demo_does_not_take_a_real_recording_for_its_own(tmp_path, with_config):
+    out = shutil.copytree(STORED / "format_1", tmp_path / "out")
+    if not with_config:
+        (out / "config.yaml").unlink()
+    before = contents(out)
+    assert "never replaced" in refusal("demo", "--out", out, "--overwrite")
+    assert contents(out) == before
 
 
 def test_without_ros_the_live_commands_say_what_to_do():

@@ -1,12 +1,15 @@
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import pytest
 from support.commands import refusal
 
 from pose_eval_ros.cli.main import COMMANDS, main
-from pose_eval_ros.cli.results_folder import reserved_folder
+from pose_eval_ros.cli.results_folder import fresh_folder
+from pose_eval_ros.io.outputs.guard import guard_files
 
 
 def test_help_lists_every_command_in_whole_sentences_and_loads_nothing_heavy():
@@ -30,10 +33,22 @@ def test_each_command_that_scores_takes_the_shared_inputs(name, capsys):
 def test_commands_started_in_one_second_get_folders_of_their_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(time, "strftime", lambda _: "noon")
-    with reserved_folder() as first, reserved_folder() as second:
-        (second / "summary.json").touch()
-    assert first != second
-    assert [path.name for path in (tmp_path / "results").iterdir()] == [second.name]
+    started = Barrier(8)
+
+    @guard_files()
+    def command(number):
+        started.wait(60)
+        folder = fresh_folder()
+        started.wait(60)
+        if number == 0:
+            (folder / "summary.json").touch()
+        return folder.name
+
+    with ThreadPoolExecutor(8) as threads:
+        names = list(threads.map(command, range(8)))
+    assert len(set(names)) == 8
+    assert names[0] in [path.name for path in (tmp_path / "results").iterdir()]
+    assert [path.name for path in (tmp_path / "results").glob("*/*")] == ["summary.json"]
 
 
 def test_a_name_in_an_error_cannot_steer_the_terminal(tmp_path):

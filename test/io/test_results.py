@@ -11,6 +11,7 @@ from support.scored import score_rig
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io import parquet
+from pose_eval_ros.io.outputs.guard import guard_files
 from pose_eval_ros.io.results import claim, read_results, write_results
 
 
@@ -47,9 +48,10 @@ def test_results_are_not_replaced_unasked_and_other_files_never(results, tmp_pat
     write_results(results, tmp_path)
     with pytest.raises(InputError, match="--overwrite"):
         claim(tmp_path)
-    claim(tmp_path, overwrite=True)
-    (tmp_path / "gate.json").write_text("of the earlier results")
-    write_results(results, tmp_path)
+    (tmp_path / "gate.json").write_text('{"format": 1, "checks": []}')
+    with guard_files():
+        claim(tmp_path, overwrite=True)
+        write_results(results, tmp_path)
     assert (tmp_path / "config.yaml").read_text() == "mine"
     assert not (tmp_path / "gate.json").exists()
     with pytest.raises(InputError, match="not a folder"):
@@ -64,7 +66,8 @@ def test_a_full_disk_leaves_the_earlier_results_whole(results, tmp_path, monkeyp
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(InputError, match="No space left"):
+    with pytest.raises(InputError, match="No space left"), guard_files():
+        claim(tmp_path, overwrite=True)
         write_results(results, tmp_path)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 

@@ -65,9 +65,10 @@ def test_calibrate_fits_what_it_heard_until_ctrl_c_and_keeps_the_comments(tmp_pa
     random, path = np.random.default_rng(0), tmp_path / "rig.yaml"
     motion, camera, body = waved(random), offset(random, (1, 1), (70, 70)), offset(random, (0.1, 0.1), (40, 40))
     path.write_text(RIG)
+    out = tmp_path / "calibrated.yaml"
     with ros_domain(tmp_path) as ros:
         truth, estimate = (ros.node.create_publisher(PoseStamped, name, 1000) for name in ("/truth", "/estimate"))
-        process = ros.start(*POSE_EVAL, "calibrate", "-c", path, "--out", path, "--overwrite", "--seconds", 600)
+        process = ros.start(*POSE_EVAL, "calibrate", "-c", path, "--out", out, "--seconds", 600)
         ros.until(lambda: "Listening" in process.log())
         ros.until(lambda: truth.get_subscription_count() and estimate.get_subscription_count())
         for time_s in np.arange(300) / 30:
@@ -77,7 +78,7 @@ def test_calibrate_fits_what_it_heard_until_ctrl_c_and_keeps_the_comments(tmp_pa
             ros.pause(0.005)
         process.finish()
 
-    markers, *fitted = load_config(path).frames
+    markers, *fitted = load_config(out).frames
     assert markers.time_offset_s == pytest.approx(0.08, abs=0.001)
     assert np.max([distance(edge.pose(), true) for edge, true in zip(fitted, (body, camera), strict=True)]) < 0.5
-    assert path.read_text().count("#") == 2
+    assert out.read_text().count("#") == 2

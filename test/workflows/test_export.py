@@ -107,7 +107,8 @@ def test_only_an_earlier_export_is_replaced_and_only_when_asked(tmp_path, mesh):
     manifest = export(bag, config, out=out, overwrite=True)
     assert {entry.name for entry in out.iterdir()} == {*manifest["files"], "export.json", "notes.txt"}
     (out / "models").mkdir()
-    with pytest.raises(InputError, match="models exists already"):
+    (out / "models/obj_000001.ply").write_text("mine")
+    with pytest.raises(InputError, match=r"obj_000001\.ply exists already"):
         export(bag, config, out=out, format="bop", overwrite=True)
     assert (out / "a_truth.txt").exists()
 

@@ -17,7 +17,11 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.bags.parts import REPEATED
 from pose_eval_ros.io.messages.definitions import SEPARATOR, definition_of
 from pose_eval_ros.io.messages.raw import Messages, Topic
+from pose_eval_ros.io.outputs import kinds
+from pose_eval_ros.io.outputs.guard import claim_folder
+from pose_eval_ros.io.outputs.locks import holds_files
 
+METADATA = "metadata.yaml"
 FLUSH_INTERVAL_S = 0.5
 # The index of a file is kept in memory until it is closed, so files are split.
 MAX_FILE_BYTES = 4 << 30
@@ -80,8 +84,7 @@ class Recorder:
         self._files: list[_File] = []
         self._flushed_s, self._open = time.monotonic(), True
         try:
-            if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
-                raise InputError(f"{self.path} exists already. Record to a new folder, or remove it.")
+            _require_new(self.path)
             self.path.mkdir(parents=True, exist_ok=True)
             self._start_file()
             self._write_metadata()
@@ -181,7 +184,7 @@ class Recorder:
         return channel
 
     def _start_file(self) -> None:
-        self._files.append(_File(f"{self.path.resolve().name}_{len(self._files)}.mcap"))
+        self._files.append(_File(_file_name(self.path, len(self._files))))
         self._stream = (self.path / self._files[-1].name).open("xb")
         # Compressing images would cost more than all the rest of the monitor.
         self._writer = Writer(self._stream, compression=CompressionType.NONE)
@@ -217,10 +220,25 @@ class Recorder:
             "custom_data": {},
             "ros_distro": os.environ.get("ROS_DISTRO", ""),
         }
-        partial = self.path / "metadata.yaml.partial"
+        partial = self.path / f"{METADATA}.partial"
         partial.write_text(yaml.safe_dump({"rosbag2_bagfile_information": information}, sort_keys=False))
-        partial.replace(self.path / "metadata.yaml")
+        partial.replace(self.path / METADATA)
         self._topics_listed = len(self._topics)
+
+
+def claim_bag(path: Path) -> None:
+    """Takes a folder for this command's recording, or refuses it, before any work is done."""
+    _require_new(path)
+    claim_folder(path, dict.fromkeys([_file_name(path, 0), METADATA], kinds.never), overwrite=False)
+
+
+def _require_new(path: Path) -> None:
+    if holds_files(path):
+        raise InputError(f"{path} exists already. Record to a new folder, or remove it.")
+
+
+def _file_name(bag: Path, number: int) -> str:
+    return f"{bag.resolve().name}_{number}.mcap"
 
 
 def _span(start_ns: int, end_ns: int, count: int) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """The black box: keeps the last seconds of all input, and saves those around each failure as a bag."""
 
+import os
 from collections import deque
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from pose_eval_ros.ros.names import clean_name
 from pose_eval_ros.tables import Table
 from pose_eval_ros.workflows.streams.marks import mark
 
+CLIPS_FOLDER = "clips"  # In the results folder.
 NOTICE_S = 0.5  # Beyond the wait for truth, until the timeline shows a failure.
 FOLLOW_NS = 10_000_000_000  # A longer failure is not followed to its end.
 LONGEST_CLIP_NS = 60_000_000_000
@@ -101,8 +104,11 @@ class BlackBox:
         estimator, name, _, state, _ = failure
         first = self._kept[0]
         moment = datetime.fromtimestamp(now_ns / 1e9, timezone.utc).strftime("%Y%m%dT%H%M%S.%f")[:-3]
+        stem = f"{moment}Z_{clean_name(estimator)}_{clean_name(name)}_{state}"
+        # Simulated time comes round again in a later run.
+        paths = (self._folder / (f"{stem}_{number}" if number > 1 else stem) for number in count(1))
         try:
-            bag = GuardedBag(self._folder / f"{moment}Z_{clean_name(estimator)}_{clean_name(name)}_{state}")
+            bag = GuardedBag(next(path for path in paths if not os.path.lexists(path)))
         except InputError as error:
             self._disk_problem = str(error)
             return

@@ -14,8 +14,11 @@ from pose_eval_ros.allocator import reuse_image_memory
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import CameraTopics
+from pose_eval_ros.io.bags.recorder import claim_bag
+from pose_eval_ros.io.outputs.guard import claim_folder, guard_files
 from pose_eval_ros.io.results import claim
 from pose_eval_ros.report.terminal import print_results
+from pose_eval_ros.ros.monitor.clips import CLIPS_FOLDER
 from pose_eval_ros.ros.monitor.node import Monitor
 from pose_eval_ros.ros.monitor.session import Session
 from pose_eval_ros.ros.monitor.settings import Settings, declare
@@ -29,16 +32,17 @@ from pose_eval_ros.workflows.targets import load_targets
 NODE_NAME = "pose_eval"
 
 
+@guard_files()
 def monitor(
-    defaults: Settings, default_out: Callable[[], Path | None], start_s: float = 0, end_s: float | None = None
+    defaults: Settings, default_out: Callable[[str], Path] | None, start_s: float = 0, end_s: float | None = None
 ) -> tuple[Results, Path | None]:
-    """Gives the results, and the folder that they were written to."""
+    """Gives the results, and the folder that they were written to. `default_out` gives one with a name's suffix."""
     with Stop() as stop:
         with ros_node(NODE_NAME) as node:
             settings = declare(node, defaults)
-            out = Path(settings.out).expanduser() if settings.out else default_out()
-            if out and not settings.out:  # One launch file may start several monitors in the same second.
-                out = out.with_name(f"{out.name}_{clean_name(node.get_fully_qualified_name())}")
+            out = Path(settings.out).expanduser() if settings.out else None
+            if default_out and not out:  # The node's name tells the monitors of one launch file apart.
+                out = default_out(f"_{clean_name(node.get_fully_qualified_name())}")
             session = _prepare(settings, out, partial(resolve, node))
             for _ in stop.ticks(0.05, start_s):
                 pass
@@ -59,15 +63,20 @@ def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str]
     names = ("truth", "estimate", "mesh", "mesh_units", "align")
     options: dict[str, Any] = {name: getattr(settings, name) or None for name in names}
     config = make_config(Path(settings.config).expanduser() if settings.config else None, **options)
+    bag = Path(settings.record).expanduser() if settings.record else None
     claim(out, settings.overwrite)
+    if out and config.clips:
+        claim_folder(out / CLIPS_FOLDER, {}, overwrite=False)
+    if bag:
+        claim_bag(bag)
     targets = load_targets(config)
     session = Session(config, targets, out, resolve_topic)
     if any(target.model for target in targets.values()):
         _compile_kernels(config.camera)
     if config.camera.color or config.camera.depth:
         reuse_image_memory()
-    if settings.record:
-        session.record(Path(settings.record).expanduser(), settings.record_images)
+    if bag:
+        session.record(bag, settings.record_images)
     return session
 
 

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import RunFacts
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.io.outputs.guard import staged
 from pose_eval_ros.io.record_store import Snapshot
+from pose_eval_ros.io.results import FILES
 from pose_eval_ros.tables import Table, concatenate
 from pose_eval_ros.workflows.conclusion import conclude
 from pose_eval_ros.workflows.publish import save
@@ -41,27 +44,34 @@ class Saver:
 
     def start(self, progress: Progress, out: Path, bag: Path | None) -> "Future[str]":
         """Gives "" once the results are written, or why they were not. Jobs run one after another."""
-        return self._waiter.submit(_run, pickle.dumps((progress, out, bag)), progress.stored.fd)
+        job = pickle.dumps((progress, bag))
+        return self._waiter.submit(copy_context().run, _save, job, progress.stored.fd, out)  # With the claim on `out`.
 
     def close(self) -> None:
         self._waiter.shutdown(cancel_futures=True)
 
 
-def _run(job: bytes, descriptor: int) -> str:
-    command = [sys.executable, "-c", f"import {__name__} as saver; saver.main()"]
+def _save(job: bytes, descriptor: int, out: Path) -> str:
+    """The other process only fills a scratch folder, so one that outlives a killed monitor replaces nothing."""
     try:
-        # A session of its own keeps Ctrl-C from cutting the files short.
-        done = subprocess.run(command, input=job, capture_output=True, pass_fds=[descriptor], start_new_session=True)
-    except OSError as error:
+        with staged(out, list(FILES)) as scratch:
+            command = [sys.executable, "-c", f"import {__name__} as saver; saver.main()", str(scratch)]
+            # A session of its own keeps Ctrl-C from cutting the files short.
+            done = subprocess.run(
+                command, input=job, capture_output=True, pass_fds=[descriptor], start_new_session=True
+            )
+            if done.returncode:
+                last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+                raise InputError(last_line or "the writer was killed")
+    except InputError as error:
         return f"The results were not written: {error}"
-    last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    return "" if done.returncode == 0 else f"The results were not written: {last_line or 'the writer was killed'}"
+    return ""
 
 
 def main() -> None:
     os.nice(10)
-    progress, out, bag = pickle.load(sys.stdin.buffer)
+    progress, bag = pickle.load(sys.stdin.buffer)
     try:
-        save(progress.results(), out, bag)
+        save(progress.results(), Path(sys.argv[1]), bag)
     except InputError as error:
         sys.exit(str(error))

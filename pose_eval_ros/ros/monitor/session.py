@@ -12,7 +12,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.io.record_store import RecordStore
 from pose_eval_ros.ros.cadence import Every
-from pose_eval_ros.ros.monitor.clips import BlackBox, Window
+from pose_eval_ros.ros.monitor.clips import CLIPS_FOLDER, BlackBox, Window
 from pose_eval_ros.ros.monitor.guarded_bag import GuardedBag
 from pose_eval_ros.ros.monitor.live_checks import LiveChecks
 from pose_eval_ros.ros.monitor.saver import Progress
@@ -41,7 +41,7 @@ class Session:
         self.tally = Tally(config)
         self.bag: GuardedBag | None = None
         self.black_box = (
-            BlackBox(config, out / "clips", self.names.get(config.active or "")) if out and config.clips else None
+            BlackBox(config, out / CLIPS_FOLDER, self.names.get(config.active or "")) if out and config.clips else None
         )
         self.unrecorded: set[str] = set()
         self.until_ns = 0  # On the arrival clock.

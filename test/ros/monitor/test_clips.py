@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.files import contents
 from support.live import play
 from support.payloads import tf_message
 from support.rigs import COLOR, EPOCH_NS, ESTIMATE, INFO, make_rig
@@ -50,6 +51,13 @@ def test_each_failure_is_saved_as_a_bag_that_scores_alone(tmp_path):
             assert bag.counts[COLOR] >= bag.counts[ESTIMATE] > 0 and bag.counts[INFO] == 1
         assert score(clip, session.config).summary["tracks"][0]["episodes"] == [episode]
     assert session.problems() == []
+
+
+def test_a_second_run_on_the_same_clock_keeps_its_clips_and_the_earlier_ones(tmp_path):
+    (first,) = run_with_clips(tmp_path, FAULTS[:1])[2]
+    before = contents(first)
+    session, _, clips = run_with_clips(tmp_path, FAULTS[:1])
+    assert len(clips) == 2 and contents(first) == before and session.problems() == []
 
 
 def test_a_clean_run_leaves_no_clip(tmp_path):

@@ -131,6 +131,7 @@ def test_a_stalled_terminal_stops_nothing_and_results_outlive_their_folder(tmp_p
         process = ros.start("sh", "-c", script, "sh", *POSE_EVAL, "monitor", *options, env=environment, preexec_fn=heed)
         ok = ros.collect(Bool, "/pose_eval/estimator/object/ok")
         ros.until(lambda: sum(message.data for message in ok) > 10, Mug(ros))
+        shutil.rmtree(tmp_path / "out")
         (tmp_path / "out").touch()
         os.close(terminal)
         os.close(device)
