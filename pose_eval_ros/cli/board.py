@@ -8,8 +8,6 @@ from typer import Argument, Option
 
 from pose_eval_ros.cli import options
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.outputs import kinds
-from pose_eval_ros.io.outputs.guard import claim_file, write_text
 
 
 def command(
@@ -29,6 +27,8 @@ def command(
     import yaml
 
     from pose_eval_ros.evaluation.config import Fiducial
+    from pose_eval_ros.io.outputs import kinds
+    from pose_eval_ros.io.outputs.guard import claim_file, write_text
     from pose_eval_ros.report.board_page import board_pdf
 
     if out.suffix.lower() != ".pdf":

@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import finish, prepare
-from pose_eval_ros.io.outputs.guard import protect
 
 
 def command(
@@ -39,6 +38,7 @@ def command(
     junit: options.Junit = None,
 ) -> None:
     """Score BOP results, with the numbers of bop_toolkit."""
+    from pose_eval_ros.io.outputs.guard import protect
     from pose_eval_ros.workflows.bop import bop, needs_evidence
 
     protect(*results, targets)

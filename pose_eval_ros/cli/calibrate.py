@@ -8,8 +8,6 @@ from typer import Option
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import print_json
 from pose_eval_ros.cli.inputs import Inputs, with_inputs
-from pose_eval_ros.io.outputs import kinds
-from pose_eval_ros.io.outputs.guard import claim_file, protect, write_text
 
 
 @with_inputs
@@ -38,6 +36,8 @@ def command(
     """Fit the clock offset, the world offset and the object offset."""
     from pose_eval_ros.io.config_rewrite import rewritten_config
     from pose_eval_ros.io.config_text import config_text
+    from pose_eval_ros.io.outputs import kinds
+    from pose_eval_ros.io.outputs.guard import claim_file, protect, write_text
     from pose_eval_ros.workflows.setup.calibrate import calibrate, parse_parts
 
     parts = parse_parts(fit)

@@ -10,7 +10,6 @@ from typer import Option
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import finish
 from pose_eval_ros.cli.results_folder import fresh_folder
-from pose_eval_ros.io.outputs.guard import staged
 
 
 def command(
@@ -26,6 +25,7 @@ def command(
 
     require_ros()
 
+    from pose_eval_ros.io.outputs.guard import staged
     from pose_eval_ros.ros.demo import run_nodes
     from pose_eval_ros.workflows.demo_files import CONFIG_NAME, write_demo_files
     from pose_eval_ros.workflows.demo_folder import BAG_NAME, claim_demo_folder

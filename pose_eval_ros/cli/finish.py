@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 from typer import Exit
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.outputs import kinds
-from pose_eval_ros.io.outputs.guard import claim_file, write_text
 
 if TYPE_CHECKING:
     from pose_eval_ros.analysis.gate import Check
@@ -23,6 +21,8 @@ def print_json(content: Any) -> None:
 def prepare(require: Sequence[str] | None, junit: Path | None, overwrite: bool, has_baseline: bool = False) -> None:
     """Refuses a bad gate before the work that it would waste."""
     from pose_eval_ros.analysis.gate import parse
+    from pose_eval_ros.io.outputs import kinds
+    from pose_eval_ros.io.outputs.guard import claim_file
 
     for text in require or []:
         parse(text, has_baseline)
@@ -74,6 +74,7 @@ def close_gate(
 
         print_checks(checks, stderr=as_json)
     if junit:
+        from pose_eval_ros.io.outputs.guard import write_text
         from pose_eval_ros.report.junit import junit_text
 
         write_text(junit, junit_text(checks))

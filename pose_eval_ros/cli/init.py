@@ -7,8 +7,6 @@ from typing import Annotated
 from typer import Option
 
 from pose_eval_ros.cli import options
-from pose_eval_ros.io.outputs import kinds
-from pose_eval_ros.io.outputs.guard import claim_file, protect, write_text
 
 
 def command(
@@ -18,6 +16,8 @@ def command(
     seconds: Annotated[float, Option(min=0.5, max=120, metavar="S", help="How long to listen, without a bag.")] = 3.0,
 ) -> None:
     """Draft a commented config for a bag, or for the running system."""
+    from pose_eval_ros.io.outputs import kinds
+    from pose_eval_ros.io.outputs.guard import claim_file, protect, write_text
     from pose_eval_ros.workflows.setup.starter import starter_config
     from pose_eval_ros.workflows.setup.survey import survey_bag
 

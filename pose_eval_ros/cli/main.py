@@ -5,13 +5,14 @@ import gc
 import inspect
 import os
 import sys
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.outputs.guard import guard_files
 
 COMMANDS = (
     *("demo", "init", "doctor", "calibrate", "monitor", "score", "compare", "report", "export"),
@@ -35,15 +36,27 @@ def main(arguments: list[str] | None = None) -> None:
     app.callback()(_describe)
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
         command = import_module(f"pose_eval_ros.cli.{name}").command
-        app.command(name, short_help=(inspect.getdoc(command) or "").partition("\n")[0])(command)
+        app.command(name, short_help=(inspect.getdoc(command) or "").partition("\n")[0])(_guarded(command))
     try:
-        with guard_files():
-            app(arguments, prog_name="pose-eval")
+        app(arguments, prog_name="pose-eval")
     except InputError as error:
         from pose_eval_ros.report.wording import printable
 
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Holds the command's claims on its outputs until it ends. `--help` never loads the guard."""
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        from pose_eval_ros.io.outputs.guard import guard_files
+
+        with guard_files():
+            command(**given)
+
+    return run
 
 
 def _without_ros_arguments(arguments: list[str]) -> list[str]:

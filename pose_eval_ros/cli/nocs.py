@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import close_gate, prepare, print_json
-from pose_eval_ros.io.outputs.guard import protect
 
 
 def command(
@@ -20,6 +19,7 @@ def command(
 ) -> None:
     """Score category-level poses and sizes: mAP by 3D IoU and by n° m cm."""
     from pose_eval_ros.analysis.gate import check
+    from pose_eval_ros.io.outputs.guard import protect
     from pose_eval_ros.workflows.nocs import nocs
 
     protect(estimates, truth)

@@ -5,12 +5,12 @@ import os
 import time
 from pathlib import Path
 
-from pose_eval_ros.io.outputs.guard import claim_folder, release_folder
-from pose_eval_ros.io.outputs.locks import OutputInUse
-
 
 def fresh_folder(suffix: str = "") -> Path:
     """Claims a new folder named by the time. A command started in the same second gets another."""
+    from pose_eval_ros.io.outputs.guard import claim_folder, release_folder
+    from pose_eval_ros.io.outputs.locks import OutputInUse
+
     name = time.strftime("%Y-%m-%d_%H-%M-%S")
     numbers = itertools.count(1)
     while True:

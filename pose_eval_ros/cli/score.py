@@ -10,7 +10,6 @@ from pose_eval_ros.cli.finish import finish, prepare
 from pose_eval_ros.cli.inputs import ScoringInputs, with_inputs
 from pose_eval_ros.cli.results_folder import fresh_folder
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.outputs.guard import protect
 
 
 @with_inputs
@@ -29,6 +28,8 @@ def command(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Score the bags on this Dask cluster.")] = None,
 ) -> None:
     """Score bags or pose files."""
+    from pose_eval_ros.io.outputs.guard import protect
+
     config = inputs.config()
     protect(*bags or [], tags)
     prepare(require, junit, overwrite)

@@ -8,8 +8,6 @@ from typer import Argument, Option
 
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import print_json
-from pose_eval_ros.io.outputs import kinds
-from pose_eval_ros.io.outputs.guard import claim_file, protect, write_text
 
 
 def command(
@@ -23,6 +21,8 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Find the symmetries of a shape, and print them as config."""
+    from pose_eval_ros.io.outputs import kinds
+    from pose_eval_ros.io.outputs.guard import claim_file, protect, write_text
     from pose_eval_ros.report.progress import progress
     from pose_eval_ros.workflows.symmetries import object_ids, symmetries
 

@@ -9,8 +9,6 @@ from typer import Option
 from pose_eval_ros.cli import options
 from pose_eval_ros.cli.finish import print_json
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.outputs import kinds
-from pose_eval_ros.io.outputs.guard import claim_file, protect
 
 if TYPE_CHECKING:
     import numpy as np
@@ -40,6 +38,8 @@ def command(
     With no first pose, the object is searched for.
     """
     from pose_eval_ros.io.meshes import load_model
+    from pose_eval_ros.io.outputs import kinds
+    from pose_eval_ros.io.outputs.guard import claim_file, protect
     from pose_eval_ros.ros.startup import require_ros
     from pose_eval_ros.workflows.track import TrackInputs, track_bag
 

@@ -42,5 +42,5 @@ def test_refusals_leave_everything_as_it_was(tmp_path):
     assert "APRILTAG_36H11" in refusal("board", page, "--dictionary", "tag36h1")
     assert not page.exists()
     page.write_text("mine")
-    assert "--overwrite" in refusal("board", page)
+    assert "never replaced" in refusal("board", page, "--overwrite")
     assert page.read_text() == "mine"

@@ -18,6 +18,7 @@ def test_help_lists_every_command_in_whole_sentences_and_loads_nothing_heavy():
     )
     lines = done.stdout.partition("Commands:\n")[2]
     assert all(f"  {name} " in lines for name in COMMANDS) and "..." not in lines
+    assert "pose_eval_ros.io" not in done.stderr
     assert "numpy" not in done.stderr and "pose_eval_ros.cli.inputs" in done.stderr
 
 

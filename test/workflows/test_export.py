@@ -187,4 +187,4 @@ def test_bop_needs_a_mesh_and_a_camera(tmp_path, mesh):
     )
     with pytest.raises(InputError, match="needs a camera"):
         export(bag, **SOURCES, mesh=mesh, format="bop", out=out)
-    assert not any(out.iterdir())
+    assert not out.exists()
