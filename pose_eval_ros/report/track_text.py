@@ -160,8 +160,16 @@ def task(track: Track) -> Facts:
             ]
             facts.append(("The data support", f"{wording.limits_text(limits)}: success {' and '.join(rates)}"))
         else:
-            facts.append(("The data support", "no tolerance: success shows no dependence on the error"))
+            facts.append(("The data support", f"no tolerance: {_without_limits(supported)}"))
     return facts
+
+
+def _without_limits(supported: dict[str, Any]) -> str:
+    harmless = {key: size for key, size in supported.get("no_effect_up_to", {}).items() if size is not None}
+    if not harmless:
+        return "these outcomes cannot show whether success depends on the error"
+    rest = "larger errors" if len(harmless) == len(supported["limits"]) else "larger or other errors"
+    return f"success holds up to {wording.limits_text(harmless)}. The outcomes cannot tell of {rest}"
 
 
 def consistency(track: Track) -> Facts:

@@ -11,6 +11,7 @@ MOST_BINS = 8
 FEWEST_PER_BIN = 5
 LEAST_EVIDENCE = 6.0  # Gain in log likelihood. Outcomes that do not depend on an error seldom reach it by chance.
 ROUNDS = 3
+NOTABLE_DROP = 0.25  # The share of the successes whose loss must be ruled out before an error has no effect.
 
 
 def success_by_error(errors: np.ndarray, success: np.ndarray) -> list[dict[str, Any]]:
@@ -25,7 +26,8 @@ def success_by_error(errors: np.ndarray, success: np.ndarray) -> list[dict[str, 
 def supported_tolerance(errors: Table, success: np.ndarray) -> dict[str, Any] | None:
     """The limits that best part the outcomes into a likelier success inside and a rarer one outside.
 
-    Each limit is the largest error that was seen inside. It is null for an error that shows no effect.
+    Each limit is the largest error that was seen inside. It is null for an error whose effect was not shown.
+    That is no proof that it has none: `no_effect_up_to` says where the outcomes could have shown one.
     """
     errors = {name: values for name, values in errors.items() if np.isfinite(values).any()}
     if not errors:
@@ -47,9 +49,27 @@ def supported_tolerance(errors: Table, success: np.ndarray) -> dict[str, Any] | 
     within = inside()
     return {
         "limits": {name: limit if limit < np.inf else None for name, limit in limits.items()},
+        "no_effect_up_to": {
+            name: None if limit < np.inf else _no_effect_up_to(errors[name][within], success[within])
+            for name, limit in limits.items()
+        },
         "inside": _rate(success[within]),
         "outside": _rate(success[~within]),
     }
+
+
+def _no_effect_up_to(errors: np.ndarray, success: np.ndarray) -> float | None:
+    """The median of the largest third of the errors, if a notable drop in success is ruled out there.
+
+    The drop's upper bound is Newcombe's, from Wilson's interval of each rate.
+    """
+    large = errors > np.quantile(errors, 2 / 3) if len(errors) else np.zeros(0, bool)
+    below, above = _rate(success[~large]), _rate(success[large])
+    if not (below["ci95"] and above["ci95"]):
+        return None
+    margin = np.hypot(below["ci95"][1] - below["success_rate"], above["success_rate"] - above["ci95"][0])
+    largest_drop = below["success_rate"] - above["success_rate"] + margin
+    return float(np.median(errors[large])) if largest_drop < NOTABLE_DROP * below["success_rate"] else None
 
 
 def _best_limit(errors: np.ndarray, success: np.ndarray) -> tuple[float, float]:

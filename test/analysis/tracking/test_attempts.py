@@ -4,6 +4,7 @@ from support.pose_bags import bool_topic, pose_topic, write_bag
 from support.streams import glide, ns
 
 from pose_eval_ros.analysis.tracking.success import success_by_error, supported_tolerance
+from pose_eval_ros.report.track_text import task
 from pose_eval_ros.workflows.score import score
 
 STARTS_S = np.array([1.0, 4.0, 7.0, 10.0])
@@ -88,6 +89,32 @@ def test_the_limits_of_a_gripper_are_found_from_its_outcomes(seed):
 def test_outcomes_that_do_not_depend_on_the_error_seldom_support_a_limit():
     found = [supported_tolerance(errors, luck < 0.7)["limits"] for errors, luck in map(trials, range(100))]
     assert sum(any(limits.values()) for limits in found) <= 5
+
+
+def said_of(errors, success):
+    outcomes = {"count": len(success), "success_rate": success.mean(), "outside_the_run": 0}
+    outcomes["supported_tolerance"] = supported_tolerance(errors, success)
+    return dict(task({"attempts": None, "outcomes": outcomes}))["The data support"]
+
+
+def test_no_effect_is_said_only_of_errors_that_many_outcomes_tried():
+    errors, luck = trials(0, 900)
+    found = supported_tolerance(errors, luck < 0.8)["no_effect_up_to"]
+    assert found == pytest.approx({"across_m": 0.02 * 5 / 6, "roll_deg": 12 * 5 / 6}, rel=0.05)
+    assert "success holds up to across the approach 1" in said_of(errors, luck < 0.8)
+
+
+def test_outcomes_that_could_not_show_an_effect_say_so():
+    few, _ = trials(0, 8)
+    many, luck = trials(0)
+    for errors, success in [
+        (few, few["across_m"] < 0.01),  # The error decides every one.
+        (few, np.ones(8, bool)),
+        (many, luck < 0),
+        ({"across_m": np.full(300, 0.001)}, luck < 0.7),
+        ({"across_m": np.full(300, np.nan)}, luck < 0.7),
+    ]:
+        assert "cannot show whether" in said_of(errors, success)
 
 
 def test_success_is_binned_by_error():
