@@ -11,7 +11,7 @@ from pose_eval_ros.analysis.tracking.attempts import attempts, outcomes
 from pose_eval_ros.analysis.tracking.drift import drift
 from pose_eval_ros.analysis.tracking.episodes import episode_entries, episode_table, find_episodes
 from pose_eval_ros.analysis.tracking.identity import identity
-from pose_eval_ros.analysis.tracking.reliability import failures, time_budget
+from pose_eval_ros.analysis.tracking.reliability import failures, judged_share, time_budget
 from pose_eval_ros.analysis.tracking.samples import published, sampled
 from pose_eval_ros.analysis.tracking.series import Series
 from pose_eval_ros.analysis.tracking.steadiness import jitter, relative_pose_error, symmetric_jumps
@@ -39,6 +39,7 @@ def _entry(track: Track, series: Series, episodes: Table) -> dict[str, Any]:
         "object": track.target.name,
         "counts": _counts(track),
         **_rates(track, time_s),
+        "judged_share": judged_share(time_s),
         "time_s": time_s,
         "tolerance": _tolerance(track),
         "max_age_s": number(track.max_age_s),

@@ -26,6 +26,12 @@ def time_budget(track: Track) -> dict[str, Any]:
     return {"judged": sum(judged.values()), **judged, "unjudged": sum(reasons.values()), "unjudged_by_reason": reasons}
 
 
+def judged_share(time_s: dict[str, Any]) -> float | None:
+    """Judged time over itself plus the time with no truth or an unchecked limit. None if there is no such time."""
+    reasons = time_s["unjudged_by_reason"]
+    return ratio(time_s["judged"], time_s["judged"] + reasons["no_truth"] + reasons.get("unchecked", 0.0))
+
+
 def failures(track: Track, episodes: Table) -> dict[str, Any]:
     """A failure is failing time of any kinds, until the pose has been good for `recover_s`."""
     recover_ns = max(round(track.config.recover_s * 1e9), 1)
