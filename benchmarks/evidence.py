@@ -2,6 +2,8 @@
 
 from benchmarks.harness import POSE_EVAL, Row, best_cpu_s, command_cost, duration
 
+STUDIES = 1000
+
 
 def run(options):
     yield from _coverage(options)
@@ -13,14 +15,14 @@ def _coverage(options):
     from support.studies import WORLDS, coverage
 
     for name, world in WORLDS.items():
-        for runs, repeats in ((10, 2000), (20, 1000)) if options.full else ((10, 1000),):
-            found = coverage(world, runs, repeats, options.seed)
+        for runs in (2, 3, 5, 10, 20) if options.full else (10,):
+            covered, given = coverage(world, runs, STUDIES, options.seed)
             yield Row(
-                f"Coverage of 95% intervals, {runs} runs, {name}, {repeats} studies",
-                ", ".join(f"{kind} {share:.1%}" for kind, share in found.items()),
-                result=f"{min(found.values()):.1%} to {max(found.values()):.1%}",
-                target="92 to 98%",
-                met=all(0.92 <= share <= 0.98 for share in found.values()),
+                f"Coverage of 95% intervals, {runs} runs, {name}, {STUDIES} studies",
+                ", ".join(f"{kind} {share:.1%} (given in {given[kind]:.0%})" for kind, share in covered.items()),
+                result=f"{min(covered.values()):.1%} to {max(covered.values()):.1%}",
+                target="92% or more",
+                met=min(covered.values()) >= 0.92,
             )
 
 

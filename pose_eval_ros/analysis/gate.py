@@ -5,9 +5,11 @@ import math
 import operator
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from pose_eval_ros.analysis.comparability import time_mismatch
+from pose_eval_ros.analysis.tracking.reliability import judged_share
 from pose_eval_ros.errors import InputError
 
 OPERATORS = {
@@ -19,7 +21,11 @@ OPERATORS = {
     "<": operator.lt,
 }
 FORM = re.compile(r"(?P<path>[^<>=!]+)(?P<sign>[<>=!]=|>|<)(?P<baseline>\s*baseline\s*(?=[-+]|$))?(?P<limit>[^<>=!]*)")
+RATE = re.compile(
+    r"(.+\.)?(time_in_tolerance|\w+_rate|precision|judged_share|recall|a[rp](_\w+)?|auc\.\w+)(\.(delta|low|high|0|1))?"
+)
 MISSING = object()
+LEAST_JUDGED_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,22 @@ def parse(text: str, has_baseline: bool = False) -> Requirement:
         )
     if match["baseline"] and not has_baseline:
         raise InputError(f"--require {text!r} needs a baseline. Give it to: pose-eval compare BASELINE CANDIDATE")
-    return Requirement(text.strip(), match["path"].strip(), match["sign"], limit, bool(match["baseline"]))
+    requirement = Requirement(text.strip(), match["path"].strip(), match["sign"], limit, bool(match["baseline"]))
+    if _cannot_fail(requirement):
+        raise InputError(
+            f"--require {text!r} could never fail, since rates run from 0 to 1. For 2% or two points, write 0.02."
+        )
+    return requirement
+
+
+def _cannot_fail(requirement: Requirement) -> bool:
+    """A limit on a rate that was written in percent, as in `success_rate>=baseline-2`."""
+    if not RATE.fullmatch(requirement.path):
+        return False
+    if requirement.sign.startswith(">"):
+        return requirement.limit <= -1
+    is_change = requirement.above_baseline or requirement.path.endswith((".delta", ".low", ".high"))
+    return requirement.sign.startswith("<") and (requirement.limit >= 1 if is_change else requirement.limit > 1)
 
 
 def _limit(text: str, optional: bool) -> float:
@@ -63,8 +84,12 @@ def _limit(text: str, optional: bool) -> float:
 
 def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
     """Each requirement on every track or BOP results file. A path that only the whole summary has is checked there."""
-    if "tracks" in summary:
-        subjects = [(f"{track['estimator']} / {track['object']}", track) for track in summary["tracks"]]
+    subjects: list[tuple[str, dict[str, Any]]]
+    if "tracks" in summary:  # Results that earlier releases stored have no `judged_share`.
+        subjects = [
+            (f"{track['estimator']} / {track['object']}", track | {"judged_share": judged_share(track["time_s"])})
+            for track in summary["tracks"]
+        ]
     elif "datasets" not in summary:
         subjects = [("results", summary)]
     else:
@@ -78,7 +103,29 @@ def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
             checks += [_check(requirement, name, content) for name, content in subjects]
         else:
             checks.append(_check(requirement, "results", summary))
+    if "tracks" in summary:
+        checks += _too_little_judged({name: track["judged_share"] for name, track in subjects}, requirements)
     return checks
+
+
+def _too_little_judged(shares: dict[str, float | None], requirements: Sequence[str]) -> list[Check]:
+    """A failed check for each subject that was mostly not judged, unless the requirements set their own limit."""
+    if not requirements or any(parse(text, True).path == "judged_share" for text in requirements):
+        return []
+
+    def reason(share: float | None) -> str:
+        if not share:
+            return "no time could be judged"
+        return (
+            f"only {math.floor(share * 1000) / 10:g}% of the time could be judged: the rest had no ground truth, or a "
+            "limit that could not be checked. To accept that, add your own --require on judged_share"
+        )
+
+    return [
+        Check(f"judged_share>={LEAST_JUDGED_SHARE}", subject, False, reason(share))
+        for subject, share in shares.items()
+        if (share or 0) < LEAST_JUDGED_SHARE
+    ]
 
 
 def check_comparison(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
@@ -86,19 +133,46 @@ def check_comparison(summary: dict[str, Any], requirements: Sequence[str]) -> li
     checks = []
     for pair in summary["pairs"] if requirements else ():
         names = pair["baseline"], pair["candidate"]
-        subject, candidate, baseline = f"{names[1]} against {names[0]}", {}, {}
-        for row in (row for row in summary["differences"] if (row["baseline"], row["candidate"]) == names):
-            metric, (low, high) = row["metric"], row["ci95"] or (None, None)
-            baseline[metric], candidate[metric] = row["a"], row["b"]
-            candidate |= {f"{metric}.delta": row["delta"], f"{metric}.low": low, f"{metric}.high": high}
-        for requirement in (parse(text, has_baseline=True) for text in requirements):
-            known = look_up(candidate, requirement.path) is not MISSING or look_up(summary, requirement.path) is MISSING
-            checks.append(_check(requirement, subject, candidate if known else summary, baseline))
+        subject = f"{names[1]} against {names[0]}"
+        checks += [_check_pair(parse(text, has_baseline=True), subject, summary, pair) for text in requirements]
+        checks += _too_little_judged(dict(zip(names, pair.get("judged_share", ()))), requirements)
         if absent := _left_out(summary, pair):
             checks.append(Check("nothing is left out", subject, False, f"not scored for both: {', '.join(absent)}"))
         if uneven := pair["unevenly_repeated"]:
             checks.append(Check("runs weigh alike", subject, False, f"repeated unevenly: {', '.join(uneven)}"))
-    return checks
+        if mismatch := time_mismatch(pair):
+            checks.append(Check("both are judged on the same time", subject, False, mismatch))
+    return list(dict.fromkeys(checks))
+
+
+def _check_pair(requirement: Requirement, subject: str, summary: dict[str, Any], pair: dict[str, Any]) -> Check:
+    names, path = (pair["baseline"], pair["candidate"]), requirement.path
+    rows = {row["metric"]: row for row in summary["differences"] if (row["baseline"], row["candidate"]) == names}
+    baseline = {metric: row["a"] for metric, row in rows.items()}
+    candidate = {key: value for row in rows.values() for key, value in _values(row).items()}
+    if shares := pair.get("judged_share"):
+        # A fixed limit takes the place of the default one, so it too holds for both sides.
+        baseline["judged_share"] = shares[0]
+        candidate["judged_share"] = shares[1] if requirement.above_baseline else min(shares)
+    if look_up(candidate, path) is MISSING and look_up(summary, path) is not MISSING:
+        return _check(requirement, subject, summary, baseline)
+    found = _check(requirement, subject, candidate, baseline)
+    row: dict[str, Any] = next((row for row in rows.values() if path in _values(row)), {})
+    if row.get("too_few_runs") and candidate[path] is None:
+        more = f" About {row['more_runs']} more would probably decide it." if row["more_runs"] else ""
+        return replace(found, detail=f"there are too few runs for an interval.{more}")
+    if found.passed and "b_with_misses" in row and row["b"] is not None and requirement.sign.startswith("<"):
+        gain = math.inf if row["b_with_misses"] is None else row["b_with_misses"] - row["b"]
+        if not _check(requirement, subject, {path: candidate[path] + gain}, baseline).passed:
+            detail = f"{found.detail}, but it fails once the poses that it misses beyond the baseline's are counted"
+            return replace(found, passed=False, detail=detail)
+    return found
+
+
+def _values(row: dict[str, Any]) -> dict[str, Any]:
+    """The paths that a requirement can name in one row of the differences."""
+    metric, (low, high) = row["metric"], row["ci95"] or (None, None)
+    return {metric: row["b"], f"{metric}.delta": row["delta"], f"{metric}.low": low, f"{metric}.high": high}
 
 
 def _left_out(summary: dict[str, Any], pair: dict[str, Any]) -> list[str]:
@@ -111,10 +185,13 @@ def _left_out(summary: dict[str, Any], pair: dict[str, Any]) -> list[str]:
 
 def _check(requirement: Requirement, subject: str, content: dict[str, Any], baseline: Any = None) -> Check:
     path, value = requirement.path, look_up(content, requirement.path)
-    value = len(value) if isinstance(value, list) else value
+    is_interval = isinstance(value, list) and any(isinstance(item, float) for item in value)
+    value = len(value) if isinstance(value, list) and not is_interval else value
     origin = baseline.get(path) if requirement.above_baseline else 0
     if value is None:
         passed, detail = False, f"{path} is null: it could not be measured"
+    elif is_interval:
+        passed, detail = False, f"{path} holds several numbers; pick one, as in {path}.0"
     elif not isinstance(value, int | float):
         near = difflib.get_close_matches(path, list(_paths(content)), 1)
         passed, detail = False, f"there is no number at {path}" + (f"; did you mean {near[0]}?" if near else "")

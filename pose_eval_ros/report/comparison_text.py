@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from pose_eval_ros.analysis.comparability import is_uneven
+from pose_eval_ros.analysis.statistics.differences import is_saturated, upper_limit
 from pose_eval_ros.report import wording
 
 HEADINGS = ("Metric", "Baseline", "Candidate", "Difference", "95% interval", "Verdict")
 HOW_TO_READ = (
     "A difference is the candidate's value minus the baseline's, in percentage points for a rate. "
-    "Errors are those of scored estimates only, so a method can lower them by missing more."
+    "Errors are those of scored estimates, and are not called better where missing more could explain it."
 )
 SLICES_CAUTION = "Among many slices, one in forty looks worse by chance. Confirm a surprise on fresh runs."
 
@@ -35,9 +37,22 @@ def change(value: float | None, metric: str) -> str:
 def cells(row: dict[str, Any]) -> list[str]:
     metric, column = row["metric"], _column(row["metric"])
     values = [wording.scaled(row[side], column) if column else wording.percent(row[side]) for side in "ab"]
-    interval = " to ".join(change(end, metric) for end in row["ci95"]) if row["ci95"] else wording.NOTHING
     name = f"{wording.label(row['axis'])}: {row['slice']}" if "axis" in row else wording.metric_title(metric)
-    return [name, *values, change(row["delta"], metric), interval, row["verdict"]]
+    return [name, *values, change(row["delta"], metric), _interval(row), row["verdict"]]
+
+
+def _interval(row: dict[str, Any]) -> str:
+    """An end is left open where it would take the baseline's measured value past what the metric can be."""
+    if not row["ci95"]:
+        return f"too few {_whole_unit(row['unit'])}s" if row["too_few_runs"] else wording.NOTHING
+    low, high = (change(end, row["metric"]) for end in row["ci95"])
+    if row["a"] + row["ci95"][0] < -1e-12:
+        return f"{high} or less"
+    return f"{low} or more" if row["a"] + row["ci95"][1] > upper_limit(row["metric"]) + 1e-12 else f"{low} to {high}"
+
+
+def _whole_unit(clusters: str) -> str:
+    return "run" if clusters in ("runs", "time blocks") else "scene"
 
 
 def verdict(pair: dict[str, Any], headline: dict[str, Any]) -> str:
@@ -46,17 +61,41 @@ def verdict(pair: dict[str, Any], headline: dict[str, Any]) -> str:
         return f"{candidate} and {baseline} have no score to compare"
     if headline["verdict"] in ("better", "worse"):
         return f"{candidate} is {headline['verdict']} than {baseline}"
-    if abs(delta) < 1e-12:
+    if headline["verdict"] == "same":
         return f"{candidate} scores the same as {baseline}"
-    side, data = "higher" if delta > 0 else "lower", f"{pair['clusters']['count']} {pair['clusters']['unit']}"
-    return f"{candidate} scores {side} than {baseline}, but {data} cannot rule out chance"
+    data = f"{pair['clusters']['count']} {pair['clusters']['unit']}"
+    if abs(delta) < 1e-12:
+        both = f"{candidate} and {baseline} both score {wording.percent(headline['a'])}"
+        if is_saturated(headline["a"]):
+            return f"{both}, so this score cannot tell them apart"
+        return f"{both}, but {data} cannot rule out a difference"
+    scores = f"{candidate} scores {'higher' if delta > 0 else 'lower'} than {baseline}"
+    if is_uneven(pair):
+        return f"{scores}, but they were not judged on the same data"
+    if headline["too_few_runs"]:
+        return f"{scores}, but there are too few {_whole_unit(headline['unit'])}s for an interval"
+    return f"{scores}, but {data} cannot rule out chance"
 
 
-def basis(pair: dict[str, Any]) -> str:
+def _next_step(pair: dict[str, Any], headline: dict[str, Any]) -> str:
+    """How much more data an unclear verdict needs. "" where more would not help."""
+    if headline["verdict"] != "unclear" or abs(headline["delta"] or 0) < 1e-12 or is_uneven(pair):
+        return ""
+    unit = _whole_unit(headline["unit"])
+    if more := headline["more_runs"]:
+        return f"About {wording.counted(more, f'more {unit}')} would probably decide it."
+    if not headline["ci95"] and headline["effect_size"] is None:
+        return f"It takes at least three {unit}s a side to say how many would decide it."
+    return f"More {unit}s alone would probably not decide it."
+
+
+def basis(pair: dict[str, Any], headline: dict[str, Any] | None = None) -> str:
+    """What the comparison rests on and, given its headline, what would decide it."""
     clusters, deltas = pair["clusters"], [unit["delta"] for unit in pair["units"]]
     ahead, behind = sum(delta > 1e-12 for delta in deltas), sum(delta < -1e-12 for delta in deltas)
     record = f"It is ahead in {ahead} and behind in {behind}." if deltas else clusters["note"] or ""
-    return f"{pair['pairing'].capitalize()}, over {clusters['count']} {clusters['unit']}. {record}".strip()
+    pairing = f"{pair['pairing'].capitalize()}, over {clusters['count']} {clusters['unit']}."
+    return " ".join(filter(None, [pairing, record, _next_step(pair, headline) if headline else ""]))
 
 
 def is_telling(row: dict[str, Any]) -> bool:

@@ -4,6 +4,7 @@ from pose_eval_ros.analysis.gate import check, parse
 from pose_eval_ros.errors import InputError
 
 TRACK = {"estimator": "a", "object": "mug", "rate": 0.9, "latency_s": None, "episodes": [{}, {}]}
+TRACK["time_s"] = {"judged": 60.0, "unjudged_by_reason": {"no_truth": 0.0}}
 SUMMARY = {
     "findings": [],
     "tracks": [TRACK | {"auc": {"add_0.1m": 0.5}, "ci95": [0.8, 1]}, TRACK | {"estimator": "b", "rate": 0.95}],
@@ -19,6 +20,8 @@ SUMMARY = {
         ("episodes<=2", [True, True]),
         ("auc.add_0.1m==0.5", [True, False]),
         ("ci95.0>0.7", [True, False]),
+        ("ci95>=0.9", [False, False]),
+        ("judged_share==1", [True, True]),
         ("latency_s.p95<1", [False, False]),
         ("latency_s!=1", [False, False]),
         ("estimator!=1", [False, False]),
@@ -51,3 +54,28 @@ def test_a_baseline_needs_a_comparison():
     assert parse("rate >= baseline - 0.02", has_baseline=True).limit == -0.02
     with pytest.raises(InputError, match="pose-eval compare"):
         parse("rate>=baseline")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["catastrophic_rate<=5", "success_rate>=baseline-2", "ar.low>-1", "catastrophic_rate.high<=1", "macro.recall>-2"],
+)
+def test_a_limit_in_percent_that_could_never_fail_is_refused(text):
+    with pytest.raises(InputError, match=r"write 0\.02"):
+        parse(text, has_baseline=True)
+
+
+@pytest.mark.parametrize(
+    ("judged_s", "reasons", "passed"),
+    [
+        (8, {"no_truth": 2, "out_of_view": 50, "inactive": 50}, True),
+        (7.9, {"no_truth": 2.1}, False),
+        (7, {"no_truth": 1, "unchecked": 2}, False),
+        (0, {"no_truth": 0, "inactive": 60}, False),
+    ],
+)
+def test_a_gate_needs_four_fifths_of_the_time_judged(judged_s, reasons, passed):
+    summary = {"findings": [], "tracks": [TRACK | {"time_s": {"judged": judged_s, "unjudged_by_reason": reasons}}]}
+    for requirement in ("rate>0.5", "findings==0"):
+        assert all(it.passed for it in check(summary, [requirement])) == passed
+    assert check(summary, []) == []

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.stats import norm
 
-from pose_eval_ros.analysis.comparison import difference
+from pose_eval_ros.analysis.statistics.differences import difference
 from pose_eval_ros.analysis.statistics.intervals import interval
 from pose_eval_ros.analysis.statistics.measures import quantiles, scores
 from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, Unit
@@ -62,12 +62,14 @@ WORLDS = {
     "like runs": World(0.7, 0.15),
     "unlike runs": World(0.8, 0.6),
     "rare failures": World(0.97, 0.35),
+    "very rare failures": World(0.995, 0.35),
+    "rare successes": World(0.04, 0.35),
 }
 
 
 def coverage(world, runs, repeats, seed):
-    """How often each kind of interval holds the true value."""
-    random, covered = np.random.default_rng(seed), []
+    """For each kind of interval, the share of studies that got no wrong one, and the share that got one at all."""
+    random, outcomes = np.random.default_rng(seed), []
     before, after, levels = world.truth(0), world.truth(GAIN), (world.level(0), world.level(GAIN))
     for _ in range(repeats):
         recordings = world.recordings(runs, random)
@@ -84,5 +86,6 @@ def coverage(world, runs, repeats, seed):
             ("paired P95", "errors.translation_m.p95", None),
         ]:
             found[title] = difference(name, *(pair or (a[name], b[name])))["ci95"], after[name] - before[name]
-        covered.append([low <= truth <= high for (low, high), truth in found.values()])
-    return dict(zip(found, np.mean(covered, axis=0).tolist()))
+        outcomes.append([(not ends or ends[0] <= truth <= ends[1], bool(ends)) for ends, truth in found.values()])
+    covered, given = np.mean(outcomes, axis=0).T.tolist()
+    return dict(zip(found, covered)), dict(zip(found, given))

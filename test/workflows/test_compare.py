@@ -69,15 +69,17 @@ def test_a_single_run_uses_time_blocks_and_says_that_this_is_weaker(before, afte
 
 
 def test_results_equal_themselves(before):
-    differences = compare(before, before).summary["differences"]
-    assert {(it["delta"], *it["ci95"], it["verdict"]) for it in differences} == {(0, 0, 0, "same")}
+    summary = compare(before, before).summary
+    assert {it["delta"] for it in summary["differences"]} == {0}
+    assert {it["verdict"] for it in summary["differences"]} <= {"same", "unclear"}
+    assert row(summary)["verdict"] == row(summary, "errors.translation_m.median")["verdict"] == "same"
 
 
 def test_repeats_give_the_spread_over_seeds_and_widen_the_interval(before, after, scored):
-    summary = compare(before, after + scored(np.add(AFTER, 0.2))).summary
+    summary = compare(before, after + scored(np.add(AFTER, 0.04))).summary
     repeats = summary["methods"][1]["repeats"]
-    assert repeats["values"] == pytest.approx([1 - np.mean(AFTER), 0.8 - np.mean(AFTER)], abs=0.01)
-    assert repeats["std"] == pytest.approx(0.2 / 2**0.5, abs=0.01)
+    assert repeats["values"] == pytest.approx([1 - np.mean(AFTER), 0.96 - np.mean(AFTER)], abs=0.01)
+    assert repeats["std"] == pytest.approx(0.04 / 2**0.5, abs=0.003)
     assert summary["methods"][0]["repeats"] is None
     assert row(summary)["clusters"] == 6
     assert row(summary)["ci95"][1] > 0.2
@@ -106,6 +108,8 @@ def test_rivals_in_one_run_are_methods_and_meet_their_namesakes(tmp_path):
 
     assert pairs(old, names=["a"]) == [("a#x", "a#y")]
     assert pairs(old, new, names=["a", "b"]) == [("a#x", "b#x"), ("a#y", "b#y")]
+    alone = score_rig(failing_rig(0, 0.6), tmp_path / "alone", ["y"])
+    assert ("a#y", "b") in pairs(old, alone, names=["a", "b"])
 
 
 @pytest.mark.parametrize(
@@ -135,6 +139,7 @@ def test_dope_before_and_after_tuning(data):
     assert row(summary)["b"] == pytest.approx(np.concatenate([it.records["ok"] for it in sides[1]]).mean())
     assert [it["delta"] > 0 for it in summary["pairs"][0]["units"]] == [True] * 3
     assert row(summary, "catastrophic_rate")["verdict"] == "better"
+    assert (row(summary)["ci95"], row(summary)["too_few_runs"], row(summary)["verdict"]) == (None, True, "unclear")
 
 
 def test_megapose_against_the_keypoint_method(data):

@@ -37,14 +37,28 @@ def share_interval(hits: np.ndarray, totals: np.ndarray) -> Interval:
     share = min(max(hits.sum() / totals.sum(), 0.0), 1.0)
     left_out = (hits.sum() - hits) / (totals.sum() - totals)
     variance = (count - 1) * left_out.var() + (np.abs(hits - share * totals).max() / totals.sum()) ** 2
-    spread = share * (1 - share)
+    return _wilson(share, variance, count, totals.sum())
+
+
+def _wilson(share: float, variance: float, clusters: int, samples: float) -> list[float]:
+    """Wilson's interval at the sample size that the variance implies. It never leaves 0 to 1."""
+    spread = max(share * (1 - share), 0.0)
     # The sample size is never above the total, which also stands in where no failure or no success was seen.
-    width = t_quantile(count - 1) ** 2 * max(variance / spread if spread > 1e-12 else 0.0, 1 / totals.sum())
+    width = t_quantile(clusters - 1) ** 2 * max(variance / spread if spread > 1e-12 else 0.0, 1 / samples)
     middle, half = share + width / 2, np.sqrt(width * spread + width**2 / 4)
-    # However few failures were seen, so many bursts cannot rule out this share of them. Successes likewise.
-    unseen = 1 / (1 + max(count, totals.sum() / BURST) / t_quantile(count - 1) ** 2)
+    unseen = unseen_share(clusters, samples)
     low, high = min((middle - half) / (1 + width), 1 - unseen), max((middle + half) / (1 + width), unseen)
     return [float(np.clip(low, 0, share)), float(np.clip(high, share, 1))]  # Rounding must not leave the share out.
+
+
+def wilson_margin(clusters: int, trials: float) -> float:
+    """The upper end of Wilson's interval for an event that none of so many independent trials showed."""
+    return 1 / (1 + trials / t_quantile(clusters - 1) ** 2)
+
+
+def unseen_share(clusters: int, samples: float) -> float:
+    """The share of failures that so few bursts of samples cannot rule out, however few were seen."""
+    return wilson_margin(clusters, max(clusters, samples / BURST))
 
 
 @dataclass(frozen=True)
@@ -54,9 +68,13 @@ class Statistic:
     value: float  # NaN if there is nothing to measure.
     present: np.ndarray  # (clusters,) whether each has any data.
     reweighted: Callable[[np.ndarray], np.ndarray]  # (resamples, clusters) counts to (resamples,) values.
-    is_share: bool = False
+    samples: float = 0.0  # How many a share rests on. Zero for a quantile.
     resists_extremes: bool = False  # As a median does.
     sums: np.ndarray | None = None  # The hits and the totals of a plain share, by cluster.
+
+    @property
+    def is_share(self) -> bool:
+        return self.samples > 0
 
     def per_cluster(self) -> np.ndarray:
         return self.reweighted(np.eye(len(self.present)))
@@ -76,7 +94,7 @@ def share(hits: np.ndarray, totals: np.ndarray) -> Statistic:
 
     value = float(reweighted(np.ones((1, len(hits))))[0])
     sums = np.stack([hits[:, 0], totals[:, 0]]) if hits.shape[1] == 1 else None
-    return Statistic(value, totals.sum(axis=1) > 0, reweighted, is_share=True, sums=sums)
+    return Statistic(value, totals.sum(axis=1) > 0, reweighted, float(totals.sum()), sums=sums)
 
 
 def at_levels(values: np.ndarray, cluster: np.ndarray, clusters: int, levels: Sequence[float]) -> list[Statistic]:
@@ -128,16 +146,19 @@ class Spread:
         freedom = variance**2 / (self.variance**2 / self.freedom + other.variance**2 / other.freedom)
         return Spread(variance, max(1, round(freedom)))
 
-    def around(self, value: float, lowest: float, highest: float) -> list[float]:
-        half = t_quantile(self.freedom) * self.variance**0.5
-        return [max(value - half, lowest), min(value + half, highest)]
+    @property
+    def half_width(self) -> float:
+        return t_quantile(self.freedom) * self.variance**0.5
 
 
 def interval(statistic: Statistic) -> Interval:
     if statistic.sums is not None:
         return share_interval(*statistic.sums)
-    spread = bootstrap(statistic)
-    return spread.around(statistic.value, 0.0, 1.0 if statistic.is_share else np.inf) if spread else None
+    if not (spread := bootstrap(statistic)):
+        return None
+    if statistic.is_share:
+        return _wilson(min(statistic.value, 1.0), spread.variance, spread.freedom + 1, statistic.samples)
+    return [max(statistic.value - spread.half_width, 0.0), statistic.value + spread.half_width]
 
 
 def bootstrap(statistic: Statistic, doubt: float = 1.0) -> Spread | None:

@@ -78,6 +78,6 @@ def _bop_scores(parts: Sequence[Trials], clusters: Clusters, task: str) -> dict[
         def reweighted(weights: np.ndarray) -> np.ndarray:
             return np.array([rescored(row.tobytes())[name] for row in weights[:BOP_RESAMPLES]])
 
-        return Statistic(value, present, reweighted, is_share=True)
+        return Statistic(value, present, reweighted, float(records["counted"].sum()))
 
     return {name: statistic(name, value) for name, value in score().items() if not np.isnan(value)}

@@ -25,12 +25,17 @@ class Side:
 @dataclass(frozen=True)
 class Method:
     name: str
+    results: Sequence[Results]
     sources: Sequence[Sequence[Trials]]  # Its trials, by the results that they came from.
     estimator: str = ""  # Set where its side holds rival estimators.
 
     @property
     def parts(self) -> list[Trials]:
         return [part for parts in self.sources for part in parts]
+
+    @property
+    def objects(self) -> set[str]:
+        return {part.object for part in self.parts}
 
     def passes(self) -> Counter[str]:
         """How often it was run on each truth."""
@@ -65,10 +70,11 @@ def methods(side: Side) -> list[Method]:
         raise InputError(f"{side.name} has no estimator {side.estimator!r}. It has: {', '.join(names)}.")
     rivals = any(len({part.object for part in parts}) < len(parts) for parts in sources)
     if not rivals and not side.estimator:
-        return [Method(side.name, sources)]
+        return [Method(side.name, side.results, sources)]
     return [
         Method(
             f"{side.name}#{name}" if side.name else name,
+            side.results,
             [[part for part in parts if part.estimator == name] for parts in sources],
             name,
         )
@@ -88,9 +94,15 @@ def _trials(results: Results, number: int) -> list[Trials]:
 
 
 def pairings(sides: Sequence[Sequence[Method]]) -> list[tuple[Method, Method]]:
-    """Each baseline and candidate. Where all sides hold the same rivals, each meets its namesake."""
+    """Each baseline and candidate. A candidate always meets its namesake among the first side's rivals."""
     rivals = [{method.estimator: method for method in side} for side in sides]
     if len(sides) > 1 and len(rivals[0]) > 1 and all(side.keys() == rivals[0].keys() for side in rivals):
         return [(baseline, side[name]) for side in rivals[1:] for name, baseline in rivals[0].items()]
     baseline, *candidates = (method for side in sides for method in side)
-    return [(baseline, candidate) for candidate in candidates]
+    namesakes = [
+        (rival, candidate)
+        for candidate in candidates[len(sides[0]) - 1 :]
+        for rival in sides[0][1:]
+        if rival.estimator in {part.estimator for part in candidate.parts}
+    ]
+    return [(baseline, candidate) for candidate in candidates] + namesakes

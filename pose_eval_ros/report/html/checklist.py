@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
+from pose_eval_ros.analysis.comparability import is_uneven
 from pose_eval_ros.analysis.comparison import Comparison
 from pose_eval_ros.report import comparison_text
 from pose_eval_ros.report.html.blocks import Marked, Section
@@ -28,7 +30,7 @@ def checklist(protocol: dict[str, Any], summary: dict[str, Any], comparison: Com
     scored = summary.get("tracks") or summary.get("datasets") or []
     items = [
         _item(True, "The task, meshes, symmetries and thresholds are fixed.", f"Protocol {protocol['id']}."),
-        _set_up(summary),
+        _unexamined(summary) or _set_up(summary),
         _unfitted(protocol),
         _nothing_dropped(summary),
         _independent([entry["clusters"] for entry in scored or summary.get("pairs", []) if "clusters" in entry]),
@@ -54,6 +56,15 @@ def _set_up(summary: dict[str, Any]) -> Item:
             grounds = f"No known mistake fits, but nearly every target in {entry['name']} is missed or far off."
             return "for a person", statement, f"{grounds} Draw a few of the poses over their images."
     return _item(True, statement, "The checks that run with every score found nothing.")
+
+
+def _unexamined(summary: dict[str, Any]) -> Item | None:
+    """A lack of findings says nothing where the checks had too few estimates to run."""
+    scored = [track["counts"]["scored"] for track in summary.get("tracks", [])]
+    if summary["findings"] or not scored or max(scored) >= MIN_PAIRS:
+        return None
+    grounds = f"The checks need {MIN_PAIRS} estimates that have a ground truth."
+    return _item(False, "The units, frames and clocks were checked for mistakes.", grounds)
 
 
 def _unfitted(protocol: dict[str, Any]) -> Item:
@@ -103,7 +114,7 @@ def _compared(comparison: Comparison | None) -> list[Item]:
     if not comparison:
         return [_item(False, statement, "Run: pose-eval compare BASELINE CANDIDATE")]
     pairs, methods = comparison.summary["pairs"], comparison.summary["methods"]
-    unpaired = [pair for pair in pairs if pair["pairing"] != "paired"]
+    unpaired = [pair for pair in pairs if pair["pairing"] != "paired" or is_uneven(pair)]
     once = [method["name"] for method in methods if not method["repeats"]]
     seeds = f"Run once only: {', '.join(once)}." if once else "The intervals include it."
     return [

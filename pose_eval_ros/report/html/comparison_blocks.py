@@ -17,7 +17,7 @@ MOST_UNITS = 20
 def headline_tiles(summary: dict[str, Any], pair: dict[str, Any]) -> Tiles:
     row = text.of_pair(summary["differences"], pair)[0]
     name, before, after, delta, interval, _ = text.cells(row)
-    remark = f"95% interval {interval}" if row["ci95"] else "Too little data for an interval"
+    remark = f"95% interval {interval}" if row["ci95"] else f"No interval: {interval}" if row["too_few_runs"] else ""
     tiles = [(pair["baseline"], before, f"{name}, baseline"), (pair["candidate"], after, f"{name}, candidate")]
     tiles.append(("Difference, in points", delta, remark))
     if row["effect_size"] is not None:
@@ -31,7 +31,19 @@ def headline_tiles(summary: dict[str, Any], pair: dict[str, Any]) -> Tiles:
 def regressions(summary: dict[str, Any], pair: dict[str, Any]) -> str:
     rows = [*text.losing_slices(text.of_pair(summary["slices"], pair)), *text.of_pair(summary["differences"], pair)]
     names = [f"“{text.cells(row)[0]}”" for row in rows if row["verdict"] == "worse"]
-    return f"It is clearly worse in {some(names)}." if names else "No metric or slice is clearly worse."
+    if names:
+        return f"It is clearly worse in {some(names)}."
+    metrics = text.of_pair(summary["differences"], pair)
+    if unclear := sum(row["verdict"] == "unclear" for row in metrics):
+        return f"The data cannot tell whether it is worse in {unclear} of {len(metrics)} metrics."
+    return "It is worse in no metric."
+
+
+def _no_losing_slice(pair: dict[str, Any], rows: list[dict[str, Any]]) -> str:
+    if not (telling := sum(map(text.is_telling, rows))):
+        return f"No slice has enough data to show whether {pair['candidate']} scores lower than {pair['baseline']}."
+    enough = f"the {telling} of {len(rows)} slices that have enough data"
+    return f"{pair['candidate']} scores no lower than {pair['baseline']} in {enough}."
 
 
 def comparison_sections(comparison: Comparison, in_full: bool) -> list[Section]:
@@ -43,7 +55,7 @@ def comparison_sections(comparison: Comparison, in_full: bool) -> list[Section]:
         title, rows = f"{pair['candidate']} against {pair['baseline']}", text.of_pair(summary["differences"], pair)
         rates = [row for row in rows if not text.is_quantile(row["metric"])]
         said_above = in_full and len(summary["pairs"]) == 1
-        words = {} if said_above else {"title": text.verdict(pair, rows[0]), "caption": text.basis(pair)}
+        words = {} if said_above else {"title": text.verdict(pair, rows[0]), "caption": text.basis(pair, rows[0])}
         differences.append(_forest(rates, text.HEADINGS, False, **words))
         if quantiles := [row for row in rows if row not in rates]:
             differences.append(_forest(quantiles, text.HEADINGS, relative=True))
@@ -61,9 +73,7 @@ def comparison_sections(comparison: Comparison, in_full: bool) -> list[Section]:
                 )
             )
         else:
-            losing.append(
-                Note(f"{pair['candidate']} scores no lower than {pair['baseline']} in any slice that has enough data.")
-            )
+            losing.append(Note(_no_losing_slice(pair, rows)))
         slices += _slice_tables(rows, title if len(summary["pairs"]) > 1 else "")
     if not in_full:
         return [Section("Comparison", text.HOW_TO_READ, [*differences, *losing, *_standings(summary["methods"])])]

@@ -165,5 +165,7 @@ def tolerance_slider(limits: Mapping[str, float], grids: Mapping[str, np.ndarray
 
 
 def interval_remark(entry: Mapping[str, Any], name: str) -> str:
-    interval = entry.get("ci95", {}).get(name)
-    return f"95% interval\n{wording.percent_range(interval)}" if interval else ""
+    if name not in entry.get("ci95", {}):
+        return ""
+    interval = entry["ci95"][name]
+    return f"95% interval\n{wording.percent_range(interval)}" if interval else "Too little data\nfor an interval"

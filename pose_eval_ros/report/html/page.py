@@ -40,11 +40,11 @@ def results_page(
 
 def comparison_page(comparison: Comparison, checks: Sequence[Check] = ()) -> str:
     summary, pairs = comparison.summary, comparison.summary["pairs"]
-    verdicts = [
-        comparison_text.verdict(pair, comparison_text.of_pair(summary["differences"], pair)[0]) for pair in pairs
-    ]
+    headlines = [comparison_text.of_pair(summary["differences"], pair)[0] for pair in pairs]
+    verdicts = list(map(comparison_text.verdict, pairs, headlines))
     if len(pairs) == 1:
-        verdict, basis = verdicts[0], f"{regressions(summary, pairs[0])} {comparison_text.basis(pairs[0])}"
+        verdict = verdicts[0]
+        basis = f"{regressions(summary, pairs[0])} {comparison_text.basis(pairs[0], headlines[0])}"
     else:
         best = max(summary["methods"], key=lambda method: method["value"] or 0)
         verdict = f"{best['name']} has the highest score of {len(summary['methods'])} methods"

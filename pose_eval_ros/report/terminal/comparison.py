@@ -14,7 +14,7 @@ def print_comparison(summary: dict[str, Any]) -> None:
     for pair in summary["pairs"]:
         differences = text.of_pair(summary["differences"], pair)
         say(console, text.verdict(pair, differences[0]), "bold")
-        say(console, f"{text.basis(pair)}\n")
+        say(console, f"{text.basis(pair, differences[0])}\n")
         console.print(grid(text.HEADINGS, map(text.cells, differences)), "")
         if units := text.unit_rows(pair)[:MOST_ROWS]:
             heading = f"{wording.metric_title(pair['units'][0]['metric'])}, worst first"

@@ -72,7 +72,7 @@ def _rate(track: dict[str, Any], key: str) -> str:
     if track[key] is None:
         return "unknown: nothing could be judged"
     if not (interval := track["ci95"][key]):
-        return percent(track[key])
+        return f"{percent(track[key])} (too little data for an interval)"
     basis = f"{track['clusters']['count']} {track['clusters']['unit']}"
     return f"{percent(track[key])} (95% interval {wording.percent_range(interval)}, from {basis})"
 

@@ -54,9 +54,10 @@ def test_a_resampled_quantile_is_that_of_the_repeated_samples():
 
 def test_ten_correlated_runs_are_covered():
     """A small, seeded part of benchmarks/evidence.py. The mean of the five kinds is steadier than any one."""
-    found = coverage(WORLDS["unlike runs"], runs=10, repeats=200, seed=0)
+    found, given = coverage(WORLDS["unlike runs"], runs=10, repeats=200, seed=0)
     assert 0.92 <= np.mean(list(found.values())) <= 0.98
     assert min(found.values()) >= 0.9
+    assert min(given.values()) >= 0.98
 
 
 @pytest.mark.parametrize("clusters", [2, 3, 10, 37])

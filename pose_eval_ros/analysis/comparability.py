@@ -1,0 +1,116 @@
+"""Whether two methods were measured alike: under one protocol, on the same runs and on the same time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pose_eval_ros.analysis import protocol
+from pose_eval_ros.analysis.pooling import some
+from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.analysis.statistics import overlap
+from pose_eval_ros.analysis.statistics.methods import Method
+from pose_eval_ros.analysis.statistics.trials import Unit
+from pose_eval_ros.errors import Finding, InputError
+
+MOST_RULES_SHOWN = 12
+MOST_UNSHARED = 0.02  # Of the time in runs that pair.
+LEAST_LENGTH_RATIO = 0.8  # Of the shorter side to the longer, where no runs pair.
+
+
+def require_one_protocol(named: Sequence[tuple[str, Results]]) -> None:
+    (first_name, first), *others = named
+    for name, results in others:
+        if results.protocol["id"] != first.protocol["id"]:
+            raise InputError(_protocol_mismatch(first_name, first.protocol["rules"], name, results.protocol["rules"]))
+
+
+def _protocol_mismatch(name_a: str, a: dict[str, Any], name_b: str, b: dict[str, Any]) -> str:
+    both = f"{name_a} and {name_b}" if name_a != name_b else f"The results in {name_a}"
+    if a["task"] != b["task"]:
+        return f"{both} are of different tasks, {a['task']} and {b['task']}, so their numbers do not compare."
+    if a["rules"] != b["rules"]:
+        (old, older), (new, _) = sorted([(a["rules"], name_a), (b["rules"], name_b)])
+        return (
+            f"{both} were scored by releases with different scoring rules ({old} and {new}), so their numbers do not "
+            f"compare. To bring {older} up to date, score the {'bag' if a['task'] == 'tracking' else 'files'} again."
+        )
+    lines = list(protocol.differences(a, b))
+    if len(lines) == 1 and a.get("scoring") != b.get("scoring"):
+        return (
+            f"{both} were scored in different ways, as {a.get('scoring')} and as {b.get('scoring')}, so their numbers "
+            "do not compare. Score both with the same --scoring, either stream or frames."
+        )
+    if len(lines) > MOST_RULES_SHOWN:
+        lines[MOST_RULES_SHOWN:] = [f"and {len(lines) - MOST_RULES_SHOWN} more"]
+    heading = f"{both} were scored under different protocols, so their numbers do not compare:"
+    return "\n  ".join([heading, *lines]) + "\nScore both again with the same settings."
+
+
+def describe_pair(
+    baseline: Method, candidate: Method, objects: set[str], units: Sequence[dict[str, Unit]]
+) -> dict[str, Any]:
+    """How far the two were judged on the same data. `objects` are those that both have, and `units` each one's runs."""
+    units_a, units_b = units
+    shared = units_a.keys() & units_b.keys()
+    pair: dict[str, Any] = {
+        "baseline": baseline.name,
+        "candidate": candidate.name,
+        "pairing": "paired" if units_a.keys() == units_b.keys() else "partly paired" if shared else "unpaired",
+        "paired_units": len(shared),
+        "only_baseline": [unit.name for key, unit in units_a.items() if key not in shared],
+        "only_candidate": [unit.name for key, unit in units_b.items() if key not in shared],
+        "unevenly_repeated": [units_a[key].name for key in _unevenly_repeated(baseline, candidate) if key in units_a],
+        "objects_left_out": sorted(baseline.objects ^ candidate.objects),
+    }
+    spans = [overlap.judged_spans(method, objects) for method in (baseline, candidate)]
+    groups = [objects, *([name] for name in objects if len(objects) > 1)]
+    pair["unshared"] = max(overlap.unshared_fraction(spans[0], spans[1], it) for it in groups) if shared else None
+    if baseline.results[0].is_tracking:
+        pair["judged_s"] = [overlap.distinct_seconds(own) for own in spans]
+        pair["judged_share"] = [overlap.least_judged_share(method) for method in (baseline, candidate)]
+    return pair
+
+
+def _unevenly_repeated(baseline: Method, candidate: Method) -> list[str]:
+    """The shared units that weigh more on the candidate's side than others do, for being repeated more."""
+    a, b = baseline.passes(), candidate.passes()
+    ratios = {key: b[key] / a[key] for key in a if key in b}
+    least = min(ratios.values(), default=1.0)
+    return [key for key, ratio in ratios.items() if ratio > least]
+
+
+def is_uneven(pair: dict[str, Any]) -> bool:
+    """Whether sides that share some runs still weigh clearly different data."""
+    return (pair["unshared"] or 0) > MOST_UNSHARED
+
+
+def time_mismatch(pair: dict[str, Any]) -> str:
+    """In words, how the sides' judged time clearly differs. "" if it does not, or if whole runs explain it."""
+    if "judged_s" not in pair or pair["pairing"] == "partly paired" or pair["unevenly_repeated"]:
+        return ""
+    a_s, b_s = pair["judged_s"]
+    amounts = f"{pair['baseline']} covers {a_s:,.1f} s and {pair['candidate']} {b_s:,.1f} s"
+    if pair["pairing"] == "unpaired":
+        return amounts if min(a_s, b_s) < LEAST_LENGTH_RATIO * max(a_s, b_s) else ""
+    return f"{amounts}, and {pair['unshared']:.0%} of the time is not shared" if is_uneven(pair) else ""
+
+
+def pair_findings(pair: dict[str, Any]) -> list[Finding]:
+    both, findings = f"{pair['baseline']} and {pair['candidate']}", []
+    if pair["pairing"] != "paired":
+        alone = len(pair["only_baseline"]) + len(pair["only_candidate"])
+        message = (
+            f"{both} have the same truth in {pair['paired_units']} runs. The other {alone} are compared unpaired, "
+            "so a difference may come from the runs and not from the methods."
+        )
+        findings.append(Finding("unpaired", message, "Run both methods on the same recordings."))
+    if mismatch := time_mismatch(pair):
+        message = f"{both} were judged on different time: {mismatch}. That alone can change the scores."
+        fix = "Score both on the same recordings, with the same --start and --end."
+        findings.append(Finding("different_time", message, fix))
+    if uneven := pair["unevenly_repeated"]:
+        message = f"{both} repeat their runs unevenly, so {some(uneven)} weigh more in {pair['candidate']}'s scores."
+        findings.append(Finding("uneven_repeats", message, "Repeat every run of a method equally often."))
+    if pair["objects_left_out"]:
+        message = f"Only one of {both} was scored on {', '.join(pair['objects_left_out'])}, which is left out."
+        findings.append(Finding("objects_differ", message, "Score both methods on the same objects."))
+    return findings
