@@ -50,7 +50,7 @@ def _newest_truths(
     for track in tracks:
         for index, hand in enumerate(track.hands):
             if chain := track.truth_chains(index, hand.held_in)[1].in_fixed:
-                time_ns = min([present_ns, *(edge.settled_until(now_ns) for edge in chain.moving)])
+                time_ns = min(present_ns, _known_until(chain, now_ns))
                 recent = time_ns >= present_ns - patience_ns
                 if recent and not any(edge.is_overdue(now_ns, TICK_NS) for edge in chain.moving):
                     alike[chain.shape].append((track, index, chain, time_ns))
@@ -74,7 +74,7 @@ def _verdict(context: Context, track: Track, truths: list[np.ndarray], now_ns: i
         if not context.active[-1][1]:
             judgement = Judgement("unknown", "inactive")
         elif track.waiting.oldest_ns < now_ns - TICK_NS and not _waiting_poses_pass(
-            track, truths, now_ns - patience_ns
+            track, truths, now_ns, patience_ns
         ):
             judgement = Judgement("unknown", "a newer pose waits to be checked")
     stamp_ns = max((int(each.sent["stamp_ns"][each.row]) for each in newest), default=0)
@@ -92,7 +92,7 @@ def _judge_instance(context: Context, track: Track, index: int, truth: np.ndarra
     if state in (State.LOST, State.STARTING) and (camera := context.camera):
         chain = track.truth_chains(index, track.hands[index].held_in)[1].in_camera
         if chain:
-            time_ns = min([context.timebase.now(now_ns), *(edge.settled_until(now_ns) for edge in chain.moving)])
+            time_ns = min(context.timebase.now(now_ns), _known_until(chain, now_ns))
             state = states_without_pose(states, camera, chain.at(np.array([time_ns])))[0]
     if state == State.OUT_OF_VIEW:
         return OUT_OF_VIEW
@@ -150,24 +150,31 @@ def _over_limit(errors: Table, row: int, limits: dict[str, float]) -> str:
     return f"{name} is {errors[name][row]:.3g}, and the limit is {limits[name]:g}"
 
 
-def _waiting_poses_pass(track: Track, truths: list[np.ndarray], earliest_ns: int) -> bool:
-    """Whether the newest poses that still wait for their truth or depth would pass, placed as the held ones were."""
-    waiting = track.waiting.poses()
-    if not length(waiting):
+def _waiting_poses_pass(track: Track, truths: list[np.ndarray], now_ns: int, patience_ns: int) -> bool:
+    """Whether the newest poses that still wait for their truth or depth would pass, by the newest transforms."""
+    if not length(waiting := track.waiting.poses()):
         return True
-    if waiting["arrival_ns"][0] < earliest_ns:
+    if waiting["arrival_ns"][0] < now_ns - patience_ns:
         return False
     waiting = take(waiting, waiting["stamp_ns"] == waiting["stamp_ns"][-1])
     waiting = take(waiting, ~outranked(column(waiting, "score"), len(truths)))
     passes = np.zeros(length(waiting), bool)
     for hand, newest, truth in zip(track.hands, track.newest, truths):
-        if newest:
-            held = take(hand.newest, np.full(len(passes), -1))
-            step = poses.between(poses.normalise(newest.sent["pose"][newest.row]), poses.normalise(waiting["pose"]))
-            held |= {"pose": poses.compose(held["pose"], step), "adds_m": np.full(len(passes), np.nan)}
+        if newest and hand.held_in and (to_fixed := track.route(*hand.held_in).to_fixed):
+            # They take the held pose's way into the records' frame, with any alignment.
+            sent, estimate = poses.normalise(newest.sent["pose"][newest.row]), newest.records["estimate"][newest.row]
+            estimates = poses.compose(estimate, poses.between(sent, poses.normalise(waiting["pose"])))
+            T_fixed_frame = to_fixed.at(np.minimum(waiting["stamp_ns"], _known_until(to_fixed, now_ns)))
+            held = take(hand.newest, np.full(len(passes), -1)) | {"adds_m": np.full(len(passes), np.nan)}
+            held["pose"] = poses.compose(T_fixed_frame, estimates)
             states, _ = track.judge.states(held, 0, truth.repeat(len(passes), axis=0))
             passes |= (states <= State.UNVERIFIED) & (waiting["frame"] == newest.sent["frame"][newest.row])
     return bool(passes.all())
+
+
+def _known_until(chain: Chain, now_ns: int) -> int:
+    """The last stamp at which all of a chain's edges have been heard."""
+    return min([edge.settled_until(now_ns) for edge in chain.moving], default=NEVER)
 
 
 def _last_row(table: Table) -> Table:
