@@ -38,6 +38,7 @@ def _row(work, results):
 
 
 def _judge(episodes, planted, name, rate_hz):
+    episodes = [episode for episode in episodes if episode["kind"] != "stale"]  # The way into or out of a fault.
     if not episodes:
         return False, np.inf
     right = all((episode["cause"] or episode["kind"]) == name for episode in episodes)

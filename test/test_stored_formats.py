@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from support.commands import pose_eval
 
-from pose_eval_ros import read_results, score
+from pose_eval_ros import compare, read_results, score
+from pose_eval_ros.errors import InputError
 
 
 @pytest.mark.parametrize("folder", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name)
@@ -24,8 +25,12 @@ def test_stored_results_open_and_their_bag_scores_as_it_did(folder, tmp_path):
         np.testing.assert_array_equal(stored.records[name], fresh.records[name])
     for name in ("estimate", "truth", "translation_m", "rotation_deg"):
         np.testing.assert_allclose(stored.records[name], fresh.records[name], atol=1e-9)
-    for name in ("start_ns", "end_ns", "state"):
-        np.testing.assert_array_equal(stored.timeline[name], fresh.timeline[name])
+    for name in ("kind", "start_ns", "end_ns"):  # Later rules may find more, as the second do with stale time.
+        assert stored.episodes[name].tolist() == fresh.episodes[name][fresh.episodes["kind"] != "stale"].tolist()
 
     pose_eval("report", shutil.copytree(folder / "results", tmp_path / "results"))
     assert "flip" in (tmp_path / "results/report.html").read_text()
+    assert compare(stored, stored).summary["differences"][0]["delta"] == 0
+    if stored.protocol["id"] != fresh.protocol["id"]:
+        with pytest.raises(InputError, match=r"[Ss]core .* again"):
+            compare(stored, fresh)

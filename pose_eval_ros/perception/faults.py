@@ -58,6 +58,7 @@ class SimulatedEstimator:
     ) -> None:
         self.scene, self.faults, self.body = scene, tuple(faults), body
         self.noise_m, self.noise_deg, self.latency_s, self.repeat_s = noise_m, noise_deg, latency_s, repeat_s
+        self.faults_from_s = -np.inf  # A fault that would begin earlier is left out.
         self._random = np.random.default_rng([scene.seed, seed, body, 1])
         self._last_arrival_s = -np.inf
 
@@ -74,7 +75,8 @@ class SimulatedEstimator:
         }
         phase_s = time_s % self.repeat_s
         for fault in self.faults:
-            during = np.flatnonzero((phase_s >= fault.start_s) & (phase_s < fault.end_s))
+            begun = (phase_s >= fault.start_s) & (time_s - phase_s + fault.start_s >= self.faults_from_s)
+            during = np.flatnonzero(begun & (phase_s < fault.end_s))
             if len(during):
                 rows["pose"][during] = self._spoil(fault, time_s[during], phase_s[during] - fault.start_s)
                 rows["arrival_s"][during] += _size(fault) * (fault.kind == "late")

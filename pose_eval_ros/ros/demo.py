@@ -5,8 +5,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.ros.loopback import private_domain
@@ -30,16 +31,24 @@ def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool)
         print(f"Starting the {', the '.join(rig)} and the monitor, on loopback.", file=sys.stderr)
         print(f"To watch: ROS_DOMAIN_ID={domain} rviz2 -d config/pose_eval.rviz", file=sys.stderr)
         with ros_node("demo", []) as node:
-            for _ in stop.ticks(POLL_S):
-                _check(rig)
-                if all(node.count_publishers(topic) for _, topic in commands.values()):
-                    break
+            _await_messages(node, {topic for _, topic in commands.values()}, rig, stop)
         if stop.requested:
             raise KeyboardInterrupt
 
         options = ["-c", str(config), "--record", str(bag), "--end", str(seconds), "--json"]
         monitor = running.enter_context(_process([*POSE_EVAL, "monitor", *options], subprocess.PIPE))
         return _await_summary(monitor, rig, stop)
+
+
+def _await_messages(node: Any, topics: set[str], rig: dict[str, "subprocess.Popen[str]"], stop: Stop) -> None:
+    """Returns once each topic has had a message, so that no node's start-up counts as a failure."""
+    from pose_eval_ros.ros.inbox import Inbox
+
+    with closing(Inbox(node, topics)) as inbox:
+        for _ in stop.ticks(POLL_S):
+            _check(rig)
+            if not (topics := topics - {messages.topic.name for messages in inbox.drain()}):
+                break
 
 
 def _await_summary(monitor: "subprocess.Popen[str]", rig: dict[str, "subprocess.Popen[str]"], stop: Stop) -> str:
@@ -64,7 +73,7 @@ def _rig_commands(folder: Path, seed: int, tracker: bool) -> dict[str, tuple[lis
     commands = {
         "simulator": ([sys.executable, "-m", "pose_eval_ros.ros.simulator", *scene], demo_files.MOCAP_TOPIC),
         "simulated estimator": (
-            [sys.executable, "-m", "pose_eval_ros.ros.simulated_estimator", *scene],
+            [sys.executable, "-m", "pose_eval_ros.ros.simulated_estimator", *scene, "-p", "await_monitor:=1"],
             demo_files.ESTIMATE_TOPIC,
         ),
     }

@@ -10,24 +10,33 @@ from pose_eval_ros.io.messages.encoder import pose_stamped
 from pose_eval_ros.perception.faults import SimulatedEstimator
 from pose_eval_ros.perception.scene import CAMERA_FRAME, Scene
 from pose_eval_ros.ros.message_types import message_class
-from pose_eval_ros.ros.simulation import run_node, seed_and_start
+from pose_eval_ros.ros.simulation import run_node, seed_and_start, whole_number
 from pose_eval_ros.ros.startup import Stop
 from pose_eval_ros.workflows import demo_files
 
 LONGEST_WAIT_S = 0.1
+MONITOR = "pose_eval"
+CLEAN_START_S = 1.0
 
 
 def _loop(node: Any, stop: Stop) -> None:
     from rclpy.executors import SingleThreadedExecutor
 
     seed, start_ns = seed_and_start(node)
-    estimator = SimulatedEstimator(Scene(seed), demo_files.FAULTS, repeat_s=demo_files.FAULTS_REPEAT_S)
+    estimator = SimulatedEstimator(
+        Scene(seed, speed=demo_files.SPEED), demo_files.FAULTS, repeat_s=demo_files.FAULTS_REPEAT_S
+    )
+    if whole_number(node, "await_monitor", 0, (0, 1), "With 1, faults begin only once the monitor listens."):
+        estimator.faults_from_s = np.inf
     publisher = node.create_publisher(message_class("geometry_msgs/PoseStamped"), demo_files.ESTIMATE_TOPIC, 50)
     answers: deque[tuple[float, bytes]] = deque()  # Each with when it is due, in the scene's time.
 
     def answer(info: Any) -> None:
         stamp_ns = info.header.stamp.sec * 10**9 + info.header.stamp.nanosec
-        rows = estimator.estimate(np.array([(stamp_ns - start_ns) / 1e9]))
+        time_s = (stamp_ns - start_ns) / 1e9
+        if estimator.faults_from_s == np.inf and _monitor_listens(node):
+            estimator.faults_from_s = time_s + CLEAN_START_S
+        rows = estimator.estimate(np.array([time_s]))
         for due_s, pose in zip(rows["arrival_s"].tolist(), rows["pose"].tolist()):
             answers.append((due_s, pose_stamped(stamp_ns, CAMERA_FRAME, pose)))
 
@@ -42,6 +51,10 @@ def _loop(node: Any, stop: Stop) -> None:
         else:
             publisher.publish(answers.popleft()[1])
     executor.shutdown()
+
+
+def _monitor_listens(node: Any) -> bool:
+    return any(each.node_name == MONITOR for each in node.get_subscriptions_info_by_topic(demo_files.ESTIMATE_TOPIC))
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ class Simulator:
         seed, self._start_ns = seed_and_start(node)
         self._frame_period_ns = 10**9 // whole_number(node, "rate_hz", 15, (1, 50), "Camera frames a second.")
         shrink = whole_number(node, "shrink", 2, (1, 8), "Images are 640×480, divided by this.")
-        self._scene = Scene(seed, camera=smaller(VGA, shrink))
+        self._scene = Scene(seed, speed=demo_files.SPEED, camera=smaller(VGA, shrink))
         self._renderer = SceneRenderer(self._scene)
         self._renderer.render(0.0)  # Compiles now, and not between two frames.
         self._random = np.random.default_rng(seed)

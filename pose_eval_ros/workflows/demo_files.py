@@ -15,9 +15,10 @@ TRACKER_TOPIC = "/tracker/pose"
 MESH_NAME, CONFIG_NAME = "drill.ply", "config.yaml"
 CONFIG_HEADING = "# Everything here is simulated: the drill, the mocap system and the camera."
 
+SPEED = 0.4  # Of the scene. Any faster, and the drill would turn too far between two right poses.
 # One every four seconds, each while the panel is out of the way, and then all over again.
 FAULTS = (
-    Fault("lag", 2.0, 3.2),
+    Fault("lag", 2.0, 3.2, size=0.9),
     Fault("flip", 6.0, 7.2),
     Fault("lost", 10.0, 11.4),
     Fault("drift", 13.6, 15.6, size=0.045),

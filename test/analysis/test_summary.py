@@ -40,10 +40,11 @@ def troubled(tmp_path_factory):
 def test_counts_rates_and_errors_equal_plain_arithmetic(troubled):
     course, results = troubled
     track, invalid, unknown = results.summary["tracks"][0], course.during(5, 6), course.during(8, 9)
-    assert track["counts"] == {"estimates": 360, "scored": 300, "invalid": 30, "no_truth": 30, "unmatched": 0}
+    counts = {name: count for name, count in track["counts"].items() if count}
+    assert counts == {"estimates": 360, "scored": 300, "invalid": 30, "no_truth": 30}
     assert track["success_rate"] == pytest.approx(270 / 330)
-    # Of 11 judged seconds, one is flipped and half of one is lost.
-    assert track["time_in_tolerance"] == pytest.approx(9.5 / 11, abs=0.005)
+    # Of 11 judged seconds, one is flipped and one is lost.
+    assert track["time_in_tolerance"] == pytest.approx(9 / 11, abs=0.005)
     assert track["time_s"]["unjudged_by_reason"]["no_truth"] == pytest.approx(1, abs=0.05)
     scored = ~invalid & ~unknown
     translation_m, _ = errors(course.estimate[scored], course.truth(course.time_s[scored]))
@@ -61,7 +62,7 @@ def test_a_track_with_no_input_at_all_has_an_entry_of_nulls():
     config = Config(
         objects={"a": {}, "b": {"truth": []}}, estimators={"e": {"source": "/e"}}, active="/a", outcomes="/o"
     )
-    tracks, episodes = summarise(config, {}, {}, {})
+    tracks, episodes = summarise(config, {}, {}, {}, {})
     assert [track["object"] for track in tracks] == ["a", "b"] and is_plain(tracks)
     assert tracks[0]["counts"]["estimates"] == 0 and tracks[0]["episodes"] == []
     assert [tracks[0][name] for name in ("success_rate", "time_in_tolerance", "idf1", "output_rate_hz")] == [None] * 4

@@ -10,6 +10,8 @@ from support.commands import POSE_EVAL, pose_eval, refusal
 from support.files import STORED, contents
 from support.ros import needs_ros
 
+from pose_eval_ros import read_results
+
 
 @needs_ros
 def test_the_demo_runs_real_nodes_and_its_bag_scores_as_the_live_run(tmp_path):
@@ -31,6 +33,8 @@ def test_the_demo_runs_real_nodes_and_its_bag_scores_as_the_live_run(tmp_path):
     assert len(nodes) == 4 and not any(node.is_running() for node in nodes)
     simulated, tracker = json.loads(summary)["tracks"]
     assert simulated["counts"]["scored"] > 0 and tracker["estimator"] == "tracker"
+    first_ns = read_results(out).timeline["start_ns"].min()
+    assert all(episode["start_ns"] > first_ns + 0.5e9 for episode in simulated["episodes"])
     assert (out / "report.html").is_file()
     assert "--overwrite" in refusal("demo", "--out", out)
 

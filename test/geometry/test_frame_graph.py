@@ -8,6 +8,7 @@ from pose_eval_ros.geometry.frame_graph import FrameGraph
 
 def loaded(time_s, pose=None, kind="stream", **options):
     result = Edge("camera", "mug", kind, max_gap_ns=150_000_000, **options)
+    result.can_freeze = kind == "stream"
     result.preload([edge(time_s, pose).rows])
     return result
 

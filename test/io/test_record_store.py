@@ -67,7 +67,7 @@ def test_a_full_disk_first_waits_in_memory_and_then_says_what_was_lost(tmp_path,
     store.snapshot()
     monkeypatch.setattr(os, "pwrite", write)
     store.add(output(302))
-    records, timeline, _ = store.snapshot().tables()
+    records, timeline, *_ = store.snapshot().tables()
     assert records["stamp_ns"][-4:].tolist() == [299, 299, 302, 302]
     assert timeline["start_ns"][-1] == 301
     assert not store.problem

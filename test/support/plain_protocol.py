@@ -83,6 +83,7 @@ class PlainEvaluator:
 
     def __post_init__(self):
         self.records, self._last_ids, self._outputs = [], {}, []
+        self._recent = list(self.instances)  # The one that was matched last comes first.
         self._hands = {name: [] for name in self.instances}
 
     def truth(self, name, stamp):
@@ -112,31 +113,48 @@ class PlainEvaluator:
         return errors["translation_m"] < 0.05 and errors["rotation_deg"] < 5
 
     def receive(self, arrival, stamp, detections):
-        """One message, with (track id, seven numbers) for each estimate."""
+        """One message, with (track id, seven numbers) for each estimate. Their scores are all equal."""
         truths = {name: self.truth(name, stamp) for name in self.instances}
         known = {name: truth for name, truth in truths.items() if truth is not None}
         estimates = [matrix(pose) for _, pose in detections]
         pairs = self._match(estimates, [track_id for track_id, _ in detections], known)
-        max_age, excuses = self._max_age(arrival), len(truths) - len(known)
+        max_age, excuses, taken, wrong, invalid = self._max_age(arrival), len(truths) - len(known), {}, [], []
         for index, estimate in enumerate(estimates):
             record = {"stamp_ns": stamp, "arrival_ns": arrival, "latency_s": (arrival - stamp) / 1e9, "ok": False}
-            holders = []
             if estimate is None:
-                record |= {"status": "invalid", "excused": all(map(self.out_of_view, truths.values()))}
+                record |= {"status": "invalid"}
+                invalid.append((record, detections[index][0]))
             elif name := pairs.get(index):
                 record |= {"status": "scored", "instance": name, "ok": self.is_ok(estimate, known[name])}
                 record |= self.errors(estimate, known[name]) | self._consumed(estimate, name, stamp, arrival)
-                track_id, holders = detections[index][0], [name]
+                track_id, taken[name] = detections[index][0], (record, self.camera.at(stamp) @ estimate)
                 self._last_ids = {other: last for other, last in self._last_ids.items() if last != track_id}
                 self._last_ids[name] = track_id
+                self._recent = [name, *(other for other in self._recent if other != name)]
             elif excuses or not known:
                 record |= {"status": "no_truth", "excused": True}
-                excuses, holders = excuses - bool(excuses), truths.keys() - known.keys()
+                excuses, camera = excuses - bool(excuses), self.camera.at(stamp)
+                in_world = camera @ estimate if camera is not None and len(truths) == 1 else None
+                taken |= dict.fromkeys(truths.keys() - known.keys(), (record, in_world))
             else:
                 record |= {"status": "unmatched"}
+                by_distance = sorted(known, key=lambda name: distance(estimate, known[name]))
+                wrong += [] if self.is_ok(estimate, known[by_distance[0]]) else [(record, by_distance)]
             self.records.append(record)
-            for name in holders:
-                self._hands[name].append((record, max_age))
+
+        for record, names in wrong:  # Each costs an instance that got no pose, or else one that got a right one.
+            spared = [name for name in names if name not in taken] + [
+                n for n in names if n in taken and taken[n][0]["ok"]
+            ]
+            taken |= dict.fromkeys(spared[:1], (record, None))
+        left = [name for name in self._recent if name not in pairs.values() or len(truths) == 1]
+        for record, track_id in invalid:
+            names = ([name for name in left if track_id and self._last_ids.get(name) == track_id] or left)[:1]
+            left = [name for name in left if name not in names or len(truths) == 1]
+            record["excused"] = all(self.out_of_view(truths[name]) for name in names or truths)
+            taken = dict.fromkeys([] if record["excused"] else names, (record, None)) | taken
+        for name, (record, in_world) in taken.items():
+            self._hands[name].append((record, in_world, max_age))
 
     def _match(self, estimates, ids, known):
         """Of all pairings: the last pairs that are still in tolerance, then the most pairs, then the nearest."""
@@ -174,21 +192,22 @@ class PlainEvaluator:
         """`ok`, a kind of failure, or the reason why the instant is not judged."""
         if self.active is not None and not [False, *(value for at, value in self.active if at <= time)][-1]:
             return "inactive"
-        if (truth := self.truth(name, time)) is None:
+        if (truth := self.instances[name].at(time)) is None:
             return "no_truth"
-        if self.out_of_view(truth):
-            return "out_of_view"
         held = [hand for hand in self._hands[name] if hand[0]["arrival_ns"] <= time]
-        if not held:
-            return "starting" if time - start < self.tolerance.get("max_age_s", 0.5) * 1e9 else "lost"
-        record, max_age = held[-1]
-        if time - record["arrival_ns"] > max_age:
-            return "lost"
-        if record["status"] == "no_truth":
-            return "no_truth"
-        if not record["ok"]:
+        record, in_world, max_age = held[-1] if held else (None, None, 0)
+        if not held or record["status"] == "invalid" or time - record["arrival_ns"] > max_age:
+            if self.intrinsics and ((seen := self.truth(name, time)) is None or self.out_of_view(seen)):
+                return "no_truth" if seen is None else "out_of_view"
+            starting = not held and time - start < min(self.tolerance.get("max_age_s", 0.5), 2) * 1e9
+            return "starting" if starting else "lost"
+        if record["status"] != "no_truth" and not record["ok"]:
             return "error"
-        return "late" if record["latency_s"] > self.tolerance.get("max_latency_s", np.inf) else "ok"
+        if record["ok"] and record["latency_s"] > self.tolerance.get("max_latency_s", np.inf):
+            return "late"
+        if in_world is not None and not self.is_ok(in_world, truth):
+            return "stale"
+        return "ok" if record["ok"] else "no_truth"
 
-    def success_rate(self):
+    def precision(self):
         return np.mean([record["ok"] for record in self.records if not record.get("excused")])

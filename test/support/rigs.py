@@ -47,12 +47,24 @@ def plant(kinds, seed=0, pause_s=3.0):
 
 
 def make_rig(
-    seed=0, seconds=None, faults=(), *, scene=None, rate_hz=30, truth_hz=120, truth_noise=(0.0001, 0.02), **estimator
+    seed=0,
+    seconds=None,
+    faults=(),
+    *,
+    scene=None,
+    speed=1.0,
+    rate_hz=30,
+    truth_hz=120,
+    truth_noise=(0.0001, 0.02),
+    **estimator,
 ):
-    """`faults` holds Faults, or kinds to plant in turn. `estimator` is noise_m, noise_deg and latency_s."""
+    """`faults` holds Faults, or kinds to plant in turn. `estimator` is noise_m, noise_deg and latency_s.
+
+    At full `speed` the drill now and then turns too far between two right poses. At half of it, none goes stale.
+    """
     faults = plant(faults, seed) if all(isinstance(fault, str) for fault in faults) else list(faults)
     seconds = seconds or max((fault.end_s + 3 for fault in faults), default=10)
-    scene = scene or Scene(seed, bodies=1 + any(fault.kind == "swap" for fault in faults))
+    scene = scene or Scene(seed, speed=speed, bodies=1 + any(fault.kind == "swap" for fault in faults))
     frame_s = np.arange(0.05, seconds - 0.05, 1 / rate_hz)
     rows = SimulatedEstimator(scene, faults, seed=seed, **estimator).estimate(frame_s)
     estimates = {**rows, "stamp_ns": stamps(rows["time_s"]), "arrival_ns": stamps(rows["arrival_s"])}
@@ -171,6 +183,8 @@ class Rig:
             first, after = np.searchsorted(time_s, [fault.start_s, fault.end_s])
             if fault.kind in ("lost", "invalid"):
                 episode = "lost", "", arrival_ns[first - 1] + int(MAX_AGE_S * 1e9)
+                if fault.kind == "invalid":
+                    episode = "lost", "", rows["arrival_ns"][rows["time_s"].searchsorted(fault.start_s)]
             elif fault.kind == "late":
                 episode = "late", "", arrival_ns[first]
                 after += np.argmin(late[after:])

@@ -1,5 +1,5 @@
 import pytest
-from support.rigs import make_rig
+from support.rigs import EPOCH_NS, make_rig
 
 from pose_eval_ros.io.config_files import load_config
 from pose_eval_ros.perception.scene import Scene
@@ -14,9 +14,21 @@ def test_the_config_puts_the_camera_where_the_scene_has_it(tmp_path):
 
 
 def test_each_fault_of_the_demo_gives_its_episode(tmp_path):
-    rig = make_rig(0, faults=demo_files.FAULTS, rate_hz=15)
+    rig = make_rig(0, faults=demo_files.FAULTS, rate_hz=15, speed=demo_files.SPEED)
     (track,) = score(rig.write_bag(tmp_path / "bag"), rig.write_config(tmp_path)).summary["tracks"]
-    found = [episode["cause"] or episode["kind"] for episode in track["episodes"]]
-    assert found == ["lag", "flip", "lost", "drift", "frozen", "jump", "late", "lost"]
-    for episode, planted in zip(track["episodes"], rig.episodes()):
+    episodes = [episode for episode in track["episodes"] if episode["kind"] != "stale"]
+    assert [it["cause"] or it["kind"] for it in episodes] == [
+        "lag",
+        "flip",
+        "lost",
+        "drift",
+        "frozen",
+        "jump",
+        "late",
+        "lost",
+    ]
+    for episode, planted in zip(episodes, rig.episodes()):
         assert all(abs(episode[bound] - planted[bound]) < 2e9 / 15 for bound in ("start_ns", "end_ns"))
+    for episode in track["episodes"]:
+        since_s = (episode["start_ns"] - EPOCH_NS) / 1e9
+        assert any(fault.start_s <= since_s <= fault.end_s + 0.4 for fault in demo_files.FAULTS)

@@ -44,7 +44,9 @@ def test_a_right_pose_is_good_only_until_the_object_has_moved_away(tmp_path, rat
     sent = topics.poses(frames_s, noisy(circling(frames_s)), delay_s)
     tolerance = {"max_age_s": 5}
     tracks, live = both_ways(tmp_path, with_truth(sent, circling), tolerance=tolerance)
-    good_s = np.clip(0.8 * np.arcsin(0.05 / 0.8) / 0.3 - delay_s, 0, np.diff(frames_s + delay_s, append=12))[frames_s > 0].sum()
+    good_s = np.clip(0.8 * np.arcsin(0.05 / 0.8) / 0.3 - delay_s, 0, np.diff(frames_s + delay_s, append=12))[
+        frames_s > 0
+    ].sum()
     for track in tracks:
         assert track["time_s"]["ok"] == approx(good_s, abs=0.06)
         assert track["time_in_tolerance"] == approx(good_s / 12, abs=0.01)
@@ -271,6 +273,13 @@ def test_poses_that_each_arrive_twice_count_once(tmp_path, again_s):
     for track in tracks:
         assert (track["success_rate"], track["time_in_tolerance"], track["counts"]["estimates"]) == (1, 1, len(pose))
     assert "repeated_stamps" in codes(live.results) and live.ok.mean() > 0.98
+
+
+def test_poses_that_were_kept_back_while_the_monitor_connected_are_no_episode(tmp_path):
+    delay_s = np.maximum(0.4 + 0.001 * FRAMES_S - FRAMES_S, 0.03)
+    sent = with_truth(topics.poses(FRAMES_S, noisy(circling(FRAMES_S)), delay_s), circling)
+    for track in both_ways(tmp_path, sent, tolerance={"max_latency_s": 0.1})[0]:
+        assert track["episodes"] == [] and track["counts"]["scored"] == len(FRAMES_S)
 
 
 def test_one_pose_sent_for_ever_is_lost(tmp_path):

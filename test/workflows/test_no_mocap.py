@@ -107,7 +107,8 @@ def test_a_fiducial_is_the_truth_and_its_gaps_are_not_the_estimators_failure(tmp
     (track,), scored = results.summary["tracks"], results.records["status"] == "scored"
     assert np.flatnonzero(~scored).tolist() == [8, 9, 10, 11, 12]
     assert results.records["translation_m"][scored] == pytest.approx(0.004, abs=0.0005)
-    assert track["success_rate"] == 1 and not track["episodes"]
+    # It turns 6° from one image to the next, so each pose goes stale just before the next comes.
+    assert track["success_rate"] == 1 and {episode["kind"] for episode in track["episodes"]} == {"stale"}
     assert any("not seen in 5" in finding["message"] for finding in results.summary["findings"])
 
 

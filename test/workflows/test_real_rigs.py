@@ -146,7 +146,7 @@ def track_of(results):
 
 def assert_planted_error(track, scored, no_truth=0, atol=1e-9):
     counts = {"estimates": scored + no_truth, "scored": scored, "invalid": 0, "no_truth": no_truth, "unmatched": 0}
-    assert track["counts"] == counts
+    assert {name: track["counts"][name] for name in counts} == counts
     errors = track["errors"]
     assert [errors["translation_m"]["mean"], errors["translation_m"]["max"]] == pytest.approx([OFFSET_M] * 2, abs=atol)
     assert errors["rotation_deg"]["max"] < 1e3 * atol
@@ -163,7 +163,8 @@ def test_each_estimator_is_scored_as_it_publishes(tmp_path, system):
     track = track_of(score(bag_of(tmp_path, truth() + rows, system), truth="/truth", estimate=source))
     assert_planted_error(track, count)
     assert track["latency_s"]["max"] == pytest.approx(LATENCY_NS / 1e9)
-    assert [episode["kind"] for episode in track["episodes"]] == ["lost"] * (count == FOUND)
+    kinds = [episode["kind"] for episode in track["episodes"]]
+    assert kinds == ["stale", "lost"] * (count == FOUND)
 
 
 def test_several_messages_with_one_stamp_are_several_instances(tmp_path):
@@ -187,9 +188,11 @@ def test_a_tracker_that_goes_on_publishing_when_lost_fails(tmp_path, repeats_sta
         return listing(stamp_ns, detections=[detection(stamp_ns, "", 0.0, ELSEWHERE if lost else pose)])
 
     track = track_of(score(bag_of(tmp_path, truth() + estimates(ARRAY_3D, make)), truth="/truth", estimate="/estimate"))
-    assert track["counts"]["estimates"] == ALL and track["success_rate"] == FOUND / ALL
-    (episode,) = track["episodes"]
-    assert episode["end_ns"] == IMAGE_NS[LOST.stop] + LATENCY_NS
+    # A pose that is sent again with its stamp counts once, and then the object is lost.
+    assert track["counts"]["estimates"] == (FOUND + 1 if repeats_stamp else ALL) and track["counts"]["scored"] >= FOUND
+    assert [episode["kind"] for episode in track["episodes"]] == ["error", "lost"][: 1 + repeats_stamp]
+    assert track["episodes"][0]["start_ns"] == IMAGE_NS[LOST.start] + LATENCY_NS
+    assert track["episodes"][-1]["end_ns"] == IMAGE_NS[LOST.stop] + LATENCY_NS
 
 
 def rigid_bodies(at, pose, hidden):

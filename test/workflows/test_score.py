@@ -208,7 +208,8 @@ def test_trailing_silence_on_a_fixture_is_lost_time(bag):
     (track,) = score(path, mug_config(frames=[{"child": "mug", "parent": "camera", "xyz": [0, 0, 1]}])).summary[
         "tracks"
     ]
-    assert (track["success_rate"], track["time_in_tolerance"]) == (1, pytest.approx(0.14))
+    assert (track["precision"], track["time_in_tolerance"]) == (1, pytest.approx(0.14))
+    assert (track["counts"]["missed"], track["success_rate"]) == (86, 10 / 96)
 
 
 def test_poses_with_no_names_are_picked_by_place_and_never_merged(bag):

@@ -31,6 +31,7 @@ class Context:
     outcomes_ns: list[int] = field(default_factory=list)
     window: Window = WHOLE  # On the timeline's clock, once that is known.
     end_ns: int = NEVER  # Where the timelines end, if that is known beforehand.
+    earlier_end_ns: int = ALWAYS  # Where the segment before this one ended, on its own clock.
     by_frame: bool = False
     version: int = 0  # Rises when the graph's shape or a camera changes.
     depth_notes: Counter[str] = field(default_factory=Counter)

@@ -38,10 +38,8 @@ class State(IntEnum):
 STATE_NAMES = np.array([state.name.lower() if state < State.STARTING else "unjudged" for state in State], object)
 REASONS = np.array([state.name.lower() if state >= State.STARTING else "" for state in State], object)
 
-# What a pose becomes when it is out of tolerance now, by its state at its stamp. The others have failed already.
-_FAILING_NOW = {State.OK: State.STALE, State.UNCHECKED: State.STALE, State.NO_TRUTH: State.ERROR}
-_AFTER_FAILING = np.array([_FAILING_NOW.get(state, state) for state in State])
-_MAY_FAIL_NOW = np.array([state in _FAILING_NOW for state in State])
+# A pose that did not fail at its stamp can still go stale.
+_MAY_GO_STALE = np.array([state in (State.OK, State.UNCHECKED, State.NO_TRUTH) for state in State])
 _HOLDS_NOTHING = np.array([state in (State.LOST, State.STARTING) for state in State])
 
 
@@ -115,8 +113,8 @@ class Judge:
         The severity is NaN where the state does not depend on it.
         """
         states = np.where(time_ns < held["expires_ns"], held["state"], State.LOST.value)
-        states[~poses.is_valid(truth)] = State.NO_TRUTH
-        open_ = _MAY_FAIL_NOW[states]
+        states[~(known := poses.is_valid(truth))] = State.NO_TRUTH
+        open_ = _MAY_GO_STALE[states] & known
         if open_.all():
             severity = self._severity(held, truth)
         else:
@@ -124,7 +122,7 @@ class Judge:
             if len(rows := open_.nonzero()[0]):
                 severity[rows] = self._severity(take(held, rows), truth[rows])
         if not (severity < 1).all():
-            states = np.where(severity >= 1, _AFTER_FAILING[states], states)
+            states[severity >= 1] = State.STALE
             states[open_ & np.isnan(severity)] = State.NO_TRUTH
         return states, severity
 

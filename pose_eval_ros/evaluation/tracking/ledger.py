@@ -32,8 +32,10 @@ class Ledger:
         self._truth_hashes = self._hashes_with(segment)
         self._findings, self._depth_notes, self._edge_counts = self._with(segment)
         self.note_ages(segment)
-        run, number, elapsed_ns, window = self.place
-        self.place = Place(run + ends_run, 0 if ends_run else number + 1, elapsed_ns + segment.length_ns, window)
+        (run, number, elapsed_ns, _, window), (start_ns, end_ns) = self.place, segment.extent_ns
+        self.place = Place(
+            run + ends_run, 0 if ends_run else number + 1, elapsed_ns + end_ns - start_ns, end_ns, window
+        )
 
     def period_s(self, open_segment: Segment | None) -> dict[tuple[str, str], float]:
         """The median time between two outputs, for each track that had two."""

@@ -43,8 +43,8 @@ def score(cohort: Cohort, neighbours: Neighbours) -> Scored:
     matches = match([track.matcher for track in cohort.tracks], rows, estimate, groups, truths)
     outcome = matches.outcome
     outcome[(outcome == INVALID) & poses.is_valid(sent)] = NO_TRUTH  # It could not be taken into its frame.
-    if cohort.instances:
-        outcome[unplaced(cohort, outcome == NO_TRUTH, truths)] = UNPLACED
+    failing, left_over = unplaced(cohort, (outcome == NO_TRUTH) & bool(cohort.instances), truths)
+    outcome[failing] = UNPLACED
 
     records: Table = {
         **{name: rows[name] for name in ("stamp_ns", "arrival_ns", "score", "track_id") if name in rows},
@@ -78,7 +78,7 @@ def score(cohort: Cohort, neighbours: Neighbours) -> Scored:
         wrong = records["suspect"] != ""
     taken = taken_for(cohort, matches, records, truths, wrong | (outcome == UNPLACED))
     records["taken"] = np.logical_or.reduce(taken, axis=1)
-    held = _held(cohort, records, in_fixed) | {"state": states_at_stamp(records, max_latency_s)}
+    held = _held(cohort, records, in_fixed, left_over) | {"state": states_at_stamp(records, max_latency_s)}
     return Scored(records, _named_instance(matches, taken), taken, held)
 
 
@@ -169,11 +169,12 @@ def _consumed_errors(cohort: Cohort, records: Table, in_fixed: np.ndarray, insta
     return dict(zip(CONSUMED_COLUMNS, measures.distance_and_turn(in_fixed, _nearest(cohort, truth, in_fixed))))
 
 
-def _held(cohort: Cohort, records: Table, in_fixed: np.ndarray) -> Table:
+def _held(cohort: Cohort, records: Table, in_fixed: np.ndarray, left_over: np.ndarray) -> Table:
     judge, T_fixed_frame = cohort.tracks[0].judge, records["frame_pose"]
     held = {"held_ns": cohort.context.timebase.held(records["stamp_ns"], records["arrival_ns"]), "pose": in_fixed}
-    if cohort.instances > 1:  # With no truth at its stamp, nothing tells which instance to compare it with.
-        held["pose"] = np.where(poses.is_valid(records["truth"])[:, None], in_fixed, np.nan)
+    # With no truth at its stamp, nothing tells which of several instances a pose is of.
+    if (blind := ~poses.is_valid(records["truth"]) if cohort.instances > 1 else left_over).any():
+        held["pose"] = np.where(blind[:, None], np.nan, in_fixed)
     if judge.needs_stamp_truth:
         held |= {"truth": poses.compose(T_fixed_frame, records["truth"]), "adds_m": column(records, "adds_m")}
     if judge.needs_camera:

@@ -44,6 +44,7 @@ class Place(NamedTuple):
     run: int = 0
     segment: int = 0
     elapsed_ns: int = 0  # The length of the segments before it.
+    earlier_end_ns: int = ALWAYS
     window: Window = WHOLE
 
 
@@ -53,6 +54,7 @@ class Segment:
         numbers = self.numbers = {"run": place.run, "segment": place.segment}
         wait_ns = nanoseconds(config.wait_s)
         self.context = Context(config, targets, truth.graph, wait_ns, DepthFrames(wait_ns), Timebase(0))
+        self.context.earlier_end_ns = place.earlier_end_ns
         if config.camera.intrinsics:
             self.context.camera = config.camera.intrinsics.camera()
         if config.active:
@@ -61,7 +63,8 @@ class Segment:
         self._decider = Decider(self.context, self.tracks.values())
         self._neighbours_of_misses = Neighbours(self.context)
         self.has_timebase = False
-        self.estimates = self.length_ns = 0
+        self.estimates = 0
+        self.extent_ns = start_ns, start_ns  # Of its timelines, once it is closed.
         self._start_ns = self._written_ns = self._forgot_ns = start_ns
         sources = [parse_source(frame.source) for frame in config.frames if frame.source]
         from_tf = any(name not in truth.graph.edges for target in targets.values() for name in target.instances)
@@ -120,7 +123,7 @@ class Segment:
         last_ns = self.context.timebase.now(end_ns)
         for track in self.tracks.values():
             track.write_timelines(end_ns, output, self._neighbours_of_misses, last_ns)
-        self.length_ns = last_ns - self.context.timebase.start_ns
+        self.extent_ns = self.context.timebase.start_ns, last_ns
 
     def used_edges(self) -> dict[str, Edge]:
         """The edges, by child, above the true frames and the frames that estimates come in."""

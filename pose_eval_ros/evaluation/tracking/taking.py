@@ -28,7 +28,19 @@ def taken_for(cohort: Cohort, matches: Matches, records: Table, truths: np.ndarr
         for instance, row in _choose(rows, matches, records["estimate"], truths[group], wrong).items():
             taken[row, instance] = True
     _keep_one_of_each_message(cohort, taken, column(records, "score"), wrong)
+    for track, lane in cohort if cohort.instances < 2 and cohort.context.timebase.has_latency else ():
+        if track.newest[0] is None:
+            taken[lane][: _backlog(track.waiting.first_run())] = False
     return taken
+
+
+def _backlog(rows: Table) -> int:
+    """How many of a track's first poses came in one burst before a newer one.
+
+    The middleware keeps them back while a subscription connects. Their delay is the monitor's, not the estimator's.
+    """
+    follows = (np.diff(rows["arrival_ns"]) <= GATHER_NS) & (np.diff(rows["stamp_ns"]) > GATHER_NS) & ~rows["absent"][1:]
+    return int(np.append(follows, False).argmin())
 
 
 def _choose(

@@ -37,6 +37,11 @@ class Timebase:
         too_old = (stamp_ns < self.start_ns) & (now_ns > self.start_ns + LONGEST_BACKLOG_NS)
         return too_old | ~same_clock(now_ns - stamp_ns) | (stamp_ns > now_ns + wait_ns)
 
+    def is_left_over(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray, earlier_end_ns: int) -> np.ndarray:
+        """Whether poses were on their way when the clock jumped here from `earlier_end_ns`."""
+        just_after = self._now_at(arrival_ns) <= self.start_ns + LONGEST_BACKLOG_NS
+        return just_after & (abs(stamp_ns - earlier_end_ns) <= LONGEST_BACKLOG_NS)
+
     def time_of(self, rows: Table) -> np.ndarray:
         """When estimates belong in the run: at their stamps, or at their arrival if the stamps are on another clock."""
         now_ns = self._now_at(rows["arrival_ns"])

@@ -73,9 +73,7 @@ def _verdict(context: Context, track: Track, truths: list[np.ndarray], now_ns: i
     if judgement.state == "good":
         if not context.active[-1][1]:
             judgement = Judgement("unknown", "inactive")
-        elif track.waiting.oldest_ns < now_ns - TICK_NS and not _waiting_poses_pass(
-            track, truths, now_ns, patience_ns
-        ):
+        elif track.waiting.oldest_ns < now_ns - TICK_NS and not _waiting_poses_pass(track, truths, now_ns, patience_ns):
             judgement = Judgement("unknown", "a newer pose waits to be checked")
     stamp_ns = max((int(each.sent["stamp_ns"][each.row]) for each in newest), default=0)
     expires_ns = min(each.expires_ns for each in newest) if judgement.state == "good" else NEVER
@@ -102,9 +100,8 @@ def _judge_instance(context: Context, track: Track, index: int, truth: np.ndarra
         return Judgement("unknown", "no estimate yet") if state == State.STARTING else _lost(track, index)
     if state == State.LOST:
         return Judgement("bad", "invalid pose") if now_ns < newest.expires_ns else _lost(track, index)
-    if state == State.STALE or (state == State.ERROR and held["state"][0] == State.NO_TRUTH):
-        reason = _over_limit(track.judge.errors(held, truth), 0, track.judge.limits)
-        return Judgement("bad", f"stale: {reason}" if state == State.STALE else reason)
+    if state == State.STALE:
+        return Judgement("bad", f"stale: {_over_limit(track.judge.errors(held, truth), 0, track.judge.limits)}")
     return _judge_record(track, State(state), newest)
 
 

@@ -14,10 +14,10 @@ REPORTS_S, SUCCESS = STARTS_S + 2.5, [True, False, True, False]
 def picks(folder, outcomes="/outcome", max_age_s=np.inf, **settings):
     """Four attempts of 2 s with one look each, which miss by 10, 80, 20 and 30 mm. A wild look follows the third."""
     looks_s = np.array([1.5, 4.5, 7.5, 9.2, 10.5])
-    estimates = glide(looks_s) + np.outer([0.01, 0.08, 0.02, 0.5, 0.03], np.eye(7)[0])
+    estimates = glide(0 * looks_s) + np.outer([0.01, 0.08, 0.02, 0.5, 0.03], np.eye(7)[0])
     bag = write_bag(
         folder / "bag",
-        pose_topic("/truth", np.arange(0, 13, 0.05)),
+        pose_topic("/truth", np.arange(0, 13, 0.05), glide(np.zeros(260))),
         pose_topic("/estimate", looks_s, estimates),
         bool_topic("/active", np.column_stack([STARTS_S, STARTS_S + 2]).ravel(), [True, False] * 4),
         bool_topic("/outcome", REPORTS_S, SUCCESS),
@@ -55,7 +55,7 @@ def test_without_attempts_an_outcome_has_the_pose_of_its_own_moment(tmp_path):
     assert each(track["outcomes"], "translation_m") == pytest.approx([0.01, 0.08, 0.5, 0.03], abs=1e-4)
 
 
-def test_an_attempt_with_a_stale_pose_fails_and_stays_in_the_count(tmp_path):
+def test_an_attempt_with_an_expired_pose_fails_and_stays_in_the_count(tmp_path):
     track = picks(tmp_path, max_age_s=1.0)
     assert each(track["attempts"], "state") == ["lost"] * 4 and track["attempts"]["success_rate"] == 0
     assert track["outcomes"]["count"] == 4 and each(track["outcomes"], "translation_m") == [None] * 4

@@ -7,7 +7,12 @@ from pose_eval_ros.workflows.score import score
 
 
 def causes(track):
-    return {episode["cause"] for episode in track["episodes"]}
+    return {episode["cause"] for episode in errors_of(track)}
+
+
+def errors_of(track):
+    """A pose that is nearly wrong at its stamp goes stale before the next, which is an episode of its own."""
+    return [episode for episode in track["episodes"] if episode["kind"] != "stale"]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -16,8 +21,8 @@ def test_a_planted_failure_gets_its_cause_and_its_bounds(tmp_path, cause, seed):
     course, _ = planted_course(seed, cause)
     track, wrong = course.track(tmp_path), np.flatnonzero(course.wrong())
     assert causes(track) == {cause}
-    assert track["episodes"][0]["start_ns"] == nanoseconds(course.time_s[wrong[0]])
-    assert track["episodes"][-1]["end_ns"] == nanoseconds(course.time_s[wrong[-1] + 1])
+    assert errors_of(track)[0]["start_ns"] == nanoseconds(course.time_s[wrong[0]])
+    assert errors_of(track)[-1]["end_ns"] == nanoseconds(course.time_s[wrong[-1] + 1])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -27,7 +32,7 @@ def test_a_clean_run_has_no_episodes(tmp_path, seed):
 
 def test_every_fault_of_the_simulated_estimator_is_named(tmp_path):
     rig = make_rig(1, faults=[*CAUSES, "lost", "late"], truth_hz=60)
-    found = score(rig.write_bag(tmp_path / "bag"), rig.config()).summary["tracks"][0]["episodes"]
+    found = errors_of(score(rig.write_bag(tmp_path / "bag"), rig.config()).summary["tracks"][0])
     for planted in rig.episodes():
         first = min(found, key=lambda episode: abs(episode["start_ns"] - planted["start_ns"]))
         assert (first["kind"], first["cause"] or "") == (planted["kind"], planted["cause"])
@@ -48,7 +53,7 @@ def test_a_slow_drift_is_drift_each_time_that_noise_takes_it_over_the_limit(tmp_
     course = Course(seconds=60)
     course.estimate = moved(course.estimate, direction(course.random) * course.time_s[:, None] * 0.001)
     track = course.noise(0.002).track(tmp_path)
-    assert len(track["episodes"]) > 2 and causes(track) == {"drift"}
+    assert len(errors_of(track)) > 2 and causes(track) == {"drift"}
 
 
 def test_a_turn_that_creeps_up_to_a_large_one_is_no_flip(tmp_path):
@@ -75,7 +80,7 @@ def test_causes_follow_a_tighter_tolerance(tmp_path):
     course.estimate[course.during(2, 3), 1] += 0.004
     course.estimate[course.during(6, 12)] = course.truth(course.time_s[course.during(6, 12)] - 0.5)
     track = course.noise(0.0001, 0.01).track(tmp_path, tolerance={"translation_m": 0.002, "rotation_deg": 0.5})
-    assert track["episodes"][0]["cause"] == "jump" and {e["cause"] for e in track["episodes"][1:]} == {"lag"}
+    assert errors_of(track)[0]["cause"] == "jump" and {e["cause"] for e in errors_of(track)[1:]} == {"lag"}
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -96,4 +101,4 @@ def test_a_reference_that_flips_is_blamed_and_not_the_estimator(tmp_path, speed)
         return moved(course.truth(time_s), turn=np.outer(flipped, [0.6, 0, 0]))
 
     course.bodies["part"] = flipping
-    assert [episode["cause"] for episode in course.track(tmp_path)["episodes"]] == ["truth_flip"] * 2
+    assert [episode["cause"] for episode in errors_of(course.track(tmp_path))] == ["truth_flip"] * 2

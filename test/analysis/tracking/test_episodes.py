@@ -49,7 +49,7 @@ def test_failure_rate_recovery_and_first_good_pose(tmp_path):
 
 def test_a_gap_in_the_truth_is_no_recovery_and_the_cause_carries_across_it(tmp_path):
     track = course_with_errors((2, 6)).track(tmp_path, truth_gap_s=(3, 4))
-    assert [episode["cause"] for episode in track["episodes"]] == ["jump", "jump"]
+    assert [episode["cause"] for episode in track["episodes"] if episode["kind"] == "error"] == ["jump", "jump"]
     assert track["failures"]["count"] == 1
 
 
@@ -65,7 +65,8 @@ def test_a_lost_episode_says_whether_anything_was_sent(tmp_path):
     course.estimate[course.during(6, 8)] = np.nan
     course.drop(course.during(2, 4))
     episodes = course.track(tmp_path)["episodes"]
-    assert [(episode["cause"], episode["reason"]) for episode in episodes] == [(None, "silent"), (None, "invalid")]
+    found = [(episode["kind"], episode["cause"], episode["reason"]) for episode in episodes]
+    assert found == [("stale", None, None), ("lost", None, "silent"), ("lost", None, "invalid")]
 
 
 def test_a_suspect_episode_says_what_spoke_against_the_pose(tmp_path):

@@ -114,28 +114,30 @@ def test_the_timeline_shows_errors_silence_and_gaps_in_the_truth():
 def test_an_occluded_body_is_never_held_against_the_estimator(occlusion):
     pose = glide(time_s := ticks(0, 6, 100))
     pose[200:400] = {"zeros": 0, "nan": np.nan, "frozen": pose[199]}[occlusion]
-    result = run(edge(time_s, pose), estimates(FRAMES), tolerance={"translation_m": 0.001})
+    result = run(edge(time_s, pose), estimates(FRAMES), tolerance={"translation_m": 0.02})
     assert (result.records["status"] == "no_truth").sum() == 20
     assert {state for state, _, _ in result.spans()} == {"starting", "ok", "no_truth"}
 
 
-def test_time_out_of_view_is_not_judged():
+def test_silence_out_of_view_is_not_judged():
     camera = Camera(600, 600, 604, 240, 640, 480, frame="camera")  # The origin leaves the image at 3 s.
     spans = run(TRUTH, estimates(ticks(0, 3, 10)), Event(EPOCH_NS, "camera", camera)).spans()
     assert [state for state, _, _ in spans] == ["starting", "ok", "out_of_view", "no_truth"]
-    assert spans[2][1] == pytest.approx(3, abs=0.05)
+    assert spans[2][1] == 3.45  # The last pose is judged for as long as it is held.
 
 
 def test_a_slow_estimator_gets_three_of_its_periods():
     result = run(edge(ticks(0, 6, 100)), estimates([0, 0.4, 0.8, 1.2, 1.6]))
     assert result.evaluator.max_age_s() == {("net", "mug"): pytest.approx(1.2)}
-    assert result.spans()[1:3] == [("ok", 0.05, 2.85), ("lost", 2.85, 4.99)]
+    assert result.spans()[1:3] == [("ok", 0.05, 2.473), ("stale", 2.473, 2.85)]  # It turns 5° in 0.873 s.
+    assert result.spans()[3] == ("lost", 2.85, 4.99)
 
 
 def test_a_robot_that_looks_once_holds_its_pose_while_active():
     switches = [Event(int(ns(2)), "active", True), Event(int(ns(4)), "active", False)]
-    result = run(TRUTH, estimates([1.0]), *switches, active="/active", tolerance={"max_age_s": np.inf})
-    assert result.spans() == [("inactive", 0, 2), ("ok", 2, 4), ("inactive", 4, 5)]
+    tolerance = {"max_age_s": np.inf, "rotation_deg": None}  # It moves 5 cm in 2.5 s.
+    result = run(TRUTH, estimates([1.0]), *switches, active="/active", tolerance=tolerance)
+    assert result.spans() == [("inactive", 0, 2), ("ok", 2, 3.5), ("stale", 3.5, 4), ("inactive", 4, 5)]
     assert seconds(result.events["time_ns"]).tolist() == [2, 4]
 
 
@@ -189,7 +191,7 @@ def pair_run(time_s, y, apart_m, **columns):
 
 def test_instances_are_matched_by_least_total_distance_and_the_rest_are_false_positives():
     records = pair_run([1, 1, 1, 2], [0.06, 0.11, 0.5, -0.21], apart_m=0.1).records
-    assert records["instance"].tolist() == ["a", "b", "", ""]
+    assert records["instance"].tolist() == ["a", "b", "b", "a"]  # The robot takes each wrong one for the nearest.
     assert records["status"].tolist() == ["scored", "scored", "unmatched", "unmatched"]
     assert records["sits_on"].tolist() == ["", "", "", ""]
 
@@ -214,13 +216,14 @@ def test_verdicts_follow_the_newest_output():
     sent = estimates(
         time_s, pose, arrival_s=np.add(time_s, [0.05] * 4 + [1]), absent=[False, False, False, True, False]
     )
-    found = verdicts(run(TRUTH, sent, cuts_ns=ns(ticks(0.1, 4.9, 10))))
-    assert [state for state, _ in found] == ["good", "bad", "bad", "bad", "bad"]
-    assert [reason.split()[0] for _, reason in found[1:]] == [
-        "translation_m",
-        "invalid",
-        "the",
-        "consumed_rotation_deg",
+    found = verdicts(run(TRUTH, sent, cuts_ns=ns([0.3, 0.9, 1.2, 1.7, 2.2, 2.7, 4.2, 4.7])))
+    assert [state for state, _ in found[:8]] == ["unknown", "bad", "good", *["bad"] * 5]
+    assert [" ".join(reason.split()[:2]) for _, reason in found[3:8]] == [
+        "translation_m is",
+        "invalid pose",
+        "no estimate",
+        "stale: rotation_deg",
+        "stale: rotation_deg",
     ]
 
 
@@ -338,7 +341,7 @@ def test_a_troubled_estimator_changes_nothing_for_another(trouble):
 def test_nothing_piles_up_while_the_simulated_clock_stands():
     tick_s, time_s = ticks(0, 2, 100), ticks(0, 200, 10)
     stamp_s = np.minimum(time_s, 1.9)
-    parts = edge(stamp_s + 0.05, arrival_s=time_s + 0.05), estimates(stamp_s, arrival_s=time_s + 0.06)
+    parts = edge(stamp_s + 0.05, arrival_s=time_s + 0.05), estimates(stamp_s, glide(time_s), time_s + 0.06)
     batch = whole(200, *parts, clock={"arrival_ns": ns(tick_s), "stamp_ns": ns(tick_s)})
     result = Evaluation(config_of(), batch, ns(ticks(1, 200, 1)))
     assert_same_tables(result.records, Evaluation(config_of(), batch).records)

@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 from support.courses import Course, moved
 from support.pose_bags import pose_topic, tf_topic, write_bag
+from support.streams import ns
 
 from pose_eval_ros.workflows.score import score
 
@@ -31,7 +32,8 @@ def test_consumed_errors_are_speed_times_latency(tmp_path):
     track = conveyor(tmp_path, 0.1)
     names = "translation_m", "consumed_translation_m", "consumed_rotation_deg"
     assert [track["errors"][name]["max"] for name in names] == pytest.approx([0, 0.03, 2], abs=1e-6)
-    assert track["episodes"] == []
+    assert {episode["kind"] for episode in track["episodes"]} == {"stale"}  # Only once the estimates have ended.
+    assert track["episodes"][0]["start_ns"] == pytest.approx(ns(FRAMES_S[-1] + 0.05 / 0.3), abs=1e6)
 
 
 def test_a_consumed_limit_makes_latency_an_error_whose_cause_is_lag(tmp_path):
@@ -51,9 +53,12 @@ def test_a_moving_camera_and_a_still_object_give_no_consumed_error(tmp_path):
 def test_a_slow_spell_is_a_late_episode_that_costs_time_but_not_success(tmp_path):
     latency_s = np.where((FRAMES_S > 1.99) & (FRAMES_S < 2.99), 0.09, 0.05)
     track = conveyor(tmp_path, latency_s, tolerance={"max_latency_s": 0.07})
-    (episode,) = track["episodes"]
+    episode, tail = track["episodes"]
     assert (episode["kind"], episode["cause"], episode["duration_s"]) == ("late", None, pytest.approx(0.96))
-    assert track["success_rate"] == 1 and track["time_in_tolerance"] == pytest.approx(1 - 0.96 / 5.84, abs=1e-3)
+    assert (tail["kind"], tail["start_ns"]) == ("stale", pytest.approx(ns(FRAMES_S[-1] + 0.05 / 0.3), abs=1e6))
+    assert track["success_rate"] == 1 and track["time_in_tolerance"] == pytest.approx(
+        1 - (0.96 + tail["duration_s"]) / 5.84, abs=1e-3
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from pose_eval_ros.workflows.score import score
 
 SECONDS = 8.0
 LENS = {"fx": 700.0, "fy": 700.0, "cx": 160.0, "cy": 120.0, "width": 320, "height": 240}
-VIEW_SLACK_NS = 45_000_000  # The evaluator looks at the view only every 20 ms, at a sample of the truth.
+STEP_NS = 20_000_000  # The evaluator looks at the view and at the held pose this often.
 HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -124,7 +124,7 @@ def test_every_record_equals_the_plain_one(case):
         for name, value in expected.items():
             close = pytest.approx(value, abs=1e-9, nan_ok=True) if isinstance(value, float) else value
             assert name == "excused" or results.records[name][row] == close, (row, name)
-    assert results.summary["tracks"][0]["success_rate"] == pytest.approx(plain.success_rate())
+    assert results.summary["tracks"][0]["precision"] == pytest.approx(plain.precision())
 
 
 def test_the_timeline_tiles_the_bag_with_the_plain_states(case):
@@ -138,9 +138,10 @@ def test_the_timeline_tiles_the_bag_with_the_plain_states(case):
         for time in [*(starts + 2), *(ends - 2), *range(start_ns + 7, end_ns, 37_000_000)]:
             found = states[starts.searchsorted(time, "right") - 1]
             if found != (expected := plain.state(name, int(time), start_ns)):
-                nearby = range(time - VIEW_SLACK_NS, time + 1, VIEW_SLACK_NS // 15)
-                views = {plain.out_of_view(plain.truth(name, at)) for at in nearby}
-                assert "out_of_view" in (found, expected) and len(views) == 2, (name, time - start_ns, found, expected)
+                nearby = {plain.state(name, at, start_ns) for at in range(time - STEP_NS, time + STEP_NS, 10**6)}
+                sampled = {"stale", "out_of_view", "no_truth"} & {found, expected}
+                brief = found == "stale" and (ends - starts)[starts.searchsorted(time, "right") - 1] < 10**6
+                assert sampled and (found in nearby or brief), (name, time - start_ns, found, expected)
 
 
 def test_episodes_and_the_headline_follow_from_the_timeline(case):
@@ -151,7 +152,7 @@ def test_episodes_and_the_headline_follow_from_the_timeline(case):
         key = [span["instance"], span["state"]]
         if expected and expected[-1][:2] == key and span["start_ns"] - expected[-1][3] < 0.2e9:
             expected[-1][3] = span["end_ns"]
-        elif span["state"] in ("lost", "error", "late"):
+        elif span["state"] in ("lost", "error", "stale", "late"):
             expected.append([*key, span["start_ns"], span["end_ns"]])
     track = results.summary["tracks"][0]
     found = [[episode[name] for name in ("instance", "kind", "start_ns", "end_ns")] for episode in track["episodes"]]
@@ -160,5 +161,5 @@ def test_episodes_and_the_headline_follow_from_the_timeline(case):
     def total(states):
         return sum(span["end_ns"] - span["start_ns"] for span in spans if span["state"] in states)
 
-    judged_ns = total(["ok", "lost", "error", "late"])
+    judged_ns = total(["ok", "lost", "error", "stale", "late"])
     assert track["time_in_tolerance"] == (pytest.approx(total(["ok"]) / judged_ns) if judged_ns else None)

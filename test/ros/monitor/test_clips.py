@@ -21,7 +21,7 @@ FAULTS = [Fault("flip", 5, 6), Fault("lost", 12, 13.5)]
 
 def run_with_clips(out, faults=FAULTS, **clips):
     """The camera's place, its info and the `active` flag are each sent once, long before any failure."""
-    rig = make_rig(1, seconds=max([fault.end_s for fault in faults], default=2) + 3, faults=faults)
+    rig = make_rig(1, seconds=max([fault.end_s for fault in faults], default=2) + 3, faults=faults, speed=0.1)
     content = rig.config(clips={"before_s": 2, "after_s": 1, **clips}, active="/active")
     content["camera"]["color"] = COLOR
     mount = content["frames"].pop()

@@ -122,7 +122,7 @@ def test_detections_and_tf_on_simulated_time_that_restarts(tmp_path):
         ros.until(lambda: ok)
         ros.until(lambda: monitor.messages("/tf_static") and clock.get_subscription_count() == 2)
         for stamp_ns in [*range(100 * 10**9, 103 * 10**9, 10**8)] * 2:
-            x = stamp_ns / 1e9 - 100
+            x = 0.1 * (stamp_ns / 1e9 - 100)
             clock.publish(encoder.encode("rosgraph_msgs/msg/Clock", clock=stamp_ns + 30_000_000))
             ros.pause(0.02)
             edges = [("world", "mug", at(x, 0)), ("world", "box", at(-x, 0)), ("camera", "tag36h11:0", at(-x, 1.003))]

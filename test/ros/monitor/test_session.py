@@ -21,7 +21,7 @@ def session_for(rig, out, **settings):
 
 
 def test_the_bag_and_the_running_figures_equal_the_results(tmp_path):
-    rig = make_rig(1, faults=["flip", "lost", "late"])
+    rig = make_rig(1, faults=["flip", "lost", "late"], speed=0.1)
     session, rows = session_for(rig, tmp_path), []
     session.record(tmp_path / "bag")
     live = play(session, rig.messages())
@@ -45,7 +45,7 @@ def test_results_in_the_middle_of_a_run_hold_the_open_span_and_change_nothing(tm
 
 
 def test_a_minute_without_truth_is_not_held_against_the_estimator(tmp_path):
-    rig = make_rig(3, seconds=66, rate_hz=10, truth_hz=20)
+    rig = make_rig(3, seconds=66, speed=0.3, rate_hz=10, truth_hz=20)
     heard = np.abs(rig.truth["drill"]["stamp_ns"] - EPOCH_NS - 33e9) > 30e9
     rig.truth["drill"] = {name: column[heard] for name, column in rig.truth["drill"].items()}
     (track,) = play(session_for(rig, tmp_path), rig.messages()).summary["tracks"]
@@ -55,7 +55,7 @@ def test_a_minute_without_truth_is_not_held_against_the_estimator(tmp_path):
 
 @pytest.mark.parametrize("source", ["estimators", "frames"])
 def test_a_silence_that_was_loss_in_transport_says_so_and_still_counts(tmp_path, source):
-    rig = make_rig(3, seconds=8)
+    rig = make_rig(3, seconds=8, speed=0.1)
     since_s = (rig.estimates["arrival_ns"] - EPOCH_NS) / 1e9
     resumed_ns = rig.estimates["arrival_ns"][since_s.searchsorted(3)]
     rig.estimates = take(rig.estimates, (np.abs(since_s - 2.5) > 0.5) & (np.abs(since_s - 5.5) > 0.5))
@@ -76,7 +76,7 @@ def test_a_silence_that_was_loss_in_transport_says_so_and_still_counts(tmp_path,
 
 @pytest.mark.parametrize("step_ns", [3600 * 10**9, -3600 * 10**9])
 def test_a_step_of_the_system_clock_starts_a_segment_and_no_episode(tmp_path, step_ns):
-    rig, step_at_ns = make_rig(4, seconds=6), EPOCH_NS + 3 * 10**9
+    rig, step_at_ns = make_rig(4, seconds=6, speed=0.1), EPOCH_NS + 3 * 10**9
     for rows in (rig.truth["drill"], rig.estimates):
         rows["stamp_ns"] = rows["stamp_ns"] + step_ns * (rows["stamp_ns"] >= step_at_ns)
     session = session_for(rig, tmp_path)
