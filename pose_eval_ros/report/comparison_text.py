@@ -95,7 +95,9 @@ def basis(pair: dict[str, Any], headline: dict[str, Any] | None = None) -> str:
     ahead, behind = sum(delta > 1e-12 for delta in deltas), sum(delta < -1e-12 for delta in deltas)
     record = f"It is ahead in {ahead} and behind in {behind}." if deltas else clusters["note"] or ""
     pairing = f"{pair['pairing'].capitalize()}, over {clusters['count']} {clusters['unit']}."
-    return " ".join(filter(None, [pairing, record, _next_step(pair, headline) if headline else ""]))
+    notes = zip((pair["baseline"], pair["candidate"]), map(wording.judged_note, pair.get("judged_share", ())))
+    judged = [f"The time of {name}: {note}." for name, note in notes if note]
+    return " ".join(filter(None, [*judged, pairing, record, _next_step(pair, headline) if headline else ""]))
 
 
 def is_telling(row: dict[str, Any]) -> bool:

@@ -11,7 +11,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pose_eval_ros.evaluation.records import FAILING_STATES
-from pose_eval_ros.report.wording import NOTHING, counted, number, percent, printable, quantity
+from pose_eval_ros.report.wording import (
+    NOTHING,
+    counted,
+    judged_note,
+    number,
+    percent,
+    printable,
+    quantity,
+    with_judged_note,
+)
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -21,7 +30,16 @@ CELL_S = 0.5  # Of the history strip.
 CELLS = 60
 REPEAT_S = 10.0  # How often a log repeats a state that has not changed.
 # Each state differs in shape as well as in colour, and no two colours are red and green.
-SYMBOLS = {"ok": "_", "unverified": "-", "unjudged": ".", "late": "~", "suspect": "?", "error": "X", "lost": "#"}
+SYMBOLS = {
+    "ok": "_",
+    "unverified": "-",
+    "unjudged": ".",
+    "late": "~",
+    "stale": "=",
+    "suspect": "?",
+    "error": "X",
+    "lost": "#",
+}
 GOOD, BAD = "deep_sky_blue1", "bold dark_orange"
 
 
@@ -38,6 +56,7 @@ class TrackRow:
     rotation_deg: float = math.nan
     latency_s: float = math.nan
     depth_support: float = math.nan
+    judged_share: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -95,7 +114,9 @@ class Dashboard:
         title = f"pose-eval   {int(elapsed_s) // 60}:{int(elapsed_s) % 60:02d}   {failing} of {len(tracks)} failing"
         footer = _footer(inputs, notes, width)[: height // 3]
         cells = max(min(CELLS, width - 40), 10)
-        room = max((height - len(footer) - 6) // 2, 1)
+        keys = "  ".join(f"{symbol}\N{NO-BREAK SPACE}{state}" for state, symbol in SYMBOLS.items())
+        legend = textwrap.wrap(f"last {cells * CELL_S:.0f} s: {keys}", width)[: max(height // 12, 1)]
+        room = max((height - len(footer) - len(legend) - 5) // 2, 1)
         # Tracks keep their places while all fit. Otherwise the failing ones come first.
         shown = (
             tracks if len(tracks) <= room else sorted(tracks, key=lambda row: row.state not in FAILING_STATES)[:room]
@@ -107,8 +128,7 @@ class Dashboard:
             lines += [_numbers(track, name_width), self._strip(track, cells)]
         if len(shown) < len(tracks):
             lines.append(Text(f"and {counted(len(tracks) - len(shown), 'more track')}"))
-        legend = "  ".join(f"{symbol} {state}" for state, symbol in SYMBOLS.items())
-        lines += [Text(f"last {cells * CELL_S:.0f} s: {legend}", "dim"), Text(), *footer]
+        lines += [*(Text(line, "dim") for line in legend), Text(), *footer]
         return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
 
     def _strip(self, track: TrackRow, cells: int) -> "Text":
@@ -119,7 +139,8 @@ class Dashboard:
             "  |", " " * (cells - len(states)), *((SYMBOLS[state], _style(state)) for state in states)
         )
         support = "" if math.isnan(track.depth_support) else f"depth support {percent(track.depth_support)}"
-        remarks = counted(track.failures, "failure"), support, printable(track.reason).replace("\n", " ")
+        reason = printable(track.reason).replace("\n", " ")
+        remarks = judged_note(track.judged_share), counted(track.failures, "failure"), support, reason
         return strip.append("| " + ", ".join(filter(None, remarks)))
 
     def _log(
@@ -140,7 +161,8 @@ class Dashboard:
 
 def _log_line(track: TrackRow) -> str:
     state = f"{track.state.upper()} ({track.reason})" if track.reason else track.state.upper()
-    share = [] if math.isnan(track.time_in_tolerance) else [f"{percent(track.time_in_tolerance)} in tolerance"]
+    headline = with_judged_note(f"{percent(track.time_in_tolerance)} in tolerance", track.judged_share)
+    share = [] if math.isnan(track.time_in_tolerance) else [headline]
     return ", ".join([f"{_name(track)}: {state}", *(each for each in _figures(track) if each != NOTHING), *share])
 
 

@@ -1,4 +1,4 @@
-"""The worst moments of the worst tracks: one record from each of their longest episodes."""
+"""The worst moments of the worst tracks: their longest episodes, each with a pose that the robot held."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ IN_ALL = 24  # Or one for each track, if that is more.
 
 @dataclass(frozen=True)
 class Moment:
-    row: int  # In the records.
+    row: int | None  # In the records. None for an episode with no valid pose in it or before it.
     episode: dict[str, Any] | None  # None for the largest error of a track that never failed.
 
 
@@ -25,17 +25,21 @@ def worst_moments(results: Results) -> dict[tuple[str, str], list[Moment]]:
     tracks = worst_first(results.summary["tracks"])[:MOST_TRACKS]
     rows_of = dict(tables.group_rows(results.records, "estimator", "object"))
     count = int(np.clip(IN_ALL // max(len(tracks), 1), 1, PER_TRACK))
-    found = {}
-    for track in tracks:
-        if (key := (track["estimator"], track["object"])) in rows_of:
-            found[key] = _of_track(results.records, rows_of[key], track, count)
-    return found
+    keys = [(track["estimator"], track["object"]) for track in tracks]
+    return {
+        key: _of_track(results.records, rows_of.get(key, np.empty(0, int)), track, count)
+        for key, track in zip(keys, tracks)
+    }
 
 
 def _of_track(records: tables.Columns, rows: np.ndarray, track: dict[str, Any], count: int) -> list[Moment]:
-    rows = rows[tables.pick(records, "status", rows) != "invalid"]
+    episodes = _varied(track["episodes"])[:count]
+    if len(rows):
+        rows = rows[tables.pick(records, "status", rows) != "invalid"]
+    if "taken" in records:  # Results that were stored under the first rules have no such column.
+        rows = rows[tables.pick(records, "taken", rows)]
     if not len(rows):
-        return []
+        return [Moment(None, episode) for episode in episodes]
     run, segment, held_ns, instance = (
         tables.pick(records, name, rows) for name in ("run", "segment", "held_ns", "instance")
     )
@@ -46,16 +50,14 @@ def _of_track(records: tables.Columns, rows: np.ndarray, track: dict[str, Any], 
             excess = np.fmax(excess, tables.pick(records, name, rows) / limit)
 
     moments: list[Moment] = []
-    for episode in _varied(track["episodes"]):
-        lost, start_ns, end_ns = episode["kind"] == "lost", episode["start_ns"], episode["end_ns"]
-        in_time = held_ns <= start_ns if lost else (held_ns >= start_ns) & (held_ns < end_ns)
-        at = np.flatnonzero(in_time & (run == episode["run"]) & (segment == episode["segment"]))
-        if not never_matched:
-            at = at[instance[at] == episode["instance"]]
-        if len(at):
-            moments.append(Moment(int(rows[at[-1] if lost else at[excess[at].argmax()]]), episode))
-        if len(moments) == count:
-            break
+    for episode in episodes:
+        own = (run == episode["run"]) & (segment == episode["segment"])
+        at = np.flatnonzero(own & (never_matched | (instance == episode["instance"])))
+        # The pose in hand when the episode began, and then those that came during it.
+        first = max(held_ns[at].searchsorted(episode["start_ns"], "right") - 1, 0)
+        until_ns = episode["start_ns"] + 1 if episode["kind"] in ("lost", "stale") else episode["end_ns"]
+        at = at[first : held_ns[at].searchsorted(until_ns)]
+        moments.append(Moment(int(rows[at[excess[at].argmax()]]) if len(at) else None, episode))
     if not moments and excess.max() >= 0:
         return [Moment(int(rows[excess.argmax()]), None)]
     return moments
@@ -67,5 +69,5 @@ def _varied(episodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
     longest_of: dict[str, int] = {}
     for index, episode in enumerate(by_length):
         longest_of.setdefault(episode["cause"] or episode["kind"], index)
-    order = dict.fromkeys([*longest_of.values(), *range(min(len(by_length), 10 * PER_TRACK))])
+    order = dict.fromkeys([*longest_of.values(), *range(min(len(by_length), PER_TRACK))])
     return [by_length[index] for index in order]

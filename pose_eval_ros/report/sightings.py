@@ -8,13 +8,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.records import Output
+from pose_eval_ros.evaluation.records import Output, Verdict
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.evaluation.tracking.judge import State, states_at_stamp
+from pose_eval_ros.evaluation.tracking.measures import distance_and_turn
+from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import NEVER
 from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain
 from pose_eval_ros.report.appearance import error_words
+from pose_eval_ros.report.staleness import stale_instances
 from pose_eval_ros.tables import Table, column, take
 
 Track = tuple[str, str]
@@ -46,6 +49,10 @@ class Sighting:
     def answered(self) -> bool:
         return self.decided_ns != NEVER
 
+    def gone_stale(self) -> "Sighting":
+        """A pose that failed at its stamp keeps that state."""
+        return replace(self, state="stale") if self.state in ("ok", "unchecked") else self
+
     def words(self) -> list[str]:
         return [self.state.upper(), *error_words(self.translation_m, self.rotation_deg)]
 
@@ -56,10 +63,12 @@ class Sightings:
         self.history: dict[Track, deque[Sighting]] = {track: deque(maxlen=MOST_SIGHTINGS) for track in config.tracks()}
         self.now_ns = 0
         self._unread: dict[Track, tuple[Table, int]] = {}
+        self._verdicts: dict[Track, Verdict] = {}
 
     def add(self, output: Output, watched: bool) -> None:
         """While nobody watches, only each track's newest table is kept, unread: a robot may look just once."""
         self.now_ns = output.now_ns
+        self._verdicts = {(verdict.estimator, verdict.object): verdict for verdict in output.verdicts}
         if output.restarted:
             self._unread.clear()
             for history in self.history.values():
@@ -73,7 +82,7 @@ class Sightings:
             self._read()
 
     def current(self, evaluator: Evaluator) -> list[Sighting]:
-        """Each track's newest estimates while they are fresh, and every instance that these leave out."""
+        """Each track's newest estimates until they expire, in their present state, and each instance that has none."""
         max_age_s = evaluator.max_age_s()
         spans = {
             (span["estimator"][0], span["object"][0], span["instance"][0]): span["reason"][0] or span["state"][0]
@@ -83,8 +92,10 @@ class Sightings:
         for track, history in self.history.items():
             newest = [each for each in history if each.stamp_ns == history[-1].stamp_ns]
             fresh = [each for each in newest if (self.now_ns - each.decided_ns) / 1e9 <= max_age_s.get(track, 0)]
-            sightings += fresh
             target = self.targets[track[1]]
+            states = {instance: spans.get((*track, instance), "starting") for instance in target.instances}
+            stale = stale_instances(self._verdicts.get(track), states)
+            sightings += [each.gone_stale() if each.instance in stale else each for each in fresh]
             for instance in target.instances or (() if fresh else (target.name,)):
                 if all(each.instance != instance for each in fresh):
                     state = spans.get((*track, instance), "starting")
@@ -104,6 +115,14 @@ class Sightings:
             stamp_ns = min([self.now_ns, *(edge.settled_until(self.now_ns) for edge in route.read_at_stamp)])
         truth, T_fixed_frame = pose_at(chain, stamp_ns), pose_at(route.to_fixed, stamp_ns)
         return replace(bare, stamp_ns=stamp_ns, truth=truth, T_fixed_frame=T_fixed_frame)
+
+    def against_newest_truth(self, sighting: Sighting, evaluator: Evaluator) -> Sighting:
+        """A held pose, with the truth and the errors of now in place of those of its stamp."""
+        now = self.with_truth(sighting, evaluator)
+        truth = poses.between(sighting.T_fixed_frame, poses.compose(now.T_fixed_frame, now.truth))[None]
+        estimate = sighting.estimate[None]
+        metres, degrees = distance_and_turn(estimate, self.targets[sighting.track[1]].symmetry.nearest(truth, estimate))
+        return replace(sighting, truth=truth[0], translation_m=float(metres[0]), rotation_deg=float(degrees[0]))
 
     def _read(self) -> None:
         for track, (records, decided_ns) in self._unread.items():

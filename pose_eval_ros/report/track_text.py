@@ -1,15 +1,34 @@
 """A track's summary in words, for the terminal and the report alike. What was not measured is left out."""
 
 import math
+from collections import Counter
 from typing import Any
 
+from pose_eval_ros.analysis.tracking import reliability as time_budgets
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.wording import NOTHING, counted, percent, quantity, seconds
 
 Facts = list[tuple[str, str]]
 Track = dict[str, Any]
-OVERVIEW = ("Estimator", "Object", "Time in tolerance", "Success rate", "Scored", "Median, mm", "Median, °", "Episodes")
+OVERVIEW = (
+    *("Estimator", "Object", "Time in tolerance", "Success rate", "Precision"),
+    *("Scored", "Median, mm", "Median, °", "Episodes"),
+)
 BAG_HEADINGS = ("Bag", "Status", "Time in tolerance", "Success rate")
+STATUS_WORDS = {
+    "scored": "scored",
+    "invalid": "invalid",
+    "no_truth": "with no truth",
+    "unmatched": "unmatched",
+    "unplaced": "in an unconnected frame or stamped outside the run",
+}
+REASON_WORDS = {"unchecked": "a limit could not be computed for"}
+ATTEMPT_WORDS = {"error": "wrong", "stale": "stale", "late": "late", "lost": "with no pose"}
+SCORING_WORDS = {
+    "stream": "Scored as a stream: at each moment, the pose that the robot holds is compared with the truth.",
+    "frames": "Scored frame by frame: each true frame is one sample, so time in tolerance equals the success rate.",
+    None: "Scored by earlier rules, which judged a pose at its timestamp alone, and counted no missed samples.",
+}
 
 
 def name(track: Track) -> str:
@@ -39,23 +58,53 @@ def median(track: Track, column: str) -> float | None:
     return (track["errors"].get(column) or {}).get("median")
 
 
+def scoring(summary: dict[str, Any]) -> str:
+    return SCORING_WORDS[summary.get("scoring")]
+
+
+def judged_share(tracks: list[Track]) -> float | None:
+    """Of the tracks' time together. Worked out here, since results of earlier releases do not state it."""
+    budgets = [track["time_s"] for track in tracks if has_truth(track)]
+    reasons: Counter[str] = Counter(no_truth=0)
+    for budget in budgets:
+        reasons.update(budget["unjudged_by_reason"])
+    return time_budgets.judged_share({"judged": sum(it["judged"] for it in budgets), "unjudged_by_reason": reasons})
+
+
+def of_estimator(summary: dict[str, Any], estimator: str) -> list[Track]:
+    return [track for track in summary["tracks"] if track["estimator"] == estimator]
+
+
 def overview_cells(track: Track) -> list[str]:
-    rates = [percent(track[key]) for key in ("time_in_tolerance", "success_rate")]
+    headline = wording.with_judged_note(percent(track["time_in_tolerance"]), judged_share([track]))
+    rates = [headline, percent(track["success_rate"]), percent(track.get("precision"))]
     scored = f"{track['counts']['scored']:,}/{track['counts']['estimates']:,}"
     medians = [wording.scaled(median(track, column), column) for column in ("translation_m", "rotation_deg")]
     return [track["estimator"], track["object"], *rates, scored, *medians, f"{len(track['episodes']):,}"]
 
 
-def counts(track: Track) -> str:
-    statuses = [(status, count) for status, count in track["counts"].items() if status != "estimates" and count]
-    parts = ", ".join(f"{count:,} {status.replace('no_truth', 'with no truth')}" for status, count in statuses)
-    return f"{track['counts']['estimates']:,}: {parts}" if len(statuses) > 1 else parts or "none"
+def counts(track: Track, by_frame: bool) -> Facts:
+    """The estimates by status, and apart from them the samples for which none came."""
+    found = track["counts"]
+    parts = [f"{found[status]:,} {words}" for status, words in STATUS_WORDS.items() if found.get(status)]
+    estimates = f"{found['estimates']:,}: {', '.join(parts)}" if len(parts) > 1 else "".join(parts) or "none"
+    facts = [("Estimates", estimates)]
+    if unchecked := found.get("unchecked"):
+        facts.append(("Unchecked", f"{unchecked:,} of the scored, left unjudged: a limit could not be computed"))
+    if missed := found.get("missed"):
+        which = (
+            f"{counted(missed, 'frame')} with no estimate" if by_frame else f"{counted(missed, 'sample')} while lost"
+        )
+        facts.append(("Missed", f"{which}, counted as failures"))
+    return facts
 
 
 def judged_time(track: Track) -> str:
     time_s = track["time_s"]
     reasons = [
-        f"{reason.replace('_', ' ')} {seconds(s)}" for reason, s in time_s["unjudged_by_reason"].items() if s >= 0.005
+        f"{REASON_WORDS.get(reason, reason.replace('_', ' ') + ' for')} {seconds(s)}"
+        for reason, s in time_s["unjudged_by_reason"].items()
+        if s >= 0.005
     ]
     return seconds(time_s["judged"]) + (f" (not judged: {', '.join(reasons)})" if reasons else "")
 
@@ -106,7 +155,7 @@ def reliability(track: Track) -> Facts:
             ),
             ("Never recovered", str(failures["unrecovered"] or "")),
             ("Time to the first good pose", seconds(failures["time_to_first_good_s"])),
-            ("A pose is stale after", seconds(track["max_age_s"])),
+            ("With no new pose, lost after", seconds(track["max_age_s"])),
         ]
     )
 
@@ -148,7 +197,10 @@ def task(track: Track) -> Facts:
     facts = []
     if attempts := track["attempts"]:
         share = f"{percent(attempts['success_rate'])} of the {attempts['judged']:,} judged ended with a good pose"
-        facts.append(("Attempts", f"{attempts['count']:,}: {share}"))
+        ended = Counter(attempt["state"] for attempt in attempts["each"])
+        failed = ", ".join(f"{ended[state]:,} {words}" for state, words in ATTEMPT_WORDS.items() if ended[state])
+        share = share if attempts["judged"] else "none could be judged"
+        facts.append(("Attempts", f"{attempts['count']:,}: {share}" + (f" ({failed})" if failed else "")))
     if outcomes := track["outcomes"]:
         outside = f", and {outcomes['outside_the_run']:,} fell outside the run" if outcomes["outside_the_run"] else ""
         facts.append(("Outcomes", f"{percent(outcomes['success_rate'])} of {outcomes['count']:,} succeeded{outside}"))
@@ -190,18 +242,20 @@ def consistency(track: Track) -> Facts:
 
 
 def bag_rows(bags: list[dict[str, Any]]) -> list[list[str]]:
-    """Under BAG_HEADINGS, the worst first. A bag with several tracks shows its worst."""
+    """Under BAG_HEADINGS, the worst first. A bag with several tracks shows its worst, and its least judged share."""
 
     def row(bag: dict[str, Any]) -> tuple[float, list[str]]:
         judged = [track for track in bag.get("tracks", []) if track["time_in_tolerance"] is not None]
+        shares = [track.get("judged_share") for track in bag.get("tracks", [])]
+        least = min((share for share in shares if share is not None), default=None)
         if not judged:
-            return -1, [bag["name"], bag["status"], NOTHING, NOTHING]
+            return -1, [bag["name"], bag["status"], wording.with_judged_note(NOTHING, least), NOTHING]
         worst = min(judged, key=lambda track: track["time_in_tolerance"])
         status = bag["status"] + (f", worst is {name(worst)}" if len(judged) > 1 else "")
         return worst["time_in_tolerance"], [
             bag["name"],
             status,
-            percent(worst["time_in_tolerance"]),
+            wording.with_judged_note(percent(worst["time_in_tolerance"]), least),
             percent(worst["success_rate"]),
         ]
 

@@ -47,6 +47,15 @@ LABELS = {
     "auc.add_10cm": "AUC, ADD to 10 cm",
     "auc.adds_10cm": "AUC, ADD-S to 10 cm",
 }
+# What each failing state of the timeline means.
+FAILURES = {
+    "error": "the pose was out of tolerance at its own timestamp",
+    "stale": "the pose was right at its timestamp, but the object has moved since",
+    "late": "a right pose came later than the latency limit",
+    "lost": "there was no recent, valid pose",
+    "suspect": "something spoke against the pose",
+}
+MOSTLY_JUDGED = 0.95  # A judged share under this stands beside the headline.
 
 
 def _suffix(name: str) -> str:
@@ -126,6 +135,17 @@ def percent(share: float | None) -> str:
     if share is None or share != share:
         return NOTHING
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def judged_note(judged_share: float | None) -> str:
+    """As in "only 5.0% judged". "" where nearly all the time was."""
+    if judged_share is None or not judged_share < MOSTLY_JUDGED:
+        return ""
+    return f"only {percent(judged_share)} judged" if judged_share else "none judged"
+
+
+def with_judged_note(headline: str, judged_share: float | None) -> str:
+    return f"{headline} ({note})" if (note := judged_note(judged_share)) else headline
 
 
 def percent_range(interval: list[Any] | None) -> str:

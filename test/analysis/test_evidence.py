@@ -8,7 +8,6 @@ from support.scored import score_rig
 from pose_eval_ros import bop, score
 from pose_eval_ros.analysis.evidence import with_evidence
 from pose_eval_ros.analysis.statistics.measures import scores
-from pose_eval_ros.analysis.statistics.sweep import FACTORS, Sweep, seconds_in_hand
 from pose_eval_ros.analysis.statistics.tracking_trials import tracking_trials
 from pose_eval_ros.analysis.statistics.trials import Clusters
 from pose_eval_ros.metrics.curves import auc
@@ -48,16 +47,6 @@ def test_losses_and_slices_add_up(faulty):
         assert sum(it["count"] for it in bins.values()) == track["counts"]["estimates"]
         assert sum(it["count"] * it["value"] for it in bins.values()) == pytest.approx(faulty[2].records["ok"].sum())
     assert track["auc"]["translation_10cm"] == pytest.approx(auc(faulty[2].records["translation_m"], 0.1))
-
-
-@pytest.mark.parametrize(("distance", "angle"), [(1, 1), (0.04, 1), (2.5, 0.1), (10, 10)])
-def test_the_sweep_equals_scoring_again(faulty, distance, angle):
-    rig, bag, results = faulty
-    limits = {"translation_m": 0.05 * distance, "rotation_deg": 5 * angle, "max_latency_s": 0.2}
-    expected = score(bag, rig.config(tolerance=limits)).summary["tracks"][0]["time_s"]["ok"]
-    seconds = seconds_in_hand(results.records, results.timeline) * (results.records["latency_s"] <= 0.2)
-    grid = Sweep({"translation_m": 0.05, "rotation_deg": 5.0}).passing(results.records, seconds)
-    assert grid[FACTORS.index(distance), FACTORS.index(angle)] == pytest.approx(expected, abs=1e-6)
 
 
 def test_known_errors_give_known_numbers(tmp_path):

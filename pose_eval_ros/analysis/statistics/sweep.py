@@ -1,44 +1,96 @@
-"""How the headline moves with the tolerance, worked out from the records with no need to score again."""
+"""How the success rate moves with the tolerance, worked out from the records with no need to score again.
 
-from dataclasses import dataclass
+A pose's `excess` is (2, N): its largest distance error and its largest angle error, each as a share of its limit.
+It passes where both are under their factors. A grid holds a value for each distance factor and each angle factor.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.tables import Columns, Table
+from pose_eval_ros.analysis.tracking.samples import sampled
+from pose_eval_ros.tables import Columns
 
 FACTORS = [0.02, 0.04, 0.06, 0.08, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
 FACTORS += [1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 4, 5, 6, 8, 10]
+JUST_PASSING = np.nextafter(1, 0)
 
 
-@dataclass(frozen=True)
-class Sweep:
-    """Scales a tolerance's distances by one of FACTORS, and its angles by another."""
-
-    limits: dict[str, float]
-
-    def passing(self, rows: Columns, weights: np.ndarray) -> np.ndarray:
-        """The weight of the rows that pass, by distance factor and angle factor. A null error passes, as in scoring."""
-        steps = np.zeros((2, len(weights)), np.int64)
-        for name, limit in self.limits.items():
-            first = np.searchsorted(np.array(FACTORS) * limit, np.fmax(tables.column(rows, name), 0), side="right")
-            steps[int(name.endswith("_deg"))] = np.maximum(steps[int(name.endswith("_deg"))], first)
-        size = len(FACTORS) + 1
-        cells = np.bincount(steps[0] * size + steps[1], weights, size**2).reshape(size, size)
-        return cells.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]
+def excess_of(errors: Columns, limits: Mapping[str, float]) -> np.ndarray:
+    """A null error adds nothing."""
+    excess = np.zeros((2, tables.length(errors)))
+    for name, limit in limits.items():
+        kind = int(name.endswith("_deg"))
+        excess[kind] = np.fmax(excess[kind], tables.column(errors, name) / limit)
+    return excess
 
 
-def seconds_in_hand(records: Columns, timeline: Table) -> np.ndarray:
-    """For each record of one track, the time for which the tolerance alone decided whether it was a good pose."""
-    seconds, scored, held_ns = np.zeros(tables.length(records)), records["status"] == "scored", records["held_ns"]
-    spans_of = dict(tables.groups(timeline, "run", "segment", "instance"))
-    for key, rows in tables.group_rows(records, "run", "segment", "instance"):
-        rows = rows[scored[rows]]
-        if key in spans_of and len(rows):
-            spans = spans_of[key]
-            origin_ns, decided = spans["start_ns"][0], np.isin(spans["state"], ("ok", "error"))
-            elapsed = np.append(0, np.cumsum((spans["end_ns"] - spans["start_ns"]) * decided))
-            bounds = np.append(spans["start_ns"], spans["end_ns"][-1]) - origin_ns
-            taken_up = np.interp(held_ns[rows] - origin_ns, bounds, elapsed)
-            seconds[rows] = np.diff(taken_up, append=elapsed[-1]) / 1e9
-    return seconds
+def passing(excess: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The grid of how many poses pass, or of their weight."""
+    first, size = np.searchsorted(FACTORS, excess, side="right"), len(FACTORS) + 1
+    cells = np.bincount(first[0] * size + first[1], weights, size**2).reshape(size, size)
+    return cells.cumsum(axis=0).cumsum(axis=1)[:-1, :-1].astype(float)
+
+
+def as_scored(excess: np.ndarray, passed: np.ndarray) -> np.ndarray:
+    """Makes each excess agree with the verdict at factor 1. A failure that no error explains fails at every factor."""
+    return np.where(passed, np.minimum(excess, JUST_PASSING), np.where(excess.max(axis=0) < 1, np.inf, excess))
+
+
+def pass_counts(excess: np.ndarray, unchecked: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Two grids: the weight that passes, and the weight that is judged. An unchecked pose is judged if it fails."""
+    return np.array([passing(excess, weights * ~unchecked), weights.sum() - passing(excess, weights * unchecked)])
+
+
+def share_of(counts: np.ndarray) -> np.ndarray:
+    """The grid of rates from `pass_counts`. NaN where nothing is judged."""
+    return counts[0] / np.where(counts[1] > 0, counts[1], np.nan)
+
+
+def record_excess(records: Columns, tolerance: Mapping[str, float], with_rivals: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each record's excess at its stamp, and whether one of its limits could not be computed.
+
+    `with_rivals` is for a robot that takes the worst of the poses that their scores do not tell apart.
+    """
+    limits, status = error_limits(tolerance), records["status"]
+    excess, unchecked = excess_of(records, limits), np.zeros(len(status), bool)
+    if "unchecked" in records:  # Under the first rules a null error passed.
+        for name in tolerance:
+            unchecked |= np.isnan(tables.column(records, name.removeprefix("max_")))
+    matched = status == "scored"
+    if with_rivals and (extra := status == "unmatched").any():
+        return _worst_rivals(records, excess, matched, extra), unchecked
+    return np.where(matched, excess, np.inf), unchecked
+
+
+def error_limits(tolerance: Mapping[str, float]) -> dict[str, float]:
+    """The limits that the factors scale."""
+    return {name: limit for name, limit in tolerance.items() if name != "max_latency_s"}
+
+
+def success_rates(records: Columns, tolerance: Mapping[str, float], missed: int, by_frame: bool) -> np.ndarray:
+    """The grid of one track's success rate."""
+    excess, unchecked = record_excess(records, tolerance, with_rivals=by_frame)
+    set_aside = records.get("unchecked", np.zeros(len(unchecked), bool))
+    counted = sampled(records, by_frame) | (set_aside & records["taken"] if by_frame else set_aside)
+    counts = pass_counts(as_scored(excess, records["ok"] | set_aside), unchecked, counted.astype(float))
+    counts[1] += missed
+    return share_of(counts)
+
+
+def _worst_rivals(records: Columns, excess: np.ndarray, matched: np.ndarray, extra: np.ndarray) -> np.ndarray:
+    """Gives each pose the worst excess among a stamp's matched pose of that instance and its unranked extras."""
+    changes = [np.diff(records[name], prepend=-1) != 0 for name in ("run", "segment", "stamp_ns")]
+    begins, scores = np.logical_or.reduce(changes), tables.column(records, "score")
+    output = begins.cumsum() - 1
+    lowest_matched = np.fmin.reduceat(np.where(matched, scores, np.nan), np.flatnonzero(begins))[output]
+    rows = np.flatnonzero(matched | (extra & ~(scores < lowest_matched)))
+    # An extra pose has the truth of the nearest instance, which tells whose rival it is.
+    keys = np.column_stack([output[rows], tables.pick(records, "truth", rows)[:, :3]])
+    contest = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    worst, found = np.zeros((len(rows), 2)), np.full_like(excess, np.inf)
+    np.maximum.at(worst, contest, excess[:, rows].T)
+    worst[np.bincount(contest, matched[rows], len(rows)) == 0] = np.inf
+    found[:, rows] = worst[contest].T
+    return found

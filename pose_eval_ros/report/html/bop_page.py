@@ -8,7 +8,7 @@ import numpy as np
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.bop_trials import bop_trials
-from pose_eval_ros.analysis.statistics.sweep import Sweep
+from pose_eval_ros.analysis.statistics.sweep import excess_of, passing
 from pose_eval_ros.analysis.statistics.trials import Trials, joined
 from pose_eval_ros.report import bop_text, wording
 from pose_eval_ros.report.html import evidence_blocks as shared
@@ -102,10 +102,8 @@ def _errors(entry: dict[str, Any], parts: Sequence[Trials]) -> list[Block]:
 
 def _slider(parts: Sequence[Trials]) -> list[Block]:
     errors = {name: np.nan_to_num(joined(parts, name), nan=np.inf, posinf=np.inf) for name in SLIDER_START}
-    count = tables.length(errors)
-    return shared.tolerance_slider(
-        SLIDER_START, {"Targets within": Sweep(SLIDER_START).passing(errors, np.ones(count)) / count}
-    )
+    within = passing(excess_of(errors, SLIDER_START)) / tables.length(errors)
+    return shared.tolerance_slider(SLIDER_START, {"Targets within": within})
 
 
 def _worst(records: Columns) -> list[Block]:

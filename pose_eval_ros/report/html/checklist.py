@@ -7,8 +7,8 @@ from pose_eval_ros.analysis.comparability import is_uneven
 from pose_eval_ros.analysis.comparison import Comparison
 from pose_eval_ros.report import comparison_text
 from pose_eval_ros.report.html.blocks import Marked, Section
-from pose_eval_ros.report.track_text import fitted_notice
-from pose_eval_ros.report.wording import counted
+from pose_eval_ros.report.track_text import fitted_notice, judged_share
+from pose_eval_ros.report.wording import counted, judged_note, percent
 
 Item = tuple[str, str, str]
 ENOUGH_CLUSTERS = 10
@@ -33,6 +33,7 @@ def checklist(protocol: dict[str, Any], summary: dict[str, Any], comparison: Com
         _unexamined(summary) or _set_up(summary),
         _unfitted(protocol),
         _nothing_dropped(summary),
+        *_mostly_judged(summary.get("tracks", [])),
         _independent([entry["clusters"] for entry in scored or summary.get("pairs", []) if "clusters" in entry]),
         *([_latency(scored)] if scored else []),
         *_compared(comparison),
@@ -90,6 +91,14 @@ def _nothing_dropped(summary: dict[str, Any]) -> Item:
     if losses := sorted({finding["code"] for finding in summary["findings"]} & LOST_INPUT):
         grounds += f" Some input was lost: {', '.join(losses)}."
     return _item(not (failed or left_out or losses), "Every input is accounted for.", grounds)
+
+
+def _mostly_judged(tracks: list[dict[str, Any]]) -> list[Item]:
+    if not (shares := [share for track in tracks if (share := judged_share([track])) is not None]):
+        return []
+    grounds = f"The least judged share is {percent(min(shares))}. The rest had no truth, or an unchecked limit."
+    grounds = grounds if min(shares) < 1 else "All of it was."
+    return [_item(not judged_note(min(shares)), "Nearly all the time could be judged.", grounds)]
 
 
 def _independent(clusters: list[dict[str, Any]]) -> Item:

@@ -1,6 +1,6 @@
 """The blocks that tracking and BOP reports share: errors, the loss, curves, slices and the tolerance slider."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,14 @@ from pose_eval_ros.report.wording import percent
 
 CURVE_POINTS = 121
 CURVE_ENDS = {"translation_m": 0.1, "rotation_deg": 20.0, "add_m": 0.1, "adds_m": 0.1, "mssd_m": 0.1, "mspd_px": 50.0}
-LOSS_TONES = {"missed": "lost", "wrongly_ranked": "suspect", "wrongly_posed": "error", "late": "late", "extra": "late"}
+LOSS_TONES = {
+    "missed": "lost",
+    "wrongly_ranked": "suspect",
+    "wrongly_posed": "error",
+    "stale": "stale",
+    "late": "late",
+    "extra": "late",
+}
 MOST_BINS = 30
 CURVES_LEAD = "The share of samples whose error is under each threshold. A miss is under none."
 RISK_LEAD = "Whether the robot could avoid bad poses by acting only on the most trusted ones."
@@ -137,8 +144,13 @@ def _tone(interval: list[float] | None, overall: float | None) -> str:
     return "worse" if interval and overall is not None and interval[1] < overall else ""
 
 
-def tolerance_slider(limits: Mapping[str, float], grids: Mapping[str, np.ndarray]) -> list[Block]:
-    """`grids` holds each score, by the factor on the distances and the factor on the angles."""
+def tolerance_slider(
+    limits: Mapping[str, float], grids: Mapping[str, np.ndarray], estimated: Collection[str] = (), caption: str = ""
+) -> list[Block]:
+    """`grids` holds each score, by the factor on the distances and the factor on the angles.
+
+    The scores named in `estimated` are exact only where both factors are 1.
+    """
     if not (limits and grids):
         return []
     controls = []
@@ -157,11 +169,21 @@ def tolerance_slider(limits: Mapping[str, float], grids: Mapping[str, np.ndarray
                     "axis": wording.titled(name),
                 }
             )
-    scores = [{"name": name, "grid": np.round(grid, 5).tolist()} for name, grid in grids.items()]
+    scores = [
+        {"name": name, "grid": [[_as_printed(share) for share in row] for row in grid], "estimated": name in estimated}
+        for name, grid in grids.items()
+    ]
     layout = figure([], 220, xaxis=axis(type="log", tickformat="~g", dtick="D2"), yaxis=share_axis(), showlegend=False)[
         "layout"
     ]
-    return [Slider({"controls": controls, "scores": scores, "start": FACTORS.index(1), "layout": layout})]
+    return [
+        Slider({"controls": controls, "scores": scores, "start": FACTORS.index(1), "layout": layout}, caption=caption)
+    ]
+
+
+def _as_printed(share: float) -> float | None:
+    """Rounded here, since a browser would round a half the other way than the headline does."""
+    return None if np.isnan(share) else round(float(percent(share).removesuffix("%")) / 100, 3)
 
 
 def interval_remark(entry: Mapping[str, Any], name: str) -> str:

@@ -26,9 +26,9 @@ MEANINGS = {
     "jump": "It left the tolerance in one step",
     "transport": "The estimator's messages were lost on the way to the monitor",
     "unknown": "Out of tolerance, and no cause fits",
-    "lost": "No fresh, valid pose",
-    "late": "A right pose that came too late",
-    "suspect": "Something spoke against the pose",
+    "unmatched": "A wrong extra pose that the robot could not tell from the right one",
+    "unplaced": "Its frame is not connected to the truth, or its timestamp is outside the run",
+    **{state: meaning.capitalize() for state, meaning in wording.FAILURES.items()},
 }
 Track = dict[str, Any]
 
@@ -38,7 +38,8 @@ def _cause_name(cause: str) -> str:
 
 
 def episode_name(episode: Mapping[str, Any]) -> str:
-    return _cause_name(episode["cause"] or episode["kind"]) + (f" ({episode['reason']})" if episode["reason"] else "")
+    cause, reason = episode["cause"] or episode["kind"], episode["reason"]
+    return _cause_name(cause) + (f" ({reason})" if reason and reason != cause else "")
 
 
 def episodes(track: Track, own: Table, along: Axis, run_names: Mapping[int, str]) -> list[Block]:
@@ -71,16 +72,16 @@ def episodes(track: Track, own: Table, along: Axis, run_names: Mapping[int, str]
     ]
 
 
-def errors(track: Track) -> list[Block]:
-    caption = f"Of the {track['counts']['scored']:,} scored estimates."
+def errors(track: Track, by_frame: bool) -> list[Block]:
+    caption = f"Of the {track['counts']['scored']:,} scored estimates, each at its own timestamp."
     if track.get("catastrophic_rate") is not None:
         caption += (
-            f" {percent(track['catastrophic_rate'])} of those that count are catastrophic: invalid, unmatched, or off "
-            "by 45° or by half the object's diameter (10 cm with no mesh)."
+            f" {percent(track['catastrophic_rate'])} of all samples are catastrophic: with no matched, valid pose, or "
+            "off by 45° or by half the object's diameter (10 cm with no mesh)."
         )
     if any(name.startswith("consumed") and values for name, values in track["errors"].items()):
         caption += " A consumed error is against the truth at arrival, so it includes the latency."
-    counts = [("Estimates", text.counts(track)), ("Judged time", text.judged_time(track))]
+    counts = [*text.counts(track, by_frame), ("Judged time", text.judged_time(track))]
     if text.has_truth(track):
         counts.append(("Tolerance", text.tolerance(track)))
     steadiness = text.steadiness(track)

@@ -8,8 +8,9 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
-from pose_eval_ros.analysis.statistics.sweep import Sweep, seconds_in_hand
-from pose_eval_ros.analysis.statistics.tracking_trials import tracking_trials
+from pose_eval_ros.analysis.statistics.sweep import error_limits, success_rates
+from pose_eval_ros.analysis.statistics.time_sweep import time_in_tolerance
+from pose_eval_ros.analysis.statistics.tracking_trials import is_by_frame, tracking_trials
 from pose_eval_ros.analysis.statistics.trials import Trials
 from pose_eval_ros.report import track_text as text
 from pose_eval_ros.report import wording
@@ -26,20 +27,30 @@ BUCKETS_IN_ALL = 12_000  # Over all tracks, which keeps any report under 10 MB.
 MOST_BAGS = 200
 LEADS = {
     "Timeline": "What the robot had in hand. Dashed lines are the limits. Drag to zoom; double-click to go back.",
-    "Episodes": "Spans of failing time, each with the first cause that fits it.",
+    "Episodes": "Spans of failing time, each with its kind, or the first cause that fits it.",
     "Worst moments": "In a picture, the truth is dashed and the estimate is solid.",
     "Tolerance": "Move the limits to see how the verdict would change.",
     "Errors": "",
     "Consistency": "",
     "Attempts": "For a robot that looks and then acts: the pose in hand when it mattered, and what came of it.",
     "Loss": (
-        "Where the score went. Missed: no valid pose. Wrongly ranked: a wrong pose scored above a right one. "
+        "Where the score went. Missed: no valid pose. Wrongly posed: out of tolerance at its own timestamp. "
+        "Stale: right at its timestamp, but the object has moved since. Late: over the latency limit. "
+        "Wrongly ranked: a wrong pose scored above a right one. "
         "Extra: a pose with no object left for it."
     ),
     "Curves": shared.CURVES_LEAD,
     "Confidence": shared.RISK_LEAD,
+    "Slices": f"{shared.SLICES_LEAD} They count samples, the missed ones included.",
+}
+FIRST_RULES_LEADS = {
+    "Curves": "The share of estimates whose error is under each threshold. They cannot see silence.",
     "Slices": f"{shared.SLICES_LEAD} They count estimates, so they cannot see silence.",
 }
+ESTIMATED_TIME = (
+    "Away from the scored limits, the time in tolerance is an estimate: the truth between two estimates is not "
+    "stored, and is interpolated. Score the run again before you quote it."
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,7 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
     along, moments = Axis(results.timeline), worst_moments(results)
     buckets = min(MOST_BUCKETS, BUCKETS_IN_ALL // max(len(subjects), 1))
     run_names = {run["run"]: run["name"] for run in results.protocol["runs"]}
+    by_frame, leads = is_by_frame(results), LEADS if "scoring" in summary else LEADS | FIRST_RULES_LEADS
     blocks: list[dict[str, list[Block]]] = []
     for subject in subjects:
         track, parts = subject.track, [subject.trials]
@@ -68,11 +80,11 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
                 "Timeline": [_timeline(subject, along, buckets)],
                 "Episodes": track_blocks.episodes(track, subject.episodes, along, run_names),
                 "Worst moments": _gallery(results.records, own_moments, pictures, along),
-                "Tolerance": _slider(subject),
-                "Errors": track_blocks.errors(track),
+                "Tolerance": _slider(subject, by_frame),
+                "Errors": track_blocks.errors(track, by_frame),
                 "Consistency": track_blocks.consistency(track),
                 "Attempts": track_blocks.attempts(track, along),
-                "Loss": shared.loss_bars(track.get("loss", {}), "estimates"),
+                "Loss": _loss(track, by_frame),
                 "Curves": shared.recall_charts({"": parts}, track["tolerance"], track.get("auc", {})),
                 "Confidence": shared.risk_charts(parts, track.get("risk_coverage", {})),
                 "Slices": shared.slice_tables(track.get("slices", {}), track["success_rate"], "Success"),
@@ -80,7 +92,7 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
         )
     sections = [
         Section(name, lead, by_subject=[own[name] for own in blocks], packed=name == "Slices")
-        for name, lead in LEADS.items()
+        for name, lead in leads.items()
     ]
     first = opening(summary)
     if len(subjects) < len(summary["tracks"]):
@@ -105,50 +117,72 @@ def _subjects(results: Results) -> list[Subject]:
 
 def _timeline(subject: Subject, along: Axis, buckets: int) -> Chart:
     limits = {key.removeprefix("max_"): limit for key, limit in subject.track["tolerance"].items()}
-    chart = time_chart(along, subject.records, subject.timeline, subject.episodes, limits, buckets)
-    notes = []
-    if tables.length(subject.timeline) > buckets // BUCKETS_A_BAR:
+    records, spans = subject.records, subject.timeline
+    if "taken" in records and not (taken := records["taken"]).all():
+        records = tables.take(records, taken)
+    chart = time_chart(along, records, spans, subject.episodes, limits, buckets)
+    shown = set(spans["state"]) if tables.length(spans) else set()
+    notes = [f"{state.capitalize()}: {meaning}." for state, meaning in wording.FAILURES.items() if state in shown]
+    if tables.length(spans) > buckets // BUCKETS_A_BAR:
         notes.append("The states change too often to draw, so the strip shows their shares. Any failure is visible.")
-    if (count := tables.length(subject.records)) > 2 * buckets:
+    if "stale" in shown:
+        notes.append("The errors drawn are those at each pose's timestamp, so a stale pose lies under the limits.")
+    if (count := tables.length(records)) > 2 * buckets:
         notes.append(f"Of {count:,} estimates, the highest and lowest in each of {buckets:,} spans are drawn.")
     return Chart(chart, caption=" ".join(notes))
 
 
-def _slider(subject: Subject) -> list[Block]:
-    track, records, samples = subject.track, subject.records, subject.trials.samples
-    sweep = Sweep({name: limit for name, limit in track["tolerance"].items() if name in samples})
-    if not (tables.length(samples) and track["time_in_tolerance"] is not None):
+def _loss(track: dict[str, Any], by_frame: bool) -> list[Block]:
+    """Frame by frame, the loss of time would only repeat that of the frames."""
+    loss = track.get("loss", {})
+    return shared.loss_bars(loss | {"time": None}, "frames") if by_frame else shared.loss_bars(loss, "samples")
+
+
+def _slider(subject: Subject, by_frame: bool) -> list[Block]:
+    track, records, tolerance = subject.track, subject.records, subject.track["tolerance"]
+    if not track["counts"]["scored"] or track["time_in_tolerance"] is None:
         return []
-    on_time = ~(tables.column(records, "latency_s") > track["tolerance"].get("max_latency_s", np.inf))
+    grids = {} if by_frame else {"Time in tolerance": time_in_tolerance(records, subject.timeline, tolerance)}
+    estimated = list(grids)
+    grids["Success rate"] = success_rates(records, tolerance, track["counts"].get("missed", 0), by_frame)
     scored_share = np.mean([not unit.failed for unit in subject.trials.units])
-    time_s = sweep.passing(records, seconds_in_hand(records, subject.timeline) * on_time)
-    estimates = sweep.passing(samples, np.ones(tables.length(samples)))
-    grids = {
-        "Time in tolerance": time_s / track["time_s"]["judged"],
-        "Success rate": estimates / tables.length(samples),
-    }
-    return shared.tolerance_slider(sweep.limits, {name: grid * scored_share for name, grid in grids.items()})
+    grids = {name: grid * scored_share for name, grid in grids.items()}
+    if "taken" not in records:  # The first rules needed no truth between estimates.
+        estimated = []
+    return shared.tolerance_slider(error_limits(tolerance), grids, estimated, ESTIMATED_TIME if estimated else "")
 
 
 def _gallery(records: Columns, moments: list[Moment], pictures: Mapping[str, str], along: Axis) -> list[Block]:
-    if not moments:
-        return []
-    shown = tables.take(records, np.array([moment.row for moment in moments]))
-    measured = {name: tables.column(shown, name) for name in ("translation_m", "rotation_deg", "latency_s")}
     cards = []
-    for index, (moment, time_s) in enumerate(zip(moments, along.seconds(shown, "held_ns"))):
-        shift, turn, latency = (wording.quantity(values[index], name) for name, values in measured.items())
-        error = "Its error is unknown" if wording.NOTHING in (shift, turn) else f"Off by {shift} and {turn}"
-        heading, remark = "The largest error", f"{error} at {time_s:.2f} s."
-        if episode := moment.episode:
+    for moment in moments:
+        heading, episode = "The largest error", moment.episode
+        if episode:
             heading = f"{track_blocks.episode_name(episode)} for {wording.seconds(episode['duration_s'])}"
-            if episode["kind"] == "lost":
-                remark = f"The last pose before it. {remark}"
-            elif episode["kind"] == "late":
-                remark += f" It came {latency} after its stamp."
-        cards.append((pictures.get(str(moment.row)), heading, remark))
-    drawn = any(picture for picture, _, _ in cards)
-    return [Gallery(cards, caption="" if drawn else "Pictures need a camera, and its colour images or a mesh.")]
+        cards.append((pictures.get(str(moment.row)), heading, _remark(records, moment, along)))
+    lacking = any(moment.row is not None for moment in moments) and not any(picture for picture, _, _ in cards)
+    caption = "Pictures need a camera, and its colour images or a mesh." if lacking else ""
+    return [Gallery(cards, caption=caption)] if cards else []
+
+
+def _remark(records: Columns, moment: Moment, along: Axis) -> str:
+    episode, opening = moment.episode or {"kind": ""}, ""
+    if moment.episode:
+        start_s = along.seconds({key: np.array([episode[key]]) for key in ("run", "segment", "start_ns")}, "start_ns")
+        opening = f"From {start_s[0]:.2f} s."
+    if moment.row is None:
+        return f"{opening} There is no valid pose to show."
+    record = tables.take(records, np.array([moment.row]))
+    shift, turn, latency = (
+        wording.quantity(tables.column(record, name)[0], name)
+        for name in ("translation_m", "rotation_deg", "latency_s")
+    )
+    pose = "The last pose before it" if episode["kind"] == "lost" else "The pose"
+    error = "has no known error" if wording.NOTHING in (shift, turn) else f"was off by {shift} and {turn}"
+    ending = {
+        "stale": " at its timestamp. Then the object moved.",
+        "late": f". It came {latency} after its timestamp.",
+    }.get(episode["kind"], ".")
+    return f"{opening} {pose}, held from {along.seconds(record, 'held_ns')[0]:.2f} s, {error}{ending}".strip()
 
 
 def _bags(summary: dict[str, Any]) -> Section:

@@ -7,6 +7,7 @@ from pose_eval_ros.report import track_text as text
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html.blocks import Block, Grid, Tiles
 from pose_eval_ros.report.html.evidence_blocks import interval_remark
+from pose_eval_ros.report.html.track_blocks import MEANINGS
 from pose_eval_ros.report.wording import counted, percent, quantity
 
 
@@ -19,12 +20,18 @@ def verdict(summary: dict[str, Any]) -> str:
     for track in judged:
         shares[track["estimator"]] = summary["estimators"].get(track["estimator"], track)["time_in_tolerance"]
     best, *others = sorted(shares, key=lambda name: -shares[name])
+    judged_shares = {name: text.judged_share(text.of_estimator(summary, name)) for name in shares}
+    whole = "of the frames" if summary.get("scoring") == "frames" else "of the time"
     if len(others) > 1:
         lowest, highest = percent(shares[others[-1]]), percent(shares[best])
-        return f"{len(shares)} estimators were in tolerance from {lowest} to {highest} of the time"
+        least = min(shares, key=lambda name: judged_shares[name] or 0)
+        note = wording.judged_note(judged_shares[least])
+        spread = f"{len(shares)} estimators were in tolerance from {lowest} to {highest} {whole}"
+        return spread + (f" ({note} for {least})" if note else "")
     subject = "The estimator" if best == "estimator" else best
-    rival = "".join(f", {name} {percent(shares[name])}" for name in others)
-    return f"{subject} was in tolerance {percent(shares[best])} of the time{rival}"
+    parts = {best: f"{subject} was in tolerance {percent(shares[best])} {whole}"}
+    parts |= {name: f"{name} {percent(shares[name])}" for name in others}
+    return ", ".join(wording.with_judged_note(part, judged_shares[name]) for name, part in parts.items())
 
 
 def basis(results: Results) -> str:
@@ -32,11 +39,16 @@ def basis(results: Results) -> str:
     where = f"one run, {runs[0]['name']}" if len(runs) == 1 else counted(len(runs), "run")
     tolerances = {text.tolerance(track) for track in tracks if text.has_truth(track)}
     sentences = [f"{counted(sum(track['counts']['estimates'] for track in tracks), 'estimate')} in {where}."]
+    if tolerances:
+        sentences.append(text.scoring(results.summary))
     if len(tolerances) == 1:
         sentences.append(f"The tolerance is {tolerances.pop()}.")
     if len(tracks) == 1 and (by_cause := tracks[0]["failures"]["by_cause"]):
         cause, worst = next(iter(by_cause.items()))
-        sentences.append(f"The costliest failure was “{cause}”, for {wording.seconds(worst['duration_s'])} in all.")
+        meaning = f": {MEANINGS[cause][0].lower()}{MEANINGS[cause][1:]}" if cause in MEANINGS else ""
+        sentences.append(
+            f"The costliest failure was “{cause}”, for {wording.seconds(worst['duration_s'])} in all{meaning}."
+        )
     return " ".join([*sentences, text.fitted_notice(results.protocol)])
 
 
@@ -59,14 +71,25 @@ def opening(summary: dict[str, Any]) -> list[Block]:
                 ("macro", overall["macro"], overall["ci95"]["macro"]),
             )
         ]
+        tiles[1:1] = _judged_tile(text.of_estimator(summary, name))
         caption = "Micro pools all objects. Macro gives each object the same weight."
         blocks.append(Tiles(tiles, title=f"{name}, over all its objects", caption=caption))
     return [*blocks, Grid(headings, rows, 2, caption=f"The worst first. {note}")]
 
 
+def _judged_tile(tracks: list[dict[str, Any]]) -> list[tuple[str, str, str]]:
+    share = text.judged_share(tracks)
+    return (
+        [("Judged share", percent(share), "The rates say nothing\nof the rest")] if wording.judged_note(share) else []
+    )
+
+
 def _tiles(track: dict[str, Any]) -> list[tuple[str, str, str]]:
     rates = [key for key in ("time_in_tolerance", "success_rate") if track[key] is not None]
     tiles = [(wording.label(key), percent(track[key]), interval_remark(track, key)) for key in rates]
+    tiles[1:1] = _judged_tile([track])
+    if track.get("precision") is not None:
+        tiles.append(("Precision", percent(track["precision"]), "Of the published\nposes passed"))
     spreads = track.get("consistency") or track["errors"]
     for column in ("translation_m", "rotation_deg", "latency_s"):
         if values := track["latency_s"] if column == "latency_s" else spreads[column]:

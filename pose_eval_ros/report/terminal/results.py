@@ -34,34 +34,47 @@ def _print_tracking(console: Console, summary: dict[str, Any]) -> None:
     tracks = summary["tracks"]
     if len(tracks) <= MOST_TRACKS_IN_FULL:
         for track in tracks:
-            _print_track(console, track)
+            _print_track(console, track, summary.get("scoring") == "frames")
     if len(tracks) > 1:
         rows = map(track_text.overview_cells, track_text.worst_first(tracks))
         console.print(grid(track_text.OVERVIEW, rows, names=2), "")
     for name, overall in summary["estimators"].items():
         micro, macro = percent(overall["time_in_tolerance"]), percent(overall["macro"]["time_in_tolerance"])
-        say(console, f"{name}: in tolerance {micro} of all time (micro), and {macro} for the mean object (macro)\n")
+        line = f"{name}: in tolerance {micro} of all time (micro), and {macro} for the mean object (macro)"
+        say(
+            console,
+            wording.with_judged_note(line, track_text.judged_share(track_text.of_estimator(summary, name))) + "\n",
+        )
     if bags := summary.get("bags"):
         console.print(grid(track_text.BAG_HEADINGS, track_text.bag_rows(bags)[:MOST_BAGS], names=2))
         statuses = ", ".join(f"{count:,} {status}" for status, count in Counter(bag["status"] for bag in bags).items())
         say(console, f"{wording.counted(len(bags), 'bag')}, the worst first: {statuses}\n")
+    if any(map(track_text.has_truth, tracks)):
+        say(console, f"{track_text.scoring(summary)}\n")
 
 
-def _print_track(console: Console, track: dict[str, Any]) -> None:
+def _print_track(console: Console, track: dict[str, Any], by_frame: bool) -> None:
     say(console, track_text.name(track), "bold")
     if track_text.has_truth(track):
         facts = [(wording.label(key), _rate(track, key)) for key in ("time_in_tolerance", "success_rate")]
+        if note := wording.judged_note(track_text.judged_share([track])):
+            facts.insert(1, ("Judged share", f"{note}: the rates say nothing of the rest of the time"))
+        if track.get("precision") is not None:
+            facts.append(("Precision", f"{percent(track['precision'])} of the published poses passed"))
         facts.append(("Catastrophic", percent(track.get("catastrophic_rate"))))
         facts.append(("Tolerance", track_text.tolerance(track)))
     elif "consistency" in track:
         facts = [("No truth", track["consistency"]["note"]), *track_text.consistency(track)]
     else:
         facts = [("No truth", "Episodes show what spoke against the pose. They are no measure of accuracy.")]
-    facts += [("Estimates", track_text.counts(track)), ("Judged time", track_text.judged_time(track))]
-    facts += [("Episodes", track_text.causes(track)), *track_text.drift_and_jitter(track), *track_text.task(track)]
+    facts += [*track_text.counts(track, by_frame), ("Judged time", track_text.judged_time(track))]
+    facts.append(("Episodes", track_text.causes(track)))
+    if "stale" in track["failures"]["by_cause"]:
+        facts.append(("", f"stale: {wording.FAILURES['stale']}"))
+    facts += [*track_text.drift_and_jitter(track), *track_text.task(track)]
     lines = Table.grid(padding=(0, 2))
     for title, value in track_text.known(facts):
-        lines.add_row(title, Text(printable(value), "bold" if title == "Time in tolerance" else ""))
+        lines.add_row(title, Text(printable(value), "bold" if title in ("Time in tolerance", "Judged share") else ""))
     console.print(Padding(lines, INDENT, expand=False))
     headings, rows = wording.error_rows({**track["errors"], "latency_s": track["latency_s"]}, STATISTICS)
     if rows:

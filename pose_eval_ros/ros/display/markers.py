@@ -47,11 +47,13 @@ class Markers:
         for sighting in self._sightings.current(evaluator)[:MOST_SIGHTINGS]:
             if not sighting.answered and sighting.state != "no_truth":
                 sighting = self._sightings.with_truth(sighting, evaluator)
+            elif sighting.state == "stale":
+                sighting = self._sightings.against_newest_truth(sighting, evaluator)
             target, name = self._sightings.targets[sighting.track[1]], plain(sighting.track[0])
             frame, (estimate, truth), past = self._placed(sighting, evaluator)
             estimated_trail, true_trail = _trails(past)
             shape, rgb, key = self._shape(target), state_rgb(sighting.state), (target.name, sighting.instance)
-            if _drawable(truth) and key not in ghosts:
+            if sighting.instance and _drawable(truth) and key not in ghosts:
                 ghosts.add(key)
                 yield replace(shape, namespace="truth", frame=frame, pose=truth, alpha=0.5)
                 yield from _line("truth/trail", frame, true_trail, TRUTH_RGB, target.size_m / 100)

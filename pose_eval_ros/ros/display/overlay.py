@@ -37,6 +37,8 @@ class Overlay:
         self._decoder: Decoder | None = None
         self._images: list[tuple[LazyImage, int]] = []  # By stamp, each with when it was added.
         self._unanswered: LazyImage | None = None  # The last frame shown with no estimate on it.
+        self._last_frame: tuple[LazyImage | None, list[Sighting]] = None, []  # With the estimates drawn on it.
+        self._stale: set[tuple[Track, str]] = set()  # The instances whose held pose it showed as stale.
         self._added_ns = self._shown_ns = sightings.now_ns
 
     def add(self, messages: Messages) -> None:
@@ -62,10 +64,16 @@ class Overlay:
         current = self._sightings.current(evaluator)
         answering = {each.track for each in current if each.answered}
         image, answers = self._answered_frame(answering) if answering else (self._unanswered_frame(), [])
+        stale = {(each.track, each.instance) for each in current if each.state == "stale"}
+        if image is not None:
+            self._shown_ns = self._sightings.now_ns
+        elif answering and stale != self._stale:  # The last picture stays on the screen, so its words must change.
+            image, answers = self._last_frame
+        self._last_frame, self._stale = (image, answers) if image else self._last_frame, stale
         if image is None:
             self._explain_silence([each for each in current if each.answered])
             return None
-        self._shown_ns = self._sightings.now_ns
+        answers = [each.gone_stale() if (each.track, each.instance) in stale else each for each in answers]
         camera, pixels = evaluator.camera, image.color()
         if pixels is None:
             self._refuse(f"{self._topic}: {self._decoder and self._decoder.last_problem}.")
@@ -128,8 +136,10 @@ class Overlay:
         figures, captions, ghosts = [], [], set()
         for sighting in [*answers, *others][:MOST_FIGURES]:
             words, rgb = sighting.words(), state_rgb(sighting.state)
+            if sighting.state == "stale":
+                words = [words[0], "(the object has moved since)"]
             if sighting not in answers:
-                if sighting.answered:
+                if sighting.answered and sighting.state != "stale":
                     words, rgb = ["no answer to this frame"], state_rgb("")
                 sighting = self._sightings.with_truth(sighting, evaluator, image.stamp_ns)
             route, target = evaluator.route(*sighting.track, sighting.frame), self._sightings.targets[sighting.track[1]]
@@ -137,7 +147,7 @@ class Overlay:
             if route and route.to_camera is None:
                 words.append("(no path to the camera's frame)")
             figures.append(Figure(target, poses.compose(T_camera_frame, sighting.estimate), rgb))
-            if poses.is_valid(sighting.truth) and sighting.instance not in ghosts:
+            if sighting.instance and poses.is_valid(sighting.truth) and sighting.instance not in ghosts:
                 ghosts.add(sighting.instance)
                 figures.append(Figure(target, poses.compose(T_camera_frame, sighting.truth), dashed=True))
             captions.append((f"{sighting.track[0]} / {sighting.instance or target.name}: {'  '.join(words)}", rgb))

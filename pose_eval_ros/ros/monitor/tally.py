@@ -7,11 +7,13 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
+from pose_eval_ros.analysis.tracking.reliability import judged_share
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.records import FAILING_STATES, Output
+from pose_eval_ros.evaluation.records import FAILING_STATES, Output, Verdict
 from pose_eval_ros.report.dashboard import TrackRow
+from pose_eval_ros.report.staleness import stale_reason
 from pose_eval_ros.ros.cadence import Rates
-from pose_eval_ros.tables import Table, length
+from pose_eval_ros.tables import Table, length, take
 
 Track = tuple[str, str]
 SHOWN_COLUMNS = ("translation_m", "rotation_deg", "latency_s", "depth_support")
@@ -27,6 +29,7 @@ class _Instance:
     end_ns: int = 0
     judged_ns: int = 0
     failed_ns: int = 0
+    unknown_ns: int = 0  # With no truth, or with a limit that could not be computed.
     failures: int = 0
     last_failure: tuple[int, str, int] = (-1, "", 0)  # Its segment, its kind and its end.
 
@@ -35,6 +38,8 @@ class _Instance:
         duration_ns = span["end_ns"] - span["start_ns"]
         if self.state != "unjudged":
             self.judged_ns += duration_ns
+        elif self.reason in ("no_truth", "unchecked"):
+            self.unknown_ns += duration_ns
         if self.state in FAILING_STATES:
             segment, kind, end_ns = self.last_failure
             joins = (segment, kind) == (span["segment"], self.state) and span["start_ns"] - end_ns < recover_ns
@@ -56,15 +61,18 @@ class Tally:
         self._recent: dict[Track, deque[Table]] = {track: deque(maxlen=MAX_RECENT) for track in config.tracks()}
         self._estimates: Counter[Track] = Counter()
         self._rates = Rates()
+        self._verdicts: dict[Track, Verdict] = {}
 
     def add(self, output: Output) -> None:
         for recent in self._recent.values() if output.restarted else ():
             recent.clear()
         for records in output.records:
             track = records["estimator"][0], records["object"][0]
-            self._recent[track].append(records)
+            if (taken := records["taken"]).any():
+                self._recent[track].append(records if taken.all() else take(records, taken))
             self._estimates[track] += length(records)
         self._add_spans(self._instances, output.timeline)
+        self._verdicts = {(verdict.estimator, verdict.object): verdict for verdict in output.verdicts}
 
     def rows(self, open_spans: list[Table], now_ns: int) -> list[TrackRow]:
         self._rates.note(now_ns, self._estimates)
@@ -92,10 +100,18 @@ class Tally:
             recent.popleft()
         newest = recent[0] if recent and worst.state != "lost" else {}
         errors: dict[str, Any] = {name: float(newest[name][-1]) for name in SHOWN_COLUMNS if name in newest}
+        state, reason = worst.state, worst.reason
+        if (stale := stale_reason(self._verdicts.get(track))) and state not in ("lost", "error"):
+            state, reason = "stale", stale
+        if state == "stale":  # The errors at the pose's stamp are small, and no longer true.
+            errors |= {"translation_m": math.nan, "rotation_deg": math.nan}
+        unknown = {"no_truth": sum(each.unknown_ns for each in instances)}
+        share = judged_share({"judged": judged_ns, "unjudged_by_reason": unknown}) if has_truth else None
         return TrackRow(
             *track,
-            worst.state,
-            worst.reason,
+            state,
+            reason,
+            judged_share=math.nan if share is None else share,
             time_in_tolerance=1 - failed_ns / judged_ns if judged_ns and has_truth else math.nan,
             failures=sum(instance.failures for instance in instances),
             rate_hz=self._rates.hz(track),

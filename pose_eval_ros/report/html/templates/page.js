@@ -5,6 +5,7 @@ const COLOURS = ["#2563c9", "#7f8aa0"];
 const dataOf = (element) => JSON.parse(element.nextElementSibling.textContent);
 
 function percent(share) {
+  if (share === null) return "–";
   if (share === 0 || share === 1) return `${share * 100}%`;
   return `${(Math.min(Math.max(share, 0.001), 0.999) * 100).toFixed(1)}%`;
 }
@@ -22,11 +23,12 @@ function drawSlider(element) {
 
   function drawCurves(control, panel) {
     const step = at[control.index];
-    const traces = scores.flatMap(({ name, grid }, number) => {
+    const traces = scores.flatMap(({ name, grid, estimated }, number) => {
       const y = control.index ? grid[at[0]] : grid.map((row) => row[at[1]]);
       const color = COLOURS[number];
       const here = { x: [control.positions[step]], y: [y[step]], mode: "markers", marker: { color, size: 10 } };
-      return [{ x: control.positions, y, name, mode: "lines", line: { color } }, { ...here, name, showlegend: false }];
+      const line = { color, dash: estimated ? "dash" : "solid" };
+      return [{ x: control.positions, y, name, mode: "lines", line }, { ...here, name, showlegend: false }];
     });
     const own = structuredClone(layout);
     own.xaxis.title.text = control.axis;
@@ -37,9 +39,9 @@ function drawSlider(element) {
 
   function update() {
     element.querySelectorAll(".tiles > div").forEach((tile, number) => {
-      const grid = scores[number].grid;
+      const { grid, estimated } = scores[number];
       const moved = at.some((step) => step !== start);
-      tile.querySelector("b").textContent = percent(grid[at[0]][at[1]]);
+      tile.querySelector("b").textContent = (moved && estimated ? "about " : "") + percent(grid[at[0]][at[1]]);
       tile.querySelector("small").textContent = moved ? `${percent(grid[start][start])} before the change` : "Unchanged";
     });
     return Promise.all(controls.map((control, number) => drawCurves(control, panels[number])));
