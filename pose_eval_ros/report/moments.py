@@ -19,6 +19,12 @@ class Moment:
     row: int | None  # In the records. None for an episode with no valid pose in it or before it.
     episode: dict[str, Any] | None  # None for the largest error of a track that never failed.
 
+    @property
+    def can_be_drawn(self) -> bool:
+        """A picture is of the pose's own stamp. There a stale pose looks right, and an unplaced one has no truth."""
+        episode = self.episode or {}
+        return self.row is not None and episode.get("kind") != "stale" and episode.get("cause") != "unplaced"
+
 
 def worst_moments(results: Results) -> dict[tuple[str, str], list[Moment]]:
     """By estimator and object."""

@@ -23,7 +23,7 @@ STATUS_WORDS = {
     "unplaced": "in an unconnected frame or stamped outside the run",
 }
 REASON_WORDS = {"unchecked": "a limit could not be computed for"}
-ATTEMPT_WORDS = {"error": "wrong", "stale": "stale", "late": "late", "lost": "with no pose"}
+ATTEMPT_WORDS = {"error": "wrong", "stale": "stale", "late": "late", "lost": "with no pose", "unjudged": "not judged"}
 SCORING_WORDS = {
     "stream": "Scored as a stream: at each moment, the pose that the robot holds is compared with the truth.",
     "frames": "Scored frame by frame: each true frame is one sample, so time in tolerance equals the success rate.",
@@ -141,7 +141,7 @@ def fitted_notice(protocol: dict[str, Any]) -> str:
     return " ".join(notices)
 
 
-def reliability(track: Track) -> Facts:
+def reliability(track: Track, by_frame: bool) -> Facts:
     failures = track["failures"]
     rate = f", {wording.number(failures['per_minute'])} a minute" if failures["count"] else ""
     recovery = failures["recovery_s"]
@@ -155,7 +155,7 @@ def reliability(track: Track) -> Facts:
             ),
             ("Never recovered", str(failures["unrecovered"] or "")),
             ("Time to the first good pose", seconds(failures["time_to_first_good_s"])),
-            ("With no new pose, lost after", seconds(track["max_age_s"])),
+            ("With no new pose, lost after", "" if by_frame else seconds(track["max_age_s"])),
         ]
     )
 
@@ -192,15 +192,18 @@ def timing(track: Track) -> Facts:
     )
 
 
+def attempts_text(attempts: dict[str, Any]) -> str:
+    """As in "0 of 10 ended with a good pose (10 stale)"."""
+    ended = Counter(attempt["state"] for attempt in attempts["each"])
+    others = ", ".join(f"{ended[state]:,} {words}" for state, words in ATTEMPT_WORDS.items() if ended[state])
+    return f"{ended['ok']:,} of {attempts['count']:,} ended with a good pose" + (f" ({others})" if others else "")
+
+
 def task(track: Track) -> Facts:
     """The attempts, and the outcomes that the robot reported."""
     facts = []
     if attempts := track["attempts"]:
-        share = f"{percent(attempts['success_rate'])} of the {attempts['judged']:,} judged ended with a good pose"
-        ended = Counter(attempt["state"] for attempt in attempts["each"])
-        failed = ", ".join(f"{ended[state]:,} {words}" for state, words in ATTEMPT_WORDS.items() if ended[state])
-        share = share if attempts["judged"] else "none could be judged"
-        facts.append(("Attempts", f"{attempts['count']:,}: {share}" + (f" ({failed})" if failed else "")))
+        facts.append(("Attempts", attempts_text(attempts)))
     if outcomes := track["outcomes"]:
         outside = f", and {outcomes['outside_the_run']:,} fell outside the run" if outcomes["outside_the_run"] else ""
         facts.append(("Outcomes", f"{percent(outcomes['success_rate'])} of {outcomes['count']:,} succeeded{outside}"))

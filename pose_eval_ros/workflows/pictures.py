@@ -24,7 +24,7 @@ from pose_eval_ros.report.moments import worst_moments
 from pose_eval_ros.workflows.streams.recording import load_recording, monitor_settings, topic_resolver
 from pose_eval_ros.workflows.targets import load_targets
 
-COLUMNS = ("object", "segment", "stamp_ns", "arrival_ns", "frame", "status", "ok", "estimate", "truth")
+COLUMNS = ("object", "segment", "stamp_ns", "arrival_ns", "frame", "ok", "estimate", "truth")
 SAME_FRAME_NS = 50_000_000
 BEFORE_NS, AFTER_NS = 3_000_000_000, 1_000_000_000  # Where, around an estimate's arrival, its image is looked for.
 WIDTH_PX = 560
@@ -47,7 +47,7 @@ def take_pictures(results: Results, bag: Path | None) -> dict[str, str]:
     camera = config.camera.intrinsics.camera() if config.camera.intrinsics else None
     if not (camera or (bag and config.camera.info)):
         return {}
-    rows = [moment.row for moments in worst_moments(results).values() for moment in moments if moment.row is not None]
+    rows = [moment.row for moments in worst_moments(results).values() for moment in moments if moment.can_be_drawn]
     if not rows:
         return {}
     columns = {name: tables.pick(results.records, name, np.array(rows)) for name in COLUMNS if name in results.records}
@@ -61,7 +61,7 @@ def take_pictures(results: Results, bag: Path | None) -> dict[str, str]:
 
 
 def _draw(shot: Shot, target: Target, T_camera_frame: np.ndarray) -> np.ndarray | None:
-    if not (shot.camera and poses.is_valid(T_camera_frame)) or shot.record["status"] == "unplaced":
+    if not (shot.camera and poses.is_valid(T_camera_frame)):
         return None
     image, size = shot.image.color() if shot.image else None, (shot.camera.height, shot.camera.width, 3)
     if image is None or image.shape != size:

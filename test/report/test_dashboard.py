@@ -32,6 +32,14 @@ def test_a_failure_reads_without_colour_and_stays_in_the_strip():
     assert "! /depth: it has no publisher" in screen and "/mocap\xa0120\xa0Hz" in screen
 
 
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_stale_track_is_failing_and_a_small_judged_share_is_shown(terminal):
+    shown = play([(0, [TrackRow("fp", "mug", "stale", judged_share=0.25, **MUG)])], terminal, width=80)
+    assert "STALE" in shown and "only 25.0% judged" in shown
+    if terminal:
+        assert "1 of 1 failing" in shown and "=|" in shown and "=\xa0stale" in shown and "#\xa0lost" in shown
+
+
 @pytest.mark.parametrize(("width", "height"), [(80, 24), (40, 12), (200, 60)])
 def test_many_tracks_fit_the_terminal_and_the_failing_one_is_shown(width, height):
     tracks = [TrackRow("fp", f"o{index}", "error" if index == 70 else "ok") for index in range(100)]

@@ -25,6 +25,7 @@ SLACK = 1.25  # An interpolation that is further than this factor from the timel
 def time_in_tolerance(records: Columns, timeline: Table, tolerance: Mapping[str, float]) -> np.ndarray:
     """The grid of one track that was scored as a stream."""
     at_stamp, unchecked = sweep.record_excess(records, tolerance, with_rivals=True)
+    at_stamp[:, records["status"] == "no_truth"] = 0  # Such a pose is unchecked, and fails only against a later truth.
     at_stamp[:, tables.column(records, "latency_s") > tolerance.get("max_latency_s", np.inf)] = np.inf
     # The first rules took every matched pose, and judged it at its stamp alone.
     judged_now = "taken" in records
@@ -89,7 +90,7 @@ def _excess_now(held: Columns, steps: Table, limits: Mapping[str, float]) -> np.
     def against(truth_now: np.ndarray) -> np.ndarray:
         return sweep.excess_of(_errors_now(at_stamp, estimate[hold], truth[hold], truth_now), limits)
 
-    excess = against(poses.interpolate(path[before], path[after], fraction.clip(0, 1)))
+    excess = against(poses.interpolate(path[before], path[after], fraction.clip(0)))  # Extrapolates at the end.
     largest = excess.max(axis=0)
     contradicted = (steps["passed"] & (largest > SLACK)) | (stale & (largest < 1 / SLACK))
     if (jumped := np.isin(hold, hold[contradicted])).any():

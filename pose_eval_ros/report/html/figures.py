@@ -13,7 +13,7 @@ STATE_COLOURS = {
     "unjudged": "#e3e6ec",
     "unverified": "#c3d3e6",
     "ok": "#8db4ee",
-    "stale": "#0b7a70",
+    "stale": "#6d3fb0",
     "late": "#e0b100",
     "suspect": "#b5539c",
     "lost": "#2b3245",

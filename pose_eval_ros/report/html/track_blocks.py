@@ -42,7 +42,7 @@ def episode_name(episode: Mapping[str, Any]) -> str:
     return _cause_name(cause) + (f" ({reason})" if reason and reason != cause else "")
 
 
-def episodes(track: Track, own: Table, along: Axis, run_names: Mapping[int, str]) -> list[Block]:
+def episodes(track: Track, own: Table, along: Axis, run_names: Mapping[int, str], by_frame: bool) -> list[Block]:
     if not tables.length(own):
         return [Note(f"There were none in the {seconds(track['time_s']['judged'])} that could be judged.")]
     causes = [
@@ -67,7 +67,7 @@ def episodes(track: Track, own: Table, along: Axis, run_names: Mapping[int, str]
     )
     return [
         Grid(["Cause", "", "Count", "Time"], causes, 2, title="By cause", width="half"),
-        Facts(text.reliability(track), title="Reliability", width="half"),
+        Facts(text.reliability(track, by_frame), title="Reliability", width="half"),
         Grid(list(columns), list(zip(*columns.values())), names, title=title),
     ]
 

@@ -78,7 +78,7 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
         blocks.append(
             {
                 "Timeline": [_timeline(subject, along, buckets)],
-                "Episodes": track_blocks.episodes(track, subject.episodes, along, run_names),
+                "Episodes": track_blocks.episodes(track, subject.episodes, along, run_names, by_frame),
                 "Worst moments": _gallery(results.records, own_moments, pictures, along),
                 "Tolerance": _slider(subject, by_frame),
                 "Errors": track_blocks.errors(track, by_frame),
@@ -158,8 +158,9 @@ def _gallery(records: Columns, moments: list[Moment], pictures: Mapping[str, str
         heading, episode = "The largest error", moment.episode
         if episode:
             heading = f"{track_blocks.episode_name(episode)} for {wording.seconds(episode['duration_s'])}"
-        cards.append((pictures.get(str(moment.row)), heading, _remark(records, moment, along)))
-    lacking = any(moment.row is not None for moment in moments) and not any(picture for picture, _, _ in cards)
+        picture = pictures.get(str(moment.row)) if moment.can_be_drawn else None
+        cards.append((picture, heading, _remark(records, moment, along)))
+    lacking = any(moment.can_be_drawn for moment in moments) and not any(picture for picture, _, _ in cards)
     caption = "Pictures need a camera, and its colour images or a mesh." if lacking else ""
     return [Gallery(cards, caption=caption)] if cards else []
 

@@ -21,15 +21,14 @@ def verdict(summary: dict[str, Any]) -> str:
         shares[track["estimator"]] = summary["estimators"].get(track["estimator"], track)["time_in_tolerance"]
     best, *others = sorted(shares, key=lambda name: -shares[name])
     judged_shares = {name: text.judged_share(text.of_estimator(summary, name)) for name in shares}
-    whole = "of the frames" if summary.get("scoring") == "frames" else "of the time"
     if len(others) > 1:
         lowest, highest = percent(shares[others[-1]]), percent(shares[best])
         least = min(shares, key=lambda name: judged_shares[name] or 0)
         note = wording.judged_note(judged_shares[least])
-        spread = f"{len(shares)} estimators were in tolerance from {lowest} to {highest} {whole}"
+        spread = f"{len(shares)} estimators were in tolerance from {lowest} to {highest} of the time"
         return spread + (f" ({note} for {least})" if note else "")
     subject = "The estimator" if best == "estimator" else best
-    parts = {best: f"{subject} was in tolerance {percent(shares[best])} {whole}"}
+    parts = {best: f"{subject} was in tolerance {percent(shares[best])} of the time"}
     parts |= {name: f"{name} {percent(shares[name])}" for name in others}
     return ", ".join(wording.with_judged_note(part, judged_shares[name]) for name, part in parts.items())
 
@@ -45,10 +44,11 @@ def basis(results: Results) -> str:
         sentences.append(f"The tolerance is {tolerances.pop()}.")
     if len(tracks) == 1 and (by_cause := tracks[0]["failures"]["by_cause"]):
         cause, worst = next(iter(by_cause.items()))
-        meaning = f": {MEANINGS[cause][0].lower()}{MEANINGS[cause][1:]}" if cause in MEANINGS else ""
-        sentences.append(
-            f"The costliest failure was “{cause}”, for {wording.seconds(worst['duration_s'])} in all{meaning}."
-        )
+        meaning = f" ({MEANINGS[cause][0].lower()}{MEANINGS[cause][1:]})" if cause in MEANINGS else ""
+        lasted = wording.seconds(worst["duration_s"])
+        sentences.append(f"The costliest failure was “{cause}”{meaning}, in episodes of {lasted} in all.")
+    if len(tracks) == 1 and (attempts := tracks[0]["attempts"]):
+        sentences.append(f"Of the attempts, {text.attempts_text(attempts)}.")
     return " ".join([*sentences, text.fitted_notice(results.protocol)])
 
 
@@ -80,7 +80,7 @@ def opening(summary: dict[str, Any]) -> list[Block]:
 def _judged_tile(tracks: list[dict[str, Any]]) -> list[tuple[str, str, str]]:
     share = text.judged_share(tracks)
     return (
-        [("Judged share", percent(share), "The rates say nothing\nof the rest")] if wording.judged_note(share) else []
+        [("Judged share", percent(share), "The rates leave\nout the rest")] if wording.judged_note(share) else []
     )
 
 

@@ -54,12 +54,12 @@ def sections(page):
     return page.eval_on_selector_all("section", "all => all.map(section => section.id)")
 
 
-def test_a_run_with_images_has_every_section_and_a_slider_that_equals_scoring_again(opened, tmp_path):
+def test_a_run_with_images_has_every_section_and_a_slider_that_agrees_with_scoring_again(opened, tmp_path):
     rig = make_rig(3, 4, scene=Scene(3, camera=smaller(VGA, 4)), rate_hz=10)
     rig.estimates["pose"][10:15, 0] += 0.08
     bag, config = rig.write_bag(tmp_path / "bag", images=True), rig.write_config(tmp_path, mesh=True, images=True)
     results = score(bag, config, out=tmp_path / "out")
-    stricter = score(bag, rig.config(tolerance={"translation_m": 0.002})).summary["tracks"][0]["time_in_tolerance"]
+    stricter = score(bag, rig.config(tolerance={"translation_m": 0.002})).summary["tracks"][0]
     shutil.rmtree(bag)
     report(tmp_path / "out")  # The pictures outlive the bag.
     with opened(tmp_path / "out") as page:
@@ -74,7 +74,11 @@ def test_a_run_with_images_has_every_section_and_a_slider_that_equals_scoring_ag
         assert page.inner_text("#tolerance .tiles b") == share
         page.locator("#tolerance input").first.fill("1")
         assert page.inner_text("#tolerance output") == "translation 2 mm"
-        assert page.inner_text("#tolerance .tiles b") == f"{stricter:.1%}" != share
+        about, exact = page.locator("#tolerance .tiles b").all_inner_texts()
+        assert float(re.fullmatch(r"about (.*)%", about)[1]) == pytest.approx(
+            100 * stricter["time_in_tolerance"], abs=1
+        )
+        assert exact == f"{stricter['success_rate']:.1%}" and "is an estimate" in page.inner_text("#tolerance")
         jpeg = base64.b64decode(page.get_attribute("#worst-moments img", "src").split(",")[1])
     picture = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)[..., ::-1].astype(int)
     assert (np.abs(picture - FAILING_RGB).max(axis=2) < 70).sum() > 50

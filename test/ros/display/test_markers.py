@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from rosbags.typesys import Stores, get_typestore
+from support.held_poses import HOLD_FOREVER, KNOCK_M, KNOCK_S, knocked_rig
 from support.rigs import make_rig, stamps
 from support.watching import Watcher, points_of, pose_of
 
@@ -62,6 +63,21 @@ def test_markers_follow_a_run_through_its_failures(tmp_path, camera_moves):
         assert status(watcher.shown())[0].startswith(f"sim/drill:{word}")
 
 
+def test_a_knocked_part_is_stale_at_once_and_its_ghost_is_where_it_lies_now(tmp_path):
+    watcher = watch(tmp_path, knocked_rig(2), tolerance=HOLD_FOREVER)
+    watcher.play(KNOCK_S - 0.05)
+    assert status(watcher.shown())[0].startswith("sim/drill:OK")
+    watcher.play(KNOCK_S + 0.04)
+    shown = watcher.shown()
+    state, errors = status(shown)[0].split()
+    assert state == "sim/drill:STALE" and float(errors.split("mm")[0]) == pytest.approx(1000 * KNOCK_M, abs=6)
+    np.testing.assert_allclose(
+        pose_of(shown["truth"][0])[:3] - pose_of(shown["sim/estimate"][0])[:3], [KNOCK_M, 0, 0], atol=0.006
+    )
+    watcher.play(3.4)
+    assert status(watcher.shown())[0].startswith("sim/drill:OK")
+
+
 def test_a_gap_in_the_truth_is_never_shown_as_a_failure(tmp_path):
     rig = make_rig(2, 5)
     rig.truth["drill"] = {name: np.delete(rows, slice(120, 400), 0) for name, rows in rig.truth["drill"].items()}
@@ -73,7 +89,7 @@ def test_a_gap_in_the_truth_is_never_shown_as_a_failure(tmp_path):
 
 
 def test_a_pose_seen_once_before_anyone_watched_is_still_shown(tmp_path):
-    watcher = watch(tmp_path, make_rig(3, 6, [Fault("lost", 0.1, 6)]), tolerance={"max_age_s": float("inf")})
+    watcher = watch(tmp_path, make_rig(3, 6, [Fault("lost", 0.1, 6)], scene=Scene(3, speed=0)), tolerance=HOLD_FOREVER)
     watcher.play(5, watched=False)
     watcher.play(5.1)
     shown = watcher.shown()

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.held_poses import HOLD_FOREVER, KNOCK_S, knocked_rig
 from support.rigs import COLOR, DEPTH, EPOCH_NS, ESTIMATE, INFO, make_rig, stamps
 from support.watching import Watcher
 
@@ -15,12 +16,16 @@ from pose_eval_ros.tables import concatenate
 
 SCENE = Scene(1, camera=smaller(VGA, 4), occluder=False)
 CAMERA = {"info": INFO, "color": COLOR}
+NEVER_STALE = {"consumed_translation_m": 10.0, "consumed_rotation_deg": 360.0}  # However fast the drill moves.
 
 
 def watch(folder, rig, change=lambda color: color, extra=(), **settings):
     messages = [each for each in rig.messages(images=True) if each.topic.name != DEPTH]
     messages = [change(each) if each.topic.name == COLOR else each for each in messages]
-    return Watcher(rig.write_config(folder, mesh=True, **{"camera": CAMERA, **settings}), [*messages, *extra])
+    return Watcher(
+        rig.write_config(folder, mesh=True, **{"camera": CAMERA, "tolerance": NEVER_STALE, **settings}),
+        [*messages, *extra],
+    )
 
 
 def box(pixels, rgb):
@@ -57,6 +62,15 @@ def test_a_wrong_pose_is_apart_from_the_truth_and_a_lost_one_leaves_the_truth_al
         assert box(pixels, FAILING_RGB) is box(pixels, GOOD_RGB) is None
         np.testing.assert_allclose(box(pixels, TRUTH_RGB), drill_box(pixels), atol=9)
     assert all(box(pixels, GOOD_RGB) is not None for pixels in found)
+
+
+def test_the_picture_on_the_screen_stops_looking_good_when_its_pose_goes_stale(tmp_path):
+    watcher = watch(tmp_path, knocked_rig(1, camera=SCENE.camera, occluder=False), tolerance=HOLD_FOREVER)
+    stamp_ns, before = watcher.play(KNOCK_S - 0.05)[-1]
+    assert box(before, GOOD_RGB) is not None and box(before, FAILING_RGB) is None
+    ((again_ns, after),) = watcher.play(KNOCK_S + 0.04)
+    assert again_ns == stamp_ns and box(after, GOOD_RGB) is None and box(after, FAILING_RGB) is not None
+    assert not watcher.play(2.9)
 
 
 def test_a_slow_estimator_shares_the_frame_with_a_fast_one_and_does_not_hold_it_up(tmp_path):
