@@ -111,6 +111,15 @@ def test_a_pose_that_the_robot_never_took_is_not_its_worst_moment(shown, tmp_pat
     assert set(traces["Translation, mm"]["y"]) == {100}
 
 
+def test_extra_poses_among_several_instances_make_both_sliding_scores_estimates(shown, tmp_path):
+    lists = [pose + np.outer([0.002, 0.08, 1.002], ASIDE) for pose in glide(ESTIMATE_S)]
+    truths = pose_topic("/a", TRUTH_S), pose_topic("/b", TRUTH_S, glide(TRUTH_S) + ASIDE)
+    pair = {"objects": {"mug": {"truth": ["a", "b"]}}, "frames": [{"child": it, "source": f"/{it}"} for it in "ab"]}
+    _, page = shown(score(write_bag(tmp_path / "bag", *truths, array_topic("/poses", ESTIMATE_S, lists)), MUG | pair))
+    assert starts(page) == {"Time in tolerance": pytest.approx(0.5, abs=0.003), "Success rate": 0.667}
+    assert all(each["estimated"] for each in blocks(page, "Tolerance")[0].data["scores"])
+
+
 def test_results_of_the_first_rules_print_report_and_compare(shown):
     folder = Path(__file__).parents[1] / "stored/format_1/results"
     results = read_results(folder)

@@ -20,10 +20,14 @@ from pose_eval_ros.tables import Columns, Table
 KEYS = ("run", "segment", "instance")
 MOST_STEPS = 100_000  # Of one instance's time. A longer run is cut into longer steps.
 SLACK = 1.25  # An interpolation that is further than this factor from the timeline's verdict missed a sudden move.
+LONG_GAP_NS = 1_000_000_000  # Only between stamps this far apart may an object be taken to have rested.
+LEVERS = {"add_m": 1 / 4, "adds_m": 1 / 4, "mssd_m": 1 / 2}  # How far a turn of one radian moves points, in diameters.
 
 
-def time_in_tolerance(records: Columns, timeline: Table, tolerance: Mapping[str, float]) -> np.ndarray:
-    """The grid of one track that was scored as a stream."""
+def time_in_tolerance(
+    records: Columns, timeline: Table, tolerance: Mapping[str, float], diameter_m: float = 0.0
+) -> np.ndarray:
+    """The grid of one track that was scored as a stream. Limits on a mesh's errors need its diameter."""
     at_stamp, unchecked = sweep.record_excess(records, tolerance, with_rivals=True)
     at_stamp[:, records["status"] == "no_truth"] = 0  # Such a pose is unchecked, and fails only against a later truth.
     at_stamp[:, tables.column(records, "latency_s") > tolerance.get("max_latency_s", np.inf)] = np.inf
@@ -42,7 +46,7 @@ def time_in_tolerance(records: Columns, timeline: Table, tolerance: Mapping[str,
             in_hand = rows[steps["hold"]]
             excess = at_stamp[:, in_hand]
             if limits:
-                excess = np.maximum(excess, _excess_now(tables.take(records, rows), steps, limits))
+                excess = np.maximum(excess, _excess_now(tables.take(records, rows), steps, limits, diameter_m))
             excess = sweep.as_scored(excess, steps["passed"])
             counts += sweep.pass_counts(excess, unchecked[in_hand], steps["length_ns"])
     return sweep.share_of(counts)
@@ -70,14 +74,14 @@ def _steps(spans: Table, held_ns: np.ndarray) -> tuple[Table, int]:
     return tables.take(steps, decided), int(lengths_ns[~decided & (states != "unjudged")[span]].sum())
 
 
-def _excess_now(held: Columns, steps: Table, limits: Mapping[str, float]) -> np.ndarray:
+def _excess_now(held: Columns, steps: Table, limits: Mapping[str, float], diameter_m: float) -> np.ndarray:
     """The excess of the pose in hand against the truth in each step.
 
     Where a hold's states show that the object did not move evenly, it is taken to have jumped when the pose went stale.
     """
     hold, stale, T_fixed_frame = steps["hold"], steps["stale"], held["frame_pose"]
     estimate, truth = (poses.compose(T_fixed_frame, held[name]) for name in ("estimate", "truth"))
-    known = np.flatnonzero(poses.is_valid(truth))
+    known = np.flatnonzero(poses.is_valid(truth) & (held["status"] != "unmatched"))  # That may be another instance's.
     if not len(known):
         return np.zeros((2, len(hold)))
     stamp_ns, first = np.unique(held["stamp_ns"][known], return_index=True)
@@ -88,23 +92,30 @@ def _excess_now(held: Columns, steps: Table, limits: Mapping[str, float]) -> np.
     at_stamp = {name: tables.column(held, name)[hold] for name in {*limits, "rotation_deg", "rotation_raw_deg"}}
 
     def against(truth_now: np.ndarray) -> np.ndarray:
-        return sweep.excess_of(_errors_now(at_stamp, estimate[hold], truth[hold], truth_now), limits)
+        return sweep.excess_of(_errors_now(at_stamp, estimate[hold], truth[hold], truth_now, diameter_m), limits)
 
     excess = against(poses.interpolate(path[before], path[after], fraction.clip(0)))  # Extrapolates at the end.
     largest = excess.max(axis=0)
     contradicted = (steps["passed"] & (largest > SLACK)) | (stale & (largest < 1 / SLACK))
     if (jumped := np.isin(hold, hold[contradicted])).any():
-        excess = np.where(jumped, against(np.where(steps["passed"][:, None], truth[hold], path[after])), excess)
+        rested = jumped & steps["passed"] & (stamp_ns[after] - stamp_ns[before] > LONG_GAP_NS)
+        excess = np.where(jumped & stale, against(path[after]), excess)
+        excess[:, rested] = against(truth[hold])[:, rested]
         largest = excess.max(axis=0)
     nearly = stale & (largest < 1) & (largest >= 1 / SLACK)
     excess[:, nearly] /= largest[nearly]
     return excess
 
 
-def _errors_now(at_stamp: Table, estimate: np.ndarray, truth: np.ndarray, truth_now: np.ndarray) -> Table:
+def _errors_now(
+    at_stamp: Table, estimate: np.ndarray, truth: np.ndarray, truth_now: np.ndarray, diameter_m: float
+) -> Table:
     """Errors that need a mesh, a camera or a symmetry take the object's motion as an independent error of its own."""
     moved_m, turned_deg = distance_and_turn(truth, truth_now)
-    errors = {name: np.hypot(it, turned_deg if name.endswith("_deg") else moved_m) for name, it in at_stamp.items()}
+    errors = {}
+    for name, error in at_stamp.items():
+        swept_m = np.radians(turned_deg) * LEVERS.get(name, 0) * diameter_m
+        errors[name] = np.hypot(error, turned_deg if name.endswith("_deg") else np.hypot(moved_m, swept_m))
     errors["translation_m"], errors["rotation_raw_deg"] = distance_and_turn(estimate, truth_now)
     unturned = np.isclose(at_stamp["rotation_deg"], at_stamp["rotation_raw_deg"])
     errors["rotation_deg"] = np.where(unturned, errors["rotation_raw_deg"], errors["rotation_deg"])

@@ -51,6 +51,7 @@ ESTIMATED_TIME = (
     "Away from the scored limits, the time in tolerance is an estimate: the truth between two estimates is not "
     "stored, and is interpolated. Score the run again before you quote it."
 )
+ESTIMATED_RATE = "The success rate is an estimate: with other limits, an extra pose may cost another instance."
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
     buckets = min(MOST_BUCKETS, BUCKETS_IN_ALL // max(len(subjects), 1))
     run_names = {run["run"]: run["name"] for run in results.protocol["runs"]}
     by_frame, leads = is_by_frame(results), LEADS if "scoring" in summary else LEADS | FIRST_RULES_LEADS
+    objects = results.protocol["rules"]["objects"]
     blocks: list[dict[str, list[Block]]] = []
     for subject in subjects:
         track, parts = subject.track, [subject.trials]
@@ -80,7 +82,7 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
                 "Timeline": [_timeline(subject, along, buckets)],
                 "Episodes": track_blocks.episodes(track, subject.episodes, along, run_names, by_frame),
                 "Worst moments": _gallery(results.records, own_moments, pictures, along),
-                "Tolerance": _slider(subject, by_frame),
+                "Tolerance": _slider(subject, by_frame, objects[track["object"]]["diameter_m"] or 0.0),
                 "Errors": track_blocks.errors(track, by_frame),
                 "Consistency": track_blocks.consistency(track),
                 "Attempts": track_blocks.attempts(track, along),
@@ -138,18 +140,23 @@ def _loss(track: dict[str, Any], by_frame: bool) -> list[Block]:
     return shared.loss_bars(loss | {"time": None}, "frames") if by_frame else shared.loss_bars(loss, "samples")
 
 
-def _slider(subject: Subject, by_frame: bool) -> list[Block]:
+def _slider(subject: Subject, by_frame: bool, diameter_m: float) -> list[Block]:
     track, records, tolerance = subject.track, subject.records, subject.track["tolerance"]
     if not track["counts"]["scored"] or track["time_in_tolerance"] is None:
         return []
-    grids = {} if by_frame else {"Time in tolerance": time_in_tolerance(records, subject.timeline, tolerance)}
-    estimated = list(grids)
+    grids = (
+        {} if by_frame else {"Time in tolerance": time_in_tolerance(records, subject.timeline, tolerance, diameter_m)}
+    )
     grids["Success rate"] = success_rates(records, tolerance, track["counts"].get("missed", 0), by_frame)
     scored_share = np.mean([not unit.failed for unit in subject.trials.units])
     grids = {name: grid * scored_share for name, grid in grids.items()}
-    if "taken" not in records:  # The first rules needed no truth between estimates.
-        estimated = []
-    return shared.tolerance_slider(error_limits(tolerance), grids, estimated, ESTIMATED_TIME if estimated else "")
+    estimated = {}
+    if "taken" in records:  # Under the first rules, both scores followed from the records alone.
+        if not by_frame:
+            estimated["Time in tolerance"] = ESTIMATED_TIME
+        if track["counts"]["unmatched"] and len(set(subject.timeline["instance"])) > 1:
+            estimated["Success rate"] = ESTIMATED_RATE
+    return shared.tolerance_slider(error_limits(tolerance), grids, estimated, " ".join(estimated.values()))
 
 
 def _gallery(records: Columns, moments: list[Moment], pictures: Mapping[str, str], along: Axis) -> list[Block]:

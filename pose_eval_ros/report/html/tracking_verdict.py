@@ -79,9 +79,7 @@ def opening(summary: dict[str, Any]) -> list[Block]:
 
 def _judged_tile(tracks: list[dict[str, Any]]) -> list[tuple[str, str, str]]:
     share = text.judged_share(tracks)
-    return (
-        [("Judged share", percent(share), "The rates leave\nout the rest")] if wording.judged_note(share) else []
-    )
+    return [("Judged share", percent(share), "The rates leave\nout the rest")] if wording.judged_note(share) else []
 
 
 def _tiles(track: dict[str, Any]) -> list[tuple[str, str, str]]:
