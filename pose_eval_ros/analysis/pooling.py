@@ -15,7 +15,14 @@ from pose_eval_ros.evaluation.records import RunFacts, RunTables
 from pose_eval_ros.tables import Columns, Table
 
 MOST_NAMED = 3
-LISTED_KEYS = ("estimator", "object", "time_in_tolerance", "success_rate", "judged_share", "counts")  # Of each bag's tracks.
+LISTED_KEYS = (
+    "estimator",
+    "object",
+    "time_in_tolerance",
+    "success_rate",
+    "judged_share",
+    "counts",
+)  # Of each bag's tracks.
 RUNS_PER_BAG = 2**32
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.perception.scene import HIDDEN_S
 from pose_eval_ros.ros.loopback import private_domain
 from pose_eval_ros.ros.startup import Stop, ros_node
 from pose_eval_ros.workflows import demo_files
@@ -18,6 +19,8 @@ POSE_EVAL = [sys.executable, "-m", "pose_eval_ros"]
 QUIET = ["--ros-args", "--log-level", "error"]  # The terminal is the dashboard's.
 POLL_S = 0.1
 GRACE_S = 10
+# The monitor starts just after the panel has left. The scene's clock is set so that the nodes are usually up by then.
+CLEAR_FROM_S, CLEAR_FOR_S, HEAD_START_S = HIDDEN_S[1] + 1, 2.5, 4.0
 
 
 def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool) -> str:
@@ -25,7 +28,8 @@ def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool)
     with Stop() as stop, private_domain() as environment, ExitStack() as running:
         os.environ.clear()
         os.environ.update(environment)
-        commands = _rig_commands(config.parent, seed, tracker)
+        start_ns = time.time_ns() - round(HEAD_START_S * 1e9)
+        commands = _rig_commands(config.parent, seed, start_ns, tracker)
         rig = {name: running.enter_context(_process(command)) for name, (command, _) in commands.items()}
         domain = environment["ROS_DOMAIN_ID"]
         print(f"Starting the {', the '.join(rig)} and the monitor, on loopback.", file=sys.stderr)
@@ -67,9 +71,9 @@ def _await_summary(monitor: "subprocess.Popen[str]", rig: dict[str, "subprocess.
     return summary
 
 
-def _rig_commands(folder: Path, seed: int, tracker: bool) -> dict[str, tuple[list[str], str]]:
+def _rig_commands(folder: Path, seed: int, start_ns: int, tracker: bool) -> dict[str, tuple[list[str], str]]:
     """Each node's command, and the topic that shows that it is up."""
-    scene = [*QUIET, "-p", f"seed:={seed}", "-p", f"start_ns:={time.time_ns()}"]
+    scene = [*QUIET, "-p", f"seed:={seed}", "-p", f"start_ns:={start_ns}"]
     commands = {
         "simulator": ([sys.executable, "-m", "pose_eval_ros.ros.simulator", *scene], demo_files.MOCAP_TOPIC),
         "simulated estimator": (
