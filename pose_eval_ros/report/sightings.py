@@ -11,7 +11,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output, Verdict
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
-from pose_eval_ros.evaluation.tracking.judge import State, states_at_stamp
+from pose_eval_ros.evaluation.tracking.judge import WORDS, states_at_stamp
 from pose_eval_ros.evaluation.tracking.measures import distance_and_turn
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import NEVER
@@ -159,4 +159,4 @@ def _states(records: Table, target: Target) -> Iterator[str]:
     """Each record's state at its stamp, or its status where it was compared with nothing."""
     held = states_at_stamp(records, target.tolerance.max_latency_s or np.inf)
     for state, status in zip(held, records["status"]):
-        yield status if status in ("invalid", "unmatched", "unplaced") else State(state).name.lower()
+        yield status if status in ("invalid", "unmatched", "unplaced") else WORDS[state]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.perception.scene import HIDDEN_S
+from pose_eval_ros.perception.scene import HIDDEN_S, OCCLUSION_PERIOD_S
 from pose_eval_ros.ros.loopback import private_domain
 from pose_eval_ros.ros.startup import Stop, ros_node
 from pose_eval_ros.workflows import demo_files
@@ -36,6 +36,9 @@ def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool)
         print(f"To watch: ROS_DOMAIN_ID={domain} rviz2 -d config/pose_eval.rviz", file=sys.stderr)
         with ros_node("demo", []) as node:
             _await_messages(node, {topic for _, topic in commands.values()}, rig, stop)
+        for _ in stop.ticks(POLL_S) if tracker else ():  # The tracker loses the drill while the panel hides it.
+            if (time.time_ns() - start_ns - CLEAR_FROM_S * 1e9) % (OCCLUSION_PERIOD_S * 1e9) < CLEAR_FOR_S * 1e9:
+                break
         if stop.requested:
             raise KeyboardInterrupt
 

@@ -13,6 +13,7 @@ from pose_eval_ros.tables import Table, concatenate, take
 SHORTEST_MAX_AGE_NS = 500_000_000
 LONGEST_START_NS = 2_000_000_000  # However long a pose may be held, the first is due this soon.
 PERIODS_OF_GRACE = 3
+LONG_PERIOD_NS = SHORTEST_MAX_AGE_NS // PERIODS_OF_GRACE
 PERIODS_REMEMBERED = 101
 PERIOD_DIGITS = 3  # Periods are counted in bins of this many leading digits.
 
@@ -34,6 +35,8 @@ class MaxAge:
         """
         if self._configured:
             return np.full(len(held_ns), self.latest_ns), 0
+        if len(held_ns) > PERIODS_REMEMBERED and self._takes_short_periods(stamp_ns, held_ns):
+            return np.full(len(held_ns), SHORTEST_MAX_AGE_NS), 0
         ages, unproven = [], 0
         for stamp, held in zip(stamp_ns.tolist(), held_ns.tolist()):
             if self._last is None or stamp != self._last[0]:
@@ -44,8 +47,22 @@ class MaxAge:
             unproven += len(self._periods_ns) < PERIODS_OF_GRACE
         return np.array(ages), unproven
 
+    def _takes_short_periods(self, stamp_ns: np.ndarray, held_ns: np.ndarray) -> bool:
+        """Adds all the periods at once, if too few of them are long for any median to raise the age."""
+        if self._last is None or len(self._periods_ns) < PERIODS_REMEMBERED:
+            return False
+        stamp_ns, held_ns = np.append(self._last[0], stamp_ns), np.append(self._last[1], held_ns)
+        new = np.append(True, stamp_ns[1:] != stamp_ns[:-1])
+        periods_ns = np.diff(held_ns[new])
+        if 2 * (self._long + np.count_nonzero(periods_ns > LONG_PERIOD_NS)) > PERIODS_REMEMBERED:
+            return False
+        self._periods_ns.extend(periods_ns[-PERIODS_REMEMBERED:].tolist())
+        self._long = sum(period_ns > LONG_PERIOD_NS for period_ns in self._periods_ns)
+        self._last = int(stamp_ns[new][-1]), int(held_ns[new][-1])
+        return True
+
     def _add_period(self, period_ns: int) -> None:
-        periods, long_ns = self._periods_ns, SHORTEST_MAX_AGE_NS // PERIODS_OF_GRACE
+        periods, long_ns = self._periods_ns, LONG_PERIOD_NS
         self._long += (period_ns > long_ns) - (len(periods) == PERIODS_REMEMBERED and periods[0] > long_ns)
         periods.append(period_ns)
         if 2 * self._long > len(periods):
@@ -98,7 +115,7 @@ class Hand:
         self.newest: Table = {
             "held_ns": np.array([start_ns]),
             "expires_ns": np.array([expires_ns]),
-            "state": np.array([State.STARTING.value]),
+            "state": np.array([State.STARTING]),
             **{name: np.full((1, 7), np.nan) for name in ("pose", "truth", "camera")},
             "adds_m": np.array([np.nan]),
         }

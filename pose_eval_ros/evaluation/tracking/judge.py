@@ -3,7 +3,6 @@ would it be within tolerance? This is the streaming accuracy of Li, Wang and Ram
 """
 
 from collections.abc import Mapping
-from enum import IntEnum
 
 import numpy as np
 
@@ -19,7 +18,9 @@ VIEW_COLUMNS = ("lateral_m", "depth_m")
 CONSUMED_COLUMNS = {"consumed_translation_m": "translation_m", "consumed_rotation_deg": "rotation_deg"}
 
 
-class State(IntEnum):
+class State:
+    """Plain numbers, since NumPy takes microseconds over each member of an enum."""
+
     OK = 0
     UNVERIFIED = 1
     LOST = 2
@@ -35,12 +36,13 @@ class State(IntEnum):
     INACTIVE = 11
 
 
-STATE_NAMES = np.array([state.name.lower() if state < State.STARTING else "unjudged" for state in State], object)
-REASONS = np.array([state.name.lower() if state >= State.STARTING else "" for state in State], object)
+WORDS = [name.lower() for name in vars(State) if name.isupper()]  # By state.
+STATE_NAMES = np.array([word if state < State.STARTING else "unjudged" for state, word in enumerate(WORDS)], object)
+REASONS = np.array([word if state >= State.STARTING else "" for state, word in enumerate(WORDS)], object)
 
 # A pose that did not fail at its stamp can still go stale.
-_MAY_GO_STALE = np.array([state in (State.OK, State.UNCHECKED, State.NO_TRUTH) for state in State])
-_HOLDS_NOTHING = np.array([state in (State.LOST, State.STARTING) for state in State])
+_MAY_GO_STALE = np.isin(range(len(WORDS)), (State.OK, State.UNCHECKED, State.NO_TRUTH))
+_HOLDS_NOTHING = np.isin(range(len(WORDS)), (State.LOST, State.STARTING))
 
 
 def check_limits(errors: Columns, limits: Mapping[str, float | np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -56,9 +58,9 @@ def states_at_stamp(records: Table, max_latency_s: float | np.ndarray) -> np.nda
     """The state of each record's pose, as far as the record itself tells."""
     status = records["status"]
     if "suspect" in records:
-        states = np.where(records["suspect"] == "", State.UNVERIFIED.value, State.SUSPECT.value)
+        states = np.where(records["suspect"] == "", State.UNVERIFIED, State.SUSPECT)
     else:
-        states = np.where(records["ok"], State.OK.value, State.ERROR.value)
+        states = np.where(records["ok"], State.OK, State.ERROR)
         states[records["unchecked"]] = State.UNCHECKED
         states[status == "no_truth"] = State.NO_TRUTH
     if "latency_s" in records and (late := records["latency_s"] > max_latency_s).any():
@@ -73,7 +75,7 @@ def holds_nothing(states: np.ndarray) -> np.ndarray:
 
 def states_without_pose(states: np.ndarray, camera: Camera, T_camera_object: np.ndarray) -> np.ndarray:
     """Excuses an estimator's silence while the true object is out of view, or while nothing tells whether it is."""
-    unseen = np.where(poses.is_valid(T_camera_object), State.OUT_OF_VIEW.value, State.NO_TRUTH.value)
+    unseen = np.where(poses.is_valid(T_camera_object), State.OUT_OF_VIEW, State.NO_TRUTH)
     return np.where(camera.sees(T_camera_object[:, :3]), states, unseen)
 
 
@@ -106,13 +108,16 @@ class Judge:
         self.limits, self._target = limits, target
         self.needs_camera = bool(limits.keys() & VIEW_COLUMNS)
         self.needs_stamp_truth = bool(limits.keys() & {"adds_m", "moved_m", "turned_deg"})
+        self.columns = ["state", "pose", *["camera"] * self.needs_camera, *["truth", "adds_m"] * self.needs_stamp_truth]
+        own_shape = not target.symmetry.trivial or bool(limits.keys() & {*MESH_COLUMNS, *TASK_COLUMNS})
+        self.key = target.name if own_shape else tuple(limits.items())  # Judges with one key can stand in for another.
 
     def states(self, held: Table, time_ns: np.ndarray | int, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pose's state at a time, and its severity: the largest of its errors, each as a share of its limit.
 
         The severity is NaN where the state does not depend on it.
         """
-        states = np.where(time_ns < held["expires_ns"], held["state"], State.LOST.value)
+        states = np.where(time_ns < held["expires_ns"], held["state"], State.LOST)
         states[~(known := poses.is_valid(truth))] = State.NO_TRUTH
         open_ = _MAY_GO_STALE[states] & known
         if open_.all():

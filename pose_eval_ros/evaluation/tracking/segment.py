@@ -31,7 +31,7 @@ from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table, length, take
 
 # Writing the timelines more often would cost more and change nothing.
-TIMELINE_PERIOD_NS, CROWDED_TIMELINE_PERIOD_NS = 200_000_000, 400_000_000
+TIMELINE_PERIOD_NS, CROWDED_TIMELINE_PERIOD_NS = 200_000_000, 800_000_000
 CROWD_TRACKS = 10
 LEAD_IN_NS = 60_000_000_000  # Poses this long before a window are scored too, since one may still be in hand.
 FORGET_PERIOD_NS = 5_000_000_000

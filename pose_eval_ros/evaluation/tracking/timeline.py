@@ -39,7 +39,7 @@ class Timeline:
     def __init__(self, context: Context, judge: Judge, start_ns: int) -> None:
         self.written_ns = start_ns
         self._context, self._judge = context, judge
-        self._state, self._since_ns = State.NO_TRUTH.value, start_ns  # The span that is still open.
+        self._state, self._since_ns = State.NO_TRUTH, start_ns  # The span that is still open.
         self._errors: Table = {}  # By `end_ns`: those of the moments at which the robot acted, until their spans end.
 
     def stretch_end(self, end_ns: int, chains: TruthChains) -> int:
@@ -82,7 +82,7 @@ class Timeline:
         start_ns, chain = self.written_ns, chains.in_fixed
         if chain is None:
             times = _distinct([np.array([start_ns]), *more_ns], start_ns, end_ns)
-            return times, np.full(len(times), State.NO_TRUTH.value)
+            return times, np.full(len(times), State.NO_TRUTH)
         coverages = [edge.coverage(start_ns, end_ns, self._deadline) for edge in chain.moving]
         expires_ns = held["expires_ns"][held["expires_ns"] < np.append(held["held_ns"][1:], NEVER)]
         instants = [np.array([start_ns]), held["held_ns"], expires_ns, *more_ns, *(times for times, _ in coverages)]
@@ -170,7 +170,7 @@ class FrameTimeline(Timeline):
         times = self._frames_ns[slice(*self._frames_ns.searchsorted([self.written_ns, end_ns]))]
         in_hand = held["held_ns"].searchsorted(times, "right") - 1
         answered = (held["held_ns"][in_hand] == times) & (held["state"][in_hand] != State.STARTING)
-        states = np.where(answered, held["state"][in_hand], State.LOST.value)
+        states = np.where(answered, held["state"][in_hand], State.LOST)
         states[~poses.is_valid(self._at(chains.in_frame, times)) if chains.in_frame else ...] = State.NO_TRUTH
         return times, states
 

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from pose_eval_ros.tables import Table, column, length, take
 
 PATIENCE_S = 0.15  # A verdict rests on no older truth, and outlasts no newer pose for longer, beyond any time offset.
 TICK_NS = 20_000_000
-UNKNOWN_POSE = np.full((1, 7), np.nan)
+UNKNOWN_POSE = np.full(7, np.nan)
 
 
 class Judgement(NamedTuple):
@@ -33,38 +34,48 @@ OUT_OF_VIEW = Judgement("unknown", "out of view")
 WORST_FIRST = ("bad", "unknown", "good")
 
 
+@dataclass
+class _Check:
+    """One instance of one track, now."""
+
+    track: Track
+    index: int
+    truth: np.ndarray  # (7,): its newest true pose in the fixed frame. NaN if that is old, or the next is overdue.
+    state: int = State.NO_TRUTH
+
+
 def verdicts(context: Context, tracks: Iterable[Track], now_ns: int) -> list[Verdict]:
     """Each track's verdict, from all that arrived before `now_ns`."""
     patience_ns = nanoseconds(PATIENCE_S + context.config.wait_s - context.config.max_wait_s)
-    truths = _newest_truths(context, tracks := list(tracks), now_ns, patience_ns)
-    return [_verdict(context, track, truths[track], now_ns, patience_ns) for track in tracks]
-
-
-def _newest_truths(
-    context: Context, tracks: list[Track], now_ns: int, patience_ns: int
-) -> dict[Track, list[np.ndarray]]:
-    """Each instance's newest true pose in the fixed frame, (1, 7). NaN if it is old, or the next one is overdue."""
-    truths = {track: [UNKNOWN_POSE] * len(track.names) for track in tracks}
-    alike: dict[Hashable, list[tuple[Track, int, Chain, int]]] = defaultdict(list)
+    checks = [[_Check(track, index, UNKNOWN_POSE) for index in range(len(track.names))] for track in tracks]
+    alike: dict[Hashable, list[tuple[_Check, Chain, int]]] = defaultdict(list)
     present_ns = context.timebase.now(now_ns)
-    for track in tracks:
-        for index, hand in enumerate(track.hands):
-            if chain := track.truth_chains(index, hand.held_in)[1].in_fixed:
-                time_ns = min(present_ns, _known_until(chain, now_ns))
-                recent = time_ns >= present_ns - patience_ns
-                if recent and not any(edge.is_overdue(now_ns, TICK_NS) for edge in chain.moving):
-                    alike[chain.shape].append((track, index, chain, time_ns))
+    for check in (check for own in checks for check in own):
+        if chain := check.track.truth_chains(check.index, check.track.hands[check.index].held_in)[1].in_fixed:
+            time_ns = min(present_ns, _known_until(chain, now_ns))
+            if time_ns >= present_ns - patience_ns and not any(e.is_overdue(now_ns, TICK_NS) for e in chain.moving):
+                alike[chain.shape, check.track.judge.key].append((check, chain, time_ns))
     for members in alike.values():
-        _, _, chains, times_ns = zip(*members)
-        found = chains_at(chains, Moments(np.array(times_ns), lanes=Lanes([1] * len(members))))
-        for row, (track, index, _, _) in enumerate(members):
-            truths[track][index] = found[row : row + 1]
-    return truths
+        own, chains, times_ns = zip(*members)
+        truths = chains_at(chains, Moments(np.array(times_ns), lanes=Lanes([1] * len(own))))
+        states, _ = own[0].track.judge.states(_newest_held(own, now_ns - present_ns), now_ns, truths)
+        for check, truth, state in zip(own, truths, states.tolist()):
+            check.truth, check.state = truth, state
+    return [_verdict(context, own, now_ns, patience_ns) for own in checks]
 
 
-def _verdict(context: Context, track: Track, truths: list[np.ndarray], now_ns: int, patience_ns: int) -> Verdict:
+def _newest_held(checks: Sequence[_Check], clock_lead_ns: int = 0) -> Table:
+    """The pose in each hand, expiring on the arrival clock. That clock leads the timeline's by `clock_lead_ns`."""
+    hands = [check.track.hands[check.index].newest for check in checks]
+    held = {name: np.array([hand[name][-1] for hand in hands]) for name in checks[0].track.judge.columns}
+    newest = (check.track.newest[check.index] for check in checks)
+    expires_ns = [own.expires_ns if own else hand["expires_ns"][-1] + clock_lead_ns for own, hand in zip(newest, hands)]
+    return held | {"expires_ns": np.array(expires_ns)}
+
+
+def _verdict(context: Context, checks: list[_Check], now_ns: int, patience_ns: int) -> Verdict:
     """Good if every instance is, but for those that are out of view with no pose in hand."""
-    judgements = [_judge_instance(context, track, index, truth, now_ns) for index, truth in enumerate(truths)]
+    track, judgements = checks[0].track, [_in_words(context, check, now_ns) for check in checks]
     judgement = min(
         [each for each in judgements if each is not OUT_OF_VIEW] or judgements,
         key=lambda each: WORST_FIRST.index(each.state),
@@ -73,39 +84,37 @@ def _verdict(context: Context, track: Track, truths: list[np.ndarray], now_ns: i
     if judgement.state == "good":
         if not context.active[-1][1]:
             judgement = Judgement("unknown", "inactive")
-        elif track.waiting.oldest_ns < now_ns - TICK_NS and not _waiting_poses_pass(track, truths, now_ns, patience_ns):
+        elif track.waiting.oldest_ns < now_ns - TICK_NS and not _waiting_poses_pass(checks, now_ns, patience_ns):
             judgement = Judgement("unknown", "a newer pose waits to be checked")
     stamp_ns = max((int(each.sent["stamp_ns"][each.row]) for each in newest), default=0)
     expires_ns = min(each.expires_ns for each in newest) if judgement.state == "good" else NEVER
     return Verdict(track.estimator, track.target.name, *judgement, stamp_ns, expires_ns)
 
 
-def _judge_instance(context: Context, track: Track, index: int, truth: np.ndarray, now_ns: int) -> Judgement:
-    held, newest = _last_row(track.hands[index].newest), track.newest[index]
-    time_ns = context.timebase.now(now_ns)
-    if newest:
-        held, time_ns = held | {"expires_ns": np.array([newest.expires_ns])}, now_ns
-    states, _ = track.judge.states(held, time_ns, truth)
-    state = states[0]
-    if state in (State.LOST, State.STARTING) and (camera := context.camera):
-        chain = track.truth_chains(index, track.hands[index].held_in)[1].in_camera
+def _in_words(context: Context, check: _Check, now_ns: int) -> Judgement:
+    track, state, newest = check.track, check.state, check.track.newest[check.index]
+    if state in (State.LOST, State.STARTING) and context.camera:
+        chain = track.truth_chains(check.index, track.hands[check.index].held_in)[1].in_camera
         if chain:
-            time_ns = min(context.timebase.now(now_ns), _known_until(chain, now_ns))
-            state = states_without_pose(states, camera, chain.at(np.array([time_ns])))[0]
+            seen = chain.at(np.array([min(context.timebase.now(now_ns), _known_until(chain, now_ns))]))
+            state = int(states_without_pose(np.array([state]), context.camera, seen)[0])
     if state == State.OUT_OF_VIEW:
         return OUT_OF_VIEW
     if state == State.NO_TRUTH:
         return Judgement("unknown", "no truth")
-    if newest is None:
-        return Judgement("unknown", "no estimate yet") if state == State.STARTING else _lost(track, index)
+    if state == State.STARTING:
+        return Judgement("unknown", "no estimate yet")
+    if newest is None or now_ns >= newest.expires_ns:
+        return Judgement("bad", f"no estimate of {track.names[check.index]}")
     if state == State.LOST:
-        return Judgement("bad", "invalid pose") if now_ns < newest.expires_ns else _lost(track, index)
+        return Judgement("bad", "invalid pose")
     if state == State.STALE:
-        return Judgement("bad", f"stale: {_over_limit(track.judge.errors(held, truth), 0, track.judge.limits)}")
-    return _judge_record(track, State(state), newest)
+        errors = track.judge.errors(_newest_held([check]), check.truth[None])
+        return Judgement("bad", f"stale: {_over_limit(errors, 0, track.judge.limits)}")
+    return _judge_record(track, state, newest)
 
 
-def _judge_record(track: Track, state: State, newest: NewestPose) -> Judgement:
+def _judge_record(track: Track, state: int, newest: NewestPose) -> Judgement:
     """Words for a state that the pose's own record decided."""
     records, row = newest.records, newest.row
 
@@ -136,10 +145,6 @@ def _judge_record(track: Track, state: State, newest: NewestPose) -> Judgement:
     return Judgement("good", "within tolerance")
 
 
-def _lost(track: Track, index: int) -> Judgement:
-    return Judgement("bad", f"no estimate of {track.names[index]}")
-
-
 def _over_limit(errors: Table, row: int, limits: dict[str, float]) -> str:
     name = max(
         (name for name in limits if name in errors), key=lambda name: np.fmax(errors[name][row] / limits[name], 0)
@@ -147,16 +152,17 @@ def _over_limit(errors: Table, row: int, limits: dict[str, float]) -> str:
     return f"{name} is {errors[name][row]:.3g}, and the limit is {limits[name]:g}"
 
 
-def _waiting_poses_pass(track: Track, truths: list[np.ndarray], now_ns: int, patience_ns: int) -> bool:
+def _waiting_poses_pass(checks: list[_Check], now_ns: int, patience_ns: int) -> bool:
     """Whether the newest poses that still wait for their truth or depth would pass, by the newest transforms."""
+    track = checks[0].track
     if not length(waiting := track.waiting.poses()):
         return True
     if waiting["arrival_ns"][0] < now_ns - patience_ns:
         return False
     waiting = take(waiting, waiting["stamp_ns"] == waiting["stamp_ns"][-1])
-    waiting = take(waiting, ~outranked(column(waiting, "score"), len(truths)))
+    waiting = take(waiting, ~outranked(column(waiting, "score"), len(checks)))
     passes = np.zeros(length(waiting), bool)
-    for hand, newest, truth in zip(track.hands, track.newest, truths):
+    for hand, newest, check in zip(track.hands, track.newest, checks):
         if newest and hand.held_in and (to_fixed := track.route(*hand.held_in).to_fixed):
             # They take the held pose's way into the records' frame, with any alignment.
             sent, estimate = poses.normalise(newest.sent["pose"][newest.row]), newest.records["estimate"][newest.row]
@@ -164,7 +170,7 @@ def _waiting_poses_pass(track: Track, truths: list[np.ndarray], now_ns: int, pat
             T_fixed_frame = to_fixed.at(np.minimum(waiting["stamp_ns"], _known_until(to_fixed, now_ns)))
             held = take(hand.newest, np.full(len(passes), -1)) | {"adds_m": np.full(len(passes), np.nan)}
             held["pose"] = poses.compose(T_fixed_frame, estimates)
-            states, _ = track.judge.states(held, 0, truth.repeat(len(passes), axis=0))
+            states, _ = track.judge.states(held, 0, np.tile(check.truth, (len(passes), 1)))
             passes |= (states <= State.UNVERIFIED) & (waiting["frame"] == newest.sent["frame"][newest.row])
     return bool(passes.all())
 
@@ -172,7 +178,3 @@ def _waiting_poses_pass(track: Track, truths: list[np.ndarray], now_ns: int, pat
 def _known_until(chain: Chain, now_ns: int) -> int:
     """The last stamp at which all of a chain's edges have been heard."""
     return min([edge.settled_until(now_ns) for edge in chain.moving], default=NEVER)
-
-
-def _last_row(table: Table) -> Table:
-    return table if length(table) == 1 else take(table, slice(-1, None))
