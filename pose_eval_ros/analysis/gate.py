@@ -105,7 +105,26 @@ def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
             checks.append(_check(requirement, "results", summary))
     if "tracks" in summary:
         checks += _too_little_judged({name: track["judged_share"] for name, track in subjects}, requirements)
+        checks += _too_few_attempts_judged(subjects, requirements)
     return checks
+
+
+def _too_few_attempts_judged(tracks: list[tuple[str, dict[str, Any]]], requirements: Sequence[str]) -> list[Check]:
+    """A gate on the attempts' success must not pass on the few that had a truth, unless it sets its own limit."""
+    paths = {parse(text).path for text in requirements}
+    if "attempts.success_rate" not in paths or "attempts.judged_share" in paths:
+        return []
+    return [
+        Check(
+            f"attempts.judged_share>={LEAST_JUDGED_SHARE}",
+            name,
+            False,
+            f"only {attempts['judged']} of {attempts['count']} attempts could be judged at their end. "
+            "To accept that, add your own --require on attempts.judged_share",
+        )
+        for name, track in tracks
+        if (attempts := track.get("attempts")) and attempts["judged"] < LEAST_JUDGED_SHARE * attempts["count"]
+    ]
 
 
 def _too_little_judged(shares: dict[str, float | None], requirements: Sequence[str]) -> list[Check]:

@@ -42,6 +42,7 @@ RECORD_COLUMNS = {
     "ok": "bool",  # Scored, and within the tolerance.
     "unchecked": "bool",  # It passed the limits that could be computed, and another could not be.
     "taken": "bool",  # It replaced the pose that the robot held. Of a message's extra poses, most do not.
+    "idle": "bool",  # It was never in hand while `active` was true. The summary adds it.
     "in_view": "bool",  # False only if the object is known to be out of the camera's view.
     "frame": "text",
     "estimate": "pose",  # T_frame_object, after any alignment.

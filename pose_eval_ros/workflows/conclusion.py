@@ -6,6 +6,7 @@ from pose_eval_ros.analysis.protocol import tracking_protocol
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.summary import summarise_tracks
 from pose_eval_ros.analysis.tracking.missed import counted_misses
+from pose_eval_ros.analysis.tracking.samples import with_idle
 from pose_eval_ros.analysis.tracking.set_up_errors import without_set_up_errors
 from pose_eval_ros.analysis.tracking.track import split_tracks
 from pose_eval_ros.errors import Finding
@@ -23,6 +24,8 @@ def conclude(config: Config, targets: dict[str, Target], tables: RunTables, fact
 
         tables = tables._replace(events=concatenate([tables.events, read_outcomes(source.name)]))
     tables = without_set_up_errors(in_stored_order(config.tracks(), tables))
+    if config.active:
+        tables = tables._replace(records=with_idle(tables.records, tables.events))
     if "count" not in tables.missed:  # The bags of a fleet bring theirs, each from its own rate.
         tables = tables._replace(missed=counted_misses(tables, facts.period_s, config.scoring == "frames"))
     records, timeline, events, missed = tables

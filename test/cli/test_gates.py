@@ -53,7 +53,7 @@ def test_compare_refuses_what_is_not_results(folders):
 
 
 def test_a_failed_bag_fails_the_command_after_the_results(tmp_path):
-    rig = failing_rig(0, 0, seconds=2)
+    rig = failing_rig(0, 0, seconds=2, speed=0.3)
     bags = rig.write_bag(tmp_path / "sound"), tmp_path / "absent"
     done = pose_eval("score", *bags, "-c", rig.write_config(tmp_path), "--jobs", 1, "--out", tmp_path / "out", status=2)
     assert "Time in tolerance  50.0%" in done.stdout

@@ -12,6 +12,7 @@ from support.streams import glide, ticks
 from support.topics import Live, both_ways, from_bag
 
 from pose_eval_ros import compare, score
+from pose_eval_ros.analysis.gate import check
 from pose_eval_ros.errors import InputError
 
 TRUTH_S, FRAMES_S = ticks(0, 12, 100), ticks(0.003, 11.95, 30)
@@ -273,6 +274,74 @@ def test_poses_that_each_arrive_twice_count_once(tmp_path, again_s):
     for track in tracks:
         assert (track["success_rate"], track["time_in_tolerance"], track["counts"]["estimates"]) == (1, 1, len(pose))
     assert "repeated_stamps" in codes(live.results) and live.ok.mean() > 0.98
+
+
+def test_an_old_pose_that_is_sent_again_is_what_the_robot_holds(tmp_path):
+    pose, earlier = noisy(circling(FRAMES_S)), np.maximum(np.arange(len(FRAMES_S)) - 60, 0)
+    again = topics.poses(FRAMES_S, pose[earlier], 0.033, stamp_s=FRAMES_S[earlier])
+    tracks, live = both_ways(tmp_path, with_truth(topics.joined(topics.poses(FRAMES_S, pose, 0.03), again), circling))
+    for track in tracks:
+        assert track["time_in_tolerance"] == approx(0.1, abs=0.01) and track["counts"]["estimates"] == len(pose)
+    assert live.ok.mean() < 0.15
+
+
+def test_a_rival_that_stamps_ahead_does_not_hide_how_late_an_estimator_is(tmp_path):
+    sent = with_truth(topics.poses(FRAMES_S, noisy(circling(FRAMES_S)), 0.8), circling)
+    sent["/rival"] = topics.poses(TRUTH_S, noisy(circling(TRUTH_S + 0.3)), stamp_s=TRUTH_S + 0.3)
+    estimators = {name: {"source": source, "object": "mug"} for name, source in (("net", "/poses"), ("b", "/rival"))}
+    tracks = from_bag(tmp_path, sent, estimators=estimators).summary["tracks"]
+    assert [track["time_in_tolerance"] for track in tracks] == [0, 0]
+
+
+@pytest.mark.parametrize(("delay_s", "expected"), [(0.8, 0), (0.05, 1), (500, 1)])
+def test_a_bag_that_was_logged_on_another_clock_still_shows_who_was_late(tmp_path, delay_s, expected):
+    """The logger's clock is an hour ahead, and runs twice as fast. Estimates 500 s late were added afterwards."""
+    sent = {
+        "/mug": topics.poses(TRUTH_S, circling(TRUTH_S), 3600 + TRUTH_S),
+        "/poses": topics.poses(FRAMES_S, noisy(circling(FRAMES_S)), 3600 + FRAMES_S + 2 * delay_s),
+    }
+    if delay_s > 100:
+        sent["/poses"] = topics.poses(FRAMES_S, noisy(circling(FRAMES_S)), 3600 + delay_s)
+    assert from_bag(tmp_path, sent).summary["tracks"][0]["time_in_tolerance"] == expected
+
+
+def test_objects_that_share_a_topic_a_message_each_miss_at_the_rate_of_the_images(tmp_path):
+    frames_s = FRAMES_S[(FRAMES_S < 5) | (FRAMES_S > 6)]
+    own = topics.detections(frames_s, [[(1, pose)] for pose in noisy(glide(frames_s))])
+    others = (topics.detections(frames_s + later_s, [[]] * len(frames_s)) for later_s in (2e-5, 4e-5))
+    for track in both_ways(tmp_path, with_truth(topics.joined(own, *others)))[0]:
+        assert track["counts"]["missed"] == approx(16, abs=1)
+
+
+@pytest.mark.parametrize("right_while_active", [False, True])
+def test_poses_between_attempts_do_not_count_in_the_success_rate(tmp_path, right_while_active):
+    wrong = ((FRAMES_S > 4) & (FRAMES_S < 5)) != right_while_active
+    sent = with_truth(topics.poses(FRAMES_S, noisy(glide(FRAMES_S, 0.2 * wrong)), 0.03))
+    for track in both_ways(tmp_path, sent | {"/active": topics.flags([4.2, 4.8], [1, 0])}, active="/active")[0]:
+        assert track["success_rate"] == right_while_active and track["precision"] == approx(1 - wrong.mean())
+
+
+def test_an_attempt_that_ends_out_of_view_with_no_pose_has_failed(tmp_path):
+    sent = with_truth(topics.poses(FRAMES_S[:90], glide(FRAMES_S[:90], 0.2), 0.03), leaving)
+    sent["/active"] = topics.flags([1, 6], [1, 0])
+    (attempt,) = from_bag(tmp_path, sent, camera=LENS, active="/active").summary["tracks"][0]["attempts"]["each"]
+    assert attempt["state"] == "lost"
+
+
+def test_a_gate_on_attempts_fails_where_few_had_a_truth_at_their_end(tmp_path):
+    picks_s, sent = np.arange(1.0, 11), with_truth(topics.poses(FRAMES_S, noisy(glide(FRAMES_S)), 0.03))
+    heard_s = TRUTH_S[(TRUTH_S < 3) | (abs(TRUTH_S % 1 - 0.95) > 0.105)]
+    sent["/mug"] = topics.poses(heard_s, glide(heard_s))
+    sent["/active"] = topics.flags(np.add.outer(picks_s, [0.1, 0.9]).ravel(), [1, 0] * 10)
+    summary = from_bag(tmp_path, sent, active="/active").summary
+    assert [it.passed for it in check(summary, ["attempts.success_rate>=0.9"])] == [True, False]
+    assert all(it.passed for it in check(summary, ["attempts.success_rate>=0.9", "attempts.judged_share>=0.2"]))
+
+
+def test_an_alignment_that_noise_would_decide_is_refused(tmp_path):
+    sent = with_truth(topics.poses(FRAMES_S, glide(FRAMES_S, 0.001), 0.03), lambda time_s: noisy(glide(time_s)))
+    with pytest.raises(InputError, match="lie on one line"):
+        from_bag(tmp_path, sent, align="se3")
 
 
 def test_poses_that_were_kept_back_while_the_monitor_connected_are_no_episode(tmp_path):

@@ -57,7 +57,7 @@ def test_a_logger_whose_clock_is_off_hides_no_failure(bag, skew_s):
         pose_topic("/mocap", MOCAP, None, MOCAP + skew_s), pose_topic("/net", FRAMES, wrong, FRAMES + 0.03 + skew_s)
     )
     (track,) = score(path, **TOPICS).summary["tracks"]
-    assert (track["latency_s"], track["time_in_tolerance"]) == (None, pytest.approx(1.9 / 3.88))
+    assert (track["latency_s"], track["time_in_tolerance"]) == (None, pytest.approx(1.9 / 3.86))
 
 
 def test_frames_and_limits_that_cannot_be_used_are_not_passed_over(bag, files):

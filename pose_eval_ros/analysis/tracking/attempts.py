@@ -27,7 +27,8 @@ def attempts(track: Track) -> dict[str, Any] | None:
     entries = [entry for key in track.timelines for entry in _attempt_entries(track, key)]
     states = [entry["state"] for entry in entries]
     judged = len(states) - states.count("unjudged")
-    return {"count": len(entries), "judged": judged, "success_rate": ratio(states.count("ok"), judged), "each": entries}
+    rates = {"judged_share": ratio(judged, len(entries)), "success_rate": ratio(states.count("ok"), judged)}
+    return {"count": len(entries), "judged": judged, **rates, "each": entries}
 
 
 def outcomes(track: Track) -> dict[str, Any] | None:
@@ -123,7 +124,7 @@ def _held_of(track: Track, key: SegmentKey, instance: str, moment_ns: np.ndarray
     """
     spans = track.timelines[key][instance]
     spans = take(spans, np.maximum(spans["start_ns"].searchsorted(moment_ns) - 1, 0))
-    states = np.where(spans["reason"] == "starting", "lost", spans["state"])
+    states = np.where(np.isin(spans["reason"], ("starting", "out_of_view")), "lost", spans["state"])
     states[np.isin(states, ("unverified", "suspect"))] = "unjudged"
     rows = track.segments[key]
     rows = rows[pick(track.records, "taken", rows) & (pick(track.records, "instance", rows) == instance)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pose_eval_ros.tables import Columns, length, pick
+from pose_eval_ros.tables import Columns, Table, group_rows, groups, length, pick, take, with_columns
 
 
 def published(records: Columns) -> np.ndarray:
@@ -17,7 +17,24 @@ def published(records: Columns) -> np.ndarray:
 
 def sampled(records: Columns, by_frame: bool) -> np.ndarray:
     """The records that count in the success rate, beside the missed samples. A frame has one pose of each instance."""
-    return published(records) & _flag(records, "taken", np.arange(length(records))) if by_frame else published(records)
+    counts = published(records)
+    if "idle" in records:
+        counts &= ~records["idle"]
+    return counts & _flag(records, "taken", np.arange(length(records))) if by_frame else counts
+
+
+def with_idle(records: Columns, events: Table) -> Columns:
+    """Adds `idle`: whether a pose came while `active` was false, and was replaced before it became true."""
+    if not length(records):
+        return records
+    idle, stamp_ns, held_ns = np.ones(length(records), bool), records["stamp_ns"], records["held_ns"]
+    changes = dict(groups(take(events, events["kind"] == "active"), "run", "segment")) if length(events) else {}
+    for key, rows in group_rows(records, "run", "segment", "estimator", "object"):
+        if own := changes.get(key[:2]):
+            active = np.append(False, own["value"])[own["time_ns"].searchsorted(held_ns[rows], "right")]
+            in_hand = held_ns[rows].searchsorted(own["time_ns"][own["value"]]) - 1
+            idle[rows] = ~(active | np.isin(stamp_ns[rows], stamp_ns[rows[in_hand[in_hand >= 0]]]))
+    return with_columns(records, {"idle": idle})
 
 
 def _flag(records: Columns, name: str, rows: np.ndarray) -> np.ndarray:

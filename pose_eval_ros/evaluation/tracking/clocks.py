@@ -39,10 +39,13 @@ def estimate_on_clock(delay_ns: Any) -> Any:
 def shares_clock(estimate_delay_ns: float | None, truth_delay_ns: float | None) -> bool:
     """Whether a segment's arrivals are on the clock of its stamps, from each side's typical arrival minus stamp.
 
-    An estimator may take many seconds, but if the truth seems as slow, it is the logger's clock that is ahead.
+    An estimator may take many seconds, but if the truth seems as slow, it is the logger's clock that is ahead. If the
+    truth is prompt, stamps that lead their arrival are the estimator's own doing.
     """
     if estimate_delay_ns is None:
         return truth_delay_ns is None or truth_on_clock(truth_delay_ns)
+    if truth_delay_ns is not None and -MAX_ESTIMATE_LEAD_NS < truth_delay_ns <= PROMPT_NS:
+        return same_clock(estimate_delay_ns)
     both_slow = truth_delay_ns is not None and min(estimate_delay_ns, truth_delay_ns) > PROMPT_NS
     return estimate_on_clock(estimate_delay_ns) and not both_slow
 

@@ -49,7 +49,7 @@ class Decider:
         return finished
 
     def _hand_out(self, cohort: Cohort, scored: Scored, output: Output) -> None:
-        kept = ~cohort.rows["absent"]
+        kept = ~(cohort.rows["absent"] | cohort.rows.get("repeat", np.False_))
         if (window := self._context.window) != WHOLE:
             kept &= window.contains(self._context.timebase.time_of(cohort.rows))
         keeps_all = kept.all()

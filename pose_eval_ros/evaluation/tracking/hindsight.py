@@ -24,6 +24,7 @@ from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table, concatenate, length, take
 
 BELIEVABLE_SHARE = 0.1
+LONGEST_SEEN_LATENCY_NS = 5_000_000_000
 
 
 @dataclass
@@ -162,12 +163,16 @@ class Hindsight:
         to_time: Callable[[Any], Any] = _unchanged
         if not has_latency:
             streams: list[tuple[Any, Table]] = [*logged, *spoken]
-            to_time = self._time_by_stamps(streams)
+            to_time = self._time_by_stamps(streams, streams[0][0]) if streams else _unchanged
             span_ns = self._stamp_span(logged or spoken or [(edge.child, edge.rows) for edge in self._files.edges])
             for _, rows in spoken:
                 span_ns = _extended(span_ns, np.sort(rows["stamp_ns"]))
-            estimates = {key: _in_stamp_order(rows, to_time) for key, rows in estimates.items()}
-            del streams
+            clocks = [] if self.by_frame else [self._time_by_stamps(logged, child) for child in dict(logged)]
+            estimates = {
+                key: _by_the_truths_clock(rows, clocks) or _in_stamp_order(rows, to_time)
+                for key, rows in estimates.items()
+            }
+            del streams, clocks
         del logged, spoken  # So that each part is freed as its edge takes it in.
 
         camera, depth_camera = self._cameras.get("camera"), self._cameras.get("depth_camera")
@@ -210,11 +215,8 @@ class Hindsight:
         ]
         return min(ends, default=0), max(ends, default=0)
 
-    def _time_by_stamps(self, streams: list[tuple[Any, Table]]) -> Callable[[Any], Any]:
-        """Log times as stamps, going by the first stream, which is truth if there is any."""
-        if not streams:
-            return _unchanged
-        key = streams[0][0]
+    def _time_by_stamps(self, streams: list[tuple[Any, Table]], key: Any) -> Callable[[Any], Any]:
+        """A function from log times to the newest stamp that one of the streams had by then."""
         log_ns, stamp_ns = (
             np.concatenate([rows[name] for other, rows in streams if other == key])
             for name in ("arrival_ns", "stamp_ns")
@@ -230,6 +232,23 @@ def _middle(parts: list[np.ndarray]) -> int | None:
 
 def _unchanged(time_ns: Any) -> Any:
     return time_ns
+
+
+def _by_the_truths_clock(rows: Table, clocks: list[Callable[[Any], Any]]) -> Table | None:
+    """The estimates, each arriving when all the truth had reached the stamp that it had at the estimate's log time.
+
+    A bag that was logged on another clock than its stamps still shows how late they were. This gives None where it
+    does not, as for estimates that were added to a bag afterwards.
+    """
+    if not clocks:
+        return None
+    arrival_ns, stamp_ns = np.min([clock(rows["arrival_ns"]) for clock in clocks], axis=0), rows["stamp_ns"]
+    believable = same_clock(arrival_ns - stamp_ns) & ~rows["absent"]
+    if not believable.any() or not 0 < np.median((arrival_ns - stamp_ns)[believable]) < LONGEST_SEEN_LATENCY_NS:
+        return None
+    return rows | {
+        "arrival_ns": np.maximum.accumulate(np.where(believable, np.maximum(arrival_ns, stamp_ns), arrival_ns))
+    }
 
 
 def _in_stamp_order(rows: Table, to_time: Callable[[Any], Any] = _unchanged) -> Table:

@@ -15,6 +15,7 @@ LONGEST_START_NS = 2_000_000_000  # However long a pose may be held, the first i
 PERIODS_OF_GRACE = 3
 LONG_PERIOD_NS = SHORTEST_MAX_AGE_NS // PERIODS_OF_GRACE
 PERIODS_REMEMBERED = 101
+SHORTEST_PERIOD_NS = 500_000
 PERIOD_DIGITS = 3  # Periods are counted in bins of this many leading digits.
 
 
@@ -75,25 +76,27 @@ class OutputPeriods:
     """Counts the times between the stamps of an estimator's outputs, empty ones included, in bounded memory."""
 
     def __init__(self, instances: int) -> None:
-        # Several instances may come in messages of their own, each stamped a little later.
-        self._shortest_ns = GATHER_NS if instances > 1 else 0
+        self._instances = instances
         self._stamps_ns: list[int] = []
+        self._absent: list[bool] = []
         self._counts: Counter[int] = Counter()
 
-    def add(self, stamp_ns: np.ndarray) -> None:
-        self._stamps_ns += stamp_ns.tolist()
+    def add(self, rows: Table) -> None:
+        self._stamps_ns += rows["stamp_ns"].tolist()
+        self._absent += rows["absent"].tolist()
         if len(self._stamps_ns) > 1024:
             self.counts()
 
     def counts(self) -> Counter[int]:
         """How often each period came, in nanoseconds."""
-        stamp_ns = np.array(self._stamps_ns, np.int64)
-        steps_ns = np.diff(stamp_ns)
-        steps_ns = steps_ns[steps_ns > self._shortest_ns]
+        steps_ns, absent = np.diff(np.array(self._stamps_ns, np.int64)), np.array(self._absent, bool)
+        # The instances and objects of one image may come in messages of their own, each stamped a little later.
+        of_others = absent[1:] | absent[:-1] | (self._instances > 1)
+        steps_ns = steps_ns[steps_ns > np.where(of_others, GATHER_NS, SHORTEST_PERIOD_NS)]
         unit_ns = 10 ** np.maximum(np.log10(steps_ns).astype(np.int64) - PERIOD_DIGITS, 0)
         periods_ns, counts = np.unique((steps_ns + unit_ns // 2) // unit_ns * unit_ns, return_counts=True)
         self._counts.update(dict(zip(periods_ns.tolist(), counts.tolist())))
-        del self._stamps_ns[:-1]
+        del self._stamps_ns[:-1], self._absent[:-1]
         return self._counts
 
 

@@ -70,7 +70,7 @@ class Ledger:
 
     def _repeats_with(self, segment: Segment | None) -> Counter[tuple[str, str]]:
         tracks = segment.tracks.items() if segment else ()
-        return self._repeats + Counter({key: track.repeats.dropped for key, track in tracks})
+        return self._repeats + Counter({key: track.repeats.count for key, track in tracks})
 
     def _hashes_with(self, segment: Segment | None) -> dict[int, bytes]:
         if segment is None:

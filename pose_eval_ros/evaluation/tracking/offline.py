@@ -23,6 +23,7 @@ from pose_eval_ros.tables import Table, take
 ROWS_PER_PUSH = 8192
 ROWS_PER_PUSH_WITH_DEPTH = 64
 IMAGES_PER_PUSH = 32  # Depth images are read in order, and only the last few can be read again.
+THINNEST_PATH_M = 0.002  # Any thinner, and noise would decide the turn about the line.
 DAY_NS = 86_400 * 10**9
 LONGEST_STILL_RUN_DAYS = 31  # A truth that is fixed is known at any time, so a stray stamp would add years to judge.
 
@@ -124,10 +125,10 @@ def _fit_positions(track: Track, rows: Table) -> np.ndarray | None:
         return None
     true_xyz = truth[paired, :3]
     spread = np.linalg.svd(true_xyz - true_xyz.mean(axis=0), compute_uv=False)
-    if len(spread) < 3 or spread[1] <= 1e-6 * max(spread[0], 1):
+    if len(spread) < 3 or spread[1] <= max(1e-6 * spread[0], THINNEST_PATH_M * np.sqrt(len(true_xyz))):
         raise InputError(
-            f"--align se3 cannot be fitted for {track.estimator}: the true positions lie on one line or one point. "
-            "Use --align origin, or record motion that leaves the line."
+            f"--align se3 cannot be fitted for {track.estimator}: the true positions lie on one line or one point, "
+            f"to within {THINNEST_PATH_M * 1000:g} mm. Use --align origin, or record motion that leaves the line."
         )
     return poses.fit_points(true_xyz, estimate[paired, :3])
 

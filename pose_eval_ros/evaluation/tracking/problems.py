@@ -24,6 +24,11 @@ OTHER_CLOCK = Finding(
 
 def unconnected_finding(graph: FrameGraph, estimator: str, frame: str, instance: str) -> Finding:
     root = graph.root(instance)
+    if frame == instance:
+        message = f"The poses of {estimator} are given in the frame '{frame}', which is the true object itself."
+        return Finding(
+            "frame_missing", message, "Put the camera's frame in their header, or set the estimator's frame:."
+        )
     own = graph.edges_above([instance])
     # Fixed edges of the config mention a frame whether or not anything publishes it.
     published = [edge for edge in graph.edges.values() if edge not in own or edge.kind != "static"]

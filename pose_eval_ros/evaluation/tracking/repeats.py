@@ -1,4 +1,4 @@
-"""Drops a pose that an estimator sent again, bit for bit and with the same stamp."""
+"""Finds the poses that an estimator sent again, bit for bit and with the same stamp. Each counts as one sample."""
 
 from collections import deque
 
@@ -12,10 +12,13 @@ ROWS_REMEMBERED = 256  # A copy that comes more rows than this after the last on
 
 
 class RepeatFilter:
-    """Filters one track's estimates, in order of arrival. How they are batched changes nothing."""
+    """Drops a repeat of one track's last output. How the estimates are batched changes nothing.
+
+    A repeat of an earlier output stays, marked `repeat`: it gets no record, but it is what the estimator last said.
+    """
 
     def __init__(self, instances: int) -> None:
-        self.dropped = 0
+        self.count = 0
         self._instances = instances
         self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=ROWS_REMEMBERED)  # Stamps and poses.
         self._newest_ns = ALWAYS
@@ -32,11 +35,16 @@ class RepeatFilter:
         self._recent.clear()
         self._recent.append((stamps_ns, pose))
         self._forget_most()
-        repeated = _repeats(np.column_stack([stamps_ns, pose.view(np.int64)]))[-len(stamp_ns) :] & ~rows["absent"]
-        if self._instances > 1 and repeated.any():  # The invalid poses of two instances look alike.
-            repeated &= poses.is_valid(poses.normalise(rows["pose"]))
-        self.dropped += int(np.count_nonzero(repeated))
-        return take(rows, ~repeated) if repeated.any() else rows
+        new = slice(len(stamps_ns) - len(stamp_ns), None)
+        original = _originals(np.column_stack([stamps_ns, pose.view(np.int64)]))[new]
+        repeat = (original >= 0) & ~rows["absent"]
+        if self._instances > 1 and repeat.any():  # The invalid poses of two instances look alike.
+            repeat &= poses.is_valid(poses.normalise(rows["pose"]))
+        if not repeat.any():
+            return rows
+        self.count += int(np.count_nonzero(repeat))
+        output = np.append(0, np.cumsum(stamps_ns[1:] != stamps_ns[:-1]))
+        return take(rows | {"repeat": repeat}, ~repeat | (output[original] != output[new]))
 
     def _forget_most(self) -> None:
         stamp_ns, pose = self._recent[-1]
@@ -45,13 +53,13 @@ class RepeatFilter:
             self._recent.append((stamp_ns[-ROWS_REMEMBERED:].copy(), pose[-ROWS_REMEMBERED:].copy()))
 
 
-def _repeats(bits: np.ndarray) -> np.ndarray:
-    """Whether each row equals one shortly before it."""
+def _originals(bits: np.ndarray) -> np.ndarray:
+    """For each row, the last one shortly before it that is equal, or -1."""
     # Equal rows have equal sums, so a stable sort by the sum puts each straight after the one that it repeats.
     order = np.argsort((bits * (2 * np.arange(bits.shape[1]) ** 7 + 1)).sum(axis=1), kind="stable")
     earlier, later = order[:-1], order[1:]
     near = (later > earlier) & (later - earlier <= ROWS_REMEMBERED)
     earlier, later = earlier[near], later[near]
-    repeats = np.zeros(len(bits), bool)
-    repeats[later] = (bits[earlier] == bits[later]).all(axis=1)
-    return repeats
+    originals = np.full(len(bits), -1)
+    originals[later] = np.where((bits[earlier] == bits[later]).all(axis=1), earlier, -1)
+    return originals

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pose_eval_ros.evaluation.tracking.clocks import MAX_STAMP_LEAD_NS, same_clock
+from pose_eval_ros.evaluation.tracking.clocks import JUMP_AHEAD_NS, same_clock
 from pose_eval_ros.geometry.edge import ALWAYS, NEVER
 from pose_eval_ros.tables import Table
 
@@ -33,21 +33,22 @@ class Timebase:
 
     def is_outside(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray, wait_ns: int) -> np.ndarray:
         """Whether stamps lie outside the run: ahead of their arrival, over a minute behind it, or before the start."""
-        now_ns = self._now_at(arrival_ns)
+        now_ns = self._arrived_at(stamp_ns, arrival_ns)
         too_old = (stamp_ns < self.start_ns) & (now_ns > self.start_ns + LONGEST_BACKLOG_NS)
         return too_old | ~same_clock(now_ns - stamp_ns) | (stamp_ns > now_ns + wait_ns)
 
     def is_left_over(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray, earlier_end_ns: int) -> np.ndarray:
         """Whether poses were on their way when the clock jumped here from `earlier_end_ns`."""
-        just_after = self._now_at(arrival_ns) <= self.start_ns + LONGEST_BACKLOG_NS
+        just_after = self._arrived_at(stamp_ns, arrival_ns) <= self.start_ns + LONGEST_BACKLOG_NS
         return just_after & (abs(stamp_ns - earlier_end_ns) <= LONGEST_BACKLOG_NS)
 
     def time_of(self, rows: Table) -> np.ndarray:
         """When estimates belong in the run: at their stamps, or at their arrival if the stamps are on another clock."""
-        now_ns = self._now_at(rows["arrival_ns"])
+        now_ns = self._arrived_at(rows["stamp_ns"], rows["arrival_ns"])
         return np.where(same_clock(now_ns - rows["stamp_ns"]), rows["stamp_ns"], now_ns)
 
-    def _now_at(self, arrival_ns: np.ndarray) -> np.ndarray:
+    def _arrived_at(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray) -> np.ndarray:
+        """The timeline's time when estimates arrived."""
         return arrival_ns
 
 
@@ -72,7 +73,7 @@ class StampTimebase(Timebase):
         self._last_truth = since_ns[-1], lead_ns[-1]
         stamp_ns, arrival_ns = (np.concatenate(parts) for parts in zip(none, *estimates))
         last = since_ns.searchsorted(arrival_ns, "right") - 1
-        telling = (since_ns[last] == ALWAYS) | (stamp_ns - arrival_ns <= lead_ns[last] + MAX_STAMP_LEAD_NS)
+        telling = (since_ns[last] == ALWAYS) | (stamp_ns - arrival_ns <= lead_ns[last] + JUMP_AHEAD_NS)
         stamp_ns, arrival_ns = np.append(true_ns, stamp_ns[telling]), np.append(true_arrival_ns, arrival_ns[telling])
         order = np.argsort(arrival_ns, kind="stable")
         newest_ns = np.maximum.accumulate(np.append(self._newest_ns[-1], stamp_ns[order]))
@@ -89,11 +90,14 @@ class StampTimebase(Timebase):
 
     def held(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray) -> np.ndarray:
         """At their stamp, unless they come so late that the timeline has been written past it."""
-        stamp_ns = np.minimum(stamp_ns, self._now_at(arrival_ns))
+        stamp_ns = np.minimum(stamp_ns, self._arrived_at(stamp_ns, arrival_ns))
         return np.maximum(stamp_ns, self._newest_ns[self._arrival_ns.searchsorted(arrival_ns - self._wait_ns) - 1])
 
-    def _now_at(self, arrival_ns: np.ndarray) -> np.ndarray:
-        return self._newest_ns[self._arrival_ns.searchsorted(arrival_ns, "right") - 1]
+    def _arrived_at(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray) -> np.ndarray:
+        """Those that came before this clock was chosen have only their own stamps to tell."""
+        newest = self._arrival_ns.searchsorted(arrival_ns, "right") - 1
+        early = (newest == 0) & (abs(stamp_ns - self.start_ns) <= JUMP_AHEAD_NS)
+        return np.where(early, stamp_ns, self._newest_ns[newest])
 
     def earliest_held(self, arrival_ns: int) -> int:
         return self.now(arrival_ns - self._wait_ns)

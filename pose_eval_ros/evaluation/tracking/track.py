@@ -89,7 +89,7 @@ class Track:
         """Puts scored poses into the hands that take them, and returns when each took effect: never before another."""
         held_ns = np.maximum.accumulate(np.maximum(held["held_ns"], self._held_ns))
         self._held_ns = int(held_ns[-1])
-        self.periods.add(sent["stamp_ns"])
+        self.periods.add(take(sent, ~sent["repeat"]) if "repeat" in sent else sent)
         ages_ns, unproven = self.max_age.of(sent["stamp_ns"], held_ns)
         held = held | {"held_ns": held_ns, "expires_ns": held_ns + ages_ns}
         held_in = HeldIn(sent["frame"][0], route.fixed) if route.is_connected else None

@@ -59,7 +59,9 @@ def test_a_planted_failure_shows_in_the_markers_and_the_overlay_keeps_the_camera
     assert meshes == {"truth", "simulated/estimate"}
     assert (overlays[0].width, overlays[0].encoding, len(overlays[0].data)) == (640, "rgb8", 640 * 480 * 3)
     assert track["counts"]["scored"] > 0 and 0 < track["success_rate"] < 1
-    expected = Scene(4).T_world_object(np.array([stamp_ns(each) - start_ns for each in mocap]) / 1e9)
+    expected = Scene(4, speed=demo_files.SPEED).T_world_object(
+        np.array([stamp_ns(each) - start_ns for each in mocap]) / 1e9
+    )
     np.testing.assert_allclose([pose_of(each) for each in mocap], expected, atol=1e-3)
 
 
