@@ -9,6 +9,7 @@ import numpy as np
 from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.moments import Moments
+from pose_eval_ros.scratch import MappedArrays
 from pose_eval_ros.tables import Table, blocks, concatenate, length, take
 
 # Where an edge comes from: /tf_static or the config, /tf, or another topic or a file.
@@ -26,6 +27,7 @@ QUATERNION_SLACK = 0.1  # Some drivers send a hidden body with a quaternion that
 RECENT_SAMPLES = 16
 MAX_UNREAD_PARTS = 64
 RELEASE_ROWS = 1 << 19
+PARTS_PER_RELEASE = 2
 _FIRST_ROW = np.array([[1], [0]])
 
 
@@ -57,12 +59,12 @@ class Edge:
         if len(self._unread) > MAX_UNREAD_PARTS:
             self._read()
 
-    def preload(self, parts: list[Table]) -> None:
+    def preload(self, parts: list[Table], disk: MappedArrays | None = None) -> None:
         """Takes all the samples at once, in any order, as known from the start. Empties `parts` to save memory."""
         stamps = np.concatenate([part["stamp_ns"] for part in parts])
         if (stamps[1:] < stamps[:-1]).any():
             parts[:] = [take(concatenate(parts), np.argsort(stamps, kind="stable"))]
-        self._reserve(len(stamps))
+        self._reserve(len(stamps), disk.empty if disk else np.empty)
         del stamps
         parts[:] = filter(length, parts[::-1])
         while parts:
@@ -71,6 +73,8 @@ class Edge:
                 release_freed_memory()
             for block in blocks(length(part)):
                 self._absorb(part["stamp_ns"][block], np.full(len(part["pose"][block]), ALWAYS), part["pose"][block])
+            if disk and len(parts) % PARTS_PER_RELEASE == 0:
+                disk.release()
         self._decided, self.preloaded = self._size, True
 
     def change(self, pose: np.ndarray, from_ns: int, arrival_ns: int = NEVER) -> None:
@@ -213,11 +217,11 @@ class Edge:
         else:
             self._decided = self._size
 
-    def _reserve(self, size: int) -> None:
+    def _reserve(self, size: int, empty: Callable[..., np.ndarray] = np.empty) -> None:
         if size > len(self._stamp_ns):
             size = max(size, 2 * len(self._stamp_ns))
             self._stamp_ns, self._usable_ns, self._pose, self._repeats = (
-                _grown(array[: self._size], size)
+                _grown(array[: self._size], size, empty)
                 for array in (self._stamp_ns, self._usable_ns, self._pose, self._repeats)
             )
 
@@ -282,7 +286,7 @@ def edges_at(edges: Sequence[Edge], moments: Moments) -> np.ndarray:
     return poses.interpolate(samples[0], samples[1], fraction)
 
 
-def _grown(array: np.ndarray, size: int) -> np.ndarray:
-    larger = np.empty((size, *array.shape[1:]), array.dtype)
+def _grown(array: np.ndarray, size: int, empty: Callable[..., np.ndarray]) -> np.ndarray:
+    larger = empty((size, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger

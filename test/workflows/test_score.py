@@ -11,7 +11,6 @@ from support.streams import glide, random_poses, seconds, ticks
 
 from pose_eval_ros import InputError, score
 from pose_eval_ros.geometry.poses import between, compose, invert
-from pose_eval_ros.workflows.streams import pose_budget
 
 MOCAP, FRAMES = ticks(0, 4, 50), ticks(0.1, 3.9, 10)
 TOPICS = {"truth": "/mocap", "estimate": "/net"}
@@ -275,12 +274,3 @@ def test_a_run_with_no_mesh_loads_no_heavy_library(files):
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, *files.values()], text=True).split()
     assert not {"numba", "scipy", "trimesh", "cv2", "plotly", "rclpy"} & set(loaded)
-
-
-def test_a_bag_whose_poses_cannot_fit_in_memory_is_refused(bag, monkeypatch):
-    path = bag(pose_topic("/mocap", MOCAP), pose_topic("/net", FRAMES))
-    monkeypatch.setattr(pose_budget, "SURE_TO_FIT", 10)
-    exact(score(path, **TOPICS))
-    monkeypatch.setattr(pose_budget, "memory_bytes", lambda: 20_000)
-    with pytest.raises(InputError, match=r"about 238 poses.*as a fleet"):
-        score(path, **TOPICS)

@@ -36,6 +36,7 @@ def copies_in_segments(segments: Sequence[LoadedSegment], instances: Mapping[str
             chains = [chain for instance in instances[name] if (chain := segment.graph.chain(frame, instance))]
             if chains and _equal_to_samples(sample["stamp_ns"], poses.normalise(sample["pose"]), chains):
                 findings.append(_finding(estimator, name))
+            segment.release()
     return list(dict.fromkeys(findings))
 
 

@@ -6,6 +6,7 @@ All of a segment's truth counts as known from its start. From there on the evalu
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,10 @@ from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.edge import ALWAYS, NEVER, true_poses
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.geometry.units import nanoseconds
+from pose_eval_ros.scratch import MappedArrays, SpillingList
 from pose_eval_ros.tables import Table, concatenate, length, take
 
+ROWS_PER_SPILL = 400_000
 BELIEVABLE_SHARE = 0.1
 LONGEST_SEEN_LATENCY_NS = 5_000_000_000
 
@@ -33,11 +36,14 @@ class _Pile:
 
     start_ns: int | None
     begins_run: bool
+    disk: MappedArrays | None
     end_ns: int = ALWAYS
     edges: dict[tuple[str, str, Any, bool], list[Table]] = field(default_factory=lambda: defaultdict(list))
     estimates: dict[TrackKey, list[Table]] = field(default_factory=lambda: defaultdict(list))
     depth: list[DepthFrame] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    _rows_in_memory: int = 0
+    _parts_on_disk: dict[Hashable, int] = field(default_factory=dict)
 
     def add(self, batch: Batch) -> None:
         for edge in batch.edges:
@@ -47,18 +53,44 @@ class _Pile:
         self.depth += batch.depth
         self.events += [event for event in batch.events if event.kind != "shed_depth"]
         self.end_ns = batch.until_ns
+        self._rows_in_memory += sum(length(it.rows) for it in batch.edges) + sum(
+            length(it.rows) for it in batch.estimates
+        )
+        if self._rows_in_memory > ROWS_PER_SPILL:
+            self.spill()
+
+    def spill(self) -> None:
+        """Joins each stream's newest parts into one on disk, if the recording is kept there."""
+        for key, parts in (*self.edges.items(), *self.estimates.items()) if self.disk else ():
+            if fresh := parts[(count := self._parts_on_disk.get(key, 0)) :]:
+                parts[count:] = [self.joined(fresh)]
+                self._parts_on_disk[key] = count + 1
+        self._rows_in_memory = 0
+
+    def joined(self, parts: list[Table]) -> Table:
+        if not self.disk:
+            return concatenate(parts)
+        table = {name: self.disk.join([values]) for name, values in concatenate(parts).items()}
+        self.disk.release()
+        return table
 
     def rewind(self, child: str, stamp_ns: int) -> None:
         for key, parts in self.edges.items():
             if key[1] == child:
-                parts[:] = filter(length, [take(part, part["stamp_ns"] < stamp_ns) for part in parts])
+                late = [index for index, part in enumerate(parts) if part["stamp_ns"].max() >= stamp_ns]
+                kept = [take(part, part["stamp_ns"] < stamp_ns) for part in parts[min(late, default=len(parts)) :]]
+                parts[min(late, default=len(parts)) :] = filter(length, kept)
+                self._parts_on_disk[key] = min([self._parts_on_disk.get(key, 0), *late])
 
 
 class Hindsight:
     """`batches` are a bag's, from `start_ns` on, and are emptied as they are read. `files` has no arrival times."""
 
-    def __init__(self, config: Config, batches: list[Batch], files: Batch, start_ns: int | None) -> None:
+    def __init__(self, config: Config, batches: SpillingList[Batch], files: Batch, start_ns: int | None) -> None:
         self._config, self._batches, self._files, self._start_ns = config, batches, files, start_ns
+        self._disk = MappedArrays() if batches.on_disk else None
+        self._clock: Table | None = None  # The first messages of /clock.
+        self._uses_clock, self._first_step_ns = True, NEVER
         self._offsets_ns = {frame.child: nanoseconds(frame.time_offset_s) for frame in config.frames}
         # What is announced once holds from the start of the bag, however late it was logged.
         self._statics: dict[tuple[str, str], np.ndarray] = {}
@@ -68,11 +100,14 @@ class Hindsight:
                 self._statics.setdefault((edge.parent, edge.child), true_poses(edge.rows["pose"][0]))
             for event in (event for event in batch.events if isinstance(event.value, Camera)):
                 self._cameras.setdefault(event.kind, event.value)
+            self._clock = self._clock or batch.clock
+            steps_ns = (event.arrival_ns for event in batch.events if event.kind == "clock_step")
+            self._first_step_ns = min([self._first_step_ns, *steps_ns])
         self.used, shape = self._used_frames()
         self.by_frame = config.scoring == "frames" or (
             config.scoring == "auto" and start_ns is None and are_frames(config, files, shape)
         )
-        self._may_freeze = not (self.by_frame or any(batch.clock for batch in batches))
+        self._may_freeze = not (self.by_frame or self._clock)
         self.clocks = Clocks(lambda edge: edge.child in self.used)
 
     def segments(self) -> list[LoadedSegment]:
@@ -90,7 +125,7 @@ class Hindsight:
         config, truth = self._config, Truth(self._config)
         frames = {name for target in config.objects for name in config.instances(target)}
         frames |= {camera.frame for camera in self._cameras.values()}
-        for batch in (self._files, *self._batches):
+        for batch in chain([self._files], self._batches):
             for edge in batch.edges:
                 if edge.child not in truth.graph.edges:
                     truth.add(edge)
@@ -104,18 +139,18 @@ class Hindsight:
             yield from ((e.child, e.rows) for e in batch.edges if e.kind != "static" and e.child in self.used)
 
     def _prepare_clocks(self) -> None:
-        stamped = {key for key, rows in self._streams() if rows["stamp_ns"].any()}
-        self.clocks.stuck = {key for key, _ in self._streams()} - stamped
-        clock = next((batch.clock for batch in self._batches if batch.clock), None)
-        steps_ns = [event.arrival_ns for batch in self._batches for event in batch.events if event.kind == "clock_step"]
+        seen: dict[Hashable, bool] = {}
+        for key, rows in self._streams():
+            seen[key] = seen.get(key) or bool(rows["stamp_ns"].any())
+        stamped, clock = {key for key in seen if seen[key]}, self._clock
+        self.clocks.stuck = seen.keys() - stamped
         unstepped = (
-            (key, take(rows, slice(rows["arrival_ns"].searchsorted(min(steps_ns, default=NEVER)))))
+            (key, take(rows, slice(rows["arrival_ns"].searchsorted(self._first_step_ns))))
             for key, rows in self._streams()
             if key in stamped
         )
         if clock and stamped and self._on_arrival_clock(unstepped):
-            for batch in self._batches:  # The bag was logged on the stamps' clock, which is finer than /clock.
-                batch.clock.clear()
+            self._uses_clock = False  # The bag was logged on the stamps' clock, which is finer than /clock.
         elif clock:
             self._start_ns = int(clock["stamp_ns"][0])
             self.clocks.start_simulated(self._start_ns)
@@ -126,7 +161,9 @@ class Hindsight:
         truths: list[np.ndarray] = []
         for key, rows in streams:
             if length(rows):
-                delay_ns = (rows["arrival_ns"] - rows["stamp_ns"])[::16] + self._offsets_ns.get(key, 0)
+                every = slice(None, None, max(16, length(rows) // 256) if self._disk else 16)
+                delay_ns = rows["arrival_ns"][every] - rows["stamp_ns"][every] + self._offsets_ns.get(key, 0)
+                self._release()
                 (truths if isinstance(key, str) else estimates).append(delay_ns)
         # Some wrong stamps, or one estimator on another clock, must not hide how late the other poses are.
         believable = [delay_ns[same_clock(delay_ns)] for delay_ns in estimates]
@@ -136,27 +173,27 @@ class Hindsight:
 
     def _piles(self) -> Iterator[_Pile]:
         self._prepare_clocks()
-        pile = _Pile(self._start_ns, begins_run=True)
-        self._batches.reverse()
-        while self._batches:
-            for piece in self.clocks.split(self._batches.pop()):
+        pile = _Pile(self._start_ns, True, self._disk)
+        for batch in self._batches.drain():
+            for piece in self.clocks.split(batch if self._uses_clock else replace(batch, clock={})):
                 if isinstance(piece, Batch):
                     pile.add(piece)
                 elif piece.kind == "rewind":
                     pile.rewind(*piece.value)
                 elif piece.kind in ("jump", "reset"):
                     yield pile
-                    pile = _Pile(piece.arrival_ns, begins_run=piece.kind == "reset")
+                    pile = _Pile(piece.arrival_ns, piece.kind == "reset", self._disk)
         yield pile
 
     def _load(self, pile: _Pile) -> LoadedSegment:
-        estimates = {key: concatenate(parts) for key, parts in pile.estimates.items()}
+        pile.spill()
+        estimates = {key: pile.joined(parts) for key, parts in pile.estimates.items()}
         logged = [
             (child, part)
             for (_, child, kind, _), parts in pile.edges.items()
             for part in (parts if kind != "static" and child in self.used else ())
         ]
-        spoken = [(key, take(rows, ~rows["absent"])) for key, rows in estimates.items() if not rows["absent"].all()]
+        spoken = [(key, _spoken_times(rows, pile)) for key, rows in estimates.items() if not rows["absent"].all()]
         has_latency = pile.start_ns is not None and not self.by_frame and self._on_arrival_clock([*spoken, *logged])
         span_ns = (pile.start_ns or 0, pile.end_ns)
         first_estimate_ns = min((int(rows["arrival_ns"][0]) for _, rows in spoken), default=NEVER)
@@ -167,9 +204,10 @@ class Hindsight:
             span_ns = self._stamp_span(logged or spoken or [(edge.child, edge.rows) for edge in self._files.edges])
             for _, rows in spoken:
                 span_ns = _extended(span_ns, np.sort(rows["stamp_ns"]))
+                self._release()
             clocks = [] if self.by_frame else [self._time_by_stamps(logged, child) for child in dict(logged)]
             estimates = {
-                key: _by_the_truths_clock(rows, clocks) or _in_stamp_order(rows, to_time)
+                key: pile.joined([_by_the_truths_clock(rows, clocks, self._release) or _in_stamp_order(rows, to_time)])
                 for key, rows in estimates.items()
             }
             del streams, clocks
@@ -187,7 +225,7 @@ class Hindsight:
 
     def _truth(self, pile: _Pile, to_time: Callable[[Any], Any], first_estimate_ns: int) -> Truth:
         """The last value of a static edge that was sent before the first estimate holds from the start."""
-        truth = Truth(self._config, self._may_freeze)
+        truth = Truth(self._config, self._may_freeze, self._disk)
         for edge in self._files.edges:
             truth.preload(edge, [edge.rows])
         for (parent, child), pose in self._statics.items():
@@ -207,12 +245,17 @@ class Hindsight:
                 truth.preload(EdgeSamples(parent, child, kind, {}, holds), parts)
         return truth
 
+    def _release(self) -> None:
+        if self._disk:
+            self._disk.release()
+
     def _stamp_span(self, streams: list[tuple[Any, Table]]) -> tuple[int, int]:
-        ends = [
-            int(end) - self._offsets_ns.get(key, 0)
-            for key, rows in streams
-            for end in (rows["stamp_ns"].min(), rows["stamp_ns"].max())
-        ]
+        ends = []
+        for key, rows in streams:
+            ends += [
+                int(end) - self._offsets_ns.get(key, 0) for end in (rows["stamp_ns"].min(), rows["stamp_ns"].max())
+            ]
+            self._release()
         return min(ends, default=0), max(ends, default=0)
 
     def _time_by_stamps(self, streams: list[tuple[Any, Table]], key: Any) -> Callable[[Any], Any]:
@@ -222,6 +265,9 @@ class Hindsight:
             for name in ("arrival_ns", "stamp_ns")
         )
         stamp_ns = np.maximum.accumulate(stamp_ns) - self._offsets_ns.get(key, 0)
+        if self._disk:
+            log_ns, stamp_ns = self._disk.join([log_ns]), self._disk.join([stamp_ns])
+            self._release()
         return lambda at_ns: stamp_ns[np.maximum(log_ns.searchsorted(at_ns, "right") - 1, 0)]
 
 
@@ -230,11 +276,17 @@ def _middle(parts: list[np.ndarray]) -> int | None:
     return int(values[len(values) // 2]) if len(values) else None
 
 
+def _spoken_times(rows: Table, pile: _Pile) -> Table:
+    """The stamps and arrivals of the messages that held a pose."""
+    times = {name: rows[name] for name in ("stamp_ns", "arrival_ns")}
+    return pile.joined([take(times, ~rows["absent"])]) if rows["absent"].any() else times
+
+
 def _unchanged(time_ns: Any) -> Any:
     return time_ns
 
 
-def _by_the_truths_clock(rows: Table, clocks: list[Callable[[Any], Any]]) -> Table | None:
+def _by_the_truths_clock(rows: Table, clocks: list[Callable[[Any], Any]], release: Callable[[], None]) -> Table | None:
     """The estimates, each arriving when all the truth had reached the stamp that it had at the estimate's log time.
 
     A bag that was logged on another clock than its stamps still shows how late they were. This gives None where it
@@ -242,7 +294,10 @@ def _by_the_truths_clock(rows: Table, clocks: list[Callable[[Any], Any]]) -> Tab
     """
     if not clocks:
         return None
-    arrival_ns, stamp_ns = np.min([clock(rows["arrival_ns"]) for clock in clocks], axis=0), rows["stamp_ns"]
+    arrival_ns, stamp_ns = np.full(length(rows), NEVER), rows["stamp_ns"]
+    for clock in clocks:
+        np.minimum(arrival_ns, clock(rows["arrival_ns"]), out=arrival_ns)
+        release()
     believable = same_clock(arrival_ns - stamp_ns) & ~rows["absent"]
     if not believable.any() or not 0 < np.median((arrival_ns - stamp_ns)[believable]) < LONGEST_SEEN_LATENCY_NS:
         return None

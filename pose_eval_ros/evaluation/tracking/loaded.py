@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.evaluation.samples import DepthFrame, Event
 from pose_eval_ros.evaluation.tracking.truth import Truth
 from pose_eval_ros.evaluation.tracking.window import Window
@@ -31,6 +32,12 @@ class LoadedSegment:
     @property
     def graph(self) -> FrameGraph:
         return self.truth.graph
+
+    def release(self) -> None:
+        """Gives back the memory of the poses that were read from disk. Call it between steps of a long job."""
+        if self.truth.disk:
+            self.truth.disk.release()
+            release_freed_memory()
 
 
 def within_window(segments: list[LoadedSegment], window: Window) -> list[LoadedSegment]:

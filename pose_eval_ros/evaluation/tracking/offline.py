@@ -45,6 +45,7 @@ def evaluate(
             output = Output()
             with np.errstate(invalid="ignore", over="ignore"):
                 segment.push(batch, output) if batch else segment.close(source.end_ns, output)
+            source.release()
             yield output
         ledger.close(segment, ends_run)
 
@@ -57,6 +58,7 @@ def refuse_unscorable(config: Config, targets: dict[str, Target], loaded: list[L
         for key, rows in source.estimates.items():
             if targets[key[1]].instances and not rows["absent"].all():
                 obstacles.setdefault(key, []).append(_obstacle(segment.tracks[key], rows, source))
+                source.release()
         for child in segment.used_edges().keys() & source.truth.conflicts.keys():
             raise InputError(f"{source.truth.conflicts[child].message} {source.truth.conflicts[child].fix}")
     for found in obstacles.values():
@@ -75,6 +77,7 @@ def prepared_segment(
     for key, rows in source.estimates.items():
         if not rows["absent"].all():
             _choose_first_frame(segment.tracks[key], rows)
+            source.release()
     segment.set_timebase(Timebase(source.start_ns, source.has_latency))
     return segment
 
@@ -134,18 +137,22 @@ def _fit_positions(track: Track, rows: Table) -> np.ndarray | None:
 
 
 def _batches(source: LoadedSegment) -> Iterator[Batch]:
-    arrivals_ns = np.sort(
-        np.concatenate([[source.end_ns], *(rows["arrival_ns"] for rows in source.estimates.values())])
-    )
     step = ROWS_PER_PUSH_WITH_DEPTH if source.depth else ROWS_PER_PUSH
-    last_ns = int(arrivals_ns[-1]) + 1
+    # A sample of the arrivals is enough to place the cuts.
+    every, last_ns = max(step // 8 // max(len(source.estimates), 1), 1), source.end_ns + 1
+    sampled = [np.empty(0, np.int64)]
+    for rows in source.estimates.values():
+        sampled.append(rows["arrival_ns"][::every].copy())
+        last_ns = max(last_ns, int(rows["arrival_ns"][-1]) + 1)
+        source.release()
+    cuts_ns = np.sort(np.concatenate(sampled))[step // every :: step // every].tolist()
     rest = Batch(last_ns, [], [Estimates(*key, rows) for key, rows in source.estimates.items()])
     events = [event for event in source.events if event.arrival_ns < last_ns]
     taken = 0
     images_ns = [
         frame.stamp_ns for frame in source.depth[::IMAGES_PER_PUSH] if source.start_ns < frame.stamp_ns < last_ns
     ]
-    for until_ns in sorted({*arrivals_ns[step::step].tolist(), *images_ns, last_ns}):
+    for until_ns in sorted({*cuts_ns, *images_ns, last_ns}):
         batch, rest = rest.cut(until_ns)
         count = bisect_left(events, until_ns, key=lambda event: event.arrival_ns)
         batch.events.extend(events[taken:count])

@@ -11,6 +11,7 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import NEVER, Edge, true_poses
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.geometry.units import nanoseconds
+from pose_eval_ros.scratch import MappedArrays
 from pose_eval_ros.tables import Table
 
 MAX_FRAMES = 10_000
@@ -19,8 +20,12 @@ MAX_FRAMES = 10_000
 class Truth:
     """The frame graph of one segment. The first parent that a frame gets is the one it keeps."""
 
-    def __init__(self, config: Config, may_freeze: bool = True) -> None:
-        """Without `may_freeze`, as in a simulation, a pose that repeats is always at rest."""
+    def __init__(self, config: Config, may_freeze: bool = True, disk: MappedArrays | None = None) -> None:
+        """Without `may_freeze`, as in a simulation, a pose that repeats is always at rest.
+
+        With `disk`, preloaded samples are kept there.
+        """
+        self.disk = disk
         self.graph = FrameGraph()
         self.conflicts: dict[str, Finding] = {}  # By child.
         self.static_changes: dict[str, Finding] = {}  # By child.
@@ -96,7 +101,7 @@ class Truth:
     def preload(self, source: EdgeSamples, parts: list[Table]) -> None:
         """Adds the edge that `source` is of, with all its samples. Empties `parts` to save memory."""
         if self._connect(edge := self._edge(source)):
-            edge.preload(parts)
+            edge.preload(parts, self.disk)
 
     def fix(self, parent: str, child: str, pose: np.ndarray) -> None:
         edge = Edge(parent, child, "static", 0)

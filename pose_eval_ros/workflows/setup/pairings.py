@@ -57,6 +57,7 @@ def tracks_of(recording: Recording, config: Config, targets: Mapping[str, Target
             yield Track(
                 estimator, target, instance, frame, segment.graph, steps, pairing, latency_s, unconnected, bridge
             )
+            segment.release()
 
 
 def body_names(recording: Recording) -> set[str]:

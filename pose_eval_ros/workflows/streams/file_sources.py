@@ -21,6 +21,7 @@ def read_files(router: Router, bag_start_ns: int | None) -> Batch:
                     f"{feed.name} has start: bag, but there is no bag. Place it with time_offset_s instead."
                 )
             rows = replace(rows, stamp_ns=rows.stamp_ns + bag_start_ns, arrival_ns=rows.arrival_ns + bag_start_ns)
-        router.preview(feed, [rows])
+        names = {body.name for body in rows.bodies}
+        router.preview(feed, names, names)
         router.route(feed, rows, batch)
     return batch

@@ -1,7 +1,8 @@
-"""Loads a bag's and the config's files' poses whole, sorted into segments."""
+"""Loads a bag's and the config's files' poses, sorted into segments. Those of a long bag are kept on disk."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -12,24 +13,30 @@ from typing import TYPE_CHECKING, Any
 from pose_eval_ros.analysis.doctor.copied_truth import copies_in_segments
 from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.samples import Event
+from pose_eval_ros.evaluation.samples import Batch, Body, Event
 from pose_eval_ros.evaluation.tracking.clocks import same_clock
 from pose_eval_ros.evaluation.tracking.hindsight import Hindsight
 from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment, within_window
 from pose_eval_ros.evaluation.tracking.problems import restamped_findings
 from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
+from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.progress import progress
+from pose_eval_ros.scratch import SpillingList
+from pose_eval_ros.workflows.streams.bodies import numbered
 from pose_eval_ros.workflows.streams.file_sources import read_files
 from pose_eval_ros.workflows.streams.image_cursor import ImageCursor
 from pose_eval_ros.workflows.streams.intake import Decoded, InputCounts, Intake, absolute
 from pose_eval_ros.workflows.streams.marks import MARKS_TOPIC, read_mark
 from pose_eval_ros.workflows.streams.mixed_bodies import check_file_bodies
-from pose_eval_ros.workflows.streams.pose_budget import PoseBudget
+from pose_eval_ros.workflows.streams.needed_frames import needed_frames
+from pose_eval_ros.workflows.streams.routing import Feed
 
 if TYPE_CHECKING:
     from pose_eval_ros.io.bags.bag import Bag
+
+MOST_POSES_IN_MEMORY = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,28 @@ class Recording:
     is_the_monitors: bool = False
 
 
+class _FirstPass:
+    """A recording's decoded blocks, and the names that they showed. Routing them needs all those names."""
+
+    def __init__(self) -> None:
+        self.blocks: SpillingList[Decoded] = SpillingList()
+        self.bodies: dict[Feed, set[Body]] = defaultdict(set)
+        self.places: dict[Feed, set[str]] = defaultdict(set)  # The names, with numbers for the poses that have none.
+        self.camera_frames: set[str] = set()
+        self._poses = 0
+
+    def add(self, decoded: Decoded) -> None:
+        batch, poses = decoded
+        self.camera_frames |= {event.value.frame for event in batch.events if isinstance(event.value, Camera)}
+        for feed, rows in poses:
+            self.bodies[feed].update(rows.bodies)
+            self.places[feed].update(body.name for body in numbered(rows).bodies)
+            self._poses += len(rows.body)
+        if self._poses > MOST_POSES_IN_MEMORY:
+            self.blocks.spill()
+        self.blocks.append(decoded)
+
+
 def load_recording(
     config: Config, bag: Path | None, start_s: float | None = None, end_s: float | None = None
 ) -> Recording:
@@ -48,7 +77,7 @@ def load_recording(
         intake = Intake(config)
         if topics := [name for name, subscription in intake.topics.items() if not subscription.optional]:
             raise InputError(f"{topics[0]} is not a file. If it is a topic, name the bag that holds it.")
-        recording = _assemble(config, intake, [], None)
+        recording = _assemble(config, intake, _FirstPass(), None)
     else:
         recording = _from_bag(config, Path(bag))
     if (window := Window.of(start_s, end_s)) == WHOLE:
@@ -60,11 +89,11 @@ def recording_from_messages(
     config: Config, blocks: Iterable[list[Messages]], resolve: Callable[[str], str] = absolute
 ) -> Recording:
     """From blocks of live messages, in order. Each is decoded as it comes, so images are not kept."""
-    intake, decoded, start_ns = Intake(config, resolve), [], None
+    intake, decoded, start_ns = Intake(config, resolve), _FirstPass(), None
     for block in blocks:
         if filled := [part for part in block if len(part)]:
             start_ns = start_ns or min(int(part.arrival_ns[0]) for part in filled)
-            decoded.append(intake.decode(filled, max(int(part.arrival_ns[-1]) for part in filled) + 1))
+            decoded.add(intake.decode(filled, max(int(part.arrival_ns[-1]) for part in filled) + 1))
     return _assemble(config, intake, decoded, start_ns or 0)
 
 
@@ -136,13 +165,12 @@ def _from_bag(config: Config, path: Path) -> Recording:
                 for _, _, camera in Decoder(part.topic).cameras(part, intake.rectified["camera"])[:1]:
                     intake.assume_camera(camera)
         cursor = ImageCursor(path, resolve(config.camera.depth or ""))
-        decoded, budget = [], PoseBudget(bag, topics)
+        decoded, steps = _FirstPass(), [Event(at_ns, "clock_step", lead_ns) for at_ns, lead_ns in bag.clock_steps]
         for messages, until_ns in whole_blocks(bag, topics, intake):
-            decoded.append(_without_pixels(intake.decode(messages, until_ns), cursor))
-            budget.spend(sum(map(len, messages)), sum(len(rows.body) for _, rows in decoded[-1][1]))
-        for arrival_ns, lead_ns in bag.clock_steps:
-            holder = next(batch for batch, _ in decoded if arrival_ns < batch.until_ns)
-            holder.events.append(Event(arrival_ns, "clock_step", lead_ns))
+            block = _without_pixels(intake.decode(messages, until_ns), cursor)
+            block[0].events.extend(step for step in steps if step.arrival_ns < until_ns)
+            steps = [step for step in steps if step.arrival_ns >= until_ns]
+            decoded.add(block)
         recording = _assemble(config, intake, decoded, bag.start_ns)
         return replace(recording, findings=[*bag.findings, *recording.findings], is_the_monitors=bool(settings))
 
@@ -154,15 +182,21 @@ def _without_pixels(decoded: Decoded, cursor: ImageCursor) -> Decoded:
     return decoded
 
 
-def _assemble(config: Config, intake: Intake, decoded: list[Decoded], start_ns: int | None) -> Recording:
+def _assemble(config: Config, intake: Intake, decoded: _FirstPass, start_ns: int | None) -> Recording:
     router = intake.router
     for feed in router.feeds():
         if not feed.is_file:
-            router.preview(feed, [rows for _, poses in decoded for own, rows in poses if own == feed])
-    files = read_files(router, None if start_ns is None else _first_stamp(decoded, start_ns))
+            router.preview(feed, {body.name for body in decoded.bodies[feed]}, decoded.places[feed])
+    files = read_files(router, None if start_ns is None else _first_stamp(decoded.blocks, start_ns))
     findings = check_file_bodies(config, files)
-    decoded.reverse()
-    batches = [intake.route(decoded.pop()) for _ in range(len(decoded))]
+    transforms = decoded.bodies.pop(router.tf, set()) | decoded.bodies.pop(router.tf_static, set())
+    headers = {body.frame for bodies in decoded.bodies.values() for body in bodies}
+    router.needed_frames = needed_frames(config, transforms, headers | decoded.camera_frames)
+    batches: SpillingList[Batch] = SpillingList()
+    if decoded.blocks.on_disk:
+        batches.spill()
+    for block in decoded.blocks.drain():
+        batches.append(intake.route(block))
     hindsight = Hindsight(config, batches, files, start_ns)
     segments = hindsight.segments()
     changed = {child: found for segment in segments[::-1] for child, found in segment.truth.static_changes.items()}

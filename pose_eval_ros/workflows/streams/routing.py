@@ -9,7 +9,7 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding, listing
 from pose_eval_ros.evaluation.config import Config, Estimator, Fields, Frame, Stream
-from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Estimates, PoseRows
+from pose_eval_ros.evaluation.samples import Batch, Body, EdgeSamples, Estimates, PoseRows
 from pose_eval_ros.evaluation.sources import Source, parse_source
 from pose_eval_ros.geometry.edge import EdgeKind
 from pose_eval_ros.geometry.units import METRES_PER_UNIT
@@ -53,6 +53,8 @@ class Router:
         self.instances: dict[Feed, int] = {}  # How many of one body a feed of estimates may carry at once.
         self._not_from_tf: set[str] = set()  # Children that the config gives another way, and estimators' own.
         self._unnamed_frames: Counter[Feed] = Counter()
+        self.needed_frames: set[str] | None = None  # Where they are known, other edges of /tf get one sample only.
+        self._shown: set[Body] = set()
         self._resolve = resolve
         for frame in config.frames:
             source = parse_source(frame.source) if frame.source else None
@@ -81,13 +83,10 @@ class Router:
         wishes = (wish for feed, wishes in self.wishes.items() if feed.name == topic for wish in wishes)
         return list(dict.fromkeys(wish.track[0] for wish in wishes if wish.track))
 
-    def preview(self, feed: Feed, parts: list[PoseRows]) -> None:
-        """Shows all that a feed holds before any of it is routed."""
+    def preview(self, feed: Feed, names: set[str], places: set[str]) -> None:
+        """Shows all the names in a feed before any of it is routed. `places` has numbers for a list with no names."""
         for wish in self.wishes.get(feed, ()):
-            wish.picker.preview(
-                {body.name for rows in parts for body in (numbered(rows) if wish.by_place else rows).bodies},
-                feed.is_file,
-            )
+            wish.picker.preview(places if wish.by_place else names, feed.is_file)
 
     def route(self, feed: Feed, rows: PoseRows, batch: Batch) -> None:
         if not len(rows.body):
@@ -138,6 +137,11 @@ class Router:
         bounds = rows.body[order].searchsorted(np.arange(len(rows.bodies) + 1)).tolist()
         for (parent, child), start, end in zip(rows.bodies, bounds, bounds[1:]):
             if parent and child and end > start and child not in self._not_from_tf:
+                if kind == "tf" and self.needed_frames is not None and child not in self.needed_frames:
+                    if (parent, child) in self._shown:
+                        continue
+                    self._shown.add(Body(parent, child))
+                    end = start + 1
                 yield EdgeSamples(parent, child, kind, _samples(rows, order[start:end]))
 
     def _unmet(self, feed: Feed, wishes: list[_Wish]) -> Iterator[Finding]:

@@ -1,0 +1,137 @@
+"""Unnamed temporary files that hold what a long recording cannot keep in memory."""
+
+import io
+import mmap
+import os
+import pickle
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from functools import partial
+from typing import IO, Any, Generic, TypeVar
+
+import numpy as np
+
+from pose_eval_ros.errors import InputError
+
+Item = TypeVar("Item")
+
+MAPPED_BYTES = 2**28  # Arrays are cut from mappings of at least this size, so that there are few of them.
+LEFT_FREE_BYTES = 100 * 2**20
+
+
+def _temporary_file(owner: object) -> IO[bytes]:
+    file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    weakref.finalize(owner, file.close)
+    return file
+
+
+def _require_room(size: int) -> None:
+    if shutil.disk_usage(folder := tempfile.gettempdir()).free - size < LEFT_FREE_BYTES:
+        raise InputError(
+            f"{folder} is too full to hold this recording's poses while they are scored. "
+            "Free some space, or set TMPDIR to a folder on a larger disk."
+        )
+
+
+class SpillingList(Generic[Item]):
+    """A list that can move its items to disk. Once it has, each pass over it gives fresh copies of them."""
+
+    def __init__(self) -> None:
+        self._items: list[Item] = []
+        self._file: IO[bytes] | None = None
+        self._ends = [0]
+        self._functions: list[partial[Any]] = []  # They stay in memory, since they may hold open files.
+
+    @property
+    def on_disk(self) -> bool:
+        return self._file is not None
+
+    def append(self, item: Item) -> None:
+        if self._file is None:
+            self._items.append(item)
+            return
+        _ItemPickler(content := io.BytesIO(), self._functions).dump(item)
+        _require_room(content.tell())
+        self._ends.append(self._ends[-1] + self._file.write(content.getbuffer()))
+
+    def spill(self) -> None:
+        """Moves the items to disk, and all later ones."""
+        if self._file is None:
+            self._file, items, self._items = _temporary_file(self), self._items[::-1], []
+            while items:
+                self.append(items.pop())
+
+    def __iter__(self) -> Iterator[Item]:
+        yield from self._items
+        for start, end in zip(self._ends, self._ends[1:]) if self._file else ():
+            assert self._file
+            content = io.BytesIO(os.pread(self._file.fileno(), end - start, start))
+            yield _ItemUnpickler(content, self._functions).load()
+
+    def drain(self) -> Iterator[Item]:
+        """The items in order, for the last time. Their memory or disk space is given back."""
+        self._items.reverse()
+        while self._items:
+            yield self._items.pop()
+        yield from self
+        if self._file:
+            self._file.truncate(0)
+            self._ends = [0]
+
+
+class _ItemPickler(pickle.Pickler):
+    def __init__(self, file: IO[bytes], functions: "list[partial[Any]]") -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self._functions = functions
+
+    def persistent_id(self, value: Any) -> int | None:
+        if type(value) is not partial:
+            return None
+        self._functions.append(value)
+        return len(self._functions) - 1
+
+
+class _ItemUnpickler(pickle.Unpickler):
+    def __init__(self, file: IO[bytes], functions: "list[partial[Any]]") -> None:
+        super().__init__(file)
+        self._functions = functions
+
+    def persistent_load(self, number: int) -> Any:
+        return self._functions[number]
+
+
+class MappedArrays:
+    """Makes ordinary arrays whose contents are on disk. Their pages count as memory only until `release`."""
+
+    def __init__(self) -> None:
+        self._file = _temporary_file(self)
+        self._maps: list[mmap.mmap] = []
+        self._map_offset = self._used = 0  # Where the newest mapping starts in the file, and how much of it is taken.
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        count = int(np.prod(shape))
+        size = -(-max(count * np.dtype(dtype).itemsize, 1) // 64) * 64
+        _require_room(size)
+        if not self._maps or self._used + size > len(self._maps[-1]):
+            self._map_offset, self._used = sum(map(len, self._maps)), 0
+            length = -(-size // MAPPED_BYTES) * MAPPED_BYTES
+            self._file.truncate(self._map_offset + length)
+            self._maps.append(mmap.mmap(self._file.fileno(), length, offset=self._map_offset))
+        if hasattr(os, "posix_fallocate"):  # A full disk must be an error here, and no signal at a later write.
+            os.posix_fallocate(self._file.fileno(), self._map_offset + self._used, size)
+        self._used += size
+        return np.frombuffer(self._maps[-1], dtype, count, self._used - size).reshape(shape)
+
+    def join(self, parts: list[np.ndarray]) -> np.ndarray:
+        """As `np.concatenate`. Text stays in memory, where a column of one word takes none."""
+        if parts[0].dtype == object:
+            word, count = parts[0][:1].copy(), sum(map(len, parts))
+            same = all(not (part[: None if part.strides[0] else 1] != word).any() for part in parts)
+            return np.broadcast_to(word, count) if same else np.concatenate(parts)
+        return np.concatenate(parts, out=self.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype))
+
+    def release(self) -> None:
+        for mapping in self._maps:
+            mapping.madvise(mmap.MADV_DONTNEED)
