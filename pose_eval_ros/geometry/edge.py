@@ -10,6 +10,7 @@ from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.moments import Moments
 from pose_eval_ros.scratch import MappedArrays
+from pose_eval_ros.geometry.parents import ParentHistory
 from pose_eval_ros.tables import Table, blocks, concatenate, length, take
 
 # Where an edge comes from: /tf_static or the config, /tf, or another topic or a file.
@@ -36,10 +37,13 @@ class Edge:
 
     Stamps only rise: a sample that is no later than an earlier one is counted and dropped. Each sample keeps
     the arrival time from which it is usable, so an answer depends on the data and not on when it is asked.
+
+    `parent` is the first parent. If that changes, each sample is in the parent that `parents` gives for its stamp.
     """
 
     def __init__(self, parent: str, child: str, kind: EdgeKind, max_gap_ns: int, offset_ns: int = 0) -> None:
         self.parent, self.child, self.kind = parent, child, kind
+        self.parents = ParentHistory(parent)
         self.max_gap_ns, self.offset_ns = max_gap_ns, offset_ns
         self.fixed_pose = poses.IDENTITY  # Of a static edge: the value that was sent last.
         self.can_freeze = False  # Whether a pose that repeats straight after motion means that the markers are hidden.
@@ -92,11 +96,18 @@ class Edge:
         """Whether it is static and has had one value only."""
         return self.kind == "static" and not self._size
 
+    @property
+    def newest_ns(self) -> int:
+        """The stamp of the last sample."""
+        self._read()
+        return int(self._stamp_ns[self._size - 1]) if self._size else ALWAYS
+
     def rewind(self, stamp_ns: int) -> None:
         """Drops the samples from this stamp on, to go on after the source's clock went back."""
         self._read()
         self._size = self._decided = int(self._stamp_ns[: self._decided].searchsorted(stamp_ns))
         self._last_pose = np.full((1, 7), np.nan)
+        self.parents.rewind(stamp_ns)
 
     def forget(self, arrived_before_ns: int) -> None:
         self._read()
@@ -105,6 +116,7 @@ class Edge:
             for array in (self._stamp_ns, self._usable_ns, self._pose, self._repeats):
                 array[: self._size - count] = array[count : self._size]
             self._size, self._decided = self._size - count, self._decided - count
+            self.parents.forget(int(self._stamp_ns[0]))
 
     @property
     def counts(self) -> Counter[str]:
@@ -164,7 +176,12 @@ class Edge:
             return np.zeros_like(keys_ns), np.full((*keys_ns.shape, 7), np.nan), np.zeros_like(keys_ns)
         rows = stamps.searchsorted(keys_ns) - _FIRST_ROW
         usable_ns = self._usable_ns[: len(stamps)].take(rows, mode="clip")
-        return stamps.take(rows, mode="clip"), samples.take(rows, axis=0, mode="clip"), usable_ns
+        stamps, samples = stamps.take(rows, mode="clip"), samples.take(rows, axis=0, mode="clip")
+        if self.parents.changes_ns:  # As in tf2, the last pose under the old parent holds until the change.
+            before, after = self.parents.indices(stamps)
+            across = (before != after) & poses.is_valid(samples[1])
+            samples[1, across] = samples[0, across]
+        return stamps, samples, usable_ns
 
     def coverage(
         self, start_ns: int, end_ns: int, deadline: Callable[[np.ndarray], np.ndarray]
@@ -252,6 +269,8 @@ class Edge:
         """Whether the body was clearly moving at this sample, and not braking."""
         stamps = self._stamp_ns[: index + 1]
         earliest = max(int(stamps.searchsorted(stamps[index] - SPEED_BASELINE_NS, "right")) - 1, 0)
+        if (change_ns := self.parents.last_change_ns(int(stamps[index]))) is not None:
+            earliest = max(earliest, int(stamps.searchsorted(change_ns)))  # A change of parent is no motion.
         earlier = earliest + int(poses.is_valid(self._pose[earliest : index + 1]).argmax())
         seconds = max(stamps[index] - stamps[earlier], SPEED_BASELINE_NS) / 1e9
         overall = np.array(poses.separation(self._pose[earlier], self._pose[index]))

@@ -6,22 +6,32 @@ from functools import cached_property
 import numpy as np
 
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.edge import Edge, edges_at
+from pose_eval_ros.geometry.edge import NEVER, Edge, edges_at
 from pose_eval_ros.geometry.moments import Moments
+from pose_eval_ros.geometry.parent_switch import ParentSwitch
 
 UNNAMED = ""  # The frame of a file, or of a message that names none. It stands for the other source's frame.
 MAX_CHAINS = 20_000
 
 
 class Chain:
-    """The edges that lead from one frame to another, each with whether it is walked against its direction."""
+    """The edges that lead from one frame to another, each with whether it is walked against its direction.
 
-    def __init__(self, links: Iterable[tuple[Edge, bool]]) -> None:
+    Where the way depends on which parent a frame has at the time, a `ParentSwitch` stands for its edges.
+    """
+
+    def __init__(self, links: Iterable[tuple[Edge | ParentSwitch, bool]]) -> None:
         self.links = tuple(links)
-        self.moving = tuple(edge for edge, _ in self.links if edge.kind != "static")
-        self.steps: list[np.ndarray | tuple[Edge, bool]] = []  # Neighbouring fixed edges are multiplied out.
+        self.switches = tuple(link for link, _ in self.links if isinstance(link, ParentSwitch))
+        always = tuple(link for link, _ in self.links if isinstance(link, Edge) and link.kind != "static")
+        self.sources: tuple[Edge | ParentSwitch, ...] = (*always, *self.switches)  # What a lookup may have to wait for.
+        self.moving: tuple[Edge, ...] = (*always, *(edge for switch in self.switches for edge in switch.moving))
+        # Neighbouring fixed edges are multiplied out.
+        self.steps: list[np.ndarray | tuple[Edge, bool] | ParentSwitch] = []
         for edge, inverted in self.links:
-            if not edge.is_constant:
+            if isinstance(edge, ParentSwitch):
+                self.steps.append(edge)
+            elif not edge.is_constant:
                 self.steps.append((edge, inverted))
             elif (edge.fixed_pose != poses.IDENTITY).any():
                 pose = poses.invert(edge.fixed_pose) if inverted else edge.fixed_pose
@@ -33,7 +43,18 @@ class Chain:
     @cached_property
     def shape(self) -> Hashable:
         """Equal for chains that can be looked up together."""
-        return tuple(isinstance(step, tuple) and (step[0].settings, step[1]) for step in self.steps)
+        return tuple(
+            (step[0].settings, step[1]) if isinstance(step, tuple) else isinstance(step, ParentSwitch) and step
+            for step in self.steps
+        )
+
+    def settled_until(self, now_ns: int) -> int:
+        """The last stamp at which all of its edges have been heard."""
+        return min([source.settled_until(now_ns) for source in self.sources], default=NEVER)
+
+    def unknown_until(self, start_ns: int) -> int:
+        """A time before which the pose is nowhere known, from `start_ns` on."""
+        return max([start_ns, *(source.unknown_until(start_ns) for source in self.sources)])
 
     def at(self, stamp_ns: np.ndarray, asked_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
         """(N, 7) poses of the last frame in the first, NaN where any edge is unknown. See `Edge.at`."""
@@ -48,6 +69,8 @@ def chains_at(chains: Sequence[Chain | None], moments: Moments) -> np.ndarray:
     for steps in zip(*(chain.steps for chain in chains if chain)):
         if isinstance(steps[0], np.ndarray):
             pose = moments.lanes.spread(steps)
+        elif isinstance(steps[0], ParentSwitch):
+            pose = steps[0].at(moments.stamp_ns, moments.asked_ns, moments.wait_ns)
         else:
             pose = edges_at([edge for edge, _ in steps], moments)
             pose = poses.invert(pose) if steps[0][1] else pose
@@ -75,10 +98,10 @@ class FrameGraph:
         self._chains.clear()
 
     def frames(self) -> set[str]:
-        return {name for edge in self.edges.values() for name in (edge.parent, edge.child)} - {UNNAMED}
+        return {name for edge in self.edges.values() for name in (*edge.parents.seen, edge.child)} - {UNNAMED}
 
     def lineage(self, frame: str) -> list[str]:
-        """The frame, its parent, and so on to its root."""
+        """The frame, its first parent, and so on to its root."""
         frames = [frame]
         while frames[-1] in self.edges:
             frames.append(self.edges[frames[-1]].parent)
@@ -88,13 +111,22 @@ class FrameGraph:
         return self.lineage(frame)[-1]
 
     def edges_above(self, frames: Iterable[str]) -> list[Edge]:
-        """Every edge between any of these frames and its root, once."""
-        children = dict.fromkeys(child for frame in frames for child in self.lineage(frame)[:-1])
-        return [self.edges[child] for child in children]
+        """Every edge between any of these frames and its root, under any parent that a frame has had, once."""
+        found: dict[str, Edge] = {}
+        pending = list(frames)[::-1]
+        while pending:
+            if (child := pending.pop()) in self.edges and child not in found:
+                found[child] = self.edges[child]
+                pending += found[child].parents.seen[::-1]
+        return list(found.values())
+
+    def is_above(self, upper: str, frame: str) -> bool:
+        """Whether `upper` is the frame itself, or has ever been one of its ancestors."""
+        return upper == frame or any(upper in edge.parents.seen for edge in self.edges_above([frame]))
 
     def reference(self, target: str) -> str:
         """The frame in which the target's own source gives it."""
-        for edge in reversed(self.edges_above([target])):
+        for edge in (self.edges[child] for child in reversed(self.lineage(target)[:-1])):
             if edge.child in self.references:
                 return self.references[edge.child]
             if edge.kind == "stream":
@@ -106,13 +138,19 @@ class FrameGraph:
         if (frame, target) not in self._chains:
             if len(self._chains) >= MAX_CHAINS:  # A publisher may name a new frame in every message.
                 self._chains.clear()
-            self._chains[frame, target] = self._find(frame, target)
+            self._chains[frame, target] = self._find(frame, target, {})
         return self._chains[frame, target]
 
-    def _find(self, frame: str, target: str) -> Chain | None:
-        down = self.lineage(target)
-        up = self.lineage(self.reference(target) if frame == UNNAMED else frame)
+    def _find(self, frame: str, target: str, chosen: dict[str, str]) -> Chain | None:
+        """`chosen` gives a parent for some of the frames that have had several."""
+        down = self._climb(target, chosen)
+        up = self._climb(self.reference(target) if frame == UNNAMED else frame, chosen)
         if up[-1] != down[-1]:
+            if forks := [top for top in (down[-1], up[-1]) if top in self.edges]:
+                # The lower one first, since the way may not lead through the upper one.
+                edge = self.edges[forks[-1] if self.is_above(forks[0], forks[-1]) else forks[0]]
+                chains = {name: self._find(frame, target, chosen | {edge.child: name}) for name in edge.parents.seen}
+                return Chain([(ParentSwitch(edge, chains), False)]) if any(chains.values()) else None
             if down[-1] != UNNAMED:
                 return None
             up = [UNNAMED]
@@ -122,3 +160,10 @@ class FrameGraph:
         return Chain(
             [*((self.edges[child], True) for child in up), *((self.edges[child], False) for child in down[::-1])]
         )
+
+    def _climb(self, frame: str, chosen: dict[str, str]) -> list[str]:
+        """The frame and its ancestors, up to the root or to a frame whose parent is still to be chosen."""
+        frames = [frame]
+        while (edge := self.edges.get(frames[-1])) and (edge.child in chosen or len(edge.parents.seen) == 1):
+            frames.append(chosen.get(edge.child, edge.parent))
+        return frames

@@ -1,5 +1,6 @@
 """Puts input on the clock of its stamps, and cuts it where that clock jumps or a run begins or ends."""
 
+from bisect import insort
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -56,6 +57,7 @@ class _Jump(NamedTuple):
     previous_log_ns: int
     rewind: tuple[str, int] | None  # For an edge that went back: its child, and the new stamp.
     may_cut: bool
+    child: str | None = None  # Of an edge.
 
 
 @dataclass
@@ -81,6 +83,7 @@ class Clocks:
         self._advanced_ns = NEVER  # The log time at which /clock last moved.
         self._knots = np.array([[ALWAYS, 0, 1]])  # From each log time on, arrival = base + slope × log time.
         self._streams: dict[Hashable, _Stream] = {}
+        self._parents_ns: dict[str, list[int]] = {}  # By child: the log time at which each parent first came.
         self._cut_log_ns = ALWAYS
         self._jumped: set[Hashable] = set()
 
@@ -141,14 +144,18 @@ class Clocks:
         return piece.with_arrivals(self._arrival, base + slope * piece.until_ns)
 
     def _stamp_edge(self, edge: EdgeSamples, jumps: list[_Jump]) -> EdgeSamples:
-        if edge.kind == "static" or (len(self._streams) >= MAX_STREAMS and edge.child not in self._streams):
+        key = f"{edge.child}\0{edge.parent}"  # A batch has the samples under each parent apart, so each is a stream.
+        if edge.kind == "static" or (len(self._streams) >= MAX_STREAMS and key not in self._streams):
             return edge
-        rows, watched = self._restamp(edge.child, edge.child, edge.rows), self._watched(edge)
+        if key not in self._streams:
+            self._streams[key] = _Stream(0 if edge.child in self.stuck else ALWAYS)
+            insort(self._parents_ns.setdefault(edge.child, []), int(edge.rows["arrival_ns"][0]))
+        rows, watched = self._restamp(key, edge.child, edge.rows), self._watched(edge)
         if watched and self._truth_since_ns > (first_ns := rows["arrival_ns"][0]):
             self._truth_since_ns = int(first_ns)
-        for log_ns, previous_log_ns, stamp_ns, step_ns in self._jumps(edge.child, rows):
+        for log_ns, previous_log_ns, stamp_ns, step_ns in self._jumps(key, rows):
             rewind = (edge.child, stamp_ns) if step_ns < 0 else None
-            jumps.append(_Jump(log_ns, edge.child, previous_log_ns, rewind, watched))
+            jumps.append(_Jump(log_ns, key, previous_log_ns, rewind, watched, edge.child))
         return edge if rows is edge.rows else replace(edge, rows=rows)
 
     def _stamp_estimates(self, estimates: Estimates, jumps: list[_Jump]) -> Estimates:
@@ -199,6 +206,9 @@ class Clocks:
     def _judge(self, jumps: list[_Jump]) -> Iterator[Event]:
         """The first stream to jump starts a segment. The others, as they follow, only catch up."""
         for jump in sorted(jumps, key=lambda jump: (jump.log_ns, jump.stream != "clock", str(jump.stream))):
+            parents_ns = self._parents_ns.get(jump.child or "", [])
+            if not jump.rewind and len(parents_ns) > 1 and parents_ns[1] < jump.log_ns:
+                continue  # The stamps under one parent leap over the time that the frame spent under another.
             follows = jump.stream not in self._jumped and jump.previous_log_ns < self._cut_log_ns + CATCH_UP_NS
             if jump.stream == "clock" or (jump.may_cut and not follows):
                 self._cut_log_ns, self._jumped = jump.log_ns, set()

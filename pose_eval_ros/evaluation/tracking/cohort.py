@@ -50,6 +50,9 @@ class Cohort:
         settled = (stamp_ns <= groups.lanes.spread(last_stamps_ns)) & (
             asked_ns <= groups.lanes.spread(last_arrivals_ns)
         )
+        for route, lane in zip(self.routes, groups.lanes.slices):
+            for switch, at_arrival in route.switches:
+                settled[lane] &= switch.is_settled((asked_ns if at_arrival else stamp_ns)[lane], now_ns)
         overdue = asked_ns < now_ns - context.wait_ns
         if self.uses_depth:
             for group in (settled & ~overdue).nonzero()[0]:

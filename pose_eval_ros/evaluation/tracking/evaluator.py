@@ -130,7 +130,7 @@ class Evaluator:
                 truth.preload(file, [file.rows])
             for edge in last.truth.graph.edges.values() if last else ():
                 if edge.kind == "static":
-                    truth.fix(edge.parent, edge.child, edge.fixed_pose)
+                    truth.fix(edge.parents.latest, edge.child, edge.fixed_pose)
         self._segment = self._last = Segment(self._config, self._targets, truth, start_ns, self._ledger.place)
         if last:
             self._segment.inherit(last)

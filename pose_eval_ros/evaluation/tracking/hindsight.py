@@ -23,7 +23,7 @@ from pose_eval_ros.geometry.edge import ALWAYS, NEVER, true_poses
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.scratch import MappedArrays, SpillingList
-from pose_eval_ros.tables import Table, concatenate, length, take
+from pose_eval_ros.tables import Table, concatenate, length, take, text
 
 ROWS_PER_SPILL = 400_000
 BELIEVABLE_SHARE = 0.1
@@ -93,11 +93,12 @@ class Hindsight:
         self._uses_clock, self._first_step_ns = True, NEVER
         self._offsets_ns = {frame.child: nanoseconds(frame.time_offset_s) for frame in config.frames}
         # What is announced once holds from the start of the bag, however late it was logged.
-        self._statics: dict[tuple[str, str], np.ndarray] = {}
+        self._statics: dict[str, tuple[str, np.ndarray]] = {}  # By child: the parent and the pose.
         self._cameras: dict[str, Camera] = {}
         for batch in batches:
-            for edge in (edge for edge in batch.edges if edge.kind == "static"):
-                self._statics.setdefault((edge.parent, edge.child), true_poses(edge.rows["pose"][0]))
+            statics = [edge for edge in batch.edges if edge.kind == "static"]
+            for edge in sorted(statics, key=lambda edge: edge.rows["arrival_ns"][0]):
+                self._statics.setdefault(edge.child, (edge.parent, true_poses(edge.rows["pose"][0])))
             for event in (event for event in batch.events if isinstance(event.value, Camera)):
                 self._cameras.setdefault(event.kind, event.value)
             self._clock = self._clock or batch.clock
@@ -129,6 +130,8 @@ class Hindsight:
             for edge in batch.edges:
                 if edge.child not in truth.graph.edges:
                     truth.add(edge)
+                else:
+                    truth.graph.edges[edge.child].parents.note(edge.parent)
             for estimates in batch.estimates:
                 frames.update(estimates.rows["frame"][[0, -1]])
         return {edge.child for edge in truth.graph.edges_above(frames)}, truth.graph
@@ -228,21 +231,21 @@ class Hindsight:
         truth = Truth(self._config, self._may_freeze, self._disk)
         for edge in self._files.edges:
             truth.preload(edge, [edge.rows])
-        for (parent, child), pose in self._statics.items():
+        for child, (parent, pose) in self._statics.items():
             truth.fix(parent, child, pose)
+        by_child: dict[tuple[str, Any, bool], dict[str, list[Table]]] = defaultdict(dict)
         for (parent, child, kind, holds), parts in pile.edges.items():
+            if parts:
+                by_child[child, kind, holds][parent] = parts
+        for (child, kind, holds), by_parent in by_child.items():
             if kind == "static":
-                rows = concatenate(parts)
-                sent = true_poses(rows["pose"])
-                for row in np.append(True, (sent[1:] != sent[:-1]).any(axis=1)).nonzero()[0]:
-                    log_ns = int(rows["arrival_ns"][row])
-                    truth.set_static(
-                        parent, child, sent[row], int(to_time(log_ns)) if log_ns > first_estimate_ns else None
-                    )
-                if (valid := poses.is_valid(sent)).any():
-                    self._statics[parent, child] = sent[valid][-1]
-            elif parts:
-                truth.preload(EdgeSamples(parent, child, kind, {}, holds), parts)
+                for log_ns, parent, pose in _static_values(by_parent):
+                    from_ns = int(to_time(log_ns)) if log_ns > first_estimate_ns else None
+                    truth.set_static(parent, child, pose, from_ns, log_ns)
+                    if poses.is_valid(pose):
+                        self._statics[child] = parent, pose
+            else:
+                truth.preload_parents(EdgeSamples("", child, kind, {}, holds), by_parent)
         return truth
 
     def _release(self) -> None:
@@ -264,11 +267,25 @@ class Hindsight:
             np.concatenate([rows[name] for other, rows in streams if other == key])
             for name in ("arrival_ns", "stamp_ns")
         )
+        if (log_ns[1:] < log_ns[:-1]).any():  # An edge that changes its parent has a stream for each.
+            order = np.argsort(log_ns, kind="stable")
+            log_ns, stamp_ns = log_ns[order], stamp_ns[order]
         stamp_ns = np.maximum.accumulate(stamp_ns) - self._offsets_ns.get(key, 0)
         if self._disk:
             log_ns, stamp_ns = self._disk.join([log_ns]), self._disk.join([stamp_ns])
             self._release()
         return lambda at_ns: stamp_ns[np.maximum(log_ns.searchsorted(at_ns, "right") - 1, 0)]
+
+
+def _static_values(by_parent: dict[str, list[Table]]) -> list[tuple[int, str, np.ndarray]]:
+    """The log time, parent and pose of each message about a static edge that differs from the one before."""
+    rows = concatenate(
+        [part | {"parent": text(parent, length(part))} for parent, parts in by_parent.items() for part in parts]
+    )
+    rows = take(rows, np.argsort(rows["arrival_ns"], kind="stable"))
+    sent, parents = true_poses(rows["pose"]), rows["parent"]
+    new = np.append(True, (sent[1:] != sent[:-1]).any(axis=1) | (parents[1:] != parents[:-1]))
+    return list(zip(rows["arrival_ns"][new].tolist(), parents[new], sent[new]))
 
 
 def _middle(parts: list[np.ndarray]) -> int | None:

@@ -17,6 +17,7 @@ from pose_eval_ros.evaluation.tracking.segment import Place, Segment
 from pose_eval_ros.evaluation.tracking.timebase import Timebase
 from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.edge import Edge
 from pose_eval_ros.tables import Table, take
 
 # Small enough to stay in the cache and to move a progress bar, large enough that Python's share vanishes.
@@ -51,7 +52,7 @@ def evaluate(
 
 
 def refuse_unscorable(config: Config, targets: dict[str, Target], loaded: list[LoadedSegment]) -> None:
-    """Raises if a frame in use has two parents, or if an estimator's output meets the truth nowhere."""
+    """Raises if a frame in use has two parents at once, or if an estimator's output meets the truth nowhere."""
     obstacles: dict[TrackKey, list[str]] = {}
     for source in loaded:
         segment = prepared_segment(config, targets, source)
@@ -108,7 +109,8 @@ def _obstacle(track: Track, rows: Table, source: LoadedSegment) -> str:
             f"The stamps of {track.estimator} run from {first_ns / 1e9:.3f} to {last_ns / 1e9:.3f} s, in a run of "
             f"{days:,.0f} days. The most is {LONGEST_STILL_RUN_DAYS}. Remove the poses whose stamps are wrong."
         )
-    for edge in truth.moving:
+    needed = [source if isinstance(source, Edge) else source.edge for source in truth.sources]
+    for edge in (edge for edge in needed if edge.kind != "static"):
         true_first_ns, true_last_ns = (edge.samples()[0][[0, -1]] - edge.offset_ns).tolist()
         if not ((stamp_ns >= true_first_ns) & (stamp_ns <= true_last_ns)).any():
             if true_first_ns == true_last_ns:

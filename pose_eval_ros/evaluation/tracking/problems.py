@@ -62,13 +62,31 @@ def gap_finding(child: str, counts: Counter[str]) -> Finding | None:
     return Finding("truth_gaps", f"Of {counts['samples']} samples of '{child}', some were not used: {kinds}.", fix)
 
 
+def two_parents_finding(child: str, first: str, second: str) -> Finding:
+    return Finding(
+        "two_parents",
+        f"Frame '{child}' has two parents at one time, '{first}' and '{second}'.",
+        "Give one of its publishers another child frame, or replace it with an edge under frames:. "
+        "To change its parent, stop sending the old one first, and keep to one topic.",
+    )
+
+
+def static_parent_finding(edge: Edge, parent: str) -> Finding:
+    return Finding(
+        "static_changed",
+        f"The static transform to '{edge.child}' was sent from '{edge.parents.latest}', and then from '{parent}'. Each "
+        "parent holds from when it was sent, and the last one before the first estimate from the start.",
+        "That is right for an object that is picked up. If two nodes publish it by mistake, stop one.",
+    )
+
+
 def static_change_finding(edge: Edge, pose: np.ndarray) -> Finding:
     moved_m, turned = poses.separation(edge.fixed_pose, pose)
     return Finding(
         "static_changed",
-        f"The static transform from '{edge.parent}' to '{edge.child}' was sent again, {1000 * moved_m:.3g} mm and "
-        f"{np.degrees(turned):.3g}° from its first value. Each value holds from when it was sent, and the last one "
-        "before the first estimate from the start.",
+        f"The static transform from '{edge.parents.latest}' to '{edge.child}' was sent again, "
+        f"{1000 * moved_m:.3g} mm and {np.degrees(turned):.3g}° from its first value. Each value holds from when it "
+        "was sent, and the last one before the first estimate from the start.",
         "If two nodes publish it, stop one, or give the right value under frames:.",
     )
 

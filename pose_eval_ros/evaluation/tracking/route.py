@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain as joined
 
 from pose_eval_ros.errors import Finding, listing
@@ -11,6 +12,7 @@ from pose_eval_ros.evaluation.tracking.context import Context
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.edge import ALWAYS, NEVER, Edge
 from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain, FrameGraph
+from pose_eval_ros.geometry.parent_switch import ParentSwitch
 
 SAME_FRAME = Chain(())
 
@@ -27,8 +29,8 @@ class Route:
     fixed_truths: tuple[Chain | None, ...]  # T_fixed_instance.
     to_camera: Chain | None  # T_camera_frame.
     to_depth_camera: Chain | None
-    read_at_stamp: tuple[Edge, ...]
-    read_at_arrival: tuple[Edge, ...]
+    read_at_stamp: tuple[Edge | ParentSwitch, ...]
+    read_at_arrival: tuple[Edge | ParentSwitch, ...]
     shape: Hashable  # Equal for routes, and their targets, that are scored by the same steps.
 
     @classmethod
@@ -66,6 +68,12 @@ class Route:
     def is_connected(self) -> bool:
         """Whether the estimates' frame is connected to any true instance, or the object has none."""
         return self.to_frame is not None and (not self.truths or any(self.truths))
+
+    @cached_property
+    def switches(self) -> list[tuple[ParentSwitch, bool]]:
+        """Its ways through frames that change their parent, each with whether it is read at the arrival."""
+        reads = (self.read_at_stamp, False), (self.read_at_arrival, True)
+        return [(each, at_arrival) for read, at_arrival in reads for each in read if isinstance(each, ParentSwitch)]
 
     def settled_until(self, now_ns: int) -> tuple[int, int]:
         """The last stamp, and the last arrival, at which all that is needed has come."""
@@ -114,5 +122,5 @@ def _to_camera(graph: FrameGraph, camera: Camera | None, frame: str, anchor: str
     return graph.chain(camera.frame, anchor)
 
 
-def _moving_edges(*chains: Chain | None) -> tuple[Edge, ...]:
-    return tuple(dict.fromkeys(joined.from_iterable(chain.moving for chain in chains if chain)))
+def _moving_edges(*chains: Chain | None) -> tuple[Edge | ParentSwitch, ...]:
+    return tuple(dict.fromkeys(joined.from_iterable(chain.sources for chain in chains if chain)))

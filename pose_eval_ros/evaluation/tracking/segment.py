@@ -165,9 +165,7 @@ class Segment:
         self.context.version += 1
         has_begun = self.has_timebase and any(track.first_frame is not None for track in self.tracks.values())
         static_from_ns = self.context.timebase.now(now_ns) if has_begun else None
-        for samples in sorted(now.edges, key=lambda samples: (samples.child, samples.parent, samples.kind)):
-            if self.truth.next_change(samples) is not None:
-                self.truth.change(samples, static_from_ns)
+        self.truth.change(now.edges, static_from_ns)
         for estimates in now.estimates:
             track, present = self.tracks[estimates.estimator, estimates.object], ~estimates.rows["absent"]
             if track.first_frame is None and present.any():
@@ -193,8 +191,7 @@ class Segment:
 
     def _take(self, batch: Batch, output: Output) -> None:
         timebase = self.context.timebase
-        for samples in batch.edges:
-            self.truth.append(samples)
+        self.truth.append(batch.edges)
         self.context.depth.add(batch.depth)
         if isinstance(timebase, StampTimebase) and (streams := list(self._stamps(batch))):
             timebase.observe(*([own[1:] for own in streams if own.is_truth == side] for side in (True, False)))

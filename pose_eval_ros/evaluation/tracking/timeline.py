@@ -83,7 +83,7 @@ class Timeline:
         if chain is None:
             times = _distinct([np.array([start_ns]), *more_ns], start_ns, end_ns)
             return times, np.full(len(times), State.NO_TRUTH)
-        coverages = [edge.coverage(start_ns, end_ns, self._deadline) for edge in chain.moving]
+        coverages = [source.coverage(start_ns, end_ns, self._deadline) for source in chain.sources]
         expires_ns = held["expires_ns"][held["expires_ns"] < np.append(held["held_ns"][1:], NEVER)]
         instants = [np.array([start_ns]), held["held_ns"], expires_ns, *more_ns, *(times for times, _ in coverages)]
         if chain.links:  # Otherwise the object has no truth, and there is nothing to check.
@@ -143,7 +143,7 @@ class Timeline:
     def _unknown_until(self, chain: Chain | None) -> int:
         if chain is None or not chain.links:
             return NEVER
-        return max([self.written_ns, *(edge.unknown_until(self.written_ns) for edge in chain.moving)])
+        return chain.unknown_until(self.written_ns)
 
     def _at(self, chain: Chain, time_ns: np.ndarray) -> np.ndarray:
         return chain.at(time_ns, self._context.timebase.arrival_at(time_ns), self._context.wait_ns)

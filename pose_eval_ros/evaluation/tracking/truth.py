@@ -1,24 +1,30 @@
 """Builds the frame graph from the config and from samples, and keeps what is wrong with it."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config, Frame
 from pose_eval_ros.evaluation.samples import EdgeSamples
 from pose_eval_ros.evaluation.sources import parse_source
-from pose_eval_ros.evaluation.tracking.problems import static_change_finding
+from pose_eval_ros.evaluation.tracking.problems import static_change_finding, static_parent_finding, two_parents_finding
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.edge import NEVER, Edge, true_poses
-from pose_eval_ros.geometry.frame_graph import FrameGraph
+from pose_eval_ros.geometry.edge import ALWAYS, NEVER, Edge, true_poses
+from pose_eval_ros.geometry.frame_graph import UNNAMED, FrameGraph
+from pose_eval_ros.geometry.parents import ParentHistory
 from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.scratch import MappedArrays
-from pose_eval_ros.tables import Table
+from pose_eval_ros.tables import Table, take
 
 MAX_FRAMES = 10_000
+MAX_PARENTS = 256
+LONGEST_OVERLAP_NS = 1_000_000_000  # Parents that are further apart are never at one time, whatever `max_gap_s` is.
 
 
 class Truth:
-    """The frame graph of one segment. The first parent that a frame gets is the one it keeps."""
+    """The frame graph of one segment. A frame may change its parent. Of two at one time, it keeps the earlier."""
 
     def __init__(self, config: Config, may_freeze: bool = True, disk: MappedArrays | None = None) -> None:
         """Without `may_freeze`, as in a simulation, a pose that repeats is always at rest.
@@ -33,6 +39,7 @@ class Truth:
         self._max_gap_s = config.max_gap_s
         self._settings = {frame.child: frame for frame in config.frames}
         self._tf_sources: list[tuple[str, str, Frame]] = []
+        self._static_parent_ns: dict[str, int] = {}  # By child: the arrival of its present parent on /tf_static.
         self._refused: set[tuple[str, str, str]] = set()
         for frame in config.frames:
             source = parse_source(frame.source) if frame.source else None
@@ -47,48 +54,89 @@ class Truth:
     def next_change(self, samples: EdgeSamples) -> int | None:
         """When these samples first change the graph's shape or a fixed pose."""
         edge = self.graph.edges.get(samples.child)
-        if edge is None or (edge.parent, edge.kind) != (samples.parent, samples.kind):
-            if len(self.graph.edges) >= MAX_FRAMES or (samples.parent, samples.child, samples.kind) in self._refused:
-                return None
-            return int(samples.rows["arrival_ns"][0])
+        if (samples.parent, samples.child, samples.kind) in self._refused:
+            return None
+        if edge is None or (edge.parents.latest, edge.kind) != (samples.parent, samples.kind):
+            return int(samples.rows["arrival_ns"][0]) if len(self.graph.edges) < MAX_FRAMES else None
         if edge.kind == "static":
             sent = true_poses(samples.rows["pose"])
             differs = (sent != edge.fixed_pose).any(axis=1) & poses.is_valid(sent)
             return int(samples.rows["arrival_ns"][differs.argmax()]) if differs.any() else None
         return None
 
-    def change(self, samples: EdgeSamples, from_ns: int | None) -> None:
-        """Makes the change that `next_change` found. A static edge changes at `from_ns`, or else from the start."""
-        if samples.kind == "static":
-            for pose in true_poses(samples.rows["pose"]):
-                self.set_static(samples.parent, samples.child, pose, from_ns, int(samples.rows["arrival_ns"][0]))
-        else:
-            self.add(samples)
+    def change(self, arrived: Sequence[EdgeSamples], from_ns: int | None) -> None:
+        """Adds the new edges and static values among samples of one instant. `append` changes the other parents.
+
+        A static edge changes at `from_ns`, or else from the start.
+        """
+        for samples in sorted(arrived, key=lambda samples: (samples.child, samples.parent, samples.kind)):
+            if self.next_change(samples) is None:
+                continue
+            if samples.kind == "static":
+                arrival_ns = int(samples.rows["arrival_ns"][0])
+                for pose in true_poses(samples.rows["pose"]):
+                    self.set_static(samples.parent, samples.child, pose, from_ns, arrival_ns, live=True)
+            elif not (edge := self.graph.edges.get(samples.child)) or edge.kind != samples.kind:
+                alike = (own for own in arrived if (own.child, own.kind) == (samples.child, samples.kind))
+                self.add(min(alike, key=lambda own: (own.rows["stamp_ns"][0], own.parent)))
 
     def add(self, source: EdgeSamples) -> None:
         """Adds the edge that `source` is of, with no samples yet."""
         self._connect(self._edge(source))
 
     def set_static(
-        self, parent: str, child: str, pose: np.ndarray, from_ns: int | None, arrival_ns: int = NEVER
+        self, parent: str, child: str, pose: np.ndarray, from_ns: int | None, arrival_ns: int, live: bool = False
     ) -> None:
-        """Takes a value from /tf_static. A new one holds from `from_ns` on, or without that from the start."""
-        edge = self.graph.edges.get(child)
-        if not edge or (edge.parent, edge.kind) != (parent, "static"):
-            self.fix(parent, child, pose)
-        elif poses.is_valid(pose) and (pose != edge.fixed_pose).any():
-            if poses.is_valid(edge.fixed_pose):
-                self.static_changes.setdefault(child, static_change_finding(edge, pose))
-            if from_ns is None or not poses.is_valid(edge.fixed_pose):
-                self.fix(parent, child, pose)
-            else:
-                edge.change(pose, from_ns, arrival_ns)
-                self.graph.add(edge)
+        """Takes a value from /tf_static. A new one holds from `from_ns` on, or without that from the start.
 
-    def append(self, samples: EdgeSamples) -> None:
-        edge = self.graph.edges.get(samples.child)
-        if edge and samples.kind != "static" and (edge.parent, edge.kind) == (samples.parent, samples.kind):
-            edge.append(samples.rows)
+        A `live` edge may forget its old values.
+        """
+        edge = self.graph.edges.get(child)
+        if not edge or edge.kind != "static":
+            self.fix(parent, child, pose)
+            self._static_parent_ns[child] = arrival_ns
+            return
+        new_parent = parent != edge.parents.latest
+        if new_parent and arrival_ns - self._static_parent_ns.get(child, ALWAYS) <= self._one_time_ns(edge):
+            self._refuse(edge, parent)
+        if not poses.is_valid(pose) or (new_parent and not self._may_hang_on(edge, parent)):
+            return
+        if new_parent or child not in self._static_parent_ns:
+            self._static_parent_ns[child] = arrival_ns
+        if not (new_parent or (pose != edge.fixed_pose).any()):
+            return
+        if poses.is_valid(edge.fixed_pose) and child not in self.static_changes:
+            found = static_parent_finding(edge, parent) if new_parent else static_change_finding(edge, pose)
+            self.static_changes[child] = found
+        if from_ns is None or not poses.is_valid(edge.fixed_pose):
+            self._put(_fixed_edge(parent, child, pose))
+            return
+        edge.change(pose, from_ns, arrival_ns if live else NEVER)
+        if parent != edge.parents.latest:
+            edge.parents.change(parent, from_ns, from_ns - 1)
+        self._put(edge)
+
+    def append(self, arrived: Sequence[EdgeSamples]) -> None:
+        """Gives moving edges their samples. Those that change a parent must all have arrived at one instant."""
+        own = [(self.graph.edges.get(samples.child), samples) for samples in arrived if samples.kind != "static"]
+        taken = [
+            (edge, samples)
+            for edge, samples in own
+            if edge and edge.kind == samples.kind and (samples.parent, edge.child, edge.kind) not in self._refused
+        ]
+        changing: dict[Edge, list[EdgeSamples]] = {
+            edge: [] for edge, samples in taken if samples.parent != edge.parents.latest
+        }
+        for edge, samples in taken:
+            if edge in changing:
+                changing[edge].append(samples)
+            else:
+                edge.append(samples.rows)
+        for edge, sources in changing.items():
+            rows = [(int(at), each, row) for each in sources for row, at in enumerate(each.rows["stamp_ns"])]
+            for stamp_ns, samples, row in sorted(rows, key=lambda entry: (entry[0], entry[1].parent)):
+                if self._follow_parent(edge, samples.parent, stamp_ns, edge.newest_ns):
+                    edge.append(take(samples.rows, slice(row, row + 1)))
 
     def rewind(self, child: str, stamp_ns: int) -> None:
         if child in self.graph.edges:
@@ -103,10 +151,24 @@ class Truth:
         if self._connect(edge := self._edge(source)):
             edge.preload(parts, self.disk)
 
+    def preload_parents(self, source: EdgeSamples, by_parent: Mapping[str, list[Table]]) -> None:
+        """As `preload`, with the child's samples under each of its parents. `source.parent` is not read."""
+        if len(by_parent) == 1:
+            ((parent, parts),) = by_parent.items()
+            self.preload(replace(source, parent=parent), parts)
+            return
+        changes = _parent_changes(by_parent)
+        edge = self._edge(replace(source, parent=changes[0][0]))
+        if self._connect(edge):
+            if not all(self._follow_parent(edge, *change) and edge.child not in self.conflicts for change in changes):
+                edge.parents = ParentHistory(edge.parent)
+                self._put(edge)
+            edge.preload([part for parent in edge.parents.seen for part in by_parent[parent]], self.disk)
+        for own in by_parent.values():
+            own.clear()
+
     def fix(self, parent: str, child: str, pose: np.ndarray) -> None:
-        edge = Edge(parent, child, "static", 0)
-        edge.fixed_pose = pose
-        self._connect(edge)
+        self._connect(_fixed_edge(parent, child, pose))
 
     def _edge(self, source: EdgeSamples) -> Edge:
         edge = Edge(source.parent, source.child, source.kind, nanoseconds(self._max_gap_s))
@@ -122,23 +184,96 @@ class Truth:
 
     def _connect(self, edge: Edge) -> bool:
         present = self.graph.edges.get(edge.child)
-        if present and present.parent != edge.parent:
-            problem = f"Frame '{edge.child}' has two parents, '{present.parent}' and '{edge.parent}'."
-            fix = "Give one of its publishers another child frame, or replace it with an edge under frames:."
-            self.conflicts[edge.child] = Finding("two_parents", problem, fix)
-        elif edge.child in self.graph.lineage(edge.parent):
-            problem = f"The edge from '{edge.parent}' to '{edge.child}' closes a loop of frames."
-            self.conflicts[edge.child] = Finding("frame_loop", problem, "Remove or rename one edge of the loop.")
-        elif not present or present.kind == edge.kind:
-            self.graph.add(edge)
-            self._tune_tf_sources()
+        if present and present.parents.latest != edge.parent:
+            self.conflicts[edge.child] = two_parents_finding(edge.child, present.parents.latest, edge.parent)
+        elif not self._closes_loop(edge.parent, edge.child) and (not present or present.kind == edge.kind):
+            self._put(edge)
             return True
-        if len(self._refused) < MAX_FRAMES:
-            self._refused.add((edge.parent, edge.child, edge.kind))
+        self._ignore(edge.parent, edge)
         return False
+
+    def _follow_parent(self, edge: Edge, parent: str, stamp_ns: int, newest_ns: int) -> bool:
+        """Changes a moving edge's parent if its next sample asks for that. Returns whether the edge takes the sample.
+
+        `newest_ns` is the stamp of the sample before. A parent that is back before its samples had a gap never left,
+        so the frame has two.
+        """
+        parents = edge.parents
+        if parent == parents.latest or (stamp_ns <= newest_ns and parents.at(stamp_ns) == parent):
+            return True
+        if (parent, edge.child, edge.kind) in self._refused:
+            return False
+        if stamp_ns <= newest_ns or parents.had_since(parent, stamp_ns - self._one_time_ns(edge)):
+            self._refuse(edge, parent)
+        if stamp_ns <= newest_ns or not self._may_hang_on(edge, parent):
+            return False
+        is_new = parent not in parents.seen
+        parents.change(parent, stamp_ns, newest_ns)
+        if is_new:
+            self._put(edge)
+        return True
+
+    def _one_time_ns(self, edge: Edge) -> int:
+        """How close in time two parents must be to count as at one time."""
+        return min(nanoseconds(self._max_gap_s) if edge.kind == "static" else edge.max_gap_ns, LONGEST_OVERLAP_NS)
+
+    def _refuse(self, edge: Edge, parent: str) -> None:
+        """Reports that the edge has `parent` beside its present one, and ignores whichever was seen later."""
+        order = [*edge.parents.seen, parent]
+        first, second = sorted([edge.parents.latest, parent], key=order.index)
+        self.conflicts[edge.child] = two_parents_finding(edge.child, first, second)
+        self._ignore(second, edge)
+
+    def _may_hang_on(self, edge: Edge, parent: str) -> bool:
+        """Whether an edge may change to this parent. If not, the reason is among the conflicts."""
+        if (parent, edge.child, edge.kind) in self._refused:
+            return False
+        if UNNAMED in (parent, edge.parent):
+            problem = f"Some poses of '{edge.child}' are in frame '{parent or edge.parent}', and others name none."
+            fix = "Fill in header.frame_id, or give the edge a parent: under frames:."
+            self.conflicts[edge.child] = Finding("two_parents", problem, fix)
+        elif parent not in edge.parents.seen and len(edge.parents.seen) >= MAX_PARENTS:
+            problem = f"Frame '{edge.child}' has had over {MAX_PARENTS} different parents."
+            self.conflicts[edge.child] = Finding("two_parents", problem, "Publish it in fewer frames.")
+        elif not self._closes_loop(parent, edge.child):
+            return True
+        self._ignore(parent, edge)
+        return False
+
+    def _closes_loop(self, parent: str, child: str) -> bool:
+        if closes := self.graph.is_above(child, parent):
+            problem = f"The edge from '{parent}' to '{child}' closes a loop of frames."
+            self.conflicts[child] = Finding("frame_loop", problem, "Remove or rename one edge of the loop.")
+        return closes
+
+    def _ignore(self, parent: str, edge: Edge) -> None:
+        if len(self._refused) < MAX_FRAMES:
+            self._refused.add((parent, edge.child, edge.kind))
+
+    def _put(self, edge: Edge) -> None:
+        """Puts a new or changed edge into the graph."""
+        self.graph.add(edge)
+        self._tune_tf_sources()
 
     def _tune_tf_sources(self) -> None:
         for parent, child, settings in self._tf_sources:
             chain = self.graph.chain(parent, child)
             for edge in chain.moving if chain and (settings.time_offset_s or settings.max_gap_s) else ():
                 self._tune(edge, settings)
+
+
+def _fixed_edge(parent: str, child: str, pose: np.ndarray) -> Edge:
+    edge = Edge(parent, child, "static", 0)
+    edge.fixed_pose = pose
+    return edge
+
+
+def _parent_changes(by_parent: Mapping[str, list[Table]]) -> list[tuple[str, int, int]]:
+    """In stamp order, each run of samples under one parent: the parent, its first stamp and the stamp before that."""
+    names = list(by_parent)
+    stamps = [np.concatenate([part["stamp_ns"] for part in parts]) for parts in by_parent.values()]
+    stamp_ns = np.concatenate(stamps)
+    order = np.argsort(stamp_ns, kind="stable")
+    stamp_ns, which = stamp_ns[order], np.repeat(np.arange(len(names)), list(map(len, stamps)))[order]
+    starts = np.flatnonzero(np.diff(which, prepend=-1))
+    return [(names[which[row]], int(stamp_ns[row]), int(stamp_ns[row - 1]) if row else ALWAYS) for row in starts]

@@ -52,8 +52,8 @@ def verdicts(context: Context, tracks: Iterable[Track], now_ns: int) -> list[Ver
     present_ns = context.timebase.now(now_ns)
     for check in (check for own in checks for check in own):
         if chain := check.track.truth_chains(check.index, check.track.hands[check.index].held_in)[1].in_fixed:
-            time_ns = min(present_ns, _known_until(chain, now_ns))
-            if time_ns >= present_ns - patience_ns and not any(e.is_overdue(now_ns, TICK_NS) for e in chain.moving):
+            time_ns = min(present_ns, chain.settled_until(now_ns))
+            if time_ns >= present_ns - patience_ns and not any(e.is_overdue(now_ns, TICK_NS) for e in chain.sources):
                 alike[chain.shape, check.track.judge.key].append((check, chain, time_ns))
     for members in alike.values():
         own, chains, times_ns = zip(*members)
@@ -96,7 +96,7 @@ def _in_words(context: Context, check: _Check, now_ns: int) -> Judgement:
     if state in (State.LOST, State.STARTING) and context.camera:
         chain = track.truth_chains(check.index, track.hands[check.index].held_in)[1].in_camera
         if chain:
-            seen = chain.at(np.array([min(context.timebase.now(now_ns), _known_until(chain, now_ns))]))
+            seen = chain.at(np.array([min(context.timebase.now(now_ns), chain.settled_until(now_ns))]))
             state = int(states_without_pose(np.array([state]), context.camera, seen)[0])
     if state == State.OUT_OF_VIEW:
         return OUT_OF_VIEW
@@ -167,14 +167,9 @@ def _waiting_poses_pass(checks: list[_Check], now_ns: int, patience_ns: int) -> 
             # They take the held pose's way into the records' frame, with any alignment.
             sent, estimate = poses.normalise(newest.sent["pose"][newest.row]), newest.records["estimate"][newest.row]
             estimates = poses.compose(estimate, poses.between(sent, poses.normalise(waiting["pose"])))
-            T_fixed_frame = to_fixed.at(np.minimum(waiting["stamp_ns"], _known_until(to_fixed, now_ns)))
+            T_fixed_frame = to_fixed.at(np.minimum(waiting["stamp_ns"], to_fixed.settled_until(now_ns)))
             held = take(hand.newest, np.full(len(passes), -1)) | {"adds_m": np.full(len(passes), np.nan)}
             held["pose"] = poses.compose(T_fixed_frame, estimates)
             states, _ = track.judge.states(held, 0, np.tile(check.truth, (len(passes), 1)))
             passes |= (states <= State.UNVERIFIED) & (waiting["frame"] == newest.sent["frame"][newest.row])
     return bool(passes.all())
-
-
-def _known_until(chain: Chain, now_ns: int) -> int:
-    """The last stamp at which all of a chain's edges have been heard."""
-    return min([edge.settled_until(now_ns) for edge in chain.moving], default=NEVER)

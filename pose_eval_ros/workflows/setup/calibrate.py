@@ -87,6 +87,11 @@ def _choose(tracks: list[Track], estimator: str | None, name: str | None, findin
             f"calibrate fits one track at a time. Pick one of {listing(names)} with --estimator and --object."
         )
     (track,) = chosen
+    if child := track.changes_parent:
+        raise InputError(
+            f"'{child}' changes its parent ({listing(track.graph.edges[child].parents.seen)}), and calibrate fits the "
+            f"edges of one unchanging chain. Calibrate on a recording in which '{child}' keeps one parent."
+        )
     if track.unconnected and (not track.steps or track.target.static_in):
         fix = "Add the camera's edge to the part that carries it under frames:, with any pose, and it will be fitted."
         causes = "".join(f" {each.message} {each.fix}" for each in findings)

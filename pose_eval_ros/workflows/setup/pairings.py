@@ -16,6 +16,7 @@ from pose_eval_ros.evaluation.tracking.problems import unconnected_finding
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import Edge
 from pose_eval_ros.geometry.frame_graph import UNNAMED, FrameGraph
+from pose_eval_ros.geometry.parent_switch import ParentSwitch
 from pose_eval_ros.tables import Table
 from pose_eval_ros.workflows.streams.recording import Recording
 
@@ -36,6 +37,7 @@ class Track:
     latency_s: float
     unconnected: Finding | None
     bridge: Edge | None  # An identity, standing in for a missing edge between the roots of the two sides.
+    changes_parent: str | None = None  # A frame on the way that does so. `steps` then has only that frame's edge.
 
 
 def tracks_of(recording: Recording, config: Config, targets: Mapping[str, Target]) -> Iterator[Track]:
@@ -51,11 +53,23 @@ def tracks_of(recording: Recording, config: Config, targets: Mapping[str, Target
         latency_s = float(np.median(late_s)) if segment.has_latency else np.nan
         instances = [target.static_in] if target.static_in else target.instances
         ways = [_steps(segment.graph, estimator, frame, instance) for instance in instances]
-        chains = [tuple(Link.along(*step) for step in steps) for steps, _, _ in ways]
-        for instance, (steps, unconnected, bridge), links, own in zip(instances, ways, chains, _own_rows(rows, chains)):
+        chains = [tuple(_link(*step) for step in way) for way, _, _ in ways]
+        for instance, (way, unconnected, bridge), links, own in zip(instances, ways, chains, _own_rows(rows, chains)):
+            steps = tuple((link if isinstance(link, Edge) else link.edge, inverted) for link, inverted in way)
+            changing = next((edge.child for edge, _ in steps if len(edge.parents.seen) > 1), None)
             pairing = Pairing(rows["stamp_ns"][own], rows["pose"][own], links, target.symmetry)
             yield Track(
-                estimator, target, instance, frame, segment.graph, steps, pairing, latency_s, unconnected, bridge
+                estimator,
+                target,
+                instance,
+                frame,
+                segment.graph,
+                steps,
+                pairing,
+                latency_s,
+                unconnected,
+                bridge,
+                changing,
             )
             segment.release()
 
@@ -85,16 +99,26 @@ def _valid_estimates(segment: LoadedSegment, config: Config, estimator: str, nam
 
 def _steps(
     graph: FrameGraph, estimator: str, frame: str, instance: str
-) -> tuple[tuple[Step, ...], Finding | None, Edge | None]:
+) -> tuple[tuple[tuple[Edge | ParentSwitch, bool], ...], Finding | None, Edge | None]:
     chain = graph.chain(frame, instance)
     if chain and chain.links:
         return chain.links, None, None
     finding = unconnected_finding(graph, estimator, frame, instance)
-    if instance not in graph.edges or chain or frame == UNNAMED:
+    one_parent_each = all(len(edge.parents.seen) == 1 for edge in graph.edges_above([frame, instance]))
+    if instance not in graph.edges or chain or frame == UNNAMED or not one_parent_each:
         return (), finding, None
     bridge = Edge(graph.root(instance), graph.root(frame), "static", 0)
     up, down = ([graph.edges[child] for child in graph.lineage(end)[:-1]] for end in (frame, instance))
     return (*((edge, True) for edge in (*up, bridge)), *((edge, False) for edge in down[::-1])), finding, bridge
+
+
+def _link(link: Edge | ParentSwitch, inverted: bool) -> Link:
+    """A way through a frame that changes its parent is one link, named after that frame."""
+    if isinstance(link, Edge):
+        return Link.along(link, inverted)
+    spans_ns = [span_ns for edge in link.moving if (span_ns := Link.along(edge).span_ns)]
+    whole_ns = (min(first for first, _ in spans_ns), max(last for _, last in spans_ns)) if spans_ns else None
+    return Link(link.edge.child, link.at, inverted, whole_ns, delayed=bool(spans_ns))
 
 
 def _own_rows(estimates: Table, chains: list[tuple[Link, ...]]) -> list[tables.Rows]:
