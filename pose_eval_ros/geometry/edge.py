@@ -9,8 +9,8 @@ import numpy as np
 from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.moments import Moments
-from pose_eval_ros.scratch import MappedArrays
 from pose_eval_ros.geometry.parents import ParentHistory
+from pose_eval_ros.scratch import MappedArrays
 from pose_eval_ros.tables import Table, blocks, concatenate, length, take
 
 # Where an edge comes from: /tf_static or the config, /tf, or another topic or a file.
@@ -251,6 +251,10 @@ class Edge:
             if not poses.is_valid(self._pose[first - 1]):
                 self._freeze(first, ends[0])
             starts, ends = starts[1:], ends[1:]
+        if self.parents.changes_ns:  # A body that has been still ever since it changed its parent has not frozen.
+            repeated_ns = self._stamp_ns[starts - 1]
+            may_freeze = self.parents.indices(repeated_ns) == self.parents.indices(repeated_ns - 1)
+            starts, ends = starts[may_freeze], ends[may_freeze]
         too_long = self._stamp_ns[:size].searchsorted(self._stamp_ns[starts] + self.max_gap_ns, "right")
         for start, end in zip(starts[too_long < ends], ends[too_long < ends]):
             if self._stopped_dead(start - 1):

@@ -1,5 +1,6 @@
 """Which parent a frame has at each stamp. A grasped object hangs on the gripper, and then on the world again."""
 
+from array import array
 from bisect import bisect_left, bisect_right
 
 import numpy as np
@@ -10,7 +11,7 @@ class ParentHistory:
 
     def __init__(self, first: str) -> None:
         self.names = [first]
-        self.changes_ns: list[int] = []
+        self.changes_ns = array("q")  # NumPy searches it without a copy.
         self.seen = [first]  # Every parent that it has had, once. These are never forgotten.
         self._left_ns: list[int] = []  # For each change, the stamp of the last sample under the old parent.
 
@@ -34,7 +35,7 @@ class ParentHistory:
 
     def indices(self, stamp_ns: np.ndarray) -> np.ndarray:
         """For each stamp, the index of its parent in `names`."""
-        return np.array(self.changes_ns, np.int64).searchsorted(stamp_ns, "right")
+        return np.asarray(self.changes_ns).searchsorted(stamp_ns, "right")
 
     def last_change_ns(self, stamp_ns: int) -> int | None:
         """The last change at or before a stamp."""

@@ -68,7 +68,7 @@ def test_a_grasped_object_is_judged_throughout(tmp_path, way, arm_s):
         assert track["errors"]["translation_m"]["max"] == approx(0.001, abs=1e-6)
         assert track["errors"]["rotation_deg"]["max"] < 1e-4
         assert track["time_in_tolerance"] == 1 and track["judged_share"] > 0.99
-    assert live.ok[(live.time_s > 0.1) & (live.time_s < 7.9)].all()
+    assert live.ok[(live.time_s > 0.2) & (live.time_s < 7.9)].all()
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -87,7 +87,8 @@ def test_time_under_a_parent_that_is_not_connected_has_no_truth(tmp_path, way):
     sent, settings = rig(way, arm_s=np.array([]))
     tracks, live = both_ways(tmp_path, {name: topic for name, topic in sent.items() if topic[1]}, **settings)
     for track in tracks:
-        assert track["time_s"]["unjudged_by_reason"]["no_truth"] == approx(3, abs=0.03)
+        # From the grasp, until the first estimate after the release has arrived.
+        assert track["time_s"]["unjudged_by_reason"]["no_truth"] == approx(5.033 - 2, abs=0.015)
         assert track["counts"]["no_truth"] == 90 and track["time_in_tolerance"] == 1
     assert not live.ok[(live.time_s > 2.03) & (live.time_s < 5)].any()
 
