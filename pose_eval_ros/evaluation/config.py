@@ -1,16 +1,27 @@
 """The config schema. One file serves the node and every command; docs/config.md describes it."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
-from pose_eval_ros.evaluation.records import ERROR_COLUMNS, TASK_COLUMNS
+from pose_eval_ros.evaluation.metrics import BUILT_IN, METRICS
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 
 USUAL_WAIT_S, LONGEST_WAIT_S = 0.5, 10
+STORED = {"stored": True}  # The validation context of stored results, whose metrics need not be loaded.
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0)]
@@ -71,41 +82,42 @@ class ModelsInfo(Section):
 SymmetrySetting = Literal["none", "auto"] | SymmetryAxis | list[SymmetryAxis] | ModelsInfo
 
 
-class Tolerance(Section):
-    """Limits that an error must stay strictly below. Each key has its own default, and null lifts a limit."""
+_LIMIT_FIELDS: dict[str, Any] = {metric.name: (Positive | None, metric.default_limit) for metric in BUILT_IN}
+if TYPE_CHECKING:
 
-    translation_m: Positive | None = 0.05
-    rotation_deg: Positive | None = 5.0
-    rotation_raw_deg: Positive | None = None
-    lateral_m: Positive | None = None
-    depth_m: Positive | None = None
-    add_m: Positive | None = None
-    adds_m: Positive | None = None
-    mssd_m: Positive | None = None
-    proj_px: Positive | None = None
-    mspd_px: Positive | None = None
-    vsd: Positive | None = None
-    consumed_translation_m: Positive | None = None
-    consumed_rotation_deg: Positive | None = None
-    approach_m: Positive | None = None
-    across_m: Positive | None = None
-    roll_deg: Positive | None = None
-    tilt_deg: Positive | None = None
+    class _BuiltInLimits(Section):
+        translation_m: float | None = None
+        rotation_deg: float | None = None
+else:
+    _BuiltInLimits = create_model("_BuiltInLimits", __base__=Section, **_LIMIT_FIELDS)
+
+
+class Tolerance(_BuiltInLimits):
+    """Limits that an error must stay strictly below: one key for each metric. Null lifts a limit."""
+
+    model_config = ConfigDict(extra="allow")
+    if not TYPE_CHECKING:
+        __pydantic_extra__: dict[str, Positive | None]  # The limits on users' own metrics.
+
     max_age_s: Positive | None = None
     max_latency_s: Positive | None = None
     min_depth_support: Annotated[float, Field(ge=0, le=1)] = 0.5
 
+    @model_validator(mode="after")
+    def _only_loaded_metrics(self, info: ValidationInfo) -> "Tolerance":
+        unknown = [name for name in self.model_extra or () if name not in METRICS]
+        if unknown and info.context != STORED:
+            errors: list[Any] = [{"type": "extra_forbidden", "loc": (name,), "input": None} for name in unknown]
+            raise ValidationError.from_exception_data("Tolerance", errors)
+        return self
+
     def limits(self) -> dict[str, float]:
-        return {name: limit for name in ERROR_COLUMNS if (limit := getattr(self, name)) is not None}
+        names = (*_LIMIT_FIELDS, *sorted(self.model_extra or ()))
+        return {name: limit for name in names if (limit := getattr(self, name)) is not None}
 
 
 TASK_DEFAULTS: dict[str, Any] = {
-    "translation_m": None,
-    "rotation_deg": None,
-    "approach_m": 0.05,
-    "across_m": 0.05,
-    "roll_deg": 5.0,
-    "tilt_deg": 5.0,
+    metric.name: metric.default_task_limit for metric in BUILT_IN if metric.default_limit or metric.default_task_limit
 }
 
 
@@ -275,7 +287,7 @@ class Config(Section):
         """The object's own keys over the shared ones. A task limit moves the default limits to the task frame."""
         given = self.tolerance.model_dump(exclude_unset=True)
         given |= own.model_dump(exclude_unset=True) if (own := self.objects[name].tolerance) else {}
-        at_task = any(given.get(column) for column in TASK_COLUMNS)
+        at_task = any(given.get(metric.name) for metric in BUILT_IN if metric.default_task_limit)
         return Tolerance.model_construct(**(TASK_DEFAULTS if at_task else {}) | given)
 
     def tracks(self) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pose_eval_ros.errors import listing
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.records import IMAGE_COLUMNS, MESH_COLUMNS, TASK_COLUMNS
+from pose_eval_ros.evaluation.metrics import needing
 from pose_eval_ros.evaluation.sources import parse_source
 
 
@@ -69,10 +69,10 @@ def _of_object(config: Config, name: str) -> Iterator[str]:
     if not config.instances(name):
         return
     needs = {
-        "a mesh": (entry.mesh, (*MESH_COLUMNS, *IMAGE_COLUMNS)),
-        "camera.info": (camera.info or camera.intrinsics, ("proj_px", "mspd_px")),
-        "camera.depth": (camera.depth, ("vsd",)),
-        "a task frame": (entry.task, TASK_COLUMNS),
+        "a mesh": (entry.mesh, needing("mesh")),
+        "camera.info": (camera.info or camera.intrinsics, needing("camera")),
+        "camera.depth": (camera.depth, needing("depth")),
+        "a task frame": (entry.task, needing("task")),
     }
     limits = config.tolerance_of(name).limits()
     if not limits:

@@ -6,28 +6,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pose_eval_ros.errors import Finding
+from pose_eval_ros.evaluation.metrics import BUILT_IN
 from pose_eval_ros.tables import Columns, Table, group_rows, length, take
 
 STATUSES = ("scored", "invalid", "no_truth", "unmatched", "unplaced")
 FAILING_STATES = ("lost", "error", "stale", "late", "suspect")
 
-MESH_COLUMNS = ("add_m", "adds_m", "mssd_m")
-IMAGE_COLUMNS = ("proj_px", "mspd_px", "vsd")
-TASK_COLUMNS = ("approach_m", "across_m", "roll_deg", "tilt_deg")
-ERROR_COLUMNS = (
-    "translation_m",
-    "rotation_deg",
-    "rotation_raw_deg",
-    "lateral_m",
-    "depth_m",
-    *MESH_COLUMNS,
-    *IMAGE_COLUMNS,
-    "consumed_translation_m",
-    "consumed_rotation_deg",
-    *TASK_COLUMNS,
-)
+ERROR_COLUMNS = tuple(metric.name for metric in BUILT_IN)
 
 # Each column's type, in stored order. A "pose" is an (N, 7) array in memory and seven columns on disk.
+# The columns of users' own metrics follow these.
 RECORD_COLUMNS = {
     "run": "int",  # Counts bags, and resets of the monitor.
     "segment": "int",  # Counts the clock jumps within a run.

@@ -109,9 +109,9 @@ def read_json(path: Path, expected_key: str) -> dict[str, Any]:
 def _read_config(path: Path) -> "Config":
     import yaml
 
-    from pose_eval_ros.evaluation.config import Config
+    from pose_eval_ros.evaluation.config import STORED, Config
 
     try:
-        return Config.model_validate(yaml.safe_load(path.read_bytes()))
+        return Config.model_validate(yaml.safe_load(path.read_bytes()), context=STORED)
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise InputError(f"{path} cannot be read: {error}. Score the run again.") from error

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.pose_pairs import distance_and_turn
 from pose_eval_ros.evaluation.records import Output, Verdict
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.evaluation.tracking.judge import WORDS, states_at_stamp
-from pose_eval_ros.evaluation.tracking.measures import distance_and_turn
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import NEVER
 from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain

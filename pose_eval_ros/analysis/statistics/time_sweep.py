@@ -11,8 +11,8 @@ import numpy as np
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics import sweep
 from pose_eval_ros.evaluation.config import Tolerance
+from pose_eval_ros.evaluation.pose_pairs import distance_and_turn
 from pose_eval_ros.evaluation.tracking.judge import limits_now
-from pose_eval_ros.evaluation.tracking.measures import distance_and_turn
 from pose_eval_ros.evaluation.tracking.timeline import CHECK_STEP_NS
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Columns, Table

@@ -7,7 +7,8 @@ import numpy as np
 from pose_eval_ros.analysis.distributions import number, ratio
 from pose_eval_ros.analysis.tracking.success import success_by_error, supported_tolerance
 from pose_eval_ros.analysis.tracking.track import SegmentKey, Track, time_within
-from pose_eval_ros.evaluation.records import FAILING_STATES, TASK_COLUMNS
+from pose_eval_ros.evaluation.metrics import needing
+from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.tables import Table, column, concatenate, length, pick, take
 
 STATES = ("ok", "error", "stale", "late", "lost", "unjudged")
@@ -55,7 +56,7 @@ def outcomes(track: Track) -> dict[str, Any] | None:
 
 def _error_columns(track: Track) -> list[str]:
     """The errors that a task may depend on: the limited ones, and those of its own frame if it has one."""
-    own = TASK_COLUMNS if track.target.task else ("translation_m", "rotation_deg")
+    own = needing("task") if track.target.task else ("translation_m", "rotation_deg")
     return [name for name in dict.fromkeys([*own, *track.target.tolerance.limits()]) if name in track.records]
 
 

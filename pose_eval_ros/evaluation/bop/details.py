@@ -9,7 +9,7 @@ from pose_eval_ros import metrics
 from pose_eval_ros.evaluation.bop.matching import Pairs
 from pose_eval_ros.evaluation.bop.pair_errors import PairErrors
 from pose_eval_ros.evaluation.bop.rules import FRACTIONS
-from pose_eval_ros.evaluation.tracking.measures import viewpoint
+from pose_eval_ros.evaluation.viewpoint import viewpoint
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Tolerance
-from pose_eval_ros.evaluation.records import IMAGE_COLUMNS, MESH_COLUMNS, TASK_COLUMNS
+from pose_eval_ros.evaluation.metrics import METRICS, measure, needing
+from pose_eval_ros.evaluation.pose_pairs import PosePairs, distance_and_turn
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking import measures
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.tables import Columns, Table, column, length, take
 
-VIEW_COLUMNS = ("lateral_m", "depth_m")
+ALWAYS_MEASURED = ("translation_m", "rotation_deg", "rotation_raw_deg")
 CONSUMED_COLUMNS = {"consumed_translation_m": "translation_m", "consumed_rotation_deg": "rotation_deg"}
 
 
@@ -86,13 +86,14 @@ def limits_now(tolerance: Tolerance, has_latency: bool) -> dict[str, float]:
     taken now. Where only such errors limit the position or the rotation, the object must not have moved since.
     """
     given = tolerance.limits()
-    limits = {name: limit for name, limit in given.items() if name not in (*IMAGE_COLUMNS, *CONSUMED_COLUMNS)}
+    in_image = [name for name in given if METRICS[name].in_image]
+    limits = {name: limit for name, limit in given.items() if name not in in_image and METRICS[name].stage != "arrival"}
     if has_latency:
         limits |= {name: given[consumed] for consumed, name in CONSUMED_COLUMNS.items() if consumed in given}
-    if given.keys() & IMAGE_COLUMNS:
-        if not any(name.endswith("_deg") or name in MESH_COLUMNS for name in limits):
+    if in_image:
+        if not any(METRICS[name].unit == "deg" or "mesh" in METRICS[name].needs for name in limits):
             limits["turned_deg"] = Tolerance.model_fields["rotation_deg"].default
-        if not any(name.endswith("_m") for name in limits):
+        if not any(METRICS[name].unit == "m" for name in limits):
             limits["moved_m"] = Tolerance.model_fields["translation_m"].default
     return limits
 
@@ -106,10 +107,11 @@ class Judge:
 
     def __init__(self, target: Target, limits: dict[str, float]) -> None:
         self.limits, self._target = limits, target
-        self.needs_camera = bool(limits.keys() & VIEW_COLUMNS)
+        limited = [METRICS[name] for name in limits if name in METRICS]
+        self.needs_camera = any(metric.stage == "camera" for metric in limited)
         self.needs_stamp_truth = bool(limits.keys() & {"adds_m", "moved_m", "turned_deg"})
         self.columns = ["state", "pose", *["camera"] * self.needs_camera, *["truth", "adds_m"] * self.needs_stamp_truth]
-        own_shape = not target.symmetry.trivial or bool(limits.keys() & {*MESH_COLUMNS, *TASK_COLUMNS})
+        own_shape = not target.symmetry.trivial or any(metric.per_object for metric in limited)
         self.key = target.name if own_shape else tuple(limits.items())  # Judges with one key can stand in for another.
 
     def states(self, held: Table, time_ns: np.ndarray | int, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -133,10 +135,10 @@ class Judge:
 
     def errors(self, held: Table, truth: np.ndarray) -> Table:
         """The limited errors against the present truth, with the translation, the rotation and those of the task."""
-        return self._errors(held, truth, {*self.limits, *TASK_COLUMNS})
+        return self._errors(held, truth, {*self.limits, *ALWAYS_MEASURED, *needing("task"), *needing("camera_frame")})
 
     def _severity(self, held: Table, truth: np.ndarray) -> np.ndarray:
-        errors = self._errors(held, truth, self.limits.keys() - {"adds_m"})
+        errors = self._errors(held, truth, {"translation_m", *self.limits} - {"adds_m"})
         if "adds_m" in self.limits:
             errors["adds_m"] = self._adds_or_bound(held, truth)
         severity = 0 * errors["translation_m"]  # NaN where either pose is unknown.
@@ -146,20 +148,22 @@ class Judge:
 
     def _errors(self, held: Table, truth: np.ndarray, wanted: set[str]) -> Table:
         pose, symmetry = held["pose"], self._target.symmetry
-        compared = pose, truth, symmetry.nearest(truth, pose)
-        errors = measures.pose_errors(*compared) | measures.target_errors(self._target, *compared, only=wanted)
+        pairs = PosePairs(pose, truth, symmetry.nearest(truth, pose), self._target)
+        errors = measure(pairs, "stamp", only=wanted)
         if self.needs_camera:
-            errors |= measures.view_errors(*(poses.between(held["camera"], each) for each in (pose, compared[2])))
+            seen, seen_truth = poses.between(held["camera"], pose), poses.between(held["camera"], truth)
+            seen_nearest = seen_truth if symmetry.trivial else poses.between(held["camera"], pairs.nearest)
+            errors |= measure(pairs.with_poses(seen, seen_truth, seen_nearest), "camera", only=wanted)
         if "moved_m" in wanted or "turned_deg" in wanted:
-            moved = measures.distance_and_turn(held["truth"], symmetry.nearest(truth, held["truth"]))
+            moved = distance_and_turn(held["truth"], symmetry.nearest(truth, held["truth"]))
             errors["moved_m"], errors["turned_deg"] = moved
         return errors
 
     def _adds_or_bound(self, held: Table, truth: np.ndarray) -> np.ndarray:
         """ADD-S is slow, and cannot grow by more than the true points moved. Under the limit, that bound stands in."""
-        moved = measures.target_errors(self._target, held["truth"], truth, truth, only={"add_m"})["add_m"]
+        moved = measure(PosePairs(held["truth"], truth, truth, self._target), "stamp", only={"add_m"})["add_m"]
         adds_m = held["adds_m"] + moved
         if len(rows := (~(adds_m < self.limits["adds_m"])).nonzero()[0]):
-            compared = held["pose"][rows], truth[rows], truth[rows]
-            adds_m[rows] = measures.target_errors(self._target, *compared, only={"adds_m"})["adds_m"]
+            pairs = PosePairs(held["pose"][rows], truth[rows], truth[rows], self._target)
+            adds_m[rows] = measure(pairs, "stamp", only={"adds_m"})["adds_m"]
         return adds_m

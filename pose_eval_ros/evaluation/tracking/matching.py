@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pose_eval_ros.evaluation.metrics import measure
+from pose_eval_ros.evaluation.pose_pairs import PosePairs
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking import measures
 from pose_eval_ros.evaluation.tracking.judge import check_limits
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import ALWAYS
@@ -175,8 +176,7 @@ class Matcher:
             return {}
         rows, instances, target = list(last.values()), list(last), self._target
         estimate, truth = estimates[rows], truths[instances]
-        compared = estimate, truth, target.symmetry.nearest(truth, estimate)
-        errors = measures.pose_errors(*compared) | measures.target_errors(target, *compared)
+        errors = measure(PosePairs(estimate, truth, target.symmetry.nearest(truth, estimate), target), "stamp")
         close = ~check_limits(errors, target.tolerance.limits())[0] & np.isfinite(distance[rows, instances])
         return {instance: row for instance, row, stays in zip(instances, rows, close) if stays}
 

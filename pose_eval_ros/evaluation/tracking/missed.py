@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from pose_eval_ros.evaluation.pose_pairs import distance_and_turn
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking import measures
 from pose_eval_ros.evaluation.tracking.context import Context
 from pose_eval_ros.evaluation.tracking.route import Route
 from pose_eval_ros.evaluation.tracking.timeline import TruthChains
+from pose_eval_ros.evaluation.viewpoint import size_px, viewpoint
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.frame_graph import Chain
 from pose_eval_ros.tables import Table
@@ -26,12 +27,12 @@ def describe_misses(
 
     truth = at(chains.in_frame)
     seen = at(chains.in_camera) if context.camera else truth
-    moved_m, turned_deg = measures.distance_and_turn(at(chains.in_frame, earlier_ns), truth)
+    moved_m, turned_deg = distance_and_turn(at(chains.in_frame, earlier_ns), truth)
     seconds = np.where(time_ns > earlier_ns, (time_ns - earlier_ns) / 1e9, np.nan)
     columns = {"speed_m_per_s": moved_m / seconds, "turn_rate_deg_per_s": turned_deg / seconds}
-    columns |= measures.viewpoint(seen)
+    columns |= viewpoint(seen)
     if target.model and context.camera:
-        columns["size_px"] = measures.size_px(target.model, context.camera, seen)
+        columns["size_px"] = size_px(target.model, context.camera, seen)
     if target.model and context.config.camera.depth:
         rows = {"stamp_ns": time_ns, "arrival_ns": asked_ns, "wanted": poses.is_valid(truth)}
         in_depth = poses.compose(at(route.to_depth_camera), truth)

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pose_eval_ros.evaluation.tracking import measures
+from pose_eval_ros.evaluation.metrics import Stage, measure, needs_object
+from pose_eval_ros.evaluation.pose_pairs import PosePairs
 from pose_eval_ros.evaluation.tracking.clocks import same_clock
 from pose_eval_ros.evaluation.tracking.cohort import Cohort
-from pose_eval_ros.evaluation.tracking.judge import CONSUMED_COLUMNS, check_limits, states_at_stamp
+from pose_eval_ros.evaluation.tracking.judge import check_limits, states_at_stamp
 from pose_eval_ros.evaluation.tracking.matching import INVALID, NO_TRUTH, UNMATCHED, UNPLACED, Matches, match
 from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
 from pose_eval_ros.evaluation.tracking.taking import taken_for
 from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.evaluation.tracking.unplaced import unplaced
+from pose_eval_ros.evaluation.viewpoint import size_px, viewpoint
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.frame_graph import Chain, carry, chains_at
 from pose_eval_ros.geometry.moments import Moments
@@ -137,14 +139,21 @@ def _in_view(cohort: Cohort, truths: np.ndarray, instance: np.ndarray) -> np.nda
 def _errors(cohort: Cohort, estimate: np.ndarray, truth: np.ndarray) -> Table:
     compared = estimate, truth, _nearest(cohort, truth, estimate)
     seen = carry([route.to_camera for route in cohort.routes], cohort.per_row, *compared)
-    columns = measures.pose_errors(*compared) | measures.view_errors(seen[0], seen[2]) | measures.viewpoint(seen[1])
-    target, camera = cohort.tracks[0].target, cohort.context.camera
-    if target.model or target.task:
-        columns |= concatenate(cohort.each(lambda track, *own: measures.target_errors(track.target, *own), *compared))
-    if target.model and camera:
-        columns |= concatenate(
-            cohort.each(lambda track, *own: measures.pixel_errors(track.target, camera, *own), *seen)
-        )
+    columns = _measure(cohort, "stamp", *compared) | _measure(cohort, "camera", *seen) | viewpoint(seen[1])
+    if cohort.tracks[0].target.model and (camera := cohort.context.camera):
+        sizes_px = cohort.each(lambda track, own: size_px(track.target.model, camera, own), seen[1])
+        columns["size_px"] = np.concatenate(sizes_px)
+    return columns
+
+
+def _measure(cohort: Cohort, stage: Stage, *compared: np.ndarray) -> Table:
+    """A stage's metrics, from the estimates, the truth and the nearest symmetric truth."""
+    estimate, truth, nearest = compared
+    camera = cohort.context.camera
+    columns = measure(PosePairs(estimate, truth, nearest, None, camera), stage, per_object=False)
+    if needs_object(stage, cohort.tracks[0].target, camera):
+        pairs = (PosePairs(estimate[own], truth[own], nearest[own], track.target, camera) for track, own in cohort)
+        columns |= concatenate([measure(each, stage, per_object=True) for each in pairs])
     return columns
 
 
@@ -166,7 +175,7 @@ def _consumed_errors(cohort: Cohort, records: Table, in_fixed: np.ndarray, insta
     moments = cohort.per_group._replace(stamp_ns=cohort.group_asked_ns)
     truth = _of_instance(cohort, _truths([route.fixed_truths for route in cohort.routes], moments), instance)
     truth[np.isnan(records["latency_s"] + records["translation_m"])] = np.nan
-    return dict(zip(CONSUMED_COLUMNS, measures.distance_and_turn(in_fixed, _nearest(cohort, truth, in_fixed))))
+    return _measure(cohort, "arrival", in_fixed, truth, _nearest(cohort, truth, in_fixed))
 
 
 def _held(cohort: Cohort, records: Table, in_fixed: np.ndarray, left_over: np.ndarray) -> Table:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from pose_eval_ros.evaluation.metrics import METRICS, user_metrics
 from pose_eval_ros.evaluation.records import Verdict
 from pose_eval_ros.evaluation.tracking.context import Context
 from pose_eval_ros.evaluation.tracking.judge import State, states_without_pose
@@ -149,6 +150,8 @@ def _over_limit(errors: Table, row: int, limits: dict[str, float]) -> str:
     name = max(
         (name for name in limits if name in errors), key=lambda name: np.fmax(errors[name][row] / limits[name], 0)
     )
+    if METRICS.get(name) in user_metrics() and errors[name][row] == np.inf:
+        return f"{name} could not be computed, which counts as out of tolerance"
     return f"{name} is {errors[name][row]:.3g}, and the limit is {limits[name]:g}"
 
 
