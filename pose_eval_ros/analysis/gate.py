@@ -82,6 +82,12 @@ def _limit(text: str, optional: bool) -> float:
         return math.nan
 
 
+def validate(requirements: Sequence[str], has_baseline: bool = False) -> None:
+    """Refuses a malformed requirement, before the work that it would waste."""
+    for text in requirements:
+        parse(text, has_baseline)
+
+
 def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
     """Each requirement on every track or BOP results file. A path that only the whole summary has is checked there."""
     subjects: list[tuple[str, dict[str, Any]]]
@@ -107,6 +113,17 @@ def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
         checks += _too_little_judged({name: track["judged_share"] for name, track in subjects}, requirements)
         checks += _too_few_attempts_judged(subjects, requirements)
     return checks
+
+
+def check_run(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
+    """The whole gate of a scoring command: its requirements, and a failed check for each bag that was not scored."""
+    checks = check(summary, requirements)
+    unscored = [Check("the bag is scored", bag["name"], False, bag["error"]) for bag in failed_bags(summary)]
+    return checks + unscored if checks else []
+
+
+def failed_bags(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    return [bag for bag in summary.get("bags", []) if bag["status"] == "failed"]
 
 
 def _too_few_attempts_judged(tracks: list[tuple[str, dict[str, Any]]], requirements: Sequence[str]) -> list[Check]:

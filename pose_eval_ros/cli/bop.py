@@ -58,5 +58,6 @@ def command(
         max_rows=max_rows,
         out=out,
         overwrite=overwrite,
+        require=require or (),
     )
     finish(scored, as_json, require, junit, out)

@@ -20,12 +20,11 @@ def print_json(content: Any) -> None:
 
 def prepare(require: Sequence[str] | None, junit: Path | None, overwrite: bool, has_baseline: bool = False) -> None:
     """Refuses a bad gate before the work that it would waste."""
-    from pose_eval_ros.analysis.gate import parse
+    from pose_eval_ros.analysis.gate import validate
     from pose_eval_ros.io.outputs import kinds
     from pose_eval_ros.io.outputs.guard import claim_file
 
-    for text in require or []:
-        parse(text, has_baseline)
+    validate(require or [], has_baseline)
     if junit:
         if not require:
             raise InputError("--junit has nothing to report. Add a --require, as in 'time_in_tolerance>=0.95'.")
@@ -40,7 +39,7 @@ def finish(
     out: Path | None = None,
 ) -> None:
     """`out` is where the results have been saved. Exits with status 1 if a requirement fails, and 2 if a bag did."""
-    from pose_eval_ros.analysis.gate import Check, check
+    from pose_eval_ros.analysis.gate import check_run, failed_bags
 
     if as_json:
         print_json(results.summary)
@@ -48,15 +47,8 @@ def finish(
         from pose_eval_ros.report.terminal import print_results
 
         print_results(results)
-    checks = check(results.summary, require or [])
-    failed_bags = [bag for bag in results.summary.get("bags", []) if bag["status"] == "failed"]
-    if checks:
-        checks += [Check("the bag is scored", bag["name"], False, bag["error"]) for bag in failed_bags]
-    if checks and out:
-        from pose_eval_ros.workflows.publish import save_gate
-
-        save_gate(results, out, checks)
-    close_gate(checks, as_json, junit, out, problem=_listing(failed_bags))
+    checks = check_run(results.summary, require or [])
+    close_gate(checks, as_json, junit, out, problem=_listing(failed_bags(results.summary)))
 
 
 def _listing(failed_bags: list[dict[str, str]]) -> str:

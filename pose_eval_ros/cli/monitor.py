@@ -42,5 +42,5 @@ def command(
     given = {"config": inputs.config_file, **inputs.short_form(), "out": out, "record": record}
     texts = {name: str(value) for name, value in given.items() if value}
     settings = Settings(**texts, overwrite=overwrite, record_images=record_images)
-    results, out = monitor(settings, None if as_json else fresh_folder, start_s, end_s)
+    results, out = monitor(settings, None if as_json else fresh_folder, start_s, end_s, require or ())
     finish(results, as_json, require, junit, out)

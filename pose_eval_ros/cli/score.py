@@ -35,6 +35,7 @@ def command(
     prepare(require, junit, overwrite)
     folder = out if out or as_json else fresh_folder()
     shared: dict[str, Any] = {"start_s": inputs.start, "end_s": inputs.end, "out": folder, "overwrite": overwrite}
+    shared["require"] = require or ()
     if bags and (len(bags) > 1 or scheduler or tags):
         from pose_eval_ros.workflows.fleet import score_fleet
 

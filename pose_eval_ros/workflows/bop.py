@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pose_eval_ros.analysis.gate import validate
 from pose_eval_ros.analysis.protocol import make_protocol, symmetry_rules
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import Finding, InputError
@@ -58,12 +59,14 @@ def bop(
     max_rows: int | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
+    require: Sequence[str] = (),
 ) -> Results:
     """BOP's scores for one or more results files, each with its dataset folder. See docs/bop.md.
 
     `classic` adds the classic scores, and to the records every error and what the slices need. `evidence` adds those,
     and intervals, averages and slices to the summary. `out` implies both.
     """
+    validate(require)
     evidence = evidence or bool(out)
     jobs = plan_jobs(_listed(results), _listed(dataset), task, split, sensor, Path(targets) if targets else None)
     protect(*_listed(results), *_listed(dataset), targets)
@@ -92,7 +95,7 @@ def bop(
     if out:
         from pose_eval_ros.workflows.publish import save
 
-        save(scored, Path(out))
+        save(scored, Path(out), require=require)
     return scored
 
 

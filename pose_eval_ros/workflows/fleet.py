@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pose_eval_ros.analysis.gate import validate
 from pose_eval_ros.analysis.pooling import Member, join, split, with_members
 from pose_eval_ros.analysis.protocol import digest, tracking_protocol
 from pose_eval_ros.analysis.results import FORMAT, Results, plain
@@ -53,6 +54,7 @@ def score_fleet(
     tags: Path | str | None = None,
     out: Path | str | None = None,
     overwrite: bool = False,
+    require: Sequence[str] = (),
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Results:
@@ -61,6 +63,7 @@ def score_fleet(
     Unless `jobs` is 1, worker processes import the calling script, so it needs `if __name__ == "__main__":`.
     """
     config, paths, folder = make_config(config), _distinct(bags), Path(out) if out else None
+    validate(require)
     targets = load_targets(config)
     protocol_id = tracking_protocol(config, targets, [])["id"]
     settings = _settings(config, protocol_id, start_s, end_s)
@@ -86,7 +89,7 @@ def score_fleet(
     pooled = with_members(conclude(config, targets, *joined), members)
     del joined  # The results have sorted copies.
     if folder:
-        save(pooled, folder)
+        save(pooled, folder, require=require)
     return pooled
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from pose_eval_ros.analysis.comparison import Comparison, compare_sides
-from pose_eval_ros.analysis.gate import Check
+from pose_eval_ros.analysis.gate import Check, check_run
 from pose_eval_ros.analysis.results import FORMAT, Results
 from pose_eval_ros.analysis.statistics.methods import Side
 from pose_eval_ros.errors import InputError
@@ -26,18 +26,17 @@ from pose_eval_ros.workflows.compare import sides
 
 
 @guard_files()
-def save(results: Results, out: Path, bag: Path | None = None) -> None:
-    """Replaces the results that `claim` allowed it to. The bag, if any, supplies the report's pictures."""
+def save(results: Results, out: Path, bag: Path | None = None, require: Sequence[str] = ()) -> None:
+    """Replaces the results that `claim` allowed it to.
+
+    The bag, if any, supplies the report's pictures. The outcome of the requirements heads the report.
+    """
     write_results(results, Path(out))
     with suppress(InputError):  # A bag or a mesh that has gone since it was scored costs only the pictures.
         _save_pictures(results, Path(out), bag)
+    if checks := check_run(results.summary, require):
+        write_text(Path(out) / GATE, json_text({"format": FORMAT, "checks": [asdict(check) for check in checks]}))
     _write_report(results, Path(out), _rivals(results))
-
-
-def save_gate(results: Results, out: Path, checks: Sequence[Check]) -> None:
-    """Adds a gate's outcome to saved results, and puts it at the top of their report."""
-    write_text(out / GATE, json_text({"format": FORMAT, "checks": [asdict(check) for check in checks]}))
-    _write_report(results, out, _rivals(results))
 
 
 @guard_files()

@@ -1,9 +1,10 @@
 """Scores a bag, pose files, or both."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pose_eval_ros.analysis.gate import validate
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
@@ -25,6 +26,7 @@ from pose_eval_ros.workflows.streams.recording import (
     Recording,
     load_recording,
     monitor_settings,
+    recording_from_bag,
     topic_resolver,
     topics_to_read,
     whole_blocks,
@@ -52,6 +54,7 @@ def score(
     end_s: float | None = None,
     out: Path | str | None = None,
     overwrite: bool = False,
+    require: Sequence[str] = (),
 ) -> Results:
     """What `pose-eval score` does. Nothing is written without `out`. Bad input raises InputError."""
     config = make_config(
@@ -66,20 +69,20 @@ def score(
         all_truth=all_truth,
     )
     path, folder = Path(bag) if bag else None, Path(out) if out else None
+    validate(require)
     protect(path)
     claim(folder, overwrite)
     targets = load_targets(config)
     window = Window.of(start_s, end_s)
-    scored = _replay(config, targets, path, window, folder) if path and _can_replay(config) else None
-    if scored is None:
-        recording = load_recording(config, path)
-        config = _as_scored(config, recording)
-        scored = _with_hindsight(config, targets, recording, window, _name(config, path), folder)
-    results = conclude(config, targets, *scored)
+    read = _read_bag(config, targets, path, window, folder) if path else load_recording(config, None)
+    if isinstance(read, Recording):
+        config = _as_scored(config, read)
+        read = _with_hindsight(config, targets, read, window, _name(config, path), folder)
+    results = conclude(config, targets, *read)
     if folder:
         from pose_eval_ros.workflows.publish import save
 
-        save(results, folder, path)
+        save(results, folder, path, require)
     return results
 
 
@@ -101,13 +104,15 @@ def _as_scored(config: Config, recording: Recording) -> Config:
     return config.model_copy(update=settled)
 
 
-def _replay(config: Config, targets: dict[str, Target], path: Path, window: Window, out: Path | None) -> Scored | None:
-    """A bag of the monitor's own, fed through the monitor's own run. None for any other bag."""
+def _read_bag(
+    config: Config, targets: dict[str, Target], path: Path, window: Window, out: Path | None
+) -> Scored | Recording:
+    """Scores a bag of the monitor's own while reading it. Any other bag is loaded, to be scored afterwards."""
     from pose_eval_ros.io.bags.bag import Bag
 
     with Bag(path) as bag:
-        if (settings := monitor_settings(bag)) is None:
-            return None
+        if not _can_replay(config) or (settings := monitor_settings(bag)) is None:
+            return recording_from_bag(config, bag)
         run = Run(config, targets, topic_resolver(settings), window)
         blocks = whole_blocks(bag, topics_to_read(bag, run.intake, settings), run.intake)
 

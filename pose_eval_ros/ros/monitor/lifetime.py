@@ -3,7 +3,7 @@
 import gc
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
@@ -34,7 +34,11 @@ NODE_NAME = "pose_eval"
 
 @guard_files()
 def monitor(
-    defaults: Settings, default_out: Callable[[str], Path] | None, start_s: float = 0, end_s: float | None = None
+    defaults: Settings,
+    default_out: Callable[[str], Path] | None,
+    start_s: float = 0,
+    end_s: float | None = None,
+    require: Sequence[str] = (),
 ) -> tuple[Results, Path | None]:
     """Gives the results, and the folder that they were written to. `default_out` gives one with a name's suffix."""
     with Stop() as stop:
@@ -55,7 +59,7 @@ def monitor(
                 _conclude(session, out)
                 raise
         session.stop()
-        return _conclude(session, out)
+        return _conclude(session, out, require)
 
 
 def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str], str]) -> Session:
@@ -92,17 +96,17 @@ def _compile_kernels(camera: CameraTopics) -> None:
         notice.cancel()
 
 
-def _conclude(session: Session, out: Path | None) -> tuple[Results, Path | None]:
+def _conclude(session: Session, out: Path | None, require: Sequence[str] = ()) -> tuple[Results, Path | None]:
     """A live run cannot be repeated, so results that do not fit in their folder go to a temporary one."""
     results, bag = session.progress().results(), session.bag.path if session.bag else None
     if out is None:
         return results, None
     try:
-        save(results, out, bag)
+        save(results, out, bag, require)
     except InputError as error:
         try:
             out = Path(tempfile.mkdtemp(prefix="pose-eval-"))
-            save(results, out, bag)
+            save(results, out, bag, require)
         except (InputError, OSError):
             with redirect_stdout(sys.stderr):
                 print_results(results)

@@ -79,7 +79,10 @@ def load_recording(
             raise InputError(f"{topics[0]} is not a file. If it is a topic, name the bag that holds it.")
         recording = _assemble(config, intake, _FirstPass(), None)
     else:
-        recording = _from_bag(config, Path(bag))
+        from pose_eval_ros.io.bags.bag import Bag
+
+        with Bag(bag) as opened:
+            recording = recording_from_bag(config, opened)
     if (window := Window.of(start_s, end_s)) == WHOLE:
         return recording
     return replace(recording, segments=within_window(recording.segments, window))
@@ -152,27 +155,25 @@ def _refuse_wrong_types(intake: Intake) -> None:
             raise InputError(refusal)
 
 
-def _from_bag(config: Config, path: Path) -> Recording:
-    from pose_eval_ros.io.bags.bag import Bag
-
-    with Bag(path) as bag:
-        settings = monitor_settings(bag)
-        resolve = topic_resolver(settings)
-        intake = Intake(config, resolve)
-        topics = topics_to_read(bag, intake, settings)
-        if intake.fiducials and config.camera.info and resolve(config.camera.info) in topics:
-            for part in next(iter(bag.read([resolve(config.camera.info)])), []):
-                for _, _, camera in Decoder(part.topic).cameras(part, intake.rectified["camera"])[:1]:
-                    intake.assume_camera(camera)
-        cursor = ImageCursor(path, resolve(config.camera.depth or ""))
-        decoded, steps = _FirstPass(), [Event(at_ns, "clock_step", lead_ns) for at_ns, lead_ns in bag.clock_steps]
-        for messages, until_ns in whole_blocks(bag, topics, intake):
-            block = _without_pixels(intake.decode(messages, until_ns), cursor)
-            block[0].events.extend(step for step in steps if step.arrival_ns < until_ns)
-            steps = [step for step in steps if step.arrival_ns >= until_ns]
-            decoded.add(block)
-        recording = _assemble(config, intake, decoded, bag.start_ns)
-        return replace(recording, findings=[*bag.findings, *recording.findings], is_the_monitors=bool(settings))
+def recording_from_bag(config: Config, bag: Bag) -> Recording:
+    """As `load_recording`, from a bag that is already open."""
+    settings = monitor_settings(bag)
+    resolve = topic_resolver(settings)
+    intake = Intake(config, resolve)
+    topics = topics_to_read(bag, intake, settings)
+    if intake.fiducials and config.camera.info and resolve(config.camera.info) in topics:
+        for part in next(iter(bag.read([resolve(config.camera.info)])), []):
+            for _, _, camera in Decoder(part.topic).cameras(part, intake.rectified["camera"])[:1]:
+                intake.assume_camera(camera)
+    cursor = ImageCursor(bag.path, resolve(config.camera.depth or ""))
+    decoded, steps = _FirstPass(), [Event(at_ns, "clock_step", lead_ns) for at_ns, lead_ns in bag.clock_steps]
+    for messages, until_ns in whole_blocks(bag, topics, intake):
+        block = _without_pixels(intake.decode(messages, until_ns), cursor)
+        block[0].events.extend(step for step in steps if step.arrival_ns < until_ns)
+        steps = [step for step in steps if step.arrival_ns >= until_ns]
+        decoded.add(block)
+    recording = _assemble(config, intake, decoded, bag.start_ns)
+    return replace(recording, findings=[*bag.findings, *recording.findings], is_the_monitors=bool(settings))
 
 
 def _without_pixels(decoded: Decoded, cursor: ImageCursor) -> Decoded:
