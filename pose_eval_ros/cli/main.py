@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pose_eval_ros import out_of_memory
 from pose_eval_ros.errors import InputError
 
 COMMANDS = (
@@ -25,7 +26,21 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     atexit.register(gc.freeze)
 
-    arguments = _without_ros_arguments(sys.argv[1:] if arguments is None else arguments)
+    try:
+        _run(_without_ros_arguments(sys.argv[1:] if arguments is None else arguments))
+    except InputError as error:
+        from pose_eval_ros.report.wording import printable
+
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except Exception as error:
+        if not out_of_memory.is_out_of_memory(error):
+            raise
+        print(f"error: {out_of_memory.MESSAGE}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _run(arguments: list[str]) -> None:
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -37,13 +52,7 @@ def main(arguments: list[str] | None = None) -> None:
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
         command = import_module(f"pose_eval_ros.cli.{name}").command
         app.command(name, short_help=(inspect.getdoc(command) or "").partition("\n")[0])(_guarded(command))
-    try:
-        app(arguments, prog_name="pose-eval")
-    except InputError as error:
-        from pose_eval_ros.report.wording import printable
-
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
+    app(arguments, prog_name="pose-eval")
 
 
 def _guarded(command: Callable[..., None]) -> Callable[..., None]:

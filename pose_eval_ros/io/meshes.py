@@ -17,6 +17,7 @@ from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.units import METRES_PER_UNIT
 from pose_eval_ros.io.cut_meshes import CUT_SHORT, check_ply, check_stl, has_stray_last_corner
 from pose_eval_ros.io.obj_files import read_obj
+from pose_eval_ros.out_of_memory import raise_if_out_of_memory
 
 FORMATS = ("ply", "obj", "stl", "dae", "glb")
 LARGEST_FILE_BYTES = 1 << 30
@@ -59,6 +60,7 @@ def _prepare(path: Path, content: bytes, units: str, merge: bool) -> ObjectModel
     except InputError as error:
         raise InputError(f"{path} {error}") from error
     except Exception as error:  # The parsers raise whatever a damaged file happens to cause.
+        raise_if_out_of_memory(error)
         raise InputError(
             f"{path} is damaged or not a mesh ({type(error).__name__}: {error}). Export it again."
         ) from error

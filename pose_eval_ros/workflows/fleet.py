@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pose_eval_ros import out_of_memory
 from pose_eval_ros.analysis.gate import validate
 from pose_eval_ros.analysis.pooling import Member, join, split, with_members
 from pose_eval_ros.analysis.protocol import digest, tracking_protocol
@@ -119,6 +120,8 @@ def score_bag(job: Job) -> Results | str:
     except InputError as error:
         return str(error)
     except Exception as error:
+        if out_of_memory.is_out_of_memory(error):
+            return out_of_memory.MESSAGE
         return f"{type(error).__name__}: {error}. Score this bag alone to see where."
     if results.protocol["id"] != job.protocol_id:
         return "Its worker scored it under another protocol. Give every worker the same version and meshes."

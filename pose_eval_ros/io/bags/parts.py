@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from pose_eval_ros.io.messages.raw import Topic
+from pose_eval_ros.out_of_memory import raise_if_out_of_memory
 
 MAX_CHUNK_BYTES = 1 << 30
 BLOCK_BYTES = 4 << 20
@@ -190,5 +191,6 @@ def decompressed_parts(source: BinaryIO, compression: str) -> Iterator[bytes]:
         yield from iter(partial(reader.read1, 1 << 20), b"")
     except EOFError:
         return
-    except (OSError, RuntimeError, ValueError, zstandard.ZstdError):
+    except (OSError, RuntimeError, ValueError, zstandard.ZstdError) as error:
+        raise_if_out_of_memory(error)
         raise Damaged("it does not decompress") from None

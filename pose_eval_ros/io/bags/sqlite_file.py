@@ -24,10 +24,11 @@ from pose_eval_ros.io.bags.parts import (
     fall_ns,
     make_topic,
 )
+from pose_eval_ros.out_of_memory import has_spare_memory
 
 MAGIC = b"SQLite format 3\0"
 _PIECE_ROWS = 16_384
-_ERRORS = (sqlite3.Error, TypeError, ValueError, OverflowError, MemoryError)
+_ERRORS = (sqlite3.Error, TypeError, ValueError, OverflowError)
 
 
 class SqliteFile(BagFile):
@@ -39,7 +40,7 @@ class SqliteFile(BagFile):
         self._database = sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, check_same_thread=False)
         self._database.text_factory = lambda text: text.decode(errors="replace")
         try:
-            self._database.execute("PRAGMA writable_schema = ON")  # Otherwise a file cut short does not open.
+            self._first_row("PRAGMA writable_schema = ON")  # Otherwise a file cut short does not open.
             self._read_topics()
         except (*_ERRORS, KeyError) as error:
             self.close()
@@ -71,8 +72,9 @@ class SqliteFile(BagFile):
         self._database.close()
 
     def _table(self, name: str) -> list[dict[str, Any]]:
-        cursor = self._database.execute(f"SELECT * FROM {name}")
-        return [{column[0]: value for column, value in zip(cursor.description, row)} for row in cursor]
+        with _impossible_lengths_as_damage():
+            cursor = self._database.execute(f"SELECT * FROM {name}")
+            return [{column[0]: value for column, value in zip(cursor.description, row)} for row in cursor]
 
     def _read_topics(self) -> None:
         tables = {row["name"] for row in self._table("sqlite_master") if row["type"] == "table"}
@@ -111,7 +113,7 @@ class SqliteFile(BagFile):
         while start < LATEST_NS:
             try:
                 query = "SELECT rowid, timestamp FROM messages WHERE rowid >= ? ORDER BY rowid LIMIT 1"
-                first, first_ns = self._database.execute(query, (start,)).fetchone() or (0, 0)
+                first, first_ns = self._first_row(query, start) or (0, 0)
                 if first < start:
                     break
                 outline.append(self._stretch(range(first, first + count), int(first_ns)))
@@ -173,11 +175,26 @@ class SqliteFile(BagFile):
     def _select(self, rows: range, condition: str, *aggregates: str) -> Any:
         """sqlite joins the rows, which is several times cheaper than making Python objects of them."""
         query = f"SELECT {', '.join(aggregates)} FROM messages WHERE rowid >= ? AND rowid < ? AND {condition}"
-        return self._database.execute(query, (rows.start, rows.stop)).fetchone()
+        return self._first_row(query, rows.start, rows.stop)
+
+    def _first_row(self, query: str, *values: int) -> Any:
+        with _impossible_lengths_as_damage():
+            return self._database.execute(query, values).fetchone()
 
     def _of(self, channels: set[int]) -> str:
         # The plus keeps sqlite from using an index's order.
         return f"+topic_id IN ({','.join(map(str, channels))}) AND {self._intact}"
+
+
+@contextlib.contextmanager
+def _impossible_lengths_as_damage() -> Iterator[None]:
+    """sqlite raises MemoryError for a damaged length too. A true lack of memory must not pass for damage."""
+    try:
+        yield
+    except MemoryError:
+        if not has_spare_memory():
+            raise
+        raise sqlite3.DatabaseError("a record's length is impossible") from None
 
 
 def _integers(text: str | None) -> np.ndarray:
