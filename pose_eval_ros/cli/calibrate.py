@@ -14,6 +14,7 @@ from pose_eval_ros.cli.inputs import Inputs, with_inputs
 def command(
     inputs: Inputs,
     bag: options.Bag = None,
+    with_bags: options.WithBags = None,
     fit: Annotated[str, Option(metavar="PARTS", help="Which of the three to fit.")] = "time,world,object",
     edge: Annotated[
         list[str] | None, Option(metavar="CHILD", help="Fit this fixed edge instead. Give it once or twice.")
@@ -34,6 +35,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Fit the clock offset, the world offset and the object offset."""
+    from pose_eval_ros.io.bags.source import bag_source
     from pose_eval_ros.io.config_rewrite import rewritten_config
     from pose_eval_ros.io.config_text import config_text
     from pose_eval_ros.io.outputs import kinds
@@ -42,15 +44,16 @@ def command(
 
     parts = parse_parts(fit)
     config, config_file = inputs.config(), inputs.config_file
-    protect(bag, points)
+    source = bag_source(bag, with_bags)
+    protect(points)
     if out:
         claim_file(out, kinds.config, overwrite)
     if points:
         from pose_eval_ros.workflows.setup.probe import calibrate_by_points
 
-        result = calibrate_by_points(points, config, bag, object_name)
+        result = calibrate_by_points(points, config, source, object_name)
     else:
-        recording = inputs.recording(config, bag, seconds)
+        recording = inputs.recording(config, source, seconds)
         result = calibrate(
             recording, config, fit=parts, estimator=estimator, name=object_name, edges=edge or (), clock=clock or ()
         )

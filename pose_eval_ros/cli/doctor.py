@@ -13,6 +13,7 @@ from pose_eval_ros.cli.inputs import Inputs, with_inputs
 def command(
     inputs: Inputs,
     bag: options.Bag = None,
+    with_bags: options.WithBags = None,
     seconds: Annotated[float, Option(min=1, max=600, metavar="S", help="How long to listen, without a bag.")] = 10.0,
     as_json: options.Json = False,
 ) -> None:
@@ -20,10 +21,11 @@ def command(
 
     It exits with 1 if there are any.
     """
+    from pose_eval_ros.io.bags.source import bag_source
     from pose_eval_ros.workflows.setup.doctor import doctor
 
     config = inputs.config()
-    summary = doctor(inputs.recording(config, bag, seconds), config)
+    summary = doctor(inputs.recording(config, bag_source(bag, with_bags), seconds), config)
     if as_json:
         print_json(summary)
     else:

@@ -15,6 +15,7 @@ def command(
     inputs: Inputs,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.", show_default=False)],
     bag: options.Bag = None,
+    with_bags: options.WithBags = None,
     format: Annotated[str, Option(metavar="tum|bop", help="TUM files, or a BOP dataset with results.")] = "tum",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -22,8 +23,8 @@ def command(
     """Write estimates and truth as TUM files or a BOP dataset."""
     from pose_eval_ros.workflows.export import export
 
-    window: dict[str, Any] = {"start_s": inputs.start, "end_s": inputs.end}
-    manifest = export(bag, inputs.config(), out=out, format=format.lower(), overwrite=overwrite, **window)
+    reading: dict[str, Any] = {"with_bags": with_bags, "start_s": inputs.start, "end_s": inputs.end}
+    manifest = export(bag, inputs.config(), out=out, format=format.lower(), overwrite=overwrite, **reading)
     if as_json:
         print_json(manifest)
     else:

@@ -11,21 +11,23 @@ from pose_eval_ros.cli import options
 
 def command(
     bag: options.Bag = None,
+    with_bags: options.WithBags = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the config here, instead of printing it.")] = None,
     overwrite: options.Overwrite = False,
     seconds: Annotated[float, Option(min=0.5, max=120, metavar="S", help="How long to listen, without a bag.")] = 3.0,
 ) -> None:
     """Draft a commented config for a bag, or for the running system."""
+    from pose_eval_ros.io.bags.source import bag_source
     from pose_eval_ros.io.outputs import kinds
-    from pose_eval_ros.io.outputs.guard import claim_file, protect, write_text
+    from pose_eval_ros.io.outputs.guard import claim_file, write_text
     from pose_eval_ros.workflows.setup.starter import starter_config
     from pose_eval_ros.workflows.setup.survey import survey_bag
 
-    protect(bag)
+    source = bag_source(bag, with_bags)
     if out:
         claim_file(out, kinds.config, overwrite)
-    if bag:
-        text = starter_config(survey_bag(bag), str(bag))
+    if source:
+        text = starter_config(survey_bag(source), str(source))
     else:
         from pose_eval_ros.ros.startup import require_ros
 

@@ -15,6 +15,7 @@ from pose_eval_ros.errors import InputError
 
 if TYPE_CHECKING:
     from pose_eval_ros.evaluation.config import Config
+    from pose_eval_ros.io.bags.source import BagSource
     from pose_eval_ros.workflows.streams.recording import Recording
 
 SOURCE = "a topic, tf:PARENT:CHILD or a file. #NAME after it picks one body."
@@ -57,7 +58,7 @@ class Inputs(LiveInputs):
 
         return make_config(self.config_file, **self.short_form(), rate=self.rate)
 
-    def recording(self, config: "Config", bag: Path | None, live_s: float) -> "Recording":
+    def recording(self, config: "Config", bag: "BagSource | None", live_s: float) -> "Recording":
         """The poses of a bag, of files, or of some seconds of the running system."""
         from pose_eval_ros.workflows.streams.intake import Intake
         from pose_eval_ros.workflows.streams.recording import load_recording

@@ -6,6 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 Bag = Annotated[Path | None, Argument(metavar="BAG", help="A bag folder or file.", show_default=False)]
+WithBags = Annotated[
+    list[Path] | None,
+    Option("--with-bag", metavar="BAG", help="Another bag of the same run, merged by log time. Repeatable."),
+]
 MeshUnits = Annotated[str | None, Option(metavar="m|cm|mm|in", help="The mesh's units. Default: m.")]
 Out = Annotated[
     Path | None,

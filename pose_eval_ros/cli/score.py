@@ -18,6 +18,7 @@ def command(
     bags: Annotated[
         list[Path] | None, Argument(metavar="BAG", help="Bag folders or files.", show_default=False)
     ] = None,
+    with_bags: options.WithBags = None,
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -30,13 +31,19 @@ def command(
     """Score bags or pose files."""
     from pose_eval_ros.io.outputs.guard import protect
 
+    is_fleet = bool(bags and (len(bags) > 1 or scheduler or tags))
+    if is_fleet and with_bags:
+        raise InputError(
+            "--with-bag makes one run of several bags, and cannot be part of a fleet. "
+            "Name one BAG, give each other bag its own --with-bag, and leave out --tags and --scheduler."
+        )
     config = inputs.config()
-    protect(*bags or [], tags)
+    protect(*bags or [], *with_bags or [], tags)
     prepare(require, junit, overwrite)
     folder = out if out or as_json else fresh_folder()
     shared: dict[str, Any] = {"start_s": inputs.start, "end_s": inputs.end, "out": folder, "overwrite": overwrite}
     shared["require"] = require or ()
-    if bags and (len(bags) > 1 or scheduler or tags):
+    if bags and is_fleet:
         from pose_eval_ros.workflows.fleet import score_fleet
 
         results = score_fleet(bags, config, tags=tags, jobs=jobs, scheduler=scheduler, **shared)
@@ -45,5 +52,5 @@ def command(
     else:
         from pose_eval_ros.workflows.score import score
 
-        results = score(bags[0] if bags else None, config, **shared)
+        results = score(bags[0] if bags else None, config, with_bags=with_bags, **shared)
     finish(results, as_json, require, junit, folder)

@@ -21,6 +21,7 @@ def command(
     info: Annotated[str, Option(metavar="TOPIC", help="The depth camera's info.")],
     mesh: Annotated[Path, Option(metavar="FILE", help="The object's mesh.")],
     bag: options.Bag = None,
+    with_bags: options.WithBags = None,
     mesh_units: options.MeshUnits = None,
     initial: Annotated[
         str | None, Option(metavar="'X Y Z QX QY QZ QW'", help="A rough first pose in the depth camera's frame.")
@@ -37,6 +38,7 @@ def command(
 
     With no first pose, the object is searched for.
     """
+    from pose_eval_ros.io.bags.source import bag_source
     from pose_eval_ros.io.meshes import load_model
     from pose_eval_ros.io.outputs import kinds
     from pose_eval_ros.io.outputs.guard import claim_file, protect
@@ -45,13 +47,14 @@ def command(
 
     if bag and not (out or as_json):
         out = Path("tracker.tum")
-    protect(bag, mesh)
+    source = bag_source(bag, with_bags)
+    protect(mesh)
     if out:
         claim_file(out, kinds.tum_poses, overwrite)
     pose = None if initial is None else _pose(initial)
     inputs = TrackInputs(depth, info, load_model(mesh, mesh_units or "m"), pose, initial_from)
-    if bag:
-        tracking = track_bag(bag, inputs)
+    if source:
+        tracking = track_bag(source, inputs)
     else:
         require_ros()
         from pose_eval_ros.ros.tracker import run_tracker

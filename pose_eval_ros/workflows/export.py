@@ -10,8 +10,9 @@ import numpy as np
 from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.io.bags.source import OtherBags, bag_source
 from pose_eval_ros.io.outputs import kinds
-from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, protect, staged
+from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, staged
 from pose_eval_ros.io.outputs.swap import files_below
 from pose_eval_ros.io.text.pose_files import write_tum
 from pose_eval_ros.tables import Table, by_blocks, groups, length, take
@@ -28,6 +29,7 @@ def export(
     config: Path | str | Config | dict[str, Any] | None = None,
     *,
     out: Path | str,
+    with_bags: OtherBags = None,
     format: str = "tum",
     start_s: float | None = None,
     end_s: float | None = None,
@@ -37,8 +39,7 @@ def export(
     """What `pose-eval export` does. Takes the inputs of `score`, and gives the content of export.json."""
     if format not in ("tum", "bop"):
         raise InputError(f"{format!r} is not a format to export to. Choose tum or bop.")
-    config, folder, path = make_config(config, **short_form), Path(out), Path(bag) if bag else None
-    protect(path)
+    config, folder, path = make_config(config, **short_form), Path(out), bag_source(bag, with_bags)
     claim_folder(folder, {}, overwrite)  # First, so that the earlier export cannot change while it is looked at.
     earlier = earlier_export(folder, format)
     files = dict.fromkeys(_known_names(config, format), kinds.never) | earlier | {MANIFEST: is_manifest}

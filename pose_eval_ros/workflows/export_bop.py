@@ -19,7 +19,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.io.bags.bag import Bag
+from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.bop import writer as bop_writer
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
@@ -35,7 +35,7 @@ def write_bop(
     targets: dict[str, Target],
     recording: Recording,
     tracks: list[ScoredTrack],
-    bag: Path | None,
+    bag: BagSource | None,
 ) -> dict[str, Any]:
     numbers = _write_models(root, targets)
     tracks = [track for track in tracks if track.target.name in numbers]
@@ -180,7 +180,7 @@ def _write_depth(
     return units_mm
 
 
-def _write_color(root: Path, bag: Path, topic: str, stamps: dict[int, np.ndarray]) -> None:
+def _write_color(root: Path, bag: BagSource, topic: str, stamps: dict[int, np.ndarray]) -> None:
     """Gives each image the picture nearest its stamp. Where stamps come round again, scenes take theirs in turn."""
     scenes = {scene: stamp_ns.tolist() for scene, stamp_ns in stamps.items()}
     misses_ns: dict[tuple[int, int], int] = {}
@@ -197,8 +197,8 @@ def _write_color(root: Path, bag: Path, topic: str, stamps: dict[int, np.ndarray
                     break
 
 
-def _pictures(path: Path, topic: str) -> Iterator[LazyImage]:
-    with Bag(path) as bag:
+def _pictures(path: BagSource, topic: str) -> Iterator[LazyImage]:
+    with open_bag(path) as bag:
         name = topic_resolver(monitor_settings(bag))(topic)
         if name in bag.topics:
             decoder = Decoder(bag.topics[name])

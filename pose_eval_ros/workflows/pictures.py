@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.bags.bag import Bag
+from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
@@ -39,7 +39,7 @@ class Shot:
     image: LazyImage | None = None
 
 
-def take_pictures(results: Results, bag: Path | None) -> dict[str, str]:
+def take_pictures(results: Results, bag: BagSource | None) -> dict[str, str]:
     """A JPEG in base64 by the number of the record. With neither an image nor a mesh there is nothing to see."""
     config = results.config
     if not config or not (config.camera.color or any(entry.mesh for entry in config.objects.values())):
@@ -80,9 +80,9 @@ def _draw(shot: Shot, target: Target, T_camera_frame: np.ndarray) -> np.ndarray 
     return draw_overlay(image, shot.camera, figures)
 
 
-def _look_in_bag(config: Config, path: Path, shots: list[Shot]) -> None:
+def _look_in_bag(config: Config, path: BagSource, shots: list[Shot]) -> None:
     """Gives each shot the image with its stamp, and the camera of that time."""
-    with Bag(path) as bag:
+    with open_bag(path) as bag:
         resolve = topic_resolver(monitor_settings(bag))
         info, color = (resolve(name) if name else "" for name in (config.camera.info, config.camera.color))
         unplaced = []
@@ -134,7 +134,7 @@ def _camera_at(bag: Bag, topic: str, logged_ns: int, rectified: bool) -> Camera 
     return cameras[0][2] if cameras else None
 
 
-def _camera_poses(config: Config, bag: Path | None, shots: list[Shot]) -> list[np.ndarray]:
+def _camera_poses(config: Config, bag: BagSource | None, shots: list[Shot]) -> list[np.ndarray]:
     """`T_camera_frame` for each record's frame. The truth is read again only for estimates in another frame."""
     found, segments = [], None
     for shot in shots:

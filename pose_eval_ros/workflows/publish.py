@@ -10,6 +10,7 @@ from pose_eval_ros.analysis.gate import Check, check_run
 from pose_eval_ros.analysis.results import FORMAT, Results
 from pose_eval_ros.analysis.statistics.methods import Side
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.bags.source import BagSource, OtherBags, bag_source
 from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, write_text
 from pose_eval_ros.io.results import (
     FILES,
@@ -26,7 +27,7 @@ from pose_eval_ros.workflows.compare import sides
 
 
 @guard_files()
-def save(results: Results, out: Path, bag: Path | None = None, require: Sequence[str] = ()) -> None:
+def save(results: Results, out: Path, bag: BagSource | None = None, require: Sequence[str] = ()) -> None:
     """Replaces the results that `claim` allowed it to.
 
     The bag, if any, supplies the report's pictures. The outcome of the requirements heads the report.
@@ -40,15 +41,21 @@ def save(results: Results, out: Path, bag: Path | None = None, require: Sequence
 
 
 @guard_files()
-def report(folder: Path | str, bag: Path | str | None = None, baseline: Path | str | None = None) -> Path:
+def report(
+    folder: Path | str,
+    bag: Path | str | None = None,
+    baseline: Path | str | None = None,
+    *,
+    with_bags: OtherBags = None,
+) -> Path:
     """Builds a folder's report again. The bag adds pictures, and a baseline's folder adds the comparison with it."""
-    folder = Path(folder)
+    folder, source = Path(folder), bag_source(bag, with_bags)
     if (folder / SUMMARY).is_file():
         claim_folder(folder, {name: FILES[name] for name in (PICTURES, REPORT)}, overwrite=True)
     results = read_results(folder)
     comparison = compare_sides(sides([baseline, folder])) if baseline else _rivals(results)
-    if bag:
-        _save_pictures(results, folder, Path(bag))
+    if source:
+        _save_pictures(results, folder, source)
     _write_report(results, folder, comparison)
     return folder / REPORT
 
@@ -62,7 +69,7 @@ def _rivals(results: Results) -> Comparison | None:
     return compare_sides([Side("", [results])]) if len(objects) > 1 and set.intersection(*objects) else None
 
 
-def _save_pictures(results: Results, out: Path, bag: Path | None) -> None:
+def _save_pictures(results: Results, out: Path, bag: BagSource | None) -> None:
     if results.is_tracking:
         from pose_eval_ros.workflows.pictures import take_pictures
 

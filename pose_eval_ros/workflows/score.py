@@ -14,7 +14,8 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.ledger import Ledger
 from pose_eval_ros.evaluation.tracking.offline import evaluate, refuse_unscorable
 from pose_eval_ros.evaluation.tracking.window import Window
-from pose_eval_ros.io.outputs.guard import guard_files, protect
+from pose_eval_ros.io.bags.source import BagGroup, BagSource, OtherBags, bag_source, first_path, open_bag
+from pose_eval_ros.io.outputs.guard import guard_files
 from pose_eval_ros.io.results import claim
 from pose_eval_ros.io.spool import collect
 from pose_eval_ros.report.progress import progress
@@ -42,6 +43,7 @@ def score(
     bag: Path | str | None = None,
     config: Path | str | Config | dict[str, Any] | None = None,
     *,
+    with_bags: OtherBags = None,
     truth: Path | str | None = None,
     estimate: Path | str | None = None,
     mesh: Path | str | None = None,
@@ -68,51 +70,58 @@ def score(
         scoring=scoring,
         all_truth=all_truth,
     )
-    path, folder = Path(bag) if bag else None, Path(out) if out else None
+    source, folder = bag_source(bag, with_bags), Path(out) if out else None
     validate(require)
-    protect(path)
     claim(folder, overwrite)
     targets = load_targets(config)
     window = Window.of(start_s, end_s)
-    read = _read_bag(config, targets, path, window, folder) if path else load_recording(config, None)
+    read = _read_bag(config, targets, source, start_s, end_s, folder) if source else load_recording(config, None)
     if isinstance(read, Recording):
-        config = _as_scored(config, read)
-        read = _with_hindsight(config, targets, read, window, _name(config, path), folder)
+        config = _as_scored(config, read, source)
+        read = _with_hindsight(config, targets, read, window, _name(config, source), folder)
     results = conclude(config, targets, *read)
     if folder:
         from pose_eval_ros.workflows.publish import save
 
-        save(results, folder, path, require)
+        save(results, folder, source, require)
     return results
 
 
-def _can_replay(config: Config) -> bool:
-    """Whether the monitor could have run with this config."""
+def _can_replay(config: Config, source: BagSource) -> bool:
+    """Whether the monitor could have run with this config and input."""
     needs_it_all = config.align == "se3" or config.scoring == "frames" or config.all_truth
-    return not (needs_it_all or _estimates_from_files(config) or any(frame.start for frame in config.frames))
+    return not (needs_it_all or _beyond_the_monitor(config, source) or any(frame.start for frame in config.frames))
 
 
-def _estimates_from_files(config: Config) -> bool:
-    return any(parse_source(estimator.source).kind == "file" for estimator in config.estimators.values())
+def _beyond_the_monitor(config: Config, source: BagSource | None) -> bool:
+    """Whether there is input that a monitor never saw: a second bag, or estimates in a file."""
+    from_files = any(parse_source(estimator.source).kind == "file" for estimator in config.estimators.values())
+    return from_files or isinstance(source, BagGroup)
 
 
-def _as_scored(config: Config, recording: Recording) -> Config:
+def _as_scored(config: Config, recording: Recording, source: BagSource | None) -> Config:
     """The config, with the choices that the input made written into it, so that they enter the protocol id."""
     settled: dict[str, Any] = {"scoring": "frames"} if recording.segments[0].by_frame else {}
-    if recording.is_the_monitors and _estimates_from_files(config):
+    if recording.is_the_monitors and _beyond_the_monitor(config, source):
         settled["all_truth"] = True
     return config.model_copy(update=settled)
 
 
 def _read_bag(
-    config: Config, targets: dict[str, Target], path: Path, window: Window, out: Path | None
+    config: Config,
+    targets: dict[str, Target],
+    source: BagSource,
+    start_s: float | None,
+    end_s: float | None,
+    out: Path | None,
 ) -> Scored | Recording:
     """Scores a bag of the monitor's own while reading it. Any other bag is loaded, to be scored afterwards."""
-    from pose_eval_ros.io.bags.bag import Bag
-
-    with Bag(path) as bag:
-        if not _can_replay(config) or (settings := monitor_settings(bag)) is None:
-            return recording_from_bag(config, bag)
+    with open_bag(source) as bag:
+        if not _can_replay(config, source) or (settings := monitor_settings(bag)) is None:
+            recording = recording_from_bag(config, bag)
+            recording.findings.extend(bag.overlap_findings(start_s, end_s))
+            return recording
+        window = Window.of(start_s, end_s)
         run = Run(config, targets, topic_resolver(settings), window)
         blocks = whole_blocks(bag, topics_to_read(bag, run.intake, settings), run.intake)
 
@@ -122,11 +131,11 @@ def _read_bag(
 
         tables = collect(outputs(), out)
         window.require_overlap(run.evaluator.elapsed_ns)
-        facts = run.facts(_name(config, path))
+        facts = run.facts(_name(config, source))
         facts.findings.extend(bag.findings)
     records = tables.records
     if length(records) and not (records["status"] == "scored").any() and any(t.instances for t in targets.values()):
-        require_scorable(config, targets, load_recording(config, path))
+        require_scorable(config, targets, load_recording(config, source))
     return tables, facts
 
 
@@ -158,7 +167,7 @@ def require_scorable(config: Config, targets: dict[str, Target], recording: Reco
     refuse_unscorable(config, targets, recording.segments)
 
 
-def _name(config: Config, bag: Path | None) -> str:
+def _name(config: Config, bag: BagSource | None) -> str:
     files = [parse_source(frame.source).name for frame in config.frames if frame.source]
-    path = bag.absolute() if bag else Path(files[0] if files else "files")
+    path = first_path(bag).absolute() if bag else Path(files[0] if files else "files")
     return path.name if bag else str(Path(path.parent.name, path.name))

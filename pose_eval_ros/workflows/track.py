@@ -12,7 +12,7 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.io.bags.bag import Bag
+from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
@@ -164,11 +164,11 @@ class Tracking:
         return None
 
 
-def track_bag(path: Path, inputs: TrackInputs) -> Tracking:
+def track_bag(path: BagSource, inputs: TrackInputs) -> Tracking:
     """Tracks through every depth image of a bag."""
     topics = {role: absolute(name) for role, name in inputs.topics().items()}
     tracking = Tracking(inputs, topics, keep=True)
-    with Bag(path) as bag:
+    with open_bag(path) as bag:
         for name in topics.values():
             require_topic(bag, name)
         # The first images may have been recorded before the first camera info.

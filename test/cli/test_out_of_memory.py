@@ -35,7 +35,7 @@ def too_much_for_numpy(*_, **__):
     np.empty(1 << 60, np.uint8)
 
 
-def too_much_for_opencv(*_):
+def too_much_for_opencv(*_, **__):
     import cv2
 
     cv2.resize(np.zeros((1, 1), np.uint8), (1 << 30, 1 << 30))

@@ -13,6 +13,7 @@ from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.io.bags.order import in_time_order
 from pose_eval_ros.io.bags.parts import MAX_CHUNK_BYTES, ZSTD_MAGIC, BagFile, Damaged, Piece, Stored
 from pose_eval_ros.io.bags.rewinds import rewind_findings, undo_rewinds
+from pose_eval_ros.io.bags.source import BagSource
 from pose_eval_ros.io.bags.storage import open_storage
 from pose_eval_ros.io.messages.raw import Messages, Topic, gather
 
@@ -20,7 +21,7 @@ _MAX_LOSSES_LISTED = 5
 
 
 @dataclass
-class _Timing:
+class Timing:
     start_ns: int
     end_ns: int
     clock_steps: list[tuple[int, int]]
@@ -31,6 +32,7 @@ class Bag:
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).parent if Path(path).name == "metadata.yaml" else Path(path)
+        self.source: BagSource = self.path  # Names it in messages, and opens it again.
         with ExitStack() as resources:
             try:
                 self._files, self._losses = open_storage(self.path, resources)
@@ -87,6 +89,10 @@ class Bag:
         fix = "If the bag was copied, copy it again. Stop recorders with Ctrl-C, and check the disk's free space."
         return [Finding("bag_damaged", message, fix)] * bool(losses) + rewinds
 
+    def overlap_findings(self, start_s: float | None, end_s: float | None) -> list[Finding]:
+        """For several bags read as one, says if some were not recording for part of the chosen time."""
+        return []
+
     def read(self, names: Iterable[str], start_ns: int = 0) -> Iterator[list[Messages]]:
         """The messages of these topics, in blocks of bounded size. Every arrival is later than all in the block before.
 
@@ -95,21 +101,26 @@ class Bag:
         """
         topics = [self.topics[name] for name in dict.fromkeys(names) if name in self.topics]
         numbers = {topic.name: number for number, topic in enumerate(topics)}
-        timing, pieces = self._timing, []  # That sets the shifts of the files.
-        for file in self._files:
-            wanted = {channel: numbers[topic.name] for channel, topic in file.channels.items() if topic.name in numbers}
-            own = [piece for piece in file.pieces(set(wanted)) if piece.end_ns >= start_ns]
-            pieces += [piece._replace(load=partial(self._load, file, piece, wanted)) for piece in own]
-        for block in in_time_order(pieces):
+        timing = self._timing  # That sets the shifts of the files.
+        for block in in_time_order(self._pieces(numbers, start_ns)):
             timing.end_ns = max(timing.end_ns, int(block.arrival_ns[-1]))  # A chunk may misstate its end.
             parts = [(topic, block.take(block.channel == number)) for number, topic in enumerate(topics)]
             yield [Messages(topic, p.arrival_ns, p.data, p.start, p.size) for topic, p in parts if len(p)]
 
     @cached_property
-    def _timing(self) -> _Timing:
+    def _timing(self) -> Timing:
         clock_steps = undo_rewinds(self._files)
         spans_ns = [file.span_ns(stretch) for file in self._files for stretch in file.outline] or [(0, 0)]
-        return _Timing(min(start for start, _ in spans_ns), max(end for _, end in spans_ns), clock_steps)
+        return Timing(min(start for start, _ in spans_ns), max(end for _, end in spans_ns), clock_steps)
+
+    def _pieces(self, numbers: dict[str, int], start_ns: int) -> list[Piece]:
+        """The pieces that hold these topics. They load with each topic's number as its channel."""
+        pieces = []
+        for file in self._files:
+            wanted = {channel: numbers[topic.name] for channel, topic in file.channels.items() if topic.name in numbers}
+            own = [piece for piece in file.pieces(set(wanted)) if piece.end_ns >= start_ns]
+            pieces += [piece._replace(load=partial(self._load, file, piece, wanted)) for piece in own]
+        return pieces
 
     def _load(self, file: BagFile, piece: Piece, numbers: dict[int, int]) -> Stored:
         """A piece's messages, with topic numbers for channels."""

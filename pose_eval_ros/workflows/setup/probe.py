@@ -13,13 +13,14 @@ from pose_eval_ros.evaluation.config import CameraTopics, Config
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.geometry.units import METRES_PER_UNIT
+from pose_eval_ros.io.bags.source import BagSource
 from pose_eval_ros.io.text.probed_points import ProbedPoints, read_probed_points
 from pose_eval_ros.workflows.setup.calibrate import FORMAT, Calibrated
 from pose_eval_ros.workflows.setup.pairings import body_names
 from pose_eval_ros.workflows.streams.recording import load_recording
 
 
-def calibrate_by_points(path: Path, config: Config, bag: Path | None, name: str | None = None) -> Calibrated:
+def calibrate_by_points(path: Path, config: Config, bag: BagSource | None, name: str | None = None) -> Calibrated:
     """Points with no stamps are in the tracked body's frame. Those with stamps are in the frame it is tracked in."""
     name, instance = _choose(config, name)
     points = read_probed_points(path)

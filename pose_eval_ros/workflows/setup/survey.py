@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.samples import Body, PoseRows
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.io.bags.bag import Bag
+from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages, Topic
 
@@ -123,9 +122,9 @@ def _useful_decoder(topic: Topic) -> Decoder | None:
     return decoder if decoder.kind in USEFUL_KINDS else None
 
 
-def survey_bag(path: Path) -> Survey:
+def survey_bag(path: BagSource) -> Survey:
     """Reads only as far as it must to have watched each topic for a while."""
-    with Bag(path) as bag:
+    with open_bag(path) as bag:
         survey = Survey(bag.topics.values())
         awaited = {name for name in survey.decoders if bag.counts.get(name, 1)}
         for block in bag.read(list(survey.decoders)):

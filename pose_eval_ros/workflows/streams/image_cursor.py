@@ -2,10 +2,10 @@
 
 from collections import deque
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
+from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 
@@ -13,7 +13,7 @@ IMAGES_KEPT = 120  # Estimators that lag one another by more than this make it s
 
 
 class ImageCursor:
-    def __init__(self, bag: Path, topic: str) -> None:
+    def __init__(self, bag: BagSource, topic: str) -> None:
         self._bag, self._topic = bag, topic
         self._registered = self._read = 0
         self._recent: deque[LazyImage] = deque(maxlen=IMAGES_KEPT)
@@ -34,9 +34,7 @@ class ImageCursor:
         return self._recent[number - self._read].depth_m()
 
     def _all(self) -> Iterator[LazyImage]:
-        from pose_eval_ros.io.bags.bag import Bag
-
-        with Bag(self._bag) as bag:
+        with open_bag(self._bag) as bag:
             decoder = Decoder(bag.topics[self._topic])
             for block in bag.read([self._topic]):
                 for part in block:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pose_eval_ros.analysis.doctor.copied_truth import copies_in_segments
@@ -20,6 +19,7 @@ from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment, within_windo
 from pose_eval_ros.evaluation.tracking.problems import restamped_findings
 from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
 from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.progress import progress
@@ -70,7 +70,7 @@ class _FirstPass:
 
 
 def load_recording(
-    config: Config, bag: Path | None, start_s: float | None = None, end_s: float | None = None
+    config: Config, bag: BagSource | None, start_s: float | None = None, end_s: float | None = None
 ) -> Recording:
     """Frames that nothing connects, and streams that share no time, are not refused here."""
     if bag is None:
@@ -79,10 +79,9 @@ def load_recording(
             raise InputError(f"{topics[0]} is not a file. If it is a topic, name the bag that holds it.")
         recording = _assemble(config, intake, _FirstPass(), None)
     else:
-        from pose_eval_ros.io.bags.bag import Bag
-
-        with Bag(bag) as opened:
+        with open_bag(bag) as opened:
             recording = recording_from_bag(config, opened)
+            recording.findings.extend(opened.overlap_findings(start_s, end_s))
     if (window := Window.of(start_s, end_s)) == WHOLE:
         return recording
     return replace(recording, segments=within_window(recording.segments, window))
@@ -121,7 +120,7 @@ def require_topic(bag: Bag, name: str) -> None:
     if name not in bag.topics:
         advice = "".join(f"Did you mean {close}?" for close in get_close_matches(name, list(bag.topics), 1))
         raise InputError(
-            f"{bag.path} has no topic {name}. Its topics are {listing(bag.topics, 20)}. {advice or 'Use one.'}"
+            f"{bag.source} has no topic {name}. Its topics are {listing(bag.topics, 20)}. {advice or 'Use one.'}"
         )
 
 
@@ -165,7 +164,7 @@ def recording_from_bag(config: Config, bag: Bag) -> Recording:
         for part in next(iter(bag.read([resolve(config.camera.info)])), []):
             for _, _, camera in Decoder(part.topic).cameras(part, intake.rectified["camera"])[:1]:
                 intake.assume_camera(camera)
-    cursor = ImageCursor(bag.path, resolve(config.camera.depth or ""))
+    cursor = ImageCursor(bag.source, resolve(config.camera.depth or ""))
     decoded, steps = _FirstPass(), [Event(at_ns, "clock_step", lead_ns) for at_ns, lead_ns in bag.clock_steps]
     for messages, until_ns in whole_blocks(bag, topics, intake):
         block = _without_pixels(intake.decode(messages, until_ns), cursor)

@@ -1,0 +1,57 @@
+"""What a command reads: one bag, or several that were recorded side by side and make one run."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.outputs.guard import protect
+
+if TYPE_CHECKING:
+    from pose_eval_ros.io.bags.bag import Bag
+
+
+@dataclass(frozen=True)
+class BagGroup:
+    """The paths of several bags of one run. The first gives the run its name."""
+
+    paths: tuple[Path, ...]
+
+    def __str__(self) -> str:
+        return " + ".join(map(str, self.paths))
+
+
+BagSource = Path | BagGroup
+OtherBags = Path | str | Sequence[Path | str] | None
+
+
+def bag_source(bag: Path | str | None, with_bags: OtherBags = None) -> BagSource | None:
+    """From a command's BAG and its --with-bag options. Each becomes an input that no output may replace."""
+    others = [with_bags] if isinstance(with_bags, Path | str) else list(with_bags or ())
+    if not bag:
+        if others:
+            raise InputError(f"--with-bag {others[0]} adds to a bag, and none is named. Name the first as BAG.")
+        return None
+    paths = tuple(map(Path, [bag, *others]))
+    protect(*paths)
+    for one, other in combinations(paths, 2):
+        if os.path.realpath(one) == os.path.realpath(other):
+            raise InputError(f"The bag {other} is given twice. Give it once.")
+    return BagGroup(paths) if others else paths[0]
+
+
+def first_path(source: BagSource) -> Path:
+    return source.paths[0] if isinstance(source, BagGroup) else source
+
+
+def open_bag(source: BagSource) -> "Bag":
+    if isinstance(source, BagGroup):
+        from pose_eval_ros.io.bags.merged import MergedBag
+
+        return MergedBag(source)
+    from pose_eval_ros.io.bags.bag import Bag
+
+    return Bag(source)
