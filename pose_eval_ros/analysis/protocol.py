@@ -12,7 +12,7 @@ from pose_eval_ros.analysis.results import FORMAT, plain
 from pose_eval_ros.geometry import poses
 
 if TYPE_CHECKING:
-    from pose_eval_ros.evaluation.config import Config, Frame, Placement
+    from pose_eval_ros.evaluation.config import CameraTopics, Config, Frame, Placement
     from pose_eval_ros.evaluation.target import Target
     from pose_eval_ros.geometry.symmetry import Symmetry
 
@@ -33,15 +33,14 @@ def digest(content: Any) -> str:
 
 def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: list[dict[str, Any]]) -> dict[str, Any]:
     """Estimators, labels, topic names and paths stay out: they say who is measured, and where the data lies."""
-    camera = config.camera
+    cameras = {name: _camera_rules(camera) for name, camera in config.all_cameras().items()}
     rules = {
         "rules": TRACKING_RULES,
         "task": "tracking",
         "scoring": "frames" if config.scoring == "frames" else "stream",
         "objects": {name: _object_rules(config, name, target) for name, target in targets.items()},
         "frames": {frame.child: _frame_rules(config, frame) for frame in config.frames},
-        "camera": camera.intrinsics.model_dump() if camera.intrinsics else "from the run" if camera.info else None,
-        "depth": camera.depth is not None,
+        **({"cameras": cameras} if len(cameras) > 1 else next(iter(cameras.values()))),
         "only_while_active": config.active is not None,
         "matching": "the best-scored, one to one, by least total translation",
         **config.model_dump(include={"align", "all_truth", "fixed_frame", "max_gap_s", "max_wait_s", "recover_s"}),
@@ -49,6 +48,14 @@ def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: l
     }
     fitted = {frame.child: frame.fitted_to for frame in config.frames if frame.fitted_to}
     return make_protocol(rules, runs) | {"fitted_to": fitted}
+
+
+def _camera_rules(camera: "CameraTopics") -> dict[str, Any]:
+    rules = {
+        "camera": camera.intrinsics.model_dump() if camera.intrinsics else "from the run" if camera.info else None,
+        "depth": camera.depth is not None,
+    }
+    return rules | ({"range_m": camera.range_m} if camera.range_m else {})
 
 
 def _object_rules(config: "Config", name: str, target: "Target") -> dict[str, Any]:
@@ -82,6 +89,8 @@ def _frame_rules(config: "Config", frame: "Frame") -> dict[str, Any]:
     settings = frame.model_dump(
         include={"parent", "fiducial", "holds", "time_offset_s", "units", "rate_hz", "start"}, exclude_none=True
     )
+    if frame.fiducial and len(config.all_cameras()) > 1:
+        settings["camera"] = frame.camera
     return {**settings, "max_gap_s": frame.max_gap_s or config.max_gap_s}
 
 

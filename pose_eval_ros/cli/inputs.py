@@ -63,8 +63,10 @@ class Inputs(LiveInputs):
         from pose_eval_ros.workflows.streams.intake import Intake
         from pose_eval_ros.workflows.streams.recording import load_recording
 
-        camera = config.camera.model_copy(update={"depth": None, "depth_info": None})
-        config = config.model_copy(update={"camera": camera})
+        no_depth = {"depth": None, "depth_info": None}
+        config = config.with_cameras(
+            {name: it.model_copy(update=no_depth) for name, it in config.all_cameras().items()}
+        )
         topics = [name for name, subscription in Intake(config).topics.items() if not subscription.optional]
         if bag or not topics:
             return load_recording(config, bag, self.start, self.end)

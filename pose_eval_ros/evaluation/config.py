@@ -22,6 +22,7 @@ from pose_eval_ros.geometry.camera import Camera
 
 USUAL_WAIT_S, LONGEST_WAIT_S = 0.5, 10
 STORED = {"stored": True}  # The validation context of stored results, whose metrics need not be loaded.
+ONLY_CAMERA = ""  # The name of the camera that `camera:` describes.
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0)]
@@ -169,6 +170,7 @@ class Estimator(Stream):
     source: Name
     object: Name | None = None
     frame: Name | None = None  # Replaces the frame that the messages name.
+    camera: Name | None = None  # Which of `cameras` it works on.
 
 
 class Fiducial(Section):
@@ -189,6 +191,7 @@ class Frame(Placement, Stream):
     parent: Name | None = None
     source: Name | None = None
     fiducial: Fiducial | None = None
+    camera: Name | None = None  # Which of `cameras` sees the fiducial.
     time_offset_s: Annotated[float, Field(ge=-4e9, le=4e9)] = 0.0
     max_gap_s: Seconds | None = None
     holds: bool = False  # A pose that repeats means rest, and never that the markers are hidden.
@@ -230,6 +233,16 @@ class CameraTopics(Section):
     color: Name | None = None
     depth: Name | None = None
     depth_info: Name | None = None
+    range_m: tuple[Annotated[float, Field(ge=0)], Positive] | None = None  # Nearer or farther is out of view.
+
+    @property
+    def is_calibrated(self) -> bool:
+        return bool(self.info or self.intrinsics)
+
+
+def camera_key(name: str) -> str:
+    """Where a camera stands in the config, for messages."""
+    return "camera" if name == ONLY_CAMERA else f"cameras.{name}"
 
 
 class Clips(Section):
@@ -248,6 +261,12 @@ class Config(Section):
     estimators: Annotated[dict[Name, Estimator], Field(min_length=1, max_length=100)]
     frames: list[Frame] = []
     camera: CameraTopics = Field(default_factory=CameraTopics)
+    cameras: (
+        Annotated[
+            dict[Name, Annotated[CameraTopics, BeforeValidator(lambda entry: entry or {})]], Field(max_length=100)
+        ]
+        | None
+    ) = None
     tolerance: Tolerance = Field(default_factory=Tolerance)
     fixed_frame: Name | None = None
     align: Literal["none", "origin", "se3"] = "none"
@@ -277,6 +296,24 @@ class Config(Section):
         # A larger offset joins two epochs, and delays nothing.
         offsets_s = [frame.time_offset_s for frame in self.frames if frame.time_offset_s < LONGEST_WAIT_S]
         return self.max_wait_s + max([0.0, *offsets_s])
+
+    def all_cameras(self) -> dict[str, CameraTopics]:
+        """The cameras by name, whether they are written as `camera:` or `cameras:`. There is always at least one."""
+        return self.cameras or {ONLY_CAMERA: self.camera}
+
+    def camera_of(self, user: Estimator | Frame) -> str:
+        """The name of the camera that an estimator works on, or that sees an edge's fiducial."""
+        return user.camera or next(iter(self.all_cameras()))
+
+    def estimators_on(self, camera: str) -> list[str]:
+        return [name for name, estimator in self.estimators.items() if self.camera_of(estimator) == camera]
+
+    def fiducials_seen_by(self, camera: str) -> list[Frame]:
+        return [frame for frame in self.frames if frame.fiducial and self.camera_of(frame) == camera]
+
+    def with_cameras(self, cameras: dict[str, CameraTopics]) -> "Config":
+        """A copy with other settings for the cameras of `all_cameras`."""
+        return self.model_copy(update={"cameras": cameras} if self.cameras else {"camera": cameras[ONLY_CAMERA]})
 
     def instances(self, name: str) -> list[str]:
         """The true frames of an object."""

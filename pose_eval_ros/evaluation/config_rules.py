@@ -1,10 +1,10 @@
 """What a config must hold together, beyond each value being of the right kind."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from pose_eval_ros.errors import listing
-from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.config import CameraTopics, Config, camera_key
 from pose_eval_ros.evaluation.metrics import needing
 from pose_eval_ros.evaluation.sources import parse_source
 
@@ -12,13 +12,43 @@ from pose_eval_ros.evaluation.sources import parse_source
 def contradictions(config: Config) -> Iterator[str]:
     yield from _of_estimators(config)
     yield from _of_frames(config)
+    if unclear := list(_of_camera_names(config)):
+        yield from unclear
+        return  # The other rules need to know who uses which camera.
     for name in config.objects:
         yield from _of_object(config, name)
-    camera = config.camera
+    for name in config.all_cameras():
+        yield from _of_camera(config, name)
+
+
+def _of_camera_names(config: Config) -> Iterator[str]:
+    cameras = config.cameras or {}
+    if cameras and config.camera != CameraTopics():
+        yield "cameras: give camera: or cameras:, not both; move the one under cameras:, with a name"
+    users = {f"estimators.{name}": estimator.camera for name, estimator in config.estimators.items()}
+    for index, frame in enumerate(config.frames):
+        if frame.fiducial:
+            users[f"frames.{index}"] = frame.camera
+        elif frame.camera:
+            yield f"frames.{index}.camera: only a fiducial is seen by a camera; remove it, or did you mean parent?"
+    for key, camera in users.items():
+        if camera and camera not in cameras:
+            fix = f"use one of {listing(cameras)}" if cameras else "add it there, or remove this key"
+            yield f"{key}.camera: '{camera}' is not under cameras:; {fix}"
+        elif not camera and len(cameras) > 1:
+            yield f"{key}: there are several cameras ({listing(cameras)}), so say which it uses with camera:"
+
+
+def _of_camera(config: Config, name: str) -> Iterator[str]:
+    camera, key = config.all_cameras()[name], camera_key(name)
     if camera.info and camera.intrinsics:
-        yield "camera: give info or intrinsics, not both"
-    if camera.depth and not (camera.info or camera.intrinsics or camera.depth_info):
-        yield "camera.depth: depth needs its camera; add camera.info, or camera.depth_info"
+        yield f"{key}: give info or intrinsics, not both"
+    if camera.depth and not (camera.is_calibrated or camera.depth_info):
+        yield f"{key}.depth: depth needs its camera; add {key}.info, or {key}.depth_info"
+    if camera.range_m and camera.range_m[0] >= camera.range_m[1]:
+        yield f"{key}.range_m: nothing lies within it; write [near, far], with near less than far"
+    if config.fiducials_seen_by(name) and not (camera.color and camera.is_calibrated):
+        yield f"frames: a fiducial is found in images; add {key}.color and {key}.info"
 
 
 def _of_estimators(config: Config) -> Iterator[str]:
@@ -48,9 +78,6 @@ def _of_frames(config: Config) -> Iterator[str]:
         if above == child:
             yield f"frames: the edges above '{child}' lead back to it; remove one of the loop"
             break
-    camera = config.camera
-    if any(frame.fiducial for frame in config.frames) and not (camera.color and (camera.info or camera.intrinsics)):
-        yield "frames: a fiducial is found in images; add camera.color and camera.info"
     instances = Counter(name for target in config.objects for name in config.instances(target))
     labels = Counter(label for name, entry in config.objects.items() for label in {name, *entry.labels})
     by_class = any(not estimator.object for estimator in config.estimators.values())
@@ -61,19 +88,22 @@ def _of_frames(config: Config) -> Iterator[str]:
 
 
 def _of_object(config: Config, name: str) -> Iterator[str]:
-    entry, camera = config.objects[name], config.camera
+    entry = config.objects[name]
     if entry.symmetry == "auto" and not entry.mesh:
         yield f"objects.{name}.symmetry: auto needs a mesh; add one, or list the axes"
     if config.align != "none" and len(config.instances(name)) > 1:
         yield f"align: {name} has several instances, which cannot be aligned; fit the offset with pose-eval calibrate"
     if not config.instances(name):
         return
-    needs = {
+    needs: dict[str, tuple[object, Collection[str]]] = {
         "a mesh": (entry.mesh, needing("mesh")),
-        "camera.info": (camera.info or camera.intrinsics, needing("camera")),
-        "camera.depth": (camera.depth, needing("depth")),
         "a task frame": (entry.task, needing("task")),
     }
+    for estimator in (each for each in config.estimators.values() if each.object in (None, name)):
+        own = config.camera_of(estimator)
+        camera, key = config.all_cameras()[own], camera_key(own)
+        needs[f"{key}.info"] = camera.is_calibrated, needing("camera")
+        needs[f"{key}.depth"] = camera.depth, needing("depth")
     limits = config.tolerance_of(name).limits()
     if not limits:
         yield f"tolerance: every limit of {name} is null, so no pose could fail; set at least one"

@@ -83,7 +83,8 @@ MISSED_COLUMNS = {
 }
 
 # `active` (on change) and `outcome` with their value, on the timeline's clock; `camera_frame` at the stamp of each
-# camera info message; and `transport_loss` when messages of an estimator turned out to be missing.
+# camera info message; and `transport_loss` when messages of an estimator turned out to be missing. With several
+# cameras, a `camera_frame` has a row for each estimator on that camera.
 EVENT_COLUMNS = {"run": "int", "segment": "int", "time_ns": "int", "kind": "text", "value": "bool", "estimator": "text"}
 
 

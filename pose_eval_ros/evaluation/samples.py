@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from pose_eval_ros.evaluation.config import ONLY_CAMERA
 from pose_eval_ros.geometry.edge import EdgeKind
 from pose_eval_ros.tables import Table, length, take
 
@@ -67,6 +68,7 @@ class DepthFrame:
     arrival_ns: int
     metres: Callable[[], np.ndarray | None]  # (H, W) float32 with 0 for missing. None if it is malformed.
     frame: str = ""
+    camera: str = ONLY_CAMERA
 
 
 class Event(NamedTuple):
@@ -81,6 +83,7 @@ class Event(NamedTuple):
     arrival_ns: int
     kind: str
     value: Any = None
+    camera: str = ONLY_CAMERA  # Which camera a `camera`, `depth_camera` or `camera_frame` event is of.
 
 
 @dataclass(frozen=True)

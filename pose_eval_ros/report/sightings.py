@@ -59,7 +59,7 @@ class Sighting:
 
 class Sightings:
     def __init__(self, config: Config, targets: dict[str, Target]) -> None:
-        self.targets = targets
+        self.config, self.targets = config, targets
         self.history: dict[Track, deque[Sighting]] = {track: deque(maxlen=MOST_SIGHTINGS) for track in config.tracks()}
         self.now_ns = 0
         self._unread: dict[Track, tuple[Table, int]] = {}

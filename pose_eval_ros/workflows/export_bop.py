@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.errors import InputError, listing
+from pose_eval_ros.evaluation.config import ONLY_CAMERA, Config, camera_key
 from pose_eval_ros.evaluation.depth.frames import SAME_MOMENT_NS
+from pose_eval_ros.evaluation.samples import DepthFrame
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment
+from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.bags.source import BagSource, open_bag
@@ -39,28 +40,30 @@ def write_bop(
 ) -> dict[str, Any]:
     numbers = _write_models(root, targets)
     tracks = [track for track in tracks if track.target.name in numbers]
+    camera_name = _only_camera(tracks)
     estimates: dict[str, list[Table]] = defaultdict(list)
     wanted: dict[str, list[Table]] = defaultdict(list)
     stamps, with_depth = {}, True
     for segment in sorted({track.segment for track in tracks}):
         source, scene = recording.segments[segment], segment + 1
         own = [track for track in tracks if track.segment == segment]
-        camera = _camera(config, source)
-        due_ns = [np.append(track.spoken_ns, _silent_stamps(track, source)) for track in own]
+        camera, depth = _calibration(own[0].camera), [frame for frame in source.depth if frame.camera == camera_name]
+        due_ns = [np.append(track.spoken_ns, _silent_stamps(track, depth)) for track in own]
         stamps[scene] = stamp_ns = np.unique(np.concatenate(due_ns))
-        instances = _instances(own, numbers, camera, stamp_ns, scene)
+        instances = _instances(own, numbers, stamp_ns, scene)
         for track, own_due_ns in zip(own, due_ns):
             of_object = take(instances, instances["object"] == numbers[track.target.name])
             due = np.isin(stamp_ns[of_object["image"]], own_due_ns)
             wanted[track.estimator].append(take(of_object, due & of_object["wanted"]))
             estimates[track.estimator].append(_estimates(track, stamp_ns, of_object, scene, numbers))
-        depth_units_mm = _write_depth(root, scene, source, camera, stamp_ns)
+        is_aligned = own[0].camera.depth_info == camera
+        depth_units_mm = _write_depth(root, scene, depth, camera, stamp_ns) if is_aligned else {}
         with_depth &= depth_units_mm.keys() >= set(instances["image"].tolist())
         bop_writer.write_scene(root, scene, camera, stamp_ns, instances, depth_units_mm)
     if not bop_writer.write_targets(root / "test_targets_bop19.json", [t for own in wanted.values() for t in own]):
         raise InputError("No estimate has a known true pose in front of the camera. Run pose-eval doctor.")
-    if bag and config.camera.color:
-        _write_color(root, bag, config.camera.color, stamps)
+    if bag and (color := config.all_cameras()[camera_name].color):
+        _write_color(root, bag, color, stamps)
 
     results = []
     for name, estimator in zip(distinct_names([name.replace("_", "-") for name in estimates]), estimates):
@@ -88,13 +91,25 @@ def _write_models(root: Path, targets: dict[str, Target]) -> dict[str, int]:
     return {name: number for number, name in enumerate(models, 1)}
 
 
-def _camera(config: Config, source: LoadedSegment) -> Camera:
-    if camera := config.camera.intrinsics.camera() if config.camera.intrinsics else source.camera:
-        return camera
-    raise InputError("A BOP dataset needs a camera. Set camera.info or camera.intrinsics in a config.")
+def _only_camera(tracks: list[ScoredTrack]) -> str:
+    """The name of the camera that all the tracks share."""
+    names = {track.camera.name for track in tracks}
+    if len(names) > 1:
+        raise InputError(
+            f"A BOP dataset holds one camera's images, and the estimators use {listing(names)}. "
+            "Export once for each camera, with only its estimators in the config."
+        )
+    return next(iter(names), ONLY_CAMERA)
 
 
-def _silent_stamps(track: ScoredTrack, source: LoadedSegment) -> np.ndarray:
+def _calibration(camera: CameraState) -> Camera:
+    if camera.info:
+        return camera.info
+    key = camera_key(camera.name)
+    raise InputError(f"A BOP dataset needs a camera. Set {key}.info or {key}.intrinsics in a config.")
+
+
+def _silent_stamps(track: ScoredTrack, depth: list[DepthFrame]) -> np.ndarray:
     """Stamps at the estimator's usual rate while it had lost the object and said nothing. BOP counts only images."""
     if not length(track.lost):
         return np.zeros(0, np.int64)
@@ -104,17 +119,15 @@ def _silent_stamps(track: ScoredTrack, source: LoadedSegment) -> np.ndarray:
     # Whole periods, so that the spans of several instances give the same stamps.
     stamp_ns = np.concatenate([np.arange(-(-start // period_ns), end // period_ns + 1) for start, end in spans_ns])
     stamp_ns *= period_ns
-    if source.depth:  # Each image needs its depth.
-        taken_ns = np.unique([frame.stamp_ns for frame in source.depth])
+    if depth:  # Each image needs its depth.
+        taken_ns = np.unique([frame.stamp_ns for frame in depth])
         stamp_ns = taken_ns[taken_ns.searchsorted(stamp_ns).clip(max=len(taken_ns) - 1)]
     near_ns = period_ns * 3 // 4
     is_silent = spoken_ns.searchsorted(stamp_ns - near_ns) == spoken_ns.searchsorted(stamp_ns + near_ns)
     return np.unique(stamp_ns[is_silent])
 
 
-def _instances(
-    tracks: list[ScoredTrack], numbers: dict[str, int], camera: Camera, stamp_ns: np.ndarray, scene: int
-) -> Table:
+def _instances(tracks: list[ScoredTrack], numbers: dict[str, int], stamp_ns: np.ndarray, scene: int) -> Table:
     """Each true instance in each image where it is known. It is wanted if it is in view, or was scored."""
     tables = []
     for name, track in {track.target.name: track for track in reversed(tracks)}.items():
@@ -131,7 +144,7 @@ def _instances(
                 "object": np.full(len(pose), numbers[name]),
                 "instance": np.full(len(pose), index),
                 "pose": pose,
-                "wanted": camera.sees(pose[:, :3]) | np.isin(stamp_ns, np.concatenate(scored_ns)),
+                "wanted": track.camera.sees(pose[:, :3]) | np.isin(stamp_ns, np.concatenate(scored_ns)),
             }
             tables.append(take(table, poses.is_valid(pose)))
     return concatenate(tables)
@@ -164,16 +177,16 @@ def _nearest(stamps_ns: list[int], stamp_ns: int) -> int | None:
 
 
 def _write_depth(
-    root: Path, scene: int, source: LoadedSegment, camera: Camera, stamp_ns: np.ndarray
+    root: Path, scene: int, depth: list[DepthFrame], camera: Camera, stamp_ns: np.ndarray
 ) -> dict[int, float]:
-    """Writes the depth images that are aligned to the camera, and gives the unit of each."""
-    if not source.depth or source.depth_camera not in (None, camera):
+    """Writes depth images that are aligned to the camera, and gives the unit of each."""
+    if not depth:
         return {}
-    units_mm, taken_ns = {}, [frame.stamp_ns for frame in source.depth]
+    units_mm, taken_ns = {}, [frame.stamp_ns for frame in depth]
     with progress("Writing depth", len(stamp_ns)) as advance:
         for image, at_ns in enumerate(stamp_ns.tolist()):
             place = _nearest(taken_ns, at_ns)
-            metres = None if place is None else source.depth[place].metres()
+            metres = None if place is None else depth[place].metres()
             if metres is not None and metres.shape == (camera.height, camera.width):
                 units_mm[image] = bop_writer.write_depth(root, scene, image, metres)
             advance(1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.evaluation.tracking.ledger import Ledger
 from pose_eval_ros.evaluation.tracking.offline import evaluate, prepared_segment
 from pose_eval_ros.evaluation.tracking.route import Route
@@ -25,6 +26,7 @@ class ScoredTrack:
     target: Target
     records: Table
     route: Route
+    camera: CameraState  # At the segment's start.
     spoken_ns: np.ndarray  # The stamps of its messages, with those that did not list the object.
     span_ns: tuple[int, int]  # The segment's.
     lost: Table  # The spans of the timeline in which the robot had no pose of the object.
@@ -49,12 +51,15 @@ def scored_tracks(config: Config, targets: dict[str, Target], recording: Recordi
         for key, rows in source.estimates.items():
             records, lost = _of_track(every_record, key), _of_track(lost_spans, key)
             # An object that was never seen still has its truth, in the camera's frame.
-            frames = set(rows["frame"][~rows["absent"]]) or {source.camera.frame if source.camera else ""}
+            camera = segment.tracks[key].camera
+            frames = set(rows["frame"][~rows["absent"]]) or {camera.frame}
             routes = {route.frame: route for route in map(segment.tracks[key].route, sorted(frames))}
             for frame, route in routes.items():
                 own = take(records, records["frame"] == frame) if records else _no_records()
                 span_ns = source.start_ns, source.end_ns
-                tracks.append(ScoredTrack(number, key[0], targets[key[1]], own, route, rows["stamp_ns"], span_ns, lost))
+                tracks.append(
+                    ScoredTrack(number, key[0], targets[key[1]], own, route, camera, rows["stamp_ns"], span_ns, lost)
+                )
     return tracks
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
-from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.config import CameraTopics, Config
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
@@ -24,7 +24,7 @@ from pose_eval_ros.report.moments import worst_moments
 from pose_eval_ros.workflows.streams.recording import load_recording, monitor_settings, topic_resolver
 from pose_eval_ros.workflows.targets import load_targets
 
-COLUMNS = ("object", "segment", "stamp_ns", "arrival_ns", "frame", "ok", "estimate", "truth")
+COLUMNS = ("estimator", "object", "segment", "stamp_ns", "arrival_ns", "frame", "ok", "estimate", "truth")
 SAME_FRAME_NS = 50_000_000
 BEFORE_NS, AFTER_NS = 3_000_000_000, 1_000_000_000  # Where, around an estimate's arrival, its image is looked for.
 WIDTH_PX = 560
@@ -35,25 +35,34 @@ BLANK = 40
 @dataclass
 class Shot:
     record: dict[str, Any]
-    camera: Camera | None
+    camera: Camera | None = None
     image: LazyImage | None = None
 
 
 def take_pictures(results: Results, bag: BagSource | None) -> dict[str, str]:
     """A JPEG in base64 by the number of the record. With neither an image nor a mesh there is nothing to see."""
     config = results.config
-    if not config or not (config.camera.color or any(entry.mesh for entry in config.objects.values())):
+    if not config:
         return {}
-    camera = config.camera.intrinsics.camera() if config.camera.intrinsics else None
-    if not (camera or (bag and config.camera.info)):
+    has_mesh = any(entry.mesh for entry in config.objects.values())
+    cameras = {
+        name: camera
+        for name, camera in config.all_cameras().items()
+        if (camera.color or has_mesh) and (camera.intrinsics or (bag and camera.info))
+    }
+    if not cameras:
         return {}
     rows = [moment.row for moments in worst_moments(results).values() for moment in moments if moment.can_be_drawn]
     if not rows:
         return {}
     columns = {name: tables.pick(results.records, name, np.array(rows)) for name in COLUMNS if name in results.records}
-    shots = [Shot(dict(zip(columns, values)), camera) for values in zip(*columns.values())]
-    if bag:
-        _look_in_bag(config, bag, shots)
+    shots = [Shot(dict(zip(columns, values))) for values in zip(*columns.values())]
+    for name, camera in cameras.items():
+        own = [shot for shot in shots if shot.record["estimator"] in config.estimators_on(name)]
+        for shot in own:
+            shot.camera = camera.intrinsics.camera() if camera.intrinsics else None
+        if bag and own:
+            _look_in_bag(camera, bag, own)
 
     targets, placed = load_targets(config), zip(rows, shots, _camera_poses(config, bag, shots))
     drawn = {row: _draw(shot, targets[shot.record["object"]], T_camera_frame) for row, shot, T_camera_frame in placed}
@@ -80,11 +89,11 @@ def _draw(shot: Shot, target: Target, T_camera_frame: np.ndarray) -> np.ndarray 
     return draw_overlay(image, shot.camera, figures)
 
 
-def _look_in_bag(config: Config, path: BagSource, shots: list[Shot]) -> None:
-    """Gives each shot the image with its stamp, and the camera of that time."""
+def _look_in_bag(camera: CameraTopics, path: BagSource, shots: list[Shot]) -> None:
+    """Gives each of one camera's shots the image with its stamp, and the calibration of that time."""
     with open_bag(path) as bag:
         resolve = topic_resolver(monitor_settings(bag))
-        info, color = (resolve(name) if name else "" for name in (config.camera.info, config.camera.color))
+        info, color = (resolve(name) if name else "" for name in (camera.info, camera.color))
         unplaced = []
         for shot in shots:
             # After a jump, or on a simulated clock, an arrival says nothing of where in the bag to look.

@@ -104,8 +104,10 @@ def distinct(times_ns: np.ndarray) -> np.ndarray:
 
 
 def _frames_answered(track: Track, key: SegmentKey, stamps_ns: np.ndarray) -> tuple[int, int]:
-    """How many camera frames have an estimate stamped within half a frame of them, and how many there are."""
-    frames_ns = distinct(track.events_of(key, "camera_frame")["time_ns"])
+    """How many frames of its camera have an estimate stamped within half a frame of them, and how many there are."""
+    frames = track.events_of(key, "camera_frame")
+    own = frames["estimator"] == track.estimator if len(track.config.all_cameras()) > 1 else slice(None)
+    frames_ns = distinct(frames["time_ns"][own])
     if len(frames_ns) < 2:  # A latched camera info says nothing of frames.
         return 0, 0
     half_ns = int(np.median(np.diff(frames_ns))) // 2

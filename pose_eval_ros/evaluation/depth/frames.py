@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from pose_eval_ros.errors import Finding
+from pose_eval_ros.evaluation.config import ONLY_CAMERA, camera_key
 from pose_eval_ros.evaluation.depth import COLUMNS
 from pose_eval_ros.evaluation.samples import DepthFrame
 from pose_eval_ros.evaluation.target import Target
@@ -24,12 +25,12 @@ ALIVE_NS = 1_000_000_000  # Estimates wait for an image only while images keep c
 USUAL_MISSING_COUNT, USUAL_MISSING_SHARE = 5, 0.05
 KEPT_DECODED = 4  # Covers the images of one tick, which estimators with other settings ask for again.
 
-# Each `depth_note`, with its cause and its fix.
+# Each `depth_note`, with its cause and its fix. {key} is the camera's place in the config.
 NOTES = {
     "no_image": ("no depth image has their stamp", "Check that depth is published, and stamped like the colour image."),
-    "no_info": ("there is no camera info", "Set camera.info, or camera.depth_info for unaligned depth."),
+    "no_info": ("there is no camera info", "Set {key}.info, or {key}.depth_info for unaligned depth."),
     "no_path": ("the depth camera's frame is not connected to theirs", "Publish that transform, or add it to frames."),
-    "other_camera": ("the depth image's size or frame is not that of the camera info", "Set camera.depth_info."),
+    "other_camera": ("the depth image's size or frame is not that of the camera info", "Set {key}.depth_info."),
     "malformed": ("the depth image could not be decoded", "Publish 16UC1 or 32FC1 depth, raw or compressedDepth."),
     "shed": (
         "the monitor was overloaded",
@@ -38,11 +39,12 @@ NOTES = {
 }
 
 
-def depth_findings(notes: Counter[str]) -> list[Finding]:
-    """`notes` counts the estimates with each note, and under "" those that were scored on depth."""
+def depth_findings(notes: Counter[str], camera: str = ONLY_CAMERA) -> list[Finding]:
+    """`notes` counts one camera's estimates with each note, and under "" those that were scored on depth."""
     usual = max(USUAL_MISSING_COUNT, USUAL_MISSING_SHARE * notes[""])
+    which, key = "estimates" if camera == ONLY_CAMERA else f"estimates on the camera {camera}", camera_key(camera)
     return [
-        Finding(f"depth_{note}", f"{notes[note]} estimates have no VSD or depth support: {cause}.", fix)
+        Finding(f"depth_{note}", f"{notes[note]} {which} have no VSD or depth support: {cause}.", fix.format(key=key))
         for note, (cause, fix) in NOTES.items()
         if notes[note] > (usual if note.startswith("no_") else 0)
     ]

@@ -33,7 +33,7 @@ class Cohort:
         self.tracks: tuple[Track, ...]
         self.routes: tuple[Route, ...]
         self.tracks, self.routes, tables = zip(*members)
-        self.instances = len(self.routes[0].truths)
+        self.instances, self.camera = len(self.routes[0].truths), self.tracks[0].camera
         self.rows, self.lanes = concatenate(tables), Lanes(list(map(length, tables)))
         self.groups = groups = Groups.of(self.rows, self.lanes)
         # A group's truth is asked for when its first row arrives.
@@ -56,7 +56,7 @@ class Cohort:
         overdue = asked_ns < now_ns - context.wait_ns
         if self.uses_depth:
             for group in (settled & ~overdue).nonzero()[0]:
-                settled[group] = context.depth.settled(int(stamp_ns[group]), int(asked_ns[group]), now_ns)
+                settled[group] = self.camera.depth.settled(int(stamp_ns[group]), int(asked_ns[group]), now_ns)
         # An empty message needs no truth.
         gone = np.logical_and.reduceat(self.rows["absent"], groups.starts)
         ready = (settled | overdue | gone) & (self.rows["arrival_ns"][groups.ends - 1] < now_ns - GATHER_NS)
@@ -74,7 +74,7 @@ class Cohort:
 
     @property
     def uses_depth(self) -> bool:
-        return bool(self.tracks[0].target.model and self.context.config.camera.depth)
+        return bool(self.tracks[0].target.model and self.camera.settings.depth)
 
     @property
     def limits(self) -> dict[str, Any]:

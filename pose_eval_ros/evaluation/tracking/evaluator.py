@@ -67,9 +67,8 @@ class Evaluator:
     def graph(self) -> FrameGraph:
         return self._last.truth.graph if self._last else FrameGraph()
 
-    @property
-    def camera(self) -> Camera | None:
-        return self._last.context.camera if self._last else None
+    def camera_info(self, camera: str) -> Camera | None:
+        return self._last.context.cameras[camera].info if self._last else None
 
     def route(self, estimator: str, target: str, frame: str) -> Route | None:
         """How a track's estimates in this frame are scored now."""

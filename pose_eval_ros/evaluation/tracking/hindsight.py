@@ -94,13 +94,13 @@ class Hindsight:
         self._offsets_ns = {frame.child: nanoseconds(frame.time_offset_s) for frame in config.frames}
         # What is announced once holds from the start of the bag, however late it was logged.
         self._statics: dict[str, tuple[str, np.ndarray]] = {}  # By child: the parent and the pose.
-        self._cameras: dict[str, Camera] = {}
+        self._cameras: dict[tuple[str, str], Camera] = {}
         for batch in batches:
             statics = [edge for edge in batch.edges if edge.kind == "static"]
             for edge in sorted(statics, key=lambda edge: edge.rows["arrival_ns"][0]):
                 self._statics.setdefault(edge.child, (edge.parent, true_poses(edge.rows["pose"][0])))
             for event in (event for event in batch.events if isinstance(event.value, Camera)):
-                self._cameras.setdefault(event.kind, event.value)
+                self._cameras.setdefault((event.camera, event.kind), event.value)
             self._clock = self._clock or batch.clock
             steps_ns = (event.arrival_ns for event in batch.events if event.kind == "clock_step")
             self._first_step_ns = min([self._first_step_ns, *steps_ns])
@@ -216,14 +216,14 @@ class Hindsight:
             del streams, clocks
         del logged, spoken  # So that each part is freed as its edge takes it in.
 
-        camera, depth_camera = self._cameras.get("camera"), self._cameras.get("depth_camera")
-        self._cameras.update((event.kind, event.value) for event in pile.events if isinstance(event.value, Camera))
+        calibrations = dict(self._cameras)
+        self._cameras.update(((it.camera, it.kind), it.value) for it in pile.events if isinstance(it.value, Camera))
         events = [event._replace(arrival_ns=int(to_time(event.arrival_ns))) for event in pile.events]
         events.sort(key=lambda event: event.arrival_ns)
         depth = sorted((replace(frame, arrival_ns=ALWAYS) for frame in pile.depth), key=lambda frame: frame.stamp_ns)
         truth = self._truth(pile, to_time, first_estimate_ns)
         return LoadedSegment(
-            truth, estimates, *span_ns, has_latency, camera, depth_camera, depth, events, pile.begins_run, self.by_frame
+            truth, estimates, *span_ns, has_latency, calibrations, depth, events, pile.begins_run, self.by_frame
         )
 
     def _truth(self, pile: _Pile, to_time: Callable[[Any], Any], first_estimate_ns: int) -> Truth:

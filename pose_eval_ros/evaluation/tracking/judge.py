@@ -10,8 +10,8 @@ from pose_eval_ros.evaluation.config import Tolerance
 from pose_eval_ros.evaluation.metrics import METRICS, measure, needing
 from pose_eval_ros.evaluation.pose_pairs import PosePairs, distance_and_turn
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.tables import Columns, Table, column, length, take
 
 ALWAYS_MEASURED = ("translation_m", "rotation_deg", "rotation_raw_deg")
@@ -73,7 +73,7 @@ def holds_nothing(states: np.ndarray) -> np.ndarray:
     return _HOLDS_NOTHING[states]
 
 
-def states_without_pose(states: np.ndarray, camera: Camera, T_camera_object: np.ndarray) -> np.ndarray:
+def states_without_pose(states: np.ndarray, camera: CameraState, T_camera_object: np.ndarray) -> np.ndarray:
     """Excuses an estimator's silence while the true object is out of view, or while nothing tells whether it is."""
     unseen = np.where(poses.is_valid(T_camera_object), State.OUT_OF_VIEW, State.NO_TRUTH)
     return np.where(camera.sees(T_camera_object[:, :3]), states, unseen)

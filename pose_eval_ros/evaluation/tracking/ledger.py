@@ -7,6 +7,7 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.depth.frames import depth_findings
+from pose_eval_ros.evaluation.tracking.camera_state import wrong_camera_findings
 from pose_eval_ros.evaluation.tracking.problems import OTHER_CLOCK, gap_finding, repeat_finding, unconnected_finding
 from pose_eval_ros.evaluation.tracking.route import side_frame_findings
 from pose_eval_ros.evaluation.tracking.segment import Place, Segment
@@ -14,6 +15,7 @@ from pose_eval_ros.evaluation.tracking.timebase import StampTimebase
 from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
 
 DECADES_S = 1e9
+Counts = dict[str, Counter[str]]  # By camera, or by edge.
 
 
 class Ledger:
@@ -24,8 +26,8 @@ class Ledger:
         self.max_age_s: dict[tuple[str, str], float] = {}
         self._truth_hashes: dict[int, bytes] = {}
         self._findings: dict[object, Finding] = {}
-        self._depth_notes: Counter[str] = Counter()
-        self._edge_counts: dict[str, Counter[str]] = {}
+        self._depth_notes: Counts = {}
+        self._edge_counts: Counts = {}
 
     def close(self, segment: Segment, ends_run: bool) -> None:
         self._periods, self._repeats = self._periods_with(segment), self._repeats_with(segment)
@@ -60,7 +62,8 @@ class Ledger:
         findings, depth_notes, edge_counts = self._with(open_segment)
         gaps = [gap_finding(child, counts) for child, counts in edge_counts.items()]
         repeats = [repeat_finding(*key, count) for key, count in self._repeats_with(open_segment).items() if count]
-        return [*findings.values(), *filter(None, gaps), *repeats, *depth_findings(depth_notes)]
+        depth = [found for camera, notes in depth_notes.items() for found in depth_findings(notes, camera)]
+        return [*findings.values(), *filter(None, gaps), *repeats, *depth]
 
     def _periods_with(self, segment: Segment | None) -> dict[tuple[str, str], Counter[int]]:
         tracks = segment.tracks.items() if segment else ()
@@ -78,7 +81,7 @@ class Ledger:
         run, hashes = self.place.run, self._truth_hashes
         return hashes | {run: hashlib.sha256(hashes.get(run, b"") + segment.fingerprint()).digest()}
 
-    def _with(self, segment: Segment | None) -> tuple[dict[object, Finding], Counter[str], dict[str, Counter[str]]]:
+    def _with(self, segment: Segment | None) -> tuple[dict[object, Finding], Counts, Counts]:
         if segment is None:
             return self._findings, self._depth_notes, self._edge_counts
         used, context = segment.used_edges(), segment.context
@@ -89,8 +92,11 @@ class Ledger:
                 findings[estimator, instance] = unconnected_finding(context.graph, estimator, frame, instance)
         for track in (track for track in segment.tracks.values() if track.first_frame is not None):
             route = track.route(track.first_frame or "")
-            findings |= {found.message: found for found in side_frame_findings(context, route)}
+            findings |= {found.message: found for found in side_frame_findings(context, route, track.camera)}
+            wrong = wrong_camera_findings(track.estimator, route.frame, track.camera, context.cameras)
+            findings |= {found.message: found for found in wrong}
         if isinstance(context.timebase, StampTimebase):
             findings["timebase"] = OTHER_CLOCK
         counts = {child: self._edge_counts.get(child, Counter()) + edge.counts for child, edge in used.items()}
-        return findings, self._depth_notes + context.depth_notes, self._edge_counts | counts
+        notes = {name: self._depth_notes.get(name, Counter()) + it.depth_notes for name, it in context.cameras.items()}
+        return findings, notes, self._edge_counts | counts

@@ -22,9 +22,8 @@ class LoadedSegment:
     start_ns: int
     end_ns: int
     has_latency: bool
-    camera: Camera | None
-    depth_camera: Camera | None
-    depth: list[DepthFrame]
+    calibrations: dict[tuple[str, str], Camera]  # At its start, by the camera's name and the kind of event.
+    depth: list[DepthFrame]  # Of all cameras.
     events: list[Event]
     begins_run: bool
     by_frame: bool

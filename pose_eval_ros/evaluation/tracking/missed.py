@@ -4,6 +4,7 @@ import numpy as np
 
 from pose_eval_ros.evaluation.pose_pairs import distance_and_turn
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.evaluation.tracking.context import Context
 from pose_eval_ros.evaluation.tracking.route import Route
 from pose_eval_ros.evaluation.tracking.timeline import TruthChains
@@ -14,7 +15,13 @@ from pose_eval_ros.tables import Table
 
 
 def describe_misses(
-    context: Context, target: Target, route: Route, chains: TruthChains, time_ns: np.ndarray, earlier_ns: np.ndarray
+    context: Context,
+    target: Target,
+    camera: CameraState,
+    route: Route,
+    chains: TruthChains,
+    time_ns: np.ndarray,
+    earlier_ns: np.ndarray,
 ) -> tuple[Table, np.ndarray]:
     """The range, viewpoint, speed and visibility at each time, and the true poses in the estimates' frame.
 
@@ -26,17 +33,16 @@ def describe_misses(
         return chain.at(stamp_ns, asked_ns, context.wait_ns) if chain else np.full((len(time_ns), 7), np.nan)
 
     truth = at(chains.in_frame)
-    seen = at(chains.in_camera) if context.camera else truth
+    seen = at(chains.in_camera) if camera.info else truth
     moved_m, turned_deg = distance_and_turn(at(chains.in_frame, earlier_ns), truth)
     seconds = np.where(time_ns > earlier_ns, (time_ns - earlier_ns) / 1e9, np.nan)
     columns = {"speed_m_per_s": moved_m / seconds, "turn_rate_deg_per_s": turned_deg / seconds}
     columns |= viewpoint(seen)
-    if target.model and context.camera:
-        columns["size_px"] = size_px(target.model, context.camera, seen)
-    if target.model and context.config.camera.depth:
+    if target.model and camera.info:
+        columns["size_px"] = size_px(target.model, camera.info, seen)
+    if target.model and camera.settings.depth:
         rows = {"stamp_ns": time_ns, "arrival_ns": asked_ns, "wanted": poses.is_valid(truth)}
         in_depth = poses.compose(at(route.to_depth_camera), truth)
-        camera = context.depth_camera or context.camera
-        depth = context.depth.columns([target] * len(time_ns), camera, rows, np.nan * truth, in_depth)
+        depth = camera.depth.columns([target] * len(time_ns), camera.depth_info, rows, np.nan * truth, in_depth)
         columns |= {name: depth[name] for name in ("visibility", "depth_valid")}
     return columns, truth

@@ -72,8 +72,9 @@ def prepared_segment(
 ) -> Segment:
     segment = Segment(config, targets, source.truth, source.start_ns, place or Place())
     context = segment.context
-    context.camera, context.depth_camera = context.camera or source.camera, source.depth_camera
-    context.depth.add(source.depth)
+    for (camera, kind), calibration in source.calibrations.items():
+        context.cameras[camera].calibrations.setdefault(kind, calibration)
+    context.add_depth(source.depth)
     context.end_ns, context.by_frame = source.end_ns, source.by_frame
     for key, rows in source.estimates.items():
         if not rows["absent"].all():

@@ -8,6 +8,7 @@ from itertools import chain as joined
 from pose_eval_ros.errors import Finding, listing
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.evaluation.tracking.context import Context
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.edge import ALWAYS, NEVER, Edge
@@ -55,14 +56,16 @@ class Route:
             # A truth file is in the estimates' frame, wherever that hangs.
             fixed_truths = tuple(truth and to_fixed and Chain([*to_fixed.links, *truth.links]) for truth in truths)
 
-        to_camera = _to_camera(graph, context.camera, frame, anchor)
-        to_depth_camera = _to_camera(graph, context.depth_camera or context.camera, frame, anchor)
+        camera = context.camera_of(estimator)
+        to_camera = _to_camera(graph, camera.info, frame, anchor)
+        to_depth_camera = _to_camera(graph, camera.depth_info, frame, anchor)
         at_stamp = _moving_edges(to_frame, *truths, to_fixed, to_camera, to_depth_camera)
         at_arrival = _moving_edges(*fixed_truths) if context.timebase.has_latency else ()
         chains = to_frame, truths, fixed, to_fixed, fixed_truths, to_camera, to_depth_camera
         ways = to_frame, to_fixed, to_camera, to_depth_camera, *truths, *fixed_truths
         steps = target.model is None, target.task is None, target.symmetry.trivial, *target.tolerance.limits()
-        return cls(frame, *chains, at_stamp, at_arrival, (frame, steps, *(way and way.shape for way in ways)))
+        shape = frame, camera.name, steps, *(way and way.shape for way in ways)
+        return cls(frame, *chains, at_stamp, at_arrival, shape)
 
     @property
     def is_connected(self) -> bool:
@@ -86,16 +89,16 @@ class Route:
         )
 
 
-def side_frame_findings(context: Context, route: Route) -> Iterator[Finding]:
+def side_frame_findings(context: Context, route: Route, camera: CameraState) -> Iterator[Finding]:
     """The fixed frame and the camera's, where the estimates reach the truth but not them."""
     if None in route.truths:
         return
     if route.to_fixed is None:
         message = f"No path leads from the estimates' frame '{route.frame}' to the fixed frame '{route.fixed}'."
         yield Finding("frame_missing", message, f"Name one of the frames seen: {listing(context.graph.frames())}.")
-    if route.to_camera is None and context.camera:
+    if route.to_camera is None:
         message = (
-            f"No path leads from the estimates' frame '{route.frame}' to the camera's, '{context.camera.frame}'. "
+            f"No path leads from the estimates' frame '{route.frame}' to the camera's, '{camera.frame}'. "
             "So there are no pixel, lateral or depth errors, and the object always counts as in view."
         )
         yield Finding("camera_unconnected", message, "Publish that transform, or add it under frames:.")

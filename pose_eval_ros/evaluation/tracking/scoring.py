@@ -129,7 +129,7 @@ def _nearest(cohort: Cohort, truth: np.ndarray, estimate: np.ndarray) -> np.ndar
 
 def _in_view(cohort: Cohort, truths: np.ndarray, instance: np.ndarray) -> np.ndarray:
     """False where a row's instance is known to be out of view, or all are for a row that has none."""
-    if not (cohort.instances and (camera := cohort.context.camera)):
+    if not (cohort.instances and (camera := cohort.camera).has_view):
         return np.ones(len(instance), bool)
     (seen,) = carry([route.to_camera for route in cohort.routes], cohort.per_group, truths)
     in_view = (camera.sees(seen[..., :3]) | ~poses.is_valid(seen))[cohort.groups.of_row]
@@ -140,7 +140,7 @@ def _errors(cohort: Cohort, estimate: np.ndarray, truth: np.ndarray) -> Table:
     compared = estimate, truth, _nearest(cohort, truth, estimate)
     seen = carry([route.to_camera for route in cohort.routes], cohort.per_row, *compared)
     columns = _measure(cohort, "stamp", *compared) | _measure(cohort, "camera", *seen) | viewpoint(seen[1])
-    if cohort.tracks[0].target.model and (camera := cohort.context.camera):
+    if cohort.tracks[0].target.model and (camera := cohort.camera.info):
         sizes_px = cohort.each(lambda track, own: size_px(track.target.model, camera, own), seen[1])
         columns["size_px"] = np.concatenate(sizes_px)
     return columns
@@ -149,7 +149,7 @@ def _errors(cohort: Cohort, estimate: np.ndarray, truth: np.ndarray) -> Table:
 def _measure(cohort: Cohort, stage: Stage, *compared: np.ndarray) -> Table:
     """A stage's metrics, from the estimates, the truth and the nearest symmetric truth."""
     estimate, truth, nearest = compared
-    camera = cohort.context.camera
+    camera = cohort.camera.info
     columns = measure(PosePairs(estimate, truth, nearest, None, camera), stage, per_object=False)
     if needs_object(stage, cohort.tracks[0].target, camera):
         pairs = (PosePairs(estimate[own], truth[own], nearest[own], track.target, camera) for track, own in cohort)
@@ -193,14 +193,13 @@ def _held(cohort: Cohort, records: Table, in_fixed: np.ndarray, left_over: np.nd
 
 
 def _depth(cohort: Cohort, records: Table, outcome: np.ndarray) -> Table:
-    context, moments = cohort.context, cohort.per_row
-    camera = context.depth_camera or context.camera
+    camera, moments = cohort.camera, cohort.per_row
     # An invalid pose is often that of a hidden object, so its visibility matters most.
     wanted = (outcome != INVALID) | (poses.is_valid(records["truth"]) & ~cohort.rows["absent"])
     rows = {"stamp_ns": moments.stamp_ns, "arrival_ns": cohort.asked_ns, "wanted": wanted}
     ways = [route.to_depth_camera for route in cohort.routes]
     estimate, truth = carry(ways, moments, records["estimate"], records["truth"])
     targets = [track.target for track, count in zip(cohort.tracks, cohort.lanes.counts) for _ in range(count)]
-    columns = context.depth.columns(targets, camera, rows, estimate, truth)
-    context.depth_notes.update(columns["depth_note"][rows["wanted"]].tolist())
+    columns = camera.depth.columns(targets, camera.depth_info, rows, estimate, truth)
+    camera.depth_notes.update(columns["depth_note"][rows["wanted"]].tolist())
     return columns

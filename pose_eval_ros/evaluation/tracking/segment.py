@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.depth.frames import DepthFrames
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.samples import Batch, Event
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.evaluation.tracking.context import Context
 from pose_eval_ros.evaluation.tracking.deciding import Decider
 from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
@@ -53,10 +53,9 @@ class Segment:
         self.truth, self.place = truth, place
         numbers = self.numbers = {"run": place.run, "segment": place.segment}
         wait_ns = nanoseconds(config.wait_s)
-        self.context = Context(config, targets, truth.graph, wait_ns, DepthFrames(wait_ns), Timebase(0))
+        cameras = {name: CameraState(name, settings, wait_ns) for name, settings in config.all_cameras().items()}
+        self.context = Context(config, targets, truth.graph, wait_ns, cameras, Timebase(0))
         self.context.earlier_end_ns = place.earlier_end_ns
-        if config.camera.intrinsics:
-            self.context.camera = config.camera.intrinsics.camera()
         if config.active:
             self.context.active = [(ALWAYS, False)]
         self.tracks = {key: Track(self.context, key[0], targets[key[1]], numbers) for key in config.tracks()}
@@ -74,8 +73,9 @@ class Segment:
 
     def inherit(self, last: "Segment") -> None:
         """Takes over what is announced once and holds until it changes."""
-        self.context.camera, self.context.depth_camera = last.context.camera, last.context.depth_camera
-        self.context.depth.shed = last.context.depth.shed
+        for name, earlier in last.context.cameras.items():
+            camera = self.context.cameras[name]
+            camera.calibrations, camera.depth.shed = dict(earlier.calibrations), earlier.depth.shed
         if self.context.config.active and last.context.active[-1][1]:
             self._early_events.append(Event(self._start_ns, "active", True))
 
@@ -152,13 +152,16 @@ class Segment:
             if self.tracks[estimates.estimator, estimates.object].first_frame is None and not rows["absent"].all():
                 yield int(rows["arrival_ns"][rows["absent"].argmin()])
         for event in batch.events:
-            if event.kind in STATE_EVENTS and event.value != self._state(event.kind):
+            if event.kind in STATE_EVENTS and event.value != self._state(event):
                 yield event.arrival_ns
         if not self.has_timebase:
             yield from self.choice.moments(self._stamps(batch), batch.until_ns)
 
-    def _state(self, kind: str) -> Camera | bool | None:
-        return self.context.depth.shed if kind == "shed_depth" else getattr(self.context, kind)
+    def _state(self, event: Event) -> Camera | bool | None:
+        """The present value of what an event sets."""
+        if event.kind == "shed_depth":
+            return any(camera.depth.shed for camera in self.context.cameras.values())
+        return self.context.cameras[event.camera].calibrations.get(event.kind)
 
     def _apply(self, now: Batch, now_ns: int) -> None:
         """Makes the changes among input that all arrived at one instant."""
@@ -172,9 +175,10 @@ class Segment:
                 track.first_frame = estimates.rows["frame"][present.argmax()]
         for event in now.events:
             if event.kind == "shed_depth":
-                self.context.depth.shed = event.value
+                for camera in self.context.cameras.values():
+                    camera.depth.shed = event.value
             elif event.kind in STATE_EVENTS:
-                setattr(self.context, event.kind, event.value)
+                self.context.cameras[event.camera].calibrations[event.kind] = event.value
         if not self.has_timebase and (timebase := self.choice.consider(self._stamps(now), now_ns)):
             self.set_timebase(timebase)
 
@@ -192,7 +196,7 @@ class Segment:
     def _take(self, batch: Batch, output: Output) -> None:
         timebase = self.context.timebase
         self.truth.append(batch.edges)
-        self.context.depth.add(batch.depth)
+        self.context.add_depth(batch.depth)
         if isinstance(timebase, StampTimebase) and (streams := list(self._stamps(batch))):
             timebase.observe(*([own[1:] for own in streams if own.is_truth == side] for side in (True, False)))
         for estimates in batch.estimates:
@@ -226,8 +230,7 @@ class Segment:
                 continue
             elif event.kind == "outcome":
                 context.outcomes_ns.append(time_ns)
-            estimator = event.value if event.kind == "transport_loss" else ""
-            rows.append((time_ns, event.kind, event.value is not False, estimator))
+            rows += [(time_ns, event.kind, event.value is not False, name) for name in self._estimators_of(event)]
         time_ns, kinds, values, estimators = zip(*rows) if rows else ((), (), (), ())
         return {
             **{name: np.full(len(rows), number) for name, number in self.numbers.items()},
@@ -237,10 +240,17 @@ class Segment:
             "estimator": np.array(estimators, object),
         }
 
+    def _estimators_of(self, event: Event) -> list[str]:
+        """The estimators that an event concerns. An empty name stands for all."""
+        if event.kind == "camera_frame" and len(self.context.cameras) > 1:
+            return self.context.config.estimators_on(event.camera)
+        return [event.value if event.kind == "transport_loss" else ""]
+
     def _forget(self, now_ns: int) -> None:
         context = self.context
         settled_ns = now_ns - 3 * context.wait_ns - 2 * 10**9  # Nothing that arrived earlier still waits.
-        context.depth.forget(now_ns - context.wait_ns - 10**9)
+        for camera in context.cameras.values():
+            camera.depth.forget(now_ns - context.wait_ns - 10**9)
         if now_ns - self._forgot_ns < FORGET_PERIOD_NS:
             return
         self._forgot_ns = now_ns

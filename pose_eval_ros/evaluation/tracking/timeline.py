@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.evaluation.tracking.context import Context
 from pose_eval_ros.evaluation.tracking.judge import (
     REASONS,
@@ -30,15 +31,15 @@ class TruthChains(NamedTuple):
 
     in_fixed: Chain | None
     in_frame: Chain | None  # The estimates' frame.
-    in_camera: Chain | None
+    in_camera: Chain | None  # Also None while nothing tells what the camera sees.
 
 
 class Timeline:
     """The state changes only at instants that the data fix, so it does not matter how far each call advances."""
 
-    def __init__(self, context: Context, judge: Judge, start_ns: int) -> None:
+    def __init__(self, context: Context, judge: Judge, camera: CameraState, start_ns: int) -> None:
         self.written_ns = start_ns
-        self._context, self._judge = context, judge
+        self._context, self._judge, self._camera = context, judge, camera
         self._state, self._since_ns = State.NO_TRUTH, start_ns  # The span that is still open.
         self._errors: Table = {}  # By `end_ns`: those of the moments at which the robot acted, until their spans end.
 
@@ -55,9 +56,9 @@ class Timeline:
         """
         active = self._context.active_steps()
         times, states = self._states(end_ns, held, chains, [active[0], acts_ns])
-        if len(unheld := holds_nothing(states).nonzero()[0]) and chains.in_camera and self._context.camera:
+        if len(unheld := holds_nothing(states).nonzero()[0]) and chains.in_camera:
             seen = self._at(chains.in_camera, times[unheld])
-            states[unheld] = states_without_pose(states[unheld], self._context.camera, seen)
+            states[unheld] = states_without_pose(states[unheld], self._camera, seen)
         states[~_value_at(active, times)] = State.INACTIVE
         before = np.append(self._state, states)[:-1]
         begins = states != before
@@ -155,9 +156,11 @@ class Timeline:
 class FrameTimeline(Timeline):
     """Frame by frame: each true frame is judged by its own estimate, and that state lasts until the next frame."""
 
-    def __init__(self, context: Context, judge: Judge, start_ns: int, frames_ns: np.ndarray) -> None:
+    def __init__(
+        self, context: Context, judge: Judge, camera: CameraState, start_ns: int, frames_ns: np.ndarray
+    ) -> None:
         """The last of `frames_ns` is where the last frame ends."""
-        super().__init__(context, judge, start_ns)
+        super().__init__(context, judge, camera, start_ns)
         self._frames_ns = frames_ns
 
     def stretch_end(self, end_ns: int, chains: TruthChains) -> int:

@@ -43,6 +43,7 @@ class NewestPose(NamedTuple):
 class Track:
     def __init__(self, context: Context, estimator: str, target: Target, numbers: dict[str, int]) -> None:
         self.estimator, self.target, self.limits = estimator, target, target.tolerance.limits()
+        self.camera = context.camera_of(estimator)
         self.first_frame: str | None = None  # The frame of its first pose.
         self.has_been_connected = False  # Whether one of its poses came in a frame that is connected to the truth.
         self.alignment: np.ndarray | None = None  # Takes the estimates into the truth's frame.
@@ -67,9 +68,9 @@ class Track:
             self.judge = Judge(target, limits_now(target.tolerance, context.timebase.has_latency))
         self.hands = [Hand(self._held_ns, self.max_age.latest_ns) for _ in self.names]
         self.timelines = [
-            FrameTimeline(context, self.judge, start_ns, frame_bounds(context.graph, name))
+            FrameTimeline(context, self.judge, self.camera, start_ns, frame_bounds(context.graph, name))
             if context.by_frame and target.instances
-            else Timeline(context, self.judge, start_ns)
+            else Timeline(context, self.judge, self.camera, start_ns)
             for name in self.names
         ]
 
@@ -145,10 +146,10 @@ class Track:
         route, context, name = route if has_frame else self.route(UNNAMED), self._context, self.names[index]
         if context.graph.root(name) in context.announced:
             return route, TruthChains(None, None, None)
-        camera, in_camera = context.camera, None
-        if camera and camera.frame and not (has_frame and route.to_camera is SAME_FRAME):
+        camera, in_camera = self.camera, None
+        if camera.frame and not (has_frame and route.to_camera is SAME_FRAME):
             in_camera = context.graph.chain(camera.frame, name)
-        elif camera and has_frame:  # A camera with no frame is in that of the estimates.
+        elif has_frame and camera.has_view:  # A camera with no frame is in that of the estimates.
             in_camera = route.truths[index]
         in_frame = route.truths[index] if has_frame or context.by_frame else None
         return route, TruthChains(
@@ -161,7 +162,7 @@ class Track:
         context, earlier_ns = self._context, time_ns - MISS_STEP_NS
         if isinstance(timeline := self.timelines[index], FrameTimeline):
             earlier_ns = timeline.frames_before(time_ns)
-        columns, truth = describe_misses(context, self.target, route, chains, time_ns, earlier_ns)
+        columns, truth = describe_misses(context, self.target, self.camera, route, chains, time_ns, earlier_ns)
         slots = np.full(len(time_ns), neighbours.first_slot(self.estimator, self.target.name) + index)
         rows = {"stamp_ns": time_ns, "asked_ns": context.timebase.arrival_at(time_ns), "truth": truth, "slot": slots}
         return {"time_ns": time_ns, **columns, **neighbours.clutter(route.frame, rows)}

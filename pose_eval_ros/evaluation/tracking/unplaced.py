@@ -33,5 +33,5 @@ def _may_yet_connect(context: Context, track: Track, route: Route, sent_frame: s
         return False
     edges = context.graph.edges_above(track.target.instances)
     truth_streams = any(edge.kind != "static" for edge in edges)
-    named = context.graph.frames() | context.announced | {context.camera.frame if context.camera else ""}
+    named = context.graph.frames() | context.announced | {track.camera.frame}
     return not truth_streams or bool({sent_frame, route.frame} & named)

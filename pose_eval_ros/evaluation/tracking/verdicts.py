@@ -94,11 +94,11 @@ def _verdict(context: Context, checks: list[_Check], now_ns: int, patience_ns: i
 
 def _in_words(context: Context, check: _Check, now_ns: int) -> Judgement:
     track, state, newest = check.track, check.state, check.track.newest[check.index]
-    if state in (State.LOST, State.STARTING) and context.camera:
+    if state in (State.LOST, State.STARTING) and track.camera.has_view:
         chain = track.truth_chains(check.index, track.hands[check.index].held_in)[1].in_camera
         if chain:
             seen = chain.at(np.array([min(context.timebase.now(now_ns), chain.settled_until(now_ns))]))
-            state = int(states_without_pose(np.array([state]), context.camera, seen)[0])
+            state = int(states_without_pose(np.array([state]), track.camera, seen)[0])
     if state == State.OUT_OF_VIEW:
         return OUT_OF_VIEW
     if state == State.NO_TRUTH:

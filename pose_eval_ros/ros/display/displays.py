@@ -1,10 +1,10 @@
-"""`~/markers` and `~/overlay`. Each is built only while it has a subscriber."""
+"""`~/markers`, and an overlay for each camera. Each is built only while it has a subscriber."""
 
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.config import ONLY_CAMERA, Config
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.io.messages.raw import Messages
@@ -13,6 +13,7 @@ from pose_eval_ros.report.sightings import Sightings
 from pose_eval_ros.ros.cadence import Every
 from pose_eval_ros.ros.display.markers import Markers
 from pose_eval_ros.ros.message_types import message_class
+from pose_eval_ros.ros.names import clean_names
 from pose_eval_ros.workflows.run import Run
 
 if TYPE_CHECKING:
@@ -28,18 +29,22 @@ class Displays:
         self, node: Any, config: Config, targets: dict[str, Target], clock: Callable[[], int] = time.monotonic_ns
     ) -> None:
         self.shed = False  # Set it to stop all drawing.
-        self.wants_color = False
-        self._clock, self._color = clock, config.camera.color
+        self._clock = clock
         self._sightings = Sightings(config, {name: for_drawing(target) for name, target in targets.items()})
         self._markers = Markers(self._sightings)
-        self._overlay: Overlay | None = None
+        self._overlays: dict[str, Overlay] = {}  # By camera, while it is drawn.
         self._marker_topic = node.create_publisher(message_class("visualization_msgs/MarkerArray"), "~/markers", 1)
-        self._overlay_topic: Any = self._color and node.create_publisher(
-            message_class("sensor_msgs/Image"), "~/overlay", 1
-        )
+        with_color = [name for name, camera in config.all_cameras().items() if camera.color]
+        self._overlay_topics = {
+            name: node.create_publisher(
+                message_class("sensor_msgs/Image"), "~/overlay" if name == ONLY_CAMERA else f"~/overlay/{clean}", 1
+            )
+            for name, clean in clean_names(with_color).items()
+        }
+        self._watched_cameras: list[str] = []
         self._wants_markers = False
         self._look, self._mark, self._draw = Every(LOOK_NS), Every(MARKERS_NS), Every(OVERLAY_NS)
-        if self._color:
+        if with_color:
             from pose_eval_ros.ros.display.overlay import warm_up
 
             warm_up(self._sightings)
@@ -47,28 +52,42 @@ class Displays:
     @property
     def problem(self) -> str:
         """Why a subscriber gets no overlay, or ""."""
-        return self._overlay.problem if self._overlay else ""
+        return " ".join(overlay.problem for overlay in self._overlays.values() if overlay.problem)
 
-    def update(self, output: Output, run: Run, color: list[Messages]) -> None:
+    @property
+    def wants_color(self) -> bool:
+        """Whether any overlay has a subscriber."""
+        return bool(self._watched_cameras)
+
+    @property
+    def drawn_cameras(self) -> list[str]:
+        """The cameras whose colour images are needed now."""
+        return self._watched_cameras if self.wants_color and not self.shed else []
+
+    def update(self, output: Output, run: Run, messages: list[Messages]) -> None:
         now_ns = self._clock()
         if self._look.due(now_ns):
             self._wants_markers = self._marker_topic.get_subscription_count() > 0
-            self.wants_color = bool(self._overlay_topic and self._overlay_topic.get_subscription_count())
-        marking, drawing = self._wants_markers and not self.shed, self.wants_color and not self.shed
+            self._watched_cameras = [name for name, it in self._overlay_topics.items() if it.get_subscription_count()]
+        marking, drawing = self._wants_markers and not self.shed, bool(self.drawn_cameras)
         self._sightings.add(output, watched=marking or drawing)
         if marking and self._mark.due(now_ns):
             self._marker_topic.publish(self._markers.message(run.evaluator))
         if output.restarted or not drawing:
-            self._overlay = None  # Frees its images.
+            self._overlays = {}  # Frees their images.
         else:
-            self._update_overlay(run, color, now_ns)
+            self._update_overlays(run, messages, now_ns)
 
-    def _update_overlay(self, run: Run, color: list[Messages], now_ns: int) -> None:
-        if self._overlay is None:
-            from pose_eval_ros.ros.display.overlay import Overlay
+    def _update_overlays(self, run: Run, messages: list[Messages], now_ns: int) -> None:
+        from pose_eval_ros.ros.display.overlay import Overlay
 
-            self._overlay = Overlay(self._sightings, str(self._color))
-        for messages in color:
-            self._overlay.add(messages)
-        if self._draw.due(now_ns) and (image := self._overlay.message(run.evaluator)):
-            self._overlay_topic.publish(image)
+        topics, due = run.intake.color_topics, self._draw.due(now_ns)
+        self._overlays = {
+            camera: self._overlays.get(camera) or Overlay(self._sightings, topics[camera], camera)
+            for camera in self.drawn_cameras
+        }
+        for camera, overlay in self._overlays.items():
+            for images in (each for each in messages if each.topic.name == topics[camera]):
+                overlay.add(images)
+            if due and (image := overlay.message(run.evaluator)):
+                self._overlay_topics[camera].publish(image)

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.config import ONLY_CAMERA, camera_key
 from pose_eval_ros.evaluation.depth.frames import SAME_MOMENT_NS
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.geometry import poses
@@ -31,9 +32,12 @@ def warm_up(sightings: Sightings) -> None:
 
 
 class Overlay:
-    def __init__(self, sightings: Sightings, topic: str) -> None:
+    """One camera's colour images, with the estimators that work on that camera."""
+
+    def __init__(self, sightings: Sightings, topic: str, camera: str = ONLY_CAMERA) -> None:
         self.problem = ""
-        self._sightings, self._topic = sightings, topic
+        self._sightings, self._topic, self._camera = sightings, topic, camera
+        self._estimators = set(sightings.config.estimators_on(camera))
         self._decoder: Decoder | None = None
         self._images: list[tuple[LazyImage, int]] = []  # By stamp, each with when it was added.
         self._unanswered: LazyImage | None = None  # The last frame shown with no estimate on it.
@@ -61,7 +65,7 @@ class Overlay:
 
     def message(self, evaluator: Evaluator) -> bytes | None:
         """The next Image to show, if there is one."""
-        current = self._sightings.current(evaluator)
+        current = [each for each in self._sightings.current(evaluator) if each.track[0] in self._estimators]
         answering = {each.track for each in current if each.answered}
         image, answers = self._answered_frame(answering) if answering else (self._unanswered_frame(), [])
         stale = {(each.track, each.instance) for each in current if each.state == "stale"}
@@ -74,11 +78,13 @@ class Overlay:
             self._explain_silence([each for each in current if each.answered])
             return None
         answers = [each.gone_stale() if (each.track, each.instance) in stale else each for each in answers]
-        camera, pixels = evaluator.camera, image.color()
+        camera, pixels = evaluator.camera_info(self._camera), image.color()
         if pixels is None:
             self._refuse(f"{self._topic}: {self._decoder and self._decoder.last_problem}.")
         elif camera is None:
-            self._refuse("there is no camera info. Set camera.info, and check that it is published.")
+            self._refuse(
+                f"there is no camera info. Set {camera_key(self._camera)}.info, and check that it is published."
+            )
         elif mismatch := _mismatch(pixels.shape, image.frame, camera):
             self._refuse(f"{self._topic} is {mismatch}. Choose the image and the info of one camera.")
         else:

@@ -13,7 +13,6 @@ from typing import Any
 from pose_eval_ros.allocator import reuse_image_memory
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.config import CameraTopics
 from pose_eval_ros.io.bags.recorder import claim_bag
 from pose_eval_ros.io.outputs.guard import claim_folder, guard_files
 from pose_eval_ros.io.results import claim
@@ -75,23 +74,25 @@ def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str]
         claim_bag(bag)
     targets = load_targets(config)
     session = Session(config, targets, out, resolve_topic)
+    cameras = config.all_cameras().values()
+    has_images = any(camera.color or camera.depth for camera in cameras)
     if any(target.model for target in targets.values()):
-        _compile_kernels(config.camera)
-    if config.camera.color or config.camera.depth:
+        _compile_kernels(camera=any(camera.is_calibrated for camera in cameras), depth=has_images)
+    if has_images:
         reuse_image_memory()
     if bag:
         session.record(bag, settings.record_images)
     return session
 
 
-def _compile_kernels(camera: CameraTopics) -> None:
+def _compile_kernels(camera: bool, depth: bool) -> None:
     """Compiling on the first estimate would hold the tick for many seconds."""
     from pose_eval_ros.workflows.warmup import warm_up
 
     notice = Timer(3, _say, ["Preparing the error functions. The first start compiles them."])
     notice.start()
     try:
-        warm_up(camera=bool(camera.info or camera.intrinsics), depth=bool(camera.depth or camera.color))
+        warm_up(camera=camera, depth=depth)
     finally:
         notice.cancel()
 

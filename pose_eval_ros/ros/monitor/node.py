@@ -45,7 +45,6 @@ class Monitor:
         self._inbox = Inbox(node, [asked for asked, name in session.names.items() if name in expected])
         self._health = InputHealth(self._inbox.taps, expected, self._inbox.until_ns)
         self._lost = dict.fromkeys(self._inbox.taps, 0)
-        self._color = session.names.get(session.config.camera.color or "")
         session.start(self._inbox.until_ns, simulated)
 
     def run(self, stop: Stop, seconds: float | None = None) -> None:
@@ -95,12 +94,13 @@ class Monitor:
         if not displays.shed:
             self._errors.update(output, self._inbox.until_ns)
         try:
-            displays.update(output, session.run, [each for each in messages if each.topic.name == self._color])
+            displays.update(output, session.run, messages)
         except Exception as error:  # No picture is worth the run.
             self._display_problem = f"A display failed: {error!r}. Scoring is not affected."
-        if self._color:
-            shown = displays.wants_color and not displays.shed
-            self._inbox.taps[self._color].paused = not (shown or session.uses(self._color))
+        color_topics = session.run.intake.color_topics
+        shown = [color_topics[camera] for camera in displays.drawn_cameras]
+        for topic in color_topics.values():
+            self._inbox.taps[topic].paused = not (topic in shown or session.uses(topic))
 
     def _status(self, now_ns: int) -> Status:
         session, load = self._session, self._load

@@ -57,8 +57,9 @@ class Session:
         """Call it before `start`. Images that fiducials are read from are truth, and are always recorded."""
         self.bag = GuardedBag(path)
         if not images:
-            roles = ["depth"] if self.run.intake.fiducials else ["depth", "color"]
-            self.unrecorded = {name for name, wanted in self.run.topics.items() if wanted.role in roles}
+            intake = self.run.intake
+            self.unrecorded = {name for name, wanted in intake.topics.items() if wanted.role in ("depth", "color")}
+            self.unrecorded -= {intake.color_topics[camera] for camera in intake.fiducials}
 
     def uses(self, topic: str) -> bool:
         """Whether the topic's messages are scored or kept."""

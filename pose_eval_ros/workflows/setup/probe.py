@@ -76,8 +76,11 @@ def _choose(config: Config, wanted: str | None) -> tuple[str, str]:
 
 def _truth_only(config: Config) -> Config:
     """A recording of the probing need not have the estimator or the camera in it."""
-    camera = config.camera if any(frame.fiducial for frame in config.frames) else CameraTopics()
-    return config.model_copy(update={"estimators": {}, "camera": camera, "active": None})
+    cameras = {
+        name: camera if config.fiducials_seen_by(name) else CameraTopics()
+        for name, camera in config.all_cameras().items()
+    }
+    return config.with_cameras(cameras).model_copy(update={"estimators": {}, "active": None})
 
 
 def _in_body(points: ProbedPoints, graphs: list[FrameGraph], body: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Turns colour images into samples of the config's fiducial edges."""
+"""Turns one camera's colour images into samples of the fiducial edges that it sees."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pose_eval_ros.errors import Finding
-from pose_eval_ros.evaluation.config import Config, Frame
+from pose_eval_ros.evaluation.config import Frame
 from pose_eval_ros.evaluation.samples import EdgeSamples
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.messages.images import LazyImage
@@ -19,16 +19,13 @@ if TYPE_CHECKING:
 
 
 class FiducialEdges:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, frames: list[Frame]) -> None:
         self._detectors: list[tuple[Frame, FiducialDetector]] = []
-        for frame in config.frames:
+        for frame in frames:
             if frame.fiducial:
                 from pose_eval_ros.perception import fiducials
 
                 self._detectors.append((frame, fiducials.FiducialDetector(frame.fiducial)))
-
-    def __bool__(self) -> bool:
-        return bool(self._detectors)
 
     def findings(self) -> list[Finding]:
         return [finding for frame, detector in self._detectors for finding in detector.findings(frame.child)]

@@ -6,17 +6,18 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pose_eval_ros.errors import Finding, InputError
-from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.config import CameraTopics, Config
 from pose_eval_ros.evaluation.samples import Batch, DepthFrame, Event, PoseRows
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.tables import concatenate
 from pose_eval_ros.workflows.streams.fiducial_edges import FiducialEdges
@@ -25,6 +26,17 @@ from pose_eval_ros.workflows.streams.routing import Feed, Router
 
 Role = Literal["poses", "tf_static", "camera_info", "color", "depth", "bool", "clock"]
 Decoded = tuple[Batch, list[tuple[Feed, PoseRows]]]  # All but the poses, and the poses still to be routed.
+
+
+class CameraUse(NamedTuple):
+    """What a topic gives to one of the cameras."""
+
+    camera: str
+    kind: Literal["camera", "depth_camera", "color", "depth"]  # The first two are camera infos.
+    rectified: bool = False  # Whether a camera info is read for a rectified image.
+
+
+Use = Feed | CameraUse | str  # A feed of poses, a camera's topic, or what else a topic gives.
 
 
 @dataclass(frozen=True)
@@ -51,28 +63,25 @@ class Intake:
         self.router = Router(config, resolve)
         self.topics: dict[str, Subscription] = {}
         self.refusals: dict[str, str] = {}  # Topics whose type does not hold what is wanted of them.
-        self.fiducials = FiducialEdges(config)
-        self._uses: dict[str, list[Feed | str]] = defaultdict(list)  # A feed of poses, or what else a topic gives.
-        self._decoders: dict[tuple[Topic, Feed | str], Decoder] = {}
+        cameras = config.all_cameras()
+        # Each of these is by camera, and lacks the cameras that have none.
+        self.fiducials = {name: FiducialEdges(seen) for name in cameras if (seen := config.fiducials_seen_by(name))}
+        self.color_topics = {name: resolve(camera.color) for name, camera in cameras.items() if camera.color}
+        self._uses: dict[str, list[Use]] = defaultdict(list)
+        self._decoders: dict[tuple[Topic, Use], Decoder] = {}
         self._counts: dict[str, InputCounts] = defaultdict(InputCounts)
-        self._cameras: dict[str, Camera] = {}
-        self._intrinsics = config.camera.intrinsics.camera() if config.camera.intrinsics else None
+        self._calibrations: dict[tuple[str, str], Camera] = {  # The newest, by the camera's name and the kind of event.
+            (name, "camera"): camera.intrinsics.camera() for name, camera in cameras.items() if camera.intrinsics
+        }
 
-        router, camera = self.router, config.camera
+        router = self.router
         for feed in (feed for feed in router.feeds() if not feed.is_file):
             role: Role = "tf_static" if feed == router.tf_static else "poses"
             self._want(feed.name, Subscription(role, optional=feed not in router.wishes), feed)
         outcomes = parse_source(config.outcomes) if config.outcomes else None
-        color, depth = (resolve(name) if name else None for name in (camera.color, camera.depth))
-        shown = color or (None if camera.depth_info else depth)
-        self.rectified = {"camera": is_rectified(shown), "depth_camera": is_rectified(depth)}
-        # One camera info serves a raw and a rectified topic as two cameras.
-        depth_info = camera.depth_info or (camera.info if depth and len(set(self.rectified.values())) > 1 else None)
-        others: list[tuple[str | None, Role, str]] = [
-            (camera.info, "camera_info", "camera"),
-            (depth_info, "camera_info", "depth_camera"),
-            (camera.color, "color", "color" if self.fiducials else ""),
-            (camera.depth, "depth", "depth" if any(entry.mesh for entry in config.objects.values()) else ""),
+        has_mesh = any(entry.mesh for entry in config.objects.values())
+        others: list[tuple[str | None, Role, Use]] = [
+            *(each for name in cameras for each in self._camera_topics(name, cameras[name], has_mesh, resolve)),
             (config.active, "bool", "active"),
             (outcomes.name if outcomes and outcomes.kind == "topic" else None, "bool", "outcome"),
         ]
@@ -87,16 +96,19 @@ class Intake:
         """The topics that can change a result. The others are only shown or recorded."""
         return [name for name, uses in self._uses.items() if uses]
 
-    def assume_camera(self, camera: Camera) -> None:
-        """For images that come before the first camera info."""
-        self._cameras.setdefault("camera", camera)
+    def preview_camera_info(self, messages: Messages) -> None:
+        """Takes the first of a topic's camera infos for the fiducials in images that come before it."""
+        for use in self._uses[messages.topic.name]:
+            if isinstance(use, CameraUse) and use.kind == "camera" and use.camera in self.fiducials:
+                for _, _, calibration in Decoder(messages.topic).cameras(messages, use.rectified)[:1]:
+                    self._calibrations.setdefault((use.camera, use.kind), calibration)
 
     def batch(self, messages: list[Messages], until_ns: int) -> Batch:
         return self.route(self.decode(messages, until_ns))
 
     def decode(self, messages: list[Messages], until_ns: int) -> Decoded:
-        batch, poses, images = Batch(until_ns), [], []
-        camera_before = self._intrinsics or self._cameras.get("camera")
+        batch, poses, calibrations_before = Batch(until_ns), [], dict(self._calibrations)
+        images: dict[str, list[LazyImage]] = {camera: [] for camera in self.fiducials}
         for part in messages:
             name = part.topic.name
             self._counts[name].messages += len(part)
@@ -105,20 +117,22 @@ class Intake:
                     decoder = self._decoder(part.topic, use)
                     if isinstance(use, Feed):
                         poses.append((use, decoder.poses(part)))
-                    elif use == "color":
-                        images += decoder.images(part)
-                    else:
+                    elif isinstance(use, str):
                         self._decode_other(use, decoder, part, batch)
+                    elif use.kind == "color":
+                        images[use.camera] += decoder.images(part)
+                    else:
+                        self._decode_camera(use, decoder, part, batch)
                 except InputError as error:
                     self.refusals[name] = self._counts[name].last_problem = str(error)
                     self._counts[name].malformed += len(part)
-        batch.events.sort(key=lambda event: (event.arrival_ns, event.kind))
-        if images:
-            changes = [event for event in batch.events if event.kind == "camera"]
-            times, cameras = [event.arrival_ns for event in changes], [camera_before, *(e.value for e in changes)]
-            batch.edges.extend(
-                self.fiducials.detect(images, [cameras[bisect_right(times, i.arrival_ns)] for i in images])
-            )
+        batch.events.sort(key=lambda event: (event.arrival_ns, event.kind, event.camera))
+        for camera, own in images.items():
+            changes = [event for event in batch.events if event.kind == "camera" and event.camera == camera]
+            times = [event.arrival_ns for event in changes]
+            calibrations = [calibrations_before.get((camera, "camera")), *(event.value for event in changes)]
+            of_images = [calibrations[bisect_right(times, image.arrival_ns)] for image in own]
+            batch.edges.extend(self.fiducials[camera].detect(own, of_images))
         return batch, poses
 
     def route(self, decoded: Decoded) -> Batch:
@@ -139,7 +153,7 @@ class Intake:
         return counts
 
     def findings(self) -> list[Finding]:
-        found = [*self.router.findings(), *self.fiducials.findings()]
+        found = [*self.router.findings(), *(each for edges in self.fiducials.values() for each in edges.findings())]
         for name, counts in self.counts().items():
             if counts.malformed:
                 message = (
@@ -153,28 +167,47 @@ class Intake:
                 found.append(Finding("transport_loss", message, "Lighten the network's or the CPU's load."))
         return found
 
-    def _want(self, name: str, subscription: Subscription, use: Feed | str) -> None:
+    def _camera_topics(
+        self, name: str, camera: CameraTopics, has_mesh: bool, resolve: Callable[[str], str]
+    ) -> list[tuple[str | None, Role, Use]]:
+        """A camera's topics with their roles and uses. Images that no score needs have the use ""."""
+        depth = resolve(camera.depth) if camera.depth else None
+        shown = self.color_topics.get(name) or (None if camera.depth_info else depth)
+        rectified, depth_rectified = is_rectified(shown), is_rectified(depth)
+        # One camera info serves a raw and a rectified topic as two cameras.
+        depth_info = camera.depth_info or (camera.info if depth and rectified != depth_rectified else None)
+        return [
+            (camera.info, "camera_info", CameraUse(name, "camera", rectified)),
+            (depth_info, "camera_info", CameraUse(name, "depth_camera", depth_rectified)),
+            (camera.color, "color", CameraUse(name, "color") if name in self.fiducials else ""),
+            (camera.depth, "depth", CameraUse(name, "depth") if has_mesh else ""),
+        ]
+
+    def _want(self, name: str, subscription: Subscription, use: Use) -> None:
         if name not in self.topics or self.topics[name].optional:
             self.topics[name] = subscription
         self._uses[name] += [use] if use else []
 
-    def _decoder(self, topic: Topic, use: Feed | str) -> Decoder:
+    def _decoder(self, topic: Topic, use: Use) -> Decoder:
         if (topic, use) not in self._decoders:
             self._decoders[topic, use] = Decoder(topic, use.fields if isinstance(use, Feed) else None)
         return self._decoders[topic, use]
 
-    def _decode_other(self, use: str, decoder: Decoder, messages: Messages, batch: Batch) -> None:
-        if use in ("camera", "depth_camera"):
-            for arrival_ns, stamp_ns, camera in decoder.cameras(messages, self.rectified[use]):
-                if camera != self._cameras.get(use):
-                    self._cameras[use] = camera
-                    batch.events.append(Event(arrival_ns, use, camera))
-                if use == "camera":
-                    batch.events.append(Event(arrival_ns, "camera_frame", stamp_ns))
-        elif use == "depth":
+    def _decode_camera(self, use: CameraUse, decoder: Decoder, messages: Messages, batch: Batch) -> None:
+        camera, kind, rectified = use
+        if kind == "depth":
             images = decoder.images(messages)
-            batch.depth.extend(DepthFrame(i.stamp_ns, i.arrival_ns, i.depth_m, i.frame) for i in images)
-        elif use == "mark":
+            batch.depth.extend(DepthFrame(i.stamp_ns, i.arrival_ns, i.depth_m, i.frame, camera) for i in images)
+            return
+        for arrival_ns, stamp_ns, calibration in decoder.cameras(messages, rectified):
+            if calibration != self._calibrations.get((camera, kind)):
+                self._calibrations[camera, kind] = calibration
+                batch.events.append(Event(arrival_ns, kind, calibration, camera))
+            if kind == "camera":
+                batch.events.append(Event(arrival_ns, "camera_frame", stamp_ns, camera))
+
+    def _decode_other(self, use: str, decoder: Decoder, messages: Messages, batch: Batch) -> None:
+        if use == "mark":
             for arrival_ns, content in decoder.values(messages):
                 self._note_mark(arrival_ns, str(content), batch)
         else:

@@ -160,14 +160,14 @@ def recording_from_bag(config: Config, bag: Bag) -> Recording:
     resolve = topic_resolver(settings)
     intake = Intake(config, resolve)
     topics = topics_to_read(bag, intake, settings)
-    if intake.fiducials and config.camera.info and resolve(config.camera.info) in topics:
-        for part in next(iter(bag.read([resolve(config.camera.info)])), []):
-            for _, _, camera in Decoder(part.topic).cameras(part, intake.rectified["camera"])[:1]:
-                intake.assume_camera(camera)
-    cursor = ImageCursor(bag.source, resolve(config.camera.depth or ""))
+    cameras = config.all_cameras()
+    for info in (cameras[name].info for name in intake.fiducials):
+        for part in next(iter(bag.read([resolve(info)])), []) if info and resolve(info) in topics else ():
+            intake.preview_camera_info(part)
+    cursors = {name: ImageCursor(bag.source, resolve(camera.depth)) for name, camera in cameras.items() if camera.depth}
     decoded, steps = _FirstPass(), [Event(at_ns, "clock_step", lead_ns) for at_ns, lead_ns in bag.clock_steps]
     for messages, until_ns in whole_blocks(bag, topics, intake):
-        block = _without_pixels(intake.decode(messages, until_ns), cursor)
+        block = _without_pixels(intake.decode(messages, until_ns), cursors)
         block[0].events.extend(step for step in steps if step.arrival_ns < until_ns)
         steps = [step for step in steps if step.arrival_ns >= until_ns]
         decoded.add(block)
@@ -175,10 +175,12 @@ def recording_from_bag(config: Config, bag: Bag) -> Recording:
     return replace(recording, findings=[*bag.findings, *recording.findings], is_the_monitors=bool(settings))
 
 
-def _without_pixels(decoded: Decoded, cursor: ImageCursor) -> Decoded:
+def _without_pixels(decoded: Decoded, cursors: dict[str, ImageCursor]) -> Decoded:
     """Depth images would not fit in memory, so each is read again when its turn comes."""
     batch, _ = decoded
-    batch.depth[:] = [replace(frame, metres=partial(cursor.depth_m, cursor.register())) for frame in batch.depth]
+    for index, frame in enumerate(batch.depth):
+        cursor = cursors[frame.camera]
+        batch.depth[index] = replace(frame, metres=partial(cursor.depth_m, cursor.register()))
     return decoded
 
 
