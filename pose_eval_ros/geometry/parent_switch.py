@@ -73,6 +73,27 @@ class ParentSwitch:
         keep = np.append(True, known[1:] != known[:-1])
         return times[keep], known[keep]
 
+    def steps(self) -> Iterator[tuple[Edge, bool]]:
+        """The edges of all its chains, each with whether it is walked against its direction. Some come twice."""
+        for link, inverted in (step for chain in self._chains.values() if chain for step in chain.links):
+            yield from link.steps() if isinstance(link, ParentSwitch) else [(link, inverted)]
+
+    def skips(self, step: tuple[Edge, bool], stamp_ns: np.ndarray) -> np.ndarray:
+        """For each stamp, whether its chain is connected and does not have this step."""
+        skipped = np.zeros(len(stamp_ns), bool)
+        for chain, rows in self._rows_by_chain(stamp_ns):
+            skipped[rows] = step not in chain.links
+            for switch in chain.switches:
+                skipped[rows] &= switch.skips(step, stamp_ns[rows])
+        return skipped
+
+    def is_connected(self, stamp_ns: np.ndarray) -> np.ndarray:
+        """For each stamp, whether the parents at that stamp connect the two frames."""
+        connected = np.zeros(len(stamp_ns), bool)
+        for chain, rows in self._rows_by_chain(stamp_ns):
+            connected[rows] = np.all([switch.is_connected(stamp_ns[rows]) for switch in chain.switches], axis=0)
+        return connected
+
     def _rows_by_chain(self, stamp_ns: np.ndarray) -> Iterator[tuple[Chain, np.ndarray]]:
         """Each chain that some of the stamps take, with a mask of those."""
         parents = self.edge.parents

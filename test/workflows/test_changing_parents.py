@@ -106,6 +106,58 @@ def test_doctor_and_export_follow_the_change_and_calibrate_refuses(tmp_path, way
         calibrate(recording, config)
 
 
+def examined(tmp_path, sent, **settings):
+    config = make_config(CONFIG | settings)
+    return doctor(load_recording(config, write_payloads(tmp_path / "bag", sent)), config)
+
+
+@pytest.mark.parametrize(
+    ("child", "mistake", "code"),
+    [
+        ("camera", lambda pose: pose * [1000, 1000, 1000, 1, 1, 1, 1], "units"),
+        ("gripper", lambda pose: pose * [1000, 1000, 1000, 1, 1, 1, 1], "units"),
+        ("gripper", lambda pose: pose[:, [0, 1, 2, 6, 3, 4, 5]], "quaternion_order"),
+        ("mug", lambda pose: pose * [1000, 1000, 1000, 1, 1, 1, 1], "units"),
+    ],
+)
+def test_doctor_names_the_edge_with_the_mistake(tmp_path, child, mistake, code):
+    """The recording ends at 5.5 s, so the mug is in the gripper for most of it. The camera is 1 m behind the origin."""
+    time_s, frames_s = TRUTH_S[:550], FRAMES_S[:160]
+    parents, pose = as_sent(time_s)
+    true = {"camera": placed(0 * time_s, 0, -1), "gripper": gripper(time_s), "mug": pose}
+    true[child] = mistake(true[child])
+    sent = {"/tf": topics.joined(*(topics.transforms(time_s, "world", it, true[it]) for it in ("camera", "gripper")))}
+    sent["/mug"] = topics.poses(time_s, true["mug"], frame=parents)
+    sent["/poses"] = topics.poses(frames_s, np.add(mug(frames_s), [0, 0, 1, 0, 0, 0, 0]), 0.03)
+    (finding,) = examined(tmp_path, sent)["findings"]
+    assert finding["code"] == code and f"the pose of {child} " in finding["message"]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_doctor_finds_an_error_that_is_only_there_during_the_grasp(tmp_path, way):
+    """The mug has slipped by 4 cm in the gripper, for three eighths of the time."""
+    sent, settings = rig(way)
+    held = as_sent(FRAMES_S)[0] == "gripper"
+    sent["/poses"] = topics.poses(FRAMES_S, mug(FRAMES_S, np.where(held, 0.04, 0.001)), 0.03, "world")
+    found = {finding["code"]: finding["message"] for finding in examined(tmp_path, sent, **settings)["findings"]}
+    assert found.keys() - {"static_changed"} == {"parent_mismatch"}
+    assert "40 mm and 0.0° while the truth is looked up through 'gripper', but 1.0 mm" in found["parent_mismatch"]
+
+
+def test_doctor_accepts_an_unconnected_camera_that_is_aligned(tmp_path):
+    sent = rig("/mug")[0] | {"/poses": topics.poses(FRAMES_S, mug(FRAMES_S), 0.03, "camera")}
+    result = examined(tmp_path, sent, align="se3")
+    assert not result["findings"] and result["tracks"][0]["error"]["translation_m"] < 1e-6
+
+
+def test_doctor_takes_time_under_an_unconnected_parent_for_a_gap(tmp_path):
+    sent = rig("/mug")[0]
+    del sent["/tf"]
+    result = examined(tmp_path, sent)
+    assert [finding["code"] for finding in result["findings"]] == ["truth_quality"]
+    assert result["tracks"][0]["error"]["translation_m"] == approx(0.001, abs=1e-6)
+
+
 @pytest.mark.parametrize("second_s", [TRUTH_S[300:], TRUTH_S[300:] + 0.004, TRUTH_S[300::100] + 0.004, None])
 def test_two_parents_at_one_time_are_an_error(tmp_path, second_s):
     way, first_s = ("/tf_static", np.array([0.0])) if second_s is None else ("/tf", TRUTH_S)

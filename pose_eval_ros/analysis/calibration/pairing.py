@@ -24,6 +24,12 @@ class Link:
     inverted: bool = False
     span_ns: tuple[int, int] | None = None  # The stamps that it covers. None for a fixed edge.
     delayed: bool = False  # Whether the clock offset applies to it.
+    # Where a frame changes its parent: which stamps' chains do not have this edge. `at` is the identity there.
+    skipped: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def where_used(self, pose: np.ndarray, stamp_ns: np.ndarray) -> np.ndarray:
+        """(..., N, 7) poses for this edge, with the identity at the stamps that skip it."""
+        return np.where(self.skipped(stamp_ns)[:, None], poses.IDENTITY, pose) if self.skipped else pose
 
     @classmethod
     def along(cls, edge: Edge, inverted: bool = False) -> "Link":

@@ -9,6 +9,7 @@ from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
 from pose_eval_ros.analysis.doctor import truth_quality
 from pose_eval_ros.analysis.doctor.explain import QUICK_SAMPLE, THOROUGH_SAMPLE, Explanation, explain
 from pose_eval_ros.analysis.doctor.misreadings import reread
+from pose_eval_ros.analysis.doctor.parent_check import parent_findings
 from pose_eval_ros.analysis.doctor.subject import Subject
 from pose_eval_ros.analysis.doctor.symmetry_check import (
     LEAST_SHARE,
@@ -46,6 +47,7 @@ def diagnose(subject: Subject, thorough: bool = True, truth: np.ndarray | None =
     causes += explanation_findings(subject, believed, tried)
 
     subject = replace(subject, pairing=reread(pairing, believed.misreading))  # Millimetres are not noise.
+    causes += parent_findings(subject, believed.fit.offsets)
     quality = [] if flips else truth_quality.noise(subject)
     quality += truth_quality.gaps(subject, pairing.stamp_ns, ~np.isnan(truth[:, 6]))
     return Diagnosis([*flips, *causes, *quality], error, believed.fit.error)

@@ -42,7 +42,7 @@ class Misreading:
         if self.link is None:
             return replace(pairing, estimate=self.reading.apply(pairing.estimate))
         link = pairing.links[self.link]
-        mended = replace(link, at=lambda stamp_ns: self.reading.apply(link.at(stamp_ns)))
+        mended = replace(link, at=lambda stamp_ns: link.where_used(self.reading.apply(link.at(stamp_ns)), stamp_ns))
         return replace(pairing, links=(*pairing.links[: self.link], mended, *pairing.links[self.link + 1 :]))
 
 
@@ -109,6 +109,7 @@ def _sources(sample: Pairing) -> Iterator[tuple[int | None, np.ndarray, Callable
             before, after = (
                 product(part, sample.stamp_ns) for part in (sample.links[:index], sample.links[index + 1 :])
             )
+            pose = link.where_used(pose, sample.stamp_ns)
             truth = poses.compose(poses.compose(before, poses.invert(pose) if link.inverted else pose), after)
             return errors_between(truth, sample.estimate, sample.symmetry)
 

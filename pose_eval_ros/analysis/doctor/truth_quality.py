@@ -19,6 +19,8 @@ def flips(subject: Subject, truth: np.ndarray) -> list[Finding]:
     pairing = subject.pairing
     cosine = np.abs(np.einsum("ni,ni->n", truth[1:, 3:], truth[:-1, 3:]))
     steps = np.flatnonzero(cosine < np.cos(FLIP / 2))
+    for skipped in (link.skipped for link in pairing.links if link.skipped):  # A jump to another parent is no flip.
+        steps = steps[skipped(pairing.stamp_ns[steps]) == skipped(pairing.stamp_ns[steps + 1])]
     if len(steps) < 2:
         return []
     tested = steps[even_rows(len(steps), 500)]

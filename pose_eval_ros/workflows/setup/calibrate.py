@@ -87,7 +87,7 @@ def _choose(tracks: list[Track], estimator: str | None, name: str | None, findin
             f"calibrate fits one track at a time. Pick one of {listing(names)} with --estimator and --object."
         )
     (track,) = chosen
-    if child := track.changes_parent:
+    if child := next((edge.child for edge, _ in track.steps if len(edge.parents.seen) > 1), None):
         raise InputError(
             f"'{child}' changes its parent ({listing(track.graph.edges[child].parents.seen)}), and calibrate fits the "
             f"edges of one unchanging chain. Calibrate on a recording in which '{child}' keeps one parent."

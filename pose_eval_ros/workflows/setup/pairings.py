@@ -1,7 +1,8 @@
 """Pairs each estimator's poses in a recording with the chain of edges that gives their truth."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment
 from pose_eval_ros.evaluation.tracking.problems import unconnected_finding
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import Edge
-from pose_eval_ros.geometry.frame_graph import UNNAMED, FrameGraph
+from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain, FrameGraph
 from pose_eval_ros.geometry.parent_switch import ParentSwitch
 from pose_eval_ros.tables import Table
 from pose_eval_ros.workflows.streams.recording import Recording
@@ -37,7 +38,6 @@ class Track:
     latency_s: float
     unconnected: Finding | None
     bridge: Edge | None  # An identity, standing in for a missing edge between the roots of the two sides.
-    changes_parent: str | None = None  # A frame on the way that does so. `steps` then has only that frame's edge.
 
 
 def tracks_of(recording: Recording, config: Config, targets: Mapping[str, Target]) -> Iterator[Track]:
@@ -53,23 +53,11 @@ def tracks_of(recording: Recording, config: Config, targets: Mapping[str, Target
         latency_s = float(np.median(late_s)) if segment.has_latency else np.nan
         instances = [target.static_in] if target.static_in else target.instances
         ways = [_steps(segment.graph, estimator, frame, instance) for instance in instances]
-        chains = [tuple(_link(*step) for step in way) for way, _, _ in ways]
+        chains = [tuple(way.values()) for way, _, _ in ways]
         for instance, (way, unconnected, bridge), links, own in zip(instances, ways, chains, _own_rows(rows, chains)):
-            steps = tuple((link if isinstance(link, Edge) else link.edge, inverted) for link, inverted in way)
-            changing = next((edge.child for edge, _ in steps if len(edge.parents.seen) > 1), None)
             pairing = Pairing(rows["stamp_ns"][own], rows["pose"][own], links, target.symmetry)
             yield Track(
-                estimator,
-                target,
-                instance,
-                frame,
-                segment.graph,
-                steps,
-                pairing,
-                latency_s,
-                unconnected,
-                bridge,
-                changing,
+                estimator, target, instance, frame, segment.graph, tuple(way), pairing, latency_s, unconnected, bridge
             )
             segment.release()
 
@@ -99,26 +87,44 @@ def _valid_estimates(segment: LoadedSegment, config: Config, estimator: str, nam
 
 def _steps(
     graph: FrameGraph, estimator: str, frame: str, instance: str
-) -> tuple[tuple[tuple[Edge | ParentSwitch, bool], ...], Finding | None, Edge | None]:
+) -> tuple[dict[Step, Link], Finding | None, Edge | None]:
     chain = graph.chain(frame, instance)
     if chain and chain.links:
-        return chain.links, None, None
+        return _links(graph, chain), None, None
     finding = unconnected_finding(graph, estimator, frame, instance)
-    one_parent_each = all(len(edge.parents.seen) == 1 for edge in graph.edges_above([frame, instance]))
-    if instance not in graph.edges or chain or frame == UNNAMED or not one_parent_each:
-        return (), finding, None
+    if instance not in graph.edges or chain or frame == UNNAMED:
+        return {}, finding, None
     bridge = Edge(graph.root(instance), graph.root(frame), "static", 0)
-    up, down = ([graph.edges[child] for child in graph.lineage(end)[:-1]] for end in (frame, instance))
-    return (*((edge, True) for edge in (*up, bridge)), *((edge, False) for edge in down[::-1])), finding, bridge
+    up, down = _links(graph, graph.chain(frame, bridge.child)), _links(graph, graph.chain(bridge.parent, instance))
+    return up | {(bridge, True): Link.along(bridge, True)} | down, finding, bridge
 
 
-def _link(link: Edge | ParentSwitch, inverted: bool) -> Link:
-    """A way through a frame that changes its parent is one link, named after that frame."""
-    if isinstance(link, Edge):
-        return Link.along(link, inverted)
-    spans_ns = [span_ns for edge in link.moving if (span_ns := Link.along(edge).span_ns)]
-    whole_ns = (min(first for first, _ in spans_ns), max(last for _, last in spans_ns)) if spans_ns else None
-    return Link(link.edge.child, link.at, inverted, whole_ns, delayed=bool(spans_ns))
+def _links(graph: FrameGraph, chain: Chain | None) -> dict[Step, Link]:
+    """A link for each edge. Where a frame changes its parent, those under all its parents, ordered up and then down."""
+
+    def order(step: Step) -> int:
+        return len(graph.edges_above([step[0].child])) * (-1 if step[1] else 1)
+
+    links = {}
+    for link, inverted in chain.links if chain else ():
+        if isinstance(link, Edge):
+            links[link, inverted] = Link.along(link, inverted)
+        else:
+            links |= {step: _switched_link(link, step) for step in sorted(dict.fromkeys(link.steps()), key=order)}
+    return links
+
+
+def _switched_link(switch: ParentSwitch, step: Step) -> Link:
+    """An edge that counts only while the parents lead through it. It need not be known at other times."""
+
+    def at(stamp_ns: np.ndarray) -> np.ndarray:
+        pose = np.where(switch.is_connected(stamp_ns)[:, None], step[0].at(stamp_ns), np.nan)
+        return link.where_used(pose, stamp_ns)
+
+    link = replace(Link.along(*step), at=at, skipped=partial(switch.skips, step))
+    if link.span_ns and (spans_ns := [span_ns for edge in switch.moving if (span_ns := Link.along(edge).span_ns)]):
+        link = replace(link, span_ns=(min(first for first, _ in spans_ns), max(last for _, last in spans_ns)))
+    return link
 
 
 def _own_rows(estimates: Table, chains: list[tuple[Link, ...]]) -> list[tables.Rows]:
