@@ -33,14 +33,13 @@ def digest(content: Any) -> str:
 
 def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: list[dict[str, Any]]) -> dict[str, Any]:
     """Estimators, labels, topic names and paths stay out: they say who is measured, and where the data lies."""
-    cameras = {name: _camera_rules(camera) for name, camera in config.all_cameras().items()}
     rules = {
         "rules": TRACKING_RULES,
         "task": "tracking",
         "scoring": "frames" if config.scoring == "frames" else "stream",
         "objects": {name: _object_rules(config, name, target) for name, target in targets.items()},
         "frames": {frame.child: _frame_rules(config, frame) for frame in config.frames},
-        **({"cameras": cameras} if len(cameras) > 1 else next(iter(cameras.values()))),
+        **_cameras_rules(config),
         "only_while_active": config.active is not None,
         "matching": "the best-scored, one to one, by least total translation",
         **config.model_dump(include={"align", "all_truth", "fixed_frame", "max_gap_s", "max_wait_s", "recover_s"}),
@@ -48,6 +47,14 @@ def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: l
     }
     fitted = {frame.child: frame.fitted_to for frame in config.frames if frame.fitted_to}
     return make_protocol(rules, runs) | {"fitted_to": fitted}
+
+
+def _cameras_rules(config: "Config") -> dict[str, Any]:
+    """The name of an only camera changes no score. Of several, it also matters which ones the estimators use."""
+    cameras = {name: _camera_rules(camera) for name, camera in config.all_cameras().items()}
+    if len(cameras) == 1:
+        return next(iter(cameras.values()))
+    return {"cameras": {name: rules | {"used": bool(config.estimators_on(name))} for name, rules in cameras.items()}}
 
 
 def _camera_rules(camera: "CameraTopics") -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.errors import InputError, listing
-from pose_eval_ros.evaluation.config import ONLY_CAMERA, Config, camera_key
+from pose_eval_ros.evaluation.config import Config, camera_key
 from pose_eval_ros.evaluation.depth.frames import SAME_MOMENT_NS
 from pose_eval_ros.evaluation.samples import DepthFrame
 from pose_eval_ros.evaluation.target import Target
@@ -40,14 +40,13 @@ def write_bop(
 ) -> dict[str, Any]:
     numbers = _write_models(root, targets)
     tracks = [track for track in tracks if track.target.name in numbers]
-    camera_name = _only_camera(tracks)
+    scenes = _scenes(config, tracks)
     estimates: dict[str, list[Table]] = defaultdict(list)
     wanted: dict[str, list[Table]] = defaultdict(list)
     stamps, with_depth = {}, True
-    for segment in sorted({track.segment for track in tracks}):
-        source, scene = recording.segments[segment], segment + 1
-        own = [track for track in tracks if track.segment == segment]
-        camera, depth = _calibration(own[0].camera), [frame for frame in source.depth if frame.camera == camera_name]
+    for scene, own in scenes.items():
+        camera = _calibration(own[0].camera)
+        depth = [frame for frame in recording.segments[own[0].segment].depth if frame.camera == own[0].camera.name]
         due_ns = [np.append(track.spoken_ns, _silent_stamps(track, depth)) for track in own]
         stamps[scene] = stamp_ns = np.unique(np.concatenate(due_ns))
         instances = _instances(own, numbers, stamp_ns, scene)
@@ -62,8 +61,10 @@ def write_bop(
         bop_writer.write_scene(root, scene, camera, stamp_ns, instances, depth_units_mm)
     if not bop_writer.write_targets(root / "test_targets_bop19.json", [t for own in wanted.values() for t in own]):
         raise InputError("No estimate has a known true pose in front of the camera. Run pose-eval doctor.")
-    if bag and (color := config.all_cameras()[camera_name].color):
-        _write_color(root, bag, color, stamps)
+    for name, settings in config.all_cameras().items():
+        own_stamps = {scene: stamps[scene] for scene, own in scenes.items() if own[0].camera.name == name}
+        if bag and settings.color and own_stamps:
+            _write_color(root, bag, settings.color, own_stamps)
 
     results = []
     for name, estimator in zip(distinct_names([name.replace("_", "-") for name in estimates]), estimates):
@@ -91,15 +92,18 @@ def _write_models(root: Path, targets: dict[str, Target]) -> dict[str, int]:
     return {name: number for number, name in enumerate(models, 1)}
 
 
-def _only_camera(tracks: list[ScoredTrack]) -> str:
-    """The name of the camera that all the tracks share."""
-    names = {track.camera.name for track in tracks}
-    if len(names) > 1:
+def _scenes(config: Config, tracks: list[ScoredTrack]) -> dict[int, list[ScoredTrack]]:
+    """The tracks by scene: one for each segment and camera, numbered from 1."""
+    names, scenes = list(config.all_cameras()), defaultdict(list)
+    for track in tracks:
+        scenes[track.segment * len(names) + names.index(track.camera.name) + 1].append(track)
+    sizes = {track.camera.name: (info.width, info.height) for track in tracks if (info := track.camera.info)}
+    if len(set(sizes.values())) > 1:
         raise InputError(
-            f"A BOP dataset holds one camera's images, and the estimators use {listing(names)}. "
+            f"A BOP dataset has one image size, and the cameras {listing(sizes)} differ in it. "
             "Export once for each camera, with only its estimators in the config."
         )
-    return next(iter(names), ONLY_CAMERA)
+    return dict(sorted(scenes.items()))
 
 
 def _calibration(camera: CameraState) -> Camera:

@@ -60,12 +60,26 @@ def test_what_changes_no_score_keeps_the_id(path, value):
         (["max_gap_s"], 0.3, "max_gap_s"),
         (["active"], "/active", "active"),
         (["camera"], {"info": "/info"}, "camera"),
+        (["camera"], {"range_m": [0.3, 2]}, "range_m"),
     ],
 )
 def test_what_changes_a_score_changes_the_id_and_is_named(path, value, named):
     changed = protocol(*path, value=value)
     assert changed["id"] != protocol()["id"]
     assert named in "\n".join(differences(protocol()["rules"], changed["rules"]))
+
+
+def test_several_cameras_count_with_their_ranges_and_use():
+    def id_with(cameras, used="wrist"):
+        config = make_config(BASE | {"cameras": cameras, "estimators": {"new": {"source": "/new", "camera": used}}})
+        return tracking_protocol(config, load_targets(config), [])["id"]
+
+    wrist, head = {"info": "/wrist"}, {"info": "/head"}
+    both = {"wrist": wrist, "head": head}
+    assert id_with({"wrist": wrist}) == protocol("camera", value=wrist)["id"]
+    assert id_with(both) == id_with({"head": {"info": "/elsewhere"}, "wrist": wrist})
+    ranged = both | {"wrist": wrist | {"range_m": [0.1, 0.5]}}
+    assert len({id_with({"wrist": wrist}), id_with(both), id_with(both, "head"), id_with(ranged)}) == 4
 
 
 def test_a_mesh_counts_by_its_shape_and_not_by_its_path(tmp_path):

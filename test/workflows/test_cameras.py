@@ -7,20 +7,27 @@ import cv2
 import numpy as np
 import pytest
 from support import two_cameras
+from support.camera_traffic import frame, write_frames
 from support.commands import pose_eval_json
 from support.live import assert_same_results, play
 from support.pose_bags import write_tum
+from support.printed import BOARD, LENS, drawing, photograph
 from support.streams import seconds, ticks
-from support.two_cameras import CAMERAS, ERROR_M, GREY
+from support.two_cameras import CAMERAS, DEPTH_MM, ERROR_M, GREY
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.geometry import poses
 from pose_eval_ros.io.results import read_results
 from pose_eval_ros.ros.monitor.session import Session
 from pose_eval_ros.tables import take
+from pose_eval_ros.workflows.bop import bop
+from pose_eval_ros.workflows.export import export
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.pictures import take_pictures
 from pose_eval_ros.workflows.score import score
 from pose_eval_ros.workflows.targets import load_targets
+
+INTRINSICS = {"fx": 50, "fy": 50, "cx": 50, "cy": 50, "width": 100, "height": 100}
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +96,7 @@ def test_live_equals_the_bag_and_the_stored_config_keeps_the_cameras(config, tmp
     assert read_results(tmp_path / "out").config.cameras == config.cameras
 
 
-@pytest.mark.parametrize("intrinsics", [None, {"fx": 50, "fy": 50, "cx": 50, "cy": 50, "width": 100, "height": 100}])
+@pytest.mark.parametrize("intrinsics", [None, INTRINSICS])
 def test_silence_is_excused_only_outside_the_working_range(tmp_path, intrinsics):
     """The object recedes from 0.5 m at 0.25 m/s. It is in range from 2 s to 8 s, and found from 3 s to 6 s."""
 
@@ -119,6 +126,37 @@ def test_the_reports_pictures_are_on_each_estimators_own_images(config, tmp_path
         picture = cv2.imdecode(np.frombuffer(base64.b64decode(jpeg), np.uint8), cv2.IMREAD_GRAYSCALE)
         greys.add((results.records["estimator"][int(row)], np.median(picture)))
     assert greys == {(f"on_{name}", grey) for name, grey in GREY.items()}
+
+
+def test_a_bop_export_has_a_scene_for_each_camera(bag, config, tmp_path):
+    out = tmp_path / "bop"
+    manifest = export(bag, config, out=out, format="bop")
+    for scene, (name, entry) in enumerate(zip(CAMERAS, manifest["results"]), 1):
+        records = bop(out / entry["file"], out, targets=out / entry["targets"], classic=True).records
+        assert records["mspd_px"] == pytest.approx([CAMERAS[name].fx * ERROR_M] * (25 * scene), rel=1e-4)
+        assert cv2.imread(str(out / f"test/{scene:06d}/rgb/000000.png"))[0, 0, 0] == GREY[name]
+        depth = cv2.imread(str(out / f"test/{scene:06d}/depth/000000.png"), cv2.IMREAD_UNCHANGED)
+        assert depth[0, 0] == 10 * DEPTH_MM[name]
+    config["cameras"]["left"] = {"intrinsics": INTRINSICS}
+    with pytest.raises(InputError, match="one image size"):
+        export(bag, config, out=tmp_path / "mixed", format="bop")
+
+
+def test_one_camera_reads_the_fiducial_that_is_the_truth_for_another(tmp_path):
+    pose, random = poses.from_rpy((2.7, 0.3, 0.2), (0, 0, 0.6)), np.random.default_rng(0)
+
+    def frame_at(stamp_ns, _):
+        grey = photograph(drawing(BOARD), pose, LENS, random)
+        return frame(stamp_ns, LENS, grey=grey, estimate=pose + np.array([0.004, 0, 0, 0, 0, 0, 0]))
+
+    config = {
+        "objects": {"part": {}},
+        "estimators": {"net": {"source": "/estimate", "camera": "near"}},
+        "frames": [{"child": "part", "fiducial": BOARD.model_dump(exclude_none=True), "camera": "reference"}],
+        "cameras": {"near": {"range_m": [0, 0.5]}, "reference": {"info": "/info", "color": "/color"}},
+    }
+    records = score(write_frames(tmp_path / "bag", np.arange(5) / 10, frame_at), config).records
+    assert records["translation_m"] == pytest.approx([0.004] * 5, abs=0.0005) and not records["in_view"].any()
 
 
 def test_doctor_examines_the_estimators_of_both_cameras(bag, config, tmp_path):
