@@ -1,5 +1,6 @@
 <launch>
   <arg name="config" description="The config file."/>
+  <arg name="plugin" default="" description="A Python file that adds metrics of your own."/>
   <arg name="out" default="" description="The results folder. Empty for a new one under the working directory."/>
   <arg name="record" default="" description="A new bag folder for all input. Empty for no recording."/>
   <arg name="record_images" default="true" description="Record images too."/>
@@ -13,6 +14,7 @@
 
   <node pkg="pose_eval_ros" exec="monitor" name="pose_eval" namespace="$(var namespace)" output="screen">
     <param name="config" value="$(var config)" type="str"/>
+    <param name="plugin" value="$(var plugin)" type="str"/>
     <param name="out" value="$(var out)" type="str"/>
     <param name="record" value="$(var record)" type="str"/>
     <param name="record_images" value="$(var record_images)"/>

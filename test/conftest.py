@@ -19,3 +19,14 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def plugins():
+    """Unloads the metrics that a test has added."""
+    from pose_eval_ros.evaluation.metrics import set_user_metrics
+    from pose_eval_ros.io.plugins import use_plugins
+
+    yield
+    use_plugins([])
+    set_user_metrics([])

@@ -3,6 +3,8 @@
 Three kinds of line cannot be run whole here. `make` is dry-run, since it would run these tests. Benchmarks take
 minutes, so they are loaded and their options parsed. `bash` blocks need an installed ROS: the node of a `ros2 run` is
 run directly, and the files and arguments that the other lines name must exist.
+
+A block whose first line is a file name, as in `# tip.py`, is saved under that name for the commands of its page.
 """
 
 import glob
@@ -43,6 +45,10 @@ def blocks(page, *languages):
     found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
     assert {language for language, _ in found} <= {"sh", "bash", "python", "yaml", "text", "csv", ""}, page
     return [(language, code) for language, code in found if language in languages]
+
+
+def file_name(code):
+    return (match := re.match(r"# (\w+\.\w+)\n", code)) and match[1]
 
 
 def lines(code):
@@ -170,10 +176,12 @@ def test_every_command_runs(page, inputs, tmp_path):
     shutil.copytree(inputs, folder := tmp_path / "work")
     with ExitStack() as stack:
         reader = Reader(folder, stack)
-        for language, code in blocks(page, *RUNNABLE):
-            if language == "python":
+        for language, code in blocks(page, *RUNNABLE, "yaml"):
+            if name := file_name(code):
+                (folder / name).write_text(code)
+            elif language == "python":
                 reader.python(code)
-            else:
+            elif language != "yaml":
                 for words in lines(code):
                     (reader.run if language == "sh" else reader.run_without_ros_tools)(words)
 
@@ -220,7 +228,8 @@ def test_the_manual_has_valid_configs_and_every_key(inputs, monkeypatch):
     monkeypatch.chdir(inputs)
     for page in PAGES:
         for _, example in blocks(page, "yaml") if page.name not in PAGES_OF_PARTS else ():
-            make_config(yaml.safe_load(example))
+            if not file_name(example):  # Those are read by their page's commands.
+                make_config(yaml.safe_load(example))
     manual = "".join(page.read_text() for page in PAGES)
     sections = [
         value for value in vars(config).values() if isinstance(value, type) and issubclass(value, config.Section)

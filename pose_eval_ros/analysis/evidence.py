@@ -18,7 +18,7 @@ from pose_eval_ros.analysis.statistics.risk import risk_coverage
 from pose_eval_ros.analysis.statistics.slices import slices
 from pose_eval_ros.analysis.statistics.tracking_trials import tracking_trials
 from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, confidences, joined
-from pose_eval_ros.evaluation.records import ERROR_COLUMNS
+from pose_eval_ros.evaluation.metrics import BUILT_IN_NAMES
 
 TIME_LOSSES = {"missed": "lost", "wrongly_posed": "error", "stale": "stale", "late": "late"}
 
@@ -85,5 +85,5 @@ def _loss(parts: Sequence[Trials]) -> dict[str, Any]:
 
 
 def _errors(parts: Sequence[Trials]) -> dict[str, Any]:
-    columns = {name: joined(parts, name) for name in ERROR_COLUMNS}
+    columns = {name: joined(parts, name) for name in BUILT_IN_NAMES}
     return {name: found for name, values in columns.items() if (found := describe(values[np.isfinite(values)]))}

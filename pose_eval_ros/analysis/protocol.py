@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pose_eval_ros.analysis.results import FORMAT, plain
+from pose_eval_ros.evaluation.metrics import user_metrics
 from pose_eval_ros.geometry import poses
 
 if TYPE_CHECKING:
@@ -45,6 +46,9 @@ def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: l
         **config.model_dump(include={"align", "all_truth", "fixed_frame", "max_gap_s", "max_wait_s", "recover_s"}),
         "rpe_interval": f"{frames} frames" if (frames := config.rpe_interval_frames) else f"{config.rpe_interval_s} s",
     }
+    for metric in user_metrics():
+        described = {"unit": metric.unit, "label": metric.label, "needs": metric.needs, "source": metric.source_hash}
+        rules["metrics"] = rules.get("metrics", {}) | {metric.name: described}
     fitted = {frame.child: frame.fitted_to for frame in config.frames if frame.fitted_to}
     return make_protocol(rules, runs) | {"fitted_to": fitted}
 
@@ -63,6 +67,11 @@ def _camera_rules(camera: "CameraTopics") -> dict[str, Any]:
         "depth": camera.depth is not None,
     }
     return rules | ({"range_m": camera.range_m} if camera.range_m else {})
+
+
+def user_metric_rules(protocol: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The users' own metrics that results were scored with, by name."""
+    return protocol["rules"].get("metrics", {})
 
 
 def _object_rules(config: "Config", name: str, target: "Target") -> dict[str, Any]:

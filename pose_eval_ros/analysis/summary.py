@@ -18,7 +18,8 @@ from pose_eval_ros.analysis.tracking.steadiness import jitter, relative_pose_err
 from pose_eval_ros.analysis.tracking.timing import timing
 from pose_eval_ros.analysis.tracking.track import Track
 from pose_eval_ros.evaluation.config import StaticIn
-from pose_eval_ros.evaluation.records import ERROR_COLUMNS, STATUSES
+from pose_eval_ros.evaluation.metrics import METRICS
+from pose_eval_ros.evaluation.records import STATUSES
 from pose_eval_ros.tables import Table
 
 
@@ -44,7 +45,7 @@ def _entry(track: Track, series: Series, episodes: Table) -> dict[str, Any]:
         "tolerance": _tolerance(track),
         "max_age_s": number(track.max_age_s),
         "truth_std": {"translation_m": settings.truth_std_m, "rotation_deg": settings.truth_std_deg},
-        "errors": {name: describe(series.column(name)) if name in track.records else None for name in ERROR_COLUMNS},
+        "errors": {name: describe(series.column(name)) if name in track.records else None for name in METRICS},
         **timing(track, series),
         **_steadiness(series),
         "symmetric_jumps": symmetric_jumps(series),

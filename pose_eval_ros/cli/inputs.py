@@ -43,6 +43,9 @@ class LiveInputs:
     align: Annotated[Align | None, Option(help="Fit the estimates to the truth first.")] = None
     start: Annotated[float | None, Option(metavar="S", help="Skip this many seconds from the start.")] = None
     end: Annotated[float | None, Option(metavar="S", help="Stop this many seconds after the start.")] = None
+    plugin: Annotated[
+        list[Path] | None, Option(metavar="FILE.py", help="Run this file, which adds metrics of your own. Repeatable.")
+    ] = None
 
     def short_form(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in ("truth", "estimate", "mesh", "mesh_units")}
@@ -54,9 +57,16 @@ class Inputs(LiveInputs):
     rate: Annotated[float | None, Option(metavar="HZ", help="The frame rate of files that have no stamps.")] = None
 
     def config(self) -> "Config":
+        from pose_eval_ros.io.plugins import load_plugin
         from pose_eval_ros.workflows.inputs import make_config
 
-        return make_config(self.config_file, **self.short_form(), rate=self.rate)
+        for path in self.plugin or ():
+            load_plugin(path)
+        return make_config(self.config_file, **self.short_form(), rate=self.rate, **self.rules())
+
+    def rules(self) -> dict[str, Any]:
+        """The config keys that this command's own options override."""
+        return {}
 
     def recording(self, config: "Config", bag: "BagSource | None", live_s: float) -> "Recording":
         """The poses of a bag, of files, or of some seconds of the running system."""
@@ -93,11 +103,8 @@ class ScoringInputs(Inputs):
         bool, Option("--all-truth", help="In a monitor's own bag, also use the truth that came too late for it.")
     ] = False
 
-    def config(self) -> "Config":
-        from pose_eval_ros.workflows.inputs import make_config
-
-        rules: dict[str, Any] = {"scoring": self.scoring and self.scoring.value, "all_truth": self.all_truth}
-        return make_config(self.config_file, **self.short_form(), rate=self.rate, **rules)
+    def rules(self) -> dict[str, Any]:
+        return {"scoring": self.scoring and self.scoring.value, "all_truth": self.all_truth}
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:

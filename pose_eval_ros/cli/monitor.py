@@ -40,6 +40,7 @@ def command(
     from pose_eval_ros.ros.monitor.settings import Settings
 
     given = {"config": inputs.config_file, **inputs.short_form(), "out": out, "record": record}
+    given["plugin"] = ":".join(map(str, inputs.plugin or ()))
     texts = {name: str(value) for name, value in given.items() if value}
     settings = Settings(**texts, overwrite=overwrite, record_images=record_images)
     results, out = monitor(settings, None if as_json else fresh_folder, start_s, end_s, require or ())

@@ -1,6 +1,6 @@
 """The table of metrics. Records, tolerances, verdicts, topics, statistics and reports all read it.
 
-To add a built-in metric, add one entry to `BUILT_IN`. Users add theirs with `register_metric`, in `plugins.py`.
+To add a built-in metric, add one entry to `BUILT_IN`. Users add theirs with `register_metric`, in `user_metrics.py`.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ class Metric:
     default_task_limit: float | None = None  # The default once any limit is set at the task frame.
     curve_end: float | None = None  # If set, the report draws its accuracy curve up to this error.
     lever: float | None = None  # About how much a turn of one radian adds to it, in object diameters.
-    compared: bool = False  # Whether comparisons list it even if no tolerance limits it.
+    compared: bool = False  # Whether comparisons list its median and P95. They always list a user's metric.
     source_hash: str | None = None  # Of the code that defines a user's metric.
 
     @cached_property
@@ -116,9 +116,12 @@ BUILT_IN = (
     Metric("tilt_deg", "deg", "Tilt", ("task",), _tilt_deg, default_task_limit=5.0),
 )
 # fmt: on
+BUILT_IN_NAMES = tuple(metric.name for metric in BUILT_IN)
 
 # With the users' own. Change it only through `set_user_metrics`.
 METRICS = {metric.name: metric for metric in BUILT_IN}
+# The labels of users' metrics in the results that have been read, whose plugins need not be loaded.
+STORED_LABELS: dict[str, str] = {}
 
 
 def user_metrics() -> list[Metric]:
@@ -131,6 +134,10 @@ def set_user_metrics(metrics: list[Metric]) -> None:
         del METRICS[metric.name]
     METRICS.update({metric.name: metric for metric in sorted(metrics, key=lambda metric: metric.name)})
     _computable.cache_clear()
+
+
+def label_of(name: str) -> str | None:
+    return METRICS[name].label if name in METRICS else STORED_LABELS.get(name)
 
 
 def needing(need: Need) -> list[str]:

@@ -12,7 +12,6 @@ from pose_eval_ros.tables import Columns, Table, group_rows, length, take
 STATUSES = ("scored", "invalid", "no_truth", "unmatched", "unplaced")
 FAILING_STATES = ("lost", "error", "stale", "late", "suspect")
 
-ERROR_COLUMNS = tuple(metric.name for metric in BUILT_IN)
 
 # Each column's type, in stored order. A "pose" is an (N, 7) array in memory and seven columns on disk.
 # The columns of users' own metrics follow these.
@@ -38,7 +37,7 @@ RECORD_COLUMNS = {
     "frame_pose": "pose",  # T_fixed_frame at the stamp.
     "score": "float",
     "latency_s": "float",
-    **dict.fromkeys(ERROR_COLUMNS, "float"),
+    **{metric.name: "float" for metric in BUILT_IN},
     "depth_support": "float",
     "depth_note": "text",  # Why the depth columns are null although depth is configured.
     "suspect": "text",  # For an object with no truth: why the pose is doubted.

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config, Frame, ModelsInfo, Object, Section
 from pose_eval_ros.evaluation.config_rules import contradictions
-from pose_eval_ros.evaluation.records import ERROR_COLUMNS
+from pose_eval_ros.evaluation.metrics import METRICS
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.io.config_problems import explain
 from pose_eval_ros.io.outputs.guard import protect
@@ -75,7 +75,7 @@ def _read_yaml(path: Path) -> Any:
                 twice = next(key for index, key in enumerate(keys) if key in keys[:index])
                 raise yaml.MarkedYAMLError(problem=f"the key '{twice}' stands twice", problem_mark=node.start_mark)
             # A limit left blank keeps its default. Only a written null lifts it.
-            blank = [(key, value) for key, value in node.value if value.value == "" and key.value in ERROR_COLUMNS]
+            blank = [(key, value) for key, value in node.value if value.value == "" and key.value in METRICS]
             node.value = [pair for pair in node.value if pair not in blank]
             return super().construct_mapping(node, deep)
 

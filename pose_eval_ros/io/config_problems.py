@@ -6,6 +6,8 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from pose_eval_ros.evaluation.config import Config, Section
+from pose_eval_ros.evaluation.metrics import user_metrics
+from pose_eval_ros.evaluation.user_metrics import HOW_TO_LOAD
 
 
 def explain(error: ValidationError, content: Any) -> list[str]:
@@ -15,8 +17,11 @@ def explain(error: ValidationError, content: Any) -> list[str]:
         place = _place(item["loc"], content, keep_last=item["type"] == "missing")
         message = item["msg"].removeprefix("Value error, ").replace("Input should", "should")
         if item["type"] == "extra_forbidden":
-            close = get_close_matches(place[-1].lower(), keys := _keys_beside(item["loc"]), 1, 0.5)
+            is_limit = item["loc"][-2:-1] == ("tolerance",)
+            keys = _keys_beside(item["loc"]) + [metric.name for metric in user_metrics() if is_limit]
+            close = get_close_matches(place[-1].lower(), keys, 1, 0.5)
             message = "unknown key. " + (f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(keys)}.")
+            message += f" If it is a metric of your own, {HOW_TO_LOAD}." if is_limit else ""
         elif item["type"] == "missing":
             message = "is missing; add it"
         problems.setdefault(place, []).append(message.split(" or instance of")[0])

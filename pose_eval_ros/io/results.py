@@ -4,8 +4,10 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pose_eval_ros.analysis.protocol import user_metric_rules
 from pose_eval_ros.analysis.results import FORMAT, Results, plain
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.metrics import STORED_LABELS
 from pose_eval_ros.evaluation.records import EVENT_COLUMNS, MISSED_COLUMNS, RECORD_COLUMNS, TIMELINE_COLUMNS
 from pose_eval_ros.io.outputs import kinds
 from pose_eval_ros.io.outputs.guard import claim_folder, staged
@@ -87,6 +89,7 @@ def read_results(folder: Path | str) -> Results:
     summary, protocol = read_json(folder / SUMMARY, "protocol_id"), read_json(folder / PROTOCOL, "rules")
     if "tracks" not in summary:
         return Results(summary, read_table(folder / "records.parquet"), protocol=protocol)
+    STORED_LABELS.update({name: metric["label"] for name, metric in user_metric_rules(protocol).items()})
     records = read_long_table(folder / "records.parquet")
     timeline, episodes, events = (read_table(folder / f"{name}.parquet") for name in ("timeline", "episodes", "events"))
     missed = read_long_table(folder / "missed.parquet") if protocol["rules"].get("rules") != 1 else {}

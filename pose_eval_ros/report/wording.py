@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pose_eval_ros.evaluation.metrics import label_of
+
 NOTHING = "–"
 # The unit that people see for each suffix, and how many of it make the stored unit.
 UNITS = {
@@ -14,15 +16,6 @@ UNITS = {
     "_s": ("ms", 1e3),
 }
 LABELS = {
-    "rotation_raw_deg": "Rotation, ignoring symmetry",
-    "add_m": "ADD",
-    "adds_m": "ADD-S",
-    "mssd_m": "MSSD",
-    "proj_px": "2D projection",
-    "mspd_px": "MSPD",
-    "vsd": "VSD",
-    "approach_m": "Along the approach",
-    "across_m": "Across the approach",
     "ar": "AR",
     "ar_vsd": "AR VSD",
     "ar_mssd": "AR MSSD",
@@ -63,6 +56,8 @@ def _suffix(name: str) -> str:
 
 
 def label(name: str) -> str:
+    if of_metric := label_of(name):
+        return of_metric
     if name.startswith("tag:"):
         return f"Tag {name.removeprefix('tag:')}"
     if name.startswith("oracle_"):
@@ -83,7 +78,7 @@ def metric_title(path: str) -> str:
     """For a path in the summary, such as `errors.add_m.p95`."""
     if path.startswith(("errors.", "latency_s.")):
         column, statistic = path.split(".")[-2:]
-        return f"{label(column)} {statistic.replace('p9', 'P9')}, {unit(column)[0]}"
+        return f"{label(column)} {statistic.replace('p9', 'P9')}, {unit(column)[0]}".removesuffix(", ")
     return f"{label(path.removeprefix('macro.'))}, macro" if path.startswith("macro.") else label(path)
 
 
@@ -116,7 +111,7 @@ def limits_text(limits: Mapping[str, float]) -> str:
     parts = []
     for name, limit in limits.items():
         (symbol, factor), word = unit(name), label(name)
-        parts.append(f"{word if word[1].isupper() else word.lower()} {_with_unit(f'{limit * factor:.4g}', symbol)}")
+        parts.append(f"{word if word[1:2].isupper() else word.lower()} {_with_unit(f'{limit * factor:.4g}', symbol)}")
     return ", ".join(parts)
 
 

@@ -15,6 +15,7 @@ from pose_eval_ros.evaluation.records import RunFacts, RunTables, in_stored_orde
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.problems import record_findings
+from pose_eval_ros.evaluation.user_metrics import failure_findings
 from pose_eval_ros.tables import concatenate
 
 
@@ -31,6 +32,7 @@ def conclude(config: Config, targets: dict[str, Target], tables: RunTables, fact
     records, timeline, events, missed = tables
     tracks, episodes = summarise_tracks(split_tracks(config, targets, tables, facts.max_age_s))
     findings = [*quick_checks(records, config, targets), *record_findings(records, targets), *facts.findings]
+    findings += failure_findings(records)
     if outside := max(((track["outcomes"] or {}).get("outside_the_run", 0) for track in tracks), default=0):
         message = f"{outside} outcomes in {config.outcomes} lie outside the recording."
         findings.append(Finding("outcomes_outside", message, "Write their times on the clock of the message stamps."))

@@ -17,9 +17,12 @@ from pose_eval_ros.analysis.protocol import digest, tracking_protocol
 from pose_eval_ros.analysis.results import FORMAT, Results, plain
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.metrics import user_metrics
+from pose_eval_ros.evaluation.user_metrics import require_loaded
 from pose_eval_ros.io.config_files import source_files
 from pose_eval_ros.io.outputs import kinds
 from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, protect, release_folder, staged, write_text
+from pose_eval_ros.io.plugins import Plugin, loaded_plugins, use_plugins
 from pose_eval_ros.io.results import FILES, FLEET, SUMMARY, claim, read_results, write_result_files
 from pose_eval_ros.io.spool import Spool
 from pose_eval_ros.io.text.bag_tags import read_tags
@@ -43,6 +46,8 @@ class Job:
     start_s: float | None
     end_s: float | None
     protocol_id: str
+    plugins: tuple[Plugin, ...] = ()
+    user_metrics: tuple[str, ...] = ()
 
 
 @guard_files()
@@ -72,7 +77,8 @@ def score_fleet(
     protect(*paths, tags)
     shelf = Shelf(folder, settings, overwrite)
     root = os.path.commonpath([path.parent for path in paths])
-    work = [Job(path, config, start_s, end_s, protocol_id) for path in paths]
+    own = tuple(metric.name for metric in user_metrics())
+    work = [Job(path, config, start_s, end_s, protocol_id, loaded_plugins(), own) for path in paths]
 
     records, by_number = Spool(folder), {}
     for number, outcome, reused in _outcomes(work, shelf, jobs, scheduler):
@@ -116,6 +122,8 @@ def _outcomes(
 def score_bag(job: Job) -> Results | str:
     """Runs in a worker. Whatever goes wrong with one bag must not stop the others."""
     try:
+        use_plugins(job.plugins)
+        require_loaded(job.user_metrics, "Its worker was given")
         results = score(job.bag, job.config, start_s=job.start_s, end_s=job.end_s)
     except InputError as error:
         return str(error)

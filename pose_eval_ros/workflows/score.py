@@ -14,6 +14,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.ledger import Ledger
 from pose_eval_ros.evaluation.tracking.offline import evaluate, refuse_unscorable
 from pose_eval_ros.evaluation.tracking.window import Window
+from pose_eval_ros.evaluation.user_metrics import require_loaded
 from pose_eval_ros.io.bags.source import BagGroup, BagSource, OtherBags, bag_source, first_path, open_bag
 from pose_eval_ros.io.outputs.guard import guard_files
 from pose_eval_ros.io.results import claim
@@ -122,6 +123,7 @@ def _read_bag(
             recording.findings.extend(bag.overlap_findings(start_s, end_s))
             return recording
         window = Window.of(start_s, end_s)
+        require_loaded(settings.get("metrics", ()), f"{bag.path} was recorded with")
         run = Run(config, targets, topic_resolver(settings), window)
         blocks = whole_blocks(bag, topics_to_read(bag, run.intake, settings), run.intake)
 

@@ -9,7 +9,7 @@ from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.slices import AXES
 from pose_eval_ros.analysis.statistics.trials import BLOCKS, Trials, Unit
 from pose_eval_ros.evaluation.bop.scores import scorer, spare_detections
-from pose_eval_ros.evaluation.records import ERROR_COLUMNS
+from pose_eval_ros.evaluation.metrics import BUILT_IN_NAMES
 from pose_eval_ros.tables import Table
 
 RULED_COLUMNS = ("run", "object", "reason", "counted", "score", "rank", "unit", "block")
@@ -43,10 +43,10 @@ def _trials(name: str, units: list[Unit], records: Table) -> Trials:
     credit, posed = targets["recall"], (targets["status"] == "scored") & ~spare_detections(records)[records["counted"]]
     samples = {"unit": targets["unit"], "block": targets["block"], "credit": credit}
     samples["catastrophic"] = ~(posed & (tables.column(targets, "mssd_m") < tables.column(targets, "diameter_m") / 2))
-    for column in (*ERROR_COLUMNS, *AXES, "latency_s", "diameter_m"):
-        all_missed = column in ERROR_COLUMNS and not posed.any()
+    for column in (*BUILT_IN_NAMES, *AXES, "latency_s", "diameter_m"):
+        all_missed = column in BUILT_IN_NAMES and not posed.any()
         if column in targets and (all_missed or not np.isnan(targets[column]).all()):
-            samples[column] = np.where(posed, targets[column], np.inf) if column in ERROR_COLUMNS else targets[column]
+            samples[column] = np.where(posed, targets[column], np.inf) if column in BUILT_IN_NAMES else targets[column]
     # Missed: no candidate at all. Wrongly ranked: what the best candidate would add. Wrongly posed: the rest.
     missed = np.isnan(tables.column(targets, "oracle_recall")) & (credit == 0)
     best = np.fmax(tables.column(targets, "oracle_recall"), credit)

@@ -8,6 +8,7 @@ import numpy as np
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics.intervals import BURST, Statistic, at_levels, share
 from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, joined
+from pose_eval_ros.evaluation.metrics import BUILT_IN
 
 # The exact area under each recall curve: its error, and the limit up to which it is taken.
 AREAS = {
@@ -17,7 +18,7 @@ AREAS = {
     "adds_10cm": ("adds_m", 0.1),
 }
 LEVELS = {"median": 0.5, "p95": 0.95}
-COMPARED = ("translation_m", "rotation_deg", "add_m", "adds_m", "latency_s")
+COMPARED = (*(metric.name for metric in BUILT_IN if metric.compared), "latency_s")
 BOP_RESAMPLES = 200  # Each ranks every estimate anew, and a variance needs no more.
 
 
@@ -50,11 +51,16 @@ def _area(parts: Sequence[Trials], clusters: Clusters, column: str, limit: float
     return share(*clusters.sums(parts, "samples", lambda rows: np.fmax(0, 1 - rows[column] / limit)).sum(axis=2))
 
 
-def quantiles(parts: Sequence[Trials], clusters: Clusters, columns: Sequence[str] = COMPARED) -> dict[str, Statistic]:
-    """Of the errors of scored estimates, and of the latency."""
+def quantiles(parts: Sequence[Trials], clusters: Clusters, columns: Sequence[str] = ()) -> dict[str, Statistic]:
+    """Of the errors of scored estimates, and of the latency.
+
+    A user's metric that failed on any estimate is left out, since the remaining estimates could flatter it.
+    """
+    own = {name for part in parts for name in part.user_metrics}
+    own -= {name for part in parts for name in part.failed_metrics}
     cluster = clusters.of_all(parts)
     found: dict[str, Statistic] = {}
-    for column in columns:
+    for column in columns or (*COMPARED, *sorted(own)):
         if any(column in part.samples for part in parts):
             path = column if column == "latency_s" else f"errors.{column}"
             statistics = at_levels(joined(parts, column), cluster, clusters.count, list(LEVELS.values()))

@@ -57,7 +57,7 @@ def record_excess(records: Columns, tolerance: Mapping[str, float], with_rivals:
     excess, unchecked = excess_of(records, limits), np.zeros(len(status), bool)
     if "unchecked" in records:  # Under the first rules a null error passed.
         for name in tolerance:
-            unchecked |= np.isnan(tables.column(records, name.removeprefix("max_")))
+            unchecked |= np.isnan(tables.column(records, "latency_s" if name == "max_latency_s" else name))
     matched = status == "scored"
     if with_rivals and (extra := status == "unmatched").any():
         return _worst_rivals(records, excess, matched, extra), unchecked

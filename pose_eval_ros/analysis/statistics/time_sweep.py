@@ -11,6 +11,7 @@ import numpy as np
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics import sweep
 from pose_eval_ros.evaluation.config import Tolerance
+from pose_eval_ros.evaluation.metrics import BUILT_IN, BUILT_IN_NAMES
 from pose_eval_ros.evaluation.pose_pairs import distance_and_turn
 from pose_eval_ros.evaluation.tracking.judge import limits_now
 from pose_eval_ros.evaluation.tracking.timeline import CHECK_STEP_NS
@@ -21,7 +22,7 @@ KEYS = ("run", "segment", "instance")
 MOST_STEPS = 100_000  # Of one instance's time. A longer run is cut into longer steps.
 SLACK = 1.25  # An interpolation that is further than this factor from the timeline's verdict missed a sudden move.
 LONG_GAP_NS = 1_000_000_000  # Only between stamps this far apart may an object be taken to have rested.
-LEVERS = {"add_m": 1 / 4, "adds_m": 1 / 4, "mssd_m": 1 / 2}  # How far a turn of one radian moves points, in diameters.
+LEVERS = {metric.name: metric.lever for metric in BUILT_IN if metric.lever}
 
 
 def time_in_tolerance(
@@ -54,8 +55,11 @@ def time_in_tolerance(
 
 def _limits_now(records: Columns, tolerance: Mapping[str, float]) -> dict[str, float]:
     """Those of the judge that the factors scale."""
-    given = Tolerance.model_validate({"translation_m": None, "rotation_deg": None, **tolerance})
+    given = Tolerance.model_validate({name: tolerance.get(name) for name in BUILT_IN_NAMES})
     limits = limits_now(given, has_latency=not np.isnan(tables.column(records, "latency_s")).all())
+    # How a user's metric grows with motion can be guessed only if it is a length or an angle.
+    own = sweep.error_limits(tolerance).keys() - BUILT_IN_NAMES
+    limits |= {name: tolerance[name] for name in own if name.endswith(("_m", "_deg"))}
     return {name: limit for name, limit in limits.items() if name in records}
 
 

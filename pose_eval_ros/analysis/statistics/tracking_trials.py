@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros import tables
+from pose_eval_ros.analysis.protocol import user_metric_rules
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.intervals import BURST
 from pose_eval_ros.analysis.statistics.slices import AXES
+from pose_eval_ros.analysis.statistics.sweep import error_limits
 from pose_eval_ros.analysis.statistics.trials import BLOCKS, Trials, Unit
 from pose_eval_ros.analysis.tracking.samples import sampled
 from pose_eval_ros.analysis.tracking.steadiness import turn_deg
 from pose_eval_ros.analysis.tracking.track import no_rows
-from pose_eval_ros.evaluation.records import ERROR_COLUMNS, FAILING_STATES, RECORD_COLUMNS
+from pose_eval_ros.evaluation.metrics import BUILT_IN_NAMES
+from pose_eval_ros.evaluation.records import FAILING_STATES, RECORD_COLUMNS
 from pose_eval_ros.evaluation.tracking.judge import check_limits
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Columns, LazyTable, Table
@@ -37,15 +40,17 @@ def tracking_trials(results: Results) -> list[Trials]:
     records = dict(tables.groups(results.records, "estimator", "object"))
     spans = dict(tables.groups(results.timeline, "estimator", "object"))
     missed, by_frame = dict(tables.groups(results.missed, "estimator", "object")), is_by_frame(results)
+    user_metrics = tuple(user_metric_rules(results.protocol))
     found = []
     for track in results.summary["tracks"]:
         key = track["estimator"], track["object"]
         rules = results.protocol["rules"]["objects"][track["object"]]
         trials = Trials(*key, units, {})
         if (key in records or key in missed) and has_truth(rules):
-            own = _Estimates(
-                records.pop(key, no_rows(RECORD_COLUMNS)), missed.get(key, {}), rules["diameter_m"], by_frame
-            )
+            rows = records.pop(key, no_rows(RECORD_COLUMNS))
+            own = _Estimates(rows, missed.get(key, {}), rules["diameter_m"], by_frame, user_metrics)
+            failed = [name for name in user_metrics if name in rows and np.isinf(rows[name]).any()]
+            trials = replace(trials, user_metrics=user_metrics, failed_metrics=tuple(failed))
             trials = replace(trials, samples=own.samples(clock, unit_of_run), losses=own.losses(track["tolerance"]))
             trials = replace(trials, time=own.frames(trials.samples)) if by_frame else trials
         if key in spans and has_truth(rules) and not by_frame:
@@ -105,7 +110,10 @@ def _time(spans: Table, clock: RunClock, unit_of_run: np.ndarray) -> Table:
 class _Estimates:
     """One track's samples: its records that count, and then its misses. A column is worked out when it is asked for."""
 
-    def __init__(self, records: Columns, missed: Columns, diameter_m: float | None, by_frame: bool) -> None:
+    def __init__(
+        self, records: Columns, missed: Columns, diameter_m: float | None, by_frame: bool, user_metrics: tuple[str, ...]
+    ) -> None:
+        self._metrics = (*BUILT_IN_NAMES, *user_metrics)
         self._records, self._missed, self._ok = records, missed, records["ok"]
         self._catastrophic_m = diameter_m / 2 if diameter_m else CATASTROPHIC_M
         self._counted = sampled(records, by_frame)
@@ -132,7 +140,7 @@ class _Estimates:
             "credit": lambda: self._joined(self._ok.astype(float), 0.0),
             "catastrophic": lambda: self._joined(self._catastrophic(), True),
         }
-        for name in (*ERROR_COLUMNS, *AXES, "score", "depth_support", "latency_s"):
+        for name in (*self._metrics, *AXES, "score", "depth_support", "latency_s"):
             if name in RATES or any(name in rows and not np.isnan(rows[name]).all() for rows in (records, missed)):
                 columns[name] = partial(self._measured, name)
         for name in ("translation_m", "rotation_deg"):  # Even where every sample was missed.
@@ -188,7 +196,7 @@ class _Estimates:
         if name == "depth_support":  # Where depth was looked at and gave no answer, the pose is trusted least.
             looked_at = ~self._invalid & poses.is_valid(records["truth"]) & (records.get("depth_note", "") == "")
             values = np.where(looked_at, np.fmax(values, -np.inf), np.nan)
-        elif name in ERROR_COLUMNS:
+        elif name in self._metrics:
             values, of_missed = np.where(self._scored, values, np.inf), np.inf
         return self._joined(values, of_missed)
 
@@ -198,8 +206,7 @@ def _outranks_a_right_pose(records: Columns, wrong: np.ndarray, tolerance: dict[
     new_stamp = np.diff(records["stamp_ns"], prepend=-1) != 0
     if "score" not in records or new_stamp.all():
         return np.zeros_like(wrong)
-    limits = {name: limit for name, limit in tolerance.items() if name in ERROR_COLUMNS}
-    right = ~np.logical_or(*check_limits(records, limits))
+    right = ~np.logical_or(*check_limits(records, error_limits(tolerance)))
     lowest_right = np.fmin.reduceat(np.where(right, records["score"], np.nan), np.flatnonzero(new_stamp))
     return wrong & ~right & (records["score"] >= lowest_right[new_stamp.cumsum() - 1])
 

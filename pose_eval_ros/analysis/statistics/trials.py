@@ -40,6 +40,8 @@ class Trials:
     time: Table = field(default_factory=dict)
     candidates: Table = field(default_factory=dict)
     losses: dict[str, float] = field(default_factory=dict)  # The credit that the samples lost, by reason.
+    user_metrics: tuple[str, ...] = ()  # The names of the users' own metrics.
+    failed_metrics: tuple[str, ...] = ()  # Those of them whose function failed on an estimate.
 
     def only(self, wanted: np.ndarray) -> "Trials":
         """The rows of the units for which `wanted` is true."""

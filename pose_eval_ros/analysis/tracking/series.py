@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from pose_eval_ros.analysis.tracking.track import InstanceKey, Track
+from pose_eval_ros.evaluation.metrics import needing
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Rows, by_blocks, group_rows, pick
 
@@ -97,7 +98,7 @@ class Series:
         shift_m = min((limit for name, limit in limits.items() if name.endswith("_m")), default=USUAL_SCALE_M)
         shift_m = shift_m if np.isfinite(shift_m) else USUAL_SCALE_M
         turns = [np.radians(limit) for name, limit in limits.items() if name.endswith("_deg")]
-        if diameter_m and limits.keys() & {"add_m", "adds_m", "mssd_m", "proj_px", "mspd_px", "vsd"}:
+        if diameter_m and limits.keys() & needing("mesh"):
             turns.append(2 * shift_m / diameter_m)
         return shift_m, min(turns, default=np.inf)
 

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from pose_eval_ros.analysis.statistics.measures import AREAS
 from pose_eval_ros.analysis.statistics.risk import risk_coverage, risk_curve
 from pose_eval_ros.analysis.statistics.sweep import FACTORS
 from pose_eval_ros.analysis.statistics.trials import Trials, confidences, joined
+from pose_eval_ros.evaluation.metrics import BUILT_IN
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html.blocks import Block, Chart, Grid, Note, Range, Ranges, Shares, Slider
 from pose_eval_ros.report.html.figures import axis, figure, line, rule, share_axis
 from pose_eval_ros.report.wording import percent
 
 CURVE_POINTS = 121
-CURVE_ENDS = {"translation_m": 0.1, "rotation_deg": 20.0, "add_m": 0.1, "adds_m": 0.1, "mssd_m": 0.1, "mspd_px": 50.0}
+CURVE_ENDS = {metric.name: metric.curve_end for metric in BUILT_IN if metric.curve_end}
 LOSS_TONES = {
     "missed": "lost",
     "wrongly_ranked": "suspect",
@@ -54,7 +56,9 @@ def recall_charts(
 ) -> list[Block]:
     """The share of samples under each threshold, a line for each name. A miss is under none."""
     charts = []
-    for column, end in CURVE_ENDS.items():
+    own = {name for parts in named.values() for part in parts for name in part.user_metrics}
+    ends = CURVE_ENDS | {name: 2 * limit for name, limit in limits.items() if name in own}
+    for column, end in ends.items():
         thresholds, factor = np.linspace(0, 1, CURVE_POINTS) ** 2 * end, wording.unit(column)[1]
         traces = []
         for index, (name, parts) in enumerate(named.items()):
@@ -65,10 +69,14 @@ def recall_charts(
                 )
         if traces:
             shapes = [rule("x", limits[column] * factor)] if limits.get(column, np.inf) < end else []
-            area = next((area for key, area in areas.items() if key.split("_")[0] == column.split("_")[0]), None)
+            area = next((area for key, area in areas.items() if key in AREAS and AREAS[key][0] == column), None)
             title = wording.label(column) + (f" · AUC {percent(area)}" if area is not None else "")
             drawn = figure(
-                traces, 230, xaxis=axis(f"Threshold, {wording.unit(column)[0]}"), yaxis=share_axis(), shapes=shapes
+                traces,
+                230,
+                xaxis=axis(f"Threshold, {wording.unit(column)[0]}".removesuffix(", ")),
+                yaxis=share_axis(),
+                shapes=shapes,
             )
             charts.append((drawn, title))
     return [Chart(drawn, title=title, width="half" if len(charts) in (2, 4) else "third") for drawn, title in charts]

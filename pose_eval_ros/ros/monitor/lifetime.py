@@ -15,6 +15,7 @@ from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.bags.recorder import claim_bag
 from pose_eval_ros.io.outputs.guard import claim_folder, guard_files
+from pose_eval_ros.io.plugins import load_plugin
 from pose_eval_ros.io.results import claim
 from pose_eval_ros.report.terminal import print_results
 from pose_eval_ros.ros.monitor.clips import CLIPS_FOLDER
@@ -63,6 +64,8 @@ def monitor(
 
 def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str], str]) -> Session:
     """Everything that can be refused is, before anything is written."""
+    for plugin in filter(None, settings.plugin.split(":")):
+        load_plugin(plugin)
     names = ("truth", "estimate", "mesh", "mesh_units", "align")
     options: dict[str, Any] = {name: getattr(settings, name) or None for name in names}
     config = make_config(Path(settings.config).expanduser() if settings.config else None, **options)

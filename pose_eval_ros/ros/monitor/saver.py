@@ -6,12 +6,13 @@ import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.metrics import set_user_metrics, user_metrics
 from pose_eval_ros.evaluation.records import RunFacts
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.io.outputs.guard import staged
@@ -44,7 +45,8 @@ class Saver:
 
     def start(self, progress: Progress, out: Path, bag: Path | None) -> "Future[str]":
         """Gives "" once the results are written, or why they were not. Jobs run one after another."""
-        job = pickle.dumps((progress, bag))
+        metrics = [replace(metric, function=None) for metric in user_metrics()]  # The errors are already computed.
+        job = pickle.dumps((progress, bag, metrics))
         return self._waiter.submit(copy_context().run, _save, job, progress.stored.fd, out)  # With the claim on `out`.
 
     def close(self) -> None:
@@ -70,7 +72,8 @@ def _save(job: bytes, descriptor: int, out: Path) -> str:
 
 def main() -> None:
     os.nice(10)
-    progress, bag = pickle.load(sys.stdin.buffer)
+    progress, bag, metrics = pickle.load(sys.stdin.buffer)
+    set_user_metrics(metrics)
     try:
         save(progress.results(), Path(sys.argv[1]), bag)
     except InputError as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.metrics import user_metrics
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.io.messages.raw import Messages
@@ -68,7 +69,8 @@ class Session:
 
     def start(self, start_ns: int, use_sim_time: bool = False) -> None:
         self.until_ns = start_ns
-        self.mark("start", {"use_sim_time": use_sim_time, "topics": self.names})
+        own = [metric.name for metric in user_metrics()]
+        self.mark("start", {"use_sim_time": use_sim_time, "topics": self.names} | ({"metrics": own} if own else {}))
 
     def mark(self, kind: str, value: Any = None, at_ns: int | None = None) -> None:
         """An event of the monitor's own, at the start of the next window unless a time in it is given."""

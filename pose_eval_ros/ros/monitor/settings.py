@@ -18,6 +18,7 @@ class Settings:
     mesh: str = _parameter("", "The object's mesh, for ADD, ADD-S and MSSD.")
     mesh_units: str = _parameter("", "The mesh's units: m (the default), cm, mm or in.")
     align: str = _parameter("", "none (the default), or origin to start the estimates at the truth.")
+    plugin: str = _parameter("", "A Python file that adds metrics of your own. Separate several with a colon.")
     out: str = _parameter("", "The results folder. Empty for a new one under the working directory.")
     overwrite: bool = _parameter(False, "Replace the results that are in that folder.")
     record: str = _parameter("", "A new bag folder for all input. Empty for no recording.")

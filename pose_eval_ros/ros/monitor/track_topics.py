@@ -9,7 +9,8 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from std_msgs.msg import Bool, Float64
 
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.records import ERROR_COLUMNS, Output, Verdict
+from pose_eval_ros.evaluation.metrics import METRICS
+from pose_eval_ros.evaluation.records import Output, Verdict
 from pose_eval_ros.io.messages.encoder import encode
 from pose_eval_ros.ros.cadence import Every
 from pose_eval_ros.ros.names import clean_names
@@ -19,7 +20,7 @@ from pose_eval_ros.tables import Table
 Track = tuple[str, str]
 REPEAT_NS = 100_000_000
 STANDSTILL_NS = 500_000_000  # With /clock standing, no verdict would ever expire or be replaced.
-PLOTTED = (*ERROR_COLUMNS, "latency_s", "depth_support")
+ALSO_PLOTTED = ("latency_s", "depth_support")  # Beside the metrics.
 ALWAYS_PLOTTED = ("translation_m", "rotation_deg", "latency_s")  # Other topics appear with their first value.
 NEW_TOPICS_A_TICK = 8  # Each takes a millisecond, and discovery traffic to every node.
 LEVELS = {"good": DiagnosticStatus.OK, "bad": DiagnosticStatus.WARN, "unknown": DiagnosticStatus.STALE}
@@ -119,7 +120,7 @@ class ErrorTopics:
 
     def _look(self, track: Track, records: Table) -> None:
         publishers = self._publishers[track]
-        for column in PLOTTED:
+        for column in (*METRICS, *ALSO_PLOTTED):
             is_new = column not in publishers and column in records and not np.isnan(records[column]).all()
             if is_new and self._may_advertise:
                 self._may_advertise -= 1
