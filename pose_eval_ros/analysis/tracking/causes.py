@@ -1,8 +1,10 @@
-"""Why an `error` episode happened. Each test looks at all episodes at once, through a few probes of each.
+"""Why an episode happened. Each cause is one entry of `CAUSES`, at the end, which the summary and the report read.
 
+Each test looks at all `error` episodes at once, through a few probes of each.
 Sizes are in tolerances: a severity of 1 is the limit, and so is a distance of 1 between places.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -10,9 +12,8 @@ import numpy as np
 
 from pose_eval_ros.analysis.tracking.series import USUAL_SCALE_M, Series
 from pose_eval_ros.analysis.tracking.steadiness import turn_deg
+from pose_eval_ros.evaluation.metrics import needing
 from pose_eval_ros.tables import by_blocks
-
-CAUSES = ("truth_flip", "frozen", "flip", "swap", "lag", "drift", "jump", "unknown")
 
 HISTORY_S = 2.0
 OPENING_S = 1.0
@@ -30,7 +31,7 @@ def error_causes(series: Series, first: np.ndarray, last: np.ndarray) -> np.ndar
     """The first cause that fits each episode, given the rows of its first and last failing estimate."""
     history = _History(series)
     causes = np.full(len(first), "unknown", object)
-    tests = dict(zip(CAUSES, (_truth_flip, _frozen, _flip, _swap, _lag, _drift, _jump)))
+    tests = {name: cause.test for name, cause in CAUSES.items() if cause.test}
     for start in range(0, len(first), EPISODES_AT_ONCE):
         undecided = np.arange(start, min(start + EPISODES_AT_ONCE, len(first)))
         for cause, test in tests.items():
@@ -240,7 +241,7 @@ def _fails_by_latency_alone(episodes: _Episodes) -> np.ndarray:
     over = {True: np.zeros(rows.shape, bool), False: np.zeros(rows.shape, bool)}
     for name, limit in track.target.tolerance.limits().items():
         if name in track.records:
-            over[name.startswith("consumed_")] |= episodes.series.column(name, rows) >= limit
+            over[name in needing("arrival")] |= episodes.series.column(name, rows) >= limit
     return _most(over[True] & ~over[False])
 
 
@@ -258,3 +259,26 @@ def _jump(episodes: _Episodes) -> np.ndarray:
     steps, first = episodes.history.steps, episodes.first
     step, previous = steps[first], steps[np.maximum(first - 1, 0)]
     return (step > np.clip(6 * episodes.noise, 0.1, 0.5)) & (step > 2 * previous)
+
+
+@dataclass(frozen=True)
+class Cause:
+    label: str
+    meaning: str
+    test: Callable[[_Episodes], np.ndarray] | None = None  # Which `error` episodes it fits.
+
+
+# By name. The tests are tried in this order. A cause with no test follows from the records' statuses or the events.
+CAUSES = {
+    "truth_flip": Cause("Truth flip", "The reference flipped, and not the estimator", _truth_flip),
+    "frozen": Cause("Frozen", "The estimate stood while the object moved", _frozen),
+    "flip": Cause("Flip", "The right place, with a large turn", _flip),
+    "swap": Cause("Swap", "It sat on another object", _swap),
+    "lag": Cause("Lag", "An earlier truth explains it", _lag),
+    "drift": Cause("Drift", "It crept out of tolerance", _drift),
+    "jump": Cause("Jump", "It left the tolerance in one step", _jump),
+    "unknown": Cause("Error", "Out of tolerance, and no cause fits"),
+    "unmatched": Cause("Unmatched", "A wrong extra pose that the robot could not tell from the right one"),
+    "unplaced": Cause("Unplaced", "Its frame is not connected to the truth, or its timestamp is outside the run"),
+    "transport": Cause("Transport", "The estimator's messages were lost on the way to the monitor"),
+}

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros import tables
+from pose_eval_ros.analysis.tracking.causes import CAUSES
+from pose_eval_ros.evaluation.metrics import needing
 from pose_eval_ros.report import track_text as text
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html.blocks import Block, Facts, Grid, Note, Range, Ranges
@@ -17,24 +19,14 @@ from pose_eval_ros.tables import Table
 MOST_EPISODES = 12
 MOST_ATTEMPTS = 50
 MEANINGS = {
-    "frozen": "The estimate stood while the object moved",
-    "flip": "The right place, with a large turn",
-    "truth_flip": "The reference flipped, and not the estimator",
-    "swap": "It sat on another object",
-    "lag": "An earlier truth explains it",
-    "drift": "It crept out of tolerance",
-    "jump": "It left the tolerance in one step",
-    "transport": "The estimator's messages were lost on the way to the monitor",
-    "unknown": "Out of tolerance, and no cause fits",
-    "unmatched": "A wrong extra pose that the robot could not tell from the right one",
-    "unplaced": "Its frame is not connected to the truth, or its timestamp is outside the run",
+    **{name: cause.meaning for name, cause in CAUSES.items()},
     **{state: meaning.capitalize() for state, meaning in wording.FAILURES.items()},
 }
 Track = dict[str, Any]
 
 
 def _cause_name(cause: str) -> str:
-    return "Error" if cause == "unknown" else wording.label(cause)
+    return CAUSES[cause].label if cause in CAUSES else wording.label(cause)
 
 
 def episode_name(episode: Mapping[str, Any]) -> str:
@@ -79,7 +71,7 @@ def errors(track: Track, by_frame: bool) -> list[Block]:
             f" {percent(track['catastrophic_rate'])} of all samples are catastrophic: with no matched, valid pose, or "
             "off by 45° or by half the object's diameter (10 cm with no mesh)."
         )
-    if any(name.startswith("consumed") and values for name, values in track["errors"].items()):
+    if any(track["errors"].get(name) for name in needing("arrival")):
         caption += " A consumed error is against the truth at arrival, so it includes the latency."
     counts = [*text.counts(track, by_frame), ("Judged time", text.judged_time(track))]
     if text.has_truth(track):
