@@ -1,4 +1,4 @@
-"""Mesh files to object models. A prepared model is kept on disk under the hash of its file's content."""
+"""Loads mesh files as object models. Prepared models are cached on disk, keyed by a hash of the file's content."""
 
 import hashlib
 import io
@@ -15,8 +15,8 @@ from pose_eval_ros.analysis.doctor.mesh_checks import LARGEST_M, SMALLEST_M, uni
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.units import METRES_PER_UNIT
-from pose_eval_ros.io.cut_meshes import CUT_SHORT, check_ply, check_stl, has_stray_last_corner
 from pose_eval_ros.io.obj_files import read_obj
+from pose_eval_ros.io.truncated_meshes import CUT_SHORT, check_ply, check_stl, has_overlong_last_triangle
 from pose_eval_ros.out_of_memory import raise_if_out_of_memory
 
 FORMATS = ("ply", "obj", "stl", "dae", "glb")
@@ -25,7 +25,7 @@ _CACHE_FORMAT = 3  # Raise it whenever a file would be prepared differently.
 
 
 def load_model(path: str | Path, units: str = "m", *, merge: bool = True) -> ObjectModel:
-    """All parts of a mesh or point file as one model, with node transforms applied and no symmetry.
+    """Loads all parts of a mesh or point cloud file as one model, with node transforms applied and no symmetry.
 
     Vertices at one position count once, so a shape scores the same in every format. BOP scores need `merge=False`.
     """
@@ -34,12 +34,14 @@ def load_model(path: str | Path, units: str = "m", *, merge: bool = True) -> Obj
         raise InputError(f"{path}: {units!r} is no unit of length. Use one of {', '.join(METRES_PER_UNIT)}.")
     content = _read(path)
     key = f"{hashlib.sha256(content).hexdigest()[:32]}-{units}-{int(merge)}-v{_CACHE_FORMAT}.npz"
-    stored = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pose_eval_ros", "models", key)
-    model = _recall(stored)
+    cache_path = Path(
+        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pose_eval_ros", "models", key
+    )
+    model = _load_cached(cache_path)
     if model is None:
         model = _prepare(path, content, units, merge)
         _check_size(path, model.diameter_m, units)
-        _store(stored, model)
+        _save_cached(cache_path, model)
     return model
 
 
@@ -73,14 +75,14 @@ def _prepare(path: Path, content: bytes, units: str, merge: bool) -> ObjectModel
         model = ObjectModel.from_points(points, faces, merge=merge)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    unended_ply = content.startswith(b"ply") and b"format ascii" in content[:100] and content[-1:].isdigit()
-    if unended_ply and has_stray_last_corner(points, faces):
+    unterminated_ply = content.startswith(b"ply") and b"format ascii" in content[:100] and content[-1:].isdigit()
+    if unterminated_ply and has_overlong_last_triangle(points, faces):
         raise InputError(f"{path} {CUT_SHORT.format('its last face is incomplete')}")
     return model
 
 
 def _parts(content: bytes, kind: str, units: str) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The vertices, in metres, and the triangles of each placed part."""
+    """Returns the (N, 3) vertices in metres and (F, 3) triangles of each part, with its node transform applied."""
     if kind == "obj":
         points, faces = read_obj(content)
         return [(points * METRES_PER_UNIT[units], faces)]
@@ -96,7 +98,7 @@ def _parts(content: bytes, kind: str, units: str) -> list[tuple[np.ndarray, np.n
         T_model_part, name = scene.graph[node]
         part = scene.geometry[name]
         if isinstance(part, trimesh.Trimesh | trimesh.PointCloud) and len(part.vertices):
-            # COLLADA states its own unit, which rviz applies too. It stands unless the user names another.
+            # COLLADA states its own unit, which rviz applies too. It is used unless the user gives another.
             stated = part.units if kind == "dae" and units == "m" else None
             scale = trimesh.units.unit_conversion(stated, "meters") if stated else METRES_PER_UNIT[units]
             points = np.asarray(part.vertices) @ T_model_part[:3, :3].T + T_model_part[:3, 3]
@@ -105,7 +107,7 @@ def _parts(content: bytes, kind: str, units: str) -> list[tuple[np.ndarray, np.n
 
 
 def _as_utf8(content: bytes, kind: str) -> bytes:
-    """Names and comments come in any code page, and the parsers stop at them. No number depends on one."""
+    """Replaces invalid UTF-8 in a file's text part. It occurs only in names and comments, but stops the parsers."""
     all_text = kind == "stl" and b"endsolid" in content[-300:]
     end = len(content) if all_text else max(content.find(b"end_header"), 0) if kind == "ply" else 0
     return content[:end].decode("utf-8-sig", errors="replace").encode() + content[end:]
@@ -120,20 +122,20 @@ def _check_size(path: Path, diameter_m: float, units: str) -> None:
     raise InputError(f"{path} is {diameter_m:.3g} m across, and objects are taken to be 1 mm to 10 m. {fix}")
 
 
-def _recall(stored: Path) -> ObjectModel | None:
+def _load_cached(cache_path: Path) -> ObjectModel | None:
     try:
-        with stored.open("rb") as file, np.load(file) as arrays:
+        with cache_path.open("rb") as file, np.load(file) as arrays:
             faces = arrays.get("faces")
             return ObjectModel(arrays["rows"], arrays["hull"], faces, float(arrays["diameter"]), str(arrays["hash"]))
     except Exception:  # Absent or damaged, in whatever way: the model is prepared again.
         return None
 
 
-def _store(stored: Path, model: ObjectModel) -> None:
+def _save_cached(cache_path: Path, model: ObjectModel) -> None:
     arrays: dict[str, Any] = {"rows": model.rows, "hull": model.hull_rows, "diameter": model.diameter_m}
     arrays |= {"hash": model.content_hash} | ({} if model.faces is None else {"faces": model.faces})
     with suppress(OSError):  # Without a cache, the next start is only slower.
-        stored.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=stored.parent) as folder:
-            np.savez(Path(folder, stored.name), **arrays)
-            Path(folder, stored.name).replace(stored)
+        cache_path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache_path.parent) as folder:
+            np.savez(Path(folder, cache_path.name), **arrays)
+            Path(folder, cache_path.name).replace(cache_path)

@@ -1,6 +1,6 @@
-"""The vertices and faces of a Wavefront OBJ file.
+"""Reads the vertices and faces of a Wavefront OBJ file.
 
-trimesh's reader loses vertices without a word where indices are relative, or where only some faces have a texture.
+trimesh's reader silently loses vertices if indices are relative, or if only some faces have a texture.
 """
 
 import re
@@ -8,21 +8,21 @@ import re
 import numpy as np
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.cut_meshes import (
+from pose_eval_ros.io.truncated_meshes import (
     CUT_SHORT,
     ends_inside_a_row,
+    has_overlong_last_triangle,
     has_scattered_holes,
-    has_stray_last_corner,
     open_edges,
 )
 
 _UNUSED_SHARE = 0.02  # Editors leave a few loose vertices behind.
-# As MeshLab, Open3D, Meshmixer and others write them.
+# The vertex and face counts that MeshLab, Open3D, Meshmixer and others write in comments.
 _STATED_COUNT = re.compile(r"\n#[ \t]*(?:number of )?(vertices|faces|triangles)[ \t]*:[ \t]*(\d+)", re.IGNORECASE)
 
 
 def read_obj(content: bytes) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 3) vertices and (F, 3) triangles. If there are faces, the vertices that none uses are left out."""
+    """Returns (N, 3) vertices and (F, 3) triangles. If there are faces, unused vertices are dropped."""
     text = "\n" + content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
     text = re.sub(r"\\\n(?=[-\d \t])", " ", text)  # Continued lines.
     vertex_rows, face_rows = (_rows(text, keyword) for keyword in "vf")
@@ -50,7 +50,7 @@ def _rows(text: str, keyword: str) -> list[str]:
 
 
 def _triangles(text: str, rows: list[str], vertices: int) -> np.ndarray:
-    """Each polygon as a fan. A negative index counts back from the last vertex before its face."""
+    """Splits each polygon into a triangle fan. A negative index counts back from the last vertex before its face."""
     if not rows:
         return np.empty((0, 3), np.int64)
     # Indices start at 1, so a 0 can mark the end of each face.
@@ -73,16 +73,16 @@ def _triangles(text: str, rows: list[str], vertices: int) -> np.ndarray:
 
 
 def _check_surface(text: str, points: np.ndarray, faces: np.ndarray, used: np.ndarray, ends_in_face: bool) -> None:
-    """OBJ has no length and no end mark, so the faces that a cut took away show only as holes."""
+    """Refuses a file that seems truncated. OBJ has no end marker, so the signs are holes and unused vertices."""
     unused = np.count_nonzero(~used)
     loose = unused > (0 if ends_in_face else _UNUSED_SHARE * len(points)) and not re.search(r"\n[lp] ", text)
     edges = open_edges(faces)
-    # A closed surface may be the first of several parts, whose vertices then follow it, or are many.
+    # A closed surface may still be only the first of several parts, if many unused vertices remain.
     later_part = unused > 2 and (text.rfind("\nv ") > text.rfind("\nf ") or unused > len(points) / 3)
     if loose and (len(edges) or later_part):
         raise InputError(
             f"seems cut short: {unused} of its {len(points)} vertices are in no face. "
             "Copy or export it again. If it is whole, remove its unused vertices."
         )
-    if has_scattered_holes(edges, faces) or (ends_in_face and len(edges) and has_stray_last_corner(points, faces)):
+    if has_scattered_holes(edges, faces) or (ends_in_face and len(edges) and has_overlong_last_triangle(points, faces)):
         raise InputError(CUT_SHORT.format("it stops in the middle of its faces"))

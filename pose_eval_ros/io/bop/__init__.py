@@ -1,1 +1,1 @@
-"""The files of the BOP benchmark: datasets and results. They hold millimetres, which become metres here."""
+"""Reads and writes BOP benchmark datasets and results. The files use millimetres, which are converted to metres."""

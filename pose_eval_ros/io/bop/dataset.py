@@ -1,4 +1,4 @@
-"""Reads the truth of a BOP dataset: the images to be scored, their cameras and instances, and the models."""
+"""Reads a BOP dataset's ground truth: the images to score, their cameras and object instances, and the models."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,25 +12,25 @@ from pose_eval_ros.evaluation.bop.rules import MIN_VISIBILITY, Dataset, Rules
 from pose_eval_ros.evaluation.bop.workers import Workers
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.bop.layout import (
-    Scene,
+    SceneFolder,
     dataset_name,
     find_scenes,
     find_split,
     find_targets,
+    format_errors,
     read_image,
     read_json,
-    reading,
 )
 from pose_eval_ros.io.bop.models import read_models
 from pose_eval_ros.tables import Table, concatenate, group_rows
 
-# By scene and image: how many instances of each object are wanted, or None where that is to be derived.
+# By scene, image and object id: the number of target instances. None if derived from visibility.
 Targets = dict[int, dict[int, dict[int, int] | None]]
 
 
 @dataclass(frozen=True)
-class _View:
-    scene: Scene
+class _DatasetImage:
+    scene: SceneFolder
     ids: tuple[int, int]
     camera: Camera
     depth_unit_m: float
@@ -55,11 +55,11 @@ def read_dataset(
     sensor: str | None = None,
     targets: Path | None = None,
 ) -> tuple[Dataset, list[Finding]]:
-    """The dataset, and what had to be assumed about it."""
+    """Returns the dataset, and a finding for each assumption that had to be made about it."""
     folder = find_split(root, split)
     scenes = find_scenes(folder, sensor)
     targets = targets or find_targets(folder, rules.task)
-    views: list[_View] = []
+    views: list[_DatasetImage] = []
     tables = []
     for number, images in (_read_targets(targets) if targets else dict.fromkeys(scenes)).items():
         if number not in scenes:
@@ -85,7 +85,7 @@ def read_dataset(
 def _read_targets(path: Path) -> Targets:
     targets: dict[int, dict[int, Any]] = {}
     entries = read_json(path)
-    with reading(path):
+    with format_errors(path):
         for entry in entries:
             images, image = targets.setdefault(int(entry["scene_id"]), {}), int(entry["im_id"])
             if "obj_id" in entry:
@@ -96,14 +96,14 @@ def _read_targets(path: Path) -> Targets:
 
 
 def _read_scene(
-    scene: Scene, number: int, targets: dict[int, dict[int, int] | None] | None, first_view: int
-) -> tuple[list[_View], Table]:
+    scene: SceneFolder, number: int, targets: dict[int, dict[int, int] | None] | None, first_view: int
+) -> tuple[list[_DatasetImage], Table]:
     truth, cameras = _by_image(scene.file("gt")), _by_image(scene.file("camera"))
     targets = dict.fromkeys(sorted(truth)) if targets is None else targets
     sizes = [scene.image_size(image) for image in targets]
-    with reading(scene.file("camera")):
+    with format_errors(scene.file("camera")):
         views = [_view(scene, (number, image), cameras[image], size) for image, size in zip(targets, sizes)]
-    with reading(scene.file("gt")):
+    with format_errors(scene.file("gt")):
         listed = [
             (view, index, int(entry["obj_id"]), -1 if wanted is None else wanted.get(int(entry["obj_id"]), 0))
             for view, (image, wanted) in enumerate(targets.items(), first_view)
@@ -119,22 +119,24 @@ def _read_scene(
 
 def _by_image(path: Path) -> dict[int, Any]:
     content = read_json(path)
-    with reading(path):
+    with format_errors(path):
         return {int(image): entry for image, entry in content.items()}
 
 
 def to_matrices(rotations: Any, translations_mm: Any) -> np.ndarray:
-    """(N, 4, 4) in metres, from N rotations by rows and N translations. Nothing is repaired."""
+    """Builds (N, 4, 4) poses in metres from N row-major rotations and N translations, without normalising them."""
     matrices = np.tile(np.eye(4), (len(rotations), 1, 1))
     matrices[:, :3, :3] = np.array(rotations, float).reshape(len(rotations), 3, 3)
     matrices[:, :3, 3] = np.array(translations_mm, float).reshape(len(rotations), 3) / 1000
     return matrices
 
 
-def _view(scene: Scene, ids: tuple[int, int], entry: dict[str, Any], size: tuple[int, int]) -> _View:
+def _view(scene: SceneFolder, ids: tuple[int, int], entry: dict[str, Any], size: tuple[int, int]) -> _DatasetImage:
     if "cam_K" not in entry and "cam_model" in entry:
         raise InputError("a cam_model, such as HOT3D's fisheye, is not supported. Give each image a pinhole cam_K.")
-    return _View(scene, ids, _camera(tuple(entry["cam_K"]), *size), float(entry.get("depth_scale", np.nan)) / 1000)
+    return _DatasetImage(
+        scene, ids, _camera(tuple(entry["cam_K"]), *size), float(entry.get("depth_scale", np.nan)) / 1000
+    )
 
 
 @lru_cache(maxsize=64)
@@ -143,11 +145,11 @@ def _camera(matrix: tuple[float, ...], width: int, height: int) -> Camera:
     return Camera(fx, fy, cx, cy, width, height, pixel_offset=0.5, skew=skew)
 
 
-def _read_visibility(scene: Scene, counts: dict[int, int]) -> Table:
+def _read_visibility(scene: SceneFolder, counts: dict[int, int]) -> Table:
     shares = np.full((sum(counts.values()), 2), np.nan)
     if scene.file("gt_info").is_file() and len(shares):
         info = _by_image(scene.file("gt_info"))
-        with reading(scene.file("gt_info")):
+        with format_errors(scene.file("gt_info")):
             for image, count in counts.items():
                 if len(info[image]) != count:
                     raise ValueError(f"image {image} has {len(info[image])} entries for {count} true poses")
@@ -159,7 +161,7 @@ def _read_visibility(scene: Scene, counts: dict[int, int]) -> Table:
     return {"visibility": shares[:, 0].copy(), "depth_valid": shares[:, 1].copy()}
 
 
-def _fill_in_visibility(dataset: Dataset, views: list[_View], rules: Rules, workers: Workers) -> list[Finding]:
+def _fill_in_visibility(dataset: Dataset, views: list[_DatasetImage], rules: Rules, workers: Workers) -> list[Finding]:
     instances = dataset.instances
     if not np.isnan(instances["visibility"]).any():
         return []
@@ -171,8 +173,8 @@ def _fill_in_visibility(dataset: Dataset, views: list[_View], rules: Rules, work
         if np.isnan(instances["visibility"][rows]).any()
     ]
 
-    def measure(piece: tuple[_View, np.ndarray]) -> None:
-        view, rows = piece
+    def measure(item: tuple[_DatasetImage, np.ndarray]) -> None:
+        view, rows = item
         shares = measure_visibility(dataset, rows, rules.vsd_delta_m, bool(view.scene.depth_files))
         instances["visibility"][rows], instances["depth_valid"][rows] = shares
 
@@ -184,7 +186,7 @@ def _fill_in_visibility(dataset: Dataset, views: list[_View], rules: Rules, work
 
 
 def _derive_targets(instances: Table) -> None:
-    """Where no targets file says, every instance that is visible enough is wanted."""
+    """Where no targets file gives a count, makes every sufficiently visible instance a target."""
     if (instances["wanted"] < 0).any():
         keys = np.column_stack([instances["view"], instances["object"]])
         group = np.unique(keys, axis=0, return_inverse=True)[1].ravel()

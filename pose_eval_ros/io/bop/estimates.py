@@ -14,9 +14,9 @@ _LAYOUT = "A row is scene_id,im_id,obj_id,score,R,t,time, with 9 numbers in R an
 
 
 def read_estimates(path: Path) -> Table:
-    """Columns line, scene, image, object, score, pose and time_s, which is NaN where unknown."""
-    table, names = _body(read_table(path))
-    words = _words(table, [names.index(name) for name in _WIDTHS], len(names))
+    """Returns a table of line, scene, image, object, score, pose (N, 4, 4) in metres, and time_s (NaN if unknown)."""
+    table, names = _split_at_header(read_table(path))
+    words = _number_strings(table, [names.index(name) for name in _WIDTHS], len(names))
     try:
         values = np.array(words, float)
     except ValueError:  # A mistake, or numbers as a spreadsheet writes them.
@@ -39,12 +39,12 @@ def read_estimates(path: Path) -> Table:
 
 
 def image_numbers(estimates: Table) -> np.ndarray:
-    """One number for each row's scene and image."""
+    """Combines each row's scene id and image id into one integer key."""
     return estimates["scene"] << 31 | estimates["image"]
 
 
-def _body(table: TextTable) -> tuple[TextTable, list[str]]:
-    """The rows after the header, and the names of the columns. With no header, the order is BOP's."""
+def _split_at_header(table: TextTable) -> tuple[TextTable, list[str]]:
+    """Returns the rows below the header, and the column names. Without a header, BOP's column order is assumed."""
     for row in range(min(len(table), 20)):
         names = [cell.lower().replace(" ", "_").replace("-", "_") for cell in table.cells(row)]
         if "scene_id" in names:
@@ -55,7 +55,7 @@ def _body(table: TextTable) -> tuple[TextTable, list[str]]:
     return table, list(_WIDTHS)
 
 
-def _words(table: TextTable, columns: list[int], fields_in_header: int) -> list[list[str]]:
+def _number_strings(table: TextTable, columns: list[int], fields_in_header: int) -> list[list[str]]:
     """The 17 numbers of each row, as text."""
     widths, needed, rows = list(_WIDTHS.values()), max(columns) + 1, []
     for row, cells in enumerate(table.rows()):

@@ -1,4 +1,4 @@
-"""Where the files of a BOP dataset lie."""
+"""Finds the files in a BOP dataset's folder structure, and reads its JSON files and images."""
 
 import json
 import os
@@ -30,8 +30,8 @@ def read_json(path: Path) -> Any:
 
 
 @contextmanager
-def reading(place: object) -> Iterator[None]:
-    """Turns a missing key or a wrong shape within a JSON file into a message that names the place."""
+def format_errors(place: object) -> Iterator[None]:
+    """Turns a missing key or wrong shape in JSON content into an InputError that names `place`."""
     try:
         yield
     except KeyError as error:
@@ -43,7 +43,7 @@ def reading(place: object) -> Iterator[None]:
 
 
 def dataset_name(root: Path) -> str:
-    """The folder's name as the user has it, also for "." and for a link."""
+    """The name of the dataset's folder. "." is expanded, and a symbolic link keeps its own name."""
     return os.path.basename(os.path.abspath(root))
 
 
@@ -56,7 +56,7 @@ def split_folders(root: Path) -> list[str]:
 
 
 def find_split(root: Path, split: str | None) -> Path:
-    """The folder of scenes: the one named, or else the test images, or else the validation images."""
+    """The folder of scenes for `split`. By default it is the test split, or else the validation split."""
     folders = split_folders(root)
     for name in [split] if split else ["test", "val"]:
         named = [name] if name in folders else [folder for folder in folders if folder.startswith(f"{name}_")]
@@ -77,27 +77,29 @@ def find_targets(split: Path, task: str) -> Path | None:
     return next((path for path in paths if path.is_file()), None)
 
 
-def find_scenes(split: Path, sensor: str | None) -> dict[int, "Scene"]:
+def find_scenes(split: Path, sensor: str | None) -> dict[int, "SceneFolder"]:
     folders = sorted(path for path in split.iterdir() if path.name.isdecimal() and path.is_dir())
     if not folders:
         raise InputError(f"{split} has no scene folders, such as 000001. Unpack the dataset's images there.")
-    return {int(folder.name): Scene(folder, sensor) for folder in folders}
+    return {int(folder.name): SceneFolder(folder, sensor) for folder in folders}
 
 
 @dataclass(frozen=True)
-class Scene:
+class SceneFolder:
+    """The files of one scene of a BOP dataset, for one sensor."""
+
     folder: Path
     sensor: str | None
 
     @cached_property
     def sensors(self) -> list[str]:
-        """Those that have true poses here. A plain scene_gt.json gives an empty name."""
+        """The names of the sensors that have ground truth in this scene. A plain scene_gt.json gives ""."""
         names = (re.fullmatch(r"scene_gt(?!_info|_coco)(?:_(.+))?\.json", path.name) for path in self.folder.iterdir())
         return sorted(name[1] or "" for name in names if name)
 
     @cached_property
     def suffix(self) -> str:
-        """What follows the names of files and folders, in a dataset with several sensors."""
+        """The `_SENSOR` suffix of file and folder names in a dataset with several sensors, or ""."""
         sensor = self.sensor or ""
         suffix = f"_{sensor}" if sensor else ""
         if sensor in self.sensors:
@@ -125,24 +127,24 @@ class Scene:
         return self.depth_files[image]
 
     def image_size(self, image: int) -> tuple[int, int]:
-        """Width and height. A PNG tells its own at no cost; other images are taken to be like the scene's first."""
-        path = self.depth_files.get(image) or self._other_files.get(image)
-        return (_png_size(path) if path else None) or self._usual_size
+        """An image's (width, height), from its PNG header. Other formats get the size of the scene's first image."""
+        path = self.depth_files.get(image) or self._color_files.get(image)
+        return (_png_size(path) if path else None) or self._default_size
 
     @cached_property
-    def _other_files(self) -> dict[int, Path]:
+    def _color_files(self) -> dict[int, Path]:
         return self._images("gray") | self._images("rgb")
 
     @cached_property
-    def _usual_size(self) -> tuple[int, int]:
-        for path in (self.depth_files or self._other_files).values():
+    def _default_size(self) -> tuple[int, int]:
+        for path in (self.depth_files or self._color_files).values():
             height, width = read_image(path).shape[:2]
             return width, height
         root, sensor = self.folder.parents[1], self.suffix or "_" + self.folder.parent.name.partition("_")[2]
         for path in (root / f"camera{sensor}.json", root / "camera.json", *sorted(root.glob("camera_*.json"))[:1]):
             if path.is_file():
                 camera = read_json(path)
-                with reading(path):
+                with format_errors(path):
                     return int(camera["width"]), int(camera["height"])
         raise InputError(
             f"{self.folder} has no images, so their width, which scales MSPD, is unknown. "

@@ -9,13 +9,13 @@ import numpy as np
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.symmetry import Symmetry
-from pose_eval_ros.io.bop.layout import read_json, reading
+from pose_eval_ros.io.bop.layout import format_errors, read_json
 from pose_eval_ros.io.meshes import load_model
 
 
 def read_symmetry(models_info: Path, number: int) -> Symmetry:
     entries = read_json(Path(models_info))
-    with reading(models_info):
+    with format_errors(models_info):
         return Symmetry.from_bop(_entry(entries, number))
 
 
@@ -34,7 +34,7 @@ def read_models(root: Path, numbers: list[int], need_faces: bool) -> tuple[dict[
         model = load_model(path, "mm", merge=False)
         if need_faces and model.faces is None:
             raise InputError(f"{path} has no faces, which VSD needs. Use a mesh, or --errors mssd,mspd.")
-        with reading(info):
+        with format_errors(info):
             entry = _entry(entries, number)
             diameter_m, symmetry = float(entry["diameter"]) / 1000, Symmetry.from_bop(entry)
         if not 0.5 < diameter_m / model.diameter_m < 2:

@@ -1,4 +1,4 @@
-"""What the BOP benchmark fixes for each of its datasets, and how it names results files (bop_toolkit, cea62d6)."""
+"""The BOP benchmark's settings for each of its datasets, and its results file names (bop_toolkit, cea62d6)."""
 
 import re
 from dataclasses import dataclass, field
@@ -12,27 +12,27 @@ SPLIT_TYPES = ("primesense", "kinect", "canon", "pbr", "real", "synt", "render",
 
 
 @dataclass(frozen=True)
-class Official:
-    """The defaults of one dataset. `Official()` stands for a dataset that is not BOP's."""
+class DatasetDefaults:
+    """BOP's official settings for one dataset. `DatasetDefaults()` is for a dataset outside the benchmark."""
 
     name: str = ""
-    split_types: dict[str, str] = field(default_factory=dict)  # By split, for a file's name that gives no type.
+    split_types: dict[str, str] = field(default_factory=dict)  # Each split's type, if the file name gives none.
     sensor: str | None = None
-    rules: dict[str, Any] = field(default_factory=dict)  # Where its `Rules` differ from the usual ones.
+    rules: dict[str, Any] = field(default_factory=dict)  # The fields of `Rules` that differ from the defaults.
 
 
 _PLAIN = ("lm", "lmo", "tyol", "ruapc", "icmi", "icbin", "hope", "hopev2", "handal", "hot3d")
 DATASETS = {
     official.name: official
     for official in (
-        *map(Official, _PLAIN),
-        *(Official(name, dict.fromkeys(SPLITS, "primesense")) for name in ("tless", "hb")),
-        Official("tudl", {"train": "render"}),
-        Official("ycbv", {"train": "real"}),
-        Official("itodd", rules={"vsd_delta_m": 0.005}),
-        Official("itoddmv", sensor="3dlong"),
-        Official("ipd", sensor="photoneo"),
-        Official("xyzibd", sensor="xyz", rules={"max_rows": 200}),
+        *map(DatasetDefaults, _PLAIN),
+        *(DatasetDefaults(name, dict.fromkeys(SPLITS, "primesense")) for name in ("tless", "hb")),
+        DatasetDefaults("tudl", {"train": "render"}),
+        DatasetDefaults("ycbv", {"train": "real"}),
+        DatasetDefaults("itodd", rules={"vsd_delta_m": 0.005}),
+        DatasetDefaults("itoddmv", sensor="3dlong"),
+        DatasetDefaults("ipd", sensor="photoneo"),
+        DatasetDefaults("xyzibd", sensor="xyz", rules={"max_rows": 200}),
     )
 }
 
@@ -48,7 +48,7 @@ class ResultsName:
 
     @classmethod
     def of(cls, path: Path) -> "ResultsName":
-        """Unlike bop_toolkit, this allows underscores and dots in METHOD."""
+        """Parses a results file's name. Unlike bop_toolkit, this allows underscores and dots in METHOD."""
         forms = re.finditer(r"(?:^|_)([^\W_]+)-([^\W_]+)(?:-([^_.]+))?(?=_([^.]*)|\.|$)", path.stem)
         names = []
         for form in forms:
@@ -64,11 +64,11 @@ class ResultsName:
         return "hb" if self.dataset == "hbs" else self.dataset
 
 
-def official_dataset(results: Path, root: Path) -> Official:
-    """By the folder's name, or else by the results file's, or else by a word in the folder's name."""
+def official_dataset(results: Path, root: Path) -> DatasetDefaults:
+    """Identifies the dataset by its folder's name, else the results file's name, else a word in the folder's name."""
     folder = dataset_name(root).lower()
     names = (folder, ResultsName.of(results).folder, *(name for name in DATASETS if mentions(folder, name)))
-    return next((DATASETS[name] for name in names if name in DATASETS), Official())
+    return next((DATASETS[name] for name in names if name in DATASETS), DatasetDefaults())
 
 
 def mentions(text: str, word: str) -> bool:

@@ -9,7 +9,7 @@ from pose_eval_ros.io.bop.official import (
     DATASETS,
     SPLIT_TYPES,
     SPLITS,
-    Official,
+    DatasetDefaults,
     ResultsName,
     mentions,
     official_dataset,
@@ -22,18 +22,18 @@ class Job:
 
     results: Path
     root: Path
-    official: Official
+    official: DatasetDefaults
     split: str  # The folder of scenes.
     sensor: str | None
     targets: Path | None
-    alternatives: list[str]  # The options that would choose the same scenes from another camera.
-    findings: list[Finding]  # What had to be assumed.
+    alternatives: list[str]  # The command-line options that select the same scenes from another camera.
+    findings: list[Finding]  # The assumptions that had to be made.
 
 
 def plan_jobs(
     files: list[Path], roots: list[Path], task: str, split: str | None, sensor: str | None, targets: Path | None
 ) -> list[Job]:
-    """`sensor` is NAME, or DATASET=NAME pairs with commas between them."""
+    """Makes one job for each results file. `sensor` is NAME, or comma-separated DATASET=NAME pairs."""
     if not files or len(roots) not in (1, len(files)):
         raise InputError(
             f"There are {len(files)} results files and {len(roots)} datasets. Give one --dataset for each."
@@ -44,22 +44,24 @@ def plan_jobs(
     officials = list(map(official_dataset, files, roots))
     folders = [_split_for(*job, split) for job in zip(files, roots, officials)]
     sensors = [sorted({name for scene in find_scenes(it, None).values() for name in scene.sensors}) for it in folders]
-    asked = _asked_sensors(sensor, roots, officials, sensors)
+    requested = _requested_sensors(sensor, roots, officials, sensors)
     jobs = []
-    for path, root, official, folder, present, own in zip(files, roots, officials, folders, sensors, asked):
-        used = own or _default_sensor(official, present)
+    for path, root, official, folder, present, chosen_sensor in zip(
+        files, roots, officials, folders, sensors, requested
+    ):
+        used = chosen_sensor or _default_sensor(official, present)
         siblings = [name for name in split_folders(root) if name.split("_")[0] == folder.name.split("_")[0]]
         alternatives = [f"--split {name}" for name in siblings if name != folder.name]
         alternatives += [f"--sensor {name}" for name in present if name and name != used]
         listed = targets or find_targets(folder, task)
         findings = _check_dataset(path, root) + ([] if split else _check_split(path, folder, official))
-        findings += _check_defaults(folder, official, None if own else used, listed)
+        findings += _check_defaults(folder, official, None if chosen_sensor else used, listed)
         jobs.append(Job(path, root, official, folder.name, used, listed, alternatives, findings))
     return jobs
 
 
 def _dataset_for(path: Path, root: Path) -> Path:
-    """`root`, or the dataset in it that the file's name mentions if it is a folder of datasets, as BOP's own is."""
+    """Returns `root` if it is a dataset. If it is a folder of datasets, returns the one that the file name mentions."""
     if is_dataset(root):
         return root
     within = [folder for folder in sorted(root.glob("*")) if is_dataset(folder)]
@@ -75,14 +77,14 @@ def _dataset_for(path: Path, root: Path) -> Path:
     return named[0]
 
 
-def _named_split(path: Path, official: Official) -> str:
+def _named_split(path: Path, official: DatasetDefaults) -> str:
     """The folder that bop_toolkit would read, or "" if the file's name gives no split."""
     name = ResultsName.of(path)
     split_type = name.split_type or official.split_types.get(name.split)
     return f"{name.split}_{split_type}" if split_type else name.split
 
 
-def _split_for(path: Path, root: Path, official: Official, given: str | None) -> Path:
+def _split_for(path: Path, root: Path, official: DatasetDefaults, given: str | None) -> Path:
     name, named, folders = ResultsName.of(path), _named_split(path, official), split_folders(root)
     if given and (given != name.split or given in folders):
         typed = f"{given}_{official.split_types.get(given)}"
@@ -98,17 +100,17 @@ def _split_for(path: Path, root: Path, official: Official, given: str | None) ->
     return find_split(root, given or (name.split if has_split else None))
 
 
-def _asked_sensors(
-    option: str | None, roots: list[Path], officials: list[Official], sensors: list[list[str]]
+def _requested_sensors(
+    option: str | None, roots: list[Path], officials: list[DatasetDefaults], sensors: list[list[str]]
 ) -> list[str | None]:
-    """What --sensor asks of each job. A bare name goes to the datasets that have sensors."""
-    asked: list[str | None] = [None] * len(roots)
-    having = [job for job, names in enumerate(sensors) if any(names)]
+    """The sensor that --sensor selects for each job, or None. A bare name applies to all datasets with sensors."""
+    requested: list[str | None] = [None] * len(roots)
+    with_sensors = [job for job, names in enumerate(sensors) if any(names)]
     for part in sorted(option.split(","), key=lambda part: "=" in part) if option else []:
         dataset, _, sensor = (word.strip() for word in part.rpartition("="))
-        chosen = [job for job in having if dataset in ("", dataset_name(roots[job]), officials[job].name)]
+        chosen = [job for job in with_sensors if dataset in ("", dataset_name(roots[job]), officials[job].name)]
         if not chosen:
-            names = listing({dataset_name(roots[job]) for job in having})
+            names = listing({dataset_name(roots[job]) for job in with_sensors})
             raise InputError(
                 f"--sensor {part} fits no dataset. Those with files such as scene_gt_SENSOR.json are: {names}. "
                 "A camera with a folder of its own, such as test_kinect, is chosen with --split."
@@ -120,12 +122,12 @@ def _asked_sensors(
                 f"{overruled[0].sensor}. Leave it out for the official sensors, or write --sensor DATASET={sensor}."
             )
         for job in chosen:
-            asked[job] = sensor
-    return asked
+            requested[job] = sensor
+    return requested
 
 
-def _default_sensor(official: Official, present: list[str]) -> str | None:
-    """None for plain file names, and where there is a choice, which reading the scenes then asks for."""
+def _default_sensor(official: DatasetDefaults, present: list[str]) -> str | None:
+    """The official sensor, or else the only one. None if the dataset has no sensors, or the user must choose."""
     if official.sensor in present:
         return official.sensor
     return (present[0] or None) if len(present) == 1 else None
@@ -139,7 +141,7 @@ def _check_dataset(path: Path, root: Path) -> list[Finding]:
     return []
 
 
-def _check_split(path: Path, folder: Path, official: Official) -> list[Finding]:
+def _check_split(path: Path, folder: Path, official: DatasetDefaults) -> list[Finding]:
     name, fix = ResultsName.of(path), "If that is wrong, unpack the right split. If it is right, say so with --split."
     if (typed := f"{name.split}_{name.identifier}") != folder.name and typed in split_folders(folder.parent):
         message = f"{path.name} is scored against {folder.name}: BOP reads the _{name.identifier} in its name as an id."
@@ -157,8 +159,8 @@ def _check_split(path: Path, folder: Path, official: Official) -> list[Finding]:
     return []
 
 
-def _check_defaults(folder: Path, official: Official, sensor: str | None, targets: Path | None) -> list[Finding]:
-    """Where a dataset of BOP's lacks what its official score rests on. `sensor` is the one taken by default."""
+def _check_defaults(folder: Path, official: DatasetDefaults, sensor: str | None, targets: Path | None) -> list[Finding]:
+    """Warns if an official dataset lacks its official sensor or targets file. `sensor` is the one used by default."""
     findings = []
     if sensor and official.sensor not in (None, sensor):
         message = f"BOP scores {official.name} with the sensor {official.sensor}, and {folder} has only {sensor}."

@@ -15,7 +15,7 @@ from pose_eval_ros.tables import Table
 
 
 def write_models(root: Path, models: list[ObjectModel]) -> None:
-    """Numbered from one."""
+    """Writes the meshes and models_info.json, with object ids from 1."""
     for folder in (root / "models", root / "models_eval"):
         _write_json(folder / "models_info.json", dict(enumerate(map(models_info_entry, models), 1)))
         for number, model in enumerate(models, 1):
@@ -25,7 +25,10 @@ def write_models(root: Path, models: list[ObjectModel]) -> None:
 def write_scene(
     root: Path, scene: int, camera: Camera, stamp_ns: np.ndarray, instances: Table, depth_units_mm: dict[int, float]
 ) -> None:
-    """`instances` has `image`, `object`, `pose` and `wanted`. Without depth, what is wanted counts as fully visible."""
+    """Writes one scene's ground truth and cameras. `instances` has the columns `image`, `object`, `pose` and `wanted`.
+
+    Without depth images, each instance that is `wanted` is written as fully visible.
+    """
     truth: dict[int, list[dict[str, Any]]] = {image: [] for image in range(len(stamp_ns))}
     info: dict[int, list[dict[str, Any]]] = {image: [] for image in truth}
     columns = (instances[name].tolist() for name in ("image", "object", "wanted"))
@@ -46,7 +49,10 @@ def write_scene(
 
 
 def write_targets(path: Path, tables: list[Table]) -> int:
-    """From rows of `scene`, `image`, `object` and `instance`, which may repeat. Gives how many entries there are."""
+    """Writes a targets file, and returns its number of entries.
+
+    Each table has the columns `scene`, `image`, `object` and `instance`. Repeated rows count once.
+    """
     keys = ("scene", "image", "object", "instance")
     instances = {row for table in tables for row in zip(*(table[key].tolist() for key in keys))}
     counts = Counter(row[:3] for row in sorted(instances))
@@ -56,7 +62,7 @@ def write_targets(path: Path, tables: list[Table]) -> int:
 
 
 def write_results(path: Path, estimates: Table) -> None:
-    """From `scene`, `image`, `object`, `score` and `pose`. The time is given as unknown."""
+    """Writes a results file from the columns `scene`, `image`, `object`, `score` and `pose`, with unknown times."""
     columns = (estimates[name].tolist() for name in ("scene", "image", "object", "score"))
     with path.open("w", encoding="ascii", newline="\n") as file:
         file.write("scene_id,im_id,obj_id,score,R,t,time\n")
@@ -66,7 +72,10 @@ def write_results(path: Path, estimates: Table) -> None:
 
 
 def write_depth(root: Path, scene: int, image: int, metres: np.ndarray) -> float:
-    """Gives the millimetres in a unit of the file: a tenth where all depths then fit. Beyond 65 m is missing."""
+    """Writes a 16-bit depth PNG, and returns its unit in millimetres: 0.1 if all depths fit, otherwise 1.
+
+    Depths beyond 65.5 m are written as missing.
+    """
     metres = np.where((metres > 0) & (metres < 65.5), metres, 0)
     unit_mm = 0.1 if metres.max() < 6.5 else 1.0
     values = np.rint(metres * (1000 / unit_mm)).astype(np.uint16)
@@ -99,7 +108,7 @@ def _write_png(path: Path, pixels: np.ndarray) -> None:
 
 
 def _ply(model: ObjectModel) -> bytes:
-    """With vertices as doubles. trimesh writes floats, which would change the errors in their seventh digit."""
+    """Serialises a mesh as binary PLY with float64 vertices. trimesh's float32 would change errors in the 7th digit."""
     corners = np.zeros((0, 3)) if model.faces is None else model.faces
     faces = np.zeros(len(corners), [("count", "u1"), ("corners", "<i4", 3)])
     faces["count"], faces["corners"] = 3, corners

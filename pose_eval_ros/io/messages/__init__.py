@@ -1,1 +1,1 @@
-"""ROS messages as bytes: their definitions, the decoder and the encoder."""
+"""Serialised ROS messages: their definitions, the decoder and the encoder."""

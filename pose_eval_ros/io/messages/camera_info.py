@@ -1,4 +1,4 @@
-"""The camera that a CameraInfo message describes."""
+"""Converts a CameraInfo message to a Camera."""
 
 import re
 from collections.abc import Mapping
@@ -8,13 +8,13 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.camera import Camera
 
 MAX_SIDE_PX = 16_384
-# The code and count of the numbers that start at each field.
+# For each field: the struct code and count of the adjacent numbers read from there.
 CAMERA_FIELDS = {"height": ("I", 2), "k": ("d", 9), "p": ("d", 12), "binning_x": ("I", 2), "roi.x_offset": ("I", 4)}
 _RECTIFIED = re.compile(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])")
 
 
 def is_rectified(image_topic: str | None) -> bool:
-    """Only a topic's name says so, as with image_proc's `image_rect` and `image_rect_color`."""
+    """Whether the topic's name marks its images as rectified, like image_proc's `image_rect` and `image_rect_color`."""
     return bool(_RECTIFIED.search((image_topic or "").lower()))
 
 

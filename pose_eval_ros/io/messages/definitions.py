@@ -1,4 +1,4 @@
-"""Message definitions for topics that bring none: live ones, and those in sqlite bags from before Iron."""
+"""Message definitions for topics that come without one: live topics, and sqlite bags from before Iron."""
 
 import re
 from collections.abc import Callable
@@ -64,8 +64,8 @@ _BUILT_IN = {
     "aruco_msgs/Marker": f"{_HEADER}; uint32 id; geometry_msgs/PoseWithCovariance pose; float64 confidence",
     "aruco_msgs/MarkerArray": f"{_HEADER}; Marker[] markers",
 }
-# What was sent under the same names before: by Foxy, whose hypotheses and boxes differ in their field names only,
-# and by ros2-vicon-receiver before it had a header.
+# Older definitions of the same types: Foxy's, whose hypotheses and boxes differ only in field names,
+# and ros2-vicon-receiver's before it had a header.
 _EARLIER = {
     "vicon_receiver/Position": _VICON,
     "vision_msgs/Detection2D": f"{_HEADER}; ObjectHypothesisWithPose[] results; BoundingBox2D bbox;"
@@ -80,7 +80,7 @@ Lookup = Callable[[str], str | None]
 
 @cache
 def definition_of(type_name: str) -> str:
-    """A type's .msg text with all that it uses, as bags store it. An installed package outranks what is built in."""
+    """A type's .msg text with its dependencies, as bags store it. An installed package overrides the built-in text."""
     definition = _assemble(type_name, _installed, _built_in, _standard)
     if definition is None:
         raise InputError(
@@ -90,19 +90,21 @@ def definition_of(type_name: str) -> str:
     return definition
 
 
-def known_layouts(type_name: str) -> list[str]:
-    """The definitions that a type has had, the likeliest first."""
-    layouts = [definition_of(type_name)]
+def known_definitions(type_name: str) -> list[str]:
+    """The current and older definitions of a type, the most likely first."""
+    definitions = [definition_of(type_name)]
     if type_name.startswith(("vision_msgs/", "vicon_receiver/")):
-        layouts += filter(None, [_assemble(type_name, _built_in), _assemble(type_name, _earlier, _built_in, _standard)])
-    return list(dict.fromkeys(layouts))
+        definitions += filter(
+            None, [_assemble(type_name, _built_in), _assemble(type_name, _earlier, _built_in, _standard)]
+        )
+    return list(dict.fromkeys(definitions))
 
 
 def _assemble(type_name: str, *lookups: Lookup) -> str | None:
     texts: dict[str, str] = {}
-    waiting = [type_name.replace("/msg/", "/")]
-    while waiting:
-        name = waiting.pop(0)
+    pending = [type_name.replace("/msg/", "/")]
+    while pending:
+        name = pending.pop(0)
         if name in texts:
             continue
         text = next((text for lookup in lookups if (text := lookup(name)) is not None), None)
@@ -110,7 +112,7 @@ def _assemble(type_name: str, *lookups: Lookup) -> str | None:
             return None
         texts[name] = text.rstrip() + "\n"
         package = name.partition("/")[0]
-        waiting += [used if "/" in used else f"{package}/{used}" for used in _USED_TYPE.findall(text)]
+        pending += [used if "/" in used else f"{package}/{used}" for used in _USED_TYPE.findall(text)]
     (_, own), *others = texts.items()
     return own + "".join(f"{SEPARATOR}MSG: {name}\n{text}" for name, text in others)
 

@@ -15,10 +15,10 @@ Pose = Sequence[float] | np.ndarray
 
 
 def encode(type_name: str, /, **values: Any) -> bytes:
-    """A message from its fields' values. What is left out is zero or empty.
+    """Serialises a message as CDR from its field values. Omitted fields are zero or empty.
 
-    A nested message is a dict, or a flat sequence of its numbers, so a pose is its seven. A time may be
-    nanoseconds, and a list of numbers an array or bytes.
+    A nested message is a dict, or a flat sequence of its numbers, such as seven for a pose. A time may be given in
+    nanoseconds, and a list of numbers as an array or bytes.
     """
     output = bytearray(_LITTLE_ENDIAN_CDR)
     _write(output, parse_schema(type_name, definition_of(type_name)), values)
@@ -48,7 +48,7 @@ def camera_info(stamp_ns: int, camera: Camera) -> bytes:
 
 
 def image(stamp_ns: int, frame: str, pixels: np.ndarray, encoding: str) -> bytes:
-    """An Image from pixels that are already in that encoding."""
+    """Serialises a sensor_msgs/Image from pixels that are already in `encoding`."""
     return encode(
         "sensor_msgs/msg/Image",
         header=header(stamp_ns, frame),

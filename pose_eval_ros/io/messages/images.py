@@ -37,7 +37,7 @@ _DEPTH_HEADER = struct.Struct("<iff")
 
 @dataclass(frozen=True, eq=False)
 class LazyImage:
-    """An image whose pixels are still as they were sent. One that cannot be decoded is reported, and gives None."""
+    """An image message that is decoded on demand. If decoding fails, it calls `report` and returns None."""
 
     stamp_ns: int
     arrival_ns: int
@@ -49,13 +49,13 @@ class LazyImage:
 
     def depth_m(self) -> np.ndarray | None:
         """(H, W) float32 metres, with 0 for missing (REP 118)."""
-        return self._attempt(self._raw_depth if self.shape else self._compressed_depth)
+        return self._decode_or_report(self._raw_depth if self.shape else self._compressed_depth)
 
     def color(self) -> np.ndarray | None:
         """(H, W, 3) uint8, in the order red, green, blue. It may be read-only."""
-        return self._attempt(self._raw_color if self.shape else self._compressed_color)
+        return self._decode_or_report(self._raw_color if self.shape else self._compressed_color)
 
-    def _attempt(self, decode: Callable[[], np.ndarray]) -> np.ndarray | None:
+    def _decode_or_report(self, decode: Callable[[], np.ndarray]) -> np.ndarray | None:
         try:
             return decode()
         except InputError as error:
@@ -84,12 +84,12 @@ class LazyImage:
 
     def _compressed_depth(self) -> np.ndarray:
         if "compressedDepth" not in self.encoding or self.data[:8].tobytes() == _PNG_SIGNATURE:
-            return _metres(_sixteen_bits(_decode(self.data, color=False)))
+            return _metres(_require_uint16(_decode(self.data, color=False)))
         if len(self.data) <= _DEPTH_HEADER.size:
             raise InputError("a compressed depth image is empty; fix its publisher")
         _, scale, offset = _DEPTH_HEADER.unpack_from(self.data.data)
         body = self.data[_DEPTH_HEADER.size :]
-        values = _decode_rvl(body) if "rvl" in self.encoding else _sixteen_bits(_decode(body, color=False))
+        values = _decode_rvl(body) if "rvl" in self.encoding else _require_uint16(_decode(body, color=False))
         if not self.encoding.startswith("32F"):
             return _metres(values)
         with np.errstate(all="ignore"):
@@ -131,7 +131,7 @@ def _metres(values: np.ndarray) -> np.ndarray:
     return metres
 
 
-def _sixteen_bits(pixels: np.ndarray) -> np.ndarray:
+def _require_uint16(pixels: np.ndarray) -> np.ndarray:
     if pixels.dtype != np.uint16 or pixels.ndim != 2:
         raise InputError("a compressed image is not 16-bit depth; choose the compressedDepth topic")
     return pixels
@@ -153,7 +153,7 @@ def _decode(data: np.ndarray, color: bool) -> np.ndarray:
 
 
 def _stated_size(data: memoryview) -> tuple[int, int] | None:
-    """The width and height in a PNG's or JPEG's header, since a small file can claim gigabytes."""
+    """Reads the width and height from a PNG or JPEG header, so that a huge image is refused before it is decoded."""
     if data[:8] == _PNG_SIGNATURE and len(data) >= 24:
         return struct.unpack_from(">II", data, 16)
     offset = 2 if data[:2] == b"\xff\xd8" else len(data)
@@ -166,7 +166,7 @@ def _stated_size(data: memoryview) -> tuple[int, int] | None:
 
 
 def _decode_rvl(data: np.ndarray) -> np.ndarray:
-    """Wilson's RVL (2017): runs of zeros and of differences, as numbers of three bits a nibble."""
+    """Decodes RVL depth (Wilson, 2017): runs of zeros and of deltas, as variable-length numbers of 3 bits a nibble."""
     damaged = InputError("an RVL depth image is damaged; fix its publisher")
     if len(data) < 12:
         raise damaged
@@ -189,7 +189,7 @@ def _decode_rvl(data: np.ndarray) -> np.ndarray:
         index, left = index + 2 + filled, left - zeros - filled
     if left or index > len(numbers):
         raise damaged
-    folded = numbers[:index][is_difference[:index]]
+    zigzag = numbers[:index][is_difference[:index]]
     values = np.zeros(width * height, np.uint16)
-    values[np.repeat(np.arange(len(runs)) % 2 == 1, runs)] = np.cumsum((folded >> 1) ^ -(folded & 1))
+    values[np.repeat(np.arange(len(runs)) % 2 == 1, runs)] = np.cumsum((zigzag >> 1) ^ -(zigzag & 1))
     return values.reshape(height, width)

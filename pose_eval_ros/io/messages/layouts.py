@@ -1,4 +1,7 @@
-"""A message type prepared for reading one kind of thing: which of its fields are wanted, and under what names."""
+"""Says which fields of a message type to read for camera info, an image or a single value.
+
+Each wanted field is a "slot", with a fixed name such as "stamp" or "frame" whatever its path in the message is.
+"""
 
 from collections.abc import Callable
 
@@ -7,10 +10,10 @@ import numpy as np
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.messages.camera_info import CAMERA_FIELDS
 from pose_eval_ros.io.messages.definitions import definition_of
-from pose_eval_ros.io.messages.locator import Located, Locator
+from pose_eval_ros.io.messages.locator import FieldLocator, LocatedFields
+from pose_eval_ros.io.messages.offset_cache import ABSENT
+from pose_eval_ros.io.messages.scanner import ScanPlan
 from pose_eval_ros.io.messages.schema import Field, FieldPath, parse_schema
-from pose_eval_ros.io.messages.shapes import ABSENT
-from pose_eval_ros.io.messages.walk import Plan
 
 _NANOSECONDS = np.array([1_000_000_000, 1], np.int64)
 _HEADER = {"stamp": "header.stamp", "frame": "header.frame_id"}
@@ -19,7 +22,11 @@ _COMPRESSED_IMAGE = {"encoding": "format", "data": "data"}
 
 
 class Layout:
-    """`paths` gives the field of each slot. The values of the slots in `labels` name a row."""
+    """The fields to read from one message type.
+
+    `paths` maps each slot to its field. `labels` lists the slots that identify a row, such as its frame and name. Each
+    item of the lists in `row_lists` becomes a row.
+    """
 
     def __init__(
         self,
@@ -29,9 +36,9 @@ class Layout:
         labels: tuple[str, ...] = (),
         row_lists: tuple[FieldPath, ...] = (),
     ) -> None:
-        # A time is found by its first number.
+        # A time field is located by its first member, the seconds.
         self.paths = {slot: (*path, *path[-1].members[:1]) for slot, path in paths.items()}
-        self.locator = Locator(Plan(schema, encoding, self.paths, row_lists, whole=("data", "d")), labels)
+        self.locator = FieldLocator(ScanPlan(schema, encoding, self.paths, row_lists, whole=("data", "d")), labels)
         self._seconds_code = "i" if encoding == "cdr" else "I"
         self._codes = {slot: path[-1].code for slot, path in self.paths.items()}
         self._in_lists = {slot for slot, path in paths.items() if any(field.is_list for field in path)}
@@ -39,14 +46,14 @@ class Layout:
     def code(self, slot: str) -> str:
         return self._codes[slot]
 
-    def blanked(self, rows: Located, slot: str, values: np.ndarray, blank: float) -> np.ndarray:
-        """A slot's values, with `blank` in the rows where it is inside an empty list."""
+    def fill_absent(self, rows: LocatedFields, slot: str, values: np.ndarray, blank: float) -> np.ndarray:
+        """Sets `values` to `blank` in the rows where the slot's field is absent because its list is empty."""
         if slot in self._in_lists and rows.has_absent:
             values[rows.offsets[slot] == ABSENT] = blank
         return values
 
-    def stamps_ns(self, rows: Located) -> np.ndarray:
-        """An item's own stamp, or where that is unset its message's. Zero if there is neither."""
+    def stamps_ns(self, rows: LocatedFields) -> np.ndarray:
+        """Each row's timestamp: its item's, or its message's if the item's is unset. Zero if there is neither."""
         if "stamp" not in self.paths:
             return np.zeros(len(rows.message), np.int64)
         own = self.times_ns(rows, "stamp")
@@ -54,7 +61,7 @@ class Layout:
             return np.where(own == 0, self.times_ns(rows, "outer_stamp"), own)
         return own
 
-    def times_ns(self, rows: Located, slot: str) -> np.ndarray:
+    def times_ns(self, rows: LocatedFields, slot: str) -> np.ndarray:
         if self.code(slot) == "i":  # Seconds, then nanoseconds.
             time_ns = rows.numbers(slot, self._seconds_code, 2).dot(_NANOSECONDS)
         elif self.code(slot) == "d":
@@ -62,7 +69,7 @@ class Layout:
             time_ns = np.rint(np.where(np.abs(seconds) < 4.6e9, seconds, 0) * 1e9).astype(np.int64)
         else:
             time_ns = rows.numbers(slot, "q")
-        return self.blanked(rows, slot, time_ns, 0)
+        return self.fill_absent(rows, slot, time_ns, 0)
 
 
 def _camera_info(schema: Field, encoding: str) -> Layout:
@@ -86,19 +93,23 @@ def _value(schema: Field, encoding: str) -> Layout:
     return Layout(schema, encoding, {"value": (field,)})
 
 
-# Each raises InputError if the type does not hold its kind.
+# Each factory raises InputError if the message type does not hold that kind of data.
 LAYOUTS: dict[str, Callable[[Field, str], Layout]] = {"camera_info": _camera_info, "image": _image, "value": _value}
 
 
 def _standard_paths(schema: Field, wanted: dict[str, str], standard_type: str) -> dict[str, FieldPath]:
-    """The path of each slot, where the fields must be of the types that they have in a standard message."""
+    """Resolves each slot's dotted path, and checks that the fields have the same types as in `standard_type`."""
     standard = parse_schema(standard_type, definition_of(standard_type))
     paths = {}
     for slot, text in wanted.items():
-        path, model = [schema], standard
+        path, expected = [schema], standard
         for name in text.split("."):
-            field, model = path[-1].member(name), model.member(name) or model
-            if not field or (field.type, field.is_list, field.length) != (model.type, model.is_list, model.length):
+            field, expected = path[-1].member(name), expected.member(name) or expected
+            if not field or (field.type, field.is_list, field.length) != (
+                expected.type,
+                expected.is_list,
+                expected.length,
+            ):
                 raise InputError(f"it is a {schema.type}. Choose a topic of type {standard_type}.")
             path.append(field)
         paths[slot] = tuple(path[1:])

@@ -1,4 +1,4 @@
-"""Finds which fields of a message type hold its poses, stamps, frames, names and scores."""
+"""Finds which fields of a message type hold its poses, timestamps, frames, names and scores."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _FLOATS = ("f", "d")
 
 
 class Vector(NamedTuple):
-    """Adjacent numbers of one type."""
+    """A position or quaternion, stored as adjacent numbers of one type."""
 
     first: FieldPath
     order: list[int]  # Where x, y, z and w are among them.
@@ -26,42 +26,42 @@ class Vector(NamedTuple):
 @dataclass(frozen=True)
 class PoseFields:
     kind: Literal["single", "listing", "tf"]
-    row_lists: tuple[FieldPath, ...]  # The list of poses, then any that run beside it.
+    row_lists: tuple[FieldPath, ...]  # The list of poses, then any parallel lists, such as ids.
     vectors: dict[str, Vector]  # position and orientation; for a detection also box_position and box_orientation.
     others: dict[str, FieldPath]  # Any of stamp, outer_stamp, frame, outer_frame, name, track_id and score.
 
 
 def find_pose_fields(schema: Field, given: Fields) -> PoseFields:
-    items = _follow(schema, (), given.items, "items") if given.items else _find_items(schema, given)
+    items = _resolve_path(schema, (), given.items, "items") if given.items else _find_items(schema, given)
     if items and (not items[-1].is_list or any(field.is_list for field in items[:-1])):
         raise InputError(f"fields.items must be a list that is in no other list, and {given.items} is not.")
     vectors = _find_vectors(schema, items, given)
-    others = _find_others(schema, items, vectors["position"].first)
+    others = _find_metadata(schema, items, vectors["position"].first)
     for role in ("stamp", "frame", "name", "track_id", "score"):
         if text := getattr(given, role):
-            others[role] = _follow(schema, items, text, role)
-            if not _suits(role, others[role][-1]):
+            others[role] = _resolve_path(schema, items, text, role)
+            if not _has_valid_type(role, others[role][-1]):
                 raise InputError(f"fields.{role} cannot be {text}, which is a {others[role][-1].type}.")
     paths = [*others.values(), *(vector.first for vector in vectors.values())]
-    beside = [path[:1] for path in paths if items and path[0].is_list and path[0] is not items[0]]
+    parallel = [path[:1] for path in paths if items and path[0].is_list and path[0] is not items[0]]
     is_tf = schema.member("transforms") and items and items[-1].member("child_frame_id")
     kind: Literal["single", "listing", "tf"] = "tf" if is_tf else "listing" if items else "single"
-    return PoseFields(kind, tuple(dict.fromkeys([items, *beside])) if items else (), vectors, others)
+    return PoseFields(kind, tuple(dict.fromkeys([items, *parallel])) if items else (), vectors, others)
 
 
-def _at(schema: Field, path: FieldPath) -> Field:
+def _field_at(schema: Field, path: FieldPath) -> Field:
     return path[-1] if path else schema
 
 
-def _follow(schema: Field, items: FieldPath, text: str, role: str) -> FieldPath:
-    """A dotted path from an item, or else from the message."""
+def _resolve_path(schema: Field, items: FieldPath, text: str, role: str) -> FieldPath:
+    """Resolves a dotted path from the config, relative to a list item or else to the message."""
     names = text.strip().split(".")
-    path = () if not _at(schema, items).member(names[0]) and schema.member(names[0]) else items
+    path = () if not _field_at(schema, items).member(names[0]) and schema.member(names[0]) else items
     for name in names:
-        holder = _at(schema, path)
-        if not (member := holder.member(name)):
-            choices = ", ".join(field.name for field in holder.members) or "none"
-            raise InputError(f"fields.{role} is {text}, but {holder.type} has no field {name}. It has: {choices}.")
+        parent = _field_at(schema, path)
+        if not (member := parent.member(name)):
+            choices = ", ".join(field.name for field in parent.members) or "none"
+            raise InputError(f"fields.{role} is {text}, but {parent.type} has no field {name}. It has: {choices}.")
         path = (*path, member)
     return path
 
@@ -76,16 +76,16 @@ def _is_quaternion(field: Field) -> bool:
 
 
 def _levels(schema: Field, start: FieldPath) -> Iterator[list[FieldPath]]:
-    """The paths from `start` that enter no further list, nearest first."""
+    """Yields the field paths below `start` breadth first, one depth at a time, without entering lists."""
     level = [start]
     while level:
         yield level
-        level = [(*path, field) for path in level for field in _at(schema, path).members if not field.is_list]
+        level = [(*path, field) for path in level for field in _field_at(schema, path).members if not field.is_list]
 
 
 def _hypotheses(schema: Field, detection: FieldPath) -> FieldPath | None:
-    """A vision_msgs detection's list of classes, each with a score and a pose."""
-    results = _at(schema, detection).member("results")
+    """The path of a vision_msgs detection's `results` list, or None if it has none."""
+    results = _field_at(schema, detection).member("results")
     return (*detection, results) if results and results.member("score", "hypothesis") else None
 
 
@@ -93,49 +93,51 @@ def _find_pose(schema: Field, start: FieldPath) -> FieldPath | None:
     if (results := _hypotheses(schema, start)) and (pose := _find_pose(schema, results)):
         return pose
     for level in _levels(schema, start):
-        if found := [path for path in level if _parts_of_pose(_at(schema, path))]:
-            return _the_one(schema, found, len(start), "pose")
+        if found := [path for path in level if _parts_of_pose(_field_at(schema, path))]:
+            return _choose_path(schema, found, len(start), "pose")
     return None
 
 
 def _find_items(schema: Field, given: Fields) -> FieldPath:
     if named := given.pose or given.position:
         if schema.member(named.split(",")[0].strip().split(".")[0]):
-            path = _follow(schema, (), named.split(",")[0], "pose" if given.pose else "position")
+            path = _resolve_path(schema, (), named.split(",")[0], "pose" if given.pose else "position")
             return path[:1] if path[0].is_list and path[0].members and path[0].name != "results" else ()
     elif _find_pose(schema, ()) is not None:
         return ()
     for level in _levels(schema, ()):
-        lists = [(*path, field) for path in level for field in _at(schema, path).members if field.is_list]
+        lists = [(*path, field) for path in level for field in _field_at(schema, path).members if field.is_list]
         if found := [path for path in lists if (path[-1].members if named else _find_pose(schema, path))]:
-            return _the_one(schema, found, 0, "items")
+            return _choose_path(schema, found, 0, "items")
     return ()
 
 
-def _the_one(schema: Field, found: list[FieldPath], start: int, role: str) -> FieldPath:
-    usual = [path for path in found if len(found) == 1 or path[start].name in ("pose", "poses", "transform")]
-    if len(usual) != 1:
+def _choose_path(schema: Field, found: list[FieldPath], start: int, role: str) -> FieldPath:
+    preferred = [path for path in found if len(found) == 1 or path[start].name in ("pose", "poses", "transform")]
+    if len(preferred) != 1:
         choices = ", ".join(".".join(field.name for field in path[start:]) for path in found)
         raise InputError(f"{schema.type} has poses in several fields. Set fields.{role} to one of: {choices}.")
-    return usual[0]
+    return preferred[0]
 
 
 def _find_vectors(schema: Field, items: FieldPath, given: Fields) -> dict[str, Vector]:
     vectors = {}
     if not (given.position and given.orientation):
-        pose = _follow(schema, items, given.pose, "pose") if given.pose else items
+        pose = _resolve_path(schema, items, given.pose, "pose") if given.pose else items
         vectors = _pose_vectors(schema, _find_pose(schema, pose), "")
-        box = _at(schema, items).member("bbox")
+        box = _field_at(schema, items).member("bbox")
         if box and not given.pose and box not in vectors["position"].first and _find_pose(schema, (*items, box)):
             vectors |= _pose_vectors(schema, _find_pose(schema, (*items, box)), "box_")
     for role, axes in (("position", "xyz"), ("orientation", "xyzw")):
         if text := getattr(given, role):
-            vectors[role] = _vector(schema, [_follow(schema, items, part, role) for part in text.split(",")], axes)
+            vectors[role] = _vector(
+                schema, [_resolve_path(schema, items, part, role) for part in text.split(",")], axes
+            )
     return vectors
 
 
 def _pose_vectors(schema: Field, pose: FieldPath | None, prefix: str) -> dict[str, Vector]:
-    parts = None if pose is None else _parts_of_pose(_at(schema, pose))
+    parts = None if pose is None else _parts_of_pose(_field_at(schema, pose))
     if pose is None or parts is None:
         names = ", ".join(field.name for field in schema.members)
         raise InputError(
@@ -149,15 +151,15 @@ def _pose_vectors(schema: Field, pose: FieldPath | None, prefix: str) -> dict[st
 
 
 def _vector(schema: Field, paths: list[FieldPath], axes: str) -> Vector:
-    """From a fixed-size list, a message with a field for each axis, or a path for each axis."""
+    """Builds a Vector from a fixed-size array, a message with a field for each axis, or one path for each axis."""
     whole = paths[0][-1]
     if len(paths) == 1 and whole.code in _FLOATS and whole.length == len(axes):
         return Vector(paths[0], list(range(len(axes))))
     if len(paths) == 1:
         paths = [(*paths[0], member) for axis in axes if (member := whole.member(axis))]
-    holder = paths[0][:-1] if paths else ()
-    members = _at(schema, holder).members
-    places = [members.index(path[-1]) for path in paths if path[:-1] == holder and not path[-1].is_list]
+    parent = paths[0][:-1] if paths else ()
+    members = _field_at(schema, parent).members
+    places = [members.index(path[-1]) for path in paths if path[:-1] == parent and not path[-1].is_list]
     first = min(places, default=0)
     adjacent = sorted(places) == list(range(first, first + len(axes)))
     if not adjacent or {members[place].code for place in places} not in ({"f"}, {"d"}):
@@ -165,37 +167,42 @@ def _vector(schema: Field, paths: list[FieldPath], axes: str) -> Vector:
             f"{whole.name} in {schema.type} does not give {', '.join(axes)}. "
             f"Under `fields`, name {len(axes)} adjacent floats, or the field that holds them."
         )
-    return Vector((*holder, members[first]), [place - first for place in places])
+    return Vector((*parent, members[first]), [place - first for place in places])
 
 
-def _suits(role: str, field: Field) -> bool:
+def _has_valid_type(role: str, field: Field) -> bool:
     if role.endswith("stamp"):
         return not field.is_list and (field.code in ("d", "q", "Q") or field.type.endswith("/Time"))
     return bool(field.code) if role == "score" else field.type == "string" or field.code in _INTEGERS
 
 
-def _find_others(schema: Field, items: FieldPath, position: FieldPath) -> dict[str, FieldPath]:
-    """Each thing is taken from the message that holds the pose, or else from the nearest one around it."""
+def _find_metadata(schema: Field, items: FieldPath, position: FieldPath) -> dict[str, FieldPath]:
+    """Finds the timestamp, frame, name, track id and score fields, each in the innermost message around the pose."""
     around = [position[:depth] for depth in range(len(position) - 1, -1, -1)]
     inside = [path for path in (_hypotheses(schema, items), *around) if path is not None and len(path) >= len(items)]
     found: dict[str, FieldPath] = {}
 
-    def look(role: str, holders: list[FieldPath], names: tuple[str, ...], within: str = "") -> None:
-        for holder in holders:
-            inner = _at(schema, holder).member(within)
-            for path in [(*holder, inner), holder] if inner else [holder]:
+    def search(role: str, parents: list[FieldPath], names: tuple[str, ...], within: str = "") -> None:
+        for parent in parents:
+            inner = _field_at(schema, parent).member(within)
+            for path in [(*parent, inner), parent] if inner else [parent]:
                 for name in names:
-                    field = _at(schema, path).member(name)
-                    if field and _suits(role, field) and (*path, field) not in found.values():
+                    field = _field_at(schema, path).member(name)
+                    if field and _has_valid_type(role, field) and (*path, field) not in found.values():
                         found.setdefault(role, (*path, field))
 
     for prefix in ("", "outer_"):
-        look(f"{prefix}stamp", around, ("stamp",), "header")
-        look(f"{prefix}frame", around, ("frame_id",), "header")
-    look("name", inside, _NAMES, "hypothesis")
-    look("track_id", inside, _TRACK_IDS)
-    look("score", inside, _SCORES, "hypothesis")
+        search(f"{prefix}stamp", around, ("stamp",), "header")
+        search(f"{prefix}frame", around, ("frame_id",), "header")
+    search("name", inside, _NAMES, "hypothesis")
+    search("track_id", inside, _TRACK_IDS)
+    search("score", inside, _SCORES, "hypothesis")
     for role, names in (("name", _NAME_LISTS), ("score", ("scores",))):
-        if len(items) == 1 and (beside := schema.member(*names)) and beside.is_list and _suits(role, beside):
-            found.setdefault(role, (beside,))
+        if (
+            len(items) == 1
+            and (parallel := schema.member(*names))
+            and parallel.is_list
+            and _has_valid_type(role, parallel)
+        ):
+            found.setdefault(role, (parallel,))
     return found

@@ -1,4 +1,4 @@
-"""Reads the poses of a message type from where they were located."""
+"""Reads poses, with their timestamps, names and scores, from messages whose fields have been located."""
 
 from functools import lru_cache
 
@@ -7,11 +7,11 @@ import numpy as np
 from pose_eval_ros.evaluation.config import Fields
 from pose_eval_ros.evaluation.samples import NOTHING_SEEN, Body, PoseRows
 from pose_eval_ros.io.messages.layouts import Layout
-from pose_eval_ros.io.messages.locator import Located
+from pose_eval_ros.io.messages.locator import LocatedFields
+from pose_eval_ros.io.messages.offset_cache import ABSENT
 from pose_eval_ros.io.messages.pose_fields import find_pose_fields
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.io.messages.schema import Field
-from pose_eval_ros.io.messages.shapes import ABSENT
 
 _LABELS = ("frame", "outer_frame", "name", "track_id")
 
@@ -24,25 +24,25 @@ class PoseLayout(Layout):
         self._kind = fields.kind
         self._orders = {slot: vector.order for slot, vector in fields.vectors.items()}
 
-    def read(self, rows: Located, messages: Messages) -> PoseRows:
+    def read(self, rows: LocatedFields, messages: Messages) -> PoseRows:
         bodies: dict[Body, int] = {}
         codes = [bodies.setdefault(_body(*label[:3]), len(bodies)) if label else NOTHING_SEEN for label in rows.labels]
         body = np.array(codes, np.int64)[rows.label]
         score = track_id = None
         if "score" in self.paths:
-            score = self.blanked(rows, "score", rows.numbers("score", self.code("score")).astype(float), np.nan)
+            score = self.fill_absent(rows, "score", rows.numbers("score", self.code("score")).astype(float), np.nan)
         if any(track_ids := [label[3] if label else "" for label in rows.labels]):
             track_id = np.array(track_ids, object)[rows.label]
         stamp_ns, arrival_ns, pose = self.stamps_ns(rows), messages.arrival_ns[rows.message], self._poses(rows)
-        if self._kind == "tf" and NOTHING_SEEN in codes:  # An empty TFMessage says nothing.
+        if self._kind == "tf" and NOTHING_SEEN in codes:  # An empty TFMessage does not mean "no object seen".
             sent = body != NOTHING_SEEN
             return PoseRows(stamp_ns[sent], arrival_ns[sent], pose[sent], body[sent], tuple(bodies), kind="tf")
         return PoseRows(stamp_ns, arrival_ns, pose, body, tuple(bodies), score, track_id, self._kind)
 
-    def _poses(self, rows: Located) -> np.ndarray:
+    def _poses(self, rows: LocatedFields) -> np.ndarray:
         poses = self._poses_at(rows, "position", "orientation")
         if "box_position" in self.paths:
-            # Some detectors give the pose as their box's centre, and leave the hypothesis's as it was made.
+            # Some detectors put the pose in the bounding box's centre, and leave the hypothesis's pose unset.
             (unset,) = (~poses[:, :6].any(axis=1) | (rows.offsets["position"] == ABSENT)).nonzero()
             if len(unset):
                 boxes = self._poses_at(rows, "box_position", "box_orientation")[unset]
@@ -50,13 +50,13 @@ class PoseLayout(Layout):
                 poses[unset[placed]] = boxes[placed]
         return poses
 
-    def _poses_at(self, rows: Located, position: str, orientation: str) -> np.ndarray:
+    def _poses_at(self, rows: LocatedFields, position: str, orientation: str) -> np.ndarray:
         return np.concatenate([self._vectors(rows, position), self._vectors(rows, orientation)], axis=1, dtype=float)
 
-    def _vectors(self, rows: Located, slot: str) -> np.ndarray:
+    def _vectors(self, rows: LocatedFields, slot: str) -> np.ndarray:
         order = self._orders[slot]
         values = rows.numbers(slot, self.code(slot), len(order))
-        return self.blanked(rows, slot, values if order == sorted(order) else values[:, order], np.nan)
+        return self.fill_absent(rows, slot, values if order == sorted(order) else values[:, order], np.nan)
 
 
 @lru_cache(maxsize=4096)

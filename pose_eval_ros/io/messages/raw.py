@@ -1,4 +1,4 @@
-"""Raw messages, as the node takes them from the wire and as bags store them."""
+"""Serialised messages, as the node receives them and as bags store them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class Messages:
         return [self.data[start : start + size] for start, size in zip(self.start.tolist(), self.size.tolist())]
 
     def take(self, rows: slice | np.ndarray) -> "Messages":
-        """Some of the messages. They share `data`, so all of it stays in memory while they do."""
+        """Selects some of the messages. They share `data`, so they keep all of it in memory."""
         return Messages(self.topic, self.arrival_ns[rows], self.data, self.start[rows], self.size[rows])
 
 

@@ -47,7 +47,7 @@ class Field:
         return NUMBER_CODES.get(self.type, "")
 
     def member(self, *names: str) -> "Field | None":
-        """The first of these members that it has, in any letter case."""
+        """The member with the first of `names` that exists, ignoring case. None if there is none."""
         return next((field for name in names for field in self.members if field.name.lower() == name.lower()), None)
 
 
@@ -56,7 +56,7 @@ FieldPath = tuple[Field, ...]  # From a member of the message down to a field.
 
 @lru_cache(maxsize=256)
 def parse_schema(type_name: str, definition: str, encoding: str = "cdr") -> Field:
-    """The message as a nameless field."""
+    """Parses a .msg or IDL definition into a tree, whose root is an unnamed Field for the whole message."""
     types = _parse(type_name, definition)
     fields_made = count()
 

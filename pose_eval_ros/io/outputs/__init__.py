@@ -1,1 +1,1 @@
-"""The one way in which commands write files: never over an input, another command's output or a file of the user's."""
+"""Safe file output for all commands: never overwrites an input, another command's output or a user's own file."""

@@ -1,4 +1,4 @@
-"""One output of a command, a file or some files of a folder, from the check before the work to the last write."""
+"""Reserves a command's output files, from the check before its work starts to the last write."""
 
 import errno
 import filecmp
@@ -15,7 +15,10 @@ from pose_eval_ros.io.outputs.locks import PREFIX, OutputLock
 
 
 class Claim:
-    """`folder` is where the files go, with links resolved. Messages name it as the user did, by `shown`."""
+    """A lock on one output file, or on several files of a folder, and the list of those that may be replaced.
+
+    `folder` is the output folder with links resolved. `shown` is the path as the user gave it, for messages.
+    """
 
     def __init__(self, folder: Path, shown: Path, lock_name: str, description: str) -> None:
         self.folder, self.shown = folder, shown
@@ -26,10 +29,10 @@ class Claim:
         self._scratch_prefix = f"{PREFIX}{lock_name}-"
 
     def lock(self) -> None:
-        """Takes the lock unless it is held, and then clears up after any command that was killed here."""
+        """Takes the lock if it is not yet held, and then cleans up after any command that was killed in this folder."""
         if self._lock.is_held():
             return
-        with self._explaining_errors():
+        with self._os_errors_as_input_errors():
             existing = next(path for path in (self.folder, *self.folder.parents) if os.path.lexists(path))
             if not existing.is_dir():
                 raise InputError(f"{existing} is not a folder, so nothing can be written in it. Choose another place.")
@@ -41,10 +44,10 @@ class Claim:
         self._lock.release()
 
     def add(self, kinds: Mapping[str, Kind], overwrite: bool) -> None:
-        """Checks that files of these names may be written. With `overwrite`, each may exist if it is of its kind."""
-        with self._explaining_errors():
+        """Checks that the named files may be written. With `overwrite`, one that passes its `Kind` test may exist."""
+        with self._os_errors_as_input_errors():
             for name in reversed([name for name in kinds if name not in self.names]):
-                self._check_place(name)
+                self._check_path(name)
                 path, shown = self.folder / name, self.shown / name
                 if path.exists():
                     if path.stat().st_size and not kinds[name](path):
@@ -63,7 +66,7 @@ class Claim:
     def staged(self, names: Sequence[str]) -> Iterator[Path]:
         """See `guard.staged`."""
         self.lock()  # The folder may have been moved away during a long run.
-        with self._explaining_errors():
+        with self._os_errors_as_input_errors():
             scratch = Path(tempfile.mkdtemp(prefix=self._scratch_prefix, dir=self.folder))
             try:
                 (scratch / swap.NEW).mkdir()
@@ -78,7 +81,7 @@ class Claim:
         new = sorted(swap.files_below(scratch / swap.NEW), key=lambda name: rank.get(name, -1))
         old = [name for name in dict.fromkeys([*new, *names]) if self._is_replaceable(name)]
         for name in sorted(set(new) - set(old)):
-            self._check_place(name)
+            self._check_path(name)
             if (self.folder / name).exists():
                 if not filecmp.cmp(self.folder / name, scratch / swap.NEW / name, shallow=False):
                     raise InputError(
@@ -96,8 +99,8 @@ class Claim:
         version = swap.version_of(self.folder / name)
         return version is not None and version in (self.earlier.get(name), self._written.get(name))
 
-    def _check_place(self, name: str) -> None:
-        """Only a plain file is replaced, and no link leads out of the output folder."""
+    def _check_path(self, name: str) -> None:
+        """Refuses a path that goes through a symbolic link, or that exists and is not a regular file."""
         for part in (*reversed(Path(name).parents[:-1]), Path(name)):
             path, is_last = self.folder / part, part == Path(name)
             if path.is_symlink():
@@ -111,7 +114,7 @@ class Claim:
             raise InputError(f"{self.shown / part} {problem}. Choose another place, or move it.")
 
     @contextmanager
-    def _explaining_errors(self) -> Iterator[None]:
+    def _os_errors_as_input_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -26,23 +26,23 @@ WHOLE_FOLDER = "folder"
 
 
 @dataclass
-class _Files:
+class _CommandFiles:
     """What the running command reads and writes."""
 
     inputs: dict[tuple[int, int], Path] = field(default_factory=dict)  # By device and inode, which links share.
     claims: dict[tuple[Path, str], "Claim"] = field(default_factory=dict)  # By folder and lock name.
 
 
-_current: ContextVar[_Files | None] = ContextVar("files", default=None)
+_current: ContextVar[_CommandFiles | None] = ContextVar("files", default=None)
 
 
 @contextmanager
-def guard_files() -> Iterator[_Files]:
-    """Spans one command, as a block or a decorator, and holds its claims. Within another, it is part of that one."""
+def guard_files() -> Iterator[_CommandFiles]:
+    """A context manager or decorator that holds one command's claims until it ends. Nested uses share the outermost."""
     if files := _current.get():
         yield files
         return
-    files = _Files()
+    files = _CommandFiles()
     token = _current.set(files)
     try:
         yield files
@@ -79,10 +79,10 @@ def release_folder(folder: Path) -> None:
 
 @contextmanager
 def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """A scratch folder, whose files move into `folder` together once all are on disk, or else not at all.
+    """Yields a scratch folder. On success its files move into `folder` together, and on failure none does.
 
-    They take the place of the claimed files that `names` lists. The last name marks the set as whole: it goes first
-    and comes last. Without a claim, nothing is replaced.
+    They replace the claimed files listed in `names`. The last name marks the set as complete, so it is removed first
+    and moved in last. Without a claim, nothing is replaced.
     """
     with guard_files() as files:
         real = _real(folder)
@@ -136,6 +136,7 @@ def _real(folder: Path) -> Path:
 
 
 def _identity(path: Path | str) -> tuple[int, int] | None:
+    """A file's device and inode numbers, or None if it does not exist."""
     with suppress(OSError, ValueError):
         status = os.stat(path)
         return status.st_dev, status.st_ino

@@ -1,4 +1,4 @@
-"""Recognises earlier output by its content, since a name says nothing of who wrote the file.
+"""Tests that recognise a command's earlier output by its content, since a file name does not show who wrote it.
 
 Each test must go on accepting what earlier releases wrote.
 """
@@ -14,7 +14,7 @@ MAX_CONFIG_BYTES = 1 << 20
 
 
 def starts_with(pattern: str) -> Kind:
-    """The kind of file whose first bytes match a regular expression."""
+    """Returns a test for files whose first bytes match a regular expression."""
 
     def matches(path: Path) -> bool:
         with path.open("rb") as file:
@@ -24,7 +24,7 @@ def starts_with(pattern: str) -> Kind:
 
 
 def json_with(key: str) -> Kind:
-    """A JSON object that opens with its format number, and then this key."""
+    """Returns a test for JSON objects whose first two keys are "format" and `key`."""
     return starts_with(rf'\{{\s*"format":\s*\d+,\s*"{key}":')
 
 
@@ -40,7 +40,10 @@ def parquet_table(path: Path) -> bool:
 
 
 def config(path: Path) -> bool:
-    """Any config but a results folder's: a calibrated one keeps the text of the one that it was made from."""
+    """Whether the file is a pose-eval config, other than the resolved one in a results folder.
+
+    A calibrated config keeps the text of its source, so it cannot be told apart from a user's own.
+    """
     import yaml
 
     if path.stat().st_size > MAX_CONFIG_BYTES or resolved_config(path):
@@ -53,7 +56,7 @@ def config(path: Path) -> bool:
 
 
 def models_info(object_ids: Collection[int]) -> Kind:
-    """What `symmetries` writes, unless it has an entry for some other object, which would be lost."""
+    """Returns a test for a models_info.json written by `symmetries` that has no objects other than `object_ids`."""
     has_layout = starts_with(r'\{\n  "\d+": \{\n    "diameter": [^\n]*\n    "min_x": ')
 
     def matches(path: Path) -> bool:
@@ -65,7 +68,7 @@ def models_info(object_ids: Collection[int]) -> Kind:
 
 
 def never(_: Path) -> bool:
-    """For output that is never replaced, such as a recording."""
+    """Always False: the test for output that is never replaced, such as a recording."""
     return False
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pose_eval_ros.errors import InputError
 
-PREFIX = ".pose-eval-"  # Of every lock file and scratch folder.
+PREFIX = ".pose-eval-"  # Starts the name of every lock file and scratch folder.
 ATTEMPTS = 100
 
 
@@ -25,7 +25,7 @@ class OutputLock:
         self._new_folders: list[Path] = []
 
     def is_held(self) -> bool:
-        """False also once the lock file, or its folder, has been moved or removed."""
+        """Whether this object holds the lock. False once the lock file or its folder has been moved or removed."""
         try:
             return self._descriptor is not None and os.path.samestat(os.fstat(self._descriptor), self.path.stat())
         except OSError:
@@ -56,7 +56,7 @@ class OutputLock:
         except PermissionError:
             if not self.path.exists():
                 raise
-            self._descriptor = os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW)  # Another user's.
+            self._descriptor = os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW)  # The lock file belongs to another user.
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

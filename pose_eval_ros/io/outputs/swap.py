@@ -17,7 +17,7 @@ Version = tuple[int, int, int]
 
 
 def version_of(path: Path) -> Version | None:
-    """Inode, size and modification time: they survive a rename, and change with the content. None if there is none."""
+    """A file's (inode, size, modification time), which survive a rename but not an edit. None if it is missing."""
     try:
         status = path.lstat()
     except (FileNotFoundError, NotADirectoryError):
@@ -37,7 +37,7 @@ def flush_to_disk(scratch: Path) -> None:
 
 
 def swap(scratch: Path, old: Sequence[str], new: Sequence[str]) -> None:
-    """Takes the `old` files out of the scratch folder's parent, last first, and moves the `new` ones in, in order."""
+    """Moves the `old` files out of the scratch folder's parent in reverse order, then the `new` files in, in order."""
     folder = scratch.parent
     if len(new) == 1 and set(old) <= set(new):
         _move(scratch / NEW / new[0], folder / new[0])

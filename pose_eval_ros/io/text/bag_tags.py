@@ -1,4 +1,4 @@
-"""The user's own tags for the bags of a fleet, from a table with a `bag` column and a column for each tag."""
+"""Reads user-defined tags for a fleet's bags, from a table with a `bag` column and one column for each tag."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +9,10 @@ from pose_eval_ros.io.text.tables import read_table
 
 
 def read_tags(path: Path, bags: Sequence[Path]) -> dict[Path, dict[str, str]]:
-    """A row names a bag by the end of its path. Rows for other bags are passed over, so one table serves many runs."""
+    """Returns each bag's tags by name. A row identifies a bag by the end of its path.
+
+    Rows for other bags are ignored, so one table can serve many runs.
+    """
     table = read_table(path)
     rows = table.rows()
     start = next((index for index, row in enumerate(rows) if "bag" in map(str.lower, row) and len(row) > 1), None)
@@ -32,12 +35,12 @@ def read_tags(path: Path, bags: Sequence[Path]) -> dict[Path, dict[str, str]]:
                 index, f"it has {len(row)} values under {len(header)} headings. Quote a value that holds a separator."
             )
         cells = {name: cell for name, cell in zip(header, row) if name and cell}
-        named = by_ending.get(PurePosixPath(cells.pop("bag", "").replace("\\", "/")).parts, [])
-        if len(named) > 1:
-            raise table.error(index, f"this could be {named[0]} or {named[1]}. Write more of the path.")
-        for bag in named:
-            own = {name: spellings.setdefault(cell.lower(), cell) for name, cell in cells.items()}
-            if tags.setdefault(bag, own) != own:
+        matching_bags = by_ending.get(PurePosixPath(cells.pop("bag", "").replace("\\", "/")).parts, [])
+        if len(matching_bags) > 1:
+            raise table.error(index, f"this could be {matching_bags[0]} or {matching_bags[1]}. Write more of the path.")
+        for bag in matching_bags:
+            row_tags = {name: spellings.setdefault(cell.lower(), cell) for name, cell in cells.items()}
+            if tags.setdefault(bag, row_tags) != row_tags:
                 raise table.error(index, f"{bag.name} has other tags on an earlier line. Keep one of the two.")
     if missing := [bag for bag in bags if bag not in tags]:
         raise InputError(f"{path} has no row for {missing[0]}. Add one, with empty cells where a tag is not known.")

@@ -1,4 +1,4 @@
-"""Reads the tables of poses and sizes that category-level scores take. docs/bop.md describes them."""
+"""Reads the tables of poses and box sizes for category-level scoring. docs/bop.md describes the format."""
 
 import re
 import unicodedata
@@ -13,30 +13,33 @@ from pose_eval_ros.io.text.tables import TextTable, read_table
 from pose_eval_ros.tables import Table
 
 _NUMBERS = ("x", "y", "z", "qx", "qy", "qz", "qw", "size_x", "size_y", "size_z")
-_ROUND_IN_NOCS = ("bottle", "bowl", "can")
+_SYMMETRIC_NOCS_CATEGORIES = ("bottle", "bowl", "can")
 
 
 def read_category_estimates(path: Path) -> Table:
-    table, header = _body(path, "score")
-    return _boxes(table, header) | {"score": table.numbers([header.index("score")], may_end_early=True)[:, 0]}
+    table, header = _split_at_header(path, "score")
+    return _read_boxes(table, header) | {"score": table.numbers([header.index("score")], may_end_early=True)[:, 0]}
 
 
 def read_category_truth(path: Path) -> Table:
-    table, header = _body(path)
-    truth = _boxes(table, header)
+    table, header = _split_at_header(path)
+    truth = _read_boxes(table, header)
     if not len(table):
         raise InputError(f"{path} has no true instances, so there is nothing to score against. Check the file.")
     for row in np.flatnonzero(~(poses.is_valid(truth["pose"]) & (truth["size_m"] > 0).all(axis=1))).tolist():
         raise table.error(row, "a true pose must be finite, and its size positive. Correct or remove the row.")
     if "symmetry" not in header:
-        return truth | {"free_axis": np.array(["y" * (name in _ROUND_IN_NOCS) for name in truth["category"]], object)}
-    axes = _texts(table.rows(), header.index("symmetry"))
+        return truth | {
+            "free_axis": np.array(["y" * (name in _SYMMETRIC_NOCS_CATEGORIES) for name in truth["category"]], object)
+        }
+    axes = _text_column(table.rows(), header.index("symmetry"))
     for row in (row for row, axis in enumerate(axes) if axis not in ("x", "y", "z", "none", "")):
         raise table.error(row, f"the symmetry is {axes[row][:40]!r}. Write x, y, z or none.")
     return truth | {"free_axis": np.where(axes == "none", "", axes)}
 
 
-def _body(path: Path, *more: str) -> tuple[TextTable, list[str]]:
+def _split_at_header(path: Path, *more: str) -> tuple[TextTable, list[str]]:
+    """Finds the header, and returns the rows below it and the column names. `more` lists extra required columns."""
     table, needed = read_table(path), ("image", "category", *_NUMBERS, *more)
     for row in range(min(len(table), 20)):
         header = [re.sub(r"[ -]", "_", cell.lower()).removesuffix("_m") for cell in table.cells(row)]
@@ -49,9 +52,9 @@ def _body(path: Path, *more: str) -> tuple[TextTable, list[str]]:
     raise InputError(f"{path} has no header. Start it with {','.join(needed)}.")
 
 
-def _boxes(table: TextTable, header: list[str]) -> Table:
+def _read_boxes(table: TextTable, header: list[str]) -> Table:
     values, rows = table.numbers([header.index(name) for name in _NUMBERS]), table.rows()
-    image, category = _texts(rows, header.index("image")), _texts(rows, header.index("category"))
+    image, category = _text_column(rows, header.index("image")), _text_column(rows, header.index("category"))
     for row in np.flatnonzero((image == "") | (category == "")).tolist():
         raise table.error(row, "the image or the category is blank. Fill it in.")
     size_m = np.where(np.isfinite(values[:, 7:]), values[:, 7:], np.nan)
@@ -64,7 +67,7 @@ def _boxes(table: TextTable, header: list[str]) -> Table:
     return {"image": image, "category": category, "pose": poses.normalise(values[:, :7]), "size_m": size_m}
 
 
-def _texts(rows: list[list[str]], column: int) -> np.ndarray:
+def _text_column(rows: list[list[str]], column: int) -> np.ndarray:
     return np.array(
         [unicodedata.normalize("NFC", cells[column].lower()) if column < len(cells) else "" for cells in rows], object
     )

@@ -1,4 +1,4 @@
-"""Finds the header of a table of poses among its titles and comments, and reads the names and units in it."""
+"""Finds the header row of a pose table among titles and comments, and parses its column names and units."""
 
 import re
 from itertools import zip_longest
@@ -22,12 +22,12 @@ NANOSECONDS_PER_NAME = {
 
 
 def first_data_row(table: TextTable, after: int = 0) -> int:
-    """The first row of numbers. What stands above it is titles and headers."""
+    """The index of the first row of numbers, searching from row `after`. Earlier rows are titles and headers."""
     for row in range(after, min(len(table), after + MAX_TITLE_ROWS)):
         cells = [cell for cell in table.cells(row) if cell]
         numbers = sum(map(is_number, cells))
         if len(cells) < 2 or (len(cells) > 7 and cells == [str(column) for column in range(len(cells))]):
-            continue  # The second is the header that pandas gives to columns with no names.
+            continue  # A row 0, 1, 2... is the header that pandas writes for unnamed columns.
         # A damaged first row must be refused, not taken for a title.
         like_next = numbers > 1 and row + 1 < len(table) and len(cells) == len(table.cells(row + 1))
         after_names = numbers == len(cells) - 1 > 5 or (numbers > 6 and 2 * numbers > len(cells))
@@ -37,17 +37,17 @@ def first_data_row(table: TextTable, after: int = 0) -> int:
 
 
 def split_header(table: TextTable) -> tuple[list[str], TextTable]:
-    """The line or comment that names the columns, if there is one, and the rows below it."""
+    """Returns the column headings (from a row or a comment; empty if there are none) and the data rows below them."""
     first = first_data_row(table)
     above = [*zip(table.line_numbers.tolist()[:first], table.lines), *table.comments]
     lines = [line for number, line in sorted(above) if number < table.line_numbers[first]]
     headers = [_header_cells(line, table.separator) for line in lines[-MAX_TITLE_ROWS:]]
-    wide = [index for index, cells in enumerate(headers) if len(cells) >= len(table.cells(first))]
-    if not wide:
+    wide_enough = [index for index, cells in enumerate(headers) if len(cells) >= len(table.cells(first))]
+    if not wide_enough:
         return [], table[first:]
-    index = max(wide, key=lambda index: (names_axes(headers[index]), index))
+    index = max(wide_enough, key=lambda index: (has_xyz_headings(headers[index]), index))
     header, below = headers[index], next(iter(headers[index + 1 :]), [])
-    if any(unit and below.count(unit) >= 3 for unit in below):  # A row of units, in which x, y and z share theirs.
+    if any(unit and below.count(unit) >= 3 for unit in below):  # A row of units: x, y and z have the same one.
         header = [_with_unit(name, unit) for name, unit in zip_longest(header, below, fillvalue="")]
     return header, table[first:]
 
@@ -62,8 +62,8 @@ def _header_cells(line: str, separator: str | None) -> list[str]:
     return re.findall(r"[^\s,;\[(]+(?: ?[\[(][^\])]{0,20}[\])])?", line)  # A unit in brackets stays with its name.
 
 
-def names_axes(header: list[str]) -> bool:
-    """Whether a line above the numbers is meant as the names of a pose's columns, and not as a title."""
+def has_xyz_headings(header: list[str]) -> bool:
+    """Whether a line has headings for x, y and z, which marks it as the header and not a title."""
     stems = [{word[:-1] for heading in header for word in _words(heading) if word[-1] == axis} for axis in "xyz"]
     return bool(set.intersection(*stems))  # Such as the "pos" of posx, posy and posz.
 
@@ -74,7 +74,10 @@ def _words(heading: str) -> list[str]:
 
 
 def name_and_unit(heading: str) -> tuple[str, str]:
-    """The name is lower-case words, joined by spaces. The unit stands last, or before an axis as in `pos_mm_x`."""
+    """Splits a heading into its name, as lower-case words joined by spaces, and its unit ("" if it has none).
+
+    The unit is the last word, or the word before an axis as in `pos_mm_x`.
+    """
     words, unit = _words(heading), ""
     place = -2 if len(words) > 2 and words[-1] in ("x", "y", "z") and words[-2] != "in" else -1
     if len(words) > 1 and (words[place] in METRES_PER_NAME or words[place] in NANOSECONDS_PER_NAME):

@@ -1,4 +1,4 @@
-"""The columns beside a pose that say whose it is, how confident the estimator was, and whether it is valid."""
+"""Reads the label columns of a pose table: body name, track id, confidence score and validity flag."""
 
 import re
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ import numpy as np
 
 from pose_eval_ros.io.text.tables import TextTable, is_number
 
-# Each is matched against a column's words, joined by spaces. `_PATH` is a message's fields, as in `transforms0`.
+# Patterns match a heading's words, joined by spaces. `_PATH` is a field prefix such as `transforms0`.
 _PATH = r"(?:\w*\d |header |detections |markers |results |hypothesis )*"
-_BODY_NAMES = [  # The surest first.
+_BODY_NAMES = [  # The most reliable heading first.
     re.compile(_PATH + pattern)
     for pattern in (
         r"child( frame)?( id)?",
@@ -29,22 +29,22 @@ _SCORE = re.compile(_PATH + r"(score|confidence|conf)")
 _VALID = re.compile(r"(is |pose |tracking )?(valid|tracked|detected|found)")
 _FALSE = re.compile(r"0([.,]0*)?(e\+0+)?|false|no", re.IGNORECASE)
 
-Words = tuple[list[str], np.ndarray]  # The distinct cells of a column, and each row's index into them.
+CategoricalColumn = tuple[list[str], np.ndarray]  # The distinct cells of a column, and each row's index into them.
 
 
 @dataclass(frozen=True)
 class RowLabels:
-    names: list[str]  # Of the bodies. [""] if no column names them.
+    names: list[str]  # The body names. [""] if no column names them.
     body: np.ndarray  # Each row's index into `names`.
     track_id: np.ndarray | None
     score: np.ndarray | None
 
-    def places(self) -> np.ndarray:
-        """Each row's place among the rows of its body, from 0."""
+    def index_within_body(self) -> np.ndarray:
+        """Numbers the rows of each body 0, 1, 2... in file order."""
         order = np.argsort(self.body, kind="stable")
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order)) - self.body[order].searchsorted(self.body[order])
-        return places
+        index_within_body = np.empty_like(order)
+        index_within_body[order] = np.arange(len(order)) - self.body[order].searchsorted(self.body[order])
+        return index_within_body
 
 
 def is_label(name: str) -> bool:
@@ -52,38 +52,41 @@ def is_label(name: str) -> bool:
 
 
 def read_labels(names: Sequence[str], rows: TextTable, stamp_ns: np.ndarray) -> RowLabels:
-    """As in a message, the surest name is the body's, and an id beside it is a track's."""
+    """Reads each row's body, track id and score. `names` are the column names.
 
-    def labels(*patterns: re.Pattern[str]) -> list[Words]:
-        columns = (_names(rows, column) for pattern in patterns for column in _matching(names, pattern))
-        return [words for words in columns if not _names_images(words, stamp_ns)]
+    As in a ROS message, the most reliable name column gives the body, and a further id column gives the track.
+    """
+
+    def labels(*patterns: re.Pattern[str]) -> list[CategoricalColumn]:
+        columns = (_read_names(rows, column) for pattern in patterns for column in _matching_columns(names, pattern))
+        return [words for words in columns if not _changes_every_frame(words, stamp_ns)]
 
     varying_first = sorted(labels(*_BODY_NAMES), key=lambda words: len(set(words[0]) - {""}) < 2)
     body, *others = [*varying_first, *labels(_ID)] or [([""], np.zeros(len(rows), int))]
     first_row = rows.cells(0) + [""] * len(names)
-    for column in _matching(names, _QUALIFIER):
-        if not is_number(first_row[column]) and not _names_images(words := _names(rows, column), stamp_ns):
-            body = _qualified(body, words)
+    for column in _matching_columns(names, _QUALIFIER):
+        if not is_number(first_row[column]) and not _changes_every_frame(words := _read_names(rows, column), stamp_ns):
+            body = _split_by_qualifier(body, words)
     tracks = labels(_TRACK_ID) + [words for words in others if len(words[0]) > len(body[0])]
     track_id = np.array(tracks[0][0], object)[tracks[0][1]] if tracks else None
-    scores = [column for column in _matching(names, _SCORE) if is_number(first_row[column] or "nan")]
+    scores = [column for column in _matching_columns(names, _SCORE) if is_number(first_row[column] or "nan")]
     return RowLabels(*body, track_id, rows.numbers(scores[:1], may_end_early=True)[:, 0] if scores else None)
 
 
 def read_validity(names: Sequence[str], rows: TextTable) -> np.ndarray | None:
     """False for each row that a column such as `valid` or `tracked` marks as having no pose."""
-    for column in _matching(names, _VALID):
+    for column in _matching_columns(names, _VALID):
         words, index = rows.words(column)
         return np.array([not _FALSE.fullmatch(word) for word in words])[index]
     return None
 
 
-def _matching(names: Sequence[str], pattern: re.Pattern[str]) -> list[int]:
+def _matching_columns(names: Sequence[str], pattern: re.Pattern[str]) -> list[int]:
     return [column for column, name in enumerate(names) if pattern.fullmatch(name)]
 
 
-def _names(rows: TextTable, column: int) -> Words:
-    """An id that was saved as 3.0 is 3, and −1 is nobody's. As in tf, a leading slash is dropped."""
+def _read_names(rows: TextTable, column: int) -> CategoricalColumn:
+    """Reads a column of names or ids, normalised: 3.0 becomes 3, −1 becomes "", and a leading slash is dropped."""
     words, index = rows.words(column)
     names: dict[str, int] = {}
     renumbered = [names.setdefault(_plain_name(word), len(names)) for word in words]
@@ -98,8 +101,8 @@ def _plain_name(word: str) -> str:
     return "" if word.lower() in ("-1", "nan") else word.removeprefix("/")
 
 
-def _names_images(words: Words, stamp_ns: np.ndarray) -> bool:
-    """Whether a column has new values at each stamp, as a row counter or an image's file name has."""
+def _changes_every_frame(words: CategoricalColumn, stamp_ns: np.ndarray) -> bool:
+    """Whether a column has new values at each timestamp, like a row counter or an image's file name."""
     names, index = words
     if len(names) < 2:
         return False
@@ -108,8 +111,8 @@ def _names_images(words: Words, stamp_ns: np.ndarray) -> bool:
     return bool(np.ptp(stamp_ns) > 0 and (one_stamp[index] == stamp_ns).mean() > 0.9)
 
 
-def _qualified(body: Words, qualifier: Words) -> Words:
-    """Splits each body that comes in several frames or segments, into NAME:FRAME."""
+def _split_by_qualifier(body: CategoricalColumn, qualifier: CategoricalColumn) -> CategoricalColumn:
+    """Renames a body that appears with several parent frames or segments to NAME:FRAME, one body for each."""
     (names, index), (qualifiers, qualifier_index) = body, qualifier
     if len(set(qualifiers) - {""}) < 2:
         return body

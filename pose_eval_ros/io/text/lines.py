@@ -1,4 +1,4 @@
-"""A text file's lines, within the limits on its size."""
+"""Reads the lines of a UTF-8 text file, and refuses a file that is too large."""
 
 from pathlib import Path
 

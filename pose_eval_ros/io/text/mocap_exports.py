@@ -1,4 +1,4 @@
-"""The rigid bodies in files exported by OptiTrack Motive, Vicon Tracker and Qualisys Track Manager."""
+"""Reads rigid-body poses from the text exports of OptiTrack Motive, Vicon Tracker and Qualisys Track Manager."""
 
 import re
 from collections.abc import Callable
@@ -8,10 +8,10 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.io.text.cut_numbers import check_last_number
 from pose_eval_ros.io.text.headers import MAX_TITLE_ROWS, METRES_PER_NAME, first_data_row
 from pose_eval_ros.io.text.pose_columns import Trajectories, frame_times, poses_of_matrices
 from pose_eval_ros.io.text.tables import TextTable, is_number
+from pose_eval_ros.io.text.truncated_numbers import check_last_number
 
 _RADIANS = {"rad": 1.0, "deg": np.pi / 180}
 _QUALISYS_COLUMNS = 16  # X, Y, Z, three angles, a residual and a matrix.
@@ -49,9 +49,13 @@ def read_motive(table: TextTable) -> Trajectories:
     wanted += [f"rotation {axis}" for axis in ("xyzw" if rotation_type == "quaternion" else rotation_type)]
     columns = {name: _columns(table, name, found, wanted) for name, found in bodies.items()}
     by_body = {}
-    for name, values in _values(rows, columns).items():
-        turns = values[:, 3:] if rotation_type == "quaternion" else _euler(np.radians(values[:, 3:]), rotation_type)
-        by_body[name] = np.column_stack([values[:, :3] * unit_m, turns])
+    for name, values in _read_body_columns(rows, columns).items():
+        rotations = (
+            values[:, 3:]
+            if rotation_type == "quaternion"
+            else _quaternions_from_euler(np.radians(values[:, 3:]), rotation_type)
+        )
+        by_body[name] = np.column_stack([values[:, :3] * unit_m, rotations])
     return Trajectories(rows.nanoseconds(1), by_body, rows)
 
 
@@ -77,13 +81,13 @@ def read_vicon(table: TextTable) -> Trajectories:
             raise InputError(f"{table.path} has two bodies named {name}. Rename one.")
         columns[name] = _columns(table, name, found, ["tx", "ty", "tz", "rx", "ry", "rz", *["rw"] * ("rw" in found)])
     by_body = {}
-    for name, values in _values(rows, columns).items():
+    for name, values in _read_body_columns(rows, columns).items():
         position = values[:, :3] * _unit(table, METRES_PER_NAME, units[columns[name][0]])
         if values.shape[1] == 7:
             by_body[name] = np.column_stack([position, values[:, 3:]])
         else:
-            turns = values[:, 3:] * _unit(table, _RADIANS, units[columns[name][3]])
-            by_body[name] = poses.from_rotation_vector(turns, position)
+            rotations = values[:, 3:] * _unit(table, _RADIANS, units[columns[name][3]])
+            by_body[name] = poses.from_rotation_vector(rotations, position)
     rate_hz = rows.number(0, rate[0]) if rate and is_number(rate[0]) else 0
     return Trajectories(frame_times(table.path, rows.numbers([0])[:, 0] - 1, rate_hz), by_body, rows)
 
@@ -96,22 +100,22 @@ def read_qualisys(table: TextTable) -> Trajectories:
     if len(set(names)) < len(names):
         raise InputError(f"{table.path} has two bodies of one name. Rename one.")
     before_bodies = sum(map(bool, cells)) - _QUALISYS_COLUMNS * len(names)  # Frame and Time, if they are there.
-    lead = header.index("rot[0]") - 7 if "rot[0]" in header else before_bodies
-    if lead not in (0, 1, 2):
+    leading_columns = header.index("rot[0]") - 7 if "rot[0]" in header else before_bodies
+    if leading_columns not in (0, 1, 2):
         raise table.error(first, f"it does not have 16 values for each of {len(names)} bodies. Export it as 6D TSV.")
-    # An empty column may part the bodies.
-    stride = _QUALISYS_COLUMNS + (not any(cells[lead + _QUALISYS_COLUMNS :][:1]))
-    matrix = [7, 10, 13, 0, 8, 11, 14, 1, 9, 12, 15, 2]  # Rot[0..8] runs down the columns.
-    columns = {name: [lead + stride * index + place for place in matrix] for index, name in enumerate(names)}
+    # An empty column may separate the bodies.
+    stride = _QUALISYS_COLUMNS + (not any(cells[leading_columns + _QUALISYS_COLUMNS :][:1]))
+    matrix = [7, 10, 13, 0, 8, 11, 14, 1, 9, 12, 15, 2]  # Rot[0..8] is in column-major order.
+    columns = {name: [leading_columns + stride * index + place for place in matrix] for index, name in enumerate(names)}
     by_body = {
         name: poses_of_matrices(table.path, values.reshape(-1, 3, 4) * [1, 1, 1, 0.001])
-        for name, values in _values(rows, columns).items()
+        for name, values in _read_body_columns(rows, columns).items()
     }
     rate = table.cells(_find_row(table, "Qualisys 6D", "FREQUENCY"))[1:2]
     rate_hz = rows.number(0, rate[0]) if rate and is_number(rate[0]) else 0
-    if lead == 2 or (lead == 1 and header[0] == "time"):
-        return Trajectories(rows.nanoseconds(lead - 1), by_body, rows)
-    frames = rows.numbers([0])[:, 0] - 1 if lead else np.arange(len(rows))
+    if leading_columns == 2 or (leading_columns == 1 and header[0] == "time"):
+        return Trajectories(rows.nanoseconds(leading_columns - 1), by_body, rows)
+    frames = rows.numbers([0])[:, 0] - 1 if leading_columns else np.arange(len(rows))
     return Trajectories(frame_times(table.path, frames, rate_hz), by_body, rows)
 
 
@@ -138,7 +142,7 @@ def _find_row(table: TextTable, system: str, *keys: str) -> int:
     for row, line in enumerate(table.lines):
         if _is_title(line) and _lower(table.cells(row)[:1]) in ([key.lower()] for key in keys):
             return row
-        if row > MAX_TITLE_ROWS and system != "Vicon":  # Its sections follow one another.
+        if row > MAX_TITLE_ROWS and system != "Vicon":  # A Vicon file has several sections, so a title can be anywhere.
             break
     raise InputError(f"{table.path} has no {keys[0]} line. Export it again as a {system} file, with its header.")
 
@@ -155,25 +159,27 @@ def _columns(table: TextTable, body: str, found: dict[str, int], wanted: list[st
     return [found[name] for name in wanted]
 
 
-def _values(rows: TextTable, columns: dict[str, list[int]]) -> dict[str, np.ndarray]:
-    """Each body's columns, read in one pass."""
+def _read_body_columns(rows: TextTable, columns: dict[str, list[int]]) -> dict[str, np.ndarray]:
+    """Reads all bodies' columns in one pass, and returns a (rows, columns) array for each body."""
     if not columns or not len(rows):
         raise InputError(f"{rows.path} has no rigid bodies. Export it with at least one.")
     check_last_number(rows)
-    values = rows.numbers([column for own in columns.values() for column in own], may_end_early=True)
-    return dict(zip(columns, np.split(values, np.cumsum([len(own) for own in columns.values()])[:-1], axis=1)))
+    values = rows.numbers([column for body_columns in columns.values() for column in body_columns], may_end_early=True)
+    return dict(
+        zip(columns, np.split(values, np.cumsum([len(body_columns) for body_columns in columns.values()])[:-1], axis=1))
+    )
 
 
 def _vicon_name(heading: str) -> str:
-    """From a heading such as `Global Angle mug:mug`. The segment is kept only where it has a name of its own."""
+    """The body name in a heading such as `Global Angle mug:mug`. The segment is kept if it differs from the subject."""
     name = re.sub(r"^global angle( \(\w+\))? ", "", heading, flags=re.IGNORECASE)
     subject, _, segment = name.partition(":")
     return subject if segment in (subject, "") else name
 
 
-def _euler(angles: np.ndarray, axes: str) -> np.ndarray:
-    """Quaternions from turns about the body's own axes, in the order of `axes`."""
-    turns = [
+def _quaternions_from_euler(angles: np.ndarray, axes: str) -> np.ndarray:
+    """Converts (N, 3) intrinsic Euler angles in radians, about `axes` in that order, to (N, 4) quaternions."""
+    rotations = [
         poses.from_rotation_vector(np.outer(angles[:, i], np.eye(3)["xyz".index(axis)])) for i, axis in enumerate(axes)
     ]
-    return reduce(poses.compose, turns)[:, 3:]
+    return reduce(poses.compose, rotations)[:, 3:]

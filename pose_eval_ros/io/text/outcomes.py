@@ -21,7 +21,10 @@ _LAYOUT = "Give it the header time_s,success and one row for each outcome."
 
 
 def read_outcomes(path: Path | str) -> Table:
-    """`outcome` events. Times are on the clock of the stamps, so they say which run and segment they belong to."""
+    """Reads the file as a table of `outcome` events.
+
+    Its times are on the same clock as the message timestamps, which later assigns each to a run and segment.
+    """
     rows, time_column, unit_ns, outcome_column = _find_columns(read_table(path))
     times_ns, values = [], []
     for row, cells in enumerate(rows.rows()):
@@ -38,7 +41,7 @@ def read_outcomes(path: Path | str) -> Table:
 
 
 def _find_columns(table: TextTable) -> tuple[TextTable, int, int, int]:
-    """The rows under the header, the time's column and unit, and the outcome's column."""
+    """Returns the data rows, the time column, the nanoseconds in its unit, and the outcome column."""
     if not len(table):
         raise InputError(f"{table.path} has no outcomes. {_LAYOUT}")
     comments = [split_line(line, table.separator) for number, line in table.comments if number < table.line_numbers[0]]
@@ -52,7 +55,7 @@ def _find_columns(table: TextTable) -> tuple[TextTable, int, int, int]:
                     max(start - 1, 0), "several columns could be the time or the outcome. Keep one of each."
                 )
             return table[start:], times[0][0], NANOSECONDS_PER_NAME[times[0][1][1] or "s"], outcomes[0]
-    # Under a header of other names, a 1 might mean a failure.
+    # Refuse unknown column names: under them, a 1 might mean a failure.
     first, named = table.cells(0), any(len(cells) == 2 for cells in comments[-1:])
     if named or len(first) != 2 or not (is_number(first[0]) or _ISO_TIME.fullmatch(first[0])):
         raise table.error(0, f"no row names a time and a success column. {_LAYOUT}")

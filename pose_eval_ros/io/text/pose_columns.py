@@ -1,4 +1,4 @@
-"""What the layouts of pose files share: named columns, rotation matrices and frame numbers."""
+"""Helpers shared by the pose file formats: reading named columns, rotation matrices and frame numbers."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.io.text.headers import METRES_PER_NAME, NANOSECONDS_PER_NAME, name_and_unit, names_axes
+from pose_eval_ros.io.text.headers import METRES_PER_NAME, NANOSECONDS_PER_NAME, has_xyz_headings, name_and_unit
 from pose_eval_ros.io.text.label_columns import RowLabels, is_label, read_labels, read_validity
 from pose_eval_ros.io.text.tables import TextTable, is_number
 
@@ -30,18 +30,20 @@ _COUNTER_WORDS = {"frame", "index", "idx", "id", "image", "seq"}
 class Trajectories(NamedTuple):
     stamp_ns: np.ndarray
     by_body: dict[str, np.ndarray]  # (N, 7) each.
-    rows: TextTable | None = None  # The line of each stamp, where a file gives its own times or frame numbers.
-    labels: RowLabels | None = None  # Where each row has one pose, and columns of their own say whose it is.
+    rows: TextTable | None = None  # The source row of each timestamp, if the file has times or frame numbers.
+    labels: RowLabels | None = None  # Set if each row has one pose, and other columns identify its body.
 
 
 @dataclass(frozen=True)
 class NamedColumns:
-    names: tuple[str, ...]  # Of every column, without units.
+    """The column indices and units of the pose and the timestamp, as given by a table's header."""
+
+    names: tuple[str, ...]  # The name of every column, without its unit.
     pose: list[int]
     unit_m: list[float]
     time: int | None
     unit_ns: int = 10**9
-    fraction: tuple[int, int] | None = None  # The column that goes with whole seconds, and its unit in nanoseconds.
+    fraction: tuple[int, int] | None = None  # If `time` is whole seconds: the sub-second column, and its unit in ns.
 
     def read(self, rows: TextTable, rate_hz: float | None) -> Trajectories:
         values = rows.numbers(self.pose) * self.unit_m
@@ -59,11 +61,11 @@ class NamedColumns:
                     f"{rows.path} has unequal numbers of rows for {listing(labels.names)}, so its rows do not count "
                     "the frames. Add a column `frame` or `time`."
                 )
-            return Trajectories(row_times(rows, labels.places(), rate_hz), {"": values}, rows, labels)
+            return Trajectories(row_times(rows, labels.index_within_body(), rate_hz), {"": values}, rows, labels)
         return Trajectories(stamp_ns, {"": values}, rows, read_labels(self.names, rows, stamp_ns))
 
     def _time_is_a_duration(self, rows: TextTable, rate_hz: float | None) -> bool:
-        """As in BOP's results, a `time` that does not rise with the frame number is how long each frame took."""
+        """Whether `time` is each frame's processing time, as in BOP results: it does not rise with the frame number."""
         if self.time is None or self.fraction or (frames := self._frame_numbers(rows)) is None:
             return False
         if len(np.unique(frames)) < 10 or (np.diff(frames) < 0).any():
@@ -80,7 +82,7 @@ class NamedColumns:
         return True
 
     def _frame_numbers(self, rows: TextTable) -> np.ndarray | None:
-        """From a column of frame numbers, or else from a counter that skips the frames with no pose."""
+        """Reads the frame number column, or else an index column that skips frames. None if there is neither."""
         numeric = {
             name: column for column, (name, cell) in enumerate(zip(self.names, rows.cells(0))) if is_number(cell)
         }
@@ -100,7 +102,7 @@ def read_times(rows: TextTable, column: int, unit_ns: int = 10**9) -> np.ndarray
 
 
 def named_columns(header: list[str], rows: TextTable) -> NamedColumns | None:
-    """The columns that a header names, in any order and with any units, if it names a whole pose."""
+    """Finds the pose and time columns by their headings, in any order and units. None if a pose column is missing."""
     if not rows.separator and len(header) != len(rows.cells(0)):
         return None
     names, units = zip(*map(name_and_unit, header)) if header else ((), ())
@@ -116,7 +118,7 @@ def named_columns(header: list[str], rows: TextTable) -> NamedColumns | None:
     pose = [column for (column,) in axes.values()]
     stated_m = next((METRES_PER_NAME[units[column]] for column in pose[:3] if units[column] in METRES_PER_NAME), 1.0)
     unit_m = [METRES_PER_NAME.get(units[column], stated_m) for column in pose[:3]] + [1.0] * 4
-    _check_one_pose_a_row(header, rows, pose)
+    _check_one_pose_per_row(header, rows, pose)
     if split := _split_stamp(header):
         return NamedColumns(names, pose, unit_m, split[0], 10**9, split[1:])
     time = next((names.index(name) for name in _TIME_NAMES if name in names), None)
@@ -126,18 +128,18 @@ def named_columns(header: list[str], rows: TextTable) -> NamedColumns | None:
             raise InputError(f"{rows.path} has its times in {header[0][:40]!r}. Give them in s, ms, us or ns.")
     if time is None:
         return NamedColumns(names, pose, unit_m, None)
-    # With no unit given, a number too large for the seconds since 1970 is their nanoseconds, as in EuRoC.
-    usual_ns = 1 if rows[:1].numbers([time])[0, 0] > 1e17 else 10**9
+    # Without a unit, a number too large for Unix seconds is taken as nanoseconds, as in EuRoC.
+    default_unit_ns = 1 if rows[:1].numbers([time])[0, 0] > 1e17 else 10**9
     stated_ns = (NANOSECONDS_PER_NAME.get(word) for word in (units[time], *names[time].split()))
-    return NamedColumns(names, pose, unit_m, time, next(filter(None, stated_ns), usual_ns))
+    return NamedColumns(names, pose, unit_m, time, next(filter(None, stated_ns), default_unit_ns))
 
 
 def _may_be_time(name: str) -> bool:
     return not (_COUNTER_WORDS & set(name.split()) or _FRAME_NAME.fullmatch(name) or is_label(name))
 
 
-def _check_one_pose_a_row(header: list[str], rows: TextTable, pose: list[int]) -> None:
-    """`rostopic echo -p` names the columns of its first message only, and later ones may list more poses."""
+def _check_one_pose_per_row(header: list[str], rows: TextTable, pose: list[int]) -> None:
+    """Refuses rows with more poses than the header: `rostopic echo -p` takes its header from the first message."""
     if rows.separator and re.search(r"[a-z]0\.", header[pose[0]]):
         lengths = np.fromiter(map(len, rows.lines), int, len(rows))
         for row in np.sort(np.argsort(lengths)[-100:]).tolist():  # The longest lines.
@@ -148,10 +150,10 @@ def _check_one_pose_a_row(header: list[str], rows: TextTable, pose: list[int]) -
 
 
 def contradicts_tum(header: list[str]) -> bool:
-    """For a header over eight columns that `named_columns` could not follow."""
+    """Whether the header of an eight-column file, which `named_columns` could not parse, casts doubt on TUM order."""
     axes = [_axis_of(name_and_unit(heading)[0]) for heading in header]
     w_first = "qw" in axes and "qx" in axes[axes.index("qw") :]
-    return w_first or (len(header) == 8 and names_axes(header))
+    return w_first or (len(header) == 8 and has_xyz_headings(header))
 
 
 def _axis_of(name: str) -> str | None:
@@ -162,7 +164,7 @@ def _axis_of(name: str) -> str | None:
 
 
 def _split_stamp(header: list[str]) -> tuple[int, int, int] | None:
-    """For a stamp kept as whole seconds and then their fraction: both columns, and the fraction's nanoseconds."""
+    """Finds a timestamp split over two columns. Returns (seconds column, sub-second column, its unit in ns)."""
     for column, (name, following) in enumerate(pairwise(name[-20:].lower() for name in header)):
         fraction = re.search(r"(?<![a-z])(n|nano|u|micro)sec(ond)?s?$", following)
         if fraction and re.search(r"(?<![a-z])sec(ond)?s?$", name):
@@ -171,7 +173,7 @@ def _split_stamp(header: list[str]) -> tuple[int, int, int] | None:
 
 
 def row_times(rows: TextTable, frames: np.ndarray, rate_hz: float | None) -> np.ndarray:
-    """Stamps where the rows themselves count the frames, so that a row left out would shift all the later ones."""
+    """Timestamps in ns for a file with one row a frame. Refuses an empty row, which would shift all later frames."""
     stamp_ns, width = frame_times(rows.path, frames, rate_hz), len(rows.cells(0))
     first, last = rows.line_numbers[[0, -1]]
     blank = [
@@ -179,7 +181,7 @@ def row_times(rows: TextTable, frames: np.ndarray, rate_hz: float | None) -> np.
         for number, line in rows.empty_rows
         if first < number < last and rows.separator and line.count(rows.separator) >= width - 1
     ]
-    if 0 < len(blank) < len(rows) - 1:  # One after every row is only spacing.
+    if 0 < len(blank) < len(rows) - 1:  # An empty line after every row is only spacing.
         raise InputError(
             f"{rows.path}, line {blank[0]}: it is empty, and the rows count the frames. If it is a frame with no "
             "pose, fill it with nan. Otherwise remove it."
@@ -188,7 +190,7 @@ def row_times(rows: TextTable, frames: np.ndarray, rate_hz: float | None) -> np.
 
 
 def frame_times(path: Path, frames: np.ndarray, rate_hz: float | None) -> np.ndarray:
-    """Stamps for frames that count from zero."""
+    """Converts frame numbers, counted from zero, to timestamps in ns at `rate_hz`."""
     if rate_hz is None:
         raise InputError(f"{path} has no time stamps. Give its frame rate with --rate HZ, or rate_hz in the config.")
     stamp_ns = np.rint(frames * 1e9 / rate_hz)
@@ -204,13 +206,13 @@ def _are_rotations(matrices: np.ndarray) -> np.ndarray:
 
 
 def share_of_rotations(matrices: np.ndarray) -> float:
-    """Among the matrices that are not gaps, which are blank or zeros."""
+    """The fraction of (N, 3, 4) matrices that hold a valid rotation, not counting blank or all-zero ones."""
     filled = np.abs(matrices[:, :3, :3]).sum(axis=(1, 2)) > 0
     return float(_are_rotations(matrices[filled]).mean()) if filled.any() else 1.0
 
 
 def poses_of_matrices(path: Path, matrices: np.ndarray) -> np.ndarray:
-    """From (N, 3, 4). A matrix that is no rotation is a gap, but if most are not, the layout is wrong."""
+    """Converts (N, 3, 4) matrices to (N, 7) poses. An invalid rotation gives NaN, and mostly invalid ones an error."""
     if share_of_rotations(matrices) < 0.5:
         raise InputError(f"Most matrices in {path} are not rotations. Check its layout, and that they have no scale.")
     return np.where(_are_rotations(matrices)[:, None], poses.from_matrix(matrices), np.nan)

@@ -1,4 +1,4 @@
-"""Pose files of every layout, told apart by their content."""
+"""Reads pose files of every supported format, which is detected from the content, and writes TUM files."""
 
 import re
 from decimal import Decimal
@@ -8,7 +8,6 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.samples import Body, PoseRows
-from pose_eval_ros.io.text.cut_numbers import check_last_number
 from pose_eval_ros.io.text.headers import split_header
 from pose_eval_ros.io.text.mocap_exports import MOCAP_READERS, find_mocap_layout
 from pose_eval_ros.io.text.pose_columns import (
@@ -23,6 +22,7 @@ from pose_eval_ros.io.text.pose_columns import (
 )
 from pose_eval_ros.io.text.repeated_runs import check_one_run
 from pose_eval_ros.io.text.tables import TextTable, read_table
+from pose_eval_ros.io.text.truncated_numbers import check_last_number
 from pose_eval_ros.io.text.unnamed_columns import (
     LARGEST_SECONDS,
     check_not_frame_numbers,
@@ -34,7 +34,7 @@ from pose_eval_ros.tables import blocks
 
 LAYOUTS = ("tum", "euroc", "kitti", "rbot", "bcot", "matrices", *MOCAP_READERS)
 
-# Where the twelve numbers of [R | t] are in a row, and the metres in a unit of t.
+# For each format: the columns of the row-major 3×4 [R | t], and the metres in a unit of t.
 _MATRIX_ROWS = {
     "kitti": (list(range(12)), 1.0),
     "rbot": ([0, 1, 2, 9, 3, 4, 5, 10, 6, 7, 8, 11], 0.001),
@@ -45,9 +45,9 @@ _MATRIX_ROWS = {
 def read_poses(
     path: Path | str, layout: str | None = None, rate_hz: float | None = None, instances: int = 1
 ) -> PoseRows:
-    """Every body's poses in metres, in order of stamp. `rate_hz` serves only files that have no stamps.
+    """Reads every body's poses in metres, sorted by timestamp. `rate_hz` is used only if the file has no timestamps.
 
-    A file that covers one stretch of time twice is refused, unless it may list that many `instances` in turn.
+    A file that covers a time span twice is refused, unless it lists up to `instances` objects one after another.
     """
     path = Path(path)
     if layout is not None and layout not in LAYOUTS:
@@ -67,7 +67,7 @@ def read_poses(
 
 
 def write_tum(path: Path | str, stamp_ns: np.ndarray, poses: np.ndarray) -> None:
-    """Writes every digit, so that the file reads back as the same numbers."""
+    """Writes (N, 7) poses as a TUM file, at full precision so that they read back exactly."""
     import pyarrow as pa
     import pyarrow.csv
 
@@ -88,7 +88,7 @@ def _read_file(path: Path, layout: str | None, rate_hz: float | None) -> Traject
     if layout in (None, "tum", "euroc") and (columns := named_columns(header, rows)):
         check_last_number(rows, columns.pose[3:])
         return columns.read(rows, rate_hz)
-    guessed, layout = layout is None, layout or _layout_of(header, rows)
+    guessed, layout = layout is None, layout or _detect_layout(header, rows)
     if layout in ("matrices", *_MATRIX_ROWS):
         poses = poses_of_matrices(path, _matrices(rows, layout))
         frames = np.arange(len(poses))
@@ -112,7 +112,7 @@ def _width(rows: TextTable) -> int:
     return max(len(rows.cells(row)) for row in range(min(len(rows), 20)))
 
 
-def _layout_of(header: list[str], rows: TextTable) -> str:
+def _detect_layout(header: list[str], rows: TextTable) -> str:
     width = _width(rows)
     if width == 8 and contradicts_tum(header):
         raise InputError(
@@ -141,16 +141,16 @@ def _layout_of(header: list[str], rows: TextTable) -> str:
 
 
 def _ends_like_a_matrix(rows: TextTable) -> bool:
-    """Whether 17 columns are a time and a 4×4, where EuRoC has the sensor's biases."""
+    """Whether a 17-column row ends in 0 0 0 1, so that it is a time and a 4×4 matrix and not EuRoC."""
     return bool((rows[:20].numbers(range(13, 17), may_end_early=True) == [0, 0, 0, 1]).all(axis=1).any())
 
 
 def _matrices(rows: TextTable, layout: str) -> np.ndarray:
-    """(N, 3, 4), in metres."""
+    """Reads the rows as (N, 3, 4) matrices in metres."""
     if layout == "matrices":
         width = 4 if _width(rows) <= 4 else 16
         values = rows.fixed_width_numbers(width, layout)
-        if values.shape == (3, 4):  # Any other ends in 0 0 0 1, which loses nothing by a cut.
+        if values.shape == (3, 4):  # A full 4×4 ends in 0 0 0 1, so only a 3×4 can lose digits unnoticed.
             check_last_number(rows)
             values = np.vstack([values, [0, 0, 0, 1]])
         last_rows = values.reshape(-1, 4)[3::4]
@@ -163,22 +163,22 @@ def _matrices(rows: TextTable, layout: str) -> np.ndarray:
 
 
 def _read_folder(folder: Path, rate_hz: float | None) -> Trajectories:
-    """A 4×4 in each file. The last number in its name is a stamp, in nanoseconds or seconds, or a frame number."""
+    """Reads a folder with one 4×4 pose a file. The last number in a file's name is its timestamp or frame number."""
     files: dict[Decimal, Path] = {}
     for path in sorted(folder.iterdir()):
         numbers = re.findall(r"\d{1,30}(?:\.\d{1,30})?", path.stem)
         is_pose = numbers and path.suffix.lower() in (".txt", ".csv") and not path.name.startswith(".")
-        if is_pose and (twin := files.setdefault(Decimal(numbers[-1]), path)) is not path:
-            raise InputError(f"{twin} and {path.name} have the same number. Keep one pose file for each image.")
+        if is_pose and (duplicate := files.setdefault(Decimal(numbers[-1]), path)) is not path:
+            raise InputError(f"{duplicate} and {path.name} have the same number. Keep one pose file for each image.")
     if not files:
         raise InputError(f"{folder} has no numbered .txt files. Give a folder of 4×4 poses, or a pose file.")
     matrices = [_matrices(split_header(read_table(path))[1], "matrices") for path in files.values()]
-    if crowded := [path for path, matrix in zip(files.values(), matrices) if len(matrix) > 1]:
-        raise InputError(f"{crowded[0]} has several poses. In a folder, each file holds one.")
+    if with_several_poses := [path for path, matrix in zip(files.values(), matrices) if len(matrix) > 1]:
+        raise InputError(f"{with_several_poses[0]} has several poses. In a folder, each file holds one.")
     poses, largest = poses_of_matrices(folder, np.concatenate(matrices)), max(files)
     if largest < 1e9 and all(number.as_tuple().exponent == 0 for number in files):
         return Trajectories(frame_times(folder, np.array(list(files), float), rate_hz), {"": poses})
-    # Only one unit puts a time since 1970 in this century.
+    # Choose the unit that makes the number a plausible Unix time.
     unit_ns = next((10**power for power in (9, 6, 3, 0) if largest * 10**power < LARGEST_SECONDS * 1e9), None)
     if unit_ns is None:
         raise InputError(f"{files[largest]} is not named by a time or a frame number. Rename it.")

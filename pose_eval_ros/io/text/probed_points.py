@@ -1,4 +1,4 @@
-"""Reads points probed on an object, each beside the same point of its mesh."""
+"""Reads points measured on an object with a probe, each paired with the corresponding point on its mesh."""
 
 import re
 from dataclasses import dataclass

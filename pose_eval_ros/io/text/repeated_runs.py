@@ -1,4 +1,4 @@
-"""Refuses a pose file that holds several runs, each from the start of the clock. Sorting would mix them."""
+"""Refuses a pose file that holds several runs whose clocks restart, since sorting by timestamp would mix them."""
 
 import numpy as np
 
@@ -7,14 +7,14 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.io.text.pose_columns import Trajectories
 from pose_eval_ros.tables import Table, group_rows
 
-_SHUFFLED_SHARE = 0.25  # With more steps back than this, a file has no order to go by.
-_SUSTAINED_STAMPS = 3  # After a restart, this many stamps lie before as many above them. A late row is no restart.
+_SHUFFLED_SHARE = 0.25  # If more of its time steps go backwards than this, a file counts as unordered.
+_SUSTAINED_STAMPS = 3  # A restart needs this many timestamps on each side of it. One late row is no restart.
 _CONFLICT_SHARE = 0.1
-_ROUGHER = 3
+_ERROR_RATIO = 3
 
 
 def check_one_run(found: Trajectories, instances: int) -> None:
-    """Any order is fine, as long as no body has two different paths over one stretch of time."""
+    """Raises InputError if a body has two different trajectories over one time span. Row order does not matter."""
     stamp_ns, by_body, table, labels = found
     if table is None or (stamp_ns[1:] >= stamp_ns[:-1]).all():
         return
@@ -35,20 +35,23 @@ def check_one_run(found: Trajectories, instances: int) -> None:
 
 
 def _restarts(stamp_ns: np.ndarray) -> np.ndarray:
-    """The first row of each later run, in a file that otherwise runs forwards, or backwards."""
+    """The rows at which the clock restarts, in a file that is otherwise in ascending or descending order."""
     firsts = np.append(0, np.flatnonzero(np.diff(stamp_ns)) + 1)  # Neighbouring rows of one stamp count once.
     back_share = (np.diff(stamp_ns[firsts]) < 0).sum() / max(len(firsts) - 1, 1)
     if _SHUFFLED_SHARE < back_share < 1 - _SHUFFLED_SHARE:
         return np.empty(0, int)
-    onwards = stamp_ns[firsts] * (1 if back_share < 0.5 else -1)
-    steps = np.flatnonzero(np.diff(onwards) < 0) + 1
-    steps = steps[(steps >= _SUSTAINED_STAMPS) & (steps <= len(onwards) - _SUSTAINED_STAMPS)]
-    before, after = np.split(onwards[steps[:, None] + np.arange(-_SUSTAINED_STAMPS, _SUSTAINED_STAMPS)], 2, axis=1)
+    ascending = stamp_ns[firsts] * (1 if back_share < 0.5 else -1)
+    steps = np.flatnonzero(np.diff(ascending) < 0) + 1
+    steps = steps[(steps >= _SUSTAINED_STAMPS) & (steps <= len(ascending) - _SUSTAINED_STAMPS)]
+    before, after = np.split(ascending[steps[:, None] + np.arange(-_SUSTAINED_STAMPS, _SUSTAINED_STAMPS)], 2, axis=1)
     return firsts[steps[after.max(axis=1) < before.min(axis=1)]]
 
 
 def _runs_differ(stamp_ns: np.ndarray, pose: np.ndarray, restarts: np.ndarray, instances: int) -> bool:
-    """False for parts of one run that were joined in another order, dealt to several workers, or written twice."""
+    """Whether the runs overlap in time with conflicting poses.
+
+    False for pieces of one run that were reordered, interleaved from several workers, or written twice.
+    """
     run = restarts.searchsorted(np.arange(len(stamp_ns)), "right")
     if len(restarts) < instances and np.diff(stamp_ns).all():
         return False  # One instance after another.
@@ -58,24 +61,26 @@ def _runs_differ(stamp_ns: np.ndarray, pose: np.ndarray, restarts: np.ndarray, i
     if not overlapping.any():
         return False
     order = np.argsort(stamp_ns, kind="stable")
-    conflicts = _has_rival(stamp_ns[order], pose[order], run[order], instances)
-    own = _roughness_m(stamp_ns, pose)[order]
-    usual = np.sort(own)[np.count_nonzero(np.isfinite(own)) // 2]
-    conflicts |= _roughness_m(stamp_ns[order], pose[order]) > _ROUGHER * np.maximum(own, usual) + 1e-4
+    conflicts = _has_conflicting_pose(stamp_ns[order], pose[order], run[order], instances)
+    within_run = _interpolation_error_m(stamp_ns, pose)[order]
+    median = np.sort(within_run)[np.count_nonzero(np.isfinite(within_run)) // 2]
+    conflicts |= (
+        _interpolation_error_m(stamp_ns[order], pose[order]) > _ERROR_RATIO * np.maximum(within_run, median) + 1e-4
+    )
     conflicting, shared = (len(np.unique(stamp_ns[order][overlapping[order] & rows])) for rows in (conflicts, True))
     return conflicting >= max(_CONFLICT_SHARE * shared, _SUSTAINED_STAMPS)
 
 
-def _has_rival(stamp_ns: np.ndarray, pose: np.ndarray, run: np.ndarray, instances: int) -> np.ndarray:
-    """For rows in order of stamp: whether their stamp has too many poses, to which a later run added a new one."""
-    _, first, moment = np.unique(stamp_ns, return_index=True, return_inverse=True)
-    distinct = np.unique(np.column_stack([moment, np.nan_to_num(pose).round(5)]), axis=0, return_index=True)[1]
-    added = np.bincount(moment[distinct], run[distinct] != run[first[moment[distinct]]]) > 0
-    return (added & (np.bincount(moment[distinct]) > instances))[moment]
+def _has_conflicting_pose(stamp_ns: np.ndarray, pose: np.ndarray, run: np.ndarray, instances: int) -> np.ndarray:
+    """For rows sorted by timestamp: whether a later run gives that timestamp a new pose, and more than `instances`."""
+    _, first, stamp_index = np.unique(stamp_ns, return_index=True, return_inverse=True)
+    distinct = np.unique(np.column_stack([stamp_index, np.nan_to_num(pose).round(5)]), axis=0, return_index=True)[1]
+    added = np.bincount(stamp_index[distinct], run[distinct] != run[first[stamp_index[distinct]]]) > 0
+    return (added & (np.bincount(stamp_index[distinct]) > instances))[stamp_index]
 
 
-def _roughness_m(stamp_ns: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    """How far each pose lies from the interpolation of the rows before and after it. NaN where there is none."""
+def _interpolation_error_m(stamp_ns: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """Each pose's distance from the interpolation of its neighbours, or NaN. Radians count times LEVER_M."""
     fraction = (stamp_ns[1:-1] - stamp_ns[:-2]) / (stamp_ns[2:] - stamp_ns[:-2])
     fraction[~((fraction > 0) & (fraction < 1))] = np.nan
     metres, radians = poses.separation(poses.interpolate(pose[:-2], pose[2:], fraction), pose[1:-1])

@@ -1,4 +1,4 @@
-"""The one reader of delimited text, as programs write it and as spreadsheets and Windows save it again."""
+"""Reads delimited text files such as CSV, including the variants that spreadsheets and Windows save."""
 
 import csv
 import math
@@ -19,11 +19,11 @@ from pose_eval_ros.tables import blocks
 
 _LATEST_NS = 1 << 62
 _SAMPLE_LINES = 60
-_PADDING = ' \t,;|"\xa0\x1a\ufeff'  # All that an empty row holds.
+_PADDING = ' \t,;|"\xa0\x1a\ufeff'  # A line with only these characters is an empty row.
 _NUMBER = re.compile(r"[-+−]?((\d[\d.,]*)?\d\.?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _FAILED_CELL = re.compile(r'[ "]*#(N/A|[A-Z/0]+[!?])')  # Such as #VALUE!, which is no comment.
 _MISSING = ("", "na", "n/a", "#n/a", "null", "none", "-", "-nan(ind)")
-# By decimal mark, a number with marks between its thousands.
+# For each decimal mark, the pattern of a number with thousands separators.
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([, '’\xa0\u202f]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([. '’\xa0\u202f]\d{3})+(,\d*)?"),
@@ -40,7 +40,7 @@ class TextTable:
     separator: str | None  # None for runs of white space.
     comments: list[tuple[int, str]]  # With their line numbers, and without the #.
     empty_rows: list[tuple[int, str]]  # The lines that hold only separators, with their numbers.
-    unended_line: int  # The number of the line after the last newline. It is empty if the file ends with one.
+    unterminated_line: int  # The number of the line after the last newline. It is empty if the file ends with one.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -74,14 +74,14 @@ class TextTable:
         return InputError(f"{self.path}, line {self.line_numbers[row]}: {problem}")
 
     def number(self, row: int, cell: str) -> float:
-        """A number from a row, NaN if the cell is blank."""
+        """Parses one cell as a float, or NaN if it is blank. `row` is for the error message."""
         try:
-            return float(self._plain(row, cell))
+            return float(self._normalise_number(row, cell))
         except ValueError:
             raise self.error(row, f"{cell[:40]!r} is not a number. Correct or remove it.") from None
 
     def fixed_width_numbers(self, width: int, layout: str) -> np.ndarray:
-        """As `numbers`, for all columns. Further values would mean another layout, or two rows run together."""
+        """Reads (rows, width) floats. A longer row is an error: it suggests another format, or joined rows."""
         if self.lines and self._decimal_mark == ".":
             with suppress(ValueError):  # Rows differ in length, or have blanks, quotes or mistakes.
                 values = np.loadtxt(self.lines, delimiter=self.separator, ndmin=2, comments=None)
@@ -111,7 +111,7 @@ class TextTable:
         return values
 
     def nanoseconds(self, column: int, unit_ns: int = 1_000_000_000) -> np.ndarray:
-        """A column of times, exactly. A float holds the seconds since 1970 to only a quarter of a microsecond."""
+        """Reads a time column as exact int64 nanoseconds. A float would round Unix seconds to 0.25 µs."""
         if self._decimal_mark == "." and self._splits_plainly:
             with suppress(ValueError, LookupError, OverflowError):  # They are not all plain decimals.
                 parts = [_plain_times(self[rows]._column(column), unit_ns) for rows in blocks(len(self))]
@@ -125,15 +125,15 @@ class TextTable:
     def _time(self, row: int, column: int, unit_ns: int) -> int:
         cell = "".join(_split(self.lines[row], self.separator, column + 1)[column : column + 1])
         try:
-            time_ns = Decimal(self._plain(row, cell)) * unit_ns
+            time_ns = Decimal(self._normalise_number(row, cell)) * unit_ns
             if abs(time_ns) < _LATEST_NS:
                 return round(time_ns)
         except ArithmeticError:
             raise self.error(row, f"{cell[:40]!r} is not a time. Correct or remove it.") from None
         raise self.error(row, f"the time {cell[:40]} is too large. It may be in nanoseconds, not seconds.")
 
-    def _plain(self, row: int, cell: str) -> str:
-        """A number as Python spells it."""
+    def _normalise_number(self, row: int, cell: str) -> str:
+        """Rewrites a cell in Python's number syntax: a decimal point, no thousands separators, and "nan" if missing."""
         cell = cell.strip()
         if self._decimal_mark == "." and cell.replace(".", "", 1).lstrip("-").isdigit():
             return cell
@@ -151,13 +151,13 @@ class TextTable:
 
     @cached_property
     def _splits_plainly(self) -> bool:
-        """Whether no cell has a separator between its quotes, which would shift the columns after it."""
+        """Whether `str.split` finds the right columns, because no quoted cell contains the separator."""
         quoted = "".join([line for line in self.lines if '"' in line]).split('"')[1::2]
         return (self.separator or " ") not in "".join(quoted)
 
     @cached_property
     def _decimal_mark(self) -> str | None:
-        """The mark that some number uses in a way that cannot be for thousands. None if commas are in doubt."""
+        """The file's decimal mark, "." or ",". None if its commas could be decimal marks or thousands separators."""
         words = [word for line in _sample(self.lines) for cell in _split(line, self.separator) for word in cell.split()]
         numbers = [word for word in words if _NUMBER.fullmatch(word)]
         points, commas = (
@@ -170,7 +170,7 @@ class TextTable:
 
 
 def _plain_times(cells: list[str], unit_ns: int) -> np.ndarray:
-    """Decimals as nanoseconds, by way of integers. Raises if any is written another way, or is too large."""
+    """Converts plain decimals to nanoseconds in integer arithmetic. Raises for any other notation, or on overflow."""
     scales = [unit_ns // 10**digits for digits in range(len(str(unit_ns)))]
     text = "\n".join(cells) + "\n"
     digits = len(cells[0].partition(".")[2])
@@ -189,12 +189,14 @@ def read_table(path: Path | str) -> TextTable:
     every_line = read_lines(path)
     marks = f"{_PADDING}#"  # Only a line that starts with one of these can be empty or a comment.
     starts = {index: line.lstrip(_PADDING)[:1] for index, line in enumerate(every_line) if line[:1] in marks}
-    hashed = [index for index, start in starts.items() if start == "#" and not _FAILED_CELL.match(every_line[index])]
+    comment_indices = [
+        index for index, start in starts.items() if start == "#" and not _FAILED_CELL.match(every_line[index])
+    ]
     empty = [index for index, start in starts.items() if not start]
-    comments = [(index + 1, every_line[index].replace("#", "", 1)) for index in hashed]
+    comments = [(index + 1, every_line[index].replace("#", "", 1)) for index in comment_indices]
     empty_rows = [(index + 1, every_line[index]) for index in empty if every_line[index]]
     is_row = np.ones(len(every_line), bool)
-    is_row[hashed + empty] = False
+    is_row[comment_indices + empty] = False
     lines = list(compress(every_line, is_row.tolist()))
     if _is_one_cell_a_line(_sample(lines)):
         lines = [line.strip(_PADDING) for line in lines]
@@ -203,7 +205,7 @@ def read_table(path: Path | str) -> TextTable:
 
 
 def _is_one_cell_a_line(lines: list[str]) -> bool:
-    """Whether a spreadsheet took each whole line for one cell, and so quoted or padded it."""
+    """Whether a spreadsheet saved each whole line as a single quoted or padded cell."""
     separator = _find_separator(lines)
     rows = [split_line(line, separator) for line in lines[len(lines) // 2 :]]
     if not rows or any(len(row) != 1 for row in rows):
@@ -234,12 +236,12 @@ def _split(line: str, separator: str | None, limit: int = -1) -> list[str]:
 
 
 def _sample(lines: list[str]) -> list[str]:
-    """Lines from all over a file, with its last."""
+    """Evenly spaced lines of a file, including the last."""
     return lines[:: -max(math.ceil(len(lines) / _SAMPLE_LINES), 1)][::-1]
 
 
 def _find_separator(lines: list[str]) -> str | None:
-    """The separator of most of the later lines, since titles come first."""
+    """The most common separator in the second half of the lines, which avoids the titles."""
     votes = [_separator_of(line) for line in lines[len(lines) // 2 :]]
     return max(dict.fromkeys(reversed(votes)), key=votes.count, default=None)
 

@@ -1,4 +1,4 @@
-"""Checks that columns with no header hold what their layout takes them for: seconds, a position and a quaternion."""
+"""Checks that the columns of a file with no header really hold seconds, a position and a quaternion, in that order."""
 
 from pathlib import Path
 
@@ -9,8 +9,8 @@ from pose_eval_ros.geometry.poses import norm
 from pose_eval_ros.io.text.tables import TextTable
 
 LARGEST_SECONDS = 4.6e9
-_EPOCH_UNITS = ((1e12, "ms", "milli"), (1e15, "us", "micro"))  # With what the year 2001 reads in each.
-_NORM_TOLERANCE = 0.01  # The most that rounding to two decimals does to a unit quaternion.
+_EPOCH_UNITS = ((1e12, "ms", "milli"), (1e15, "us", "micro"))  # Each with its Unix time in the year 2001.
+_NORM_TOLERANCE = 0.01  # The largest norm error that rounding to two decimals can cause.
 _SAMPLE_ROWS = 1000
 
 
@@ -26,7 +26,7 @@ def check_seconds(rows: TextTable) -> None:
 
 
 def check_not_frame_numbers(path: Path, stamp_ns: np.ndarray, rate_hz: float | None) -> None:
-    """Where a frame rate is given, times that count 0, 1, 2 may be frames as well as seconds."""
+    """Refuses whole-number times when a frame rate is given, since they could be frame numbers or seconds."""
     if rate_hz in (None, 1) or len(stamp_ns) < 3 or stamp_ns.max() > 10**17 or (stamp_ns % 10**9).any():
         return
     raise InputError(
@@ -36,7 +36,7 @@ def check_not_frame_numbers(path: Path, stamp_ns: np.ndarray, rate_hz: float | N
 
 
 def check_position_first(path: Path, values: np.ndarray) -> None:
-    """`values` are the seven columns after the time."""
+    """Refuses a file whose quaternion comes before its position. `values` are the (N, 7) columns after the time."""
     values = _without_gaps(values)
     first, last = (np.abs(norm(part) - 1) < 1e-3 for part in (values[:, :4], values[:, 3:]))
     if 2 * np.count_nonzero(first & ~last) > len(values):
@@ -47,7 +47,7 @@ def check_position_first(path: Path, values: np.ndarray) -> None:
 
 
 def check_quaternions(path: Path, layout: str, quaternions: np.ndarray) -> None:
-    """Quaternions are normalised later, so any four numbers would pass for one."""
+    """Refuses (N, 4) columns that are not unit quaternions. Later normalisation would hide the mistake."""
     distinct = _without_gaps(quaternions)
     lengths = norm(distinct)
     if 2 * np.count_nonzero(np.abs(lengths - 1) > _NORM_TOLERANCE) <= len(lengths):
@@ -63,7 +63,7 @@ def check_quaternions(path: Path, layout: str, quaternions: np.ndarray) -> None:
 
 
 def _without_gaps(values: np.ndarray) -> np.ndarray:
-    """A sample of the distinct rows, without those that stand for no pose: NaN, zeros, or 0 0 0.5 0 from Vicon."""
+    """A sample of the distinct rows, without placeholders for a missing pose: NaN, zeros, or Vicon's 0 0 0.5 0."""
     rows = np.flatnonzero(np.einsum("ij->i", values[:, -4:] != 0, dtype=np.int8) > 1)
     sample = values[rows[:: len(rows) // _SAMPLE_ROWS + 1]]
     return np.unique(sample[np.isfinite(sample).all(axis=1)], axis=0)

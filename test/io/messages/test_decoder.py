@@ -18,7 +18,7 @@ from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.definitions import SEPARATOR, definition_of
 from pose_eval_ros.io.messages.raw import Messages, Topic
-from pose_eval_ros.io.messages.walk import MAX_ITEMS
+from pose_eval_ros.io.messages.scanner import MAX_ITEMS
 
 POSE = [1.0, 2.0, 3.0, 0.0, 0.6, 0.0, 0.8]
 OTHER = [4.0, 5.0, 6.0, 0.6, 0.0, 0.0, 0.8]

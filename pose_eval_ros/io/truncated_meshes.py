@@ -1,15 +1,15 @@
-"""Signs that a mesh file was cut short. The parsers of text formats read whatever there is."""
+"""Detects truncated mesh files, which the parsers of text formats would accept silently."""
 
 import re
 
 import numpy as np
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.text.cut_numbers import SAMPLE_ROWS, is_cut
+from pose_eval_ros.io.text.truncated_numbers import SAMPLE_ROWS, is_truncated
 
 CUT_SHORT = "is cut short: {}. Copy or export it again."
 _STL_HEADER_BYTES, _STL_TRIANGLE_BYTES = 84, 50
-_PINCHED_SHARE = 0.15  # A ragged scan has a few per cent.
+_PINCHED_SHARE = 0.15  # The fraction of vertices that touch two holes. A ragged scan has a few per cent.
 
 
 def check_stl(content: bytes) -> None:
@@ -25,7 +25,7 @@ def check_stl(content: bytes) -> None:
 
 
 def check_ply(content: bytes) -> None:
-    """The parser checks the length of a binary file itself."""
+    """Refuses a truncated ASCII PLY file. The parser itself checks the length of a binary one."""
     header = content[: max(content.find(b"end_header"), 0)]
     if not re.search(rb"format +ascii", header):
         return
@@ -39,7 +39,7 @@ def check_ply(content: bytes) -> None:
 
 
 def ends_inside_a_row(text: str, rows: list[str]) -> bool:
-    """For a text with no final newline, whose last line is the last of these rows of vertices or faces."""
+    """Whether the last of these vertex or face `rows` is incomplete. It is the last line of `text`, with no newline."""
     *others, last = [row.split() for row in rows[-SAMPLE_ROWS:]] or [[]]
     if len(text[text.rfind("\n") :].split()) < 3 or len(last) < 3:
         return True
@@ -48,7 +48,7 @@ def ends_inside_a_row(text: str, rows: list[str]) -> bool:
     same_kind = [row for row in others if row[:1] == last[:1]]  # A PLY face starts with its number of corners.
     if len(same_kind) > len(others) / 2 and last[0].isdigit() and len(last) <= int(last[0]) < min(map(len, same_kind)):
         return True
-    return not text[-1].isspace() and is_cut(last, others)
+    return not text[-1].isspace() and is_truncated(last, others)
 
 
 def open_edges(faces: np.ndarray) -> np.ndarray:
@@ -59,12 +59,12 @@ def open_edges(faces: np.ndarray) -> np.ndarray:
 
 
 def has_scattered_holes(edges: np.ndarray, faces: np.ndarray) -> bool:
-    """Whether many vertices lie on two holes at once. On the rim of an open surface, each has two open `edges`."""
+    """Whether many vertices touch two holes. On the rim of an ordinary open surface, each has only two open `edges`."""
     return bool(np.count_nonzero(np.bincount(edges.ravel()) > 2) > max(_PINCHED_SHARE * faces.max(), 2))
 
 
-def has_stray_last_corner(points: np.ndarray, faces: np.ndarray) -> bool:
-    """Whether the last triangle reaches far across the mesh, as it does if its last index lost a digit."""
+def has_overlong_last_triangle(points: np.ndarray, faces: np.ndarray) -> bool:
+    """Whether the last triangle is far longer than all others, as happens when its last index loses a digit."""
     corners = points[faces]
     longest = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1)
     return len(faces) > 20 and bool(longest[-1] > 2 * longest[:-2].max())

@@ -1,4 +1,4 @@
-"""Finds where fields lie in serialised messages, by stepping through many messages at once.
+"""Finds the byte offsets of fields in serialised messages, by scanning many messages at once.
 
 A schema becomes a short list of steps. Each step moves an array of cursors, one for each message, so the cost
 in Python depends on the longest list in a batch and not on the number of messages.
@@ -34,7 +34,7 @@ class _Numbers:
 
 @dataclass
 class _Block:
-    """A string, or a list of items of one size. It is stepped over, and a slot gets the place of its count."""
+    """A string, or a list of fixed-size items. The scan skips it, and records the offset of its length prefix."""
 
     align: int
     item_size: int
@@ -45,14 +45,14 @@ class _Block:
 class _Loop:
     steps: list["_Step"]
     length: int | None
-    row_list: int | None  # Its number, if each item is a row. Otherwise slots get the best-scored item, or the first.
+    row_list: int | None  # Its index in `row_lists`. If None, slots get the best-scored item, or the first.
 
 
 _Step = _Numbers | _Block | _Loop
 
 
-class Place(NamedTuple):
-    """Where a slot's field lies in some messages."""
+class SlotOffsets(NamedTuple):
+    """The byte offsets of one slot's field in some of the messages."""
 
     slot: str
     messages: np.ndarray
@@ -60,10 +60,10 @@ class Place(NamedTuple):
     offsets: np.ndarray
 
 
-class Plan:
-    """The steps through a message, noting each slot's field on the way.
+class ScanPlan:
+    """The steps that scan one message type and record the offset of each slot's field.
 
-    Each item of `row_lists` is a row. A slot in `whole` is a list of numbers, and is noted as a whole.
+    Each item of `row_lists` is a row. A slot in `whole` is a list of numbers, and gets one offset for the whole list.
     """
 
     def __init__(
@@ -102,7 +102,7 @@ class Plan:
             return self._add_numbers(steps, item, path, item.length)
         inner: list[_Step] = []
         self._add_item(inner, item, path)
-        run = _even_run(inner)
+        run = _fixed_size_step(inner)
         if run and item.length is None and row_list is None and all(slot in self._whole for slot, _ in run.slots):
             steps.append(_Block(run.align, run.size, self._slots_at(path)))
         else:
@@ -112,33 +112,35 @@ class Plan:
         return [slot for slot, wanted in self.slots.items() if wanted == path]
 
 
-class Walk:
-    """One pass through some messages.
+class MessageScan:
+    """One scan of a batch of messages.
 
-    `fits` says which match the plan; the places of the others mean nothing. `counts` has the length of each
-    list of rows. `deciding` has the offsets and size of every value that steered the pass.
+    `fits` marks the messages that match the plan; the offsets of the others are meaningless. `counts` has the length of
+    each row list. `key_spans` has the offsets and size of every value that the scan read.
     """
 
-    def __init__(self, plan: Plan, messages: Messages) -> None:
+    def __init__(self, plan: ScanPlan, messages: Messages) -> None:
         self._plan, self._data = plan, messages.data.ljust(8, b"\0")
-        everyone = np.arange(len(messages))
+        all_messages = np.arange(len(messages))
         header = CDR_HEADER_BYTES * plan.cdr
-        self._room = messages.size - header
+        self._body_size = messages.size - header
         self._items = np.zeros(len(messages), np.int64)
         self.big_endian: np.ndarray | None = None
         self.counts = np.zeros((len(plan.row_lists), len(messages)), np.int64)
-        self.deciding: list[tuple[np.ndarray, int | np.ndarray]] = []
-        self.places: list[Place] = []
+        self.key_spans: list[tuple[np.ndarray, int | np.ndarray]] = []
+        self.places: list[SlotOffsets] = []
         known = self._read_header(messages) if plan.cdr else True
-        cursor = self._run(plan.steps, everyone, messages.start + header, np.zeros_like(everyone), None, self.places)
-        spare = self._room - cursor
-        self.fits: np.ndarray = known & (spare >= 0) & (spare <= _PADDING_BYTES)
+        cursor = self._run(
+            plan.steps, all_messages, messages.start + header, np.zeros_like(all_messages), None, self.places
+        )
+        trailing_bytes = self._body_size - cursor
+        self.fits: np.ndarray = known & (trailing_bytes >= 0) & (trailing_bytes <= _PADDING_BYTES)
 
     def read(self, messages: np.ndarray, offsets: np.ndarray, code: str) -> np.ndarray:
-        """Numbers in each message's byte order. An offset past the data, which only a misfit has, reads junk."""
+        """Reads one number at each offset, in its message's byte order. Undefined for an offset past the data."""
         size = calcsize(code)
         values = gather(self._data, np.minimum(offsets, len(self._data) - size), f"<{code}")
-        self.deciding.append((offsets, size))
+        self.key_spans.append((offsets, size))
         return values if self.big_endian is None else np.where(self.big_endian[messages], values.byteswap(), values)
 
     def _read_header(self, messages: Messages) -> np.ndarray:
@@ -154,13 +156,13 @@ class Walk:
         origin: np.ndarray,
         cursor: np.ndarray,
         item: int | None,
-        places: list[Place],
+        places: list[SlotOffsets],
     ) -> np.ndarray:
-        """The cursors after the steps. They count from `origin`, and only ever grow."""
+        """Runs the steps and returns the new cursors, which are byte offsets from `origin` and never decrease."""
         for step in steps:
             if isinstance(step, _Numbers):
                 cursor = _aligned(cursor, step.align)
-                places += [Place(slot, messages, item, origin + cursor + offset) for slot, offset in step.slots]
+                places += [SlotOffsets(slot, messages, item, origin + cursor + offset) for slot, offset in step.slots]
                 cursor = cursor + step.size
                 continue
             if isinstance(step, _Loop) and step.length is not None:
@@ -172,7 +174,7 @@ class Walk:
             if isinstance(step, _Loop):
                 cursor = self._loop(step, messages, origin, cursor, count, item, places)
                 continue
-            places += [Place(slot, messages, item, offsets) for slot in step.slots]
+            places += [SlotOffsets(slot, messages, item, offsets) for slot in step.slots]
             if step.align > 4:  # An empty list is not padded.
                 cursor = np.where(count > 0, _aligned(cursor, step.align), cursor)
             cursor = cursor + (count if step.item_size == 1 else _bytes_of(count, step.item_size))
@@ -186,36 +188,36 @@ class Walk:
         cursor: np.ndarray,
         count: np.ndarray,
         item: int | None,
-        places: list[Place],
+        places: list[SlotOffsets],
     ) -> np.ndarray:
         self._items[messages] += count
-        room = self._room[messages]
+        body_size = self._body_size[messages]
         cursor = np.where(self._items[messages] > MAX_ITEMS, _PAST_ANY_END, cursor)
         if loop.row_list is not None:
             self.counts[loop.row_list, messages] = count
-            if run := _even_run(loop.steps):
+            if run := _fixed_size_step(loop.steps):
                 first = np.where(count > 0, _aligned(cursor, run.align), cursor)
                 end = first + _bytes_of(count, run.size)
-                places += _evenly_spaced(run, messages, origin + first, count * (end <= room))
+                places += _evenly_spaced(run, messages, origin + first, count * (end <= body_size))
                 return end
         best_score = None
-        active, index = np.flatnonzero((count > 0) & (cursor <= room)), 0
+        active, index = np.flatnonzero((count > 0) & (cursor <= body_size)), 0
         while len(active):
-            found: list[Place] = []
+            found: list[SlotOffsets] = []
             row = item if loop.row_list is None else index
             cursor[active] = moved = self._run(loop.steps, messages[active], origin[active], cursor[active], row, found)
             index += 1
-            going_on = active[(count[active] > index) & (moved <= room[active])]
-            if loop.row_list is None and (index > 1 or len(going_on)):
-                best_score = np.full(len(self._room), -np.inf) if best_score is None else best_score
-                better = self._improve(best_score, found)
-                found = found if index == 1 else [_only(place, better) for place in found]
+            unfinished = active[(count[active] > index) & (moved <= body_size[active])]
+            if loop.row_list is None and (index > 1 or len(unfinished)):
+                best_score = np.full(len(self._body_size), -np.inf) if best_score is None else best_score
+                better = self._update_best_score(best_score, found)
+                found = found if index == 1 else [_select(place, better) for place in found]
             places += found
-            active = going_on
+            active = unfinished
         return cursor
 
-    def _improve(self, best_score: np.ndarray, found: list[Place]) -> np.ndarray:
-        """Raises each message's best score to that of the item just passed, and says where it rose."""
+    def _update_best_score(self, best_score: np.ndarray, found: list[SlotOffsets]) -> np.ndarray:
+        """Updates each message's best score with the item just scanned, and returns a mask of where it improved."""
         better = np.zeros(len(best_score), bool)
         for slot, messages, _, offsets in found:
             if slot == "score":
@@ -225,16 +227,16 @@ class Walk:
         return better
 
 
-def _even_run(steps: list[_Step]) -> _Numbers | None:
-    """The one step of a list's item, if every item has the same size."""
+def _fixed_size_step(steps: list[_Step]) -> _Numbers | None:
+    """Returns a list item's only step if all items have the same size, and otherwise None."""
     run = steps[0] if len(steps) == 1 else None
     return run if isinstance(run, _Numbers) and run.size and run.size % run.align == 0 else None
 
 
-def _evenly_spaced(run: _Numbers, messages: np.ndarray, first: np.ndarray, count: np.ndarray) -> list[Place]:
+def _evenly_spaced(run: _Numbers, messages: np.ndarray, first: np.ndarray, count: np.ndarray) -> list[SlotOffsets]:
     items = np.arange(count.sum()) - np.repeat(np.cumsum(count) - count, count)
     starts, owners = np.repeat(first, count) + items * run.size, np.repeat(messages, count)
-    return [Place(slot, owners, items, starts + offset) for slot, offset in run.slots]
+    return [SlotOffsets(slot, owners, items, starts + offset) for slot, offset in run.slots]
 
 
 def _bytes_of(count: np.ndarray, item_size: int) -> np.ndarray:
@@ -245,6 +247,6 @@ def _aligned(cursor: np.ndarray, align: int) -> np.ndarray:
     return cursor if align == 1 else (cursor + (align - 1)) & -align
 
 
-def _only(place: Place, chosen: np.ndarray) -> Place:
+def _select(place: SlotOffsets, chosen: np.ndarray) -> SlotOffsets:
     keep = chosen[place.messages]
-    return Place(place.slot, place.messages[keep], place.item, place.offsets[keep])
+    return SlotOffsets(place.slot, place.messages[keep], place.item, place.offsets[keep])

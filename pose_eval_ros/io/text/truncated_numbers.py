@@ -1,4 +1,4 @@
-"""Tells a text file that was cut inside its last number from a whole one that only lacks its final newline."""
+"""Detects a text file that was truncated inside its last number, as opposed to one that only lacks a final newline."""
 
 import re
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ from pose_eval_ros.io.text.tables import TextTable
 
 SAMPLE_ROWS = 60
 _DIGITS = re.compile(r"[^.,eE]*(?:[.,](\d*))?([eE].*)?")
-_FULL_PRECISION = 9  # Decimals. A program that writes this many in every row does not round to few in one.
+_FULL_PRECISION = 9  # Decimals. A program that prints this many in every row does not print few in one.
 
 
 def check_last_number(rows: TextTable, quaternion: Sequence[int] = ()) -> None:
-    """`quaternion` is its columns, if the rows have one."""
-    if len(rows) < 3 or rows.line_numbers[-1] != rows.unended_line:
+    """Raises InputError if the last value looks truncated. `quaternion` lists the quaternion's columns, if any."""
+    if len(rows) < 3 or rows.line_numbers[-1] != rows.unterminated_line:
         return
     sample = rows[(len(rows) - 1) % (step := len(rows) // SAMPLE_ROWS + 1) :: step]
     *others, last = sample.rows()
@@ -22,7 +22,7 @@ def check_last_number(rows: TextTable, quaternion: Sequence[int] = ()) -> None:
         last.append("")
     elif rows.lines[-1][-1] in f'" {rows.separator or " "}':
         return
-    if is_cut(last, others) or (len(last) - 1 in quaternion and _is_short_quaternion(sample, quaternion)):
+    if is_truncated(last, others) or (len(last) - 1 in quaternion and _is_short_quaternion(sample, quaternion)):
         raise rows.error(
             len(rows) - 1,
             f"the file is cut short, at the value {last[-1][:40]!r}. Copy it again, or remove that line. "
@@ -30,8 +30,8 @@ def check_last_number(rows: TextTable, quaternion: Sequence[int] = ()) -> None:
         )
 
 
-def is_cut(last: list[str], others: list[list[str]]) -> bool:
-    """Whether a row's last cell has fewer digits than in the other rows, though the cell before it has as many."""
+def is_truncated(last: list[str], others: list[list[str]]) -> bool:
+    """Whether the last cell of row `last` has fewer digits than in the other rows, unlike the cell before it."""
     column, first = len(last) - 1, max(len(last) - 3, 1)
     others = [row for row in others if len(row) > column and any(map(_precision, row[first:]))]
     if len(others) < 2 or not column:
@@ -51,13 +51,13 @@ def is_cut(last: list[str], others: list[list[str]]) -> bool:
 
 
 def _precision(cell: str) -> int:
-    """The number of decimals, and of the characters in an exponent."""
+    """Counts a number's decimals plus the characters of its exponent."""
     match = _DIGITS.fullmatch(cell)
     return len(match[1] or "") + len(match[2] or "") if match and cell[-1:] not in ("e", "E") else 0
 
 
 def _is_short_quaternion(rows: TextTable, columns: Sequence[int]) -> bool:
-    """Whether the last quaternion falls short of unit length by far more than any other is off."""
+    """Whether the last quaternion's norm is below 1 by far more than the norm error of any other row."""
     quaternions = rows.numbers(columns, may_end_early=True)
     shortfall = 1 - np.linalg.norm(quaternions, axis=1)
     is_pose = (np.count_nonzero(quaternions, axis=1) > 1) & np.isfinite(shortfall)
