@@ -1,4 +1,4 @@
-"""A simulated estimator. It looks at no image: it reads the truth, and adds noise, latency and planted faults."""
+"""A simulated estimator. It uses no images: it adds noise, latency and injected faults to the ground truth."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.perception.scene import Scene
 from pose_eval_ros.tables import Table, take
 
-# Each kind of fault with its usual size, which is enough to break the default tolerance.
+# Each kind of fault with its default size, which is enough to exceed the default tolerance.
 FAULT_SIZES = {
     "lost": 0.0,  # Nothing is sent.
-    "frozen": 0.0,  # The pose at the start is sent again and again, with new stamps.
+    "frozen": 0.0,  # The pose at the fault's start is repeated with new timestamps.
     "flip": 180.0,  # Degrees about the object's z axis.
     "swap": 0.0,  # The pose of the scene's second body.
-    "lag": 0.4,  # Seconds by which the pose is older than its stamp.
+    "lag": 0.4,  # Seconds by which the pose is older than its timestamp.
     "drift": 0.04,  # Metres a second by which the error grows, until it is reset at the end.
     "jump": 0.09,  # Metres.
     "late": 0.3,  # Seconds of further latency.
@@ -25,7 +25,7 @@ FAULT_SIZES = {
 
 @dataclass(frozen=True)
 class Fault:
-    """Spoils the estimates whose frames were taken from `start_s` until before `end_s`."""
+    """A fault in the estimates of frames captured from `start_s` up to, but not including, `end_s`."""
 
     kind: str
     start_s: float
@@ -35,14 +35,14 @@ class Fault:
 
 
 def noisy(true_poses: np.ndarray, noise_m: float, noise_deg: float, random: np.random.Generator) -> np.ndarray:
-    """The poses with Gaussian noise, whose RMS distance and RMS angle are the two figures."""
+    """Adds Gaussian noise to (..., 7) poses, with an RMS translation of `noise_m` and an RMS angle of `noise_deg`."""
     noise = random.normal(size=(*true_poses.shape[:-1], 6)) / np.sqrt(3)
     offsets = poses.from_rotation_vector(noise[..., 3:] * np.radians(noise_deg), noise[..., :3] * noise_m)
     return poses.compose(true_poses, offsets)
 
 
 class SimulatedEstimator:
-    """Answers camera frames with `T_camera_object`. How the frames are batched does not change the answers."""
+    """Estimates `T_camera_object` for each camera frame. The results do not depend on how frames are batched."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class SimulatedEstimator:
         noise_m: float = 0.002,
         noise_deg: float = 0.5,
         latency_s: float = 0.04,
-        repeat_s: float = np.inf,  # The faults come again after this long.
+        repeat_s: float = np.inf,  # The period with which the faults repeat.
         body: int = 0,
         seed: int = 0,
     ) -> None:
@@ -63,9 +63,9 @@ class SimulatedEstimator:
         self._last_arrival_s = -np.inf
 
     def estimate(self, time_s: np.ndarray) -> Table:
-        """For frames at rising times: `time_s`, `arrival_s`, `pose`, and the kind of `fault` or "".
+        """Returns `time_s`, `arrival_s`, `pose` and `fault` (its kind, or "") for frames at increasing times.
 
-        A lost frame has no row. Answers never overtake each other, so a late spell ends in a burst.
+        A lost frame has no row. Estimates arrive in order, so a period of extra latency ends in a burst.
         """
         rows = {
             "time_s": time_s,
@@ -78,7 +78,7 @@ class SimulatedEstimator:
             begun = (phase_s >= fault.start_s) & (time_s - phase_s + fault.start_s >= self.faults_from_s)
             during = np.flatnonzero(begun & (phase_s < fault.end_s))
             if len(during):
-                rows["pose"][during] = self._spoil(fault, time_s[during], phase_s[during] - fault.start_s)
+                rows["pose"][during] = self._faulty_poses(fault, time_s[during], phase_s[during] - fault.start_s)
                 rows["arrival_s"][during] += _size(fault) * (fault.kind == "late")
                 rows["fault"][during] = fault.kind
         moving = rows["fault"] != "frozen"
@@ -88,7 +88,7 @@ class SimulatedEstimator:
         self._last_arrival_s = in_order[-1]
         return {**rows, "arrival_s": in_order[1:]}
 
-    def _spoil(self, fault: Fault, time_s: np.ndarray, elapsed_s: np.ndarray) -> np.ndarray:
+    def _faulty_poses(self, fault: Fault, time_s: np.ndarray, elapsed_s: np.ndarray) -> np.ndarray:
         size, truth = _size(fault), self.scene.T_camera_object
         direction = np.append(fault.direction, np.zeros(4)) / np.linalg.norm(fault.direction)
         match fault.kind:
@@ -110,5 +110,5 @@ class SimulatedEstimator:
 
 
 def _size(fault: Fault) -> float:
-    usual = FAULT_SIZES[fault.kind]
-    return usual if fault.size is None else fault.size
+    default = FAULT_SIZES[fault.kind]
+    return default if fault.size is None else fault.size

@@ -16,7 +16,7 @@ MAX_SQUARES = 50
 
 
 def dictionary_of(fiducial: Fiducial) -> Any:
-    """OpenCV's dictionary, named in any case, with or without `DICT_`. `tag36h11` names an AprilTag family."""
+    """The fiducial's OpenCV dictionary. The name ignores case and `DICT_`, and may be like `tag36h11`."""
     known = {name[5:].upper(): getattr(cv2.aruco, name) for name in dir(cv2.aruco) if name.startswith("DICT_")}
     name = fiducial.dictionary.upper().removeprefix("DICT_")
     name = "APRILTAG_" + name[3:] if name.startswith("TAG") else name
@@ -59,7 +59,7 @@ def extent_m(fiducial: Fiducial) -> np.ndarray:
 
 
 def charuco_board(fiducial: Fiducial, legacy: bool = False) -> Any:
-    """`legacy` is the layout of OpenCV before 4.6, which differs for an even number of rows."""
+    """Builds the OpenCV board. `legacy` selects the layout before OpenCV 4.6, which differs for even row counts."""
     ids = np.array(marker_ids(fiducial), np.int32)
     arguments: Any = fiducial.squares, fiducial.square_m, fiducial.size_m, dictionary_of(fiducial), ids
     board = cv2.aruco.CharucoBoard(*arguments)
@@ -68,12 +68,12 @@ def charuco_board(fiducial: Fiducial, legacy: bool = False) -> Any:
 
 
 def from_board_frame(fiducial: Fiducial, points: np.ndarray) -> np.ndarray:
-    """(N, 3) points in the pattern's frame, from OpenCV's, which starts at the top left with y down."""
+    """Converts (N, 3) points from OpenCV's board frame (origin top left, y down) to the pattern's frame."""
     return (np.reshape(points, (-1, 3)) - [*extent_m(fiducial) / 2, 0]) * [1, -1, 1]
 
 
 def black_squares(fiducial: Fiducial) -> np.ndarray:
-    """All that is printed black, as rows of left, top and side in the pattern's frame."""
+    """The black squares to print, as (N, 3) rows of left, top and side length in metres in the pattern's frame."""
     dictionary = dictionary_of(fiducial)
     cells = dictionary.markerSize + 2
     cell_m = fiducial.size_m / cells

@@ -1,4 +1,4 @@
-"""A simulated scene: drills that move above a table, a camera that looks at them, and a panel that gets between.
+"""A simulated scene: drills that move above a table, a camera, and a panel that periodically occludes the first.
 
 Everything is a function of the seed and of time in seconds, so processes that share a seed share a scene.
 Times may be numbers or arrays, and poses have their shape. The world's z axis is up, and the table is z = 0.
@@ -31,7 +31,7 @@ Time = float | np.ndarray
 
 
 def smaller(camera: Camera, factor: int) -> Camera:
-    """The same view with `factor` times fewer pixels each way."""
+    """The same camera with its resolution divided by `factor`."""
     cx, cy = ((centre + 0.5) / factor - 0.5 for centre in (camera.cx, camera.cy))
     width, height = camera.width // factor, camera.height // factor
     return replace(camera, fx=camera.fx / factor, fy=camera.fy / factor, cx=cx, cy=cy, width=width, height=height)
@@ -39,7 +39,7 @@ def smaller(camera: Camera, factor: int) -> Camera:
 
 @dataclass(frozen=True)
 class Scene:
-    """At speed 1 a drill never rests: it moves at about 8 cm/s and turns at about 35°/s, about all three axes."""
+    """The poses of everything in the scene over time. At speed 1, a drill moves at about 8 cm/s and 35°/s."""
 
     seed: int = 0
     bodies: int = 1  # How many drills there are. The first stays in view, and so does the second's origin.
@@ -59,7 +59,7 @@ class Scene:
         return poses.compose(poses.from_rotation_vector(heading, centre + position), tilt)
 
     def T_world_camera(self, time_s: Time = 0.0) -> np.ndarray:
-        """A camera that moves swings about the first drill, which stays in view."""
+        """The camera's pose. With `camera_moves`, it swings about the first drill and keeps it in view."""
         time_s = np.asarray(time_s, float)
         if not self.camera_moves:
             return np.tile(_T_WORLD_CAMERA, (*time_s.shape, 1))
@@ -71,7 +71,7 @@ class Scene:
         return poses.between(self.T_world_camera(time_s), self.T_world_object(time_s, body))
 
     def T_camera_panel(self, time_s: Time) -> np.ndarray:
-        """The panel faces the camera. It slides in from the left, follows the first drill, and leaves to the right."""
+        """The occluder's pose. Facing the camera, it enters from the left, covers the first drill and exits right."""
         phase_s = np.asarray(time_s, float) % OCCLUSION_PERIOD_S
         away = np.clip((phase_s - np.clip(phase_s, *HIDDEN_S)) / _PANEL_SLIDE_S, -1, 1)
         target = self.T_camera_object(time_s)[..., :3]
@@ -79,7 +79,7 @@ class Scene:
         return poses.from_rotation_vector(np.zeros(3), target * _PANEL_RANGE_M / target[..., 2:] + aside)
 
     def hidden(self, time_s: Time) -> np.ndarray:
-        """Whether no pixel of the first drill can be seen. It is partly hidden for about 0.6 s before and after."""
+        """Whether the first drill is fully occluded. It is partly occluded for about 0.6 s before and after."""
         phase_s = np.asarray(time_s, float) % OCCLUSION_PERIOD_S
         return self.occluder & (phase_s >= HIDDEN_S[0]) & (phase_s <= HIDDEN_S[1])
 

@@ -1,4 +1,4 @@
-"""Colour and depth images of the simulated scene, as an ideal pinhole camera with noisy depth takes them."""
+"""Renders colour and depth images of the simulated scene, with an ideal pinhole camera and noisy depth."""
 
 import cv2
 import numpy as np
@@ -27,12 +27,12 @@ class SceneRenderer:
         self._panel = ObjectModel.from_points(corners, np.array([[0, 1, 2], [0, 2, 3]]))
         height, width = scene.camera.height, scene.camera.width
         self._rays = scene.camera.rays(np.stack(np.meshgrid(range(width), range(height)), -1)).astype(np.float32)
-        # Drawing fresh noise would cost more than all the rest, so each frame takes a stretch of one long draw.
+        # New noise for each frame would cost more than the rendering, so each takes a slice of one array.
         self._noise = np.random.default_rng(scene.seed).normal(0, depth_noise_m, 2 * height * width).astype(np.float32)
         self._still_room = None if scene.camera_moves else self._room(0.0)
 
     def render(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
-        """(H, W, 3) uint8 RGB, and (H, W) float32 metres."""
+        """Returns the (H, W, 3) uint8 RGB image and the (H, W) float32 depth image in metres."""
         scene = self.scene
         color, depth_m = (image.copy() for image in self._still_room or self._room(time_s))
         things = [(self.model, scene.T_camera_object(time_s, body), DRILL_RGB) for body in range(scene.bodies)]
@@ -49,7 +49,7 @@ class SceneRenderer:
         return color, depth_m
 
     def _room(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
-        """The tiled table, out to four walls."""
+        """Renders the colour and depth of the background: a tiled table and four walls."""
         T_world_camera = poses.to_matrix(self.scene.T_world_camera(time_s)).astype(np.float32)
         x, y, z = np.tensordot(T_world_camera[:3, :3], self._rays, (1, 2))
         at_x, at_y, at_z = T_world_camera[:3, 3]

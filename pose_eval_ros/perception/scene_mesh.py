@@ -1,4 +1,4 @@
-"""The simulator's object: a cordless drill, 25 cm across, that no rotation maps onto itself."""
+"""The simulator's object: a cordless drill, 25 cm across, with no rotational symmetry."""
 
 from itertools import product
 from pathlib import Path

@@ -7,7 +7,7 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.render import render_depth
-from pose_eval_ros.perception.tracking.finder import Finder
+from pose_eval_ros.perception.tracking.finder import PoseFinder
 
 
 def warm_up() -> None:
@@ -16,6 +16,6 @@ def warm_up() -> None:
     T = poses.to_matrix(pose)
     depth_m = render_depth([(model, T)], camera)
     DepthScorer(model, camera).score(depth_m, pose, pose)
-    finder = Finder(model, camera)
-    finder.look_at(depth_m)
-    finder.near(T, 0.0)
+    finder = PoseFinder(model, camera)
+    finder.set_image(depth_m)
+    finder.search_near(T, 0.0)

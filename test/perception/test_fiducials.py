@@ -30,9 +30,9 @@ def assert_close(found, pose):
 def test_real_photographs_give_their_ids_and_no_others(data, name, ids):
     image = cv2.imread(str(data / "fiducials" / name))
     for marker_id in (0, 1, 2, 244, 245, 246):
-        sighting = FiducialDetector(Fiducial(dictionary="5x5_1000", size_m=0.145, id=marker_id)).sight(image, REAL)
-        assert sighting.gap == ("" if marker_id in ids else fiducials.NOT_SEEN)
-        assert (sighting.reprojection_px < 1) == (marker_id in ids)
+        detection = FiducialDetector(Fiducial(dictionary="5x5_1000", size_m=0.145, id=marker_id)).measure(image, REAL)
+        assert detection.gap == ("" if marker_id in ids else fiducials.NOT_SEEN)
+        assert (detection.reprojection_px < 1) == (marker_id in ids)
 
 
 @pytest.mark.parametrize("fiducial", [MARKER, TAG, BOARD], ids=["aruco", "apriltag", "charuco"])
@@ -88,13 +88,13 @@ def test_detectors_that_share_their_search_each_find_their_own():
 def test_a_bent_board_fits_poorly():
     columns, rows = np.meshgrid(np.arange(800, dtype=np.float32), np.arange(600, dtype=np.float32))
     bent = cv2.remap(picture(BOARD), columns + 4 * np.sin(rows / 40), rows, cv2.INTER_LINEAR)
-    assert FiducialDetector(BOARD).sight(bent, LENS).gap == fiducials.POOR_FIT
+    assert FiducialDetector(BOARD).measure(bent, LENS).gap == fiducials.POOR_FIT
 
 
 def test_two_markers_of_one_id_and_another_cameras_image_are_gaps():
     pair = np.minimum(*(picture(MARKER, ASLANT + np.array([x, 0, 0, 0, 0, 0, 0])) for x in (-0.12, 0.12)))
-    assert FiducialDetector(MARKER).sight(pair, LENS).gap == fiducials.SEEN_TWICE
-    assert FiducialDetector(MARKER).sight(picture(MARKER), REAL).gap == fiducials.WRONG_CAMERA
+    assert FiducialDetector(MARKER).measure(pair, LENS).gap == fiducials.SEEN_TWICE
+    assert FiducialDetector(MARKER).measure(picture(MARKER), REAL).gap == fiducials.WRONG_CAMERA
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
-"""Aligns a view of the model to a depth image: point-to-plane ICP by projection, with a term for the outline.
+"""Aligns samples of the model to a depth image, by projective point-to-plane ICP with an added outline term.
 
-The outline holds what the surface cannot, such as a box that slides along its one visible face. Poses are
-4×4 matrices here, and a `lens` is (fx, fy, cx, cy).
+The outline constrains motion that the surface does not, such as a box sliding along its one visible face. Poses are 4×4
+matrices here, and `intrinsics` is (fx, fy, cx, cy).
 """
 
 import math
@@ -10,19 +10,19 @@ import numpy as np
 
 from pose_eval_ros.compiled import kernel
 
-Lens = tuple[float, float, float, float]
+Intrinsics = tuple[float, float, float, float]
 Vector = tuple[float, float, float]
 
 NEAR_M = 0.02
-EDGE_STEP_M = 0.012  # The least step in depth that ends an object.
+EDGE_STEP_M = 0.012  # The smallest depth discontinuity that counts as an object's edge.
 MAX_SCAN_STEPS = 12
 MIN_FACING = 0.15  # The cosine below which a surface is too oblique for its depth to be trusted.
 DAMPING = 1e-3
-SETTLED_M = 1e-4
+CONVERGED_M = 1e-4
 
 
 @kernel
-def turned(T: np.ndarray, x: float, y: float, z: float) -> Vector:
+def rotate_vector(T: np.ndarray, x: float, y: float, z: float) -> Vector:
     return (
         T[0, 0] * x + T[0, 1] * y + T[0, 2] * z,
         T[1, 0] * x + T[1, 1] * y + T[1, 2] * z,
@@ -31,8 +31,8 @@ def turned(T: np.ndarray, x: float, y: float, z: float) -> Vector:
 
 
 @kernel
-def placed(T: np.ndarray, x: float, y: float, z: float) -> Vector:
-    x, y, z = turned(T, x, y, z)
+def transform_point(T: np.ndarray, x: float, y: float, z: float) -> Vector:
+    x, y, z = rotate_vector(T, x, y, z)
     return x + T[0, 3], y + T[1, 3], z + T[2, 3]
 
 
@@ -50,43 +50,46 @@ def align(
     outline: np.ndarray,
     T_start: np.ndarray,
     depth_m: np.ndarray,
-    lens: Lens,
+    intrinsics: Intrinsics,
     gates_m: np.ndarray,
     outline_weight: float,
 ) -> np.ndarray:
-    """`T_camera_object` after one Gauss-Newton step for each gate, beyond which a residual has no weight."""
+    """Refines `T_camera_object` with one Gauss-Newton step for each of `gates_m`, the largest residual that it uses.
+
+    `surface` and `outline` are (N, 6) rows of a point and a unit normal in the object's frame.
+    """
     T = T_start.copy()
     system = np.empty((6, 7))
     row = np.empty(7)
-    middle, radius_m = _middle(surface)
+    centroid, radius_m = _centroid_and_radius(surface)
     for gate_m in gates_m:
         system[:] = 0.0
-        pivot = placed(T, middle[0], middle[1], middle[2])
+        pivot = transform_point(T, centroid[0], centroid[1], centroid[2])
         for index in range(len(surface) + len(outline)):
             on_surface = index < len(surface)
             samples, at = (surface, index) if on_surface else (outline, index - len(surface))
-            point = placed(T, samples[at, 0], samples[at, 1], samples[at, 2])
-            normal = turned(T, samples[at, 3], samples[at, 4], samples[at, 5])
+            point = transform_point(T, samples[at, 0], samples[at, 1], samples[at, 2])
+            normal = rotate_vector(T, samples[at, 3], samples[at, 4], samples[at, 5])
             if point[2] < NEAR_M:
                 continue
             if on_surface:
-                residual_m, weight = _surface_residual(point, normal, depth_m, lens, gate_m), 1.0
+                residual_m, weight = _surface_residual(point, normal, depth_m, intrinsics, gate_m), 1.0
             else:
-                residual_m, weight = _outline_residual(point, normal, depth_m, lens, gate_m), outline_weight
+                residual_m, weight = _outline_residual(point, normal, depth_m, intrinsics, gate_m), outline_weight
             if abs(residual_m) < gate_m:
                 weight *= (1 - (residual_m / gate_m) ** 2) ** 2  # Tukey's biweight.
                 _fill_row(row, point, normal, pivot, radius_m, residual_m)
                 for i in range(6):
                     for j in range(i, 7):
                         system[i, j] += weight * row[i] * row[j]
-        moved_m = _move(T, _solve(system), pivot, radius_m)
-        if moved_m < SETTLED_M and gate_m == gates_m[-1]:
+        moved_m = _apply_step(T, _solve(system), pivot, radius_m)
+        if moved_m < CONVERGED_M and gate_m == gates_m[-1]:
             break
     return T
 
 
 @kernel
-def _middle(surface: np.ndarray) -> tuple[Vector, float]:
+def _centroid_and_radius(surface: np.ndarray) -> tuple[Vector, float]:
     """The samples' centroid, and their RMS distance from it."""
     x = y = z = squares = 0.0
     share = 1 / max(len(surface), 1)
@@ -97,9 +100,11 @@ def _middle(surface: np.ndarray) -> tuple[Vector, float]:
 
 
 @kernel
-def _surface_residual(point: Vector, normal: Vector, depth_m: np.ndarray, lens: Lens, gate_m: float) -> float:
-    """How far the measured point in the same pixel is along the normal. Infinite if there is none."""
-    (x, y, z), (nx, ny, nz), (fx, fy, cx, cy) = point, normal, lens
+def _surface_residual(
+    point: Vector, normal: Vector, depth_m: np.ndarray, intrinsics: Intrinsics, gate_m: float
+) -> float:
+    """The point-to-plane distance to the measured point in the same pixel. Infinite if there is no valid one."""
+    (x, y, z), (nx, ny, nz), (fx, fy, cx, cy) = point, normal, intrinsics
     u, v = np.rint(fx * x / z + cx), np.rint(fy * y / z + cy)
     measured = depth_at(depth_m, u, v)
     facing = -(nx * x + ny * y + nz * z) / math.sqrt(x * x + y * y + z * z)
@@ -109,9 +114,11 @@ def _surface_residual(point: Vector, normal: Vector, depth_m: np.ndarray, lens: 
 
 
 @kernel
-def _outline_residual(point: Vector, outward: Vector, depth_m: np.ndarray, lens: Lens, gate_m: float) -> float:
-    """How far outward the measured object ends. Infinite where an occluder, a contact or a hole hides that."""
-    (x, y, z), (fx, fy, cx, cy) = point, lens
+def _outline_residual(
+    point: Vector, outward: Vector, depth_m: np.ndarray, intrinsics: Intrinsics, gate_m: float
+) -> float:
+    """The distance along `outward` to the measured object's edge. Infinite if occlusion, contact or a hole hides it."""
+    (x, y, z), (fx, fy, cx, cy) = point, intrinsics
     u, v = fx * x / z + cx, fy * y / z + cy
     du, dv = fx * (outward[0] - outward[2] * x / z) / z, fy * (outward[1] - outward[2] * y / z) / z  # Pixels a metre.
     step_m = max(gate_m / MAX_SCAN_STEPS, 1 / max(math.hypot(du, dv), 1e-9))
@@ -136,7 +143,7 @@ def _outline_residual(point: Vector, outward: Vector, depth_m: np.ndarray, lens:
 
 @kernel
 def _fill_row(row: np.ndarray, point: Vector, normal: Vector, pivot: Vector, radius_m: float, residual: float) -> None:
-    """The residual's derivatives, then itself. A turn is scaled by the radius, so all six unknowns are metres."""
+    """Writes one Jacobian row and its residual. Rotation is scaled by `radius_m`, so all six unknowns are metres."""
     x, y, z = (point[0] - pivot[0]) / radius_m, (point[1] - pivot[1]) / radius_m, (point[2] - pivot[2]) / radius_m
     nx, ny, nz = normal
     row[0], row[1], row[2] = y * nz - z * ny, z * nx - x * nz, x * ny - y * nx
@@ -145,7 +152,7 @@ def _fill_row(row: np.ndarray, point: Vector, normal: Vector, pivot: Vector, rad
 
 @kernel
 def _solve(system: np.ndarray) -> np.ndarray:
-    """Solves the upper triangle of the normal equations in place. Damping keeps an unobserved motion still."""
+    """Solves the damped normal equations in place, from their upper triangle. Unobserved motion stays zero."""
     damping = DAMPING * (system[3, 3] + system[4, 4] + system[5, 5]) + 0.1
     for i in range(6):
         system[i, i] += damping
@@ -161,8 +168,8 @@ def _solve(system: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _move(T: np.ndarray, step: np.ndarray, pivot: Vector, radius_m: float) -> float:
-    """Turns the pose about the pivot and shifts it, in place. Returns about how far its points moved."""
+def _apply_step(T: np.ndarray, step: np.ndarray, pivot: Vector, radius_m: float) -> float:
+    """Applies the step to `T` in place, rotating about `pivot`. Returns roughly how far its points moved, in metres."""
     x, y, z = step[0] / radius_m / 2, step[1] / radius_m / 2, step[2] / radius_m / 2
     scale = 2 / (1 + x * x + y * y + z * z)  # Cayley's formula gives an exact rotation with no trigonometry.
     for axis in range(3):

@@ -1,4 +1,4 @@
-"""Global registration with Open3D: clears away tables and walls, and matches the model to what is left.
+"""Global registration with Open3D: removes large planes such as tables, and matches the model to the rest.
 
 Matching is RANSAC on FPFH features (Rusu et al., 2009), in each cluster of points on its own.
 """
@@ -49,7 +49,7 @@ class Registration:
         self._features = self._describe(self._model)
 
     def propose(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of (N, 3) measured points, those that are on no large plane; and (K, 4, 4) poses that may fit among them."""
+        """Returns those of the (N, 3) measured points that are on no large plane, and (K, 4, 4) candidate poses."""
         self._open3d.utility.random.seed(0)
         cloud = self._without_planes(self._cloud(points).voxel_down_sample(self._voxel_m))
         matches = [self._match(cluster) for cluster in self._clusters(cloud)]
@@ -83,7 +83,7 @@ class Registration:
             library.CorrespondenceCheckerBasedOnEdgeLength(0.9),
             library.CorrespondenceCheckerBasedOnDistance(reach_m),
         ]
-        # From the measured points to the model, since only they all have a counterpart.
+        # Match from the measured points to the model, since only they all have a counterpart.
         match = library.registration_ransac_based_on_feature_matching(
             *(cluster, self._model, self._describe(cluster), self._features, False, reach_m),
             checkers=checks,

@@ -1,4 +1,4 @@
-"""What a camera sees of the model from one side: samples of its surface and its outline, from the renderer."""
+"""Samples points on the visible surface and the outline of a rendered model."""
 
 import math
 from typing import NamedTuple
@@ -9,19 +9,19 @@ from pose_eval_ros.compiled import kernel
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.render import Patch
-from pose_eval_ros.perception.tracking.alignment import Lens, Vector, depth_at, placed, turned
+from pose_eval_ros.perception.tracking.alignment import Intrinsics, Vector, depth_at, rotate_vector, transform_point
 
 MAX_SLOPE = 6.0  # A steeper step between neighbouring pixels is one part in front of another.
 
 
-class View(NamedTuple):
-    """Rows of a point and a unit direction, in the object's frame."""
+class ViewSamples(NamedTuple):
+    """Surface and outline samples, as (N, 6) rows of a point and a unit direction in the object's frame."""
 
     surface: np.ndarray  # With the normal that faces the camera.
     outline: np.ndarray  # With the direction away from the object, across the line of sight.
 
 
-def lens_of(camera: Camera) -> Lens:
+def intrinsics_of(camera: Camera) -> Intrinsics:
     return float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
 
 
@@ -29,32 +29,32 @@ def centre_of(model: ObjectModel) -> np.ndarray:
     return (model.points.min(axis=0) + model.points.max(axis=0)) / 2
 
 
-def view_of(patch: Patch, T_camera_object: np.ndarray, camera: Camera, count: int) -> View:
-    """About `count` samples, evenly spread over a rendering, and a third as many along its outline."""
-    fx, fy, cx, cy = lens_of(camera)
-    lens = (fx, fy, cx - patch.left, cy - patch.top)
+def sample_view(patch: Patch, T_camera_object: np.ndarray, camera: Camera, count: int) -> ViewSamples:
+    """Takes about `count` evenly spread surface samples from a rendering, and a third as many outline samples."""
+    fx, fy, cx, cy = intrinsics_of(camera)
+    intrinsics = (fx, fy, cx - patch.left, cy - patch.top)
     inside = (-patch.left, -patch.top, camera.width - patch.left, camera.height - patch.top)
     T_object_camera = np.linalg.inv(T_camera_object)
-    surface = _surface(patch.depth_m, lens, T_object_camera, count)
-    return View(surface, _outline(patch.depth_m, lens, inside, T_object_camera, count // 3))
+    surface = _surface(patch.depth_m, intrinsics, T_object_camera, count)
+    return ViewSamples(surface, _outline(patch.depth_m, intrinsics, inside, T_object_camera, count // 3))
 
 
 @kernel
-def _point(depth: np.ndarray, lens: Lens, row: int, column: int) -> Vector:
+def _point(depth: np.ndarray, intrinsics: Intrinsics, row: int, column: int) -> Vector:
     z = depth_at(depth, float(column), float(row))
-    return (column - lens[2]) / lens[0] * z, (row - lens[3]) / lens[1] * z, z
+    return (column - intrinsics[2]) / intrinsics[0] * z, (row - intrinsics[3]) / intrinsics[1] * z, z
 
 
 @kernel
 def _store(samples: np.ndarray, index: int, T: np.ndarray, point: Vector, direction: Vector) -> None:
     x, y, z = direction
     size = math.sqrt(x * x + y * y + z * z)
-    samples[index, 0], samples[index, 1], samples[index, 2] = placed(T, point[0], point[1], point[2])
-    samples[index, 3], samples[index, 4], samples[index, 5] = turned(T, x / size, y / size, z / size)
+    samples[index, 0], samples[index, 1], samples[index, 2] = transform_point(T, point[0], point[1], point[2])
+    samples[index, 3], samples[index, 4], samples[index, 5] = rotate_vector(T, x / size, y / size, z / size)
 
 
 @kernel
-def _surface(depth: np.ndarray, lens: Lens, T_object_camera: np.ndarray, count: int) -> np.ndarray:
+def _surface(depth: np.ndarray, intrinsics: Intrinsics, T_object_camera: np.ndarray, count: int) -> np.ndarray:
     covered = 0
     for value in depth.ravel():
         covered += value > 0
@@ -63,11 +63,11 @@ def _surface(depth: np.ndarray, lens: Lens, T_object_camera: np.ndarray, count: 
     samples, kept = np.empty((rows * columns, 6)), 0
     for index in range(rows * columns):
         row, column = int((index // columns + 0.5) * stride), int((index % columns + 0.5) * stride)
-        point = _point(depth, lens, row, column)
-        left, right = _point(depth, lens, row, column - 1), _point(depth, lens, row, column + 1)
-        above, below = _point(depth, lens, row - 1, column), _point(depth, lens, row + 1, column)
+        point = _point(depth, intrinsics, row, column)
+        left, right = _point(depth, intrinsics, row, column - 1), _point(depth, intrinsics, row, column + 1)
+        above, below = _point(depth, intrinsics, row - 1, column), _point(depth, intrinsics, row + 1, column)
         depths = (point[2], left[2], right[2], above[2], below[2])
-        if max(depths) - min(depths) >= 2 * MAX_SLOPE * min(depths) / lens[0]:
+        if max(depths) - min(depths) >= 2 * MAX_SLOPE * min(depths) / intrinsics[0]:
             continue
         ax, ay, az = below[0] - above[0], below[1] - above[1], below[2] - above[2]
         bx, by, bz = right[0] - left[0], right[1] - left[1], right[2] - left[2]
@@ -78,9 +78,13 @@ def _surface(depth: np.ndarray, lens: Lens, T_object_camera: np.ndarray, count: 
 
 @kernel
 def _outline(
-    depth: np.ndarray, lens: Lens, inside: tuple[int, int, int, int], T_object_camera: np.ndarray, count: int
+    depth: np.ndarray,
+    intrinsics: Intrinsics,
+    inside: tuple[int, int, int, int],
+    T_object_camera: np.ndarray,
+    count: int,
 ) -> np.ndarray:
-    """`inside` bounds the image, in the patch's pixels: where the image cuts the object off is no outline."""
+    """Samples the outline. `inside` is the image's bounds in patch pixels; a cut at the image border is no outline."""
     edge, found = np.empty((depth.size, 2), np.int32), 0
     last_row, last_column = depth.shape[0] - 1, depth.shape[1] - 1
     for row in range(max(inside[1] + 2, 0), min(inside[3] - 2, last_row + 1)):
@@ -95,14 +99,17 @@ def _outline(
     count = min(count, found)
     samples, kept = np.empty((count, 6)), 0
     for index in range(count):
-        pick = int((index * 0.6180339887 % 1 + index) * found / count)  # Uneven, or it would keep to one side.
+        pick = int((index * 0.6180339887 % 1 + index) * found / count)  # Jittered, or all picks could fall on one side.
         row, column = int(edge[pick, 0]), int(edge[pick, 1])
         du, dv = _away_from_object(depth, row, column)
         if du or dv:
-            x, y, z = _point(depth, lens, row, column)
+            x, y, z = _point(depth, intrinsics, row, column)
             half_pixel = 0.5 * z / math.hypot(du, dv)
-            x, y = x + du * half_pixel / lens[0], y + dv * half_pixel / lens[1]
-            a, b = du * lens[0], dv * lens[1]  # The normal of the plane through the camera and the outline's tangent.
+            x, y = x + du * half_pixel / intrinsics[0], y + dv * half_pixel / intrinsics[1]
+            a, b = (
+                du * intrinsics[0],
+                dv * intrinsics[1],
+            )  # The normal of the plane through the camera and the outline's tangent.
             _store(samples, kept, T_object_camera, (x, y, z), (a, b, -(a * x + b * y) / z))
             kept += 1
     return samples[:kept]
