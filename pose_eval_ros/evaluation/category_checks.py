@@ -1,4 +1,4 @@
-"""The checks that run with every category-level score. They look for mistakes in the input, and change no number."""
+"""Plausibility checks run with every category-level score. They report likely mistakes and change no score."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from pose_eval_ros.errors import Finding, listing
 from pose_eval_ros.evaluation.bop.agreement import TruthSample
 from pose_eval_ros.evaluation.bop.conventions import check_conventions
 from pose_eval_ros.evaluation.bop.plausibility import check_score_order
-from pose_eval_ros.evaluation.categories import free_turns, is_box
+from pose_eval_ros.evaluation.categories import continuous_symmetry, is_valid_box
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Table, length, take
 
@@ -16,21 +16,24 @@ _SIZE_FACTOR = 1.6  # A box that is this much too long on every side has an IoU 
 
 
 def check_boxes(name: str, estimates: Table, truth: Table) -> list[Finding]:
-    """The tables are those of `score_categories`, and `name` is the file of the estimates."""
-    findings = list(_names(name, estimates, truth))
-    valid = take(estimates, is_box(estimates))
+    """Runs all checks on the tables of `score_categories`. `name` is the estimates' file name, for messages."""
+    findings = list(_check_names(name, estimates, truth))
+    valid = take(estimates, is_valid_box(estimates))
     if not length(valid):
         return findings
     axes, kind = np.unique(truth["free_axis"].astype(str), return_inverse=True)
-    instances = _numbered(truth, truth) | {"diameter_m": poses.norm(truth["size_m"])}
-    sample, numbered = TruthSample(instances, list(map(free_turns, axes.tolist())), kind), _numbered(valid, truth)
+    instances = _as_bop_table(truth, truth) | {"diameter_m": poses.norm(truth["size_m"])}
+    sample, numbered = (
+        TruthSample(instances, list(map(continuous_symmetry, axes.tolist())), kind),
+        _as_bop_table(valid, truth),
+    )
     with np.errstate(all="ignore"):
         findings += check_conventions(name, numbered, sample, quaternions=True)
-        return [*findings, *_sizes(name, numbered, sample), *check_score_order(name, numbered, sample)]
+        return [*findings, *_check_sizes(name, numbered, sample), *check_score_order(name, numbered, sample)]
 
 
-def _numbered(boxes: Table, truth: Table) -> Table:
-    """With the columns that the checks of BOP results read. A name that the truth lacks becomes −1."""
+def _as_bop_table(boxes: Table, truth: Table) -> Table:
+    """Adds the integer ids and pose matrices that the BOP checks need. A name not in the ground truth becomes −1."""
 
     def numbers(column: str) -> np.ndarray:
         known = {name: number for number, name in enumerate(dict.fromkeys(truth[column]))}
@@ -40,7 +43,7 @@ def _numbered(boxes: Table, truth: Table) -> Table:
     return boxes | ids | {"pose": poses.to_matrix(boxes["pose"])}
 
 
-def _names(name: str, estimates: Table, truth: Table) -> Iterator[Finding]:
+def _check_names(name: str, estimates: Table, truth: Table) -> Iterator[Finding]:
     if unknown := sorted(set(estimates["category"]) - set(truth["category"])):
         message = f"The truth has no {', '.join(unknown[:10])}, so those estimates are in no score."
         yield Finding("unknown_category", message, "Check the spelling of the categories.")
@@ -55,7 +58,7 @@ def _names(name: str, estimates: Table, truth: Table) -> Iterator[Finding]:
         yield Finding("no_score", message, "Give each a confidence. Higher is better.")
 
 
-def _sizes(name: str, estimates: Table, truth: TruthSample) -> Iterator[Finding]:
+def _check_sizes(name: str, estimates: Table, truth: TruthSample) -> Iterator[Finding]:
     if len(pairs := truth.pairs(estimates)):
         factors = poses.norm(estimates["size_m"][pairs.estimate]) / truth.instances["diameter_m"][pairs.instance]
         low, usual, high = np.quantile(factors, [0.25, 0.5, 0.75])

@@ -1,1 +1,1 @@
-"""The rules of the BOP benchmark, on arrays. They give the numbers of bop_toolkit; docs/bop.md states them."""
+"""BOP benchmark scoring on arrays, with the same results as bop_toolkit. docs/bop.md states the rules."""

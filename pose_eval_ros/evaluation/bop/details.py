@@ -1,6 +1,6 @@
-"""The columns that no official score needs: every error of each match, and how its target was seen.
+"""Extra record columns that no official score needs: all errors of each match, and its target's viewing conditions.
 
-These errors are the plain functions' values, with none of the official scripts' shortcuts.
+These errors are exact, without the shortcuts of the official scripts.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ from pose_eval_ros.tables import Table
 
 
 def details(errors: PairErrors, instance: np.ndarray) -> Table:
-    """`instance` is each record's true instance, or −1. The estimates' records come first."""
+    """Returns the extra columns. `instance` is each record's ground-truth instance or −1, with the estimates first."""
     submitted, count = len(errors.poses), len(instance)
     matched = np.flatnonzero(instance[:submitted] >= 0)
     pairs = Pairs(matched, instance[matched])
@@ -42,7 +42,7 @@ def details(errors: PairErrors, instance: np.ndarray) -> Table:
             del table["vsd18"]
         fill(matched, table)
     known = np.flatnonzero(instance >= 0)
-    fill(known, {name: values[instance[known]] for name, values in _views(errors).items()})
+    fill(known, {name: values[instance[known]] for name, values in _viewing_conditions(errors).items()})
     symmetric = [not errors.dataset.models[name].symmetry.trivial for name in errors.dataset.instances["object"]]
     return columns | {"symmetric": np.append(symmetric, False).astype(bool)[instance]}
 
@@ -67,8 +67,8 @@ def _errors(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: C
     return errors
 
 
-def _views(errors: PairErrors) -> Table:
-    """For each true instance, what the slices need."""
+def _viewing_conditions(errors: PairErrors) -> Table:
+    """Each ground-truth instance's viewing conditions, such as visibility and size, for slicing the results."""
     instances, diameters = errors.dataset.instances, errors.diameters
     truth = poses.from_matrix(instances["pose"])
     fx = np.array([camera.fx for camera in errors.dataset.cameras])[instances["view"]]

@@ -1,4 +1,4 @@
-"""Finds objects, scenes and images that the results number differently from the dataset."""
+"""Detects results whose object, scene or image ids are numbered differently from the dataset's."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,47 +6,47 @@ from collections.abc import Iterator
 import numpy as np
 
 from pose_eval_ros.errors import Finding
-from pose_eval_ros.evaluation.bop.agreement import TruthSample, explains
+from pose_eval_ros.evaluation.bop.agreement import TruthSample, is_significant_gain
 from pose_eval_ros.tables import Table, group_rows, length
 
 _IDS = ("scene", "image", "object")
-_MOST_INSTANCES = 1500
-_MOST_SHOWN = 8
+_MAX_INSTANCES = 1500
+_MAX_SHOWN = 8
 
 
 def check_numbering(name: str, estimates: Table, truth: TruthSample) -> list[Finding]:
-    """`estimates` has scene, image, object and rigid (N, 4, 4) poses."""
-    sample = truth.at_most(_MOST_INSTANCES)
-    findings = [*_other_labels(name, estimates, sample, "object"), *_other_labels(name, estimates, sample, "scene")]
-    return findings or list(_other_images(name, estimates, truth, sample))
+    """Returns findings about wrong ids. `estimates` has scene, image, object and rigid (N, 4, 4) poses."""
+    sample = truth.at_most(_MAX_INSTANCES)
+    findings = [*_wrong_ids(name, estimates, sample, "object"), *_wrong_ids(name, estimates, sample, "scene")]
+    return findings or list(_wrong_image_ids(name, estimates, truth, sample))
 
 
-def _other_labels(name: str, estimates: Table, truth: TruthSample, column: str) -> Iterator[Finding]:
-    """Pairs by pose with one id left out, and sees which values of it go together.
+def _wrong_ids(name: str, estimates: Table, truth: TruthSample, column: str) -> Iterator[Finding]:
+    """Detects wrong ids in `column`, by matching poses without it and counting which ids occur together.
 
-    An estimator that confuses two similar objects also gets them right at times. A wrong id is never right.
+    An estimator that confuses two similar objects is still sometimes right, but a wrong id never is.
     """
     agreeing = truth.agreeing(estimates["pose"], truth.pairs(estimates, tuple(key for key in _IDS if key != column)))
     true_ids = truth.instances[column].tolist()
     labelled = set(zip(estimates[column][agreeing.estimate].tolist(), agreeing.instance.tolist()))
     votes, instances = Counter((given, true_ids[instance]) for given, instance in labelled), Counter(true_ids)
-    meant: dict[int, int] = {}
+    intended: dict[int, int] = {}
     for (given, true), count in votes.most_common():
         right = max(votes[given, given], votes[true, true])
-        if given not in meant and count >= 10 * right and explains(right, count, instances[true]):
-            meant[given] = true
-    if meant:
-        shown = ", ".join(f"{given} for {true}" for given, true in sorted(meant.items())[:_MOST_SHOWN])
+        if given not in intended and count >= 10 * right and is_significant_gain(right, count, instances[true]):
+            intended[given] = true
+    if intended:
+        shown = ", ".join(f"{given} for {true}" for given, true in sorted(intended.items())[:_MAX_SHOWN])
         message = (
             f"{name} seems to number its {column}s differently: going by the poses, it has {shown}"
-            f"{', and more' if len(meant) > _MOST_SHOWN else ''}."
+            f"{', and more' if len(intended) > _MAX_SHOWN else ''}."
         )
-        shifts = {true - given for given, true in meant.items()}
-        fix = f"Add {min(shifts)} to each id." if len(shifts) == 1 and len(meant) > 1 else "Use the dataset's ids."
+        shifts = {true - given for given, true in intended.items()}
+        fix = f"Add {min(shifts)} to each id." if len(shifts) == 1 and len(intended) > 1 else "Use the dataset's ids."
         yield Finding(f"{column}_ids", message, fix)
 
 
-def _other_images(name: str, estimates: Table, truth: TruthSample, sample: TruthSample) -> Iterator[Finding]:
+def _wrong_image_ids(name: str, estimates: Table, truth: TruthSample, sample: TruthSample) -> Iterator[Finding]:
     def found(ids: Table) -> int:
         return sample.found(estimates["pose"], sample.pairs(estimates | ids))
 
@@ -55,13 +55,13 @@ def _other_images(name: str, estimates: Table, truth: TruthSample, sample: Truth
         return
     tried = [(found(ids), cause, fix) for cause, fix, ids in _renumberings(estimates, truth.instances)]
     after, cause, fix = max(tried, key=lambda trial: trial[0])
-    if explains(before, after, possible):
+    if is_significant_gain(before, after, possible):
         evidence = f"Of {len(sample):,} instances tried, {before:,} are found as given, and {after:,} once corrected."
         yield Finding("image_ids", f"{name} seems to {cause}. {evidence}", fix)
 
 
 def _renumberings(estimates: Table, instances: Table) -> Iterator[tuple[str, str, Table]]:
-    """Each usual mistake, its fix, and the ids with it undone."""
+    """Yields (cause, fix, corrected ids) for each common mistake in numbering images."""
     scene, image = estimates["scene"], estimates["image"]
     for shift in sorted({1, -1, int(instances["image"].min() - image.min())} - {0}):
         yield f"have image ids that are off by {-shift}", f"Add {shift} to each im_id.", {"image": image + shift}
@@ -78,6 +78,6 @@ def _renumberings(estimates: Table, instances: Table) -> Iterator[tuple[str, str
         yield f"count all the images from {first}", fix, overall
 
 
-def _nth(ids: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """−1 for a place that is out of range."""
-    return np.append(ids, -1)[np.where((places >= 0) & (places < len(ids)), places, -1)]
+def _nth(ids: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Returns `ids[indices]`, with −1 for an index that is out of range."""
+    return np.append(ids, -1)[np.where((indices >= 0) & (indices < len(ids)), indices, -1)]

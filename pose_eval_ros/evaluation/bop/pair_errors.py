@@ -1,4 +1,4 @@
-"""The errors of pairs of estimates and true instances, as BOP's thresholds read them.
+"""Computes the errors between estimates and ground-truth instances, in the units of BOP's thresholds.
 
 As in bop_toolkit, every matrix is used as given, even one that is no rigid pose.
 """
@@ -23,19 +23,23 @@ Outcome = TypeVar("Outcome")
 Measure = Callable[[np.ndarray, np.ndarray, ObjectModel, Camera], Outcome]
 Costs = tuple[Pairs, np.ndarray]  # Pairs that might pass a threshold, and a column of errors for each setting.
 
-_PAIRS_A_PIECE = 512
+_PAIRS_PER_BATCH = 512
 _VSD_PARTS = {"vsd": slice(0, -2), "vsd18": slice(-2, -1)}  # Of the columns of `PairErrors.vsd`.
 
 
 @dataclass(frozen=True)
 class PairErrors:
-    poses: np.ndarray  # Of the estimates.
+    poses: np.ndarray  # The (N, 4, 4) estimated poses.
     dataset: Dataset
     rules: Rules
     workers: Workers
 
     def costs(self, pairs: Pairs) -> dict[str, Costs]:
-        """Each error that the rules ask for. The two shortcuts are the official scripts', and do change some scores."""
+        """Computes each error that the rules ask for.
+
+        Like the official scripts, it skips MSSD for distant pairs and VSD for pairs that do not overlap in the image.
+        That does change some scores.
+        """
         costs, errors = {}, self.rules.errors
         if "mssd" in errors:
             near = pairs.take(self.distances(pairs) < self.diameters[pairs.instance])
@@ -54,14 +58,14 @@ class PairErrors:
 
     @cached_property
     def diameters(self) -> np.ndarray:
-        """Of each true instance."""
+        """The object diameter of each ground-truth instance, in metres."""
         return np.array([self.dataset.models[name].diameter_m for name in self.dataset.instances["object"].tolist()])
 
     def distances(self, pairs: Pairs) -> np.ndarray:
         return np.linalg.norm(np.subtract(*self._origins(pairs)), axis=1)
 
     def by_model(self, pairs: Pairs, measure: Measure[Outcome]) -> list[tuple[np.ndarray, Outcome]]:
-        """`measure` on batches of pairs that share a model and a camera, each with its row numbers."""
+        """Calls `measure` on batches of pairs with the same model and camera. Returns each batch's rows and result."""
         instances = self.dataset.instances
 
         def work(rows: np.ndarray) -> tuple[np.ndarray, Outcome]:
@@ -71,7 +75,7 @@ class PairErrors:
             return rows, measure(self.poses[batch.estimate], instances["pose"][batch.instance], model, camera)
 
         batches = _rows_by(self._batch_numbers[pairs.instance])
-        size = _PAIRS_A_PIECE
+        size = _PAIRS_PER_BATCH
         return self.workers.map(work, [rows[at : at + size] for rows in batches for at in range(0, len(rows), size)])
 
     def vsd(self, pairs: Pairs) -> np.ndarray:
@@ -120,7 +124,7 @@ class PairErrors:
 
     @cached_property
     def _batch_numbers(self) -> np.ndarray:
-        """For each true instance, a number for its model and camera."""
+        """For each ground-truth instance, an integer that identifies its model and camera."""
         cameras: dict[Camera, int] = {}
         numbers = np.array([cameras.setdefault(camera, len(cameras)) for camera in self.dataset.cameras], np.int64)
         return self.dataset.instances["object"] * len(cameras) + numbers[self.dataset.instances["view"]]

@@ -1,4 +1,4 @@
-"""The checks of a BOP results file that run with every score. They look for mistakes, and change no number."""
+"""Plausibility checks of a BOP results file, run with every score. They report likely mistakes and change no score."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,49 +6,52 @@ from pathlib import Path
 import numpy as np
 
 from pose_eval_ros.errors import Finding, InputError
-from pose_eval_ros.evaluation.bop.agreement import TruthSample, explains
+from pose_eval_ros.evaluation.bop.agreement import TruthSample, is_significant_gain
 from pose_eval_ros.evaluation.bop.conventions import check_conventions
 from pose_eval_ros.evaluation.bop.numbering import check_numbering
 from pose_eval_ros.evaluation.bop.rules import Dataset
 from pose_eval_ros.metrics.rigidity import diagnose, not_rigid
 from pose_eval_ros.tables import Table, length, take
 
-_ENOUGH = 10  # Fewer images or targets than this show no pattern.
-_MOST_INSTANCES = 1500
+_MIN_COUNT = 10  # Fewer images or targets than this show no pattern.
+_MAX_INSTANCES = 1500
 
 
 def check_estimates(path: Path, estimates: Table, dataset: Dataset, alternatives: Sequence[str]) -> list[Finding]:
-    """`alternatives` are the options that would choose another of the dataset's cameras."""
+    """Runs all checks. `alternatives` are the command-line options that select the dataset's other cameras."""
     name, truth = path.name, _targets(dataset)
     usable = np.isfinite(estimates["pose"]).sum(axis=(1, 2)) == 16
     usable[not_rigid(estimates["pose"])] = False
     rigid = take(estimates, usable)
     with np.errstate(all="ignore"):
-        units = list(_units(path, estimates, dataset))
+        units = list(_check_units(path, estimates, dataset))
         causes = []
         if length(rigid) and len(truth):
             causes = check_conventions(name, rigid, truth) or check_numbering(name, rigid, truth)
         # A symptom is only reported where no cause was found.
-        causes = causes or [*units, *_coverage(name, estimates, dataset), *_behind_camera(name, rigid)]
-        causes = causes or list(_other_camera(name, rigid, truth, alternatives))
+        causes = causes or [*units, *_check_coverage(name, estimates, dataset), *_check_behind_camera(name, rigid)]
+        causes = causes or list(_check_other_camera(name, rigid, truth, alternatives))
         order = check_score_order(name, rigid, truth)
-        return [*causes, *_matrices(name, estimates), *_duplicates(name, rigid), *order]
+        return [*causes, *_check_rigid(name, estimates), *_check_duplicates(name, rigid), *order]
 
 
 def check_score_order(name: str, estimates: Table, truth: TruthSample) -> list[Finding]:
-    """Notes a score that is a cost, so that the worst poses rank first."""
-    truth = truth.at_most(_MOST_INSTANCES)
+    """Detects confidence scores that are really costs, so that the worst poses rank first."""
+    truth = truth.at_most(_MAX_INSTANCES)
     pairs = truth.pairs(estimates)
     rows = np.unique(pairs.estimate)
     rows = rows[np.isfinite(estimates["score"][rows])]
-    if len(rows) < _ENOUGH:
+    if len(rows) < _MIN_COUNT:
         return []
     right, score = np.isin(rows, truth.agreeing(estimates["pose"], pairs).estimate), estimates["score"][rows]
     low, high = np.quantile(score, [1 / 3, 2 / 3])
     lowest, highest = right[score <= low], right[score >= high]
     count = min(len(lowest), len(highest))
     before, after = round(highest.mean() * count), round(lowest.mean() * count)
-    doubles_hits, halves_misses = explains(before, after, count), explains(count - after, count - before, count)
+    doubles_hits, halves_misses = (
+        is_significant_gain(before, after, count),
+        is_significant_gain(count - after, count - before, count),
+    )
     if low == high or not (doubles_hits or halves_misses):
         return []
     message = (
@@ -67,8 +70,8 @@ def _targets(dataset: Dataset) -> TruthSample:
     return TruthSample(instances | columns, [model.symmetry for model in models], kind)
 
 
-def _units(path: Path, estimates: Table, dataset: Dataset) -> Iterator[Finding]:
-    """Refuses translations in metres, and notes other lengths that are far off."""
+def _check_units(path: Path, estimates: Table, dataset: Dataset) -> Iterator[Finding]:
+    """Raises InputError for translations in metres, and yields a finding for other implausible lengths."""
     ranges = np.linalg.norm(estimates["pose"][:, :3, 3], axis=1)
     ranges = ranges[(ranges > 0) & (ranges < np.inf)]
     true_range = np.median(np.linalg.norm(dataset.instances["pose"][:, :3, 3], axis=1))
@@ -80,20 +83,20 @@ def _units(path: Path, estimates: Table, dataset: Dataset) -> Iterator[Finding]:
         if np.median(ranges) < true_range / 100:
             raise InputError(f"{message} It seems to be in metres. Multiply t by 1000.")
         yield Finding("units", message, "Check that t is in millimetres.")
-    elif (short := int((ranges < true_range / 100).sum())) >= max(_ENOUGH, len(ranges) / 10):
+    elif (short := int((ranges < true_range / 100).sum())) >= max(_MIN_COUNT, len(ranges) / 10):
         message = f"In {path.name}, {short:,} rows have a t that is over 100 times shorter than the truth's."
         yield Finding("units", message, "If they are in metres, multiply them by 1000.")
 
 
-def _coverage(name: str, estimates: Table, dataset: Dataset) -> Iterator[Finding]:
-    """Gaps that misses by chance would not leave."""
+def _check_coverage(name: str, estimates: Table, dataset: Dataset) -> Iterator[Finding]:
+    """Detects images or objects that lack estimates too systematically to be ordinary misses."""
     wanted, given = set(dataset.images), set(zip(estimates["scene"].tolist(), estimates["image"].tolist()))
     covered, fix = wanted & given, "Check the file, --dataset and --split."
     if not covered:
         message = f"Of the {length(estimates):,} rows in {name}, none is for an image that {dataset.name} scores."
         yield Finding("no_estimates", message, fix)
         return
-    if len(wanted - given) > max(len(covered), _ENOUGH) and len(given - wanted) > len(covered):
+    if len(wanted - given) > max(len(covered), _MIN_COUNT) and len(given - wanted) > len(covered):
         message = (
             f"{name} has rows for only {len(covered):,} of the {len(wanted):,} images that {dataset.name} scores, "
             f"and for {len(given - wanted):,} others."
@@ -102,33 +105,35 @@ def _coverage(name: str, estimates: Table, dataset: Dataset) -> Iterator[Finding
     else:
         end = max(covered)
         rest = [image for image in wanted if image > end]
-        if len(rest) >= max(_ENOUGH, len(wanted) / 20) and len(covered) > 0.9 * (len(wanted) - len(rest)):
+        if len(rest) >= max(_MIN_COUNT, len(wanted) / 20) and len(covered) > 0.9 * (len(wanted) - len(rest)):
             message = f"{name} stops at scene {end[0]}, image {end[1]}. The {len(rest):,} later images count as missed."
             yield Finding("incomplete", message, "Check that the run finished, and that the file is whole.")
     objects, labels = set(dataset.instances["object"].tolist()), set(estimates["object"].tolist())
     if (unknown := labels - objects) and (unseen := objects - labels):
-        message = f"{name} has no rows for the objects {_some(unseen)}, but some for {_some(unknown)}."
+        message = f"{name} has no rows for the objects {_format_ids(unseen)}, but some for {_format_ids(unknown)}."
         yield Finding("object_ids", message, "Use the ids of the dataset's models_info.json.")
 
 
-def _some(ids: set[int]) -> str:
+def _format_ids(ids: set[int]) -> str:
     return ", ".join(map(str, sorted(ids)[:8])) + (" and more" if len(ids) > 8 else "")
 
 
-def _behind_camera(name: str, estimates: Table) -> Iterator[Finding]:
+def _check_behind_camera(name: str, estimates: Table) -> Iterator[Finding]:
     if (behind := int((estimates["pose"][:, 2, 3] < 0).sum())) > length(estimates) / 4:
         message = f"In {name}, {behind:,} of {length(estimates):,} poses are behind the camera."
         yield Finding("camera_axes", message, "Give poses in the camera's frame: x right, y down and z forward.")
 
 
-def _other_camera(name: str, estimates: Table, truth: TruthSample, alternatives: Sequence[str]) -> Iterator[Finding]:
-    truth = truth.at_most(_MOST_INSTANCES)
+def _check_other_camera(
+    name: str, estimates: Table, truth: TruthSample, alternatives: Sequence[str]
+) -> Iterator[Finding]:
+    truth = truth.at_most(_MAX_INSTANCES)
     if alternatives and len(truth) and truth.found(estimates["pose"], truth.pairs(estimates)) < len(truth) / 50:
         message = f"Almost no pose in {name} is near its ground truth, and the dataset has other cameras."
         yield Finding("other_camera", message, f"If the poses are from one of them, give {' or '.join(alternatives)}.")
 
 
-def _matrices(name: str, estimates: Table) -> Iterator[Finding]:
+def _check_rigid(name: str, estimates: Table) -> Iterator[Finding]:
     if len(rows := not_rigid(estimates["pose"])):
         cause, fix = diagnose(estimates["pose"][rows[0]])
         message = (
@@ -138,11 +143,11 @@ def _matrices(name: str, estimates: Table) -> Iterator[Finding]:
         yield Finding("not_rigid", message, fix)
 
 
-def _duplicates(name: str, estimates: Table) -> Iterator[Finding]:
-    """A repeated row takes another instance's place in localization, and is a false positive in detection."""
+def _check_duplicates(name: str, estimates: Table) -> Iterator[Finding]:
+    """Detects repeated rows, which displace another estimate in localization and are false positives in detection."""
     keys = [*(estimates[key] for key in ("scene", "image", "object", "score")), *estimates["pose"][:, :3, 3].T]
     repeats = length(estimates) - len(set(zip(*(key.tolist() for key in keys))))
-    if repeats >= max(_ENOUGH, length(estimates) / 4):
+    if repeats >= max(_MIN_COUNT, length(estimates) / 4):
         message = (
             f"In {name}, {repeats:,} of {length(estimates):,} rows repeat an earlier one, which can lower the scores."
         )

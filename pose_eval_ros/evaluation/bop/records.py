@@ -1,12 +1,12 @@
 """Scores one results file into records: one for each submitted row, then one for each missed target.
 
-BOP matches anew at every threshold. Those outcomes are the `recall_*`, `hits_*` and `ignored_*` columns, from which
-every official score follows. A record's own `instance` is its match at the loosest threshold.
+BOP repeats the matching at every threshold. The results are in the `recall_*`, `hits_*` and `ignored_*` columns, which
+give every official score. A record's `instance` is its match at the loosest threshold.
 """
 
 import numpy as np
 
-from pose_eval_ros.evaluation.bop.matching import Pairs, match, places
+from pose_eval_ros.evaluation.bop.matching import Pairs, match, rank_in_group
 from pose_eval_ros.evaluation.bop.pair_errors import Costs, PairErrors
 from pose_eval_ros.evaluation.bop.rules import THRESHOLDS, Dataset, Rules
 from pose_eval_ros.evaluation.bop.selection import Selection, select
@@ -20,89 +20,89 @@ def make_records(estimates: Table, dataset: Dataset, rules: Rules, workers: Work
     """`estimates` has line, scene, image, object, score, time_s and pose. `detailed` adds errors and slices."""
     selection = select(estimates, dataset, rules)
     errors = PairErrors(estimates["pose"], dataset, rules, workers)
-    offered = errors.costs(selection.pairs(selection.kept | detailed))
-    costs = {name: _only(selection.kept, *cost) for name, cost in offered.items()}
+    all_costs = errors.costs(selection.pairs(selection.kept | detailed))
+    costs = {name: _keep_estimates(selection.kept, *cost) for name, cost in all_costs.items()}
     outcomes = {name: _outcomes(name, *cost, selection) for name, cost in costs.items()}
 
-    matched = _own_matches(costs, errors, selection)
+    matched = _record_matches(costs, errors, selection)
     missed = np.setdiff1d(np.flatnonzero(selection.counted), matched)
     instance = np.concatenate([matched, missed])
-    records = _identify(estimates, dataset, instance) | _statuses(selection, matched, len(missed))
+    records = _id_columns(estimates, dataset, instance) | _statuses(selection, matched, len(missed))
 
     for name, recall in _recalls(costs, outcomes, selection).items():
         records[name] = _of_instances(recall, np.where(records["counted"], instance, -1))
     records["ok"] = records["recall"] >= 0.5
     if rules.task == "detection":
-        for name, won in outcomes.items():
-            records |= _threshold_masks(name, costs[name][0], won, selection, len(instance))
+        for name, is_match in outcomes.items():
+            records |= _threshold_masks(name, costs[name][0], is_match, selection, len(instance))
     if detailed:
         from pose_eval_ros.evaluation.bop.details import details
 
-        oracle = _oracle_recall(offered, selection)
+        oracle = _oracle_recall(all_costs, selection)
         records["oracle_recall"] = _of_instances(oracle, np.where(records["counted"], instance, -1))
         records |= details(errors, instance)
     return records
 
 
-def _only(estimates: np.ndarray, pairs: Pairs, values: np.ndarray) -> Costs:
+def _keep_estimates(estimates: np.ndarray, pairs: Pairs, values: np.ndarray) -> Costs:
     rows = estimates[pairs.estimate]
     return pairs.take(rows), values[rows]
 
 
 def _outcomes(name: str, pairs: Pairs, values: np.ndarray, selection: Selection) -> np.ndarray:
     """Whether each pair is matched, at each setting and threshold."""
-    return np.hstack([match(pairs, selection.turn, errors, THRESHOLDS[name]) for errors in values.T])
+    return np.hstack([match(pairs, selection.priority, errors, THRESHOLDS[name]) for errors in values.T])
 
 
 def _recalls(costs: dict[str, Costs], outcomes: dict[str, np.ndarray], selection: Selection) -> Table:
-    """For each true instance, the share of thresholds at which it is found."""
+    """For each ground-truth instance, the fraction of thresholds at which it is matched."""
     shares = {
-        name: np.bincount(costs[name][0].instance, won.sum(axis=1), len(selection.counted)) / won.shape[1]
-        for name, won in outcomes.items()
+        name: np.bincount(costs[name][0].instance, is_match.sum(axis=1), len(selection.counted)) / is_match.shape[1]
+        for name, is_match in outcomes.items()
     }
     averaged = [shares[name] for name in _AVERAGED if name in shares] or list(shares.values())
     return {f"recall_{name}": share for name, share in shares.items()} | {"recall": np.mean(averaged, axis=0)}
 
 
-def _oracle_recall(offered: dict[str, Costs], selection: Selection) -> np.ndarray:
+def _oracle_recall(all_costs: dict[str, Costs], selection: Selection) -> np.ndarray:
     """The recall if every submitted row took part; NaN where none was submitted."""
-    outcomes = {name: _outcomes(name, *cost, selection) for name, cost in offered.items()}
-    recall = _recalls(offered, outcomes, selection)["recall"]
+    outcomes = {name: _outcomes(name, *cost, selection) for name, cost in all_costs.items()}
+    recall = _recalls(all_costs, outcomes, selection)["recall"]
     return np.where(np.isin(selection.instance_group, selection.group), recall, np.nan)
 
 
-def _threshold_masks(name: str, pairs: Pairs, won: np.ndarray, selection: Selection, count: int) -> Table:
+def _threshold_masks(name: str, pairs: Pairs, is_match: np.ndarray, selection: Selection, count: int) -> Table:
     """Bit i is set where an estimate is a true positive, or is ignored, at threshold i."""
-    bits, counted = won @ (1 << np.arange(won.shape[1])), selection.counted[pairs.instance]
+    bits, counted = is_match @ (1 << np.arange(is_match.shape[1])), selection.counted[pairs.instance]
     return {
         f"{kind}_{name}": np.bincount(pairs.estimate, bits * mask, count).astype(np.int64)
         for kind, mask in (("hits", counted), ("ignored", ~counted))
     }
 
 
-def _own_matches(costs: dict[str, Costs], errors: PairErrors, selection: Selection) -> np.ndarray:
-    """Each estimate's instance, or −1. Where the targets are known, what no threshold pairs is paired by distance."""
+def _record_matches(costs: dict[str, Costs], errors: PairErrors, selection: Selection) -> np.ndarray:
+    """Each estimate's matched instance, or −1. Except in detection, those beyond all thresholds match by distance."""
     matched = np.full(len(selection.group), -1)
 
-    def pair_up(pairs: Pairs, values: np.ndarray, limit: float) -> None:
-        turn = selection.turn
+    def match_remaining(pairs: Pairs, values: np.ndarray, limit: float) -> None:
+        priority = selection.priority
         if errors.rules.task == "pose-only":  # The oracle lets the best pose choose first.
-            least = np.full(len(turn), np.inf)
+            least = np.full(len(priority), np.inf)
             np.minimum.at(least, pairs.estimate, values)
-            turn = places(selection.group, -least)
+            priority = rank_in_group(selection.group, -least)
         free = (matched[pairs.estimate] < 0) & ~np.isin(pairs.instance, matched)
-        won = pairs.take(match(pairs, turn, values, np.array([limit]), free[:, None])[:, 0])
-        matched[won.estimate] = won.instance
+        new = pairs.take(match(pairs, priority, values, np.array([limit]), free[:, None])[:, 0])
+        matched[new.estimate] = new.instance
 
     for name, (pairs, values) in costs.items():
-        pair_up(pairs, values[:, -1], THRESHOLDS[name][-1])
+        match_remaining(pairs, values[:, -1], THRESHOLDS[name][-1])
     if errors.rules.task != "detection":
         rest = selection.pairs(selection.kept & (matched < 0))
-        pair_up(rest, errors.distances(rest), np.inf)
+        match_remaining(rest, errors.distances(rest), np.inf)
     return matched
 
 
-def _identify(estimates: Table, dataset: Dataset, instance: np.ndarray) -> Table:
+def _id_columns(estimates: Table, dataset: Dataset, instance: np.ndarray) -> Table:
     instances, missed = dataset.instances, instance[length(estimates) :]
     images = np.array(dataset.images, np.int64)[instances["view"][missed]]
     objects = np.concatenate([estimates["object"], instances["object"][missed]])

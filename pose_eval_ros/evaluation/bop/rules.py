@@ -1,4 +1,4 @@
-"""What a BOP score is computed from, and under which settings."""
+"""The inputs of BOP scoring: the dataset, the settings and the official thresholds."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ THRESHOLDS = {
 class Rules:
     task: str
     errors: tuple[str, ...]
-    top_k: int = 1  # Rows kept for each wanted instance. Over 1 only in the pose-only task.
+    top_k: int = 1  # Rows kept for each target instance. Over 1 only in the pose-only task.
     vsd_delta_m: float = 0.015
     max_rows: int = 100  # Rows kept for each image, in detection.
 
@@ -61,7 +61,7 @@ class Rules:
 
 @dataclass(frozen=True)
 class Dataset:
-    """The images to be scored, and their truth. Lengths are metres."""
+    """The images to score, and their ground truth. Lengths are in metres."""
 
     name: str
     models: dict[int, ObjectModel]

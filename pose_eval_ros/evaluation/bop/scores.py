@@ -1,11 +1,11 @@
-"""Every BOP score, from the records alone. Needs only NumPy."""
+"""Computes all BOP scores from the records. Needs only NumPy."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pose_eval_ros.evaluation.bop.matching import places
+from pose_eval_ros.evaluation.bop.matching import rank_in_group
 from pose_eval_ros.evaluation.bop.rules import THRESHOLDS
 from pose_eval_ros.metrics.curves import auc, average_precision
 from pose_eval_ros.tables import Table, column, group_rows, groups, length, take
@@ -19,9 +19,9 @@ Scores = dict[str, float]
 
 
 def scorer(records: Table, task: str) -> Callable[..., Scores]:
-    """A function of optional weights, one a record, that gives the task's scores. NaN where an error did not run.
+    """Returns a function that computes the task's scores, given optional record weights for bootstrap resampling.
 
-    Runs are scored apart and then averaged, as for AR_C. The weights let a bootstrap resample the records.
+    Runs are scored separately and then averaged, as for AR_C. A score whose error was not computed is NaN.
     """
     parts = [rows for _, rows in group_rows(records, "run")] or [np.arange(0)]
     prepare = _detection if task == "detection" else _localization
@@ -84,7 +84,7 @@ def _joint(scores: Scores) -> float:
 
 
 def classic_scores(records: Table) -> Scores:
-    """The scores of LINEMOD and YCB-Video papers, over each target's own match. A missed target fails them all."""
+    """The scores of LINEMOD and YCB-Video papers, from each target's matched estimate. A missed target fails all."""
     targets = take(records, records["counted"])
     spare = spare_detections(records)[records["counted"]]
     targets |= {name: np.where(spare, np.nan, column(targets, name)) for name in _CLASSIC_ERRORS}
@@ -102,21 +102,21 @@ def classic_scores(records: Table) -> Scores:
 
 
 def spare_detections(records: Table) -> np.ndarray:
-    """Detections that are not among the N best-scored of an object with N targets in that image.
+    """Marks the detections that are not among the N best-scored of an object with N targets in that image.
 
-    Scores of each target's error know no false positives, so they leave these out: guessing would raise them.
+    Scores based on each target's error do not penalise false positives, so extra guesses must be left out of them.
     """
     if not any(name.startswith("hits_") for name in records):  # Not the detection task.
         return np.zeros(length(records), bool)
     keys = np.column_stack([records["scene"], records["image"], records["object"].astype(np.int64)])
     group = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
     competing = (records["rank"] >= 0) & (records["reason"] == "")
-    place = places(np.where(competing, group, -1), -records["rank"])
+    place = rank_in_group(np.where(competing, group, -1), -records["rank"])
     return place >= np.bincount(group, records["counted"])[group]
 
 
 def counts(records: Table) -> dict[str, int]:
-    """Targets are scored plus missed. Submitted rows are scored, invalid, unmatched or ignored."""
+    """Counts the records by status. Targets are scored or missed; rows are scored, invalid, unmatched or ignored."""
     statuses = {status: int((records["status"] == status).sum()) for status in STATUSES}
     return {"targets": int(records["counted"].sum()), "submitted": int((records["line"] > 0).sum()), **statuses}
 

@@ -1,4 +1,4 @@
-"""How much of each true instance is seen, for datasets that do not say."""
+"""Computes the visible fraction of each ground-truth instance, for datasets with no scene_gt_info.json."""
 
 from dataclasses import replace
 

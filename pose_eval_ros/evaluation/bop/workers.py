@@ -1,4 +1,4 @@
-"""Spreads independent pieces of work over the cores. Threads suffice, since the kernels release the GIL."""
+"""Runs independent tasks on all CPU cores. Threads suffice, since the kernels release the GIL."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-Piece = TypeVar("Piece")
-Outcome = TypeVar("Outcome")
+Task = TypeVar("Task")
+Output = TypeVar("Output")
 
 
 def usable_cores() -> int:
@@ -16,15 +16,16 @@ def usable_cores() -> int:
 
 @dataclass(frozen=True)
 class Workers:
-    advance: Callable[[float], None] = lambda share: None  # Is told the share of a `map` that each piece finishes.
+    # Progress callback, given each finished task's fraction of a `map`.
+    advance: Callable[[float], None] = lambda share: None
 
-    def map(self, work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> list[Outcome]:
-        cores, outcomes = usable_cores(), []
+    def map(self, work: Callable[[Task], Output], tasks: Sequence[Task]) -> list[Output]:
+        cores, outputs = usable_cores(), []
         pool = ThreadPoolExecutor(cores)
         try:
-            for outcome in (pool.map if cores > 1 else map)(work, pieces):
-                outcomes.append(outcome)
-                self.advance(1 / len(pieces))
+            for output in (pool.map if cores > 1 else map)(work, tasks):
+                outputs.append(output)
+                self.advance(1 / len(tasks))
         finally:
             pool.shutdown(cancel_futures=True)  # An error or Ctrl-C does not wait for the rest.
-        return outcomes
+        return outputs
