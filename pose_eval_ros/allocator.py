@@ -1,4 +1,4 @@
-"""Two requests to glibc's allocator. With another C library they do nothing."""
+"""Tunes glibc's memory allocator. With another C library, these functions do nothing."""
 
 import ctypes
 from contextlib import suppress
@@ -7,13 +7,13 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 
 
 def release_freed_memory() -> None:
-    """glibc keeps what small arrays have freed, and then takes fresh pages for a large one."""
+    """Returns freed heap memory to the system. glibc would keep it, and still map new pages for a large array."""
     with suppress(AttributeError, OSError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)
 
 
 def reuse_image_memory() -> None:
-    """glibc maps and faults in fresh pages for each large image, which costs more than copying it."""
+    """Makes glibc reuse heap memory for large images. Mapping new pages for each costs more than copying it."""
     with suppress(AttributeError, OSError, TypeError):
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)

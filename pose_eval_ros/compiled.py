@@ -1,8 +1,8 @@
-"""The one way in which inner loops are compiled. Importing this module loads numba, so defer it.
+"""The `kernel` decorator, which compiles inner loops with numba. Importing this module loads numba, so defer it.
 
-Left to itself, numba's disk cache can hand out the wrong machine code. It misses a change to a kernel or a constant
-that comes from another file, and two processes that compile one kernel for different argument types can swap their
-results. It names its files after the function, so the function is named here after all that its code depends on.
+numba's disk cache can return the wrong machine code. It misses a change to a kernel or constant imported from another
+file, and two processes that compile one kernel for different argument types can swap their results. Cache files are
+named after the function, so a hash of all its dependencies and argument types is added to its name.
 """
 
 import hashlib
@@ -18,11 +18,11 @@ from typing import Any
 import numba
 import numba.extending
 
-_NAMING = threading.RLock()
+_RENAME_LOCK = threading.RLock()
 
 
 def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False, inline: bool = False) -> Any:
-    """Compiles on first call, and keeps the result on disk where that is possible. Threads run kernels in parallel.
+    """Compiles a function on its first call, and caches it on disk if possible. Kernels release the GIL.
 
     Division by zero follows NumPy. `reorder` lets sums be regrouped and fused so that they vectorise; NaN and
     infinity keep their meaning. `inline` is for small helpers that are called inside a loop, and for any reordered
@@ -32,7 +32,7 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False,
     if function is None:
         return partial(kernel, reorder=reorder, inline=inline)
     for path in (__file__, inspect.getfile(function)):
-        _source(path)  # Now, since an upgrade may replace the file before the first call.
+        _file_hash(path)  # Hash it now: an upgrade may replace the file before the first call.
     fastmath = {"reassoc", "contract", "nsz"} if reorder else False
     compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)(function)
     compiled.compile = partial(_load_or_compile, compiled, compiled.compile)
@@ -41,7 +41,7 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False,
 
 def _load_or_compile(compiled: Any, compile_for: Callable[[Any], Any], signature: Any) -> Any:
     function = compiled.py_func
-    inputs = repr([signature, _source(__file__), *_ingredients(function)])
+    inputs = repr([signature, _file_hash(__file__), *_dependencies(function)])
     name = f"{function.__name__}_{hashlib.sha256(inputs.encode()).hexdigest()[:16]}"
 
     def cached_as(name: str) -> Any:
@@ -50,24 +50,24 @@ def _load_or_compile(compiled: Any, compile_for: Callable[[Any], Any], signature
             compiled.enable_caching()
         return compile_for(signature)
 
-    with _NAMING:
+    with _RENAME_LOCK:
         try:
             return cached_as(name)
         except (OSError, EOFError, pickle.UnpicklingError):
-            # If the disk is full, the code is in memory by now. If a power cut left half a file, it is passed over.
+            # Retry under another name, which avoids a corrupt cache file. On a full disk the code is compiled already.
             return cached_as(f"{name}_spare")
 
 
-def _ingredients(function: Callable[..., Any]) -> Iterator[object]:
-    """The function's file and its constants; then the same of each kernel that it has from another file."""
-    yield _source(inspect.getfile(function))
+def _dependencies(function: Callable[..., Any]) -> Iterator[object]:
+    """Yields the hash of the function's file and its constants, then the same for each kernel that the file imports."""
+    yield _file_hash(inspect.getfile(function))
     for value in list(function.__globals__.values()):
         if isinstance(value, int | float | tuple):
             yield value
         elif numba.extending.is_jitted(value) and value.py_func.__module__ != function.__module__:
-            yield from _ingredients(value.py_func)
+            yield from _dependencies(value.py_func)
 
 
 @cache
-def _source(path: str) -> bytes:
+def _file_hash(path: str) -> bytes:
     return hashlib.sha256(Path(path).read_bytes()).digest()

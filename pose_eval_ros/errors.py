@@ -1,4 +1,4 @@
-"""The two ways in which the package tells users that something is wrong with their input."""
+"""How problems with the user's input are reported: InputError stops the work, and a Finding is a warning."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ class InputError(Exception):
 
 @dataclass(frozen=True)
 class Finding:
-    """A likely mistake, shown beside the numbers. Nothing is corrected because of it."""
+    """A warning about a likely mistake, shown with the results. It never changes them."""
 
     code: str
     message: str
@@ -18,7 +18,7 @@ class Finding:
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:
-    """Names for a message: quoted, sorted, and cut short."""
+    """Formats names for a message: sorted, quoted, and limited to the first `most`."""
     ordered = sorted(names)
     shown = ", ".join(f"'{name}'" for name in ordered[:most])
     return shown + (f" and {len(ordered) - most} more" if len(ordered) > most else "") if ordered else "none"

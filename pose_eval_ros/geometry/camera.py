@@ -12,8 +12,8 @@ from pose_eval_ros.errors import InputError
 _COEFFICIENTS = {"plumb_bob": 8, "rational_polynomial": 8, "equidistant": 4, "fisheye": 4}
 _WIDEST_RAY = np.radians(89.0)
 
-# The radius up to which the model holds, then eight coefficients. A fisheye has one entry more, and so another type:
-# numba then compiles the usual lens with no branch in it, which is three times as fast.
+# The radius up to which the model is valid, then eight coefficients. A fisheye has one more entry, so that
+# numba sees another type and compiles the usual lens without a branch, which is three times as fast.
 Lens = tuple[float, ...]
 
 
@@ -47,22 +47,22 @@ class Camera:
 
     @cached_property
     def matrix(self) -> np.ndarray:
-        """K, read-only."""
+        """The 3×3 intrinsic matrix K, read-only."""
         matrix = np.array([[self.fx, self.skew, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
         matrix.flags.writeable = False
         return matrix
 
     @cached_property
     def lens(self) -> Lens | None:
-        """What `distort` takes, or None for an ideal pinhole."""
+        """The distortion parameters for `distort`, or None for an ideal pinhole."""
         fisheye = self.distortion_model in ("equidistant", "fisheye")
         if not fisheye and not any(self.distortion):
             return None
         model = (*self.distortion, *[0.0] * 9)[: 8 + fisheye]
         radii = np.tan(np.linspace(0, _WIDEST_RAY, 2048))
         with np.errstate(all="ignore"):
-            bent = [sign * distort(sign * radii, 0 * radii, (np.inf, *model))[0] for sign in (1, -1)]
-        folds = np.flatnonzero(~(np.diff(bent) > 0).all(axis=0))
+            distorted = [sign * distort(sign * radii, 0 * radii, (np.inf, *model))[0] for sign in (1, -1)]
+        folds = np.flatnonzero(~(np.diff(distorted) > 0).all(axis=0))
         return (float(radii[max(folds[0] - 1, 1) if len(folds) else -1]), *model)
 
     def project(self, points: np.ndarray) -> np.ndarray:
@@ -77,7 +77,7 @@ class Camera:
         return pixels
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
-        """The (..., 3) points at z = 1 that `project` takes to (..., 2) pixel positions."""
+        """Back-projects (..., 2) pixel positions to (..., 3) points at z = 1, undoing the distortion."""
         pixels = np.asarray(pixels, float)
         y = (pixels[..., 1] - self.cy) / self.fy
         x = (pixels[..., 0] - self.cx - self.skew * y) / self.fx
@@ -93,10 +93,10 @@ class Camera:
 
 
 def distort(x: Any, y: Any, lens: Lens) -> tuple[Any, Any]:
-    """Bends (x/z, y/z) as OpenCV's `projectPoints` and `fisheye.projectPoints` do. Takes arrays or floats.
+    """Distorts (x/z, y/z) like OpenCV's `projectPoints` and `fisheye.projectPoints`. Takes arrays or floats.
 
-    Far from the axis a lens polynomial turns round, and would bring points back into the image. Beyond that
-    radius the bend is continued in proportion.
+    Far from the axis the polynomial folds back, and would map outside points into the image. Beyond that radius,
+    `lens[0]`, the distortion is extended linearly.
     """
     radius = np.maximum(np.sqrt(x * x + y * y), 1e-12)
     beyond = np.maximum(radius / lens[0], 1.0)
@@ -115,16 +115,16 @@ def distort(x: Any, y: Any, lens: Lens) -> tuple[Any, Any]:
     )
 
 
-def _undistort(bent_x: np.ndarray, bent_y: np.ndarray, lens: Lens) -> tuple[np.ndarray, np.ndarray]:
-    """Newton's method, in steps short enough not to leap over a flat stretch of the lens's curve."""
-    x, y, h = bent_x, bent_y, 1e-7
+def _undistort(distorted_x: np.ndarray, distorted_y: np.ndarray, lens: Lens) -> tuple[np.ndarray, np.ndarray]:
+    """Inverts `distort` by Newton's method. Steps are limited, so none jumps over a flat part of the curve."""
+    x, y, h = distorted_x, distorted_y, 1e-7
     for _ in range(50):
         at = np.array(distort(x, y, lens))
-        miss_x, miss_y = bent_x - at[0], bent_y - at[1]
-        if not (np.hypot(miss_x, miss_y) > 1e-12).any():
+        error_x, error_y = distorted_x - at[0], distorted_y - at[1]
+        if not (np.hypot(error_x, error_y) > 1e-12).any():
             break
         (a, c), (b, d) = (distort(x + h, y, lens) - at) / h, (distort(x, y + h, lens) - at) / h
-        step_x, step_y = (d * miss_x - b * miss_y) / (a * d - b * c), (a * miss_y - c * miss_x) / (a * d - b * c)
+        step_x, step_y = (d * error_x - b * error_y) / (a * d - b * c), (a * error_y - c * error_x) / (a * d - b * c)
         scale = 1 / np.maximum(1, 4 * np.hypot(step_x, step_y) / (1 + np.hypot(x, y)))
         x, y = x + scale * step_x, y + scale * step_y
     return x, y

@@ -13,9 +13,9 @@ LEAF = 16  # Points in a leaf of the nearest-neighbour tree.
 
 @dataclass(frozen=True, eq=False)
 class ObjectModel:
-    """Lengths are metres, in the object's frame. Build one with `from_points`, or `load_model` for a file."""
+    """A mesh or point cloud, in metres in the object's frame. Build one with `from_points` or `load_model`."""
 
-    rows: np.ndarray  # (3, N): every x, every y, every z, in `tree_order`.
+    rows: np.ndarray  # (3, N): the vertices' x, y and z, in `tree_order`.
     hull_rows: np.ndarray  # (3, H): the corners of the convex hull.
     faces: np.ndarray | None  # (F, 3) uint32, or None for a cloud of points.
     diameter_m: float
@@ -39,7 +39,7 @@ class ObjectModel:
 
     @property
     def points(self) -> np.ndarray:
-        """(N, 3), in an order of the model's own, which `faces` follows."""
+        """The (N, 3) vertices. They are reordered from the input, and `faces` uses the new order."""
         return self.rows.T
 
     def with_symmetry(self, symmetry: Symmetry) -> "ObjectModel":
@@ -47,7 +47,7 @@ class ObjectModel:
 
 
 def tree_order(points: np.ndarray) -> np.ndarray:
-    """The order in which each aligned run of 16, 32, 64... points is one cell of a k-d tree."""
+    """The permutation that sorts points so that each aligned block of 16, 32, 64... is one cell of a k-d tree."""
     order, rows = np.arange(len(points)), points.T.copy()
     cell = LEAF << int(np.ceil(np.log2(max(len(points) / LEAF, 1))))
     while cell > LEAF:
@@ -58,7 +58,7 @@ def tree_order(points: np.ndarray) -> np.ndarray:
 
 
 def _ranks(rows: np.ndarray, cell: int) -> np.ndarray:
-    """Sorts each run of that many points along its widest axis."""
+    """The permutation that sorts each block of `cell` points along its widest axis."""
     if not rows.size:
         return np.arange(0)
     cells = rows.reshape(3, -1, cell)
@@ -81,7 +81,7 @@ def _checked(points: np.ndarray, faces: np.ndarray | None) -> tuple[np.ndarray, 
 
 
 def _distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows, and where each given row is among them. Four times as fast as `np.unique` over rows."""
+    """Returns the unique points, and each input point's index among them. Four times as fast as `np.unique`."""
     order = np.lexsort(points.T)
     ranked = points[order]
     first = np.concatenate([[True], (ranked[1:] != ranked[:-1]).any(axis=1)])
@@ -94,17 +94,17 @@ def _hull(points: np.ndarray) -> np.ndarray:
     from scipy.spatial import ConvexHull, QhullError
 
     try:
-        # Qhull needs minutes for the flat ends of a finely cut cylinder, unless it may shake the points by nanometres.
+        # Without QJ, which joggles the points by nanometres, Qhull needs minutes for a fine cylinder's flat ends.
         return points[ConvexHull(points, qhull_options="QJ").vertices]
     except QhullError:  # Under four points.
         return points
 
 
 def _farthest_pair(points: np.ndarray) -> np.ndarray:
-    """(2, 3), exactly, of points in `tree_order`. Pairs of cells are halved for as long as they might hold it.
+    """The (2, 3) points that are farthest apart, found exactly by branch and bound over the cells of `tree_order`.
 
-    Their boxes bound the distance. So does |p − q|² = 2|p|² + 2|q|² − |p + q|², and on round shapes far more tightly,
-    if p and q are measured from the middle of the answer. The answer for a sample stands in for that.
+    The cells' boxes bound the distance. So does |p − q|² = 2|p|² + 2|q|² − |p + q|², far more tightly on round shapes,
+    if p and q are measured from the midpoint of the answer. The answer for a subsample approximates that midpoint.
     """
     ends = _farthest_pair(points[::LEAF]) if len(points) > LEAF else points[[0, -1]]
     rows = (points - ends.mean(axis=0)).T

@@ -20,7 +20,7 @@ Parts = Sequence[Any]  # The components along an array's last axis: each a float
 
 
 def _apply(formula: Callable[..., Parts], *arrays: np.ndarray) -> np.ndarray:
-    """A formula of each array's components, for every row. A live tick's few rows are cheaper as floats."""
+    """Applies `formula` to the components of each row of the arrays. A few rows use Python floats, which is faster."""
     counts = [1 if array.ndim == 1 else len(array) if array.ndim == 2 else 0 for array in arrays]
     count = max(counts)
     if min(counts) and count <= FEW_ROWS:
@@ -84,10 +84,10 @@ def _separation(a: Parts, b: Parts) -> Parts:
 def _interpolate(a: Parts, b: Parts, fraction: Parts) -> Parts:
     (f,), (x, y, z, w) = fraction, _multiply(_conjugate(a[3:]), b[3:])
     sine = _length((x, y, z))
-    half_turn = f * np.arctan2(sine, abs(w))
-    scale = np.copysign(np.sin(half_turn), w) / (sine + (sine == 0))
-    turned = _multiply(a[3:], (x * scale, y * scale, z * scale, np.cos(half_turn)))
-    return a[0] + f * (b[0] - a[0]), a[1] + f * (b[1] - a[1]), a[2] + f * (b[2] - a[2]), *turned
+    half_angle = f * np.arctan2(sine, abs(w))
+    scale = np.copysign(np.sin(half_angle), w) / (sine + (sine == 0))
+    orientation = _multiply(a[3:], (x * scale, y * scale, z * scale, np.cos(half_angle)))
+    return a[0] + f * (b[0] - a[0]), a[1] + f * (b[1] - a[1]), a[2] + f * (b[2] - a[2]), *orientation
 
 
 def _matrix(pose: Parts) -> Parts:
@@ -114,12 +114,12 @@ def invert(T_a_b: np.ndarray) -> np.ndarray:
 
 
 def between(T_a_b: np.ndarray, T_a_c: np.ndarray) -> np.ndarray:
-    """`T_b_c`: the second pose as seen from the first."""
+    """Returns `T_b_c`, the second pose expressed in the frame of the first."""
     return _apply(_between, T_a_b, T_a_c)
 
 
 def separation(T_a_b: np.ndarray, T_a_c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The metres and the radians between two poses in one frame."""
+    """The distance in metres and the angle in radians between two poses in the same frame."""
     both = _apply(_separation, T_a_b, T_a_c)
     return both[..., 0], both[..., 1]
 
@@ -133,12 +133,12 @@ def transform(T_a_b: np.ndarray, points_b: np.ndarray) -> np.ndarray:
 
 
 def angle(pose: np.ndarray) -> np.ndarray:
-    """The turn of a pose, in radians from 0 to π. Accurate at both ends, unlike the arccosine form."""
+    """The rotation angle of a pose, in radians from 0 to π. Accurate at both ends, unlike the arccosine form."""
     return _angle([pose[..., index] for index in range(3, 7)])
 
 
 def normalise(poses: np.ndarray, slack: float | None = None) -> np.ndarray:
-    """Poses with unit quaternions. A pose that is not finite, or has a zero quaternion, becomes all NaN.
+    """Scales the quaternions to unit length. A pose that is not finite, or has a zero quaternion, becomes all NaN.
 
     With `slack`, so does one whose quaternion's length is further than that from 1.
     """
@@ -190,7 +190,7 @@ def from_rotation_vector(rotation_vectors: np.ndarray, xyz: np.ndarray | Sequenc
 
 
 def to_rotation_vector(poses: np.ndarray) -> np.ndarray:
-    """(..., 3) axes scaled by their angle, which is at most π."""
+    """The (..., 3) rotation vectors: each axis scaled by its angle in radians, which is at most π."""
     scale = np.copysign(2 / np.sinc(angle(poses) / (2 * np.pi)), poses[..., 6])
     return poses[..., 3:6] * scale[..., None]
 

@@ -13,13 +13,13 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 
-NEAR_M = 1e-4  # Triangles are cut off at this depth.
+NEAR_M = 1e-4  # The near clipping plane.
 _NARROW_PX = 6  # Up to this width, trying every pixel of a triangle's box is quicker than finding each row's ends.
 
 
 @dataclass(frozen=True)
 class Patch:
-    """The part of a depth image that an object can cover. It is empty for an object out of view."""
+    """A rendered depth image, cropped to the object's bounding box. It is empty for an object out of view."""
 
     depth_m: np.ndarray  # (h, w) float32 along the camera's z axis; 0 where the object is not.
     left: int
@@ -33,7 +33,10 @@ class Patch:
 
 
 def render(model: ObjectModel, T_camera_object: np.ndarray, camera: Camera) -> Patch:
-    """One object at a (4, 4) pose. The cost follows its triangles and pixels, not the image. NaN shows nothing."""
+    """Renders one object's depth at a (4, 4) pose. A NaN pose gives an empty patch.
+
+    The cost depends on the object's triangles and pixels, and not on the size of the image.
+    """
     if model.faces is None:
         raise InputError("The model is a cloud of points, which cannot be rendered. Give a mesh with faces.")
     projection = camera.matrix @ T_camera_object[:3]
@@ -41,7 +44,7 @@ def render(model: ObjectModel, T_camera_object: np.ndarray, camera: Camera) -> P
 
 
 def render_depth(objects: Iterable[tuple[ObjectModel, np.ndarray]], camera: Camera) -> np.ndarray:
-    """The whole float32 depth image of (model, T_camera_object) pairs, with 0 where there is nothing."""
+    """Renders (model, T_camera_object) pairs into a full float32 depth image in metres, with 0 for background."""
     image = np.zeros((camera.height, camera.width), np.float32)
     for model, T_camera_object in objects:
         patch = render(model, T_camera_object, camera)
@@ -59,18 +62,18 @@ def _render(
         projection[1, column] -= offset * projection[2, column]
     screen, cells, in_front = _project(rows, projection, width, height)
     if 0 < in_front < rows.shape[1]:
-        rows, faces = _cut_at_near_plane(rows, faces, projection)
+        rows, faces = _clip_to_near_plane(rows, faces, projection)
         screen, cells, in_front = _project(rows, np.eye(4)[:3], width, height)
     if not in_front:
         return np.zeros((0, 0), np.float32), 0, 0
     left, right, top, bottom = _extent(cells)
-    nearness = np.zeros((bottom - top, right - left), np.float32)
-    _rasterise(screen, cells, _faces_on_pixels(cells, faces), nearness, left, top)
+    inverse_depth = np.zeros((bottom - top, right - left), np.float32)
+    _rasterise(screen, cells, _faces_on_pixels(cells, faces), inverse_depth, left, top)
     for row in range(bottom - top):
         for column in range(right - left):
-            value = nearness[row, column]
-            nearness[row, column] = np.float32(1) / value if value > 0 else np.float32(0)
-    return nearness, left, top
+            value = inverse_depth[row, column]
+            inverse_depth[row, column] = np.float32(1) / value if value > 0 else np.float32(0)
+    return inverse_depth, left, top
 
 
 @kernel(inline=True)
@@ -86,10 +89,10 @@ def _project(rows: np.ndarray, projection: np.ndarray, width: int, height: int) 
     for index in range(count):
         x, y, z = rows[0, index], rows[1, index], rows[2, index]
         depth = _apply(projection, 2, x, y, z)
-        nearness = 1 / depth
-        screen[0, index] = _apply(projection, 0, x, y, z) * nearness
-        screen[1, index] = _apply(projection, 1, x, y, z) * nearness
-        screen[2, index] = nearness
+        inverse_depth = 1 / depth
+        screen[0, index] = _apply(projection, 0, x, y, z) * inverse_depth
+        screen[1, index] = _apply(projection, 1, x, y, z) * inverse_depth
+        screen[2, index] = inverse_depth
         in_front += depth >= NEAR_M
     for axis, size in enumerate((float(width), float(height))):
         for index in range(count):
@@ -108,8 +111,8 @@ def _extent(cells: np.ndarray) -> tuple[int, int, int, int]:
 
 
 @kernel
-def _cut_at_near_plane(rows: np.ndarray, faces: np.ndarray, projection: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The parts of the triangles that are in front of the camera, as a new mesh in (uz, vz, z)."""
+def _clip_to_near_plane(rows: np.ndarray, faces: np.ndarray, projection: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Clips the triangles to the near plane, and returns a new mesh in (uz, vz, z) coordinates."""
     points, triangles = np.empty((4 * len(faces), 3)), np.empty((2 * len(faces), 3), np.uint32)
     corners = np.empty((3, 3))
     point_count = triangle_count = 0
@@ -156,9 +159,9 @@ def _faces_on_pixels(cells: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 @kernel
 def _rasterise(
-    screen: np.ndarray, cells: np.ndarray, faces: np.ndarray, nearness: np.ndarray, left: int, top: int
+    screen: np.ndarray, cells: np.ndarray, faces: np.ndarray, inverse_depth: np.ndarray, left: int, top: int
 ) -> None:
-    """Keeps the largest 1/z at each pixel. Faces that share an edge get opposite areas for it, so no crack opens."""
+    """Keeps the largest 1/z at each pixel. Adjacent faces compute opposite areas for their edge, so no crack opens."""
     for index in range(len(faces)):
         a, b, c = faces[index, 0], faces[index, 1], faces[index, 2]
         first, stop = min(cells[0, a], cells[0, b], cells[0, c]), max(cells[0, a], cells[0, b], cells[0, c])
@@ -174,12 +177,12 @@ def _rasterise(
                 weighted = area_a * screen[2, a] + area_b * screen[2, b] + area_c * screen[2, c]
                 value = np.float32(weighted / (area_a + area_b + area_c) * inside)
                 y, x = np.uint64(row - top), np.uint64(column - left)
-                nearness[y, x] = value if value > nearness[y, x] else nearness[y, x]
+                inverse_depth[y, x] = value if value > inverse_depth[y, x] else inverse_depth[y, x]
 
 
 @kernel(inline=True)
 def _span(u: tuple[float, ...], v: tuple[float, ...], first: int, stop: int) -> tuple[np.int32, np.int32]:
-    """The columns, of those given, in which a triangle may cover the row v = 0. CAD meshes are full of long slivers."""
+    """The columns within [first, stop) that a triangle may cover in the row v = 0. Speeds up thin triangles."""
     low, high = float(stop), float(first - 1)
     for here, there in ((0, 1), (1, 2), (2, 0)):
         if v[here] * v[there] <= 0 and v[here] != v[there]:

@@ -1,4 +1,4 @@
-"""Exact distances from points to a model's surface. A cloud of points counts as triangles of no size."""
+"""Exact distances from points to a model's surface. A point cloud is treated as triangles of zero size."""
 
 import numpy as np
 
@@ -9,6 +9,8 @@ Vector = tuple[float, float, float]
 
 
 class Surface:
+    """A model's triangles in a bounding volume hierarchy, for distance queries."""
+
     def __init__(self, model: ObjectModel) -> None:
         corners = np.repeat(model.points[:, None], 3, axis=1) if model.faces is None else model.points[model.faces]
         self.triangles = np.ascontiguousarray(corners[tree_order(corners.mean(axis=1))])
@@ -23,15 +25,15 @@ class Surface:
         self._boxes = np.concatenate([levels[0], *levels]) * (1, 1, 1, -1, -1, -1)
 
     def distances(self, points: np.ndarray) -> np.ndarray:
-        """For each of (..., 3) points."""
+        """The distance in metres from each of (..., 3) points to the surface."""
         flat = np.array(points, float, order="C").reshape(-1, 3)
         return _distances(flat, self.triangles, self._boxes).reshape(points.shape[:-1])
 
     def farthest(self, points: np.ndarray, transforms: np.ndarray, least: float = 0.0, most: float = np.inf) -> float:
-        """The largest distance of (N, 3) points under any of (K, 4, 4) transforms.
+        """The largest distance to the surface of (N, 3) points under any of (K, 4, 4) transforms.
 
-        The answer is at least `least`, and may be any distance over `most`. Both save time. A point that proves
-        to be over `most` is swapped towards the front of `points`, where the next call soon finds it.
+        To save time, the result is never below `least`, and the search stops at the first distance over `most`. That
+        point is swapped towards the front of `points`, so that the next call finds it sooner.
         """
         transforms = np.array(transforms, order="C")
         return _farthest(points, transforms, self.triangles, self._boxes, float(least), float(most))
@@ -64,7 +66,7 @@ def _farthest(
 
 @kernel
 def _nearest(point: Vector, triangles: np.ndarray, boxes: np.ndarray, enough: float, stack: np.ndarray) -> float:
-    """The squared distance, or the first one found that is no more than `enough`."""
+    """The squared distance from a point to the surface. Stops early at any that is at most `enough`."""
     first_leaf, best = len(boxes) // 2, np.inf
     stack[0], size = 1, 1
     while size:
@@ -96,7 +98,7 @@ def _to_box(point: Vector, boxes: np.ndarray, node: int) -> float:
 
 @kernel(inline=True)
 def _to_triangle(a: Vector, b: Vector, c: Vector, best: float) -> float:
-    """The squared distance from the origin; or `best`, if not even the triangle's box is nearer than that."""
+    """The squared distance from the origin to a triangle, or `best` if its bounding box is no nearer than that."""
     to_box = 0.0
     for axis in range(3):
         to_box += max(min(a[axis], b[axis], c[axis]), -max(a[axis], b[axis], c[axis]), 0.0) ** 2

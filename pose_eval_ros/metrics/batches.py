@@ -1,4 +1,4 @@
-"""Brings what callers give into one form. numba would compile a kernel again for each other kind of array."""
+"""Converts metric inputs to one array layout, since numba compiles a kernel again for each other layout or dtype."""
 
 from collections.abc import Callable
 
@@ -8,15 +8,15 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.metrics.rigidity import clearly_rigid, require_rigid
 
 
-def paired(
+def broadcast_poses(
     T_est: np.ndarray,
     T_true: np.ndarray,
     check: bool,
     quick_test: Callable[[np.ndarray, np.ndarray], bool] = clearly_rigid,
 ) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
-    """Both as contiguous (N, 4, 4) float arrays, and the shape to which their leading axes broadcast.
+    """Broadcasts both to contiguous (N, 4, 4) float arrays, and returns them with their common leading shape.
 
-    With `check`, a matrix that is no rigid pose is refused. Batches that pass `quick_test` need no closer look.
+    With `check`, a matrix that is not a rigid pose is refused. The full check is skipped if `quick_test` passes.
     """
     given = estimates, truths = np.asarray(T_est, float), np.asarray(T_true, float)
     if estimates.shape[-2:] != (4, 4) or truths.shape[-2:] != (4, 4):
@@ -39,7 +39,7 @@ def paired(
 
 
 def read_only(image: np.ndarray) -> np.ndarray:
-    """The one kind of array as which an image can be passed without a copy."""
+    """A read-only, contiguous view of an image. Kernels take only this form, so read-only input needs no copy."""
     view = np.require(image, requirements=["C", "A"]).view()
     view.flags.writeable = False
     return view

@@ -1,4 +1,4 @@
-"""The test for rigid poses as a kernel, for the errors that load numba anyway. It takes nanoseconds a pose."""
+"""A compiled rigid-pose check, for the metrics that load numba anyway. It takes nanoseconds a pose."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Scores that sum up a curve. An error that is NaN or infinite is a miss."""
+"""Scores that summarise a curve: AUC and average precision. An error that is NaN or infinite is a miss."""
 
 from typing import Literal
 
@@ -10,9 +10,9 @@ _RECALLS = np.linspace(0, 1, 101)
 
 
 def auc(errors: np.ndarray, limit: float, form: Literal["exact", "posecnn"] = "exact") -> float:
-    """The area under the curve of recall against threshold, from 0 to `limit`, as a share. NaN for no errors at all.
+    """The area under the recall-threshold curve from 0 to `limit`, normalised to 0..1. NaN if `errors` is empty.
 
-    PoseCNN's form steps up at the error before each one, and so reads higher than the exact integral.
+    PoseCNN's form raises the recall one error early, and so gives more than the exact integral.
     """
     if form not in ("exact", "posecnn") or not 0 < limit < np.inf:
         raise InputError(f"auc has the limit {limit} and the form {form!r}. Give a positive one, and exact or posecnn.")

@@ -1,4 +1,4 @@
-"""ADD-S, from a tree of the model's points that is built once."""
+"""ADD-S, using a k-d tree of the model's points that is built once for each model."""
 
 from weakref import WeakKeyDictionary
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from pose_eval_ros.compiled import kernel
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.geometry.point_tree import Margin, PointTree, place, summed_distances, upright_boxes
-from pose_eval_ros.metrics.batches import paired
+from pose_eval_ros.geometry.point_tree import Margin, PointTree, axis_aligned_boxes, summed_distances, transform_leaf
+from pose_eval_ros.metrics.batches import broadcast_poses
 from pose_eval_ros.metrics.compiled_check import rigid_or_missing
 
 _RIGID = 1e-14  # A matrix this close to a rotation differs from it only by rounding.
-_ROUGH = 4e-6  # What float32 can add to the distance to a box, as a share of that distance plus the model's radius.
+_FLOAT32_ERROR = 4e-6  # The float32 error in a distance to a box, relative to that distance plus the model's radius.
 _NO_TIES = (1 - 1e-15, 0.0)
 
 _trees: WeakKeyDictionary[ObjectModel, PointTree] = WeakKeyDictionary()
@@ -19,7 +19,7 @@ _trees: WeakKeyDictionary[ObjectModel, PointTree] = WeakKeyDictionary()
 
 def adds(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, *, check: bool = True) -> np.ndarray:
     """ADD-S, in metres: the mean distance from each true vertex to the nearest estimated one (Hinterstoisser, 2012)."""
-    estimates, truths, shape = paired(T_est, T_true, check, rigid_or_missing)
+    estimates, truths, shape = broadcast_poses(T_est, T_true, check, rigid_or_missing)
     tree = _trees.get(model) or _trees.setdefault(model, PointTree.of(model.rows))
     errors = _mean_nearest(estimates, truths, tree.centre, tree.radius, tree.leaves, model.rows.shape[1], tree.boxes)
     return errors.reshape(shape)
@@ -40,23 +40,23 @@ def _mean_nearest(
         est, true = _in_estimated_frame(estimates[pair], truths[pair], centre)
         if not np.isfinite(est.sum() + true.sum()):
             continue
-        targets, warp = leaves, _warp(est)
-        if warp > _RIGID:
+        targets, deviation = leaves, _deviation_from_identity(est)
+        if deviation > _RIGID:
             targets = np.empty_like(leaves)
             for leaf in range(len(leaves)):
-                place(est, leaves, leaf, targets[leaf])
-        slack, apart = (warp + _ROUGH) * radius, np.sqrt(_dot(true[:, 3], true[:, 3]))
-        if slack + _ROUGH * (apart + _warp(true) * radius) < radius / 100:
-            total = summed_distances(true, leaves, count, targets, boxes, _margin(slack, apart + radius / 10))
-        else:  # Nothing like a rotation, or so far off that float32 would rule out few boxes.
-            total = summed_distances(true, leaves, count, targets, upright_boxes(targets, len(boxes)), _NO_TIES)
+                transform_leaf(est, leaves, leaf, targets[leaf])
+        slack, distance = (deviation + _FLOAT32_ERROR) * radius, np.sqrt(_dot(true[:, 3], true[:, 3]))
+        if slack + _FLOAT32_ERROR * (distance + _deviation_from_identity(true) * radius) < radius / 100:
+            total = summed_distances(true, leaves, count, targets, boxes, _margin(slack, distance + radius / 10))
+        else:  # Far from a rotation, or so distant that float32 boxes would prune little.
+            total = summed_distances(true, leaves, count, targets, axis_aligned_boxes(targets, len(boxes)), _NO_TIES)
         errors[pair] = total / count
     return errors
 
 
 @kernel
 def _in_estimated_frame(est: np.ndarray, true: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both poses as 3×4 matrices of points about `centre`, seen from a rigid frame that goes with the estimate.
+    """Expresses both poses in the estimate's frame, as 3×4 matrices that act on points relative to `centre`.
 
     The frame is made orthonormal, so distances are kept even where the estimate's matrix is not.
     """
@@ -69,7 +69,7 @@ def _in_estimated_frame(est: np.ndarray, true: np.ndarray, centre: np.ndarray) -
             for row in range(3):
                 axes[axis, row] -= shared * axes[earlier, row]
         size = np.sqrt(_dot(axes[axis], axes[axis]))
-        if not 0.5 < size < 2:  # Nothing like a rotation. Any frame gives the right answer.
+        if not 0.5 < size < 2:  # Far from a rotation. Any orthonormal frame gives the right answer.
             axes = np.eye(3)
             break
         for row in range(3):
@@ -85,8 +85,8 @@ def _in_estimated_frame(est: np.ndarray, true: np.ndarray, centre: np.ndarray) -
 
 
 @kernel
-def _warp(matrix: np.ndarray) -> float:
-    """At least the share of its length by which the matrix moves any vector."""
+def _deviation_from_identity(matrix: np.ndarray) -> float:
+    """The Frobenius norm of R − I: an upper bound on how far the matrix moves a unit vector."""
     total = 0.0
     for row in range(3):
         for column in range(3):
@@ -95,10 +95,13 @@ def _warp(matrix: np.ndarray) -> float:
 
 
 @kernel
-def _margin(slack: float, usual: float) -> Margin:
-    """Covers rounding, and `slack` more on any distance d: (d + s)² ≤ (1 + s/u)(d² + su), with equality at d = u."""
-    factor = (1 + _ROUGH) ** 2 * (1 + slack / usual)
-    return factor, factor * slack * usual
+def _margin(slack: float, typical: float) -> Margin:
+    """The pruning margin that covers rounding and an error of `slack` in any distance d.
+
+    It uses (d + s)² ≤ (1 + s/u)(d² + su), where s is `slack` and u is `typical`, with equality at d = u.
+    """
+    factor = (1 + _FLOAT32_ERROR) ** 2 * (1 + slack / typical)
+    return factor, factor * slack * typical
 
 
 @kernel(inline=True)

@@ -1,7 +1,7 @@
-"""Errors between corresponding model points, in space and in the image. Every vertex counts.
+"""ADD, MSSD, MSPD and the projection error: distances between corresponding model vertices, all of which count.
 
-One search and one scan serve all four errors. `focal` is None for distances in space, and `lens` is None for an
-ideal pinhole; numba compiles each case apart, so the choice costs nothing inside the loops.
+The four share their kernels. `focal` is None for 3D distances, and `lens` is None for an ideal pinhole. numba compiles
+each case separately, so the choice costs nothing inside the loops.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from pose_eval_ros.compiled import kernel
 from pose_eval_ros.geometry.camera import Camera, Lens, distort
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.symmetry import Symmetry
-from pose_eval_ros.metrics.batches import paired
+from pose_eval_ros.metrics.batches import broadcast_poses
 from pose_eval_ros.metrics.compiled_check import rigid_or_missing
 from pose_eval_ros.metrics.rigid import nearest_equivalent
 
@@ -24,24 +24,24 @@ _distort = kernel(distort, reorder=True, inline=True)
 
 def add(T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, *, check: bool = True) -> np.ndarray:
     """ADD, in metres: the mean distance between corresponding vertices (Hinterstoisser et al., 2012)."""
-    estimates, truths, shape = paired(T_est, T_true, check, rigid_or_missing)
-    return _mean_gaps(estimates, truths, model.rows, None, None).reshape(shape)
+    estimates, truths, shape = broadcast_poses(T_est, T_true, check, rigid_or_missing)
+    return _mean_distances(estimates, truths, model.rows, None, None).reshape(shape)
 
 
 def projection_error(
     T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, camera: Camera, *, check: bool = True
 ) -> np.ndarray:
     """The mean distance in pixels between corresponding projected vertices (Brachmann et al., 2016)."""
-    estimates, truths, shape = paired(T_est, T_true, check, rigid_or_missing)
-    return _mean_gaps(estimates, truths, model.rows, _focal(camera), camera.lens).reshape(shape)
+    estimates, truths, shape = broadcast_poses(T_est, T_true, check, rigid_or_missing)
+    return _mean_distances(estimates, truths, model.rows, _focal(camera), camera.lens).reshape(shape)
 
 
 def mssd(
     T_est: np.ndarray, T_true: np.ndarray, model: ObjectModel, *, limit: float = np.inf, check: bool = True
 ) -> np.ndarray:
-    """MSSD, in metres: the largest vertex distance, under the symmetry that makes it least (Hodaň et al., 2020).
+    """MSSD, in metres: the largest vertex distance, minimised over the object's symmetries (Hodaň et al., 2020).
 
-    An error of `limit` or more comes back as infinity, and sooner.
+    An error of `limit` or more is returned as infinity, which is faster.
     """
     # The distance is convex in the vertex, so it is largest at a corner of the hull. In the image it is not.
     return _symmetric(T_est, T_true, model.hull_rows, model.symmetry, limit, None, None, check)
@@ -74,10 +74,10 @@ def _symmetric(
     lens: Lens | None,
     check: bool,
 ) -> np.ndarray:
-    estimates, truths, shape = paired(T_est, T_true, check, rigid_or_missing)
-    if symmetry.spherical:  # No list of steps covers every rotation, so the search starts from the nearest.
+    estimates, truths, shape = broadcast_poses(T_est, T_true, check, rigid_or_missing)
+    if symmetry.spherical:  # No finite list covers every rotation, so start from the nearest equivalent pose.
         truths = nearest_equivalent(estimates, truths, symmetry, check=False)
-    errors = _least_largest_gaps(estimates, truths, rows, symmetry.transform_rows, float(limit), focal, lens)
+    errors = _min_max_distances(estimates, truths, rows, symmetry.transform_rows, float(limit), focal, lens)
     return errors.reshape(shape)
 
 
@@ -110,8 +110,8 @@ def _difference(a: Matrix, b: Matrix) -> Matrix:
 
 
 @kernel(reorder=True, inline=True)
-def _squared_gap(est: Matrix, true: Matrix, x: float, y: float, z: float, focal: Any, lens: Any) -> float:
-    """Between one model point under the two poses."""
+def _squared_distance(est: Matrix, true: Matrix, x: float, y: float, z: float, focal: Any, lens: Any) -> float:
+    """The squared distance between one model point under the two poses, in 3D or in pixels."""
     dx, dy, dz = _apply(_difference(est, true), x, y, z)
     if focal is None:
         return dx * dx + dy * dy + dz * dz
@@ -128,46 +128,50 @@ def _squared_gap(est: Matrix, true: Matrix, x: float, y: float, z: float, focal:
 
 
 @kernel(reorder=True)
-def _mean_gaps(estimates: np.ndarray, truths: np.ndarray, rows: np.ndarray, focal: Any, lens: Any) -> np.ndarray:
+def _mean_distances(estimates: np.ndarray, truths: np.ndarray, rows: np.ndarray, focal: Any, lens: Any) -> np.ndarray:
     errors = np.full(len(estimates), np.nan)
     for pair in range(len(estimates)):
         est, true = _entries(estimates[pair].ravel()), _entries(truths[pair].ravel())
         if _finite(est, true):
             total = 0.0
             for index in range(rows.shape[1]):
-                total += np.sqrt(_squared_gap(est, true, rows[0, index], rows[1, index], rows[2, index], focal, lens))
+                total += np.sqrt(
+                    _squared_distance(est, true, rows[0, index], rows[1, index], rows[2, index], focal, lens)
+                )
             errors[pair] = total / rows.shape[1] if total == total else np.inf  # A vertex in the camera's plane.
     return errors
 
 
 @kernel(reorder=True, inline=True)
-def _largest_gap(est: Matrix, true: Matrix, rows: np.ndarray, start: int, stop: int, focal: Any, lens: Any) -> float:
-    # Floats that are not negative sort as their bits do, and a maximum of integers vectorises without fastmath.
+def _max_squared_distance(
+    est: Matrix, true: Matrix, rows: np.ndarray, start: int, stop: int, focal: Any, lens: Any
+) -> float:
+    # Non-negative floats sort like their bit patterns, and an integer maximum vectorises without fastmath.
     largest = np.uint64(0)
     for index in range(np.uint64(start), np.uint64(stop)):
-        gap = _squared_gap(est, true, rows[0, index], rows[1, index], rows[2, index], focal, lens)
-        largest = max(largest, np.float64(gap).view(np.uint64))
-    gap = np.uint64(largest).view(np.float64)
-    return gap if gap == gap else np.inf
+        squared = _squared_distance(est, true, rows[0, index], rows[1, index], rows[2, index], focal, lens)
+        largest = max(largest, np.float64(squared).view(np.uint64))
+    squared = np.uint64(largest).view(np.float64)
+    return squared if squared == squared else np.inf
 
 
 @kernel(reorder=True, inline=True)
 def _worst_vertex(
     est: Matrix, true: Matrix, rows: np.ndarray, enough: float, focal: Any, lens: Any
 ) -> tuple[float, int]:
-    """The largest squared gap and its vertex; or any gap of at least `enough`, which rules this symmetry out."""
+    """The largest squared distance and its vertex. Stops early at any that reaches `enough`."""
     largest, block, count = -1.0, 0, rows.shape[1]
     for start in range(0, count, 128):
-        gap = _largest_gap(est, true, rows, start, min(start + 128, count), focal, lens)
-        if gap > largest:
-            largest, block = gap, start
+        squared = _max_squared_distance(est, true, rows, start, min(start + 128, count), focal, lens)
+        if squared > largest:
+            largest, block = squared, start
             if largest >= enough:
                 break
     in_block, vertex = -1.0, block
     for index in range(block, min(block + 128, count)):
-        gap = _squared_gap(est, true, rows[0, index], rows[1, index], rows[2, index], focal, lens)
-        if gap > in_block:
-            in_block, vertex = gap, index
+        squared = _squared_distance(est, true, rows[0, index], rows[1, index], rows[2, index], focal, lens)
+        if squared > in_block:
+            in_block, vertex = squared, index
     return largest, vertex
 
 
@@ -177,24 +181,27 @@ def _equivalent_truths(true: Matrix, symmetries: np.ndarray, out: np.ndarray) ->
         a, b, c, shift = true[4 * row], true[4 * row + 1], true[4 * row + 2], true[4 * row + 3]
         for column in range(4):
             for index in range(symmetries.shape[1]):
-                turned = a * symmetries[column, index] + b * symmetries[4 + column, index]
-                out[4 * row + column, index] = turned + c * symmetries[8 + column, index] + (column == 3) * shift
+                rotated = a * symmetries[column, index] + b * symmetries[4 + column, index]
+                out[4 * row + column, index] = rotated + c * symmetries[8 + column, index] + (column == 3) * shift
 
 
 @kernel(reorder=True, inline=True)
-def _search(
+def _search_symmetries(
     est: Matrix, truths: np.ndarray, rows: np.ndarray, bounds: np.ndarray, best: float, focal: Any, lens: Any
 ) -> float:
-    """Best first over the equivalent truths. Each scan's worst vertex bounds all the others from below."""
+    """The smallest worst-vertex squared distance over the equivalent ground-truth poses, by branch and bound.
+
+    The worst vertex of each pose that is evaluated gives a lower bound for all the others.
+    """
     bounds[:] = 0
     candidate = 0
     while bounds[candidate] < best:
-        gap, vertex = _worst_vertex(est, _entries(truths[:, candidate]), rows, best, focal, lens)
-        best, bounds[candidate] = min(best, gap), np.inf
+        squared, vertex = _worst_vertex(est, _entries(truths[:, candidate]), rows, best, focal, lens)
+        best, bounds[candidate] = min(best, squared), np.inf
         x, y, z = rows[0, vertex], rows[1, vertex], rows[2, vertex]
         for index in range(len(bounds)):
-            gap = _squared_gap(est, _entries(truths[:, index]), x, y, z, focal, lens)
-            bounds[index] = gap if gap > bounds[index] else bounds[index]
+            squared = _squared_distance(est, _entries(truths[:, index]), x, y, z, focal, lens)
+            bounds[index] = squared if squared > bounds[index] else bounds[index]
         lowest = np.inf
         for index in range(len(bounds)):
             if bounds[index] < lowest:
@@ -203,7 +210,7 @@ def _search(
 
 
 @kernel
-def _least_largest_gaps(
+def _min_max_distances(
     estimates: np.ndarray,
     truths: np.ndarray,
     rows: np.ndarray,
@@ -219,9 +226,9 @@ def _least_largest_gaps(
         if not _finite(est, true):
             continue
         if len(bounds) == 1 and limit == np.inf:
-            gap = _largest_gap(est, true, rows, 0, rows.shape[1], focal, lens)
+            squared = _max_squared_distance(est, true, rows, 0, rows.shape[1], focal, lens)
         else:
             _equivalent_truths(true, symmetries, equivalent)
-            gap = _search(est, equivalent, rows, bounds, squared_limit, focal, lens)
-        errors[pair] = np.sqrt(gap) if gap < squared_limit else np.inf
+            squared = _search_symmetries(est, equivalent, rows, bounds, squared_limit, focal, lens)
+        errors[pair] = np.sqrt(squared) if squared < squared_limit else np.inf
     return errors

@@ -6,40 +6,40 @@ import numpy as np
 
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.symmetry import Symmetry
-from pose_eval_ros.metrics.batches import paired
+from pose_eval_ros.metrics.batches import broadcast_poses
 
 
 def translation_error(T_est: np.ndarray, T_true: np.ndarray, *, check: bool = True) -> np.ndarray:
     """The distance between the two origins."""
-    return poses.norm(_shift(T_est, T_true, check))
+    return poses.norm(_translation_difference(T_est, T_true, check))
 
 
 def lateral_error(T_est: np.ndarray, T_true: np.ndarray, *, check: bool = True) -> np.ndarray:
-    """The part of the translation error across the camera's z axis."""
-    return poses.norm(_shift(T_est, T_true, check)[..., :2])
+    """The translation error perpendicular to the camera's z axis."""
+    return poses.norm(_translation_difference(T_est, T_true, check)[..., :2])
 
 
 def depth_error(T_est: np.ndarray, T_true: np.ndarray, *, check: bool = True) -> np.ndarray:
-    """The part of the translation error along the camera's z axis, without its sign."""
-    return np.abs(_shift(T_est, T_true, check)[..., 2])
+    """The absolute translation error along the camera's z axis."""
+    return np.abs(_translation_difference(T_est, T_true, check)[..., 2])
 
 
 def rotation_error_deg(
     T_est: np.ndarray, T_true: np.ndarray, symmetry: Symmetry | None = None, *, check: bool = True
 ) -> np.ndarray:
-    """The angle between the rotations; with a symmetry, the least over the equivalent true poses.
+    """The angle between the rotations. With a symmetry, the smallest over the equivalent ground-truth poses.
 
     It stays accurate at 0° and 180°, and for rounded matrices, where the arccosine of the trace does not.
     """
-    estimates, truths, shape = paired(T_est, T_true, check)
+    estimates, truths, shape = broadcast_poses(T_est, T_true, check)
     estimates, truths = _as_poses(estimates), _as_poses(truths)
     nearest = symmetry.nearest(truths, estimates) if symmetry else truths
     return np.degrees(poses.angle(poses.between(nearest, estimates))).reshape(shape)
 
 
 def nearest_equivalent(T_est: np.ndarray, T_true: np.ndarray, symmetry: Symmetry, *, check: bool = True) -> np.ndarray:
-    """The true poses, each moved by the symmetry that brings it nearest to its estimate in rotation."""
-    estimates, truths, shape = paired(T_est, T_true, check)
+    """For each estimate, the symmetric equivalent of its ground-truth pose that is nearest in rotation."""
+    estimates, truths, shape = broadcast_poses(T_est, T_true, check)
     measured = _as_poses(truths)
     moves = poses.between(measured, symmetry.nearest(measured, _as_poses(estimates)))
     return (truths @ poses.to_matrix(moves)).reshape(*shape, 4, 4)
@@ -50,8 +50,8 @@ def _as_poses(matrices: np.ndarray) -> np.ndarray:
         return poses.from_matrix(matrices)
 
 
-def _shift(T_est: np.ndarray, T_true: np.ndarray, check: bool) -> np.ndarray:
-    estimates, truths, shape = paired(T_est, T_true, check)
+def _translation_difference(T_est: np.ndarray, T_true: np.ndarray, check: bool) -> np.ndarray:
+    estimates, truths, shape = broadcast_poses(T_est, T_true, check)
     origins = estimates[:, :3, 3]
     if not math.isfinite(np.vdot(estimates, truths)):  # One pass finds whether any entry is NaN or infinite.
         finite = (np.isfinite(estimates[:, :3]) & np.isfinite(truths[:, :3])).all(axis=(1, 2))

@@ -1,4 +1,4 @@
-"""Tells rigid poses from transposed, scaled, mirrored and sheared matrices. Needs only NumPy."""
+"""Checks that matrices are rigid poses, and not transposed, scaled, mirrored or sheared. Needs only NumPy."""
 
 from functools import cache
 from typing import Any
@@ -36,7 +36,7 @@ def is_rigid(m: Any) -> Any:
 
 
 def not_rigid(matrices: np.ndarray) -> np.ndarray:
-    """The row numbers of the (N, 4, 4) matrices that are finite and no rigid pose."""
+    """The indices of the (N, 4, 4) matrices that are finite but not rigid poses."""
     entries = matrices.reshape(-1, 16)
     with np.errstate(all="ignore"):
         rows = np.flatnonzero(~by_blocks(lambda block: is_rigid(entries[block].T.copy()), len(entries)))
@@ -44,7 +44,7 @@ def not_rigid(matrices: np.ndarray) -> np.ndarray:
 
 
 def clearly_rigid(estimates: np.ndarray, truths: np.ndarray) -> bool:
-    """A quick test that two (N, 4, 4) arrays need no closer look. It may say False of poses that `is_rigid` accepts."""
+    """A quick test that all matrices of two (N, 4, 4) arrays are rigid. It may reject some that `is_rigid` accepts."""
     estimates, truths = estimates.reshape(-1, 16), truths.reshape(-1, 16)
     if len(estimates) <= _FEW_ROWS:
         return all(map(is_rigid, estimates.tolist() + truths.tolist()))
@@ -61,7 +61,7 @@ def clearly_rigid(estimates: np.ndarray, truths: np.ndarray) -> bool:
 
 @cache
 def _conditions() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What a rigid pose satisfies, as weighted sums of products of two entries, each scaled to be within ±1.
+    """The conditions for a rigid pose, as weighted sums of products of two entries, each of which must be within ±1.
 
     In this form a whole batch takes a handful of NumPy calls, where `is_rigid` takes sixty.
     """
@@ -79,7 +79,7 @@ def _conditions() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def require_rigid(name: str, matrices: np.ndarray) -> None:
-    """Raises for the first of the (..., 4, 4) matrices that is no rigid pose. `name` is the caller's argument."""
+    """Raises InputError for the first (..., 4, 4) matrix that is not a rigid pose. `name` is the argument's name."""
     flat = matrices.reshape(-1, 4, 4)
     if len(rows := not_rigid(flat)):
         index = ", ".join(str(int(part)) for part in np.unravel_index(rows[0], matrices.shape[:-2]))
@@ -89,7 +89,7 @@ def require_rigid(name: str, matrices: np.ndarray) -> None:
 
 
 def diagnose(matrix: np.ndarray) -> tuple[str, str]:
-    """Why one 4×4 matrix is no rigid pose, and how to fix it."""
+    """Returns why one 4×4 matrix is not a rigid pose, and how to fix it."""
     rotation, last_row = matrix[:3, :3], " ".join(f"{value:.6g}" for value in matrix[3])
     if not rotation.any():
         return "its rotation is all zeros", "Mark a missing pose with NaN."

@@ -1,4 +1,4 @@
-"""Errors and counts over the surface that a depth image shows (Hodaň et al., 2016, 2018 and 2020).
+"""VSD and pixel counts, which compare a rendered model with a depth image (Hodaň et al., 2016, 2018 and 2020).
 
 Depth images are (height, width), in metres or in `depth_unit_m`, with 0 or NaN where nothing was measured.
 As in BOP, surfaces are compared by their distance from the camera's centre, not by z.
@@ -14,7 +14,7 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.render import Patch, render
-from pose_eval_ros.metrics.batches import paired, read_only
+from pose_eval_ros.metrics.batches import broadcast_poses, read_only
 from pose_eval_ros.metrics.compiled_check import rigid_or_missing
 
 DELTA_M = 0.015  # How far behind the measured surface a model's pixel still counts as visible.
@@ -27,7 +27,7 @@ class PixelCounts(NamedTuple):
     covered: int  # Pixels of the image that the object covers.
     measured: int  # Of those, the ones with a depth.
     hidden: int  # Of the measured, those where something is over the tolerance in front of the object.
-    agreeing: int  # Of the measured, those within the tolerance of the object. The rest see through it.
+    agreeing: int  # Of the measured, those within the tolerance of the object. The rest are behind it.
 
 
 def vsd(
@@ -48,7 +48,7 @@ def vsd(
     `depth` is one image for all the poses, or one for each. Several `tau_m` add a last axis to the result.
     The defaults are the 2019 form; `missing_is_visible=False` gives that of 2018.
     """
-    estimates, truths, shape = paired(T_est, T_true, check, rigid_or_missing)
+    estimates, truths, shape = broadcast_poses(T_est, T_true, check, rigid_or_missing)
     taus, depth = np.array(tau_m, float), np.asarray(depth)
     if depth.ndim > 2 and depth.shape[:-2] != shape:
         raise InputError(f"Depth images of shape {depth.shape} do not go with poses of shape {(*shape, 4, 4)}.")
@@ -71,7 +71,7 @@ def vsd_of_patches(
     missing_is_visible: bool = True,
     depth_unit_m: float | None = None,
 ) -> np.ndarray:
-    """VSD for each τ, from two renderings that the caller can use again."""
+    """VSD for each τ, from existing renderings of the estimated and the ground-truth pose."""
     patches = (est.depth_m, est.left, est.top, true.depth_m, true.left, true.top)
     settings = np.array(taus_m, float), float(delta_m), missing_is_visible
     return _discrepancy(*patches, *_checked(depth, camera, depth_unit_m), _pinhole(camera), *settings)
@@ -80,7 +80,7 @@ def vsd_of_patches(
 def count_pixels(
     patch: Patch, camera: Camera, depth: np.ndarray, tolerance_m: float = DELTA_M, depth_unit_m: float | None = None
 ) -> PixelCounts:
-    """How a rendered object lies against a measured image. BOP's visible pixels are `covered - hidden`."""
+    """Compares a rendered object with a measured depth image. BOP's visible pixels are `covered - hidden`."""
     image, unit_m = _checked(depth, camera, depth_unit_m)
     return PixelCounts(
         *_count(patch.depth_m, patch.left, patch.top, image, unit_m, _pinhole(camera), float(tolerance_m))
@@ -92,7 +92,10 @@ def _pinhole(camera: Camera) -> Pinhole:
 
 
 def _checked(depth: np.ndarray, camera: Camera, unit_m: float | None) -> tuple[np.ndarray, float]:
-    """The image as uint16 or float32, and its unit. Scaling a whole image would cost more than scoring a pose."""
+    """Validates a depth image, and returns it as uint16 or float32 with its unit in metres.
+
+    It is not scaled to metres, which would cost more than scoring a pose.
+    """
     if depth.shape != (camera.height, camera.width):
         raise InputError(
             f"The depth image has the shape {depth.shape}, and the camera's is ({camera.height}, {camera.width}). "
@@ -107,7 +110,7 @@ def _checked(depth: np.ndarray, camera: Camera, unit_m: float | None) -> tuple[n
 
 @kernel(inline=True)
 def _ray_length(pinhole: Pinhole, row: int, column: int) -> float:
-    """The distance from the camera's centre of the point at z = 1."""
+    """The length of a pixel's ray from the camera's centre to z = 1."""
     x, y = (column - pinhole[2]) * pinhole[0], (row - pinhole[3]) * pinhole[1]
     return np.sqrt(x * x + y * y + 1)
 
@@ -132,9 +135,9 @@ def _discrepancy(
     delta: float,
     missing_is_visible: bool,
 ) -> np.ndarray:
-    gaps, in_both, in_either = np.empty(true.size), 0, 0
+    differences, in_both, in_either = np.empty(true.size), 0, 0
     est_alone = est.copy()
-    # Wherever the truth is visible, the estimate counts as visible too if it covers the pixel.
+    # Wherever the ground truth is visible, the estimate counts as visible too if it covers the pixel.
     for row in range(top, top + true.shape[0]):
         for column in range(left, left + true.shape[1]):
             depth = true[row - top, column - left]
@@ -144,7 +147,7 @@ def _discrepancy(
                     in_either += 1
                     y, x = row - est_top, column - est_left
                     if 0 <= y < est.shape[0] and 0 <= x < est.shape[1] and est[y, x] > 0:
-                        gaps[in_both], est_alone[y, x] = abs(est[y, x] - depth) * ray, 0
+                        differences[in_both], est_alone[y, x] = abs(est[y, x] - depth) * ray, 0
                         in_both += 1
     for row in range(est_top, est_top + est.shape[0]):
         for column in range(est_left, est_left + est.shape[1]):
@@ -156,7 +159,7 @@ def _discrepancy(
     for index in range(len(taus) if in_either else 0):
         matching = 0
         for pixel in range(in_both):
-            matching += gaps[pixel] < taus[index]
+            matching += differences[pixel] < taus[index]
         errors[index] = (in_either - matching) / in_either
     return errors
 
