@@ -3,7 +3,7 @@
 import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
-from support.payloads import detection_array, tf_message
+from support.scenario.topics import detection_array, tf_message
 
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.io.bags.recorder import Recorder

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import yaml
 from support import bop_sets, shapes
-from support.rigs import DEPTH, INFO, make_rig
+from support.scenario.simulator import DEPTH, INFO, simulated_scenario
 
 from benchmarks import bag_inputs
 from benchmarks.harness import POSE_EVAL, Row, command_cost, duration
@@ -78,8 +78,8 @@ def write_bag(folder, seed, objects, seconds):
 
 def write_files(folder, seed):
     folder.mkdir()
-    make_rig(seed, 30, faults=["flip", "lost"]).write_tum(folder)
-    make_rig(seed, 1, scene=Scene(seed, camera=smaller(VGA, 2))).write_bag(folder / "depth", images=True)
+    simulated_scenario(seed, 30, faults=["flip", "lost"]).write_files(folder)
+    simulated_scenario(seed, 1, scene=Scene(seed, camera=smaller(VGA, 2))).write_bag(folder / "depth", images=True)
     write_drill(folder / "drill.ply")
     shapes.vase(5000).export(folder / "vase.ply")
     bop_sets.generate(folder / "icbin", seed, images=12, camera=bop_sets.VGA)[0].rename(folder / "bop.csv")

@@ -27,8 +27,7 @@ def _coverage(options):
 
 
 def _long_run(options, hours):
-    from support.rigs import make_rig
-    from support.scored import score_rig
+    from support.scenario.simulator import simulated_scenario
 
     from pose_eval_ros.analysis.evidence import with_evidence
     from pose_eval_ros.io.outputs.guard import guard_files
@@ -36,8 +35,10 @@ def _long_run(options, hours):
     from pose_eval_ros.workflows.publish import save
 
     folder, title = options.scratch / f"{hours}h", f"{hours} h at 30 Hz"
-    rig = make_rig(options.seed, hours * 3600, faults=["flip", "lost", "drift", "jump"] * 50, truth_hz=30)
-    results, out = score_rig(rig, folder), folder / "out"
+    scenario = simulated_scenario(
+        options.seed, hours * 3600, faults=["flip", "lost", "drift", "jump"] * 50, truth_hz=30
+    )
+    results, out = scenario.score(folder), folder / "out"
 
     @guard_files()
     def save_again():

@@ -1,8 +1,11 @@
 """How often planted failures get the right cause and bounds, and how well drift and lag are recovered."""
 
 import numpy as np
-from support.courses import CAUSES, Course, drifting_course, moved, nanoseconds, planted_course
-from support.rigs import make_rig
+from support.scenario.faults import CAUSES, add_noise, scenario_with_drift, scenario_with_fault, wrong_estimates
+from support.scenario.generators import tracking_scenario
+from support.scenario.poses import moved
+from support.scenario.simulator import expected_episodes, simulated_scenario
+from support.scenario.times import ns
 
 from benchmarks.harness import Row
 from pose_eval_ros.workflows.score import score
@@ -13,13 +16,13 @@ SHARP_ONSETS = ("flip", "swap", "jump", "lost", "late")
 def run(options):
     seeds = range(options.seed, options.seed + (200 if options.full else 20))
     for cause in CAUSES:
-        yield _row(f"Planted {cause}, random courses", [_on_course(seed, cause, options.scratch) for seed in seeds])
-    rigs = [result for seed in seeds[: len(seeds) // 4] for result in _on_rig(seed, options.scratch)]
-    yield _row("Planted faults of all kinds, simulated estimator", rigs)
-    false = sum(len(planted_course(seed, None)[0].track(options.scratch)["episodes"]) for seed in seeds)
+        yield _row(f"Planted {cause}, random courses", [_on_tracking(seed, cause, options.scratch) for seed in seeds])
+    simulated = [result for seed in seeds[: len(seeds) // 4] for result in _on_simulated(seed, options.scratch)]
+    yield _row("Planted faults of all kinds, simulated estimator", simulated)
+    false = sum(len(scenario_with_fault(seed, None).track(options.scratch)["episodes"]) for seed in seeds)
     yield Row(f"Episodes in {len(seeds)} clean runs", str(false), target="0", met=not false)
     for name, reset_s in ("no reset", np.inf), ("a reset every 20 s", 20):
-        tracks = [drifting_course(seed, reset_s).track(options.scratch) for seed in seeds[: len(seeds) // 2]]
+        tracks = [scenario_with_drift(seed, reset_s).track(options.scratch) for seed in seeds[: len(seeds) // 2]]
         worst = np.abs(np.array([[*track["drift"].values()] for track in tracks]) / [0.001, 0.1] - 1).max()
         work = f"Drift of 1 mm/s and 0.1°/s, {name}, worst of {len(tracks)}"
         yield Row(work, f"{worst:.1%} off", target="10%", met=worst < 0.1)
@@ -46,25 +49,25 @@ def _judge(episodes, planted, name, rate_hz):
     return right, off_ns / 1e9 * rate_hz * (name in SHARP_ONSETS)
 
 
-def _on_course(seed, cause, folder):
-    course, _ = planted_course(seed, cause)
-    if not len(wrong := np.flatnonzero(course.wrong())):
+def _on_tracking(seed, cause, folder):
+    scenario = scenario_with_fault(seed, cause)
+    if not len(wrong := np.flatnonzero(wrong_estimates(scenario))):
         return None
-    planted = nanoseconds(course.time_s[[wrong[0], wrong[-1] + 1]])
-    return _judge(course.track(folder)["episodes"], planted, cause, course.rate_hz)
+    planted = ns(scenario.estimates.time_s[[wrong[0], wrong[-1] + 1]])
+    return _judge(scenario.track(folder)["episodes"], planted, cause, scenario.rate_hz)
 
 
-def _on_rig(seed, folder):
-    rig = make_rig(seed, faults=[*CAUSES, "lost", "late"])
-    found = score(rig.write_bag(folder / f"bag{seed}"), rig.config()).summary["tracks"][0]["episodes"]
-    for planted in rig.episodes():
+def _on_simulated(seed, folder):
+    scenario = simulated_scenario(seed, faults=[*CAUSES, "lost", "late"])
+    found = score(scenario.write_bag(folder / f"bag{seed}"), scenario.config()).summary["tracks"][0]["episodes"]
+    for planted in expected_episodes(scenario):
         span_ns = planted["start_ns"], planted["end_ns"]
         episodes = [episode for episode in found if span_ns[0] - 1e9 < episode["start_ns"] < span_ns[1] + 1e9]
         yield _judge(episodes, span_ns, planted["cause"] or planted["kind"], 30)
 
 
 def _lag_miss_s(seed, folder):
-    course = Course(seed, seconds=20)
-    lag_s = course.random.uniform(0, 0.5)
-    course.estimate = moved(course.truth(course.time_s - lag_s), 0.01)
-    return course.noise(0.002, 0.3).track(folder)["stamp_lag_s"] - lag_s
+    scenario = tracking_scenario(seed, seconds=20)
+    lag_s = scenario.random.uniform(0, 0.5)
+    scenario.estimates.pose = moved(scenario.motion(scenario.estimates.time_s - lag_s), 0.01)
+    return add_noise(scenario, 0.002, 0.3).track(folder)["stamp_lag_s"] - lag_s

@@ -12,18 +12,18 @@ MANY, WORKERS = 10_000, 8
 
 
 def run(options):
-    from support.rigs import make_rig
+    from support.scenario.simulator import simulated_scenario
 
     count, bags = 1000 if options.full else 100, []
-    rigs = [make_rig(options.seed + number, SECONDS, faults=["flip", "lost"]) for number in range(10)]
+    scenarios = [simulated_scenario(options.seed + number, SECONDS, faults=["flip", "lost"]) for number in range(10)]
     for number in range(count):  # Copies save time here, and cost as much to score as any other bag.
         path = options.scratch / f"bag{number:04}"
         bags.append(
-            rigs[number].write_bag(path)
-            if number < len(rigs)
+            scenarios[number].write_bag(path)
+            if number < len(scenarios)
             else shutil.copytree(bags[number % 10], path, copy_function=os.link)
         )
-    score = [*POSE_EVAL, "score", "-c", rigs[0].write_config(options.scratch), "--json"]
+    score = [*POSE_EVAL, "score", "-c", scenarios[0].write_config(options.scratch), "--json"]
     title = f"{count} bags of {SECONDS} s"
 
     def measure(name, *arguments, cores=2, bags=bags):

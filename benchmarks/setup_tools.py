@@ -1,8 +1,9 @@
 """How often the doctor is right, how close calibration comes, and what both cost beside scoring."""
 
 import numpy as np
-from support import setups
-from support.hard_setups import hard_setup
+from support.reference_calibration import as_pose, covered, distance, shah_held_out_mm
+from support.scenario.generators import difficult_scenario, mocap_scenario
+from support.scenario.mistakes import MISTAKES, scenario_with_mistakes, uncalibrated_scenario
 
 from benchmarks.harness import POSE_EVAL, Row, command_cost, duration
 from pose_eval_ros.workflows.inputs import make_config
@@ -18,7 +19,9 @@ def run(options):
     yield from planted_mistakes(seeds)
     yield sound_rigs(range(options.seed, options.seed + 10 * len(seeds)))
     hard = range(options.seed, options.seed + 3 * len(seeds))
-    yield share("Doctor raises nothing on a hard sound rig", [not codes(hard_setup(seed)) for seed in hard], 0.99)
+    yield share(
+        "Doctor raises nothing on a hard sound rig", [not codes(difficult_scenario(seed)) for seed in hard], 0.99
+    )
     yield from calibration(range(options.seed, options.seed + 2 * len(seeds)))
     if options.data:
         yield from real_data(options.data)
@@ -26,8 +29,8 @@ def run(options):
         yield from timings(options, seconds)
 
 
-def codes(setup):
-    return [finding["code"] for finding in doctor(*setup.rig().load())["findings"]]
+def codes(scenario):
+    return [finding["code"] for finding in doctor(*scenario.recording())["findings"]]
 
 
 def share(work, hits, target):
@@ -37,29 +40,27 @@ def share(work, hits, target):
 
 
 def planted_mistakes(seeds):
-    for code in setups.MISTAKES:
-        hits = [codes(setups.with_mistakes(seed, code))[:1] == [code] for seed in seeds]
+    for code in MISTAKES:
+        hits = [codes(scenario_with_mistakes(seed, code))[:1] == [code] for seed in seeds]
         yield share(f"Doctor names {code} first", hits, 0.95)
 
 
 def sound_rigs(seeds):
     """From a fine estimator to a coarse one, over 10 to 60 s."""
     noises, lengths = [(0.002, 0.5), (0.0005, 0.1), (0.008, 2), (0.02, 4)], [60, 10, 30, 20, 15]
-    rigs = (setups.make_setup(seed, lengths[seed % 5], noises[seed % 4]) for seed in seeds)
-    return share("Doctor raises nothing on a sound rig", [not codes(setup) for setup in rigs], 0.99)
+    scenarios = (mocap_scenario(seed, lengths[seed % 5], noises[seed % 4]) for seed in seeds)
+    return share("Doctor raises nothing on a sound rig", [not codes(scenario) for scenario in scenarios], 0.99)
 
 
 def calibration(seeds):
     errors, covers = [], []
     for seed in seeds:
-        setup, (time_s, world, body) = setups.uncalibrated(seed)
-        fit = calibrate(*setup.rig().load()).summary
+        scenario, (time_s, world, body) = uncalibrated_scenario(seed)
+        fit = calibrate(*scenario.recording()).summary
         pairs = (fit["world_offset"], world), (fit["object_offset"], body)
         late_s = abs(fit["time_offset_s"] - time_s)
-        errors.append(
-            [*(size for entry, pose in pairs for size in setups.distance(setups.as_pose(entry), pose)), 1e3 * late_s]
-        )
-        covers += [late_s < fit["time_offset_ci95_s"], *(hit for pair in pairs for hit in setups.covered(*pair))]
+        errors.append([*(size for entry, pose in pairs for size in distance(as_pose(entry), pose)), 1e3 * late_s])
+        covers += [late_s < fit["time_offset_ci95_s"], *(hit for pair in pairs for hit in covered(*pair))]
     goals = [
         ("world offset", "mm", 1),
         ("world offset", "°", 0.1),
@@ -91,7 +92,7 @@ def real_data(data):
         files = [data / "handeye" / file for file in files]
         fit = calibrate(*from_files(*files)).summary
         ours = 1e3 * fit["held_out"]["translation_m"]
-        as_stamped, in_time = (setups.shah_held_out_mm(*files, time_s) for time_s in (0, fit["time_offset_s"]))
+        as_stamped, in_time = (shah_held_out_mm(*files, time_s) for time_s in (0, fit["time_offset_s"]))
         peer = f"OpenCV (Shah), {as_stamped:.2f} mm; given our clock offset, {in_time:.2f} mm"
         yield Row(f"Held-out median, {name}", f"{ours:.2f} mm", peer, "", "no worse", ours <= min(as_stamped, in_time))
     runs = sorted(path for path in data.glob("dope/*/*.txt") if path.stem != "truth")
@@ -102,8 +103,8 @@ def real_data(data):
 def timings(options, seconds):
     folder = options.scratch / str(seconds)
     folder.mkdir()
-    rig = setups.with_mistakes(options.seed, "object_offset", "clock_offset", seconds=seconds, truth_hz=200).rig()
-    inputs = [rig.write_bag(folder / "bag"), "-c", rig.write_config(folder), "--json"]
+    scenario = scenario_with_mistakes(options.seed, "object_offset", "clock_offset", seconds=seconds, truth_hz=200)
+    inputs = [scenario.write_bag(folder / "bag"), "-c", scenario.write_config(folder), "--json"]
     score, *others = (
         command_cost([*POSE_EVAL, name, *inputs], repeats=2, statuses=(0, 1))
         for name in ("score", "doctor", "calibrate")

@@ -18,13 +18,15 @@ LARGE_CASES = [(1, 10, EDGY), (1, 24, CALM), (50, 1, CALM)]
 
 
 def run(options):
-    from support.rigs import make_rig
+    from support.scenario.simulator import simulated_scenario
 
     from pose_eval_ros import score
 
     for name, noise_deg in NOISES_DEG.items():
-        rig = make_rig(options.seed, SPELL_NS / 1e9, faults=["flip", "lost", "drift", "jump"], noise_deg=noise_deg)
-        spell = score(rig.write_bag(options.scratch / name), rig.config())
+        scenario = simulated_scenario(
+            options.seed, SPELL_NS / 1e9, faults=["flip", "lost", "drift", "jump"], noise_deg=noise_deg
+        )
+        spell = score(scenario.write_bag(options.scratch / name), scenario.config())
         (options.scratch / f"{name}.pickle").write_bytes(pickle.dumps((spell.records, spell.timeline)))
     for objects, hours, name in CASES + LARGE_CASES * options.full:
         out, minutes = options.scratch / "out", round(hours * 60)

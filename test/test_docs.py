@@ -26,8 +26,9 @@ import trimesh
 import yaml
 from support import bop_sets
 from support.commands import POSE_EVAL
-from support.rigs import Rig, make_rig
 from support.ros import ros_domain
+from support.scenario.files import write_bag
+from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros import score
 from pose_eval_ros.cli.main import COMMANDS, main
@@ -60,25 +61,21 @@ def spans(page):
     return re.findall(r"`([^`]+)`", re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE))
 
 
-class AliasedRig(Rig):
-    def topics(self, images=False):
-        topics = super().topics(images)
-        return topics | {"/mocap/mug": topics["/mocap/drill"], "/tracker/pose": topics["/mocap/drill"]}
-
-
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
-    rig = make_rig(1, 20)
-    config = rig.write_config(folder, mesh=True)
+    scenario = simulated_scenario(1, 20)
+    config = scenario.write_config(folder, mesh=True)
     shutil.copy(config, folder / "rig.yaml")
     shutil.copy(folder / "drill.ply", folder / "mug.ply")
-    rig.write_tum(folder)
+    scenario.write_files(folder)
     for name in ("my_bag", "bags/a"):
-        rig.write_bag(folder / name)
-    make_rig(2, 5).write_bag(folder / "bags/b")
-    AliasedRig(**vars(rig)).write_bag(folder / "run")
-    make_rig(1, 0.5, scene=Scene(1, camera=smaller(VGA, 2))).write_bag(folder / "bag", images=True)
+        scenario.write_bag(folder / name)
+    simulated_scenario(2, 5).write_bag(folder / "bags/b")
+    write_bag(
+        folder / "run", scenario.topics() | dict.fromkeys(["/mocap/mug", "/tracker/pose"], scenario.truth.topic())
+    )
+    simulated_scenario(1, 0.5, scene=Scene(1, camera=smaller(VGA, 2))).write_bag(folder / "bag", images=True)
     for name in ("old", "new"):
         score(folder / "my_bag", config, out=folder / "results" / name)
 

@@ -10,8 +10,8 @@ import trimesh
 import yaml
 from support.commands import pose_eval, refusal
 from support.live import MUG, Monitor, Mug
-from support.rigs import make_rig
 from support.ros import needs_ros, ros_domain
+from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros import InputError, compare, load_plugin, read_results, register_metric, score, score_fleet
 from pose_eval_ros.analysis.gate import check, check_comparison
@@ -196,9 +196,9 @@ def test_each_need_gives_what_the_guide_says(tmp_path):
 
 
 def test_a_limit_on_a_users_metric_scores_as_its_built_in_twin(tmp_path):
-    rig = make_rig(1, 8, faults=["lag", "jump"])
-    rig.write_bag(tmp_path / "bag")
-    config = yaml.safe_load(rig.write_config(tmp_path).read_text())
+    scenario = simulated_scenario(1, 8, faults=["lag", "jump"])
+    scenario.write_bag(tmp_path / "bag")
+    config = yaml.safe_load(scenario.write_config(tmp_path).read_text())
     built_in = score(tmp_path / "bag", config | {"tolerance": {"translation_m": 0.01, "rotation_deg": None}})
     load_plugin(plugin_of(tmp_path, "return np.linalg.norm(pairs.estimate[:, :3], axis=1)"))
     limits = {"own_m": 0.01, "translation_m": None, "rotation_deg": None}
@@ -231,8 +231,8 @@ def test_the_source_enters_the_protocol_id_and_its_path_does_not(tmp_path):
 def test_worker_processes_get_the_plugin_as_it_was_loaded(tmp_path):
     bags = [tmp_path / "a", tmp_path / "b"]
     for seed, bag in enumerate(bags):
-        (rig := make_rig(seed, 2)).write_bag(bag)
-    config = yaml.safe_load(rig.write_config(tmp_path).read_text()) | {"tolerance": TIP_LIMIT}
+        (scenario := simulated_scenario(seed, 2)).write_bag(bag)
+    config = yaml.safe_load(scenario.write_config(tmp_path).read_text()) | {"tolerance": TIP_LIMIT}
     load_plugin(written(tmp_path / "tip.py", TIP))
     (tmp_path / "tip.py").unlink()
     alone = np.concatenate([score(bag, config).records["tip_m"] for bag in bags])

@@ -2,8 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.rigs import make_rig
-from support.scored import score_rig
+from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros import bop, score
 from pose_eval_ros.analysis.evidence import with_evidence
@@ -22,8 +21,9 @@ def write_poses(path, rows):
 
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
-    folder, rig = tmp_path_factory.mktemp("faulty"), make_rig(5, faults=["flip", "invalid", "drift", "late", "jump"])
-    return rig, rig.write_bag(folder / "bag"), score(folder / "bag", rig.config())
+    folder = tmp_path_factory.mktemp("faulty")
+    scenario = simulated_scenario(5, faults=["flip", "invalid", "drift", "late", "jump"])
+    return scenario, scenario.write_bag(folder / "bag"), score(folder / "bag", scenario.config())
 
 
 def test_the_trials_give_the_summarys_own_rates(faulty):
@@ -105,7 +105,7 @@ def test_a_wrong_candidate_above_a_right_one_is_wrongly_ranked(tmp_path):
 
 
 def test_tags_are_slices(tmp_path):
-    results = score_rig(make_rig(0, 2), tmp_path, tags={"lighting": "dim"})
+    results = simulated_scenario(0, 2).score(tmp_path, tags={"lighting": "dim"})
     assert list(results.summary["tracks"][0]["slices"]["tag:lighting"]) == ["dim"]
 
 

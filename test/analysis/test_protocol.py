@@ -1,8 +1,7 @@
 from copy import deepcopy
 
 import pytest
-from support.rigs import make_rig
-from support.scored import score_rig
+from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros.analysis.protocol import differences, tracking_protocol
 from pose_eval_ros.workflows.inputs import make_config
@@ -92,7 +91,7 @@ def test_a_mesh_counts_by_its_shape_and_not_by_its_path(tmp_path):
 
 
 def test_a_runs_id_follows_its_truth_alone(tmp_path):
-    rigs = make_rig(1, 2), make_rig(1, 2, noise_m=0.01), make_rig(2, 2)
-    found = [score_rig(rig, tmp_path / str(index)).protocol for index, rig in enumerate(rigs)]
+    scenarios = simulated_scenario(1, 2), simulated_scenario(1, 2, noise_m=0.01), simulated_scenario(2, 2)
+    found = [scenario.score(tmp_path / str(index)).protocol for index, scenario in enumerate(scenarios)]
     assert len({it["id"] for it in found}) == 1
     assert found[0]["runs"][0]["id"] == found[1]["runs"][0]["id"] != found[2]["runs"][0]["id"]

@@ -2,7 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from support.courses import Course, errors, moved
+from support.scenario.faults import add_noise, drop_truth, plant_fault
+from support.scenario.generators import tracking_scenario
+from support.scenario.poses import errors
 
 from pose_eval_ros.analysis.distributions import describe
 from pose_eval_ros.analysis.summary import summarise_tracks
@@ -15,7 +17,7 @@ from pose_eval_ros.workflows.targets import load_targets
 
 
 def summarise(config, *tables):
-    return summarise_tracks(split_tracks(config, load_targets(config), RunTables(*tables), {("tracker", "part"): 0.5}))
+    return summarise_tracks(split_tracks(config, load_targets(config), RunTables(*tables), {("sim", "drill"): 0.5}))
 
 
 def again(results, records=None, timeline=None):
@@ -31,15 +33,17 @@ def is_plain(value):
 
 @pytest.fixture(scope="module")
 def troubled(tmp_path_factory):
-    course = Course(1)
-    course.plant("flip", 2, 3)
-    course.noise().estimate[course.during(5, 6)] = np.nan
-    return course, course.score(tmp_path_factory.mktemp("course"), truth_gap_s=(8, 9))
+    scenario = tracking_scenario(1)
+    plant_fault(scenario, "flip", 2, 3)
+    add_noise(scenario).estimates.pose[scenario.estimates.during(5, 6)] = np.nan
+    return scenario, drop_truth(scenario, 8, 9).score(tmp_path_factory.mktemp("troubled"))
 
 
 def test_counts_rates_and_errors_equal_plain_arithmetic(troubled):
-    course, results = troubled
-    track, invalid, unknown = results.summary["tracks"][0], course.during(5, 6), course.during(8, 9)
+    scenario, results = troubled
+    track = results.summary["tracks"][0]
+    invalid = scenario.estimates.during(5, 6)
+    unknown = scenario.estimates.during(8, 9)
     counts = {name: count for name, count in track["counts"].items() if count}
     assert counts == {"estimates": 360, "scored": 300, "invalid": 30, "no_truth": 30}
     assert track["success_rate"] == pytest.approx(270 / 330)
@@ -47,7 +51,7 @@ def test_counts_rates_and_errors_equal_plain_arithmetic(troubled):
     assert track["time_in_tolerance"] == pytest.approx(9 / 11, abs=0.005)
     assert track["time_s"]["unjudged_by_reason"]["no_truth"] == pytest.approx(1, abs=0.05)
     scored = ~invalid & ~unknown
-    translation_m, _ = errors(course.estimate[scored], course.truth(course.time_s[scored]))
+    translation_m, _ = errors(scenario.estimates.pose[scored], scenario.motion(scenario.estimates.time_s[scored]))
     expected = [translation_m.mean(), *np.percentile(translation_m, [50, 90, 95, 100])]
     found = [track["errors"]["translation_m"][name] for name in ("mean", "median", "p90", "p95", "max")]
     assert found == pytest.approx(expected, abs=3e-5)
@@ -73,9 +77,9 @@ def test_a_track_with_no_input_at_all_has_an_entry_of_nulls():
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 12, 40])
 @pytest.mark.parametrize("shift_m", [0, 0.3, 1e150])
 def test_very_short_and_very_wrong_runs_are_summarised(tmp_path, count, shift_m):
-    course = Course(seconds=(count + 0.5) / 30)
-    course.estimate = moved(course.estimate, shift_m)
-    track = again(course.score(tmp_path))
+    scenario = tracking_scenario(seconds=(count + 0.5) / 30)
+    scenario.estimates.move(shift_m)
+    track = again(scenario.score(tmp_path))
     assert is_plain(track) and track["success_rate"] == (shift_m == 0)
 
 
@@ -96,9 +100,9 @@ def test_the_order_of_the_rows_changes_nothing(troubled):
 
 
 def test_an_object_with_no_truth_is_never_given_an_accuracy(tmp_path):
-    course = Course().noise()
-    course.drop(course.during(4, 6))
-    track = course.track(tmp_path, part={"truth": []})
+    scenario = add_noise(tracking_scenario())
+    scenario.estimates.drop(scenario.estimates.during(4, 6))
+    track = scenario.track(tmp_path, objects={"drill": {"truth": []}})
     assert track["success_rate"] is None and track["time_in_tolerance"] is None
     assert [episode["kind"] for episode in track["episodes"]] == ["lost"]
     assert track["failures"]["recovery_s"]["max"] == pytest.approx(1.53, abs=0.01)

@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 from support.commands import pose_eval, pose_eval_json, refusal
-from support.setups import make_setup, offset
+from support.scenario.generators import mocap_scenario
+from support.scenario.poses import random_offset
 
 
 def test_from_a_bag_with_a_marker_offset_and_a_skewed_clock_to_the_right_numbers(tmp_path):
-    setup = make_setup(0, 30, outliers=0)
-    setup.truth, setup.truth_s = setup.truth @ offset(setup.random, (0.06, 0.06), (70, 70)), setup.truth_s + 0.08
-    bag, config = setup.rig().write_bag(tmp_path / "bag"), tmp_path / "config.yaml"
+    scenario = mocap_scenario(0, 30, outliers=0)
+    scenario.truth.transform(right=random_offset(scenario.random, (0.06, 0.06), (70, 70)))
+    scenario.truth.time_s += 0.08
+    bag, config = scenario.write_bag(tmp_path / "bag"), tmp_path / "config.yaml"
 
     config.write_text(pose_eval("init", bag).stdout)
     told = pose_eval("doctor", bag, "-c", config, status=1).stdout
@@ -27,10 +29,10 @@ def test_from_a_bag_with_a_marker_offset_and_a_skewed_clock_to_the_right_numbers
 
 
 def test_two_files_give_a_whole_config_that_can_be_moved_with_them(tmp_path):
-    setup, take = make_setup(0, 15, outliers=0), tmp_path / "take"
+    scenario, take = mocap_scenario(0, 15, outliers=0), tmp_path / "take"
     take.mkdir()
-    for name, rows in {"truth": setup.rig().truth["drill"], "estimate": setup.rig().estimates}.items():
-        np.savetxt(take / f"{name}.txt", np.column_stack([rows["stamp_ns"] / 1e9, rows["pose"]]), fmt="%.6f")
+    for name, rows in {"truth": scenario.truth, "estimate": scenario.estimates}.items():
+        np.savetxt(take / f"{name}.txt", np.column_stack([rows.stamp_ns / 1e9, rows.pose]), fmt="%.6f")
     command = ["calibrate", "--truth", "truth.txt", "--estimate", "estimate.txt", "--out", "fitted.yaml"]
     assert pose_eval_json(*command, cwd=take)["time_offset_s"] == pytest.approx(0, abs=0.002)
     assert "--overwrite" in refusal(*command, cwd=take)

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 from support.commands import pose_eval, pose_eval_json, refusal
-from support.scored import failing_rig, score_rig
+from support.scenario.simulator import failing_scenario
 
 NAME = "[bold]<b>&\x1b[2J"
 
@@ -13,7 +13,7 @@ def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("compared")
     for name, share in (("old", 0.2), ("new", 0.5)):
         for seed in range(2):
-            score_rig(failing_rig(seed, share), root / "files" / name / str(seed), [NAME], out=root / name / str(seed))
+            failing_scenario(seed, share).score(root / "files" / name / str(seed), [NAME], out=root / name / str(seed))
     return root
 
 
@@ -53,8 +53,10 @@ def test_compare_refuses_what_is_not_results(folders):
 
 
 def test_a_failed_bag_fails_the_command_after_the_results(tmp_path):
-    rig = failing_rig(0, 0, seconds=2, speed=0.3)
-    bags = rig.write_bag(tmp_path / "sound"), tmp_path / "absent"
-    done = pose_eval("score", *bags, "-c", rig.write_config(tmp_path), "--jobs", 1, "--out", tmp_path / "out", status=2)
+    scenario = failing_scenario(0, 0, seconds=2, speed=0.3)
+    bags = scenario.write_bag(tmp_path / "sound"), tmp_path / "absent"
+    done = pose_eval(
+        "score", *bags, "-c", scenario.write_config(tmp_path), "--jobs", 1, "--out", tmp_path / "out", status=2
+    )
     assert "Time in tolerance  50.0%" in done.stdout
     assert "1 bag could not be scored:\n  absent: " in done.stderr

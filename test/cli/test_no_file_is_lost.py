@@ -11,7 +11,7 @@ import pytest
 import trimesh
 from support import bop_sets
 from support.files import STORED, contents
-from support.rigs import make_rig
+from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros import InputError, export, read_results, score, score_fleet
 from pose_eval_ros.cli.main import main
@@ -24,14 +24,14 @@ TRACK = "track bag --depth /depth --info /info --mesh drill.ply --initial '0 0 1
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    folder, rig = tmp_path_factory.mktemp("inputs"), make_rig(1, 2)
-    (folder / "outcomes.csv").write_text("stamp,success\n1750000001,1\n")
-    rig.write_config(folder, mesh=True).rename(folder / "with_mesh.yaml")
-    rig.write_config(folder, outcomes="outcomes.csv").rename(folder / "with_outcomes.yaml")
-    config = rig.write_config(folder)
-    rig.write_tum(folder)
-    rig.write_bag(folder / "bag")
-    make_rig(2, 2).write_bag(folder / "other")
+    folder, scenario = tmp_path_factory.mktemp("inputs"), simulated_scenario(1, 2)
+    (folder / "outcomes.csv").write_text("stamp,success\n1700000001,1\n")
+    scenario.write_config(folder, mesh=True).rename(folder / "with_mesh.yaml")
+    scenario.write_config(folder, outcomes="outcomes.csv").rename(folder / "with_outcomes.yaml")
+    config = scenario.write_config(folder)
+    scenario.write_files(folder)
+    scenario.write_bag(folder / "bag")
+    simulated_scenario(2, 2).write_bag(folder / "other")
     score(folder / "bag", config, out=folder / "run")
     export(folder / "bag", config, out=folder / "tum")
     bop_sets.generate(folder / "lmo", 0)[0].rename(folder / "rows.csv")

@@ -5,7 +5,7 @@ import pytest
 from support.camera_traffic import frame, write_frames
 from support.commands import pose_eval, pose_eval_json, refusal
 from support.printed import miss
-from support.rigs import EPOCH_NS
+from support.scenario.times import EPOCH_NS
 
 from pose_eval_ros.cli import track
 from pose_eval_ros.errors import InputError

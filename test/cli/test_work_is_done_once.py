@@ -2,8 +2,9 @@ import json
 from unittest.mock import Mock
 
 import pytest
-from support.pose_bags import pose_topic, write_bag
-from support.streams import ticks
+from support.scenario import topics
+from support.scenario.files import write_bag
+from support.scenario.times import ticks
 
 from pose_eval_ros import InputError, score
 from pose_eval_ros.cli.main import main
@@ -13,7 +14,10 @@ from pose_eval_ros.report.html import page
 
 @pytest.fixture
 def bag(tmp_path):
-    return write_bag(tmp_path / "bag", pose_topic("/mocap", ticks(0, 4, 50)), pose_topic("/net", ticks(0.1, 3.9, 10)))
+    return write_bag(
+        tmp_path / "bag",
+        {"/mocap": topics.poses(ticks(0, 4, 50), delay_s=0), "/net": topics.poses(ticks(0.1, 3.9, 10), delay_s=0)},
+    )
 
 
 def test_a_gated_score_opens_its_bag_once_and_builds_one_report(bag, tmp_path, monkeypatch):

@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
-from support.streams import edge, glide, matrices, ns, random_poses, ticks
+from support.scenario.batches import edge
+from support.scenario.motions import glide
+from support.scenario.poses import random_poses, to_matrix
+from support.scenario.times import ns, ticks
 
 from pose_eval_ros.geometry.edge import Edge
 from pose_eval_ros.geometry.frame_graph import FrameGraph
@@ -69,8 +72,8 @@ def test_a_chain_through_a_random_tree_is_the_product_of_its_edges(seed):
         link.fixed_pose = pose
         link.preload([edge([0, 1], [pose, pose]).rows])
         graph.add(link)
-        in_root[str(number)] = in_root[parent] @ matrices(pose[None])[0]
+        in_root[str(number)] = in_root[parent] @ to_matrix(pose[None])[0]
     for frame, target in rng.choice(list(in_root), (20, 2)):
-        found = matrices(graph.chain(frame, target).at(ns([0.5])))[0]
+        found = to_matrix(graph.chain(frame, target).at(ns([0.5])))[0]
         np.testing.assert_allclose(found, np.linalg.inv(in_root[frame]) @ in_root[target], atol=1e-11)
     assert graph.chain("0", "elsewhere") is None

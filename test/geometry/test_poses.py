@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation, Slerp
-from support.streams import matrices, random_poses
+from support.scenario.poses import random_poses, to_matrix
 
 from pose_eval_ros.geometry import poses
 
@@ -14,11 +14,11 @@ def pair(request):
 
 def test_the_group_operations_agree_with_matrices(pair):
     a, b = pair
-    np.testing.assert_allclose(poses.to_matrix(a), matrices(a), atol=1e-14)
-    np.testing.assert_allclose(matrices(poses.compose(a, b)), matrices(a) @ matrices(b), atol=1e-13)
-    np.testing.assert_allclose(matrices(poses.between(a, b)), np.linalg.inv(matrices(a)) @ matrices(b), atol=1e-13)
-    np.testing.assert_allclose(matrices(poses.invert(a)), np.linalg.inv(matrices(a)), atol=1e-13)
-    np.testing.assert_allclose(matrices(poses.from_matrix(matrices(a))), matrices(a), atol=1e-13)
+    np.testing.assert_allclose(poses.to_matrix(a), to_matrix(a), atol=1e-14)
+    np.testing.assert_allclose(to_matrix(poses.compose(a, b)), to_matrix(a) @ to_matrix(b), atol=1e-13)
+    np.testing.assert_allclose(to_matrix(poses.between(a, b)), np.linalg.inv(to_matrix(a)) @ to_matrix(b), atol=1e-13)
+    np.testing.assert_allclose(to_matrix(poses.invert(a)), np.linalg.inv(to_matrix(a)), atol=1e-13)
+    np.testing.assert_allclose(to_matrix(poses.from_matrix(to_matrix(a))), to_matrix(a), atol=1e-13)
     np.testing.assert_allclose(poses.to_rotation_vector(a), Rotation.from_quat(a[:, 3:]).as_rotvec(), atol=1e-13)
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from support.scenario.poses import random_poses, to_matrix
 from support.shapes import matrix
-from support.streams import matrices, random_poses
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
@@ -34,10 +34,10 @@ def test_the_nearest_pose_is_equivalent_and_no_listed_one_is_nearer(name):
     symmetry, rng = Symmetry.about(GROUPS[name][0]), np.random.RandomState(0)
     truth, estimate = random_poses(rng, 20), random_poses(rng, 20)
     nearest = symmetry.nearest(truth, estimate)
-    np.testing.assert_allclose(matrices(nearest) @ [*OFF, 1], matrices(truth) @ [*OFF, 1], atol=1e-12)
+    np.testing.assert_allclose(to_matrix(nearest) @ [*OFF, 1], to_matrix(truth) @ [*OFF, 1], atol=1e-12)
     for row in range(20):
         wanted = Rotation.from_quat(estimate[row, 3:]).inv()
-        listed = (wanted * Rotation.from_matrix((matrices(truth)[row] @ symmetry.transforms())[:, :3, :3])).magnitude()
+        listed = (wanted * Rotation.from_matrix((to_matrix(truth)[row] @ symmetry.transforms())[:, :3, :3])).magnitude()
         gain = listed.min() - (wanted * Rotation.from_quat(nearest[row, 3:])).magnitude()
         assert -1e-9 < gain < (np.pi / 315 if len(symmetry.axes) else 1e-9)
         np.testing.assert_array_equal(symmetry.nearest(truth[[row]], estimate[[row]]), nearest[[row]])
@@ -50,9 +50,9 @@ def test_the_nearest_pose_is_equivalent_and_no_listed_one_is_nearer(name):
 )
 def test_any_turn_about_a_continuous_axis_off_the_origin_is_no_error(axes, turn):
     truth = random_poses(np.random.RandomState(1), 5)
-    estimate = matrices(truth) @ matrix(xyz=OFF) @ matrix(turn) @ matrix(xyz=np.negative(OFF))
+    estimate = to_matrix(truth) @ matrix(xyz=OFF) @ matrix(turn) @ matrix(xyz=np.negative(OFF))
     np.testing.assert_allclose(
-        matrices(Symmetry.about(axes).nearest(truth, poses.from_matrix(estimate))), estimate, atol=1e-12
+        to_matrix(Symmetry.about(axes).nearest(truth, poses.from_matrix(estimate))), estimate, atol=1e-12
     )
 
 

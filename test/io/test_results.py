@@ -6,8 +6,7 @@ import sys
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support.rigs import make_rig
-from support.scored import score_rig
+from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io import parquet
@@ -18,8 +17,8 @@ from pose_eval_ros.io.results import claim, read_results, write_results
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     objects = {"drill": {"task": {}, "tolerance": {"roll_deg": 3, "tilt_deg": None, "max_age_s": float("inf")}}}
-    rig = make_rig(0, faults=["invalid", "jump"])
-    return score_rig(rig, tmp_path_factory.mktemp("rig"), objects=objects, tolerance={"translation_m": 0.02})
+    scenario = simulated_scenario(0, faults=["invalid", "jump"])
+    return scenario.score(tmp_path_factory.mktemp("rig"), objects=objects, tolerance={"translation_m": 0.02})
 
 
 def test_what_is_written_is_read_back(results, tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from support.rigs import plant
+from support.scenario.simulator import faults_in_turn
 
 from pose_eval_ros.perception.faults import FAULT_SIZES, Fault, SimulatedEstimator
 from pose_eval_ros.perception.scene import Scene
@@ -58,7 +58,7 @@ def test_lost_invalid_and_late():
 
 
 def test_frame_by_frame_gives_the_same_as_all_at_once():
-    faults, time_s = plant(list(FAULT_SIZES), seed=2, pause_s=0.3), np.arange(250) / 10
+    faults, time_s = faults_in_turn(list(FAULT_SIZES), seed=2, pause_s=0.3), np.arange(250) / 10
     whole, single = (SimulatedEstimator(SCENE, faults) for _ in range(2))
     expected, rows = whole.estimate(time_s), concatenate([single.estimate(time_s[[row]]) for row in range(250)])
     assert set(expected["fault"]) == {"", *FAULT_SIZES} - {"lost"}

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.held_poses import HOLD_FOREVER, KNOCK_M
-from support.pose_bags import array_topic, bool_topic, pose_topic, write_bag, write_tum
-from support.streams import glide
+from support.scenario import topics
+from support.scenario.files import write_bag, write_tum
+from support.scenario.motions import glide
+from support.scenario.simulator import HOLD_FOREVER, KNOCK_M
 
 from pose_eval_ros import compare, read_results, score
 from pose_eval_ros.report import track_text
@@ -47,10 +48,13 @@ def test_attempts_on_a_knocked_part_end_stale(shown, tmp_path):
         return glide(time_s / 100) + np.outer(KNOCK_M * ((time_s + 1) // 2 % 2), ASIDE)
 
     looks_s = np.arange(0.2, 10, 2)
-    active = bool_topic("/active", np.ravel([looks_s, looks_s + 1.6], "F"), [True, False] * 5)
-    topics = pose_topic("/truth", TRUTH_S, part(TRUTH_S)), pose_topic("/poses", looks_s, part(looks_s) + ASIDE / 500)
+    active = topics.flags(np.ravel([looks_s, looks_s + 1.6], "F"), [True, False] * 5)
+    sent = {
+        "/truth": topics.poses(TRUTH_S, part(TRUTH_S), delay_s=0),
+        "/poses": topics.poses(looks_s, part(looks_s) + ASIDE / 500, delay_s=0),
+    }
     results = score(
-        write_bag(tmp_path / "bag", *topics, active), MUG | {"active": "/active", "tolerance": HOLD_FOREVER}
+        write_bag(tmp_path / "bag", sent | {"/active": active}), MUG | {"active": "/active", "tolerance": HOLD_FOREVER}
     )
     printed, page = shown(results)
     for text in (printed, page.basis):
@@ -63,8 +67,10 @@ def test_attempts_on_a_knocked_part_end_stale(shown, tmp_path):
 
 
 def test_a_silent_estimator_has_misses_and_no_estimates(shown, tmp_path):
-    silence = array_topic("/poses", ESTIMATE_S, [[]] * len(ESTIMATE_S))
-    printed, page = shown(score(write_bag(tmp_path / "bag", pose_topic("/truth", TRUTH_S), silence), MUG))
+    silence = topics.pose_arrays(ESTIMATE_S, [[]] * len(ESTIMATE_S))
+    printed, page = shown(
+        score(write_bag(tmp_path / "bag", {"/truth": topics.poses(TRUTH_S, delay_s=0), "/poses": silence}), MUG)
+    )
     assert "Estimates none Missed 190 samples while lost" in printed  # 9.5 s at 20 Hz.
     assert [heading for _, heading, _ in blocks(page, "Worst moments")[0].cards] == ["Lost (silent) for 9.50 s"]
     assert set(blocks(page, "Curves")[0].figure["data"][0]["y"]) == {0}
@@ -82,8 +88,8 @@ def test_a_file_that_stops_early_misses_its_other_frames(shown, tmp_path):
 
 @pytest.mark.parametrize("estimators", [1, 2, 4])
 def test_a_small_judged_share_stands_beside_every_headline(shown, tmp_path, estimators):
-    estimates = pose_topic("/poses", ESTIMATE_S, glide(ESTIMATE_S) + ASIDE / 500)
-    bag = write_bag(tmp_path / "bag", pose_topic("/truth", TRUTH_S[:201]), estimates)
+    estimates = topics.poses(ESTIMATE_S, glide(ESTIMATE_S) + ASIDE / 500, delay_s=0)
+    bag = write_bag(tmp_path / "bag", {"/truth": topics.poses(TRUTH_S[:201], delay_s=0), "/poses": estimates})
     printed, page = shown(score(bag, MUG | {"estimators": {f"net{number}": NET for number in range(estimators)}}))
     assert "only 20.0% judged" in printed and "only 20.0% judged" in page.verdict
     if estimators > 1:
@@ -101,7 +107,9 @@ def test_a_bag_of_a_fleet_has_its_judged_share():
 def test_a_pose_that_the_robot_never_took_is_not_its_worst_moment(shown, tmp_path):
     """Beside a right pose come two wrong ones. The first of them, 10 cm off, is taken."""
     lists = [pose + np.outer([0.002, 0.1, 0.9], ASIDE) for pose in glide(ESTIMATE_S)]
-    bag = write_bag(tmp_path / "bag", pose_topic("/truth", TRUTH_S), array_topic("/poses", ESTIMATE_S, lists))
+    bag = write_bag(
+        tmp_path / "bag", {"/truth": topics.poses(TRUTH_S, delay_s=0), "/poses": topics.pose_arrays(ESTIMATE_S, lists)}
+    )
     results = score(bag, MUG)
     _, page = shown(results)
     (moment,) = worst_moments(results)["net", "mug"]
@@ -113,9 +121,11 @@ def test_a_pose_that_the_robot_never_took_is_not_its_worst_moment(shown, tmp_pat
 
 def test_extra_poses_among_several_instances_make_both_sliding_scores_estimates(shown, tmp_path):
     lists = [pose + np.outer([0.002, 0.08, 1.002], ASIDE) for pose in glide(ESTIMATE_S)]
-    truths = pose_topic("/a", TRUTH_S), pose_topic("/b", TRUTH_S, glide(TRUTH_S) + ASIDE)
+    truths = {"/a": topics.poses(TRUTH_S, delay_s=0), "/b": topics.poses(TRUTH_S, glide(TRUTH_S) + ASIDE, delay_s=0)}
     pair = {"objects": {"mug": {"truth": ["a", "b"]}}, "frames": [{"child": it, "source": f"/{it}"} for it in "ab"]}
-    _, page = shown(score(write_bag(tmp_path / "bag", *truths, array_topic("/poses", ESTIMATE_S, lists)), MUG | pair))
+    _, page = shown(
+        score(write_bag(tmp_path / "bag", {**truths, "/poses": topics.pose_arrays(ESTIMATE_S, lists)}), MUG | pair)
+    )
     assert starts(page) == {"Time in tolerance": pytest.approx(0.5, abs=0.003), "Success rate": 0.667}
     assert all(each["estimated"] for each in blocks(page, "Tolerance")[0].data["scores"])
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.scored import failing_rig
+from support.scenario.simulator import failing_scenario
 
 from pose_eval_ros import score
 from pose_eval_ros.report.html.page import results_page
@@ -16,10 +16,10 @@ COUNT = 30
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     """Each object has its own estimator. The last is wrong half the time, and each other one twice, briefly."""
-    good, bad = failing_rig(0, 0, seconds=4), failing_rig(0, 0.5, seconds=4)
-    good.estimates["pose"][[20, 90], 0] += 0.2
-    files = [good.write_tum(tmp_path_factory.mktemp("good"))] * (COUNT - 1) + [
-        bad.write_tum(tmp_path_factory.mktemp("bad"))
+    good, bad = failing_scenario(0, 0, seconds=4), failing_scenario(0, 0.5, seconds=4)
+    good.estimates.pose[[20, 90], 0] += 0.2
+    files = [good.write_files(tmp_path_factory.mktemp("good"))] * (COUNT - 1) + [
+        bad.write_files(tmp_path_factory.mktemp("bad"))
     ]
     names = [f"part{number:02}" for number in range(COUNT)]
     config = {

@@ -1,7 +1,7 @@
 import re
 
 import numpy as np
-from support.rigs import make_rig
+from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros import score, symmetries
 from pose_eval_ros.report.terminal import print_results
@@ -9,9 +9,9 @@ from pose_eval_ros.report.terminal.shapes import print_symmetries
 
 
 def test_an_object_with_no_truth_and_no_valid_pose_is_not_shown_with_a_tolerance(tmp_path, capsys):
-    rig = make_rig(1, 2)
-    rig.estimates["pose"][:] = np.nan
-    print_results(score(rig.write_bag(tmp_path / "bag"), rig.config(objects={"drill": {"truth": []}})))
+    scenario = simulated_scenario(1, 2)
+    scenario.estimates.pose[:] = np.nan
+    print_results(score(scenario.write_bag(tmp_path / "bag"), scenario.config(objects={"drill": {"truth": []}})))
     printed = capsys.readouterr().out
     assert "No truth" in printed and "Tolerance" not in printed
 

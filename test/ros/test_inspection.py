@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import yaml
 from support.commands import POSE_EVAL
+from support.reference_calibration import distance
 from support.ros import needs_ros, ros_domain
-from support.setups import distance, offset, to_pose, waved
+from support.scenario.motions import waved
+from support.scenario.poses import random_offset, to_matrix, to_pose
 
 from pose_eval_ros.io.config_files import load_config
 from pose_eval_ros.io.messages.encoder import pose_stamped
@@ -27,7 +29,7 @@ def test_init_and_doctor_hear_a_best_effort_truth_in_millimetres(tmp_path):
 
         def publish():
             time_s = 0.02 * next(ticks)
-            stamp_ns, (pose,) = round((1000 + time_s) * 1e9), to_pose(motion([time_s]))
+            stamp_ns, (pose,) = round((1000 + time_s) * 1e9), motion([time_s])
             truth.publish(pose_stamped(stamp_ns, "world", pose * np.repeat([1000, 1], [3, 4])))
             estimate.publish(pose_stamped(stamp_ns, "world", pose))
 
@@ -63,7 +65,9 @@ def test_calibrate_fits_what_it_heard_until_ctrl_c_and_keeps_the_comments(tmp_pa
     from geometry_msgs.msg import PoseStamped
 
     random, path = np.random.default_rng(0), tmp_path / "rig.yaml"
-    motion, camera, body = waved(random), offset(random, (1, 1), (70, 70)), offset(random, (0.1, 0.1), (40, 40))
+    motion = waved(random)
+    camera = random_offset(random, (1, 1), (70, 70))
+    body = random_offset(random, (0.1, 0.1), (40, 40))
     path.write_text(RIG)
     out = tmp_path / "calibrated.yaml"
     with ros_domain(tmp_path) as ros:
@@ -73,8 +77,8 @@ def test_calibrate_fits_what_it_heard_until_ctrl_c_and_keeps_the_comments(tmp_pa
         ros.until(lambda: truth.get_subscription_count() and estimate.get_subscription_count())
         for time_s in np.arange(300) / 30:
             stamp_ns, (pose,) = round((1000 + time_s) * 1e9), motion([time_s])
-            truth.publish(pose_stamped(stamp_ns + 80_000_000, "world", to_pose(pose)))
-            estimate.publish(pose_stamped(stamp_ns, "camera", to_pose(np.linalg.inv(camera) @ pose @ body)))
+            truth.publish(pose_stamped(stamp_ns + 80_000_000, "world", pose))
+            estimate.publish(pose_stamped(stamp_ns, "camera", to_pose(np.linalg.inv(camera) @ to_matrix(pose) @ body)))
             ros.pause(0.005)
         process.finish()
 

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from pose_eval_ros.io.bags.recorder import Recorder
 from pose_eval_ros.io.messages import encoder
-from pose_eval_ros.io.messages.definitions import definition_of
-from pose_eval_ros.io.messages.raw import Messages, Topic
-from support.rigs import stamps
+from support.scenario.files import write_bag
+from support.scenario.times import ns
 
 TYPES = {
     "/info": "sensor_msgs/msg/CameraInfo",
@@ -30,11 +28,9 @@ def frame(stamp_ns, camera, depth_m=None, grey=None, estimate=None):
 
 def write_frames(path, times_s, frame_at):
     """A bag of `frame_at(stamp_ns, time_s)` for each time."""
-    recorder = Recorder(path)
-    topics = {name: Topic(name, kind, definition_of(kind)) for name, kind in TYPES.items()}
+    sent = {}
     for time_s in times_s:
-        stamp_ns = int(stamps(time_s))
-        payloads = frame_at(stamp_ns, time_s).items()
-        recorder.write([Messages.from_payloads(topics[name], [stamp_ns + 10**7], [data]) for name, data in payloads])
-    recorder.close()
-    return path
+        stamp_ns = int(ns(time_s))
+        for name, payload in frame_at(stamp_ns, time_s).items():
+            sent.setdefault(name, (TYPES[name], []))[1].append((stamp_ns + 10**7, payload))
+    return write_bag(path, sent)

@@ -12,7 +12,7 @@ from pose_eval_ros.io.bags.recorder import Recorder
 from pose_eval_ros.io.messages import encoder
 from pose_eval_ros.io.messages.definitions import definition_of
 from pose_eval_ros.io.messages.raw import Messages, Topic
-from support.streams import ns
+from support.scenario.times import ns
 
 CAMERAS = {
     "left": Camera(160.0, 160.0, 79.5, 59.5, 160, 120, frame="left_optical"),

@@ -9,7 +9,8 @@ from pose_eval_ros.ros.display.overlay import Overlay
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.run import Run
 from pose_eval_ros.workflows.targets import load_targets
-from support.rigs import COLOR, EPOCH_NS, stamps
+from support.scenario.simulator import COLOR
+from support.scenario.times import EPOCH_NS, ns
 
 TICK_NS = 20_000_000
 TYPES = get_typestore(Stores.ROS2_JAZZY)
@@ -26,7 +27,7 @@ class Watcher:
 
     def ticks(self, until_s):
         """Each tick's output and colour messages."""
-        while self._now_ns < stamps(until_s):
+        while self._now_ns < ns(until_s):
             window = self._now_ns, self._now_ns + TICK_NS
             self._now_ns += TICK_NS
             due = [each.take(slice(*each.arrival_ns.searchsorted(window))) for each in self._messages]

@@ -10,9 +10,9 @@ from support import two_cameras
 from support.camera_traffic import frame, write_frames
 from support.commands import pose_eval_json
 from support.live import assert_same_results, play
-from support.pose_bags import write_tum
 from support.printed import BOARD, LENS, drawing, photograph
-from support.streams import seconds, ticks
+from support.scenario.files import write_tum
+from support.scenario.times import seconds, ticks
 from support.two_cameras import CAMERAS, DEPTH_MM, ERROR_M, GREY
 
 from pose_eval_ros.errors import InputError

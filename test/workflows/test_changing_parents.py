@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from pytest import approx
-from support import topics
-from support.identities import write_payloads
-from support.streams import Evaluation, assert_same_tables, config_of, edge, estimates, ns, seconds, ticks, whole
-from support.topics import CONFIG, Live, both_ways, from_bag
+from support.bag_and_live import CONFIG, Live, both_ways, from_bag
+from support.scenario import topics
+from support.scenario.batches import config_of, edge, estimates, whole
+from support.scenario.files import write_bag
+from support.scenario.times import ns, seconds, ticks
+from support.streams import Evaluation, assert_same_tables
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.samples import Event
@@ -97,7 +99,7 @@ def test_time_under_a_parent_that_is_not_connected_has_no_truth(tmp_path, way):
 def test_doctor_and_export_follow_the_change_and_calibrate_refuses(tmp_path, way):
     sent, settings = rig(way)
     config = make_config(CONFIG | settings)
-    recording = load_recording(config, write_payloads(tmp_path / "bag", sent))
+    recording = load_recording(config, write_bag(tmp_path / "bag", sent))
     (examined,) = doctor(recording, config)["tracks"]
     assert (examined["estimates"], examined["error"]["translation_m"]) == (len(FRAMES_S), approx(0.001, abs=1e-5))
     (track,) = scored_tracks(config, load_targets(config), recording)
@@ -108,7 +110,7 @@ def test_doctor_and_export_follow_the_change_and_calibrate_refuses(tmp_path, way
 
 def examined(tmp_path, sent, **settings):
     config = make_config(CONFIG | settings)
-    return doctor(load_recording(config, write_payloads(tmp_path / "bag", sent)), config)
+    return doctor(load_recording(config, write_bag(tmp_path / "bag", sent)), config)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.scored import failing_rig, score_rig
+from support.scenario.simulator import failing_scenario
 
 from pose_eval_ros import bop, compare, score
 from pose_eval_ros.analysis.gate import check_comparison
@@ -14,8 +14,8 @@ AFTER = [0.1, 0.5, 0.28, 0.72, 0.2, 0.4]
 @pytest.fixture(scope="module")
 def scored(tmp_path_factory):
     def results(shares, first_seed=0, name="sim", **settings):
-        rigs = [failing_rig(seed, share) for seed, share in enumerate(shares, first_seed)]
-        return [score_rig(rig, tmp_path_factory.mktemp("run"), [name], **settings) for rig in rigs]
+        scenarios = [failing_scenario(seed, share) for seed, share in enumerate(shares, first_seed)]
+        return [scenario.score(tmp_path_factory.mktemp("run"), [name], **settings) for scenario in scenarios]
 
     return results
 
@@ -93,22 +93,22 @@ def test_other_protocols_are_refused_with_the_difference(before, scored):
 def test_the_pareto_front(tmp_path):
     found = []
     for name, (share, latency_s) in {"fast": (0.4, 0.02), "good": (0.1, 0.1), "neither": (0.3, 0.15)}.items():
-        rig = failing_rig(0, share, seconds=4, latency_s=latency_s)
-        found.append(score(rig.write_bag(tmp_path / name), rig.config()))
+        scenario = failing_scenario(0, share, seconds=4, latency_s=latency_s)
+        found.append(score(scenario.write_bag(tmp_path / name), scenario.config()))
     methods = compare(*found, names=["fast", "good", "neither"]).summary["methods"]
     assert [it["pareto"] for it in methods] == [True, True, False]
     assert [it["latency_p95_s"] for it in methods] == pytest.approx([0.02, 0.1, 0.15], abs=0.01)
 
 
 def test_rivals_in_one_run_are_methods_and_meet_their_namesakes(tmp_path):
-    old, new = (score_rig(failing_rig(0, share), tmp_path / str(share), ["x", "y"]) for share in (0.5, 0.2))
+    old, new = (failing_scenario(0, share).score(tmp_path / str(share), ["x", "y"]) for share in (0.5, 0.2))
 
     def pairs(*given, **options):
         return [(it["baseline"], it["candidate"]) for it in compare(*given, **options).summary["pairs"]]
 
     assert pairs(old, names=["a"]) == [("a#x", "a#y")]
     assert pairs(old, new, names=["a", "b"]) == [("a#x", "b#x"), ("a#y", "b#y")]
-    alone = score_rig(failing_rig(0, 0.6), tmp_path / "alone", ["y"])
+    alone = failing_scenario(0, 0.6).score(tmp_path / "alone", ["y"])
     assert ("a#y", "b") in pairs(old, alone, names=["a", "b"])
 
 
@@ -157,7 +157,7 @@ def test_megapose_against_the_keypoint_method(data):
 def test_a_link_to_a_run_does_not_make_it_count_twice(tmp_path):
     for seed in range(2):
         write_results(
-            score_rig(failing_rig(seed, seed / 2, seconds=2), tmp_path / "files"), tmp_path / f"all/run{seed}"
+            failing_scenario(seed, seed / 2, seconds=2).score(tmp_path / "files"), tmp_path / f"all/run{seed}"
         )
     (tmp_path / "all/latest").symlink_to("run1")
     (tmp_path / "all/loop").symlink_to(".")
@@ -166,7 +166,7 @@ def test_a_link_to_a_run_does_not_make_it_count_twice(tmp_path):
 
 
 def test_a_candidate_cannot_pass_a_gate_by_leaving_out_a_hard_run_or_repeating_an_easy_one(tmp_path):
-    runs = [score_rig(failing_rig(seed, share, seconds=2), tmp_path) for seed, share in enumerate([0, 0.1, 0.9])]
+    runs = [failing_scenario(seed, share, seconds=2).score(tmp_path) for seed, share in enumerate([0, 0.1, 0.9])]
     checks = check_comparison(compare(runs, runs[:2]).summary, ["time_in_tolerance>=baseline"])
     assert [(it.requirement, it.passed) for it in checks][1:] == [("nothing is left out", False)]
     for candidate, passed in ([*runs, runs[0]], [True, False]), (runs * 2, [True]):

@@ -8,8 +8,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from support.commands import pose_eval
-from support.courses import Course, write_tum
-from support.scored import failing_rig, score_rig
+from support.scenario.faults import add_noise, plant_fault
+from support.scenario.files import write_tum
+from support.scenario.generators import tracking_scenario
+from support.scenario.simulator import failing_scenario
 
 from pose_eval_ros import compare, read_results, score
 from pose_eval_ros.analysis.gate import check, check_comparison
@@ -37,16 +39,16 @@ def verdicts(summary):
     return {row["metric"]: row["verdict"] for row in summary["differences"]}
 
 
-def files(course, folder, truth_until_s=None):
-    truth_s = np.arange(0, truth_until_s or course.seconds, 0.01)
+def files(scenario, folder, truth_until_s=None):
+    truth_s = np.arange(0, truth_until_s or scenario.seconds, 0.01)
     return {
-        "truth": write_tum(folder / "truth.tum", truth_s, course.truth(truth_s)),
-        "estimate": write_tum(folder / "estimate.tum", course.time_s, course.estimate),
+        "truth": write_tum(folder / "truth.tum", truth_s, scenario.motion(truth_s)),
+        "estimate": write_tum(folder / "estimate.tum", scenario.estimates.time_s, scenario.estimates.pose),
     }
 
 
 def test_truth_that_ends_after_3_s_of_60_fails_every_gate(tmp_path):
-    paths = files(Course(seconds=60, speed=0.1, turning=0.1).noise(), tmp_path, truth_until_s=3)
+    paths = files(add_noise(tracking_scenario(seconds=60, speed=0.1, turning=0.1)), tmp_path, truth_until_s=3)
     gate = ["--require", "time_in_tolerance>=0.9", "--require", "success_rate>=0.9", "--junit", tmp_path / "gate.xml"]
     sources = ["--truth", paths["truth"], "--estimate", paths["estimate"]]
     pose_eval("score", *sources, *gate, "--out", tmp_path / "out", status=1)
@@ -62,8 +64,8 @@ def test_truth_that_ends_after_3_s_of_60_fails_every_gate(tmp_path):
 
 
 def test_a_baseline_that_was_barely_judged_fails_a_comparison(tmp_path):
-    course = Course(speed=0.1, turning=0.1).noise()
-    barely, whole = (score(**files(course, tmp_path, until_s)) for until_s in (3, None))
+    scenario = add_noise(tracking_scenario(speed=0.1, turning=0.1))
+    barely, whole = (score(**files(scenario, tmp_path, until_s)) for until_s in (3, None))
     summary = compare(barely, whole, names=["old", "new"]).summary
     checks = check_comparison(summary, [NO_WORSE])
     assert [it.subject for it in checks if it.requirement == "judged_share>=0.8"] == ["old"]
@@ -72,7 +74,7 @@ def test_a_baseline_that_was_barely_judged_fails_a_comparison(tmp_path):
 
 
 def test_an_object_whose_truth_neither_side_had_fails_a_comparison(tmp_path):
-    results = score_rig(failing_rig(0, 0, seconds=2), tmp_path)
+    results = failing_scenario(0, 0, seconds=2).score(tmp_path)
     track = results.summary["tracks"][0]
     unseen = track | {"object": "spare", "time_s": {"judged": 0, "unjudged_by_reason": {"no_truth": 2}}}
     objects = results.protocol["rules"]["objects"]
@@ -84,9 +86,9 @@ def test_an_object_whose_truth_neither_side_had_fails_a_comparison(tmp_path):
 @pytest.fixture(scope="module")
 def window(tmp_path_factory):
     """Scores part of one run of 20 s, whose first half fails."""
-    course = Course(seconds=20, speed=0.1, turning=0.1).noise()
-    course.plant("jump", 0, 10)
-    paths = files(course, tmp_path_factory.mktemp("run"))
+    scenario = add_noise(tracking_scenario(seconds=20, speed=0.1, turning=0.1))
+    plant_fault(scenario, "jump", 0, 10)
+    paths = files(scenario, tmp_path_factory.mktemp("run"))
     return lambda start_s=None, end_s=None: score(**paths, start_s=start_s, end_s=end_s)
 
 
@@ -115,10 +117,12 @@ def test_silence_out_of_view_is_not_different_time(tmp_path):
         return pose
 
     camera = {"intrinsics": {"width": 640, "height": 480, "fx": 800, "fy": 800, "cx": 320, "cy": 240}}
-    course = Course(bodies={"part": leaving}).noise()
-    speaking = course.score(tmp_path, camera=camera)
-    course.drop(course.during(4, 12) & (course.time_s < course.time_s[-1]))
-    silent = course.score(tmp_path, camera=camera)
+    scenario = add_noise(tracking_scenario(motion=leaving))
+    speaking = scenario.score(tmp_path, camera=camera)
+    scenario.estimates.drop(
+        scenario.estimates.during(4, 12) & (scenario.estimates.time_s < scenario.estimates.time_s[-1])
+    )
+    silent = scenario.score(tmp_path, camera=camera)
     assert silent.summary["tracks"][0]["time_s"]["unjudged_by_reason"]["out_of_view"] > 7
     for sides in ((speaking, silent), (silent, speaking)):
         summary = compare(*sides).summary
@@ -127,14 +131,14 @@ def test_silence_out_of_view_is_not_different_time(tmp_path):
 
 
 def test_leaving_out_the_hard_runs_is_not_better(tmp_path):
-    runs = [score_rig(failing_rig(seed, 0.9 * (seed >= 6), seconds=3), tmp_path) for seed in range(14)]
+    runs = [failing_scenario(seed, 0.9 * (seed >= 6), seconds=3).score(tmp_path) for seed in range(14)]
     summary = compare(runs, runs[:6]).summary
     assert summary["differences"][0]["ci95"][0] > 0
     assert "better" not in verdicts(summary).values()
 
 
 def test_one_run_against_another_recording_proves_nothing(tmp_path):
-    hard, easy = (score_rig(failing_rig(seed, share), tmp_path) for seed, share in ((0, 1), (1, 0)))
+    hard, easy = (failing_scenario(seed, share).score(tmp_path) for seed, share in ((0, 1), (1, 0)))
     comparison = compare(hard, easy)
     assert set(verdicts(comparison.summary).values()) == {"unclear"}
     (refused,) = check_comparison(comparison.summary, ["success_rate.low>=0"])
@@ -147,14 +151,14 @@ def test_one_run_against_another_recording_proves_nothing(tmp_path):
 @pytest.mark.parametrize("miss", ["silent", "invalid"])
 def test_missing_the_hard_frames_does_not_lower_the_error(tmp_path, miss):
     def scored(seed, skips=False, sigma_m=0.002):
-        course = Course(seed, seconds=8, speed=0.1, turning=0.1).noise(sigma_m)
-        hard = course.during(2, 5)
-        course.estimate[hard, 0] += 10 * sigma_m
+        scenario = add_noise(tracking_scenario(seed, seconds=8, speed=0.1, turning=0.1), sigma_m)
+        hard = scenario.estimates.during(2, 5)
+        scenario.estimates.pose[hard, 0] += 10 * sigma_m
         if skips and miss == "silent":
-            course.drop(hard)
+            scenario.estimates.drop(hard)
         elif skips:
-            course.estimate[hard] = np.nan
-        return course.score(tmp_path)
+            scenario.estimates.pose[hard] = np.nan
+        return scenario.score(tmp_path)
 
     honest = [scored(seed) for seed in range(5)]
     summary = compare(honest, [scored(seed, skips=True) for seed in range(5)]).summary
@@ -167,7 +171,7 @@ def test_missing_the_hard_frames_does_not_lower_the_error(tmp_path, miss):
 
 @pytest.mark.parametrize(("seconds", "examined"), [(0.2, False), (4, True)])
 def test_the_checklist_vouches_only_for_a_set_up_that_could_be_checked(tmp_path, seconds, examined):
-    results = score_rig(failing_rig(0, 0, seconds=seconds), tmp_path)
+    results = failing_scenario(0, 0, seconds=seconds).score(tmp_path)
     items = checklist(results.protocol, results.summary, None).blocks[0].items
     assert [mark == "checked" for mark, statement, _ in items if "mistake" in statement] == [examined]
 

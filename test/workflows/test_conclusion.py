@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from support.courses import Course
-from support.rigs import make_rig
+from support.scenario.faults import add_noise, plant_fault
+from support.scenario.generators import tracking_scenario
+from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros import read_results, score, score_fleet, tables
 from pose_eval_ros.analysis.tracking import track
@@ -29,11 +30,11 @@ def again(results, records):
 
 @pytest.mark.parametrize("drill", [{}, {"symmetry": {"axis": "z", "order": 2}}, {"truth": {"static_in": "world"}}])
 def test_records_on_disk_give_the_same_results_and_report(tmp_path, monkeypatch, drill):
-    rig = make_rig(2, faults=["flip", "frozen", "invalid", "drift", "lag"], rate_hz=15)
-    config = rig.config()
+    scenario = simulated_scenario(2, faults=["flip", "frozen", "invalid", "drift", "lag"], rate_hz=15)
+    config = scenario.config()
     config["objects"]["drill"] = config["objects"]["drill"] | drill
     config["estimators"]["rival"] = next(iter(config["estimators"].values()))
-    scored = score(rig.write_bag(tmp_path / "bag"), config)
+    scored = score(scenario.write_bag(tmp_path / "bag"), config)
     short = again(scored, scored.records)
     save(short, tmp_path / "short")
 
@@ -48,23 +49,23 @@ def test_records_on_disk_give_the_same_results_and_report(tmp_path, monkeypatch,
 
 
 def test_a_fleet_on_disk_pools_alike_when_its_bags_come_out_of_order(tmp_path, monkeypatch):
-    rigs = [make_rig(seed, faults=["flip"]) for seed in range(3)]
-    bags = [rig.write_bag(tmp_path / f"bag{number}") for number, rig in enumerate(rigs)]
-    short = score_fleet(bags, rigs[0].config(), jobs=1)
+    scenarios = [simulated_scenario(seed, faults=["flip"]) for seed in range(3)]
+    bags = [scenario.write_bag(tmp_path / f"bag{number}") for number, scenario in enumerate(scenarios)]
+    short = score_fleet(bags, scenarios[0].config(), jobs=1)
     as_if_long(monkeypatch)
-    score_fleet(bags[2:], rigs[0].config(), out=tmp_path / "out", jobs=1)
-    long = score_fleet(bags, rigs[0].config(), out=tmp_path / "out", jobs=1)
+    score_fleet(bags[2:], scenarios[0].config(), out=tmp_path / "out", jobs=1)
+    long = score_fleet(bags, scenarios[0].config(), out=tmp_path / "out", jobs=1)
     assert isinstance(long.records, LazyTable) and long.summary["tracks"] == short.summary["tracks"]
     np.testing.assert_equal({name: long.records[name] for name in short.records}, short.records)
 
 
 @pytest.mark.parametrize(("kept_s", "causes"), [(5, ["flip", "unknown"]), (1, ["unknown"] * 2), (0, ["unknown"] * 2)])
 def test_episodes_whose_records_a_full_disk_lost_stay_and_have_no_cause(tmp_path, kept_s, causes):
-    course = Course(1)
-    course.plant("flip", 2, 3)
-    course.plant("jump", 7, 8)
-    whole = course.noise().score(tmp_path)
-    results = again(whole, take(whole.records, course.time_s < kept_s))
+    scenario = tracking_scenario(1)
+    plant_fault(scenario, "flip", 2, 3)
+    plant_fault(scenario, "jump", 7, 8)
+    whole = add_noise(scenario).score(tmp_path)
+    results = again(whole, take(whole.records, scenario.estimates.time_s < kept_s))
     save(results, tmp_path / "out")
     found = results.summary["tracks"][0]
     assert [episode["cause"] for episode in found["episodes"]] == causes

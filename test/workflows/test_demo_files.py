@@ -1,5 +1,6 @@
 import pytest
-from support.rigs import EPOCH_NS, make_rig
+from support.scenario.simulator import expected_episodes, simulated_scenario
+from support.scenario.times import EPOCH_NS
 
 from pose_eval_ros.io.config_files import load_config
 from pose_eval_ros.perception.scene import Scene
@@ -14,8 +15,8 @@ def test_the_config_puts_the_camera_where_the_scene_has_it(tmp_path):
 
 
 def test_each_fault_of_the_demo_gives_its_episode(tmp_path):
-    rig = make_rig(0, faults=demo_files.FAULTS, rate_hz=15, speed=demo_files.SPEED)
-    (track,) = score(rig.write_bag(tmp_path / "bag"), rig.write_config(tmp_path)).summary["tracks"]
+    scenario = simulated_scenario(0, faults=demo_files.FAULTS, rate_hz=15, speed=demo_files.SPEED)
+    (track,) = score(scenario.write_bag(tmp_path / "bag"), scenario.write_config(tmp_path)).summary["tracks"]
     episodes = [episode for episode in track["episodes"] if episode["kind"] != "stale"]
     assert [it["cause"] or it["kind"] for it in episodes] == [
         "lag",
@@ -27,7 +28,7 @@ def test_each_fault_of_the_demo_gives_its_episode(tmp_path):
         "late",
         "lost",
     ]
-    for episode, planted in zip(episodes, rig.episodes()):
+    for episode, planted in zip(episodes, expected_episodes(scenario)):
         assert all(abs(episode[bound] - planted[bound]) < 2e9 / 15 for bound in ("start_ns", "end_ns"))
     for episode in track["episodes"]:
         since_s = (episode["start_ns"] - EPOCH_NS) / 1e9

@@ -8,7 +8,7 @@ import shutil
 import pytest
 import trimesh
 from support.files import STORED, contents
-from support.rigs import make_rig
+from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros import InputError, export
 from pose_eval_ros.io.bop import writer
@@ -22,10 +22,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:Python 3.14 will:DeprecationWarn
 def run(tmp_path_factory):
     """A bag and its config. It has fewer images than the stored exports, and other poses."""
     folder = tmp_path_factory.mktemp("run")
-    rig = make_rig(2, 0.15, scene=Scene(2, camera=smaller(VGA, 16)))
-    config = rig.write_config(folder, mesh=True, images=True)
+    scenario = simulated_scenario(2, 0.15, scene=Scene(2, camera=smaller(VGA, 16)))
+    config = scenario.write_config(folder, mesh=True, images=True)
     trimesh.creation.box([0.1, 0.12, 0.06]).export(folder / "drill.ply")
-    return rig.write_bag(folder / "bag", images=True), config
+    return scenario.write_bag(folder / "bag", images=True), config
 
 
 @pytest.fixture(params=["first release", "current"])

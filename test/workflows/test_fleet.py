@@ -6,21 +6,22 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support.clusters import dask_cluster, wait_until
-from support.scored import failing_rig
+from support.scenario.simulator import failing_scenario
 
 from pose_eval_ros import compare, read_results, score, score_fleet
 from pose_eval_ros.analysis.gate import check_comparison
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.workflows.executors import DIED, run_all
 
-CONFIG = failing_rig(0, 0, seconds=1).config()
+CONFIG = failing_scenario(0, 0, seconds=1).config()
 
 
 @pytest.fixture(scope="module")
 def bags(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bags")
     return [
-        failing_rig(seed, seed % 5 / 5, seconds=1 + seed % 2).write_bag(folder / f"run{seed:03}") for seed in range(100)
+        failing_scenario(seed, seed % 5 / 5, seconds=1 + seed % 2).write_bag(folder / f"run{seed:03}")
+        for seed in range(100)
     ]
 
 

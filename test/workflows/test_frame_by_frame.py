@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from pytest import approx
 from support.commands import pose_eval_json, refusal
-from support.pose_bags import write_tum
-from support.streams import glide, matrices, ticks
+from support.scenario.files import write_tum
+from support.scenario.motions import glide
+from support.scenario.poses import to_matrix
+from support.scenario.times import ticks
 
 from pose_eval_ros import read_results, score
 
@@ -23,7 +25,7 @@ def scored(folder, rows, pose=None, truth=None, time_s=FRAMES_S, **options):
 
 
 def write_kitti(path, pose):
-    np.savetxt(path, matrices(pose)[:, :3].reshape(-1, 12))
+    np.savetxt(path, to_matrix(pose)[:, :3].reshape(-1, 12))
     return f"kitti:{path}"
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from pytest import approx
-from support import topics
+from support.bag_and_live import Live, both_ways, from_bag
 from support.commands import pose_eval
-from support.courses import moved
-from support.identities import write_payloads
-from support.pose_bags import write_tum
-from support.streams import glide, ticks
-from support.topics import Live, both_ways, from_bag
+from support.scenario import topics
+from support.scenario.files import write_bag, write_tum
+from support.scenario.motions import glide
+from support.scenario.poses import moved
+from support.scenario.times import ticks
 
 from pose_eval_ros import compare, score
 from pose_eval_ros.analysis.gate import check
@@ -222,7 +222,8 @@ def test_poses_that_are_all_unplaced_are_a_set_up_error_and_no_score(tmp_path):
 
 
 def test_a_mocap_that_starts_late_is_not_the_estimators_fault(tmp_path):
-    late_s, still = TRUTH_S[TRUTH_S > 3], [[0, 0, 0, 0, 0, 0, 1.0]] * len(TRUTH_S)
+    late_s = TRUTH_S[TRUTH_S > 3]
+    still = [[0, 0, 0, 0, 0, 0, 1.0]] * len(late_s)
     sent = {
         "/mug": topics.poses(TRUTH_S, glide(TRUTH_S), frame="world"),
         "/camera": topics.poses(late_s, still, frame="world"),
@@ -368,7 +369,7 @@ def test_a_rival_on_another_clock_does_not_hide_how_late_an_estimator_is(tmp_pat
 def test_gates_fail_on_truth_that_ends_early(tmp_path, rate):
     sent = with_truth(topics.poses(FRAMES_S, noisy(glide(FRAMES_S)), 0.03))
     sent["/mug"] = topics.poses(TRUTH_S[:60], glide(TRUTH_S[:60]))
-    command = "score", write_payloads(tmp_path / "bag", sent), "--truth", "/mug", "--estimate", "/poses", "--json"
+    command = "score", write_bag(tmp_path / "bag", sent), "--truth", "/mug", "--estimate", "/poses", "--json"
     assert "judged_share" in pose_eval(*command, "--require", f"{rate}>=0.9", status=1).stderr
     pose_eval(*command, "--require", f"{rate}>=0.9", "--require", "judged_share>=0.04")
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from support import traffic
-from support.streams import config_of
+from support.scenario.batches import config_of
 
 from pose_eval_ros.workflows.streams.intake import Intake
 

@@ -6,12 +6,13 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from support import topics
-from support.identities import write_payloads
+from support.bag_and_live import CONFIG
 from support.live import assert_same_results
-from support.rigs import make_rig
-from support.streams import glide, ticks
-from support.topics import CONFIG
+from support.scenario import topics
+from support.scenario.files import write_bag
+from support.scenario.motions import glide
+from support.scenario.simulator import simulated_scenario
+from support.scenario.times import ticks
 
 from pose_eval_ros import score
 from pose_eval_ros.errors import InputError
@@ -41,7 +42,7 @@ def test_poses_on_disk_score_and_are_examined_alike(tmp_path, monkeypatch, clock
             frames_s, glide(stamps(frames_s) % 100, 0.01 * frames_s), 0.05, stamp_s=stamps(frames_s)
         ),
     }
-    bag, config = write_payloads(tmp_path / "bag", sent), make_config(CONFIG)
+    bag, config = write_bag(tmp_path / "bag", sent), make_config(CONFIG)
     in_memory, examined = score(bag, config), doctor(recording.load_recording(config, bag), config)
     as_if_long(monkeypatch)
     loaded = recording.load_recording(config, bag)
@@ -51,8 +52,9 @@ def test_poses_on_disk_score_and_are_examined_alike(tmp_path, monkeypatch, clock
 
 
 def test_depth_images_are_still_found_for_poses_on_disk(tmp_path, monkeypatch):
-    rig = make_rig(1, 0.5)
-    bag, config = rig.write_bag(tmp_path / "bag", images=True), rig.write_config(tmp_path, mesh=True, images=True)
+    scenario = simulated_scenario(1, 0.5)
+    bag = scenario.write_bag(tmp_path / "bag", images=True)
+    config = scenario.write_config(tmp_path, mesh=True, images=True)
     in_memory = score(bag, config)
     as_if_long(monkeypatch)
     monkeypatch.setattr(recording, "MOST_POSES_IN_MEMORY", 1)
@@ -68,7 +70,7 @@ def test_edges_that_nothing_uses_are_named_and_cost_no_memory(tmp_path):
         "/mug": topics.poses(TRUTH_S, glide(TRUTH_S), frame="base"),
         "/poses": topics.poses(FRAMES_S, glide(FRAMES_S, 0.01), 0.03),
     }
-    bag, config = write_payloads(tmp_path / "bag", sent), make_config(CONFIG)
+    bag, config = write_bag(tmp_path / "bag", sent), make_config(CONFIG)
     assert score(bag, config).summary["tracks"][0]["errors"]["translation_m"]["max"] == pytest.approx(0.01)
     tracemalloc.start()
     (segment,) = recording.load_recording(config, bag).segments
@@ -79,7 +81,7 @@ def test_edges_that_nothing_uses_are_named_and_cost_no_memory(tmp_path):
 
 def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch):
     sent = {"/mug": topics.poses(TRUTH_S, glide(TRUTH_S)), "/poses": topics.poses(FRAMES_S, glide(FRAMES_S))}
-    bag = write_payloads(tmp_path / "bag", sent)
+    bag = write_bag(tmp_path / "bag", sent)
     as_if_long(monkeypatch)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(0))
     with pytest.raises(InputError, match="TMPDIR"):

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from support.motions import lines, noisy, swing, write_lines
+from support.scenario.files import pose_lines, write_lines
+from support.scenario.motions import swing
+from support.scenario.poses import noisy
 
 from pose_eval_ros import InputError, score
 from pose_eval_ros.workflows.inputs import make_config
@@ -11,15 +13,15 @@ TIMES = np.arange(0, 8, 0.02)
 
 def mixed(tmp_path, *others):
     """The object's rows among those of other bodies, each given by its times and its shift."""
-    rows = lines(TIMES, noisy(swing(TIMES)))
+    rows = pose_lines(TIMES, noisy(swing(TIMES)))
     for time_s, shift_m in others:
-        rows += lines(time_s, noisy(swing(time_s, shift_m), seed=1))
+        rows += pose_lines(time_s, noisy(swing(time_s, shift_m), seed=1))
     return write_lines(tmp_path / "mixed.txt", sorted(rows))
 
 
 @pytest.fixture
 def clean(tmp_path):
-    return write_lines(tmp_path / "clean.txt", lines(TIMES, swing(TIMES)))
+    return write_lines(tmp_path / "clean.txt", pose_lines(TIMES, swing(TIMES)))
 
 
 MIXTURES = {
@@ -59,7 +61,7 @@ ONE_BODY = {
 
 @pytest.mark.parametrize("path", ONE_BODY)
 def test_one_body_is_not_taken_for_several(tmp_path, path):
-    source = write_lines(tmp_path / "one.txt", lines(*ONE_BODY[path]))
+    source = write_lines(tmp_path / "one.txt", pose_lines(*ONE_BODY[path]))
     recording = load_recording(make_config(truth=source, estimate=source), None)
     assert "bodies_mixed" not in [finding.code for finding in recording.findings]
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from support.camera_traffic import frame, write_frames
 from support.printed import BOARD, LENS, MARKER, drawing, photograph
-from support.rigs import EPOCH_NS, make_rig
+from support.scenario.simulator import simulated_scenario
+from support.scenario.times import EPOCH_NS
 
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.perception.faults import Fault
@@ -19,11 +20,9 @@ SCENE = Scene(camera=smaller(VGA, 2))
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     faults = [Fault("jump", 1.0, 1.5, 0.06), Fault("flip", 2.4, 3.0)]
-    rig, folder = (
-        make_rig(seconds=5.5, faults=faults, scene=SCENE, rate_hz=15, noise_m=0.001),
-        tmp_path_factory.mktemp("rig"),
-    )
-    return rig, rig.write_bag(folder / "bag", images=True)
+    scenario = simulated_scenario(seconds=5.5, faults=faults, scene=SCENE, rate_hz=15, noise_m=0.001)
+    folder = tmp_path_factory.mktemp("rig")
+    return scenario, scenario.write_bag(folder / "bag", images=True)
 
 
 def seconds(records):
@@ -31,8 +30,8 @@ def seconds(records):
 
 
 def test_depth_columns_tell_faults_from_occlusion(recorded, tmp_path):
-    rig, bag = recorded
-    results = score(bag, rig.write_config(tmp_path, mesh=True, images=True))
+    scenario, bag = recorded
+    results = score(bag, scenario.write_config(tmp_path, mesh=True, images=True))
     records = results.records
     clear, hidden = records["ok"] & (seconds(records) < 3), SCENE.hidden(seconds(records))
     assert records["visibility"][clear].min() > 0.95 and records["visibility"][hidden].max() == 0
@@ -45,23 +44,23 @@ def test_depth_columns_tell_faults_from_occlusion(recorded, tmp_path):
 
 
 def test_with_no_truth_the_planted_faults_are_suspect_and_nothing_is_called_accurate(recorded, tmp_path):
-    rig, bag = recorded
+    scenario, bag = recorded
     objects = {"drill": {"mesh": "drill.ply", "truth": []}}
-    (track,) = score(bag, rig.write_config(tmp_path, mesh=True, images=True, objects=objects, frames=[])).summary[
+    (track,) = score(bag, scenario.write_config(tmp_path, mesh=True, images=True, objects=objects, frames=[])).summary[
         "tracks"
     ]
     assert track["success_rate"] is None and track["time_in_tolerance"] is None
     assert [episode["kind"] for episode in track["episodes"]] == ["suspect", "suspect"]
-    for episode, fault in zip(track["episodes"], rig.faults):
+    for episode, fault in zip(track["episodes"], scenario.simulation.faults):
         span_s = (np.array([episode["start_ns"], episode["end_ns"]]) - EPOCH_NS) / 1e9
         assert span_s == pytest.approx([fault.start_s, fault.end_s], abs=0.15)
 
 
 def test_depth_from_another_camera_is_named(recorded, tmp_path):
-    rig, bag = recorded
+    scenario, bag = recorded
     intrinsics = {"fx": 525, "fy": 525, "cx": 319.5, "cy": 239.5, "width": 640, "height": 480}
     results = score(
-        bag, rig.write_config(tmp_path, mesh=True, camera={"depth": "/camera/depth", "intrinsics": intrinsics})
+        bag, scenario.write_config(tmp_path, mesh=True, camera={"depth": "/camera/depth", "intrinsics": intrinsics})
     )
     assert "depth_other_camera" in [finding["code"] for finding in results.summary["findings"]]
     assert np.isnan(results.records["depth_support"]).all()
@@ -69,10 +68,10 @@ def test_depth_from_another_camera_is_named(recorded, tmp_path):
 
 def test_a_still_object_gives_its_consistency(tmp_path):
     scene = Scene(speed=0, camera_moves=True)
-    rig = make_rig(seconds=20, faults=[Fault("flip", 5.0, 7.0)], scene=scene, noise_m=0.002)
+    scenario = simulated_scenario(seconds=20, faults=[Fault("flip", 5.0, 7.0)], scene=scene, noise_m=0.002)
     camera = [{"child": "camera", "source": "/mocap/camera"}]
-    config = rig.write_config(tmp_path, objects={"drill": {"truth": {"static_in": "world"}}}, frames=camera)
-    (track,) = score(rig.write_bag(tmp_path / "bag"), config).summary["tracks"]
+    config = scenario.write_config(tmp_path, objects={"drill": {"truth": {"static_in": "world"}}}, frames=camera)
+    (track,) = score(scenario.write_bag(tmp_path / "bag"), config).summary["tracks"]
     found = track["consistency"]
     assert found["flips"]["share"] == pytest.approx(0.1, abs=0.01) and track["success_rate"] is None
     assert found["mean_poses"][0]["xyz"] == pytest.approx(scene.T_world_object(0.0)[:3], abs=0.0005)

@@ -2,24 +2,31 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from support.commands import pose_eval, refusal
-from support.pose_bags import array_topic, bool_topic, clock_topic, pose_topic, tf_topic, write_bag, write_tum
-from support.streams import glide, random_poses, seconds, ticks
+from support.scenario import topics
+from support.scenario.files import write_bag, write_tum
+from support.scenario.motions import glide
+from support.scenario.poses import random_poses
+from support.scenario.times import EPOCH_S, seconds, ticks
 
 from pose_eval_ros import InputError, score
 from pose_eval_ros.geometry.poses import between, compose, invert
 
+poses, transforms = partial(topics.poses, delay_s=0), partial(topics.transforms, delay_s=0)
+
 MOCAP, FRAMES = ticks(0, 4, 50), ticks(0.1, 3.9, 10)
 TOPICS = {"truth": "/mocap", "estimate": "/net"}
 OFFSET = np.array([0.3, -0.2, 0.5, 0, 0.6, 0, 0.8])
+MUG_TF = transforms(MOCAP, "camera", "mug")
 
 
 @pytest.fixture
 def bag(tmp_path):
-    return lambda *topics: write_bag(tmp_path / "bag", *topics)
+    return lambda sent: write_bag(tmp_path / "bag", sent)
 
 
 @pytest.fixture
@@ -45,22 +52,21 @@ def mug_config(source="/net", **settings):
 
 def test_other_bags_use_all_their_truth_however_late_and_shuffled(bag):
     late_s = MOCAP + 3 + np.random.default_rng(0).uniform(0, 0.3, len(MOCAP))
-    path = bag(pose_topic("/mocap", MOCAP, arrival_s=late_s), pose_topic("/net", FRAMES, arrival_s=FRAMES + 0.04))
+    path = bag({"/mocap": poses(late_s, glide(MOCAP), stamp_s=MOCAP), "/net": poses(FRAMES, delay_s=0.04)})
     assert exact(score(path, **TOPICS))["latency_s"]["median"] == pytest.approx(0.04)
 
 
 @pytest.mark.parametrize("skew_s", [-3, 2, 10, 1000])
 def test_a_logger_whose_clock_is_off_hides_no_failure(bag, skew_s):
     wrong = glide(FRAMES, 0.2 * (FRAMES > 1.95))
-    path = bag(
-        pose_topic("/mocap", MOCAP, None, MOCAP + skew_s), pose_topic("/net", FRAMES, wrong, FRAMES + 0.03 + skew_s)
-    )
+    path = bag({"/mocap": poses(MOCAP, delay_s=skew_s), "/net": poses(FRAMES, wrong, delay_s=0.03 + skew_s)})
     (track,) = score(path, **TOPICS).summary["tracks"]
     assert (track["latency_s"], track["time_in_tolerance"]) == (None, pytest.approx(1.9 / 3.86))
 
 
 def test_frames_and_limits_that_cannot_be_used_are_not_passed_over(bag, files):
-    path, frames = bag(pose_topic("/mocap", MOCAP), pose_topic("/net", FRAMES)), [{"child": "mug", "source": "/mocap"}]
+    path = bag({"/mocap": poses(MOCAP), "/net": poses(FRAMES)})
+    frames = [{"child": "mug", "source": "/mocap"}]
     with pytest.raises(InputError, match=r"fixed_frame.*'wrld'.*'camera'"):
         score(path, mug_config(frames=frames, fixed_frame="wrld"))
     lens = {"intrinsics": {"fx": 600, "fy": 600, "cx": 320, "cy": 240, "width": 640, "height": 480, "frame": "lens"}}
@@ -72,8 +78,8 @@ def test_frames_and_limits_that_cannot_be_used_are_not_passed_over(bag, files):
 
 
 def test_truth_that_ends_early_and_results_sent_twice_are_findings(bag):
-    twice = [*pose_topic("/net", FRAMES), *pose_topic("/net", FRAMES, None, FRAMES + 0.05)]
-    results = score(bag(pose_topic("/mocap", MOCAP[:150]), twice), **TOPICS)
+    twice = topics.joined(poses(FRAMES), poses(FRAMES, delay_s=0.05))
+    results = score(bag({"/mocap": poses(MOCAP[:150]), "/net": twice}), **TOPICS)
     assert {"little_truth", "repeated_stamps"} <= set(codes(results))
 
 
@@ -82,10 +88,12 @@ def test_a_camera_on_an_arm_and_mocap_with_a_marker_offset(bag):
     camera = compose(compose(OFFSET, glide(-2 * FRAMES) * [0, 0, 0, 1, 1, 1, 1]), OFFSET)
     seen = between(camera, compose(glide(FRAMES + 0.012), OFFSET))
     path = bag(
-        tf_topic("base", "flange", MOCAP, flange),
-        tf_topic("flange", "camera", [2.0], [OFFSET], topic="/tf_static"),
-        pose_topic("/mocap", MOCAP, frame="base"),
-        pose_topic("/net", FRAMES, seen),
+        {
+            "/tf": transforms(MOCAP, "base", "flange", flange),
+            "/tf_static": transforms([2.0], "flange", "camera", [OFFSET]),
+            "/mocap": poses(MOCAP, frame="base"),
+            "/net": poses(FRAMES, seen),
+        }
     )
     frames = [
         {"child": "markers", "source": "/mocap", "time_offset_s": 0.012},
@@ -95,7 +103,7 @@ def test_a_camera_on_an_arm_and_mocap_with_a_marker_offset(bag):
 
 
 def test_an_estimators_own_tf_edge_is_never_truth(bag):
-    path = bag(tf_topic("camera", "mug", FRAMES, glide(FRAMES, 0.01)), pose_topic("/mocap", MOCAP))
+    path = bag({"/tf": transforms(FRAMES, "camera", "mug", glide(FRAMES, 0.01)), "/mocap": poses(MOCAP)})
     with pytest.raises(InputError, match="No edge gives the true frame 'mug'"):
         score(path, mug_config("tf:camera:mug"))
     results = score(path, mug_config("tf:camera:mug", frames=[{"child": "mug", "source": "/mocap"}]))
@@ -103,33 +111,33 @@ def test_an_estimators_own_tf_edge_is_never_truth(bag):
 
 
 def test_truth_that_the_estimator_broadcasts_is_a_finding(bag):
-    path = bag(tf_topic("camera", "mug", FRAMES), pose_topic("/net", FRAMES))
+    path = bag({"/tf": transforms(FRAMES, "camera", "mug"), "/net": poses(FRAMES)})
     assert "truth_is_estimate" in codes(score(path, mug_config()))
 
 
 def test_a_tf_estimate_over_several_edges_against_a_file(bag, files):
     drift = np.tile(OFFSET, (len(MOCAP), 1))
-    path = bag(
-        tf_topic("map", "odom", MOCAP, drift), tf_topic("odom", "tag36h11:0", FRAMES, between(OFFSET, glide(FRAMES)))
-    )
+    odometry = transforms(MOCAP, "map", "odom", drift)
+    tag = transforms(FRAMES, "odom", "tag36h11:0", between(OFFSET, glide(FRAMES)))
+    path = bag({"/tf": topics.joined(odometry, tag)})
     results = score(path, truth=files["truth"], estimate="tf:map:tag36h11:0")
     exact(results)
     assert set(results.records["frame"]) == {"map"}
 
 
 def test_a_time_offset_applies_to_truth_from_tf(bag):
-    path = bag(tf_topic("camera", "body", MOCAP), pose_topic("/net", FRAMES, glide(FRAMES + 0.05)))
+    path = bag({"/tf": transforms(MOCAP, "camera", "body"), "/net": poses(FRAMES, glide(FRAMES + 0.05))})
     exact(score(path, mug_config(frames=[{"child": "mug", "source": "tf:camera:body", "time_offset_s": 0.05}])))
 
 
 def test_a_file_of_estimates_beside_a_bag_of_truth(bag, files):
-    track = exact(score(bag(pose_topic("/mocap", MOCAP, frame="world")), truth="/mocap", estimate=files["estimate"]))
+    track = exact(score(bag({"/mocap": poses(MOCAP, frame="world")}), truth="/mocap", estimate=files["estimate"]))
     assert track["latency_s"] is None
     assert track["time_in_tolerance"] == 1
 
 
 def test_a_file_that_counts_from_zero_can_start_with_the_bag(bag, tmp_path):
-    path = bag(bool_topic("/other", [0], [True]), pose_topic("/net", FRAMES))
+    path = bag({"/other": topics.flags([0], [True]), "/net": poses(FRAMES)})
     truth = write_tum(tmp_path / "take.txt", MOCAP, epoch_s=0)
     exact(score(path, mug_config(frames=[{"child": "mug", "source": str(truth), "start": "bag"}])))
     with pytest.raises(InputError, match=r"share no time.*1700000000\.100 to.*0\.000 to 3\.980.*counts from zero"):
@@ -139,9 +147,7 @@ def test_a_file_that_counts_from_zero_can_start_with_the_bag(bag, tmp_path):
 @pytest.mark.parametrize("align", ["origin", "se3"])
 def test_alignment_joins_frames_that_nothing_connects(bag, align):
     truth = glide(MOCAP, 0.1 * np.sin(MOCAP))
-    path = bag(
-        pose_topic("/mocap", MOCAP, truth, frame="world"), pose_topic("/net", MOCAP[::5], compose(OFFSET, truth[::5]))
-    )
+    path = bag({"/mocap": poses(MOCAP, truth, frame="world"), "/net": poses(MOCAP[::5], compose(OFFSET, truth[::5]))})
     exact(score(path, **TOPICS, align=align), 40)
     with pytest.raises(InputError, match=r"No path leads from 'camera'.*'world'.*--align"):
         score(path, **TOPICS)
@@ -149,9 +155,11 @@ def test_alignment_joins_frames_that_nothing_connects(bag, align):
 
 def test_scoring_from_the_middle_keeps_static_transforms_from_the_start(bag):
     path = bag(
-        tf_topic("world", "camera", [0.0], [OFFSET], topic="/tf_static"),
-        pose_topic("/mocap", MOCAP, frame="world"),
-        pose_topic("/net", FRAMES, compose(invert(OFFSET), glide(FRAMES)), FRAMES + 0.2),
+        {
+            "/tf_static": transforms([0.0], "world", "camera", [OFFSET]),
+            "/mocap": poses(MOCAP, frame="world"),
+            "/net": poses(FRAMES, compose(invert(OFFSET), glide(FRAMES)), delay_s=0.2),
+        }
     )
     results = score(path, **TOPICS, start_s=1.95, end_s=3.05)
     exact(results, 11)
@@ -161,11 +169,12 @@ def test_scoring_from_the_middle_keeps_static_transforms_from_the_start(bag):
 
 
 def test_a_looped_bag_gives_a_segment_a_loop(bag):
-    def loops(topic, time_s, frame):
-        return [row for loop in range(3) for row in pose_topic(topic, time_s, None, time_s + 4 * loop, frame)]
+    def loops(time_s, frame):
+        return topics.joined(*(poses(time_s, delay_s=4 * loop, frame=frame) for loop in range(3)))
 
-    static = tf_topic("world", "camera", [0.0], [[0, 0, 0, 0, 0, 0, 1.0]], topic="/tf_static")
-    results = score(bag(static, loops("/mocap", MOCAP, "world"), loops("/net", FRAMES, "camera")), **TOPICS)
+    static = transforms([0.0], "world", "camera", [[0, 0, 0, 0, 0, 0, 1.0]])
+    path = bag({"/tf_static": static, "/mocap": loops(MOCAP, "world"), "/net": loops(FRAMES, "camera")})
+    results = score(path, **TOPICS)
     assert exact(results, 3 * len(FRAMES))["time_in_tolerance"] == 1
     assert np.bincount(results.records["segment"]).tolist() == [len(FRAMES)] * 3
 
@@ -175,11 +184,14 @@ def test_simulated_time_with_a_reset_of_the_simulator(bag):
         return np.tile(time_s, 2) - 1e9, np.tile(glide(time_s), (2, 1)), np.concatenate([2 * time_s, 2 * time_s + 8])
 
     clock_s, _, wall_s = twice(ticks(0, 4, 200))
+    truth_s, truth, truth_arrival_s = twice(MOCAP)
     stamp_s, pose, arrival_s = twice(FRAMES)
     path = bag(
-        clock_topic(clock_s, wall_s),
-        pose_topic("/mocap", *twice(MOCAP)),
-        pose_topic("/net", stamp_s, pose, arrival_s + 0.101),
+        {
+            "/clock": topics.clock(wall_s, clock_s),
+            "/mocap": poses(truth_arrival_s, truth, stamp_s=truth_s),
+            "/net": poses(arrival_s, pose, delay_s=0.101, stamp_s=stamp_s),
+        }
     )
     results = score(path, **TOPICS)
     assert exact(results, 2 * len(FRAMES))["latency_s"]["median"] == pytest.approx(0.05, abs=1e-6)
@@ -187,7 +199,7 @@ def test_simulated_time_with_a_reset_of_the_simulator(bag):
 
 
 def test_stamps_that_are_all_zero_are_replaced_by_arrival(bag):
-    path = bag(pose_topic("/mocap", MOCAP), pose_topic("/net", 0 * FRAMES - 1.7e9, glide(FRAMES), FRAMES))
+    path = bag({"/mocap": poses(MOCAP), "/net": poses(FRAMES, stamp_s=0 * FRAMES - EPOCH_S)})
     results = score(path, **TOPICS)
     assert exact(results)["latency_s"] is None
     assert "zero_stamps" in codes(results)
@@ -196,14 +208,17 @@ def test_stamps_that_are_all_zero_are_replaced_by_arrival(bag):
 def test_mocap_stamped_in_bursts_gives_finite_numbers(bag):
     time_s = ticks(0, 4, 200)
     stamp_s = np.ceil(time_s * 25) / 25 + np.random.default_rng(0).integers(-2, 2, len(time_s)) * 1e-6
-    results = score(bag(pose_topic("/mocap", stamp_s, glide(time_s), time_s), pose_topic("/net", FRAMES)), **TOPICS)
+    results = score(
+        bag({"/mocap": poses(time_s, stamp_s=stamp_s), "/net": poses(FRAMES)}),
+        **TOPICS,
+    )
     (track,) = results.summary["tracks"]
     assert track["time_in_tolerance"] == 1
     assert track["errors"]["translation_m"]["max"] < 0.02 * 0.04
 
 
 def test_trailing_silence_on_a_fixture_is_lost_time(bag):
-    path = bag(pose_topic("/net", ticks(0, 1, 10), [[0, 0, 1, 0, 0, 0, 1.0]] * 10), bool_topic("/other", [10], [True]))
+    path = bag({"/net": poses(ticks(0, 1, 10), [[0, 0, 1, 0, 0, 0, 1.0]] * 10), "/other": topics.flags([10], [True])})
     (track,) = score(path, mug_config(frames=[{"child": "mug", "parent": "camera", "xyz": [0, 0, 1]}])).summary[
         "tracks"
     ]
@@ -213,7 +228,7 @@ def test_trailing_silence_on_a_fixture_is_lost_time(bag):
 
 def test_poses_with_no_names_are_picked_by_place_and_never_merged(bag):
     lists = np.stack([glide(MOCAP, 0.5), glide(MOCAP)], axis=1)
-    path = bag(array_topic("/mocap", MOCAP, lists), pose_topic("/net", FRAMES))
+    path = bag({"/mocap": topics.pose_arrays(MOCAP, lists), "/net": poses(FRAMES)})
     exact(score(path, truth="/mocap#1", estimate="/net"))
     with pytest.raises(InputError, match="several bodies: '0', '1'"):
         score(path, **TOPICS)
@@ -222,25 +237,29 @@ def test_poses_with_no_names_are_picked_by_place_and_never_merged(bag):
 
 
 def test_an_estimator_that_finds_nothing_scores_zero(bag):
-    path = bag(pose_topic("/mocap", MOCAP), array_topic("/net", FRAMES, [[]] * len(FRAMES)))
+    path = bag({"/mocap": poses(MOCAP), "/net": topics.pose_arrays(FRAMES, [[]] * len(FRAMES))})
     (track,) = score(path, **TOPICS).summary["tracks"]
     assert (track["counts"]["estimates"], track["time_in_tolerance"]) == (0, 0)
 
 
 @pytest.mark.parametrize(
-    ("topics", "truth", "message"),
+    ("sent", "truth", "message"),
     [
-        ([pose_topic("/mocap", MOCAP)], "/mocab", "has no topic /mocab.*Did you mean /mocap"),
-        ([bool_topic("/mocap", [0], [True])], "/mocap", "/mocap.*std_msgs/msg/Bool"),
-        ([tf_topic("", "", MOCAP, topic="/gazebo")], "/gazebo", "empty frame name"),
-        ([tf_topic("camera", "mug", MOCAP), tf_topic("table", "mug", [1.0])], "tf:camera:mug", "two parents"),
-        ([tf_topic("camera", "mug", MOCAP)], "tf:camera:mugg", "'mugg'.*'mug'"),
-        ([pose_topic("/mocap", MOCAP + 900)], "/mocap", "share no time"),
+        ({"/mocap": poses(MOCAP)}, "/mocab", "has no topic /mocab.*Did you mean /mocap"),
+        ({"/mocap": topics.flags([0], [True])}, "/mocap", "/mocap.*std_msgs/msg/Bool"),
+        ({"/gazebo": transforms(MOCAP, "", "")}, "/gazebo", "empty frame name"),
+        (
+            {"/tf": topics.joined(MUG_TF, transforms([1.0], "table", "mug"))},
+            "tf:camera:mug",
+            "two parents",
+        ),
+        ({"/tf": MUG_TF}, "tf:camera:mugg", "'mugg'.*'mug'"),
+        ({"/mocap": poses(MOCAP + 900)}, "/mocap", "share no time"),
     ],
 )
-def test_a_bag_that_cannot_be_scored_is_refused_with_the_cause(bag, topics, truth, message):
+def test_a_bag_that_cannot_be_scored_is_refused_with_the_cause(bag, sent, truth, message):
     with pytest.raises(InputError, match=message):
-        score(bag(pose_topic("/net", FRAMES), *topics), truth=truth, estimate="/net")
+        score(bag({"/net": poses(FRAMES), **sent}), truth=truth, estimate="/net")
 
 
 def test_milliseconds_read_as_seconds_are_named(tmp_path):

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from pytest import approx
-from support import topics
-from support.courses import moved
-from support.identities import write_payloads
+from support.bag_and_live import CONFIG, Live, both_ways, from_bag
 from support.live import assert_same_results
-from support.streams import glide, ns, ticks
-from support.topics import CONFIG, Live, both_ways, from_bag
+from support.scenario import topics
+from support.scenario.files import write_bag
+from support.scenario.motions import glide
+from support.scenario.poses import moved
+from support.scenario.times import ns, ticks
 
 from pose_eval_ros import score
 from pose_eval_ros.workflows.inputs import make_config
@@ -151,7 +152,7 @@ def test_a_window_is_a_slice_of_the_whole_run(tmp_path, own_bag):
     sent["/active"] = topics.flags([0.1, 1, 2.5, 4, 4.5, 7, 7.2, 7.5], [1, 0] * 4)
     config = CONFIG | {"active": "/active", "tolerance": {"max_age_s": np.inf, "rotation_deg": None}}
     settings = {key: config[key] for key in ("active", "tolerance")}
-    bag = Live(tmp_path, sent, **settings).bag if own_bag else write_payloads(tmp_path / "bag", sent)
+    bag = Live(tmp_path, sent, **settings).bag if own_bag else write_bag(tmp_path / "bag", sent)
     part = score(bag, config, start_s=2, end_s=6)
     (track,) = part.summary["tracks"]
     assert [attempt["state"] for attempt in track["attempts"]["each"]] == ["ok", "stale"]

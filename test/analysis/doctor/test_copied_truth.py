@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
-from support.motions import lines, noisy, swing, write_lines
-from support.pose_bags import pose_topic, tf_topic, write_bag
+from support.scenario import topics
+from support.scenario.files import pose_lines, write_bag, write_lines
+from support.scenario.motions import swing
+from support.scenario.poses import noisy
 
 from pose_eval_ros import score
 from pose_eval_ros.analysis.checks import quick_checks
@@ -25,7 +27,13 @@ def reported(bag, config):
 
 
 def of_topics(tmp_path, truth, time_s, estimate):
-    bag = write_bag(tmp_path / "bag", tf_topic("camera", "mug", TIMES, truth), pose_topic("/net", time_s, estimate))
+    bag = write_bag(
+        tmp_path / "bag",
+        {
+            "/tf": topics.transforms(TIMES, "camera", "mug", truth, delay_s=0),
+            "/net": topics.poses(time_s, estimate, delay_s=0),
+        },
+    )
     return reported(bag, make_config(truth="tf:camera:mug", estimate="/net"))
 
 
@@ -41,16 +49,18 @@ def test_a_throttled_copy_in_another_frame_is_found_from_the_truths_own_samples(
     camera = np.array([0.3, -0.2, -0.5, 0, 0.6, 0, 0.8])
     bag = write_bag(
         tmp_path / "bag",
-        tf_topic("world", "mug", TIMES, MOCAP),
-        tf_topic("world", "camera", [0.0], [camera], topic="/tf_static"),
-        pose_topic("/net", TIMES[::5] + 0.001, between(camera, MOCAP[::5])),
+        {
+            "/tf": topics.transforms(TIMES, "world", "mug", MOCAP, delay_s=0),
+            "/tf_static": topics.transforms([0.0], "world", "camera", [camera], delay_s=0),
+            "/net": topics.poses(TIMES[::5] + 0.001, between(camera, MOCAP[::5]), delay_s=0),
+        },
     )
     assert reported(bag, make_config({"objects": {"mug": {}}, "estimators": {"net": {"source": "/net"}}}))[:2] == [1, 1]
 
 
 def test_a_copy_that_was_saved_with_six_decimals_is_found(tmp_path):
-    truth = write_lines(tmp_path / "truth.txt", lines(TIMES, MOCAP, number="{!r}"))
-    estimate = write_lines(tmp_path / "net.txt", lines(TIMES, MOCAP))
+    truth = write_lines(tmp_path / "truth.txt", pose_lines(TIMES, MOCAP, number="{!r}"))
+    estimate = write_lines(tmp_path / "net.txt", pose_lines(TIMES, MOCAP))
     assert reported(None, make_config(truth=truth, estimate=estimate)) == [1, 1, 1]
 
 

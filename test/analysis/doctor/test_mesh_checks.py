@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 import trimesh
-from support.motions import lines, noisy, swing, write_lines
+from support.scenario.files import pose_lines, write_lines
+from support.scenario.motions import swing
+from support.scenario.poses import noisy
 
 from pose_eval_ros import score
 from pose_eval_ros.analysis.checks import quick_checks
@@ -18,7 +20,8 @@ def mesh_findings(tmp_path, diameter, units, range_m=0.8):
     trimesh.creation.icosphere(1, diameter / 2).export(tmp_path / "ball.ply")
     pose = swing(TIMES, [0, 0, range_m - 0.8])
     truth, estimate = (
-        write_lines(tmp_path / name, lines(TIMES, own)) for name, own in (("truth.txt", pose), ("net.txt", noisy(pose)))
+        write_lines(tmp_path / name, pose_lines(TIMES, own))
+        for name, own in (("truth.txt", pose), ("net.txt", noisy(pose)))
     )
     config = make_config(truth=truth, estimate=estimate, mesh=tmp_path / "ball.ply", mesh_units=units)
     results = score(None, config)
@@ -53,7 +56,7 @@ def test_small_and_large_objects_at_their_own_ranges_are_not(tmp_path, diameter,
 @pytest.mark.parametrize(("name", "expected"), [("points.obj", ["mesh_without_faces"]), ("points.ply", [])])
 def test_an_obj_with_no_faces_may_have_been_cut_at_the_end_of_a_line(tmp_path, name, expected):
     trimesh.PointCloud(trimesh.creation.icosphere(1, 0.05).vertices).export(tmp_path / name)
-    truth = write_lines(tmp_path / "truth.txt", lines(TIMES, swing(TIMES)))
-    estimate = write_lines(tmp_path / "net.txt", lines(TIMES, noisy(swing(TIMES))))
+    truth = write_lines(tmp_path / "truth.txt", pose_lines(TIMES, swing(TIMES)))
+    estimate = write_lines(tmp_path / "net.txt", pose_lines(TIMES, noisy(swing(TIMES))))
     findings = score(truth=truth, estimate=estimate, mesh=tmp_path / name).summary["findings"]
     assert [finding["code"] for finding in findings] == expected

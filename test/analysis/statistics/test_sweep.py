@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.held_poses import HOLD_FOREVER, knocked_rig, late_rig
-from support.pose_bags import array_topic, pose_topic, write_bag
-from support.rigs import make_rig
-from support.streams import glide
+from support.scenario import topics
+from support.scenario.files import write_bag
+from support.scenario.motions import glide
+from support.scenario.simulator import HOLD_FOREVER, knocked_scenario, simulated_scenario
 
 from pose_eval_ros import score
 from pose_eval_ros.analysis.statistics.sweep import FACTORS, success_rates
@@ -44,20 +44,20 @@ def time_errors(bag, config, **fixed):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: make_rig(5, faults=["flip", "invalid", "lost", "late", "drift"]),
-        lambda: late_rig(2, 12, rate_hz=30, latency_s=0.15),
-        lambda: late_rig(1, 20, rate_hz=1.5, latency_s=0.15),
+        lambda: simulated_scenario(5, faults=["flip", "invalid", "lost", "late", "drift"]),
+        lambda: simulated_scenario(2, 12, rate_hz=30, latency_s=0.15),
+        lambda: simulated_scenario(1, 20, rate_hz=1.5, latency_s=0.15),
     ],
     ids=["faults", "late", "slow"],
 )
 def test_a_stream_is_exact_at_the_scored_limits_and_close_elsewhere(make, tmp_path):
-    rig = make()
-    assert np.abs(time_errors(rig.write_bag(tmp_path / "bag"), rig.config(), max_latency_s=0.2)).max() < 0.02
+    scenario = make()
+    assert np.abs(time_errors(scenario.write_bag(tmp_path / "bag"), scenario.config(), max_latency_s=0.2)).max() < 0.02
 
 
 def test_a_knock_between_two_looks_is_not_spread_over_the_time_between_them(tmp_path):
-    rig = knocked_rig(6)
-    errors = time_errors(rig.write_bag(tmp_path / "bag"), rig.config(), **HOLD_FOREVER)
+    scenario = knocked_scenario(6)
+    errors = time_errors(scenario.write_bag(tmp_path / "bag"), scenario.config(), **HOLD_FOREVER)
     # Nothing tells how far the last knock went, so that tenth of the run goes on failing.
     assert np.abs(errors[:4]).max() < 0.01 and errors[4:] == pytest.approx([-0.1, -0.1], abs=0.02)
 
@@ -71,7 +71,9 @@ def with_extras(tmp_path):
         pose + np.outer(0.15 * random.random(count) ** 2 + 0.001, np.eye(7)[1])
         for pose, count in zip(glide(time_s), counts)
     ]
-    return write_bag(tmp_path / "bag", pose_topic("/truth", time_s), array_topic("/poses", time_s, lists))
+    return write_bag(
+        tmp_path / "bag", {"/truth": topics.poses(time_s, delay_s=0), "/poses": topics.pose_arrays(time_s, lists)}
+    )
 
 
 @pytest.mark.parametrize(("scoring", "most"), [("stream", 0.01), ("frames", 1e-9)])
@@ -84,7 +86,10 @@ def test_a_limit_that_cannot_be_computed_is_never_passed(tmp_path):
     time_s, truth_s = np.arange(0.1, 6, 0.05), np.arange(0, 6, 0.01)
     truth_s = truth_s[abs(truth_s - 3) > 0.4]
     pose = glide(time_s) + np.outer(np.random.default_rng(1).uniform(0, 0.12, len(time_s)), np.eye(7)[1])
-    bag = write_bag(tmp_path / "bag", pose_topic("/truth", truth_s), pose_topic("/poses", time_s, pose, time_s + 0.4))
+    bag = write_bag(
+        tmp_path / "bag",
+        {"/truth": topics.poses(truth_s, delay_s=0), "/poses": topics.poses(time_s, pose, delay_s=0.4)},
+    )
     results = score(bag, MUG | {"tolerance": {"consumed_rotation_deg": 90}})
     assert results.summary["tracks"][0]["counts"]["unchecked"] > 3
     assert np.abs(time_errors(bag, MUG, consumed_rotation_deg=90)).max() < 0.02

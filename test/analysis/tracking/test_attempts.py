@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
-from support.pose_bags import bool_topic, pose_topic, write_bag
-from support.streams import glide, ns
+from support.scenario import topics
+from support.scenario.files import write_bag
+from support.scenario.motions import glide
+from support.scenario.times import ns
 
 from pose_eval_ros.analysis.tracking.success import success_by_error, supported_tolerance
 from pose_eval_ros.report.track_text import task
@@ -17,10 +19,12 @@ def picks(folder, outcomes="/outcome", max_age_s=np.inf, **settings):
     estimates = glide(0 * looks_s) + np.outer([0.01, 0.08, 0.02, 0.5, 0.03], np.eye(7)[0])
     bag = write_bag(
         folder / "bag",
-        pose_topic("/truth", np.arange(0, 13, 0.05), glide(np.zeros(260))),
-        pose_topic("/estimate", looks_s, estimates),
-        bool_topic("/active", np.column_stack([STARTS_S, STARTS_S + 2]).ravel(), [True, False] * 4),
-        bool_topic("/outcome", REPORTS_S, SUCCESS),
+        {
+            "/truth": topics.poses(np.arange(0, 13, 0.05), glide(np.zeros(260)), delay_s=0),
+            "/estimate": topics.poses(looks_s, estimates, delay_s=0),
+            "/active": topics.flags(np.column_stack([STARTS_S, STARTS_S + 2]).ravel(), [True, False] * 4),
+            "/outcome": topics.flags(REPORTS_S, SUCCESS),
+        },
     )
     config = {
         "objects": {"part": {}},

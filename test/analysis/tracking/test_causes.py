@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
-from support.courses import CAUSES, Course, direction, moved, nanoseconds, planted_course
-from support.rigs import make_rig
+from support.scenario.faults import CAUSES, add_noise, plant_fault, scenario_with_fault, wrong_estimates
+from support.scenario.generators import tracking_scenario
+from support.scenario.poses import moved, random_direction
+from support.scenario.simulator import expected_episodes, simulated_scenario
+from support.scenario.times import ns
 
 from pose_eval_ros.workflows.score import score
 
@@ -18,22 +21,22 @@ def errors_of(track):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("cause", CAUSES)
 def test_a_planted_failure_gets_its_cause_and_its_bounds(tmp_path, cause, seed):
-    course, _ = planted_course(seed, cause)
-    track, wrong = course.track(tmp_path), np.flatnonzero(course.wrong())
+    scenario = scenario_with_fault(seed, cause)
+    track, wrong = scenario.track(tmp_path), np.flatnonzero(wrong_estimates(scenario))
     assert causes(track) == {cause}
-    assert errors_of(track)[0]["start_ns"] == nanoseconds(course.time_s[wrong[0]])
-    assert errors_of(track)[-1]["end_ns"] == nanoseconds(course.time_s[wrong[-1] + 1])
+    assert errors_of(track)[0]["start_ns"] == ns(scenario.estimates.time_s[wrong[0]])
+    assert errors_of(track)[-1]["end_ns"] == ns(scenario.estimates.time_s[wrong[-1] + 1])
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_clean_run_has_no_episodes(tmp_path, seed):
-    assert planted_course(seed, None)[0].track(tmp_path)["episodes"] == []
+    assert scenario_with_fault(seed, None).track(tmp_path)["episodes"] == []
 
 
 def test_every_fault_of_the_simulated_estimator_is_named(tmp_path):
-    rig = make_rig(1, faults=[*CAUSES, "lost", "late"], truth_hz=60)
-    found = errors_of(score(rig.write_bag(tmp_path / "bag"), rig.config()).summary["tracks"][0])
-    for planted in rig.episodes():
+    scenario = simulated_scenario(1, faults=[*CAUSES, "lost", "late"], truth_hz=60)
+    found = errors_of(score(scenario.write_bag(tmp_path / "bag"), scenario.config()).summary["tracks"][0])
+    for planted in expected_episodes(scenario):
         first = min(found, key=lambda episode: abs(episode["start_ns"] - planted["start_ns"]))
         assert (first["kind"], first["cause"] or "") == (planted["kind"], planted["cause"])
         assert abs(first["start_ns"] - planted["start_ns"]) < 2e9 / 30
@@ -42,63 +45,64 @@ def test_every_fault_of_the_simulated_estimator_is_named(tmp_path):
 @pytest.mark.parametrize("order", [6, "continuous"])
 @pytest.mark.parametrize("cause", ["frozen", "lag", "drift", "jump"])
 def test_jumps_between_symmetric_poses_hide_no_cause(tmp_path, order, cause):
-    course = Course(4)
-    course.plant(cause, 4, 7)
-    steps = course.random.integers(6, size=len(course.time_s))
-    course.estimate = moved(course.noise().estimate, turn=np.outer(steps, [0, 0, np.pi / 3]))
-    assert causes(course.track(tmp_path, part={"symmetry": {"axis": "z", "order": order}})) == {cause}
+    scenario = tracking_scenario(4)
+    plant_fault(scenario, cause, 4, 7)
+    steps = scenario.random.integers(6, size=len(scenario.estimates.time_s))
+    add_noise(scenario).estimates.move(turn=np.outer(steps, [0, 0, np.pi / 3]))
+    assert causes(scenario.track(tmp_path, objects={"drill": {"symmetry": {"axis": "z", "order": order}}})) == {cause}
 
 
 def test_a_slow_drift_is_drift_each_time_that_noise_takes_it_over_the_limit(tmp_path):
-    course = Course(seconds=60)
-    course.estimate = moved(course.estimate, direction(course.random) * course.time_s[:, None] * 0.001)
-    track = course.noise(0.002).track(tmp_path)
+    scenario = tracking_scenario(seconds=60)
+    scenario.estimates.move(random_direction(scenario.random) * scenario.estimates.time_s[:, None] * 0.001)
+    track = add_noise(scenario, 0.002).track(tmp_path)
     assert len(errors_of(track)) > 2 and causes(track) == {"drift"}
 
 
 def test_a_turn_that_creeps_up_to_a_large_one_is_no_flip(tmp_path):
-    course = Course()
-    course.estimate = moved(course.estimate, turn=np.outer(np.maximum(course.time_s - 2, 0), [0, 0.3, 0]))
-    assert causes(course.noise().track(tmp_path)) == {"drift"}
+    scenario = tracking_scenario()
+    scenario.estimates.move(turn=np.outer(np.maximum(scenario.estimates.time_s - 2, 0), [0, 0.3, 0]))
+    assert causes(add_noise(scenario).track(tmp_path)) == {"drift"}
 
 
 def test_an_estimate_that_leaps_to_a_fixed_pose_is_frozen(tmp_path):
-    course = Course()
-    course.noise().estimate[course.during(4, 7)] = [0, 0, 0, 0, 0, 0, 1]
-    assert causes(course.track(tmp_path)) == {"frozen"}
+    scenario = tracking_scenario()
+    add_noise(scenario).estimates.pose[scenario.estimates.during(4, 7)] = [0, 0, 0, 0, 0, 0, 1]
+    assert causes(scenario.track(tmp_path)) == {"frozen"}
 
 
 @pytest.mark.parametrize("bias_m", [0.047, 0.1])
 def test_a_steady_bias_neither_crept_nor_jumped(tmp_path, bias_m):
-    course = Course(3)
-    course.estimate = moved(course.estimate, [bias_m, 0, 0])
-    assert causes(course.noise(0.002).track(tmp_path)) == {"unknown"}
+    scenario = tracking_scenario(3)
+    scenario.estimates.move([bias_m, 0, 0])
+    assert causes(add_noise(scenario, 0.002).track(tmp_path)) == {"unknown"}
 
 
 def test_causes_follow_a_tighter_tolerance(tmp_path):
-    course = Course(speed=0.1)
-    course.estimate[course.during(2, 3), 1] += 0.004
-    course.estimate[course.during(6, 12)] = course.truth(course.time_s[course.during(6, 12)] - 0.5)
-    track = course.noise(0.0001, 0.01).track(tmp_path, tolerance={"translation_m": 0.002, "rotation_deg": 0.5})
+    scenario = tracking_scenario(speed=0.1)
+    scenario.estimates.pose[scenario.estimates.during(2, 3), 1] += 0.004
+    lagging = scenario.estimates.during(6, 12)
+    scenario.estimates.pose[lagging] = scenario.motion(scenario.estimates.time_s[lagging] - 0.5)
+    track = add_noise(scenario, 0.0001, 0.01).track(tmp_path, tolerance={"translation_m": 0.002, "rotation_deg": 0.5})
     assert errors_of(track)[0]["cause"] == "jump" and {e["cause"] for e in errors_of(track)[1:]} == {"lag"}
 
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("cause", ["frozen", "lag"])
 def test_staying_behind_is_told_from_following_late_when_the_object_is_picked_up(tmp_path, cause, seed):
-    path = Course(seed).truth
-    course = Course(seed, bodies={"part": lambda time_s: path(np.maximum(time_s, 4))})
-    course.plant(cause, 3, 5.5 if cause == "frozen" else 9)
-    assert causes(course.noise(0.002, 0.3).track(tmp_path)) == {cause}
+    path = tracking_scenario(seed).motion
+    scenario = tracking_scenario(seed, motion=lambda time_s: path(np.maximum(time_s, 4)))
+    plant_fault(scenario, cause, 3, 5.5 if cause == "frozen" else 9)
+    assert causes(add_noise(scenario, 0.002, 0.3).track(tmp_path)) == {cause}
 
 
 @pytest.mark.parametrize("speed", [0.02, 1])
 def test_a_reference_that_flips_is_blamed_and_not_the_estimator(tmp_path, speed):
-    course = Course(speed=speed).noise()
+    scenario = add_noise(tracking_scenario(speed=speed))
 
     def flipping(time_s):
         flipped = ((time_s > 3) & (time_s < 3.04)) | ((time_s > 6) & (time_s < 7))
-        return moved(course.truth(time_s), turn=np.outer(flipped, [0.6, 0, 0]))
+        return moved(scenario.motion(time_s), turn=np.outer(flipped, [0.6, 0, 0]))
 
-    course.bodies["part"] = flipping
-    assert [episode["cause"] for episode in errors_of(course.track(tmp_path))] == ["truth_flip"] * 2
+    scenario.truth.pose = flipping(scenario.truth.time_s)
+    assert [episode["cause"] for episode in errors_of(scenario.track(tmp_path))] == ["truth_flip"] * 2

@@ -2,7 +2,30 @@ import itertools
 
 import numpy as np
 import pytest
-from support.identities import score_ids
+from support.scenario.files import write_bag
+from support.scenario.times import ns
+from support.scenario.topics import detection_array
+
+from pose_eval_ros import score
+
+
+def score_ids(folder, frames, instances):
+    """Frames are 0.1 s apart. Each is a list of ids, by place: the instances', then places where nothing is.
+
+    An id of None is no estimate.
+    """
+    rows = []
+    for stamp_ns, ids in zip(ns(np.arange(len(frames)) / 10).tolist(), frames):
+        seen = [("part", 1.0, name, [x, 0, 1, 0, 0, 0, 1]) for x, name in enumerate(ids) if name is not None]
+        rows.append((stamp_ns + 1000, detection_array(stamp_ns, "camera", seen)))
+    names = [f"part{x}" for x in range(instances)]
+    config = {
+        "objects": {"part": {"truth": names}},
+        "estimators": {"tracker": {"source": "/poses"}},
+        "frames": [{"child": name, "parent": "camera", "xyz": [x, 0, 1]} for x, name in enumerate(names)],
+    }
+    bag = write_bag(folder / "bag", {"/poses": ("vision_msgs/msg/Detection3DArray", rows)})
+    return score(bag, config).summary["tracks"][0]
 
 
 def scores(track):

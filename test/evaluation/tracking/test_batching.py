@@ -4,7 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.streams import EPOCH_NS, Evaluation, assert_same_tables, edge, estimates, glide, ns, ticks, whole
+from support.scenario.batches import edge, estimates, whole
+from support.scenario.motions import glide
+from support.scenario.times import EPOCH_NS, ns, ticks
+from support.streams import Evaluation, assert_same_tables
 
 from pose_eval_ros.evaluation.samples import Event
 from pose_eval_ros.geometry.camera import Camera

@@ -1,19 +1,10 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from support.streams import (
-    EPOCH_NS,
-    Evaluation,
-    assert_same_tables,
-    config_of,
-    edge,
-    estimates,
-    glide,
-    ns,
-    seconds,
-    ticks,
-    whole,
-)
+from support.scenario.batches import config_of, edge, estimates, whole
+from support.scenario.motions import glide
+from support.scenario.times import EPOCH_NS, ns, seconds, ticks
+from support.streams import Evaluation, assert_same_tables
 
 from pose_eval_ros.evaluation.samples import Event
 from pose_eval_ros.geometry import poses

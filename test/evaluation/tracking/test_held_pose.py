@@ -2,23 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
-from support import topics
-from support.courses import direction, errors, moved, wander
-from support.streams import ns, seconds, ticks
-from support.topics import Live, from_bag
+from support.bag_and_live import Live, from_bag
+from support.scenario import topics
+from support.scenario.motions import wander
+from support.scenario.poses import compose, errors, invert, moved, random_direction
+from support.scenario.times import ns, seconds, ticks
 
 SECONDS, TICK_S = 10.0, 0.02
-
-
-def compose(a, b):
-    turn = Rotation.from_quat(a[:, 3:])
-    return np.column_stack([a[:, :3] + turn.apply(b[:, :3]), (turn * Rotation.from_quat(b[:, 3:])).as_quat()])
-
-
-def invert(a):
-    back = Rotation.from_quat(a[:, 3:]).inv()
-    return np.column_stack([-back.apply(a[:, :3]), back.as_quat()])
 
 
 class Run:
@@ -34,7 +24,7 @@ class Run:
         self.arrival_s = np.maximum.accumulate(
             self.stamp_s + random.uniform(0.02, 0.3) + random.uniform(0, 0.01, count)
         )
-        gross = np.outer(random.random(count) < 0.08, 0.2 * direction(random))
+        gross = np.outer(random.random(count) < 0.08, 0.2 * random_direction(random))
         seen = compose(invert(self.camera(self.stamp_s)), self.body(self.stamp_s))
         self.sent = moved(seen, gross + random.normal(0, 0.003, (count, 3)), random.normal(0, 0.005, (count, 3)))
         self.in_world = compose(self.camera(self.stamp_s), self.sent)

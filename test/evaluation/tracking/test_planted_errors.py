@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from support.courses import Course, moved
-from support.pose_bags import pose_topic, tf_topic, write_bag
-from support.streams import ns
+from support.scenario import topics
+from support.scenario.faults import add_noise, plant_fault
+from support.scenario.files import write_bag
+from support.scenario.generators import tracking_scenario
+from support.scenario.times import ns
 
 from pose_eval_ros.workflows.score import score
 
@@ -18,14 +20,14 @@ def sliding(time_s, m_per_s=0.3, deg_per_s=20.0):
     return np.column_stack([np.outer(time_s, [m_per_s, 0, 0]), turn.as_quat()])
 
 
-def track_of(folder, *topics, **settings):
+def track_of(folder, sent, **settings):
     config = {"objects": {"part": {}}, "estimators": {"e": {"source": "/e"}}, **settings}
-    return score(write_bag(folder / "bag", *topics), config).summary["tracks"][0]
+    return score(write_bag(folder / "bag", sent), config).summary["tracks"][0]
 
 
 def conveyor(folder, latency_s, **settings):
-    estimates = pose_topic("/e", FRAMES_S, sliding(FRAMES_S), FRAMES_S + latency_s)
-    return track_of(folder, tf_topic("camera", "part", TRUTH_S, sliding(TRUTH_S)), estimates, **settings)
+    truth = topics.transforms(TRUTH_S, "camera", "part", sliding(TRUTH_S), delay_s=0)
+    return track_of(folder, {"/tf": truth, "/e": topics.poses(FRAMES_S, sliding(FRAMES_S), latency_s)}, **settings)
 
 
 def test_consumed_errors_are_speed_times_latency(tmp_path):
@@ -45,8 +47,11 @@ def test_a_moving_camera_and_a_still_object_give_no_consumed_error(tmp_path):
     camera = sliding(FRAMES_S)
     back = Rotation.from_quat(camera[:, 3:]).inv()
     seen = np.column_stack([back.apply(np.array([0, 0, 1]) - camera[:, :3]), back.as_quat()])
-    topics = tf_topic("world", "camera", TRUTH_S, sliding(TRUTH_S)), pose_topic("/e", FRAMES_S, seen, FRAMES_S + 0.2)
-    track = track_of(tmp_path, *topics, frames=[{"child": "part", "parent": "world", "xyz": [0, 0, 1]}])
+    sent = {
+        "/tf": topics.transforms(TRUTH_S, "world", "camera", sliding(TRUTH_S), delay_s=0),
+        "/e": topics.poses(FRAMES_S, seen, delay_s=0.2),
+    }
+    track = track_of(tmp_path, sent, frames=[{"child": "part", "parent": "world", "xyz": [0, 0, 1]}])
     assert track["errors"]["consumed_translation_m"]["max"] < 1e-6
 
 
@@ -73,19 +78,17 @@ def test_a_slow_spell_is_a_late_episode_that_costs_time_but_not_success(tmp_path
     ],
 )
 def test_task_errors_are_taken_at_the_task_frame_along_its_axes(tmp_path, shift, turn_deg, symmetry, expected):
-    course = Course(seconds=1, speed=0)
-    course.estimate = moved(
-        course.estimate, Rotation.from_quat(course.estimate[:, 3:]).apply(shift), np.radians(turn_deg)
-    )
+    scenario = tracking_scenario(seconds=1, speed=0)
+    scenario.estimates.move(Rotation.from_quat(scenario.estimates.pose[:, 3:]).apply(shift), np.radians(turn_deg))
     limits = {"approach_m": 0.005, "across_m": 0.004, "roll_deg": 5, "tilt_deg": 5}
-    track = course.track(tmp_path, part={"task": GRIP | {"symmetry": symmetry}, "tolerance": limits})
+    track = scenario.track(tmp_path, objects={"drill": {"task": GRIP | {"symmetry": symmetry}, "tolerance": limits}})
     found = [track["errors"][name]["max"] for name in ("approach_m", "across_m", "roll_deg", "tilt_deg")]
     assert found == pytest.approx(expected, abs=1e-7)
     assert track["success_rate"] == all(error < limit for error, limit in zip(expected, limits.values()))
 
 
 def test_only_estimates_on_the_other_object_sit_on_it(tmp_path):
-    course = Course()
-    course.plant("jump", 2, 3)
-    swapped = course.plant("swap", 5, 7)
-    assert (course.noise().score(tmp_path).records["sits_on"] == np.where(swapped, "other", "")).all()
+    scenario = tracking_scenario()
+    plant_fault(scenario, "jump", 2, 3)
+    swapped = plant_fault(scenario, "swap", 5, 7)
+    assert (add_noise(scenario).score(tmp_path).records["sits_on"] == np.where(swapped, "other", "")).all()

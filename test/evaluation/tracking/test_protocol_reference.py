@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from support.courses import direction, moved, nanoseconds, wander
-from support.identities import write_payloads
-from support.payloads import detection_array, tf_message
 from support.plain_protocol import PlainEdge, PlainEvaluator, matrix
+from support.scenario.files import write_bag
+from support.scenario.motions import wander
+from support.scenario.poses import moved, random_direction
+from support.scenario.times import ns
+from support.scenario.topics import detection_array, tf_message
 
 from pose_eval_ros.io.messages import encoder
 from pose_eval_ros.workflows.score import score
@@ -28,7 +30,7 @@ def spoiled_truth(random, at):
             kept[rows] = False
         else:
             pose[rows] = (np.nan, 0.0, pose[start - 1])[kind - 1]
-    stamps = nanoseconds(time_s).tolist()
+    stamps = ns(time_s).tolist()
     delays = 2_000_000 + 30_000_000 * (random.random(len(stamps)) < 0.02)
     samples = [(stamp + delay, stamp, row) for stamp, delay, row, keep in zip(stamps, delays, pose, kept) if keep]
     samples += [(arrival + 1000, stamp, row + 0.3) for arrival, stamp, row in samples[5::97]]
@@ -48,10 +50,8 @@ def spoiled_estimates(random, camera, bodies):
             for copy in range(random.choice(3, p=[0.05, 0.87, 0.08])):
                 detections.append(((track_id + "x" * copy) * with_ids, spoiled_pose(random, seen)))
         latency_s = random.uniform(0.02, 0.04) + 0.15 * (late_s < time_s < late_s + 1)
-        arrival = max(int(nanoseconds(time_s + latency_s)), messages[-1][0] + 1000 if messages else 0)
-        messages.append(
-            (arrival, int(nanoseconds(time_s)), [detections[i] for i in random.permutation(len(detections))])
-        )
+        arrival = max(int(ns(time_s + latency_s)), messages[-1][0] + 1000 if messages else 0)
+        messages.append((arrival, int(ns(time_s)), [detections[i] for i in random.permutation(len(detections))]))
     return messages
 
 
@@ -59,7 +59,9 @@ def spoiled_pose(random, seen):
     pose = np.append(seen[:3, 3], Rotation.from_matrix(seen[:3, :3]).as_quat())[None]
     pose = moved(pose, turn=(0, 0, np.pi * (random.random() < 0.1)))
     shift_m, turn = random.choice([0.02, 0.07, 0.4], p=[0.8, 0.15, 0.05]), random.choice([0.05, 0.12], p=[0.8, 0.2])
-    pose = moved(pose, direction(random) * random.uniform(0, shift_m), direction(random) * random.uniform(0, turn))[0]
+    pose = moved(
+        pose, random_direction(random) * random.uniform(0, shift_m), random_direction(random) * random.uniform(0, turn)
+    )[0]
     pose[3:] *= random.choice([1, -1, 2.5, 0, np.nan], p=[0.6, 0.2, 0.12, 0.04, 0.04])
     return pose
 
@@ -71,13 +73,13 @@ def generate(seed, folder):
     ahead = matrix(camera([0.0])[0])[:3, 2]
     bodies = {"a": wander(random, SECONDS, centre=ahead * 1.2)}
     if random.random() < 0.6:  # Near enough for the two to be mistaken for each other.
-        apart = direction(random) * random.uniform(0.02, 0.15)
+        apart = random_direction(random) * random.uniform(0.02, 0.15)
         bodies["b"] = lambda time_s: moved(bodies["a"](time_s), apart * np.cos(np.asarray(time_s))[:, None])
     truth = {name: spoiled_truth(random, at) for name, at in {"camera": camera, **bodies}.items()}
     estimates, offset_ns = spoiled_estimates(random, camera, bodies), int(random.choice([0, 4_000_000]))
     order, lens = random.choice([1, 2]), LENS if random.random() < 0.6 else None
     tolerance = [{}, {"max_latency_s": 0.1}, {"max_age_s": 0.25}, {"max_age_s": np.inf}][random.integers(4)]
-    toggles = sorted(nanoseconds(random.uniform(0, SECONDS, 5)).tolist())
+    toggles = sorted(ns(random.uniform(0, SECONDS, 5)).tolist())
     active = list(zip(toggles, [True, True, False, True, False])) if random.random() < 0.3 else None
 
     tf = [(arrival, tf_message(stamp, [("world", "camera", pose)])) for arrival, stamp, pose in truth["camera"]]
@@ -108,7 +110,7 @@ def generate(seed, folder):
     for message in estimates:
         plain.receive(*message)
     arrivals = [row[0] for _, rows in topics.values() for row in rows]
-    return write_payloads(folder / "bag", topics), config, plain, (min(arrivals), max(arrivals))
+    return write_bag(folder / "bag", topics), config, plain, (min(arrivals), max(arrivals))
 
 
 @pytest.fixture(scope="module", params=range(8))

@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
-from support.streams import Evaluation, config_of, edge, estimates, glide, ns, ticks, whole
+from support.scenario.batches import config_of, edge, estimates, whole
+from support.scenario.motions import glide
+from support.scenario.times import ns, ticks
+from support.streams import Evaluation
 
 TRUTH_S, FRAMES_S = ticks(0, 6, 100), ticks(0.1, 4, 10)
 TASK = {"task": {"xyz": [0, 0, 0.06]}, "tolerance": {"approach_m": 0.02, "across_m": 0.05}}

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from mcap.reader import make_reader
 from rosbags.highlevel import AnyReader
-from support.payloads import tf_message
+from support.scenario.topics import tf_message
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.camera import Camera

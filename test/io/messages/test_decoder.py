@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from rosbags.typesys import Stores, get_typestore
 from support import traffic
-from support.payloads import detection_array, tf_message
 from support.traffic import START_NS, header, hypothesis, random_poses, transform
 
 from pose_eval_ros.errors import InputError
@@ -370,18 +369,13 @@ def test_poses_are_refused_where_something_else_is_wanted(method):
 def test_the_encoder_writes_the_same_bytes_as_rosbags():
     h = header(START_NS + 5, "cam")
     item = {"header": h, "results": [hypothesis("mug", 0.5, POSE)], "bbox": {"center": POSE}, "id": "3"}
+    result = {"hypothesis": {"class_id": "mug", "score": 0.5}, "pose": {"pose": POSE}}
+    detections = encoder.encode("vision_msgs/msg/Detection3DArray", header=h, detections=[item | {"results": [result]}])
+    tf = {"transforms": [transform(5, "a", "bb", POSE)]}
     pairs = [
         (encoder.pose_stamped(*h.values(), POSE), "geometry_msgs/PoseStamped", {"header": h, "pose": POSE}),
-        (
-            tf_message(5, [("a", "bb", POSE)]),
-            "tf2_msgs/TFMessage",
-            {"transforms": [transform(5, "a", "bb", POSE)]},
-        ),
-        (
-            detection_array(*h.values(), [("mug", 0.5, "3", POSE)]),
-            DETECTIONS,
-            {"header": h, "detections": [item]},
-        ),
+        (encoder.encode("tf2_msgs/msg/TFMessage", **tf), "tf2_msgs/TFMessage", tf),
+        (detections, DETECTIONS, {"header": h, "detections": [item]}),
         (encoder.encode("sensor_msgs/msg/CameraInfo", width=3), "sensor_msgs/CameraInfo", {"width": 3}),
         (encoder.encode("visualization_msgs/msg/Marker", text="x"), "visualization_msgs/Marker", {"text": "x"}),
     ]

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
-from support.motions import lines, noisy, swing, write_lines
+from support.scenario.files import pose_lines, write_lines
+from support.scenario.motions import swing
+from support.scenario.poses import noisy
 
 from pose_eval_ros import InputError, score
 from pose_eval_ros.io.text.pose_files import read_poses
 
 TIMES = np.arange(0, 4, 0.1)
 POSE = "time,x,y,z,qx,qy,qz,qw"
-NEAR, FAR = (lines(TIMES, noisy(swing(TIMES, [x, 0, 0])), ",") for x in (0, 0.3))
+NEAR, FAR = (pose_lines(TIMES, noisy(swing(TIMES, [x, 0, 0])), ",") for x in (0, 0.3))
 
 
 def table(tmp_path, headings, near, far=None):
@@ -25,7 +27,7 @@ def names(path, *options):
 @pytest.fixture
 def truth(tmp_path):
     time_s = np.arange(0, 4, 0.02)
-    return str(write_lines(tmp_path / "truth.txt", lines(time_s, swing(time_s))))
+    return str(write_lines(tmp_path / "truth.txt", pose_lines(time_s, swing(time_s))))
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,19 @@
 import numpy as np
 import pytest
 from support import pose_texts
-from support.motions import lines, noisy, swing, write_lines
+from support.scenario.files import pose_lines, write_lines
+from support.scenario.motions import swing
+from support.scenario.poses import noisy
 
 from pose_eval_ros import InputError, score
 from pose_eval_ros.io.text.pose_files import read_poses
 
 TIMES = np.arange(0, 10, 0.1)
-RUN = lines(TIMES, noisy(swing(TIMES)))
+RUN = pose_lines(TIMES, noisy(swing(TIMES)))
 
 
 def other_run(time_s=TIMES, shift_m=0.0):
-    return lines(time_s, noisy(swing(time_s, [shift_m, 0, 0]), seed=1))
+    return pose_lines(time_s, noisy(swing(time_s, [shift_m, 0, 0]), seed=1))
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,7 @@ def other_run(time_s=TIMES, shift_m=0.0):
         (RUN + other_run(TIMES[40:], 0.08), 101),
         (["# two runs", *RUN, "", *other_run(), *other_run(shift_m=0.1)], 103),
         ((RUN + other_run())[::-1], 101),
-        (lines(TIMES, np.zeros((100, 7))) + RUN, 101),
+        (pose_lines(TIMES, np.zeros((100, 7))) + RUN, 101),
         ([row for run in (RUN, other_run()) for pair in zip(run, other_run(shift_m=0.3)) for row in pair], 201),
     ],
     ids=["same stamps", "other stamps", "aborted", "resumed", "three", "newest first", "one blind", "two instances"],
@@ -60,7 +62,7 @@ def test_one_run_in_any_order_gives_all_its_poses(tmp_path, order, at_once):
 @pytest.mark.parametrize("workers", [2, 5])
 @pytest.mark.parametrize("noise_m", [0, 0.001, [0, 0, 0.03]])
 def test_frames_dealt_to_several_workers_are_one_run(tmp_path, workers, noise_m):
-    rows = lines(TIMES, noisy(swing(TIMES), noise_m))
+    rows = pose_lines(TIMES, noisy(swing(TIMES), noise_m))
     path = write_lines(tmp_path / "run.txt", [row for first in range(workers) for row in rows[first::workers]])
     np.testing.assert_array_equal(read_poses(path).pose, np.loadtxt(rows)[:, 1:])
 
@@ -75,7 +77,10 @@ def test_named_bodies_may_follow_one_another(tmp_path):
 
 def test_the_instances_of_an_object_may_follow_one_another(tmp_path):
     frames = [
-        {"child": name, "source": str(write_lines(tmp_path / f"{name}.txt", lines(TIMES, swing(TIMES, [x, 0, 0]))))}
+        {
+            "child": name,
+            "source": str(write_lines(tmp_path / f"{name}.txt", pose_lines(TIMES, swing(TIMES, [x, 0, 0])))),
+        }
         for name, x in (("left", 0), ("right", 0.4))
     ]
     source = str(write_lines(tmp_path / "both.txt", RUN + other_run(shift_m=0.4)))

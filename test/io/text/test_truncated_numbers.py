@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from support import pose_texts
-from support.motions import lines, noisy, swing
+from support.scenario.files import pose_lines
+from support.scenario.motions import swing
+from support.scenario.poses import noisy
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.text.pose_files import read_poses
@@ -38,7 +40,7 @@ def assert_no_cut_is_misread(tmp_path, text, layout=None, atol=0.0):
 @pytest.mark.parametrize("number", NUMBERS)
 @pytest.mark.parametrize(("header", "separator"), [("", " "), ("t,x,y,z,qx,qy,qz,qw\n", ",")])
 def test_a_cut_in_the_last_number_is_refused_unless_it_changes_nothing(tmp_path, number, header, separator):
-    text = header + "\n".join(lines(TIMES, POSES, separator, number))
+    text = header + "\n".join(pose_lines(TIMES, POSES, separator, number))
     assert assert_no_cut_is_misread(tmp_path, text, atol={"{!r}": 1e-9, "{:g}": 2e-4}.get(number, 0)) > 2
 
 
@@ -53,11 +55,11 @@ def test_every_layout_is_checked(tmp_path, layout):
 @pytest.mark.parametrize("last", ["", "\n9 0 0 0 0 0 0 0", "\n9 nan nan nan nan nan nan nan", "\n9 1 2 3 0 0 0.5 0"])
 def test_a_whole_file_needs_no_final_newline(tmp_path, number, last):
     for seed in range(60):
-        rows = lines(TIMES, noisy(swing(TIMES + seed), seed=seed), number=number)[: 3 + seed % 25]
+        rows = pose_lines(TIMES, noisy(swing(TIMES + seed), seed=seed), number=number)[: 3 + seed % 25]
         assert len(read(tmp_path, "\n".join(rows) + last.replace("9", "1700000009"))) == len(rows) + bool(last)
 
 
 def test_a_spreadsheet_may_drop_the_last_zeros(tmp_path):
     for seed in range(100):
-        rows = lines(TIMES[:6], noisy(swing(TIMES[:6] + seed), seed=seed).round(4), ",", "{:g}")
+        rows = pose_lines(TIMES[:6], noisy(swing(TIMES[:6] + seed), seed=seed).round(4), ",", "{:g}")
         assert len(read(tmp_path, "\n".join(rows))) == 6

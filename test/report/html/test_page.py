@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import cv2
 import numpy as np
 import pytest
-from support.rigs import EPOCH_NS, make_rig
-from support.scored import failing_rig, score_rig
+from support.scenario.simulator import failing_scenario, simulated_scenario
+from support.scenario.times import EPOCH_NS
 
 from pose_eval_ros import bop, compare, score, score_fleet
 from pose_eval_ros.perception.scene import VGA, Scene, smaller
@@ -55,11 +55,12 @@ def sections(page):
 
 
 def test_a_run_with_images_has_every_section_and_a_slider_that_agrees_with_scoring_again(opened, tmp_path):
-    rig = make_rig(3, 4, scene=Scene(3, camera=smaller(VGA, 4)), rate_hz=10)
-    rig.estimates["pose"][10:15, 0] += 0.08
-    bag, config = rig.write_bag(tmp_path / "bag", images=True), rig.write_config(tmp_path, mesh=True, images=True)
+    scenario = simulated_scenario(3, 4, scene=Scene(3, camera=smaller(VGA, 4)), rate_hz=10)
+    scenario.estimates.pose[10:15, 0] += 0.08
+    bag = scenario.write_bag(tmp_path / "bag", images=True)
+    config = scenario.write_config(tmp_path, mesh=True, images=True)
     results = score(bag, config, out=tmp_path / "out")
-    stricter = score(bag, rig.config(tolerance={"translation_m": 0.002})).summary["tracks"][0]
+    stricter = score(bag, scenario.config(tolerance={"translation_m": 0.002})).summary["tracks"][0]
     shutil.rmtree(bag)
     report(tmp_path / "out")  # The pictures outlive the bag.
     with opened(tmp_path / "out") as page:
@@ -88,7 +89,7 @@ def test_a_run_with_images_has_every_section_and_a_slider_that_agrees_with_scori
 def test_hostile_names_stay_text(opened, tmp_path):
     names = [HOSTILE, f"{HOSTILE}2"]
     for side, share in (("a", 0.4), ("b", 0.2)):
-        score_rig(failing_rig(0, share), tmp_path / "<i>", names, HOSTILE, tmp_path / side, tags={HOSTILE: HOSTILE})
+        failing_scenario(0, share).score(tmp_path / "<i>", names, HOSTILE, tmp_path / side, tags={HOSTILE: HOSTILE})
     compare(tmp_path / "a", tmp_path / "b", names=[f"<b>{side}" for side in "ab"], out=tmp_path / "c")
     for folder in ("a", "c"):
         with opened(tmp_path / folder) as page:
@@ -103,27 +104,27 @@ def test_hostile_names_stay_text(opened, tmp_path):
 
 
 def test_an_hour_is_under_10_mb_and_every_spike_is_drawn(opened, tmp_path):
-    rig = make_rig(1, 3600, truth_hz=10)
+    scenario = simulated_scenario(1, 3600, truth_hz=10)
     spikes = np.arange(500, 108_000, 1777)
     sizes_m = 0.1 + np.arange(len(spikes)) / 100
-    rig.estimates["pose"][spikes, 2] += sizes_m
-    score_rig(rig, tmp_path, out=tmp_path / "out")
+    scenario.estimates.pose[spikes, 2] += sizes_m
+    scenario.score(tmp_path, out=tmp_path / "out")
     assert (tmp_path / "out/report.html").stat().st_size < 10e6
     with opened(tmp_path / "out") as page:
         traces = {it["name"]: it for it in page.eval_on_selector("#timeline .chart", "chart => chart.data")}
     time_s, millimetres = (np.array(traces["Translation, mm"][axis], float) for axis in "xy")
-    assert time_s[millimetres > 50] == pytest.approx(rig.estimates["time_s"][spikes], abs=0.01)
+    assert time_s[millimetres > 50] == pytest.approx(scenario.estimates.time_s[spikes], abs=0.01)
     assert millimetres[millimetres > 50] == pytest.approx(sizes_m * 1000, abs=6)
     assert len(traces["error"]["base"]) == len(spikes)
     assert traces["error"]["marker"]["line"]["width"] >= 1
 
 
 def test_fleets_outcomes_and_objects_with_no_truth(opened, tmp_path):
-    rigs = [failing_rig(seed, 0.5, seconds=4) for seed in range(2)]
-    bags = [rig.write_bag(tmp_path / f"bag{number}") for number, rig in enumerate(rigs)]
+    scenarios = [failing_scenario(seed, 0.5, seconds=4) for seed in range(2)]
+    bags = [scenario.write_bag(tmp_path / f"bag{number}") for number, scenario in enumerate(scenarios)]
     outcomes = "".join(f"{EPOCH_NS / 1e9 + t:.2f},{int(abs(t - 2) > 1)}\n" for t in np.arange(0.3, 3.9, 0.2))
     (tmp_path / "outcomes.csv").write_text(f"time,success\n{outcomes}")
-    config = rigs[0].config(outcomes=str(tmp_path / "outcomes.csv"))
+    config = scenarios[0].config(outcomes=str(tmp_path / "outcomes.csv"))
     score_fleet([*bags, tmp_path / "absent"], config, out=tmp_path / "fleet", jobs=1)
     with opened(tmp_path / "fleet") as page:
         assert "1 of 3 bags could not be scored" in page.inner_text("header")
@@ -131,10 +132,10 @@ def test_fleets_outcomes_and_objects_with_no_truth(opened, tmp_path):
         assert "The data support" in page.inner_text("#attempts")
         assert page.inner_text("#tolerance .tiles b") == page.inner_text("header .tiles b")
 
-    rig = make_rig(0, 6, scene=Scene(0, speed=0, camera_moves=True))
+    scenario = simulated_scenario(0, 6, scene=Scene(0, speed=0, camera_moves=True))
     score(
-        rig.write_bag(tmp_path / "still"),
-        rig.config(objects={"drill": {"truth": {"static_in": "world"}}}),
+        scenario.write_bag(tmp_path / "still"),
+        scenario.config(objects={"drill": {"truth": {"static_in": "world"}}}),
         out=tmp_path / "out",
     )
     with opened(tmp_path / "out") as page:

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from support.commands import POSE_EVAL
 from support.live import MUG, await_subscribers, publisher
-from support.rigs import COLOR, INFO, make_rig
 from support.ros import needs_ros, ros_domain
+from support.scenario.simulator import COLOR, INFO, simulated_scenario
 from support.watching import Watcher, pose_of
 
 from pose_eval_ros.io.messages import encoder
@@ -90,8 +90,10 @@ class Listened:
 def test_displays_are_built_only_while_watched_and_not_shed(tmp_path):
     from pose_eval_ros.ros.display.displays import Displays
 
-    rig = make_rig(1, 5, scene=Scene(1, camera=smaller(VGA, 8)))
-    watcher = Watcher(rig.write_config(tmp_path, camera={"info": INFO, "color": COLOR}), rig.messages(images=True))
+    scenario = simulated_scenario(1, 5, scene=Scene(1, camera=smaller(VGA, 8)))
+    watcher = Watcher(
+        scenario.write_config(tmp_path, camera={"info": INFO, "color": COLOR}), scenario.messages(images=True)
+    )
     node, now_ns = Listened(), 0
     displays = Displays(node, watcher.config, watcher.targets, clock=lambda: now_ns)
     counts = []

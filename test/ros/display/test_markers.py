@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from rosbags.typesys import Stores, get_typestore
-from support.held_poses import HOLD_FOREVER, KNOCK_M, KNOCK_S, knocked_rig
-from support.rigs import make_rig, stamps
+from support.scenario.simulator import HOLD_FOREVER, KNOCK_M, KNOCK_S, knocked_scenario, simulated_scenario
+from support.scenario.times import ns
 from support.watching import Watcher, points_of, pose_of
 
 from pose_eval_ros.perception.faults import Fault
@@ -15,8 +15,8 @@ FAULTS = [Fault("jump", 1, 2), Fault("lost", 3, 5), Fault("invalid", 6, 6.4), Fa
 EXACT = {"noise_m": 0, "noise_deg": 0, "truth_noise": (0, 0)}
 
 
-def watch(folder, rig, **settings):
-    return Watcher(rig.write_config(folder, **settings), rig.messages())
+def watch(folder, scenario, **settings):
+    return Watcher(scenario.write_config(folder, **settings), scenario.messages())
 
 
 def status(shown):
@@ -31,13 +31,13 @@ def miss_m(marker, scene, around_s):
 
 @pytest.mark.parametrize("camera_moves", [False, True])
 def test_markers_follow_a_run_through_its_failures(tmp_path, camera_moves):
-    rig = make_rig(1, 9, FAULTS, scene=Scene(1, camera_moves=camera_moves), **EXACT)
-    watcher = watch(tmp_path, rig, mesh=True)
+    scenario = simulated_scenario(1, 9, FAULTS, scene=Scene(1, camera_moves=camera_moves), **EXACT)
+    watcher = watch(tmp_path, scenario, mesh=True)
     watcher.play(0.9)
     shown = watcher.shown()
     assert status(shown)[0].startswith("sim/drill:OK\n")
     assert {marker.header.frame_id for markers in shown.values() for marker in markers} == {"world"}
-    assert max(miss_m(shown[name][0], rig.scene, 0.9) for name in ("truth", "sim/estimate")) < 1e-4
+    assert max(miss_m(shown[name][0], scenario.simulation.scene, 0.9) for name in ("truth", "sim/estimate")) < 1e-4
     assert len(shown["truth"][0].points) == 3 * len(drill_mesh()[1]) and len(shown["sim/trail"][0].points) > 15
 
     watcher.play(1.9)
@@ -56,7 +56,7 @@ def test_markers_follow_a_run_through_its_failures(tmp_path, camera_moves):
     }
     watcher.play(4.8)
     shown = watcher.shown()
-    assert status(shown) == ["sim/drill:LOST"] and miss_m(shown["truth"][0], rig.scene, 4.8) < 1e-4
+    assert status(shown) == ["sim/drill:LOST"] and miss_m(shown["truth"][0], scenario.simulation.scene, 4.8) < 1e-4
 
     for time_s, word in ((5.8, "OK"), (6.3, "INVALID"), (7.8, "LATE"), (8.8, "OK")):
         watcher.play(time_s)
@@ -64,7 +64,7 @@ def test_markers_follow_a_run_through_its_failures(tmp_path, camera_moves):
 
 
 def test_a_knocked_part_is_stale_at_once_and_its_ghost_is_where_it_lies_now(tmp_path):
-    watcher = watch(tmp_path, knocked_rig(2), tolerance=HOLD_FOREVER)
+    watcher = watch(tmp_path, knocked_scenario(2), tolerance=HOLD_FOREVER)
     watcher.play(KNOCK_S - 0.05)
     assert status(watcher.shown())[0].startswith("sim/drill:OK")
     watcher.play(KNOCK_S + 0.04)
@@ -79,9 +79,9 @@ def test_a_knocked_part_is_stale_at_once_and_its_ghost_is_where_it_lies_now(tmp_
 
 
 def test_a_gap_in_the_truth_is_never_shown_as_a_failure(tmp_path):
-    rig = make_rig(2, 5)
-    rig.truth["drill"] = {name: np.delete(rows, slice(120, 400), 0) for name, rows in rig.truth["drill"].items()}
-    watcher, words = watch(tmp_path, rig), []
+    scenario = simulated_scenario(2, 5)
+    scenario.truth.drop(slice(120, 400))
+    watcher, words = watch(tmp_path, scenario), []
     for time_s in np.arange(0.5, 4.8, 0.02):
         watcher.play(time_s)
         words.append(status(watcher.shown())[0].split()[0])
@@ -89,7 +89,9 @@ def test_a_gap_in_the_truth_is_never_shown_as_a_failure(tmp_path):
 
 
 def test_a_pose_seen_once_before_anyone_watched_is_still_shown(tmp_path):
-    watcher = watch(tmp_path, make_rig(3, 6, [Fault("lost", 0.1, 6)], scene=Scene(3, speed=0)), tolerance=HOLD_FOREVER)
+    watcher = watch(
+        tmp_path, simulated_scenario(3, 6, [Fault("lost", 0.1, 6)], scene=Scene(3, speed=0)), tolerance=HOLD_FOREVER
+    )
     watcher.play(5, watched=False)
     watcher.play(5.1)
     shown = watcher.shown()
@@ -97,8 +99,8 @@ def test_a_pose_seen_once_before_anyone_watched_is_still_shown(tmp_path):
 
 
 def test_a_reset_clears_the_trail_and_the_markers_go_on(tmp_path):
-    rig = make_rig(3, 3)
-    watcher = Watcher(rig.write_config(tmp_path), [*rig.messages(), mark("reset", int(stamps(2.01)))])
+    scenario = simulated_scenario(3, 3)
+    watcher = Watcher(scenario.write_config(tmp_path), [*scenario.messages(), mark("reset", int(ns(2.01)))])
     watcher.play(2)
     assert len(watcher.shown()["sim/trail"][0].points) > 50
     watcher.play(2.3)
@@ -107,16 +109,16 @@ def test_a_reset_clears_the_trail_and_the_markers_go_on(tmp_path):
 
 
 def test_wild_poses_and_odd_names_give_valid_markers(tmp_path):
-    rig = make_rig(4, 2)
-    rig.estimates["pose"][10:20, :3], rig.estimates["pose"][25:35, 3:] = 1e39, 0
-    watcher = watch(tmp_path, rig, estimators={name: {"source": "/estimate"} for name in ("é a", "e a", "truth")})
+    scenario = simulated_scenario(4, 2)
+    scenario.estimates.pose[10:20, :3], scenario.estimates.pose[25:35, 3:] = 1e39, 0
+    watcher = watch(tmp_path, scenario, estimators={name: {"source": "/estimate"} for name in ("é a", "e a", "truth")})
     for time_s in np.arange(0.02, 1.8, 0.1):
         watcher.play(time_s)
         assert sum(len(markers) for name, markers in watcher.shown().items() if name.endswith("/status")) == 3
 
 
 def test_an_object_with_no_truth_is_not_called_ok(tmp_path):
-    watcher = watch(tmp_path, make_rig(5, 3, [Fault("lost", 1, 3)]), objects={"drill": {"truth": []}})
+    watcher = watch(tmp_path, simulated_scenario(5, 3, [Fault("lost", 1, 3)]), objects={"drill": {"truth": []}})
     watcher.play(0.9)
     shown = watcher.shown()
     assert status(shown) == ["sim/drill:UNVERIFIED"] and "truth" not in shown
@@ -127,8 +129,8 @@ def test_an_object_with_no_truth_is_not_called_ok(tmp_path):
 
 
 def test_each_instance_has_its_own_truth_and_status(tmp_path):
-    rig = make_rig(6, 2, scene=Scene(6, bodies=2))
-    watcher = watch(tmp_path, rig, objects={"drill": {"truth": ["drill", "spare"]}})
+    scenario = simulated_scenario(6, 2, scene=Scene(6, bodies=2))
+    watcher = watch(tmp_path, scenario, objects={"drill": {"truth": ["drill", "spare"]}})
     watcher.play(1.8)
     shown = watcher.shown()
     assert [text.split()[0] for text in status(shown)] == ["sim/drill:OK", "sim/spare:LOST"] and len(

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from support.files import contents
 from support.live import play
-from support.payloads import tf_message
-from support.rigs import COLOR, EPOCH_NS, ESTIMATE, INFO, make_rig
+from support.scenario.model import ESTIMATE
+from support.scenario.simulator import COLOR, INFO, simulated_scenario
+from support.scenario.times import EPOCH_NS
+from support.scenario.topics import tf_message
 
 from pose_eval_ros.io.bags.bag import Bag
 from pose_eval_ros.io.messages import encoder
@@ -21,12 +23,14 @@ FAULTS = [Fault("flip", 5, 6), Fault("lost", 12, 13.5)]
 
 def run_with_clips(out, faults=FAULTS, **clips):
     """The camera's place, its info and the `active` flag are each sent once, long before any failure."""
-    rig = make_rig(1, seconds=max([fault.end_s for fault in faults], default=2) + 3, faults=faults, speed=0.1)
-    content = rig.config(clips={"before_s": 2, "after_s": 1, **clips}, active="/active")
+    scenario = simulated_scenario(
+        1, seconds=max([fault.end_s for fault in faults], default=2) + 3, faults=faults, speed=0.1
+    )
+    content = scenario.config(clips={"before_s": 2, "after_s": 1, **clips}, active="/active")
     content["camera"]["color"] = COLOR
     mount = content["frames"].pop()
     static = tf_message(0, [(mount["parent"], mount["child"], mount["xyz"] + mount["quat_xyzw"])])
-    streams = {each.topic.name: each for each in rig.messages()}
+    streams = {each.topic.name: each for each in scenario.messages()}
     image = encoder.image(EPOCH_NS, mount["child"], np.zeros((24, 32, 3), np.uint8), "rgb8")
     frame_ns = streams[INFO].arrival_ns
     flags = [encoder.encode("std_msgs/msg/Bool", data=value) for value in (False, True)]

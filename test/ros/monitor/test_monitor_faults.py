@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 from support.commands import POSE_EVAL, refusal
 from support.live import MUG, Monitor, Mug, await_subscribers, publisher
-from support.payloads import tf_message
 from support.ros import needs_ros, ros_domain
+from support.scenario.topics import tf_message
 
 import pose_eval_ros
 from pose_eval_ros.geometry.camera import Camera

@@ -7,8 +7,8 @@ import time
 import numpy as np
 import pytest
 from support.live import MUG, Monitor, Mug, await_subscribers, publisher
-from support.payloads import detection_array, tf_message
 from support.ros import needs_ros, ros_domain
+from support.scenario.topics import detection_array, tf_message
 
 from pose_eval_ros.io.messages import encoder
 from pose_eval_ros.io.results import read_results

@@ -2,15 +2,14 @@
 
 import numpy as np
 import pytest
-from support.held_poses import HOLD_FOREVER, KNOCK_S, knocked_rig
-from support.rigs import make_rig
+from support.scenario.simulator import HOLD_FOREVER, KNOCK_S, knocked_scenario, simulated_scenario
 from support.watching import Watcher
 
 from pose_eval_ros.ros.monitor.tally import Tally
 
 
-def rows_at(rig, times_s, **settings):
-    watcher = Watcher(rig.config(**settings), rig.messages())
+def rows_at(scenario, times_s, **settings):
+    watcher = Watcher(scenario.config(**settings), scenario.messages())
     tally, rows = Tally(watcher.config), []
     for time_s in times_s:
         for output, _ in watcher.ticks(time_s):
@@ -20,12 +19,14 @@ def rows_at(rig, times_s, **settings):
 
 
 def test_a_knocked_part_is_stale_before_the_timeline_has_caught_up():
-    before, after, seen_again = rows_at(knocked_rig(2), [KNOCK_S - 0.02, KNOCK_S + 0.04, 4], tolerance=HOLD_FOREVER)
+    before, after, seen_again = rows_at(
+        knocked_scenario(2), [KNOCK_S - 0.02, KNOCK_S + 0.04, 4], tolerance=HOLD_FOREVER
+    )
     assert [row.state for row in (before, after, seen_again)] == ["ok", "stale", "ok"]
     assert after.reason.startswith("translation_m is 0.0") and np.isnan(after.translation_m)
 
 
 def test_truth_that_ends_early_gives_a_small_judged_share():
-    rig = make_rig(1, 10)
-    rig.truth["drill"] = {name: rows[:240] for name, rows in rig.truth["drill"].items()}  # Two seconds.
-    assert rows_at(rig, [10])[0].judged_share == pytest.approx(0.2, abs=0.02)
+    scenario = simulated_scenario(1, 10)
+    scenario.truth.keep(slice(240))  # Two seconds.
+    assert rows_at(scenario, [10])[0].judged_share == pytest.approx(0.2, abs=0.02)

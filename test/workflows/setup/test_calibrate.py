@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 import yaml
 from scipy.spatial.transform import Rotation
-from support import setups
-from support.payloads import tf_message
-from support.rigs import stamps
-from support.setups import as_pose, distance, make_setup, matrix, offset, to_matrix, to_pose, topic, uncalibrated
+from support.reference_calibration import as_pose, covered, distance, shah_held_out_mm
+from support.scenario import topics
+from support.scenario.files import write_tum
+from support.scenario.generators import mocap_scenario
+from support.scenario.mistakes import scenario_with_mistakes, uncalibrated_scenario
+from support.scenario.motions import waved
+from support.scenario.poses import matrix, noisy_matrices, random_offset, to_matrix, to_pose
+from support.scenario.times import ns
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.config_text import config_text
-from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.calibrate import calibrate
 from pose_eval_ros.workflows.setup.doctor import doctor
@@ -27,21 +30,21 @@ def assert_near(entry, expected, mm=1.0, deg=0.1):
 def test_all_three_offsets_are_found_from_anywhere_with_honest_intervals():
     covers = []
     for seed in range(8):
-        setup, (time_s, world, body) = uncalibrated(seed)
-        fit = calibrate(*setup.rig().load()).summary
+        scenario, (time_s, world, body) = uncalibrated_scenario(seed)
+        fit = calibrate(*scenario.recording()).summary
         assert fit["time_offset_s"] == pytest.approx(time_s, abs=0.002)
         assert_near(fit["world_offset"], world)
         assert_near(fit["object_offset"], body)
         assert fit["outliers"] / fit["pairs"] == pytest.approx(0.1, abs=0.025)
         assert max(fit["object_offset"]["xyz_ci95_m"]) < 0.001
-        covers += setups.covered(fit["world_offset"], world) + setups.covered(fit["object_offset"], body)
+        covers += covered(fit["world_offset"], world) + covered(fit["object_offset"], body)
     assert np.mean(covers) > 0.85
 
 
 @pytest.mark.parametrize("order", [2, 6, "continuous"])
 def test_estimates_may_switch_between_symmetric_poses(order):
-    setup, (time_s, world, body) = uncalibrated(1, symmetry=order)
-    fit = calibrate(*setup.rig().load()).summary
+    scenario, (time_s, world, body) = uncalibrated_scenario(1, symmetry=order)
+    fit = calibrate(*scenario.recording()).summary
     assert fit["time_offset_s"] == pytest.approx(time_s, abs=0.002)
     assert_near(fit["world_offset"], world)
     left = inverse(body) @ to_matrix(as_pose(fit["object_offset"]))
@@ -49,46 +52,46 @@ def test_estimates_may_switch_between_symmetric_poses(order):
 
 
 def test_a_subset_leaves_the_rest_alone_and_needs_less_motion():
-    setup = make_setup(0, 20, motion=setups.waved(np.random.default_rng(0), turn_deg=(0, 0, 0)))
-    body = offset(setup.random, (0.1, 0.1), (40, 40))
-    setup.truth = setup.truth @ inverse(body)
-    fit = calibrate(*setup.rig().load(), fit=["object"]).summary
+    scenario = mocap_scenario(0, 20, motion=waved(np.random.default_rng(0), turn_deg=(0, 0, 0)))
+    body = random_offset(scenario.random, (0.1, 0.1), (40, 40))
+    scenario.truth.transform(right=inverse(body))
+    fit = calibrate(*scenario.recording(), fit=["object"]).summary
     assert_near(fit["object_offset"], body)
     assert (fit["time_offset_s"], fit["world_offset"]["xyz"]) == (0, [0, 0, 0])
     assert [edge["child"] for edge in fit["edges"]] == ["drill"]
 
 
 def test_a_wrong_scale_is_named_and_does_not_bend_the_offsets():
-    setup, (_, world, body) = uncalibrated(1, seconds=30)
-    setup.estimate[:, :3, 3] *= 1.03
-    fit = calibrate(*setup.rig().load()).summary
+    scenario, (_, world, body) = uncalibrated_scenario(1, seconds=30)
+    scenario.estimates.pose[:, :3] *= 1.03
+    fit = calibrate(*scenario.recording()).summary
     assert_near(fit["world_offset"], world, mm=2)
     assert_near(fit["object_offset"], body)
     (finding,) = fit["findings"]
     assert float(re.search(r"are (\S+) times", finding["message"])[1]) == pytest.approx(1.03, abs=0.002)
-    range_m = np.median(np.linalg.norm(setup.estimate[:, :3, 3], axis=1))
+    range_m = np.median(np.linalg.norm(scenario.estimates.pose[:, :3], axis=1))
     assert fit["held_out"]["translation_m"] == pytest.approx(0.03 * range_m, rel=0.1)
 
 
 def test_a_long_recording_is_thinned_where_it_has_truth():
-    setup = make_setup(2, 600, rate_hz=20, truth_hz=20)
-    setup.rewrite["truth"] = lambda pose: pose * (abs(setup.truth_s - 300) > 290)[:, None]
-    assert calibrate(*setup.rig().load()).summary["pairs"] == pytest.approx(400, abs=5)
+    scenario = mocap_scenario(2, 600, rate_hz=20, truth_hz=20)
+    scenario.truth.pose[abs(scenario.truth.time_s - 300) <= 290] = 0
+    assert calibrate(*scenario.recording()).summary["pairs"] == pytest.approx(400, abs=5)
 
 
 def turntable(time_s):
-    return matrix(Rotation.from_rotvec(np.outer(time_s, [0, 0, 0.7]))) @ matrix(None, [0.1, 0, 0.3])
+    return to_pose(matrix(Rotation.from_rotvec(np.outer(time_s, [0, 0, 0.7]))) @ matrix(None, [0.1, 0, 0.3]))
 
 
 @pytest.mark.parametrize(
     ("motion", "fit", "advice"),
     [
         (
-            setups.waved(np.random.default_rng(0), turn_deg=(0, 0, 60)),
+            waved(np.random.default_rng(0), turn_deg=(0, 0, 60)),
             ["world", "object"],
             "one axis only.*two different",
         ),
-        (setups.waved(np.random.default_rng(0), turn_deg=(0, 0, 0)), ["time", "world", "object"], "hardly turns"),
+        (waved(np.random.default_rng(0), turn_deg=(0, 0, 0)), ["time", "world", "object"], "hardly turns"),
         (lambda time_s: turntable(0 * time_s), ["time"], "clock offset.*starts, stops"),
         (turntable, ["time", "object", "world"], "one axis only"),
         (turntable, ["time", "world"], "clock offset.*starts, stops"),
@@ -96,21 +99,18 @@ def turntable(time_s):
 )
 @pytest.mark.parametrize("truth_noise", [(0, 0), (0.002, 1)])
 def test_motion_that_cannot_determine_the_answer_is_refused(motion, fit, advice, truth_noise):
-    setup = make_setup(0, 20, motion=motion)
-    setup.truth = setups.shaken(setup.random, motion(setup.truth_s), *truth_noise)
+    scenario = mocap_scenario(0, 20, motion=motion)
+    scenario.truth.pose = to_pose(
+        noisy_matrices(scenario.random, to_matrix(motion(scenario.truth.time_s)), *truth_noise)
+    )
     with pytest.raises(InputError, match=advice):
-        calibrate(*setup.rig().load(), fit=fit)
+        calibrate(*scenario.recording(), fit=fit)
 
 
 @pytest.mark.parametrize("code", ["units", "quaternion_order"])
 def test_a_mistake_that_is_no_offset_is_sent_to_the_doctor(code):
     with pytest.raises(InputError, match="pose-eval doctor"):
-        calibrate(*setups.with_mistakes(0, code, seconds=20).rig().load())
-
-
-def write_tum(path, time_s, matrices):
-    np.savetxt(path, np.column_stack([time_s, to_pose(matrices)]), fmt="%.9f")
-    return str(path)
+        calibrate(*scenario_with_mistakes(0, code, seconds=20).recording())
 
 
 def followed(result, messages):
@@ -121,26 +121,22 @@ def followed(result, messages):
 
 
 def test_a_mocap_file_that_counts_from_zero_is_placed_in_the_bag(tmp_path):
-    setup, (time_s, _, body) = uncalibrated(3, seconds=40)
-    file = write_tum(tmp_path / "take.txt", setup.truth_s[600:] - time_s - 5, setup.truth[600:])
-    rig = setup.rig()
-    result = calibrate(*rig.load(frames=[{"child": "drill", "source": file}]))
-    assert result.summary["time_offset_s"] == pytest.approx(-stamps(5) / 1e9, abs=0.002)
+    scenario, (time_s, _, body) = uncalibrated_scenario(3, seconds=40)
+    file = str(
+        write_tum(tmp_path / "take.txt", scenario.truth.time_s[600:] - time_s - 5, scenario.truth.pose[600:], epoch_s=0)
+    )
+    result = calibrate(*scenario.recording(frames=[{"child": "drill", "source": file}]))
+    assert result.summary["time_offset_s"] == pytest.approx(-ns(5) / 1e9, abs=0.002)
     assert_near(result.summary["object_offset"], body)
-    assert followed(result, rig.messages()) == ([], True)
+    assert followed(result, scenario.messages()) == ([], True)
 
 
 def test_motion_that_repeats_cannot_place_a_file(tmp_path):
-    motion = setups.waved(np.random.default_rng(0))
-    setup = make_setup(0, 30, motion=lambda time_s: motion(2 * np.sin(time_s * np.pi / 3)))
-    file = write_tum(tmp_path / "take.txt", setup.truth_s, setup.truth)
+    motion = waved(np.random.default_rng(0))
+    scenario = mocap_scenario(0, 30, motion=lambda time_s: motion(2 * np.sin(time_s * np.pi / 3)))
+    file = str(write_tum(tmp_path / "take.txt", scenario.truth.time_s, scenario.truth.pose, epoch_s=0))
     with pytest.raises(InputError, match=r"share no time.*does not repeat"):
-        calibrate(*setup.rig().load(frames=[{"child": "drill", "source": file}]))
-
-
-def tf(name, time_s, parent, child, matrices):
-    payloads = [tf_message(int(ns), [(parent, child, pose)]) for ns, pose in zip(stamps(time_s), to_pose(matrices))]
-    return Messages.from_payloads(Topic(name, "tf2_msgs/msg/TFMessage"), stamps(time_s), payloads)
+        calibrate(*scenario.recording(frames=[{"child": "drill", "source": file}]))
 
 
 def fixed(child, parent):
@@ -162,15 +158,18 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_lines_that_it_writes_put_any_layout_of_frames_right(layout):
     kind, frames = LAYOUTS[layout]
-    setup = make_setup(1, 20, outliers=0, truth_hz=60)
-    truth_s, truth = setup.truth_s + 0.07, setup.truth @ offset(setup.random, (0.1, 0.1), (50, 50))
-    messages = [topic("/estimate", setup.estimate_s, setup.estimate, "camera")]
+    scenario = mocap_scenario(1, 20, outliers=0, truth_hz=60)
+    scenario.truth.transform(right=random_offset(scenario.random, (0.1, 0.1), (50, 50)))
+    truth_s, truth = scenario.truth.time_s + 0.07, scenario.truth.pose
+    sent = {"/estimate": topics.poses(scenario.estimates.time_s, scenario.estimates.pose, 0.03)}
     if kind == "topic":
-        messages.append(topic("/mocap", truth_s, truth, "world"))
+        sent["/mocap"] = topics.poses(truth_s, truth, 0.03, "world")
     else:
-        messages.append(tf("/tf", truth_s, "world", "body" if frames else "drill", truth))
+        sent["/tf"] = topics.transforms(truth_s, "world", "body" if frames else "drill", truth, delay_s=0)
     if kind == "tf_static":
-        messages.append(tf("/tf_static", truth_s[:1], "world", "camera", offset(setup.random, (1, 1), (90, 90))[None]))
+        camera = to_pose(random_offset(scenario.random, (1, 1), (90, 90)))
+        sent["/tf_static"] = topics.transforms(truth_s[:1], "world", "camera", [camera], delay_s=0)
+    messages = topics.to_messages(sent)
     config = make_config({"objects": {"drill": {}}, "estimators": {"sim": {"source": "/estimate"}}, "frames": frames})
     assert followed(calibrate(recording_from_messages(config, [messages]), config), messages) == ([], True)
 
@@ -179,20 +178,22 @@ def test_the_lines_that_it_writes_put_any_layout_of_frames_right(layout):
 def arm():
     """A camera on a flange, on a base that stands somewhere in the mocap world."""
     random = np.random.default_rng(5)
-    time_s, flange, moved = np.arange(0, 30, 0.02), setups.waved(random), setups.waved(random)
-    hand_eye, base = offset(random, (0.1, 0.1), (100, 100)), offset(random, (1, 1), (60, 60))
+    time_s = np.arange(0, 30, 0.02)
+    flange, moved = waved(random)(time_s), waved(random)(time_s)
+    hand_eye, base = random_offset(random, (0.1, 0.1), (100, 100)), random_offset(random, (1, 1), (60, 60))
 
     def messages(T_world_object):
-        seen = setups.shaken(random, inverse(base @ flange(time_s) @ hand_eye) @ T_world_object, 0.001, 0.2)
-        flange_topic = topic("/flange", time_s - 0.04, flange(time_s), "base")
-        return [
-            topic("/estimate", time_s, seen, "camera"),
-            flange_topic,
-            topic("/mocap", time_s, moved(time_s), "world"),
-        ]
+        seen = noisy_matrices(random, inverse(base @ to_matrix(flange) @ hand_eye) @ T_world_object, 0.001, 0.2)
+        sent = {
+            "/estimate": topics.poses(time_s, to_pose(seen), 0.03),
+            "/flange": topics.poses(time_s - 0.04, flange, 0.03, "base"),
+            "/mocap": topics.poses(time_s, moved, 0.03, "world"),
+        }
+        return topics.to_messages(sent)
 
     frames = [{"child": "flange", "source": "/flange"}, fixed("camera", "flange")]
-    return hand_eye, base, moved(time_s), messages, {"estimators": {"sim": {"source": "/estimate"}}, "frames": frames}
+    settings = {"estimators": {"sim": {"source": "/estimate"}}, "frames": frames}
+    return hand_eye, base, to_matrix(moved), messages, settings
 
 
 def test_any_two_edges_can_be_the_unknown_ones(arm):
@@ -221,7 +222,7 @@ def test_a_still_object_gives_the_hand_eye_transform(arm):
 
 def test_several_tracks_must_be_chosen_between():
     estimators = {name: {"source": "/estimate"} for name in ("a", "b")}
-    inputs = make_setup(0, 10).rig().load(estimators=estimators)
+    inputs = mocap_scenario(0, 10).recording(estimators=estimators)
     with pytest.raises(InputError, match=r"'a on drill', 'b on drill'.*--estimator"):
         calibrate(*inputs)
     assert {frame["fitted_to"] for frame in calibrate(*inputs, estimator="b").summary["frames"]} == {"b"}
@@ -240,15 +241,15 @@ def test_real_recordings_agree_with_a_plain_fit_and_predict_better_than_opencv(d
     fit = calibrate(load_recording(config, None), config).summary
     assert fit["time_offset_s"] == pytest.approx(time_s, abs=0.002)
     assert_near(fit["object_offset"], to_matrix(np.array(body)), mm=5, deg=0.5)
-    assert fit["held_out"]["translation_m"] * 1e3 <= setups.shah_held_out_mm(truth, estimate, time_s)
+    assert fit["held_out"]["translation_m"] * 1e3 <= shah_held_out_mm(truth, estimate, time_s)
 
 
 def test_a_fit_that_should_not_be_trusted_says_so():
-    def codes(setup, fit=("time", "world", "object"), **settings):
-        return {finding["code"] for finding in calibrate(*setup.rig().load(**settings), fit=fit).summary["findings"]}
+    def codes(scenario, fit=("time", "world", "object"), **settings):
+        return {finding["code"] for finding in calibrate(*scenario.recording(**settings), fit=fit).summary["findings"]}
 
     probed = {"objects": {"drill": {"truth_std_m": 0.001}}}
-    assert codes(make_setup(0, 1.5)) == {"weak_fit"}
-    assert "poor_fit" in codes(make_setup(0, 20, noise=(0.002, 5)))
-    assert codes(make_setup(0, 10), **probed) == {"uncertainty_outdated"}
-    assert codes(make_setup(0, 10), ("time", "world"), **probed) == set()
+    assert codes(mocap_scenario(0, 1.5)) == {"weak_fit"}
+    assert "poor_fit" in codes(mocap_scenario(0, 20, noise=(0.002, 5)))
+    assert codes(mocap_scenario(0, 10), **probed) == {"uncertainty_outdated"}
+    assert codes(mocap_scenario(0, 10), ("time", "world"), **probed) == set()

@@ -5,9 +5,12 @@ import pytest
 import trimesh
 import yaml
 from scipy.spatial.transform import Rotation
-from support.hard_setups import hard_setup
-from support.rigs import make_rig
-from support.setups import MISTAKES, make_setup, matrix, offset, shaken, to_matrix, to_pose, topic, waved, with_mistakes
+from support.scenario import topics
+from support.scenario.generators import difficult_scenario, mocap_scenario
+from support.scenario.mistakes import MISTAKES, scenario_with_mistakes
+from support.scenario.motions import waved
+from support.scenario.poses import matrix, noisy_matrices, random_offset, to_matrix, to_pose
+from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.perception.scene import Scene
@@ -18,17 +21,12 @@ from pose_eval_ros.workflows.setup.doctor import doctor
 from pose_eval_ros.workflows.streams.recording import load_recording, recording_from_messages
 
 
-def findings(setup, **settings):
-    return doctor(*setup.rig().load(**settings))["findings"]
+def findings(scenario, **settings):
+    return doctor(*scenario.recording(**settings))["findings"]
 
 
-def codes(setup, **settings):
-    return [finding["code"] for finding in findings(setup, **settings)]
-
-
-def codes_of_rig(rig, **settings):
-    config = make_config(rig.config(**settings))
-    return [each["code"] for each in doctor(recording_from_messages(config, [rig.messages()]), config)["findings"]]
+def codes(scenario, **settings):
+    return [finding["code"] for finding in findings(scenario, **settings)]
 
 
 def codes_of_files(truth, estimate):
@@ -66,7 +64,7 @@ def test_a_transposed_rotation_is_named(tmp_path, transposed):
 @pytest.mark.parametrize("code", MISTAKES)
 def test_a_planted_mistake_is_named_first_and_no_other_is(code):
     for seed in (1, 2):
-        first, *rest = codes(with_mistakes(seed, code, seconds=30))
+        first, *rest = codes(scenario_with_mistakes(seed, code, seconds=30))
         assert first == code
         assert not set(rest) & set(MISTAKES)
 
@@ -82,123 +80,120 @@ def test_a_planted_mistake_is_named_first_and_no_other_is(code):
     ],
 )
 def test_several_mistakes_at_once_are_all_named(planted):
-    assert sorted(codes(with_mistakes(2, *planted, seconds=30))) == sorted(planted)
+    assert sorted(codes(scenario_with_mistakes(2, *planted, seconds=30))) == sorted(planted)
 
 
 @pytest.mark.parametrize(
     "options", [{}, {"seconds": 3}, {"noise": (0, 0), "outliers": 0}, {"rate_hz": 2}, {"truth_hz": 10, "rate_hz": 10}]
 )
 def test_a_sound_rig_raises_nothing(options):
-    assert not any(codes(make_setup(seed, **{"seconds": 20, **options})) for seed in range(3))
+    assert not any(codes(mocap_scenario(seed, **{"seconds": 20, **options})) for seed in range(3))
 
 
 def test_the_evidence_is_the_error_before_and_after():
-    setup = make_setup(0, 20, noise=(0, 0), outliers=0)
-    setup.estimate = setup.estimate @ matrix(Rotation.from_euler("y", 20, degrees=True), [0.03, 0, 0.04])
-    (finding,) = findings(setup)
+    scenario = mocap_scenario(0, 20, noise=(0, 0), outliers=0)
+    scenario.estimates.transform(right=matrix(Rotation.from_euler("y", 20, degrees=True), [0.03, 0, 0.04]))
+    (finding,) = findings(scenario)
     assert re.search(
         r"median error 50 mm and 20°; 0\.\d mm and 0\.0° if .* offset by 50 mm and 20°", finding["message"]
     )
 
 
 def test_the_advice_for_units_a_clock_and_a_symmetry_can_be_followed():
-    def advice(setup, pattern):
-        return re.search(pattern, findings(setup)[0]["fix"])[1]
+    def advice(scenario, pattern):
+        return re.search(pattern, findings(scenario)[0]["fix"])[1]
 
-    in_mm, skewed, symmetric = make_setup(0, 20), make_setup(0, 20), with_mistakes(3, "symmetry", seconds=20)
-    in_mm.truth[:, :3, 3] *= 1000
-    skewed.truth_s += 0.25
+    in_mm = mocap_scenario(0, 20)
+    skewed = mocap_scenario(0, 20)
+    symmetric = scenario_with_mistakes(3, "symmetry", seconds=20)
+    in_mm.truth.pose[:, :3] *= 1000
+    skewed.truth.time_s += 0.25
     assert advice(in_mm, "`units: (.*)`") == "mm"
     assert float(advice(skewed, r"Add (\S+) to")) == pytest.approx(0.25, abs=0.002)
-    symmetric.settings = yaml.safe_load(advice(symmetric, "`(.*)`"))
-    assert codes(symmetric) == []
+    assert codes(symmetric, objects={"drill": yaml.safe_load(advice(symmetric, "`(.*)`"))}) == []
 
 
 def test_flips_are_no_symmetry_if_the_mesh_has_none(tmp_path):
-    setup = make_setup(0, 20, outliers=0)
-    setup.estimate[::2] = setup.estimate[::2] @ matrix(Rotation.from_euler("z", 180, degrees=True))
+    scenario = mocap_scenario(0, 20, outliers=0)
+    scenario.estimates.transform(right=matrix(Rotation.from_euler("z", 180, degrees=True)), rows=slice(None, None, 2))
     trimesh.creation.box([0.1, 0.2, 0.3]).export(tmp_path / "box.ply")
     write_drill(tmp_path / "drill.ply")
-    assert codes(setup, objects={"drill": {"mesh": str(tmp_path / "box.ply")}}) == ["symmetry"]
-    assert "symmetry" not in codes(setup, objects={"drill": {"mesh": str(tmp_path / "drill.ply")}})
+    assert codes(scenario, objects={"drill": {"mesh": str(tmp_path / "box.ply")}}) == ["symmetry"]
+    assert "symmetry" not in codes(scenario, objects={"drill": {"mesh": str(tmp_path / "drill.ply")}})
 
 
 @pytest.mark.parametrize("seconds", [10, 40])
 def test_a_clock_offset_is_found_though_the_object_mostly_rests(seconds):
     motion = waved(np.random.default_rng(0))
-    setup = make_setup(1, seconds, motion=lambda time_s: motion(np.maximum(time_s - 0.75 * seconds, 0)))
-    setup.truth_s += 0.06
-    assert codes(setup) == ["clock_offset"]
+    scenario = mocap_scenario(1, seconds, motion=lambda time_s: motion(np.maximum(time_s - 0.75 * seconds, 0)))
+    scenario.truth.time_s += 0.06
+    assert codes(scenario) == ["clock_offset"]
 
 
 def test_a_late_clock_on_an_object_that_rocks_is_no_symmetry():
     def rocking(time_s):
-        return matrix(Rotation.from_rotvec(np.outer(np.sin(3 * time_s), [0, 0, 1])), [0, 0, 0.3])
+        return to_pose(matrix(Rotation.from_rotvec(np.outer(np.sin(3 * time_s), [0, 0, 1])), [0, 0, 0.3]))
 
-    setup = make_setup(0, 10, motion=rocking)
-    setup.truth_s += 0.3
-    assert codes(setup) == ["clock_offset"]
+    scenario = mocap_scenario(0, 10, motion=rocking)
+    scenario.truth.time_s += 0.3
+    assert codes(scenario) == ["clock_offset"]
 
 
 @pytest.mark.parametrize("seed", [73, 220, 313])
 def test_a_few_estimates_with_errors_that_last_are_not_fitted_by_luck(seed):
-    assert codes(hard_setup(seed)) == []
+    assert codes(difficult_scenario(seed)) == []
 
 
 def test_streams_that_share_no_time_are_placed_by_their_motion():
-    setup = make_setup(1, 20)
-    setup.truth_s += 86_400
-    rig = setup.rig()
-    rig.truth["drill"]["arrival_ns"] -= 86_400 * 10**9
-    (finding,) = doctor(*rig.load())["findings"]
+    scenario = mocap_scenario(1, 20)
+    scenario.truth.shift_stamps(86_400)
+    (finding,) = doctor(*scenario.recording())["findings"]
     assert finding["code"] == "clock_offset"
     assert float(re.search(r"Add (\S+) to", finding["fix"])[1]) == pytest.approx(86_400, abs=0.002)
 
 
 def test_drift_is_not_called_an_offset():
-    drifting = make_setup(0, 30)
-    drifting.estimate[:, 0, 3] += 0.002 * drifting.estimate_s
+    drifting = mocap_scenario(0, 30)
+    drifting.estimates.pose[:, 0] += 0.002 * drifting.estimates.time_s
     assert codes(drifting) == []
 
 
 def test_only_another_objects_motion_is_said_not_to_follow_the_truth(capsys):
-    setup = make_setup(0, 10)
-    print_diagnosis(doctor(*setup.rig().load()))
+    scenario = mocap_scenario(0, 10)
+    print_diagnosis(doctor(*scenario.recording()))
     assert "too far off" not in capsys.readouterr().out
-    setup.truth = make_setup(1, 10).truth
-    print_diagnosis(doctor(*setup.rig().load()))
+    scenario.truth.pose = mocap_scenario(1, 10).truth.pose
+    print_diagnosis(doctor(*scenario.recording()))
     assert "too far off" in capsys.readouterr().out
 
 
 def test_an_estimators_own_faults_are_not_blamed_on_the_set_up():
-    assert codes_of_rig(make_rig(0, faults=["flip", "lag", "drift", "frozen", "jump"], truth_hz=60)) == []
+    assert codes(simulated_scenario(0, faults=["flip", "lag", "drift", "frozen", "jump"], truth_hz=60)) == []
 
 
 def test_a_missing_edge_is_named_and_hides_no_other_mistake():
-    setup = with_mistakes(1, "clock_offset", seconds=20)
-    assert codes(setup, frames=[{"child": "drill", "source": "/mocap/drill"}]) == ["frame_missing", "clock_offset"]
+    scenario = scenario_with_mistakes(1, "clock_offset", seconds=20)
+    assert codes(scenario, frames=[{"child": "drill", "source": "/mocap/drill"}]) == ["frame_missing", "clock_offset"]
 
 
 def test_a_declared_uncertainty_is_held_against_the_tolerance():
-    assert codes(make_setup(0, 5), objects={"drill": {"truth_std_m": 0.005}}) == []
-    (finding,) = findings(make_setup(0, 5), objects={"drill": {"truth_std_m": 0.02}})
+    assert codes(mocap_scenario(0, 5), objects={"drill": {"truth_std_m": 0.005}}) == []
+    (finding,) = findings(mocap_scenario(0, 5), objects={"drill": {"truth_std_m": 0.02}})
     assert "20.0 mm against a tolerance of 50 mm" in finding["message"]
 
 
 def test_a_wrong_hand_eye_transform_shows_on_a_still_object():
-    rig = make_rig(0, 20, scene=Scene(0, speed=0, camera_moves=True), truth_hz=60)
+    scenario = simulated_scenario(0, 20, scene=Scene(0, speed=0, camera_moves=True), truth_hz=60)
     settings = {"objects": {"drill": {"truth": {"static_in": "world"}}}}
-    assert codes_of_rig(rig, **settings) == []
-    camera = rig.truth["camera"]
-    camera["pose"] = to_pose(to_matrix(camera["pose"]) @ offset(np.random.default_rng(0), (0.1, 0.1), (20, 20)))
-    assert codes_of_rig(rig, **settings) == ["world_offset"]
+    assert codes(scenario, **settings) == []
+    scenario.bodies["camera"].transform(right=random_offset(np.random.default_rng(0), (0.1, 0.1), (20, 20)))
+    assert codes(scenario, **settings) == ["world_offset"]
 
 
 def test_each_of_two_instances_is_examined_with_its_own_estimates():
-    rig = make_rig(0, 20, scene=Scene(0, bodies=2), truth_hz=60)
-    rig.estimates["pose"][::2] = rig.scene.T_camera_object(rig.estimates["time_s"][::2], 1)
-    config = make_config(rig.config(objects={"drill": {"truth": ["drill", "spare"]}}))
-    summary = doctor(recording_from_messages(config, [rig.messages()]), config)
+    scenario = simulated_scenario(0, 20, scene=Scene(0, bodies=2), truth_hz=60)
+    scenario.estimates.pose[::2] = scenario.true_poses(scenario.estimates.time_s[::2], "spare")
+    summary = doctor(*scenario.recording(objects={"drill": {"truth": ["drill", "spare"]}}))
     assert summary["findings"] == []
     assert [track["error"]["translation_m"] < 0.004 for track in summary["tracks"]] == [True, True]
 
@@ -206,11 +201,12 @@ def test_each_of_two_instances_is_examined_with_its_own_estimates():
 @pytest.mark.parametrize("listed", [1, 5])
 def test_estimates_of_other_instances_are_neither_a_gap_nor_noise_that_hides_a_mistake(listed):
     random, time_s = np.random.default_rng(0), np.arange(600) / 30
-    true = np.stack([matrix(None, [index, 0, 1]) @ waved(random)(time_s) for index in range(5)], axis=1)
-    seen = shaken(random, true.reshape(-1, 4, 4) @ offset(random, (0.05, 0.05), (10, 10)), 0.002, 0.5)
+    true = np.stack([matrix(None, [index, 0, 1]) @ to_matrix(waved(random)(time_s)) for index in range(5)], axis=1)
+    seen = noisy_matrices(random, true.reshape(-1, 4, 4) @ random_offset(random, (0.05, 0.05), (10, 10)), 0.002, 0.5)
     tracked = (time_s < 5) | (time_s >= 6)
-    messages = [topic(f"/{n}", time_s[tracked | (n > 0)], true[tracked | (n > 0), n], "world") for n in range(listed)]
-    messages.append(topic("/estimate", time_s.repeat(5), seen, "world"))
+    heard = [tracked | (n > 0) for n in range(listed)]
+    sent = {f"/{n}": topics.poses(time_s[rows], to_pose(true[rows, n]), 0.03, "world") for n, rows in enumerate(heard)}
+    messages = topics.to_messages(sent | {"/estimate": topics.poses(time_s.repeat(5), to_pose(seen), 0.03, "world")})
     frames = [{"child": f"part{index}", "source": f"/{index}"} for index in range(listed)]
     objects = {"part": {"truth": [frame["child"] for frame in frames]}}
     config = make_config({"objects": objects, "estimators": {"sim": {"source": "/estimate"}}, "frames": frames})
@@ -220,10 +216,10 @@ def test_estimates_of_other_instances_are_neither_a_gap_nor_noise_that_hides_a_m
 
 
 def test_no_valid_estimate_is_refused_and_not_passed():
-    setup = make_setup(0, 5)
-    setup.rewrite["estimate"] = np.zeros_like
+    scenario = mocap_scenario(0, 5)
+    scenario.estimates.pose[:] = 0
     with pytest.raises(InputError, match="nothing to examine"):
-        findings(setup)
+        findings(scenario)
 
 
 @pytest.mark.parametrize("sequence", ["0050", "0054", "0059"])
@@ -238,21 +234,21 @@ def test_a_mistake_shows_through_a_really_poor_estimator(data, tmp_path):
 
 
 def test_streams_that_share_neither_time_nor_motion_are_not_fitted_to_each_other():
-    setup = make_setup(0, 10)
-    setup.truth, setup.truth_s = setup.truth[::-1], setup.truth_s + 500
-    (finding,) = findings(setup)
+    scenario = mocap_scenario(0, 10)
+    scenario.truth.pose, scenario.truth.time_s = scenario.truth.pose[::-1], scenario.truth.time_s + 500
+    (finding,) = findings(scenario)
     assert (finding["code"], "share no time" in finding["message"]) == ("clock_offset", True)
 
 
 def test_an_offset_near_a_quarter_turn_is_one_mistake():
-    setup = make_setup(0, 20)
-    setup.truth = setup.truth @ matrix(Rotation.from_euler("y", 91, degrees=True), [0.1, 0, 0])
-    assert codes(setup) == ["object_offset"]
+    scenario = mocap_scenario(0, 20)
+    scenario.truth.transform(right=matrix(Rotation.from_euler("y", 91, degrees=True), [0.1, 0, 0]))
+    assert codes(scenario) == ["object_offset"]
 
 
 def test_a_camera_that_happens_to_stand_near_its_inverse_is_one_mistake():
-    assert codes(with_mistakes(31074, "world_offset")) == ["world_offset"]
+    assert codes(scenario_with_mistakes(31074, "world_offset")) == ["world_offset"]
 
 
 def test_a_truth_that_is_the_estimate_does_not_pass_as_sound():
-    assert codes(make_setup(0, 5), frames=[{"child": "drill", "source": "/estimate"}]) == ["truth_is_estimate"]
+    assert codes(mocap_scenario(0, 5), frames=[{"child": "drill", "source": "/estimate"}]) == ["truth_is_estimate"]

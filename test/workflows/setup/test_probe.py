@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from support import setups
-from support.payloads import tf_message
-from support.rigs import stamps
-from support.setups import as_pose, distance, make_setup, offset
+from support.reference_calibration import as_pose, covered, distance
+from support.scenario.generators import mocap_scenario
+from support.scenario.poses import random_offset, to_matrix
+from support.scenario.times import ns
+from support.scenario.topics import tf_message
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.messages.raw import Messages, Topic
@@ -12,12 +13,12 @@ from pose_eval_ros.workflows.setup.probe import calibrate_by_points
 from pose_eval_ros.workflows.streams.recording import recording_from_messages
 
 HEADER = "x,y,z,mesh_x,mesh_y,mesh_z"
-CONFIG = make_setup(0, 1).rig().config()
+CONFIG = mocap_scenario(0, 1).config()
 
 
 def probed(seed, count=8, noise_m=0.0003):
     random = np.random.default_rng(seed)
-    pose, on_mesh = offset(random, (0, 0.2), (0, 180)), random.uniform(0, 0.2, (count, 3))
+    pose, on_mesh = random_offset(random, (0, 0.2), (0, 180)), random.uniform(0, 0.2, (count, 3))
     return pose, on_mesh @ pose[:3, :3].T + pose[:3, 3] + random.normal(0, noise_m, (count, 3)), on_mesh
 
 
@@ -31,7 +32,7 @@ def test_the_stated_uncertainty_is_the_real_one(tmp_path):
     for seed in range(100):
         pose, *columns = probed(seed)
         fit = fitted(tmp_path, *columns).summary
-        covers += setups.covered(fit["edges"][0], pose)
+        covers += covered(fit["edges"][0], pose)
         misses.append(distance(as_pose(fit["edges"][0]), pose))
         stated.append([1e3 * fit["truth_std_m"], fit["truth_std_deg"]])
     assert np.mean(covers) == pytest.approx(0.95, abs=0.035)
@@ -54,19 +55,19 @@ def test_the_config_gets_the_edge_and_the_uncertainty_and_credits_no_estimator(t
 def test_a_body_that_its_frames_name_picks_from_several_is_still_picked(tmp_path):
     pose, points, on_mesh = probed(0)
     bodies = [("other", np.array([1, 0, 0, 0, 0, 0, 1.0])), ("drill", np.array([0, 0, 0, 0, 0, 0, 1.0]))]
-    payloads = [tf_message(ns, [("world", *body) for body in bodies]) for ns in stamps([0, 0.1]).tolist()]
-    messages = Messages.from_payloads(Topic("/bodies", "tf2_msgs/msg/TFMessage"), stamps([0, 0.1]), payloads)
+    payloads = [tf_message(at, [("world", *body) for body in bodies]) for at in ns([0, 0.1]).tolist()]
+    messages = Messages.from_payloads(Topic("/bodies", "tf2_msgs/msg/TFMessage"), ns([0, 0.1]), payloads)
     before = CONFIG | {"frames": [{"child": "drill", "source": "/bodies"}]}
     config = make_config(fitted(tmp_path, points, on_mesh, config=before).edits.settings)
     (segment,) = recording_from_messages(config, [[messages]]).segments
-    assert distance(segment.graph.chain("world", *config.instances("drill")).at(stamps([0]))[0], pose)[0] < 1
+    assert distance(segment.graph.chain("world", *config.instances("drill")).at(ns([0]))[0], pose)[0] < 1
 
 
 def test_points_probed_in_the_world_while_the_object_moves(tmp_path):
-    setup, (pose, points, on_mesh), time_s = make_setup(0, 10), probed(1), np.arange(1.0, 9.0)
-    in_world = (setup.motion(time_s) @ np.c_[points, np.ones(8)][:, :, None])[:, :3, 0]
-    options = {"header": f"t,{HEADER}", "bag": setup.rig().write_bag(tmp_path / "bag")}
-    fit = fitted(tmp_path, stamps(time_s) / 1e9, in_world, on_mesh, **options).summary
+    scenario, (pose, points, on_mesh), time_s = mocap_scenario(0, 10), probed(1), np.arange(1.0, 9.0)
+    in_world = (to_matrix(scenario.motion(time_s)) @ np.c_[points, np.ones(8)][:, :, None])[:, :3, 0]
+    options = {"header": f"t,{HEADER}", "bag": scenario.write_bag(tmp_path / "bag")}
+    fit = fitted(tmp_path, ns(time_s) / 1e9, in_world, on_mesh, **options).summary
     assert distance(as_pose(fit["object_offset"]), pose)[0] < 1
     with pytest.raises(InputError, match="unknown at the time on line 2"):
         fitted(tmp_path, time_s, in_world, on_mesh, **options)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import yaml
-from support.payloads import detection_array, tf_message
-from support.rigs import make_rig, stamps
+from support.scenario.simulator import simulated_scenario
+from support.scenario.times import ns
+from support.scenario.topics import detection_array, tf_message
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.bags.recorder import Recorder
@@ -23,7 +24,7 @@ def drafted(folder, *topics):
     recorder = Recorder(folder / "bag")
     recorder.write(
         [
-            Messages.from_payloads(Topic(name, kind), stamps(TIMES), list(map(message, TIMES, stamps(TIMES).tolist())))
+            Messages.from_payloads(Topic(name, kind), ns(TIMES), list(map(message, TIMES, ns(TIMES).tolist())))
             for name, kind, message in topics
         ]
     )
@@ -41,7 +42,7 @@ def mocap(name, body):
 
 
 def test_it_lists_rates_marks_guesses_and_runs(tmp_path):
-    text, tracks = scored(make_rig(0, 3).write_bag(tmp_path / "bag"))
+    text, tracks = scored(simulated_scenario(0, 3).write_bag(tmp_path / "bag"))
     rows = [line.split()[1:3] for line in text.splitlines() if " Hz " in line]
     assert sorted(rows) == [["/camera/camera_info", "30.0"], ["/estimate", "30.0"], ["/mocap/drill", "120.0"]]
     assert all("GUESS" in line for line in text.splitlines() if "source:" in line or "xyz:" in line)
@@ -49,7 +50,7 @@ def test_it_lists_rates_marks_guesses_and_runs(tmp_path):
 
 
 def test_a_tracked_camera_is_not_taken_for_the_object(tmp_path):
-    _, tracks = scored(make_rig(0, 3, scene=Scene(0, camera_moves=True)).write_bag(tmp_path / "bag"))
+    _, tracks = scored(simulated_scenario(0, 3, scene=Scene(0, camera_moves=True)).write_bag(tmp_path / "bag"))
     assert tracks["drill"]["success_rate"] == 1
 
 
