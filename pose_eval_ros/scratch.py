@@ -102,8 +102,29 @@ class _ItemUnpickler(pickle.Unpickler):
         return self._functions[number]
 
 
-class MappedArrays:
-    """Makes ordinary arrays whose contents are on disk. Their pages count as memory only until `release`."""
+class ArrayStore:
+    """Where the arrays of a loaded recording are kept. This one keeps them in memory."""
+
+    on_disk = False
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        return np.empty(shape, dtype)
+
+    def keep(self, table: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The table, moved into the store."""
+        return table
+
+    def release(self) -> None:
+        """Gives back the memory of what has been read from the store."""
+
+
+IN_MEMORY = ArrayStore()
+
+
+class MappedArrays(ArrayStore):
+    """Ordinary arrays whose contents are on disk. Their pages count as memory only until `release`."""
+
+    on_disk = True
 
     def __init__(self) -> None:
         self._file = _temporary_file(self)
@@ -124,13 +145,19 @@ class MappedArrays:
         self._used += size
         return np.frombuffer(self._maps[-1], dtype, count, self._used - size).reshape(shape)
 
-    def join(self, parts: list[np.ndarray]) -> np.ndarray:
-        """As `np.concatenate`. Text stays in memory, where a column of one word takes none."""
-        if parts[0].dtype == object:
-            word, count = parts[0][:1].copy(), sum(map(len, parts))
-            same = all(not (part[: None if part.strides[0] else 1] != word).any() for part in parts)
-            return np.broadcast_to(word, count) if same else np.concatenate(parts)
-        return np.concatenate(parts, out=self.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype))
+    def keep(self, table: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Text stays in memory, where a column of one repeated word takes none."""
+        kept = {}
+        for name, values in table.items():
+            if values.dtype != object:
+                kept[name] = self.empty(values.shape, values.dtype)
+                kept[name][:] = values
+            elif values.strides[0] and (values != values[:1]).any():
+                kept[name] = values
+            else:
+                kept[name] = np.broadcast_to(values[:1].copy(), len(values))
+        self.release()
+        return kept
 
     def release(self) -> None:
         for mapping in self._maps:

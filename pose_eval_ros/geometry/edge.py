@@ -8,9 +8,9 @@ import numpy as np
 
 from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.moments import Moments
+from pose_eval_ros.geometry.lookup_times import LookupTimes
 from pose_eval_ros.geometry.parents import ParentHistory
-from pose_eval_ros.scratch import MappedArrays
+from pose_eval_ros.scratch import IN_MEMORY, ArrayStore
 from pose_eval_ros.tables import Table, blocks, concatenate, length, take
 
 # Where an edge comes from: /tf_static or the config, /tf, or another topic or a file.
@@ -51,6 +51,7 @@ class Edge:
         self._counts: Counter[str] = Counter()
         self._checksum = np.zeros(8, np.uint64)
         self._unread: list[Table] = []
+        self._unread_count = 0
         self._stamp_ns, self._usable_ns = np.empty(0, np.int64), np.empty(0, np.int64)
         self._pose, self._repeats = np.empty((0, 7)), np.empty(0, bool)
         self._size = 0
@@ -58,17 +59,18 @@ class Edge:
         self._last_pose = np.full((1, 7), np.nan)
 
     def append(self, rows: Table) -> None:
-        """Takes samples as they arrive. An edge that nobody asks about reads them only now and then."""
+        """Takes samples as they arrive. They are read when the edge is next looked up, or once many have come."""
         self._unread.append(rows)
+        self._unread_count += len(rows["stamp_ns"])
         if len(self._unread) > MAX_UNREAD_PARTS:
             self._read()
 
-    def preload(self, parts: list[Table], disk: MappedArrays | None = None) -> None:
+    def preload(self, parts: list[Table], store: ArrayStore = IN_MEMORY) -> None:
         """Takes all the samples at once, in any order, as known from the start. Empties `parts` to save memory."""
         stamps = np.concatenate([part["stamp_ns"] for part in parts])
         if (stamps[1:] < stamps[:-1]).any():
             parts[:] = [take(concatenate(parts), np.argsort(stamps, kind="stable"))]
-        self._reserve(len(stamps), disk.empty if disk else np.empty)
+        self._reserve(len(stamps), store.empty)
         del stamps
         parts[:] = filter(length, parts[::-1])
         while parts:
@@ -77,8 +79,8 @@ class Edge:
                 release_freed_memory()
             for block in blocks(length(part)):
                 self._absorb(part["stamp_ns"][block], np.full(len(part["pose"][block]), ALWAYS), part["pose"][block])
-            if disk and len(parts) % PARTS_PER_RELEASE == 0:
-                disk.release()
+            if len(parts) % PARTS_PER_RELEASE == 0:
+                store.release()
         self._decided, self.preloaded = self._size, True
 
     def change(self, pose: np.ndarray, from_ns: int, arrival_ns: int = NEVER) -> None:
@@ -110,13 +112,23 @@ class Edge:
         self.parents.rewind(stamp_ns)
 
     def forget(self, arrived_before_ns: int) -> None:
+        """Drops old samples, once there are enough of them to be worth moving the rest."""
         self._read()
         count = int(self._usable_ns[: self._decided].searchsorted(arrived_before_ns)) - 1
         if count > self._size // 4 and (self.kind == "static" or not self.preloaded):
-            for array in (self._stamp_ns, self._usable_ns, self._pose, self._repeats):
-                array[: self._size - count] = array[count : self._size]
-            self._size, self._decided = self._size - count, self._decided - count
+            self._drop_oldest(count)
             self.parents.forget(int(self._stamp_ns[0]))
+
+    def keep_last(self, count: int) -> None:
+        self._read()
+        if self._decided > count:
+            self._drop_oldest(self._decided - count)
+            self.parents.forget(int(self._stamp_ns[0]) - HISTORY_NS)
+
+    @property
+    def sample_count(self) -> int:
+        """How many samples it holds in memory."""
+        return self._size + self._unread_count
 
     @property
     def counts(self) -> Counter[str]:
@@ -133,7 +145,7 @@ class Edge:
         self._checksum[:] = 0
 
     def fingerprint(self) -> bytes:
-        """Stands for the edge's data, however they were batched."""
+        """A checksum of the edge's data, which does not depend on how they were batched."""
         self._read()
         return (self.fixed_pose if self.kind == "static" else self._checksum).tobytes()
 
@@ -163,14 +175,17 @@ class Edge:
         index = stamps.searchsorted(start_ns + self.offset_ns)
         return max(start_ns, int(stamps[index]) - self.offset_ns - self.max_gap_ns) if index < len(stamps) else NEVER
 
-    def at(self, stamp_ns: np.ndarray, asked_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
-        """(N, 7) poses, NaN where unknown. With `asked_ns`, only samples usable `wait_ns` after it count."""
+    def at(self, stamp_ns: np.ndarray, query_time_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
+        """(N, 7) poses, NaN where unknown. With `query_time_ns`, only samples usable `wait_ns` after it count."""
         if self.is_constant:
             return np.tile(self.fixed_pose, (len(stamp_ns), 1))
-        return edges_at([self], Moments(stamp_ns, asked_ns, wait_ns))
+        return edges_at([self], LookupTimes(stamp_ns, query_time_ns, wait_ns))
 
     def around(self, keys_ns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Stamps, poses and usable times of the samples before (2, N) keys' first row, and from their second on."""
+        """The stamps, poses and usable times of the samples on either side of N times, as (2, N) arrays.
+
+        The first row is the last sample before `keys_ns[0]`, and the second the first sample from `keys_ns[1]` on.
+        """
         stamps, samples = self.samples()
         if not len(stamps):
             return np.zeros_like(keys_ns), np.full((*keys_ns.shape, 7), np.nan), np.zeros_like(keys_ns)
@@ -202,10 +217,15 @@ class Edge:
         keep = np.append(True, known[1:] != known[:-1])
         return times[keep], known[keep]
 
+    def _drop_oldest(self, count: int) -> None:
+        for array in (self._stamp_ns, self._usable_ns, self._pose, self._repeats):
+            array[: self._size - count] = array[count : self._size]
+        self._size, self._decided = self._size - count, self._decided - count
+
     def _read(self) -> None:
         if self._unread:
             rows = concatenate(self._unread)
-            self._unread = []
+            self._unread, self._unread_count = [], 0
             self._absorb(rows["stamp_ns"], rows["arrival_ns"], rows["pose"])
 
     def _absorb(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray, pose: np.ndarray) -> None:
@@ -288,22 +308,22 @@ def true_poses(sent: np.ndarray) -> np.ndarray:
     return poses.normalise(sent, QUATERNION_SLACK)
 
 
-def edges_at(edges: Sequence[Edge], moments: Moments) -> np.ndarray:
-    """(N, 7) poses of moving edges with the same `settings`, each at its lane of the moments. NaN where unknown."""
+def edges_at(edges: Sequence[Edge], times: LookupTimes) -> np.ndarray:
+    """(N, 7) poses of moving edges with the same `settings`, each for its own rows of `times`. NaN where unknown."""
     first = edges[0]
-    wanted = moments.stamp_ns + first.offset_ns
+    wanted = times.stamp_ns + first.offset_ns
     keys = wanted + _FIRST_ROW
     if len(set(edges)) == 1:
         stamps, samples, usable_ns = first.around(keys)
     else:
-        found = [edge.around(keys[:, lane]) for edge, lane in zip(edges, moments.lanes.slices)]
+        found = [edge.around(keys[:, own_rows]) for edge, own_rows in zip(edges, times.track_slices.slices)]
         stamps, samples, usable_ns = (np.concatenate(parts, axis=1) for parts in zip(*found))
     start, end = stamps[0], stamps[1]
     span = end - start
     unknown = (wanted < start) | (wanted > end) | (span > first.max_gap_ns)
-    if moments.asked_ns is not None and not first.preloaded:
-        delay = usable_ns[1] - moments.asked_ns
-        unknown |= (delay > moments.wait_ns) | (delay < -HISTORY_NS)
+    if times.query_time_ns is not None and not first.preloaded:
+        delay = usable_ns[1] - times.query_time_ns
+        unknown |= (delay > times.wait_ns) | (delay < -HISTORY_NS)
     fraction = (wanted - start) / np.maximum(span, 1)
     fraction[unknown] = np.nan
     return poses.interpolate(samples[0], samples[1], fraction)

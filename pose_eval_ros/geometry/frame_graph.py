@@ -1,4 +1,4 @@
-"""A forest of frames. Mocap topics, tf, fixed offsets, files and fiducials are all its edges."""
+"""The TF tree, or several. Mocap topics, /tf, fixed offsets, files and fiducials all give its edges."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
@@ -7,7 +7,7 @@ import numpy as np
 
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import NEVER, Edge, edges_at
-from pose_eval_ros.geometry.moments import Moments
+from pose_eval_ros.geometry.lookup_times import LookupTimes
 from pose_eval_ros.geometry.parent_switch import ParentSwitch
 
 UNNAMED = ""  # The frame of a file, or of a message that names none. It stands for the other source's frame.
@@ -41,7 +41,7 @@ class Chain:
                     self.steps.append(pose)
 
     @cached_property
-    def shape(self) -> Hashable:
+    def structure(self) -> Hashable:
         """Equal for chains that can be looked up together."""
         return tuple(
             (step[0].settings, step[1]) if isinstance(step, tuple) else isinstance(step, ParentSwitch) and step
@@ -49,52 +49,55 @@ class Chain:
         )
 
     def settled_until(self, now_ns: int) -> int:
-        """The last stamp at which all of its edges have been heard."""
+        """The latest stamp for which all of its edges have arrived."""
         return min([source.settled_until(now_ns) for source in self.sources], default=NEVER)
 
     def unknown_until(self, start_ns: int) -> int:
         """A time before which the pose is nowhere known, from `start_ns` on."""
         return max([start_ns, *(source.unknown_until(start_ns) for source in self.sources)])
 
-    def at(self, stamp_ns: np.ndarray, asked_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
+    def at(self, stamp_ns: np.ndarray, query_time_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
         """(N, 7) poses of the last frame in the first, NaN where any edge is unknown. See `Edge.at`."""
-        return chains_at([self], Moments(stamp_ns, asked_ns, wait_ns))
+        return chains_at([self], LookupTimes(stamp_ns, query_time_ns, wait_ns))
 
 
-def chains_at(chains: Sequence[Chain | None], moments: Moments) -> np.ndarray:
-    """(N, 7) poses along chains of one shape, each at its lane of the moments. NaN if they are None."""
+def chains_at(chains: Sequence[Chain | None], times: LookupTimes) -> np.ndarray:
+    """(N, 7) poses along chains of one structure, each for its own rows of `times`. NaN if they are None."""
     if chains[0] is None:
-        return np.full((len(moments.stamp_ns), 7), np.nan)
+        return np.full((len(times.stamp_ns), 7), np.nan)
     result = poses.IDENTITY
     for steps in zip(*(chain.steps for chain in chains if chain)):
         if isinstance(steps[0], np.ndarray):
-            pose = moments.lanes.spread(steps)
+            pose = times.track_slices.per_row(steps)
         elif isinstance(steps[0], ParentSwitch):
-            pose = steps[0].at(moments.stamp_ns, moments.asked_ns, moments.wait_ns)
+            pose = steps[0].at(times.stamp_ns, times.query_time_ns, times.wait_ns)
         else:
-            pose = edges_at([edge for edge, _ in steps], moments)
+            pose = edges_at([edge for edge, _ in steps], times)
             pose = poses.invert(pose) if steps[0][1] else pose
         result = pose if result is poses.IDENTITY else poses.compose(result, pose)
-    return result if result.ndim == 2 else result[None].repeat(len(moments.stamp_ns), axis=0)
+    return result if result.ndim == 2 else result[None].repeat(len(times.stamp_ns), axis=0)
 
 
-def carry(chains: Sequence[Chain | None], moments: Moments, *arrays: np.ndarray) -> list[np.ndarray]:
-    """Arrays of poses, (N, 7) or (N, K, 7), taken from the chains' last frames into their first."""
+def transform_poses(chains: Sequence[Chain | None], times: LookupTimes, *arrays: np.ndarray) -> list[np.ndarray]:
+    """Transforms arrays of poses, (N, 7) or (N, K, 7), from the chains' last frames into their first."""
     if chains[0] and not chains[0].steps:
         return list(arrays)
-    way = chains_at(chains, moments)
-    return [poses.compose(way if array.ndim == 2 else way[:, None], array) for array in arrays]
+    T = chains_at(chains, times)
+    return [poses.compose(T if array.ndim == 2 else T[:, None], array) for array in arrays]
 
 
 class FrameGraph:
     def __init__(self) -> None:
         self.edges: dict[str, Edge] = {}  # By child.
         self.references: dict[str, str] = {}  # The frame that a child's source was asked for in, as by tf:PARENT:CHILD.
+        self.version = 0  # Rises with each `add`, which outdates the chains that were found before.
         self._chains: dict[tuple[str, str], Chain | None] = {}
+        self._above: tuple[Hashable, dict[str, Edge]] = (None, {})
 
     def add(self, edge: Edge) -> None:
         """Adds an edge, or replaces the one with its child. It must not close a loop."""
         self.edges[edge.child] = edge
+        self.version += 1
         self._chains.clear()
 
     def frames(self) -> set[str]:
@@ -120,6 +123,12 @@ class FrameGraph:
                 pending += found[child].parents.seen[::-1]
         return list(found.values())
 
+    def edges_by_child(self, frames: tuple[str, ...]) -> dict[str, Edge]:
+        """`edges_above`, by child. The last answer is cached."""
+        if self._above[0] != (key := (self.version, frames)):
+            self._above = key, {edge.child: edge for edge in self.edges_above(frames)}
+        return self._above[1]
+
     def is_above(self, upper: str, frame: str) -> bool:
         """Whether `upper` is the frame itself, or has ever been one of its ancestors."""
         return upper == frame or any(upper in edge.parents.seen for edge in self.edges_above([frame]))
@@ -134,7 +143,7 @@ class FrameGraph:
         return self.root(target)
 
     def chain(self, frame: str, target: str) -> Chain | None:
-        """The way to `T_frame_target`, or None if nothing connects the two."""
+        """The chain that gives `T_frame_target`, or None if nothing connects the two."""
         if (frame, target) not in self._chains:
             if len(self._chains) >= MAX_CHAINS:  # A publisher may name a new frame in every message.
                 self._chains.clear()

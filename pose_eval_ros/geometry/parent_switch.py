@@ -24,10 +24,10 @@ class ParentSwitch:
         self.edge, self._chains = edge, chains
         self.moving = tuple(dict.fromkeys(own for chain in chains.values() if chain for own in chain.moving))
 
-    def at(self, stamp_ns: np.ndarray, asked_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
+    def at(self, stamp_ns: np.ndarray, query_time_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
         result = np.full((len(stamp_ns), 7), np.nan)
         for chain, rows in self._rows_by_chain(stamp_ns):
-            result[rows] = chain.at(stamp_ns[rows], None if asked_ns is None else asked_ns[rows], wait_ns)
+            result[rows] = chain.at(stamp_ns[rows], None if query_time_ns is None else query_time_ns[rows], wait_ns)
         return result
 
     def is_settled(self, stamp_ns: np.ndarray, now_ns: int) -> np.ndarray:

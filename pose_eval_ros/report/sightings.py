@@ -107,13 +107,13 @@ class Sightings:
     def with_truth(self, sighting: Sighting, evaluator: Evaluator, stamp_ns: int | None = None) -> Sighting:
         """The instance alone, with its true pose at a stamp, or else at the newest that is known."""
         bare = Sighting(sighting.track, sighting.instance, sighting.state, sighting.frame)
-        route, instances = evaluator.route(*sighting.track, sighting.frame), self.targets[sighting.track[1]].instances
-        if not route or sighting.instance not in instances:
+        chains, instances = evaluator.chains(*sighting.track, sighting.frame), self.targets[sighting.track[1]].instances
+        if not chains or sighting.instance not in instances:
             return bare
-        chain = route.truths[instances.index(sighting.instance)]
+        chain = chains.truths[instances.index(sighting.instance)]
         if stamp_ns is None:
-            stamp_ns = min([self.now_ns, *(edge.settled_until(self.now_ns) for edge in route.read_at_stamp)])
-        truth, T_fixed_frame = pose_at(chain, stamp_ns), pose_at(route.to_fixed, stamp_ns)
+            stamp_ns = min([self.now_ns, *(edge.settled_until(self.now_ns) for edge in chains.read_at_stamp)])
+        truth, T_fixed_frame = pose_at(chain, stamp_ns), pose_at(chains.to_fixed, stamp_ns)
         return replace(bare, stamp_ns=stamp_ns, truth=truth, T_fixed_frame=T_fixed_frame)
 
     def against_newest_truth(self, sighting: Sighting, evaluator: Evaluator) -> Sighting:

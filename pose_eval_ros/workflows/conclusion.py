@@ -14,7 +14,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import RunFacts, RunTables, in_stored_order
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.problems import record_findings
+from pose_eval_ros.evaluation.tracking.findings import record_findings
 from pose_eval_ros.evaluation.user_metrics import failure_findings
 from pose_eval_ros.tables import concatenate
 

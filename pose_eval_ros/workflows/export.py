@@ -91,7 +91,7 @@ def _write_tum(folder: Path, tracks: list[ScoredTrack]) -> dict[str, Any]:
     """A pair of files for each true instance. A name says only what sets its pair apart from the others."""
     parts = [(track, *part) for track in tracks for part in _by_instance(track)]
     keys = [
-        (track.estimator, track.target.name, instance, track.route.frame, f"segment{track.segment}")
+        (track.estimator, track.target.name, instance, track.chains.frame, f"segment{track.segment}")
         for track, instance, _ in parts
     ]
     varies = [len({key[place] for key in keys}) > 1 for place in range(5)]
@@ -108,7 +108,7 @@ def _write_tum(folder: Path, tracks: list[ScoredTrack]) -> dict[str, Any]:
                 "estimator": track.estimator,
                 "object": track.target.name,
                 "instance": instance,
-                "frame": track.route.frame,
+                "frame": track.chains.frame,
                 "segment": track.segment,
                 "estimate": estimate_file,
                 "truth": truth_file if has_truth else None,
@@ -135,7 +135,7 @@ def _by_instance(track: ScoredTrack) -> Iterator[tuple[str, Table]]:
 
 def _truth(track: ScoredTrack, instance: int, records: Table) -> Table:
     """The truth at its own stamps, and at each estimate's so that pairing by nearest stamp adds no error."""
-    chain = track.route.truths[instance]
+    chain = track.chains.truths[instance]
     own = [edge.samples()[0] - edge.offset_ns for edge in (chain.moving if chain else ())]
     first_ns, last_ns = track.span_ns
     stamp_ns = np.concatenate([records["stamp_ns"], *(at[(at >= first_ns) & (at <= last_ns)] for at in own)])

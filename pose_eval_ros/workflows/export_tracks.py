@@ -8,9 +8,9 @@ import numpy as np
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
-from pose_eval_ros.evaluation.tracking.ledger import Ledger
-from pose_eval_ros.evaluation.tracking.offline import evaluate, prepared_segment
-from pose_eval_ros.evaluation.tracking.route import Route
+from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
+from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
+from pose_eval_ros.evaluation.tracking.segment import Segment
 from pose_eval_ros.geometry.frame_graph import Chain
 from pose_eval_ros.tables import Table, concatenate, length, take
 from pose_eval_ros.workflows.score import require_scorable
@@ -25,7 +25,7 @@ class ScoredTrack:
     estimator: str
     target: Target
     records: Table
-    route: Route
+    chains: TransformChains
     camera: CameraState  # At the segment's start.
     spoken_ns: np.ndarray  # The stamps of its messages, with those that did not list the object.
     span_ns: tuple[int, int]  # The segment's.
@@ -33,32 +33,32 @@ class ScoredTrack:
 
     def truth_at(self, instance: int, stamp_ns: np.ndarray) -> np.ndarray:
         """T_frame_instance, NaN where unknown."""
-        return _at(self.route.truths[instance], stamp_ns)
+        return _at(self.chains.truths[instance], stamp_ns)
 
     def to_camera_at(self, stamp_ns: np.ndarray) -> np.ndarray:
         """T_camera_frame, NaN where unknown."""
-        return _at(self.route.to_camera, stamp_ns)
+        return _at(self.chains.to_camera, stamp_ns)
 
 
 def scored_tracks(config: Config, targets: dict[str, Target], recording: Recording) -> list[ScoredTrack]:
     require_scorable(config, targets, recording)
     tracks = []
     for number, source in enumerate(recording.segments):
-        outputs = list(evaluate(config, targets, [replace(source, depth=[])], Ledger()))
+        outputs = list(Evaluator(config, targets).score_loaded([replace(source, depth=[])]))
         every_record = [table for output in outputs for table in output.records]
         lost_spans = [take(table, table["state"] == "lost") for output in outputs for table in output.timeline]
-        segment = prepared_segment(config, targets, source)
+        segment = Segment.from_loaded(config, targets, source)
         for key, rows in source.estimates.items():
             records, lost = _of_track(every_record, key), _of_track(lost_spans, key)
             # An object that was never seen still has its truth, in the camera's frame.
             camera = segment.tracks[key].camera
             frames = set(rows["frame"][~rows["absent"]]) or {camera.frame}
-            routes = {route.frame: route for route in map(segment.tracks[key].route, sorted(frames))}
-            for frame, route in routes.items():
+            by_frame = {chains.frame: chains for chains in map(segment.tracks[key].chains.for_frame, sorted(frames))}
+            for frame, chains in by_frame.items():
                 own = take(records, records["frame"] == frame) if records else _no_records()
                 span_ns = source.start_ns, source.end_ns
                 tracks.append(
-                    ScoredTrack(number, key[0], targets[key[1]], own, route, camera, rows["stamp_ns"], span_ns, lost)
+                    ScoredTrack(number, key[0], targets[key[1]], own, chains, camera, rows["stamp_ns"], span_ns, lost)
                 )
     return tracks
 

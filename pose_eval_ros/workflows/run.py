@@ -8,7 +8,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output, RunFacts
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
-from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
+from pose_eval_ros.evaluation.tracking.time.window import WHOLE, Window
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.tables import Table
 from pose_eval_ros.workflows.streams.file_sources import read_files
@@ -58,22 +58,14 @@ class Run:
         return [*self.intake.findings(), *self.evaluator.findings()]
 
     def facts(self, name: str = "live") -> RunFacts:
-        evaluator = self.evaluator
-        return run_facts(
-            name, self.inputs, self.findings(), evaluator.max_age_s(), evaluator.run_ids(), evaluator.period_s()
-        )
+        return run_facts(name, self.inputs, self.intake.findings(), self.evaluator)
 
 
-def run_facts(
-    name: str,
-    inputs: dict[str, InputCounts],
-    findings: list[Finding],
-    max_age_s: dict[tuple[str, str], float],
-    run_ids: dict[int, str],
-    period_s: dict[tuple[str, str], float],
-) -> RunFacts:
+def run_facts(name: str, inputs: dict[str, InputCounts], findings: list[Finding], evaluator: Evaluator) -> RunFacts:
+    """`findings` are those of the input. The evaluator's own are added."""
+    run_ids = evaluator.run_ids()
     runs = [
         {"run": run, "name": f"{name} {run + 1}" if len(run_ids) > 1 else name, "id": id} for run, id in run_ids.items()
     ]
     heard = {topic: asdict(counts) for topic, counts in inputs.items() if counts.messages or counts.lost}
-    return RunFacts(findings, heard, max_age_s, runs, period_s)
+    return RunFacts([*findings, *evaluator.findings()], heard, evaluator.max_age_s(), runs, evaluator.period_s())

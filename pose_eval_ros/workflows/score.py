@@ -11,9 +11,9 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output, RunFacts, RunTables
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.ledger import Ledger
-from pose_eval_ros.evaluation.tracking.offline import evaluate, refuse_unscorable
-from pose_eval_ros.evaluation.tracking.window import Window
+from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
+from pose_eval_ros.evaluation.tracking.offline.checks import refuse_unscorable
+from pose_eval_ros.evaluation.tracking.time.window import Window
 from pose_eval_ros.evaluation.user_metrics import require_loaded
 from pose_eval_ros.io.bags.source import BagGroup, BagSource, OtherBags, bag_source, first_path, open_bag
 from pose_eval_ros.io.outputs.guard import guard_files
@@ -79,7 +79,7 @@ def score(
     read = _read_bag(config, targets, source, start_s, end_s, folder) if source else load_recording(config, None)
     if isinstance(read, Recording):
         config = _as_scored(config, read, source)
-        read = _with_hindsight(config, targets, read, window, _name(config, source), folder)
+        read = _score_loaded(config, targets, read, window, _name(config, source), folder)
     results = conclude(config, targets, *read)
     if folder:
         from pose_eval_ros.workflows.publish import save
@@ -141,25 +141,23 @@ def _read_bag(
     return tables, facts
 
 
-def _with_hindsight(
+def _score_loaded(
     config: Config, targets: dict[str, Target], recording: Recording, window: Window, name: str, out: Path | None
 ) -> Scored:
     require_scorable(config, targets, recording)
     window.require_overlap(sum(segment.end_ns - segment.start_ns for segment in recording.segments))
-    ledger = Ledger(window)
+    evaluator = Evaluator(config, targets, window=window)
     total = sum(length(rows) for segment in recording.segments for rows in segment.estimates.values())
 
     def outputs() -> Iterator[Output]:
         with progress("Scoring", total) as advance:
-            for output in evaluate(config, targets, recording.segments, ledger):
+            for output in evaluator.score_loaded(recording.segments):
                 yield output
                 advance(sum(map(length, output.records)))
         recording.segments.clear()  # Frees the truth before the records are joined.
 
     tables = collect(outputs(), out)
-    findings = [*recording.findings, *ledger.findings(None)]
-    facts = run_facts(name, recording.inputs, findings, ledger.max_age_s, ledger.run_ids(None), ledger.period_s(None))
-    return tables, facts
+    return tables, run_facts(name, recording.inputs, recording.findings, evaluator)
 
 
 def require_scorable(config: Config, targets: dict[str, Target], recording: Recording) -> None:

@@ -16,7 +16,7 @@ from support.scenario.times import ticks
 
 from pose_eval_ros import score
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.tracking import hindsight
+from pose_eval_ros.evaluation.tracking.offline import segment_buffer
 from pose_eval_ros.io.bags import order
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.doctor import doctor
@@ -28,7 +28,7 @@ STILL = [[0, 0, 0, 0, 0, 0, 1.0]] * len(TRUTH_S)
 
 def as_if_long(monkeypatch):
     monkeypatch.setattr(recording, "MOST_POSES_IN_MEMORY", 100)
-    monkeypatch.setattr(hindsight, "ROWS_PER_SPILL", 200)
+    monkeypatch.setattr(segment_buffer, "ROWS_PER_SPILL", 200)
     monkeypatch.setattr(order, "BLOCK_BYTES", 1)
 
 
@@ -46,7 +46,7 @@ def test_poses_on_disk_score_and_are_examined_alike(tmp_path, monkeypatch, clock
     in_memory, examined = score(bag, config), doctor(recording.load_recording(config, bag), config)
     as_if_long(monkeypatch)
     loaded = recording.load_recording(config, bag)
-    assert loaded.segments[0].truth.disk and doctor(loaded, config) == examined
+    assert loaded.segments[0].builder.store.on_disk and doctor(loaded, config) == examined
     assert_same_results(in_memory, score(bag, config))
     assert len(in_memory.episodes["kind"])
 

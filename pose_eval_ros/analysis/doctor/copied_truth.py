@@ -12,7 +12,7 @@ from pose_eval_ros import tables
 from pose_eval_ros.analysis.calibration.pairing import even_rows
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment
+from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.frame_graph import Chain
 from pose_eval_ros.tables import Columns

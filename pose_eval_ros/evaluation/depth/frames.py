@@ -12,7 +12,7 @@ from pose_eval_ros.evaluation.config import ONLY_CAMERA, camera_key
 from pose_eval_ros.evaluation.depth import COLUMNS
 from pose_eval_ros.evaluation.samples import DepthFrame
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.clocks import JUMP_BACK_NS
+from pose_eval_ros.evaluation.tracking.time.clocks import JUMP_BACK_NS
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.edge import ALWAYS

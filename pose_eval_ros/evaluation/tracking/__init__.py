@@ -1,1 +1,1 @@
-"""The tracking evaluator: batches of samples in; records, timelines and verdicts out."""
+"""Scores streams of pose estimates. Start at `Evaluator`; the algorithm is `Segment.advance`."""

@@ -8,9 +8,12 @@ import numpy as np
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import CameraTopics
 from pose_eval_ros.evaluation.depth.frames import DepthFrames
+from pose_eval_ros.evaluation.samples import Event
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.frame_graph import UNNAMED
+
+CAMERA_EVENTS = ("camera", "depth_camera", "shed_depth")
 
 
 class CameraState:
@@ -22,6 +25,31 @@ class CameraState:
         self.depth_notes: Counter[str] = Counter()  # How many estimates got each `depth_note`.
         # The newest calibrations, by the kind of event that gives them: `camera` and `depth_camera`.
         self.calibrations: dict[str, Camera] = {"camera": settings.intrinsics.camera()} if settings.intrinsics else {}
+        self.version = 0  # Rises with each new calibration.
+
+    def is_changed_by(self, event: Event) -> bool:
+        """Whether one of the CAMERA_EVENTS changes this camera. `shed_depth` concerns all cameras."""
+        if event.kind == "shed_depth":
+            return bool(event.value != self.depth.shed)
+        return event.camera == self.name and bool(event.value != self.calibrations.get(event.kind))
+
+    def apply(self, event: Event) -> None:
+        if event.kind == "shed_depth":
+            self.depth.shed = event.value
+        elif event.camera == self.name:
+            self._calibrate({event.kind: event.value})
+
+    def set_default(self, kind: str, calibration: Camera) -> None:
+        """Takes a calibration unless the config has given one."""
+        self._calibrate({kind: calibration} | self.calibrations)
+
+    def inherit(self, previous: "CameraState") -> None:
+        self.depth.shed = previous.depth.shed
+        self._calibrate(previous.calibrations)
+
+    def _calibrate(self, calibrations: dict[str, Camera]) -> None:
+        self.calibrations |= calibrations
+        self.version += 1
 
     @property
     def info(self) -> Camera | None:

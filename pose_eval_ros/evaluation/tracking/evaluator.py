@@ -1,6 +1,6 @@
-"""The tracking evaluator. It knows nothing of ROS, files or the wall clock: batches go in, and records come out."""
+"""The one driver of the tracking evaluation. It knows nothing of ROS, files or the wall clock."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,127 +9,158 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Event
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.clocks import Clocks
-from pose_eval_ros.evaluation.tracking.ledger import Ledger
-from pose_eval_ros.evaluation.tracking.problems import restamped_findings
-from pose_eval_ros.evaluation.tracking.route import Route
-from pose_eval_ros.evaluation.tracking.segment import Segment
-from pose_eval_ros.evaluation.tracking.truth import Truth
-from pose_eval_ros.evaluation.tracking.verdicts import verdicts
-from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
+from pose_eval_ros.evaluation.tracking.findings import restamped_findings
+from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
+from pose_eval_ros.evaluation.tracking.frames.graph_builder import FrameGraphBuilder
+from pose_eval_ros.evaluation.tracking.history import RunHistory
+from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment, TrackKey
+from pose_eval_ros.evaluation.tracking.segment import Segment, is_negligible
+from pose_eval_ros.evaluation.tracking.time.clocks import ClockMapper
+from pose_eval_ros.evaluation.tracking.time.window import WHOLE, Window
+from pose_eval_ros.evaluation.tracking.verdicts import live_verdicts
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.tables import Table
 
 
 class Evaluator:
-    """Scores input in the order in which it arrived, as the monitor does and as its recordings replay."""
+    """Opens a segment for each stretch of unbroken clock, feeds it, closes it, and keeps the totals of the run.
+
+    The two ways in differ only in which ground truth counts. With `push`, as in the monitor and its recordings, it is
+    what had arrived by an estimate's deadline. With `score_loaded`, as for files and other bags, it is all of it.
+    """
 
     def __init__(
         self, config: Config, targets: dict[str, Target], files: Sequence[EdgeSamples] = (), window: Window = WHOLE
     ) -> None:
-        """`files` are edges whose samples are all known beforehand."""
+        """`files` are edges for `push` whose samples are all known beforehand."""
         self._config, self._targets, self._files = config, targets, files
-        named = {name for target in targets.values() for name in target.instances}
-        named |= {frame.parent for frame in config.frames if frame.parent}
-        self._clocks = Clocks(lambda edge: edge.kind == "stream" or edge.child in named, live=True)
-        self._ledger = Ledger(window)
-        self._simulated = False
-        self._segment: Segment | None = None
-        self._last: Segment | None = None  # The open segment, or else the one that was closed last.
+        truth_frames = {name for target in targets.values() for name in target.instances}
+        truth_frames |= {frame.parent for frame in config.frames if frame.parent}
+        self._clocks = ClockMapper(lambda edge: edge.kind == "stream" or edge.child in truth_frames, live=True)
+        self._history = RunHistory(window)
+        self._uses_sim_time = False
+        self._segment: Segment | None = None  # The open one.
+        self._latest: Segment | None = None  # The open one, or else the one that was closed last.
         self._now_ns = 0
 
     def push(self, batch: Batch) -> Output:
-        """Without a `start` event, the run starts with the first input."""
+        """Takes input in order of arrival. Without a `start` event, the run starts with the first input."""
         output = Output()
-        with np.errstate(invalid="ignore", over="ignore"):
-            for piece in self._clocks.split(batch):
-                if isinstance(piece, Event):
-                    self._cut(piece, output)
-                    continue
-                if self._last is None and (first_ns := piece.first_arrival()) is not None:
-                    self._open(first_ns)
-                if self._segment:
-                    self._segment.push(piece, output)
-                self._now_ns = output.now_ns = piece.until_ns
-            if self._segment and self._segment.has_timebase:
-                output.verdicts = verdicts(self._segment.context, self._segment.tracks.values(), self._now_ns)
+        for piece in self._clocks.split(batch):
+            if isinstance(piece, Event):
+                self._handle_boundary(piece, output)
+                continue
+            if self._latest is None and (first_ns := piece.first_arrival()) is not None:
+                self._open_live(first_ns)
+            self._feed(piece, output)
+        if self._segment and self._segment.has_timebase:
+            with np.errstate(invalid="ignore", over="ignore"):
+                output.verdicts = live_verdicts(self._segment.state, self._segment.tracks.values(), self._now_ns)
         return output
 
     def close(self) -> Output:
         """Ends the run where the last batch ended."""
-        output = Output(now_ns=self._now_ns)
-        with np.errstate(invalid="ignore", over="ignore"):
-            self._cut(Event(self._now_ns, "stop"), output)
-        return output
+        return self._close(self._now_ns, Output(now_ns=self._now_ns), ends_run=True)
+
+    def score_loaded(self, segments: Sequence[LoadedSegment]) -> Iterator[Output]:
+        """Scores a recording that was loaded whole."""
+        for index, loaded in enumerate(segments):
+            ends_run = index + 1 == len(segments) or segments[index + 1].begins_run
+            if not ends_run and is_negligible(self._config, bool(loaded.estimates), loaded.end_ns - loaded.start_ns):
+                continue
+            self._segment = Segment.from_loaded(self._config, self._targets, loaded, self._history.position)
+            self._segment.fit_alignments(loaded)
+            for batch in loaded.batches():
+                yield self._feed(batch, Output())
+                loaded.release()
+            yield self._close(loaded.end_ns, Output(), ends_run)
 
     @property
     def graph(self) -> FrameGraph:
-        return self._last.truth.graph if self._last else FrameGraph()
+        return self._latest.state.graph if self._latest else FrameGraph()
 
     def camera_info(self, camera: str) -> Camera | None:
-        return self._last.context.cameras[camera].info if self._last else None
+        return self._latest.state.cameras[camera].info if self._latest else None
 
-    def route(self, estimator: str, target: str, frame: str) -> Route | None:
-        """How a track's estimates in this frame are scored now."""
-        return self._segment.tracks[estimator, target].route(frame) if self._segment else None
+    def chains(self, estimator: str, target: str, frame: str) -> TransformChains | None:
+        """The transforms through which a track's estimates in this frame are scored at present."""
+        return self._segment.tracks[estimator, target].chains.for_frame(frame) if self._segment else None
 
     def open_spans(self) -> list[Table]:
+        """Each instance's present span of the timeline, which no output holds yet."""
         tracks = self._segment.tracks.values() if self._segment else ()
         return [spans for track in tracks for spans in track.open_spans()]
 
     def findings(self) -> list[Finding]:
-        return [*self._ledger.findings(self._segment), *restamped_findings(self._clocks.restamped)]
+        return [*self._history.findings(self._segment), *restamped_findings(self._clocks.restamped)]
 
-    def max_age_s(self) -> dict[tuple[str, str], float]:
-        if self._segment:
-            self._ledger.note_ages(self._segment)
-        return dict(self._ledger.max_age_s)
+    def max_age_s(self) -> dict[TrackKey, float]:
+        """How long each track's poses stay usable: the value that was used last."""
+        return self._history.max_age_s(self._segment)
 
-    def period_s(self) -> dict[tuple[str, str], float]:
-        return self._ledger.period_s(self._segment)
+    def period_s(self) -> dict[TrackKey, float]:
+        """The median time between two outputs, for each track that had two."""
+        return self._history.period_s(self._segment)
+
+    def run_ids(self) -> dict[int, str]:
+        """A hash of each run's ground truth, by which comparisons pair runs."""
+        return self._history.run_ids(self._segment)
 
     @property
     def elapsed_ns(self) -> int:
-        """The length of the segments that have ended."""
-        return self._ledger.place.elapsed_ns
+        """The total length of the closed segments."""
+        return self._history.position.elapsed_ns
 
-    def run_ids(self) -> dict[int, str]:
-        return self._ledger.run_ids(self._segment)
+    def _feed(self, batch: Batch, output: Output) -> Output:
+        if self._segment:
+            with np.errstate(invalid="ignore", over="ignore"):
+                self._segment.push(batch, output)
+        self._now_ns = output.now_ns = batch.until_ns
+        return output
 
-    def _cut(self, event: Event, output: Output) -> None:
+    def _close(self, end_ns: int, output: Output, ends_run: bool) -> Output:
+        if self._segment:
+            with np.errstate(invalid="ignore", over="ignore"):
+                self._segment.close(end_ns, output)
+            self._history.add(self._segment, ends_run)
+            self._segment, output.restarted = None, True
+        return output
+
+    def _handle_boundary(self, event: Event, output: Output) -> None:
         segment = self._segment
-        if event.kind == "rewind":
-            if segment:
-                segment.advance(self._now_ns, output, write=True)
-                segment.truth.rewind(*event.value)
-                segment.context.version += 1
-            return
-        if segment:
-            if not (event.kind == "jump" and segment.is_stub(self._now_ns)):
-                segment.close(self._now_ns, output)
-                self._ledger.close(segment, ends_run=event.kind != "jump")
-            output.restarted = True
-            self._segment = None
-        if event.kind == "start":
-            self._simulated = bool(event.value and event.value.get("use_sim_time"))
-        if event.kind in ("start", "reset") or (event.kind == "jump" and segment):
-            self._open(event.arrival_ns, continues=event.kind == "reset" and segment is not None)
-        if self._segment and event.kind == "start":
-            self._segment.choice.awaits_clock = self._simulated
+        match event.kind:
+            case "start":
+                self._close(self._now_ns, output, ends_run=True)
+                self._uses_sim_time = bool(event.value and event.value.get("use_sim_time"))
+                self._open_live(event.arrival_ns, awaits_clock=self._uses_sim_time)
+            case "reset":
+                self._close(self._now_ns, output, ends_run=True)
+                self._open_live(event.arrival_ns, same_clock=segment is not None)
+            case "stop":
+                self._close(self._now_ns, output, ends_run=True)
+            case "jump" if segment:
+                if not segment.is_negligible(self._now_ns):
+                    self._close(self._now_ns, output, ends_run=False)
+                output.restarted = True
+                self._open_live(event.arrival_ns)
+            case "rewind" if segment:
+                with np.errstate(invalid="ignore", over="ignore"):
+                    segment.rewind_edge(event.value[0], event.value[1], self._now_ns, output)
 
-    def _open(self, start_ns: int, continues: bool = False) -> None:
-        """Static transforms and cameras outlast a segment. After a reset the clock goes on, so all the truth does."""
-        last = self._last
-        truth = last.truth if last and continues else Truth(self._config, may_freeze=not self._simulated)
-        if continues:
-            truth.restart_counts()
+    def _open_live(self, start_ns: int, same_clock: bool = False, awaits_clock: bool = False) -> None:
+        """Static transforms and cameras outlast a segment. On the `same_clock`, the whole TF tree does."""
+        previous = self._latest
+        if previous and same_clock:
+            builder = previous.builder
+            builder.restart_counts()
         else:
-            for file in self._files:
-                truth.preload(file, [file.rows])
-            for edge in last.truth.graph.edges.values() if last else ():
-                if edge.kind == "static":
-                    truth.fix(edge.parents.latest, edge.child, edge.fixed_pose)
-        self._segment = self._last = Segment(self._config, self._targets, truth, start_ns, self._ledger.place)
-        if last:
-            self._segment.inherit(last)
+            builder = FrameGraphBuilder(self._config, may_freeze=not self._uses_sim_time)
+            for edge in builder.load_files(self._files):
+                builder.connect(edge)
+            if previous:
+                builder.inherit(previous.builder)
+        position = self._history.position
+        self._segment = self._latest = Segment(self._config, self._targets, builder, start_ns, position, awaits_clock)
+        if previous:
+            self._segment.inherit(previous)

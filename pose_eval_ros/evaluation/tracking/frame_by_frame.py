@@ -1,4 +1,4 @@
-"""Benchmarks have frames and no clock. This tells when files are one, and puts their estimates on the true frames."""
+"""Recognises files that are a benchmark, with frames and no clock, and pairs their estimates with the frames."""
 
 from collections.abc import Mapping
 
@@ -34,7 +34,7 @@ def frame_bounds(graph: FrameGraph, instance: str) -> np.ndarray:
 def are_frames(config: Config, files: Batch, graph: FrameGraph) -> bool:
     """Whether files are a benchmark's: each estimator counts frames as the truth does, or answers the true stamps.
 
-    `graph` need only have the right shape. The stamps are those of `files`.
+    `graph` needs no samples. The stamps are those of `files`.
     """
     settings = {frame.child: frame for frame in config.frames}
     stamps_ns = {

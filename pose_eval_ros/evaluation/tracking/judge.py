@@ -1,8 +1,12 @@
-"""The one rule behind the timeline, attempts and the live verdict: if the robot acted now on the pose that it holds,
-would it be within tolerance? This is the streaming accuracy of Li, Wang and Ramanan (ECCV 2020).
+"""The one rule behind records, the timeline, attempts and the live verdict.
+
+If the robot acted now on the pose that it holds, would it be within tolerance? The pose must pass at its own stamp
+(`judge_at_stamp`) and against the present ground truth (`Judge`). This is the streaming accuracy of Li, Wang and
+Ramanan (ECCV 2020).
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +23,7 @@ CONSUMED_COLUMNS = {"consumed_translation_m": "translation_m", "consumed_rotatio
 
 
 class State:
-    """Plain numbers, since NumPy takes microseconds over each member of an enum."""
+    """The states of a held pose. They are plain integers, since enum members are slow in NumPy expressions."""
 
     OK = 0
     UNVERIFIED = 1
@@ -54,8 +58,27 @@ def check_limits(errors: Columns, limits: Mapping[str, float | np.ndarray]) -> t
     return fails, unknown
 
 
+class StampJudgement(NamedTuple):
+    """Estimates judged against the ground truth at their stamps, a row each."""
+
+    ok: np.ndarray  # Matched to an instance, and within every limit.
+    unchecked: np.ndarray  # Matched and within the limits that could be computed, but another could not be.
+    wrong: np.ndarray  # It reaches a limit, matched or not. For an object with no ground truth: it is suspect.
+    state: np.ndarray
+
+
+def judge_at_stamp(
+    records: Table, matched: np.ndarray, limits: Mapping[str, float | np.ndarray], max_latency_s: float | np.ndarray
+) -> StampJudgement:
+    fails, unknown = check_limits(records, limits)
+    unknown |= np.isnan(column(records, "latency_s")) & (max_latency_s < np.inf)
+    ok, unchecked = matched & ~fails & ~unknown, matched & ~fails & unknown
+    states = states_at_stamp(records | {"ok": ok, "unchecked": unchecked}, max_latency_s)
+    return StampJudgement(ok, unchecked, records["suspect"] != "" if "suspect" in records else fails, states)
+
+
 def states_at_stamp(records: Table, max_latency_s: float | np.ndarray) -> np.ndarray:
-    """The state of each record's pose, as far as the record itself tells."""
+    """The state of each finished record's pose at its stamp."""
     status = records["status"]
     if "suspect" in records:
         states = np.where(records["suspect"] == "", State.UNVERIFIED, State.SUSPECT)
@@ -82,8 +105,8 @@ def states_without_pose(states: np.ndarray, camera: CameraState, T_camera_object
 def limits_now(tolerance: Tolerance, has_latency: bool) -> dict[str, float]:
     """The limits that a held pose must keep against the present truth.
 
-    A consumed limit says what acting may miss by, so it replaces its counterpart. An error in the image cannot be
-    taken now. Where only such errors limit the position or the rotation, the object must not have moved since.
+    A consumed limit says by how much an action may miss, so it replaces its counterpart. An error in the image cannot
+    be measured now. Where only such errors limit the position or the rotation, the object must not have moved since.
     """
     given = tolerance.limits()
     in_image = [name for name in given if METRICS[name].in_image]
@@ -91,9 +114,10 @@ def limits_now(tolerance: Tolerance, has_latency: bool) -> dict[str, float]:
     if has_latency:
         limits |= {name: given[consumed] for consumed, name in CONSUMED_COLUMNS.items() if consumed in given}
     if in_image:
-        if not any(METRICS[name].unit == "deg" or "mesh" in METRICS[name].needs for name in limits):
+        others = [METRICS[name] for name in limits]
+        if not any(metric.unit == "deg" or "mesh" in metric.needs for metric in others):
             limits["turned_deg"] = Tolerance.model_fields["rotation_deg"].default
-        if not any(METRICS[name].unit == "m" for name in limits):
+        if not any(metric.unit == "m" for metric in others):
             limits["moved_m"] = Tolerance.model_fields["translation_m"].default
     return limits
 
@@ -112,7 +136,7 @@ class Judge:
         self.needs_stamp_truth = bool(limits.keys() & {"adds_m", "moved_m", "turned_deg"})
         self.columns = ["state", "pose", *["camera"] * self.needs_camera, *["truth", "adds_m"] * self.needs_stamp_truth]
         own_shape = not target.symmetry.trivial or any(metric.per_object for metric in limited)
-        self.key = target.name if own_shape else tuple(limits.items())  # Judges with one key can stand in for another.
+        self.key = target.name if own_shape else tuple(limits.items())  # Judges with equal keys are interchangeable.
 
     def states(self, held: Table, time_ns: np.ndarray | int, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pose's state at a time, and its severity: the largest of its errors, each as a share of its limit.
@@ -121,16 +145,16 @@ class Judge:
         """
         states = np.where(time_ns < held["expires_ns"], held["state"], State.LOST)
         states[~(known := poses.is_valid(truth))] = State.NO_TRUTH
-        open_ = _MAY_GO_STALE[states] & known
-        if open_.all():
+        undecided = _MAY_GO_STALE[states] & known
+        if undecided.all():
             severity = self._severity(held, truth)
         else:
             severity = np.full(len(states), np.nan)
-            if len(rows := open_.nonzero()[0]):
+            if len(rows := undecided.nonzero()[0]):
                 severity[rows] = self._severity(take(held, rows), truth[rows])
         if not (severity < 1).all():
             states[severity >= 1] = State.STALE
-            states[open_ & np.isnan(severity)] = State.NO_TRUTH
+            states[undecided & np.isnan(severity)] = State.NO_TRUTH
         return states, severity
 
     def errors(self, held: Table, truth: np.ndarray) -> Table:

@@ -1,9 +1,8 @@
 """Matches the estimates of one stamp to an object's true instances, one to one."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -13,80 +12,71 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.judge import check_limits
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import ALWAYS
-from pose_eval_ros.geometry.moments import Lanes
+from pose_eval_ros.geometry.lookup_times import TrackSlices
 from pose_eval_ros.tables import Table, column, text
 
-GATHER_NS = 10_000_000  # Messages of one stamp that arrive this close together are matched together.
+SAME_OUTPUT_NS = 10_000_000  # Messages that arrive this close together are parts of one output.
 LONGEST_GROUP_NS = 1_000_000_000
 
-# What an estimate gets in place of an instance's number.
+# The outcome of an estimate that has no instance: an extra pose, one whose ground truth is unknown, a pose that is not
+# valid, and one whose frame or stamp cannot be placed in the run.
 UNMATCHED, NO_TRUTH, INVALID, UNPLACED = -1, -2, -3, -4
 
 
-class Matches(NamedTuple):
-    """What became of each row."""
-
-    outcome: np.ndarray  # The number of the instance that it was matched to, or why it has none.
-    instance: np.ndarray  # The same, the nearest for an unmatched pose, the likeliest for an invalid one, or else -1.
-    outranked: np.ndarray  # Poses with higher scores leave it no instance.
-
-
 @dataclass(frozen=True)
-class Groups:
-    """Runs of one track's rows that share a stamp and came together."""
+class StampGroups:
+    """Splits a batch's rows into groups: consecutive rows of one track that share a stamp and arrived together."""
 
     starts: np.ndarray
     ends: np.ndarray
-    of_row: np.ndarray
-    lanes: Lanes  # Each track's groups.
+    of_row: np.ndarray  # Each row's group.
+    track_slices: TrackSlices  # Each track's range of the groups.
 
     @classmethod
-    def of(cls, rows: Table, lanes: Lanes) -> "Groups":
+    def of(cls, rows: Table, track_slices: TrackSlices) -> "StampGroups":
         stamp_ns, arrival_ns = rows["stamp_ns"], rows["arrival_ns"]
         begins = np.ones(len(stamp_ns) + 1, bool)
-        if len(stamp_ns) > len(lanes.counts):
+        if len(stamp_ns) > len(track_slices.counts):
             second = arrival_ns // LONGEST_GROUP_NS
-            apart = (arrival_ns[1:] - arrival_ns[:-1] > GATHER_NS) | (second[1:] > second[:-1])
+            apart = (arrival_ns[1:] - arrival_ns[:-1] > SAME_OUTPUT_NS) | (second[1:] > second[:-1])
             begins[1:-1] = (stamp_ns[1:] != stamp_ns[:-1]) | apart
-            begins[[lane.start for lane in lanes.slices]] = True
+            begins[[own.start for own in track_slices.slices]] = True
         bounds = begins.nonzero()[0]
         if len(bounds) < len(begins):
-            lanes = Lanes([int(np.count_nonzero(begins[lane])) for lane in lanes.slices])
-        return cls(bounds[:-1], bounds[1:], begins[:-1].cumsum() - 1, lanes)
+            track_slices = TrackSlices([int(np.count_nonzero(begins[own])) for own in track_slices.slices])
+        return cls(bounds[:-1], bounds[1:], begins[:-1].cumsum() - 1, track_slices)
 
 
-def match(
-    matchers: Sequence["Matcher"], rows: Table, estimate: np.ndarray, groups: Groups, truths: np.ndarray
-) -> Matches:
-    """Each lane has its matcher. `truths` is (groups, instances, 7)."""
-    valid, starts, count = poses.is_valid(estimate), groups.starts, truths.shape[1]
-    outcome = np.where(valid, NO_TRUTH, INVALID)
-    matches = Matches(outcome, np.full(len(valid), 0 if count == 1 else -1), np.zeros(len(valid), bool))
-    if not count:
-        return matches
-    # The usual case, a stamp's one estimate of the one instance, is settled for all such groups at once.
-    alone = (groups.ends - starts == 1) & (count == 1)
-    paired = starts[alone & valid[starts] & poses.is_valid(truths[:, 0])]
-    outcome[paired] = 0
-    if alone.all() and "track_id" not in rows:
-        return matches
-    track_ids = rows["track_id"] if "track_id" in rows else text("", len(valid))
-    others, scores = (~alone).nonzero()[0].tolist(), column(rows, "score")
-    for matcher, lane in zip(matchers, groups.lanes.slices):
-        done = lane.start
-        for group in [*others[bisect_left(others, lane.start) : bisect_left(others, lane.stop)], lane.stop]:
-            if group > done:
-                last = paired.searchsorted(starts[group - 1], "right") - 1
-                if last >= 0 and paired[last] >= starts[done]:
-                    matcher.note_match(0, track_ids[paired[last]])
-            if group < lane.stop:
-                own = slice(starts[group], groups.ends[group])
-                group_rows = estimate[own], track_ids[own].tolist(), scores[own], rows["absent"][own]
-                found = matcher.match_group(int(rows["stamp_ns"][own.start]), *group_rows, truths[group])
-                for whole, part in zip(matches, found):
-                    whole[own] = part
-            done = group + 1
-    return matches
+class MatchingProblem:
+    """A batch's estimates and true poses, and their matches so far.
+
+    The usual group, one estimate of an object with one instance, is matched here for all tracks at once. Each track's
+    `Matcher` fills in the rest.
+    """
+
+    def __init__(self, rows: Table, estimate: np.ndarray, groups: StampGroups, truths: np.ndarray) -> None:
+        """`truths` is (groups, instances, 7)."""
+        self.rows, self.estimate, self.groups, self.truths = rows, estimate, groups, truths
+        valid, starts, count = poses.is_valid(estimate), groups.starts, truths.shape[1]
+        self.outcome = np.where(valid, NO_TRUTH, INVALID)  # The index of each row's instance, or why it has none.
+        # What to compare with: the match, the nearest to an extra pose, the likeliest for an invalid one, or -1.
+        self.instance = np.full(len(valid), 0 if count == 1 else -1)
+        self.outranked = np.zeros(len(valid), bool)  # Poses with higher scores leave it no instance.
+        self.is_solved = not count
+        if count:
+            simple = (groups.ends - starts == 1) & (count == 1)
+            self.simple_matches = starts[simple & valid[starts] & poses.is_valid(truths[:, 0])]  # Rows.
+            self.open_groups: list[int] = (~simple).nonzero()[0].tolist()
+            self.outcome[self.simple_matches] = 0
+            self.is_solved = not self.open_groups and "track_id" not in rows
+
+    @cached_property
+    def track_ids(self) -> np.ndarray:
+        return self.rows["track_id"] if "track_id" in self.rows else text("", len(self.outcome))
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        return column(self.rows, "score")
 
 
 def outranked(scores: np.ndarray, places: int) -> np.ndarray:
@@ -96,7 +86,7 @@ def outranked(scores: np.ndarray, places: int) -> np.ndarray:
 
 
 class Matcher:
-    """By least total translation, keeping the last pairs of track id and instance while they stay in tolerance.
+    """Matches one track's estimates by least total distance. A track id keeps its instance while it is in tolerance.
 
     Of more poses than instances, only the best-scored are matched, since those are what a robot would take.
     """
@@ -108,22 +98,35 @@ class Matcher:
         self._used: set[int] = set()  # The instances that earlier messages of that stamp used up.
         self._track_ids: dict[int, str] = {}  # The last one matched to each instance, in the order of those matches.
 
-    def note_match(self, instance: int, track_id: str) -> None:
+    def solve(self, problem: MatchingProblem, own_groups: slice) -> None:
+        """Matches this track's open groups, in order. Of the simple ones between them, it notes the last track id."""
+        groups, simple, open_groups = problem.groups, problem.simple_matches, problem.open_groups
+        first, last = bisect_left(open_groups, own_groups.start), bisect_left(open_groups, own_groups.stop)
+        done = own_groups.start
+        for group in [*open_groups[first:last], own_groups.stop]:
+            if group > done:
+                latest = simple.searchsorted(groups.starts[group - 1], "right") - 1
+                if latest >= 0 and simple[latest] >= groups.starts[done]:
+                    self._note_match(0, problem.track_ids[simple[latest]])
+            if group < own_groups.stop:
+                rows = slice(groups.starts[group], groups.ends[group])
+                found = self._match_group(problem, rows, problem.truths[group])
+                problem.outcome[rows], problem.instance[rows], problem.outranked[rows] = found
+            done = group + 1
+
+    def _note_match(self, instance: int, track_id: str) -> None:
         self._track_ids = {
             other: "" if id == track_id else id for other, id in self._track_ids.items() if other != instance
         }
         self._track_ids[instance] = track_id
 
-    def match_group(
-        self,
-        stamp_ns: int,
-        estimates: np.ndarray,
-        ids: list[str],
-        scores: np.ndarray,
-        absent: np.ndarray,
-        truths: np.ndarray,
-    ) -> Matches:
-        """Matches the rows of one stamp. Once every instance has a pose of it, a later message replaces them."""
+    def _match_group(self, problem: MatchingProblem, rows: slice, truths: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The outcome, instance and `outranked` of one stamp's rows.
+
+        Once every instance has a pose of that stamp, a later message with it replaces them.
+        """
+        stamp_ns, estimates = int(problem.rows["stamp_ns"][rows.start]), problem.estimate[rows]
+        ids, scores, absent = problem.track_ids[rows].tolist(), problem.scores[rows], problem.rows["absent"][rows]
         if stamp_ns != self._stamp_ns or len(self._used) == len(truths):
             self._stamp_ns, self._used = stamp_ns, set()
         valid, unknown = poses.is_valid(estimates), ~poses.is_valid(truths)
@@ -141,20 +144,20 @@ class Matcher:
         for instance, track_id in zip(outcome.tolist(), ids):
             if instance >= 0:
                 self._used.add(instance)
-                self.note_match(instance, track_id)
+                self._note_match(instance, track_id)
         if (outcome >= 0).all():
-            return Matches(outcome, outcome, beaten)
+            return outcome, outcome, beaten
         outcome[~valid] = INVALID
         # Each instance whose truth is unknown can explain one estimate that is left over.
         left = (outcome == UNMATCHED) & (unknown.all() | ~beaten)
         outcome[left.nonzero()[0][: None if unknown.all() else unknown.sum()]] = NO_TRUTH
         instances = np.where(outcome == UNMATCHED, nearest, outcome.clip(0 if len(truths) == 1 else -1))
         if len(truths) > 1:
-            self._place_invalid(instances, (~valid & ~absent).nonzero()[0].tolist(), ids, len(truths))
-        return Matches(outcome, instances, beaten)
+            self._assign_invalid(instances, (~valid & ~absent).nonzero()[0].tolist(), ids, len(truths))
+        return outcome, instances, beaten
 
-    def _place_invalid(self, instances: np.ndarray, rows: list[int], ids: list[str], count: int) -> None:
-        """An invalid pose is of an instance that got none: the one with its track id, or else the one last matched."""
+    def _assign_invalid(self, instances: np.ndarray, rows: list[int], ids: list[str], count: int) -> None:
+        """Gives each invalid pose an instance that got no pose: the one with its track id, or the one last matched."""
         left = [each for each in dict.fromkeys([*reversed(self._track_ids), *range(count)]) if each not in self._used]
         for row in rows[: len(left)]:
             instances[row] = next(
@@ -165,7 +168,7 @@ class Matcher:
     def _pairs_to_keep(
         self, nearest: np.ndarray, estimates: np.ndarray, ids: list[str], truths: np.ndarray, distance: np.ndarray
     ) -> dict[int, int]:
-        """The row that stays with each instance. Empty where the nearest pairs are the last pairs anyway."""
+        """By instance, the row whose track id keeps it. Empty if matching by distance gives those pairs anyway."""
         unused = {track_id: row for row, track_id in enumerate(ids) if track_id and np.isfinite(distance[row]).any()}
         last = {
             instance: unused.pop(track_id)

@@ -1,13 +1,12 @@
-"""Describes the true object at moments when the estimator had lost it, so that the slices can count the misses."""
+"""Describes the true object while the estimator has lost it, so that slices by range or speed count the misses."""
 
 import numpy as np
 
 from pose_eval_ros.evaluation.pose_pairs import distance_and_turn
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
-from pose_eval_ros.evaluation.tracking.context import Context
-from pose_eval_ros.evaluation.tracking.route import Route
-from pose_eval_ros.evaluation.tracking.timeline import TruthChains
+from pose_eval_ros.evaluation.tracking.frames.chains import InstanceChains
+from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
 from pose_eval_ros.evaluation.viewpoint import size_px, viewpoint
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.frame_graph import Chain
@@ -15,11 +14,10 @@ from pose_eval_ros.tables import Table
 
 
 def describe_misses(
-    context: Context,
+    state: SegmentState,
     target: Target,
     camera: CameraState,
-    route: Route,
-    chains: TruthChains,
+    chains: InstanceChains,
     time_ns: np.ndarray,
     earlier_ns: np.ndarray,
 ) -> tuple[Table, np.ndarray]:
@@ -27,10 +25,10 @@ def describe_misses(
 
     Speeds are taken since `earlier_ns`.
     """
-    asked_ns = context.timebase.arrival_at(time_ns)
+    query_time_ns = state.timebase.arrival_at(time_ns)
 
     def at(chain: Chain | None, stamp_ns: np.ndarray = time_ns) -> np.ndarray:
-        return chain.at(stamp_ns, asked_ns, context.wait_ns) if chain else np.full((len(time_ns), 7), np.nan)
+        return chain.at(stamp_ns, query_time_ns, state.wait_ns) if chain else np.full((len(time_ns), 7), np.nan)
 
     truth = at(chains.in_frame)
     seen = at(chains.in_camera) if camera.info else truth
@@ -41,8 +39,8 @@ def describe_misses(
     if target.model and camera.info:
         columns["size_px"] = size_px(target.model, camera.info, seen)
     if target.model and camera.settings.depth:
-        rows = {"stamp_ns": time_ns, "arrival_ns": asked_ns, "wanted": poses.is_valid(truth)}
-        in_depth = poses.compose(at(route.to_depth_camera), truth)
+        rows = {"stamp_ns": time_ns, "arrival_ns": query_time_ns, "wanted": poses.is_valid(truth)}
+        in_depth = poses.compose(at(chains.of_track.to_depth_camera), truth)
         depth = camera.depth.columns([target] * len(time_ns), camera.depth_info, rows, np.nan * truth, in_depth)
         columns |= {name: depth[name] for name in ("visibility", "depth_valid")}
     return columns, truth

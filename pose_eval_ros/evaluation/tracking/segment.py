@@ -1,13 +1,7 @@
-"""A stretch of input on one unbroken clock.
-
-Whatever changes the rules (a new edge, a new camera, the choice of timebase) is applied at its arrival time,
-after all that could be decided before it. Between such changes every decision depends on arrival times in the
-data alone. So the cut of the input into batches never shows in a result.
-"""
+"""One stretch of input on an unbroken clock, and the algorithm that scores it."""
 
 import hashlib
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,250 +10,230 @@ from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.samples import Batch, Event
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.camera_state import CameraState
-from pose_eval_ros.evaluation.tracking.context import Context
-from pose_eval_ros.evaluation.tracking.deciding import Decider
+from pose_eval_ros.evaluation.tracking.association import look_up_poses, match_instances
+from pose_eval_ros.evaluation.tracking.batch import ready_batches
+from pose_eval_ros.evaluation.tracking.camera_state import CAMERA_EVENTS
+from pose_eval_ros.evaluation.tracking.frames.graph_builder import FrameGraphBuilder
+from pose_eval_ros.evaluation.tracking.judge import judge_at_stamp
+from pose_eval_ros.evaluation.tracking.measuring import measure_errors
 from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
-from pose_eval_ros.evaluation.tracking.timebase import StampTimebase, Timebase
-from pose_eval_ros.evaluation.tracking.timebase_choice import Stamps, TimebaseChoice
+from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment
+from pose_eval_ros.evaluation.tracking.segment_state import SegmentPosition, SegmentState
+from pose_eval_ros.evaluation.tracking.selection import select_held_poses
+from pose_eval_ros.evaluation.tracking.time.timebase import StampTimebase, Timebase
+from pose_eval_ros.evaluation.tracking.time.timebase_choice import StreamTimes, TimebaseChoice
 from pose_eval_ros.evaluation.tracking.track import Track
-from pose_eval_ros.evaluation.tracking.truth import Truth
-from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
-from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.edge import ALWAYS, HISTORY_NS, NEVER, Edge
 from pose_eval_ros.geometry.units import nanoseconds
-from pose_eval_ros.tables import Table, length, take
 
-# Writing the timelines more often would cost more and change nothing.
+# Extending the timelines more often would cost more and change nothing.
 TIMELINE_PERIOD_NS, CROWDED_TIMELINE_PERIOD_NS = 200_000_000, 800_000_000
 CROWD_TRACKS = 10
-LEAD_IN_NS = 60_000_000_000  # Poses this long before a window are scored too, since one may still be in hand.
 FORGET_PERIOD_NS = 5_000_000_000
-STATE_EVENTS = ("camera", "depth_camera", "shed_depth")
 
 
-class Place(NamedTuple):
-    """Where a segment stands in a recording, and which part of the recording is wanted."""
-
-    run: int = 0
-    segment: int = 0
-    elapsed_ns: int = 0  # The length of the segments before it.
-    earlier_end_ns: int = ALWAYS
-    window: Window = WHOLE
+def is_negligible(config: Config, has_estimates: bool, length_ns: int) -> bool:
+    """Whether a segment is dropped at a clock jump. Such a sliver arises when the truth jumps just before /clock."""
+    return not has_estimates and length_ns < nanoseconds(config.wait_s)
 
 
 class Segment:
-    def __init__(self, config: Config, targets: dict[str, Target], truth: Truth, start_ns: int, place: Place) -> None:
-        self.truth, self.place = truth, place
-        numbers = self.numbers = {"run": place.run, "segment": place.segment}
-        wait_ns = nanoseconds(config.wait_s)
-        cameras = {name: CameraState(name, settings, wait_ns) for name, settings in config.all_cameras().items()}
-        self.context = Context(config, targets, truth.graph, wait_ns, cameras, Timebase(0))
-        self.context.earlier_end_ns = place.earlier_end_ns
-        if config.active:
-            self.context.active = [(ALWAYS, False)]
-        self.tracks = {key: Track(self.context, key[0], targets[key[1]], numbers) for key in config.tracks()}
-        self._decider = Decider(self.context, self.tracks.values())
-        self._neighbours_of_misses = Neighbours(self.context)
-        self.has_timebase = False
-        self.estimates = 0
-        self.extent_ns = start_ns, start_ns  # Of its timelines, once it is closed.
+    """Feeds its input to the TF tree and the tracks, and scores each estimate once its ground truth has arrived."""
+
+    def __init__(
+        self,
+        config: Config,
+        targets: dict[str, Target],
+        builder: FrameGraphBuilder,
+        start_ns: int,
+        position: SegmentPosition,
+        awaits_clock: bool = False,
+    ) -> None:
+        """With `awaits_clock`, simulated time was asked for and /clock has not spoken yet."""
+        self.builder = builder
+        self.state = state = SegmentState(config, targets, builder.graph, position)
+        self.tracks = {key: Track(state, key[0], targets[key[1]]) for key in config.tracks()}
+        self.has_timebase = self.has_estimates = False
+        self.end_ns = start_ns  # Of its timelines, once it is closed.
         self._start_ns = self._written_ns = self._forgot_ns = start_ns
-        sources = [parse_source(frame.source) for frame in config.frames if frame.source]
-        from_tf = any(name not in truth.graph.edges for target in targets.values() for name in target.instances)
-        self.choice = TimebaseChoice(start_ns, wait_ns, from_tf or any(source.kind != "file" for source in sources))
-        self._early_events: list[Event] = []  # They wait for the timebase.
-        self._used: tuple[int, dict[str, Edge]] = (-1, {})
+        self._timeline_period_ns = CROWDED_TIMELINE_PERIOD_NS if len(self.tracks) > CROWD_TRACKS else TIMELINE_PERIOD_NS
+        self._neighbours, self._neighbours_of_misses = Neighbours(state), Neighbours(state)
+        from_topics = any(parse_source(frame.source).kind != "file" for frame in config.frames if frame.source)
+        from_tf = any(name not in builder.graph.edges for name in state.instances)
+        self._timebase_choice = TimebaseChoice(start_ns, state.wait_ns, from_topics or from_tf, awaits_clock)
 
-    def inherit(self, last: "Segment") -> None:
-        """Takes over what is announced once and holds until it changes."""
-        for name, earlier in last.context.cameras.items():
-            camera = self.context.cameras[name]
-            camera.calibrations, camera.depth.shed = dict(earlier.calibrations), earlier.depth.shed
-        if self.context.config.active and last.context.active[-1][1]:
-            self._early_events.append(Event(self._start_ns, "active", True))
+    @classmethod
+    def from_loaded(
+        cls, config: Config, targets: dict[str, Target], loaded: LoadedSegment, position: SegmentPosition | None = None
+    ) -> "Segment":
+        """A segment that knows its TF tree, cameras and timebase from the start. Push `loaded.batches()` into it."""
+        segment = cls(config, targets, loaded.builder, loaded.start_ns, position or SegmentPosition())
+        state = segment.state
+        state.end_ns, state.by_frame = loaded.end_ns, loaded.by_frame
+        for (camera, kind), calibration in loaded.calibrations.items():
+            state.cameras[camera].set_default(kind, calibration)
+        state.add_depth(loaded.depth)
+        for key, rows in loaded.estimates.items():
+            segment.tracks[key].choose_main_frame(rows)
+            loaded.release()
+        segment._start_timelines(Timebase(loaded.start_ns, loaded.has_latency))
+        return segment
 
-    def set_timebase(self, timebase: Timebase) -> None:
-        self.context.timebase, self.has_timebase = timebase, True
-        self.context.window = self.place.window.in_segment(timebase.start_ns, self.place.elapsed_ns)
-        self.context.version += 1
-        for track in self.tracks.values():
-            track.start_timelines()
+    def fit_alignments(self, loaded: LoadedSegment) -> None:
+        """For `align: se3`, which is fitted to all of a track's estimates before any is scored."""
+        for key, rows in loaded.estimates.items() if self.state.config.align == "se3" else ():
+            self.tracks[key].fit_alignment(rows)
+
+    def inherit(self, previous: "Segment") -> None:
+        """Takes over what is announced once and holds until it changes: the cameras, and an attempt under way."""
+        for name, camera in self.state.cameras.items():
+            camera.inherit(previous.state.cameras[name])
+        if self.state.config.active and previous.state.events.is_active:
+            self.state.events.add([Event(self._start_ns, "active", True)])
 
     def push(self, batch: Batch, output: Output) -> None:
-        while (change_ns := min(self._changes(batch), default=None)) is not None:
+        """Takes in a batch and scores what it can.
+
+        A change of the set-up, such as a new edge or camera, cuts the batch. It takes effect at its arrival time,
+        after all that could be scored before it. That keeps results independent of where batches end.
+        """
+        while (change_ns := min(self._setup_changes(batch), default=None)) is not None:
             before, batch = batch.cut(change_ns)
-            self._take(before, output)
-            self.advance(change_ns, output, write=True)
-            now, batch = batch.cut(change_ns + 1)
-            self._apply(now, change_ns)
-            self._take(now, output)
-        self._take(batch, output)
+            self._receive(before, output)
+            self.advance(change_ns, output, flush=True)
+            instant, batch = batch.cut(change_ns + 1)
+            self._change_setup(instant, change_ns)
+            self._receive(instant, output)
+        self._receive(batch, output)
         self.advance(batch.until_ns, output)
 
-    def advance(self, now_ns: int, output: Output, write: bool = False) -> None:
+    def advance(self, now_ns: int, output: Output, flush: bool = False, final: bool = False) -> None:
+        """The algorithm: scores every estimate that no later input can change, then extends the timelines.
+
+        `flush` extends them even if that is not due. With `final` no more input will come, so nothing waits.
+        """
         if not self.has_timebase:
             self._forget(now_ns)
             return
-        period_ns = CROWDED_TIMELINE_PERIOD_NS if len(self.tracks) > CROWD_TRACKS else TIMELINE_PERIOD_NS
-        write |= now_ns - self._written_ns >= period_ns
-        self._decider.decide(now_ns, output)
-        if write:
+        for batch in ready_batches(self.state, self.tracks.values(), NEVER if final else now_ns):
+            lookup = look_up_poses(batch)
+            matches = match_instances(batch, lookup)
+            records = measure_errors(batch, lookup, matches, self._neighbours)
+            judgement = judge_at_stamp(records, matches.is_matched, batch.limits, batch.max_latency_s)
+            scored = select_held_poses(batch, lookup, matches, records, judgement)
+            for track, own in batch.split(scored):
+                output.records += track.accept(own)
+        if flush or final or now_ns - self._written_ns >= self._timeline_period_ns:
             for track in self.tracks.values():
-                track.write_timelines(now_ns, output, self._neighbours_of_misses)
+                track.extend_timelines(now_ns, output, self._neighbours_of_misses, final)
             self._written_ns = now_ns
             self._forget(now_ns)
 
-    def is_stub(self, end_ns: int) -> bool:
-        """Whether it would end with nothing to show, as when truth jumps just before /clock does."""
-        return not self.estimates and (not self.has_timebase or end_ns - self._start_ns < self.context.wait_ns)
+    def rewind_edge(self, child: str, stamp_ns: int, now_ns: int, output: Output) -> None:
+        """Drops an edge's samples from a stamp on, because its own clock went back to there."""
+        self.advance(now_ns, output, flush=True)
+        self.builder.rewind(child, stamp_ns)
 
     def close(self, end_ns: int, output: Output) -> None:
-        """Decides what still waits with the truth that there is, and ends the timelines."""
+        """Scores the estimates that still wait, with the ground truth that there is, and ends the timelines."""
         if not self.has_timebase:
-            self.set_timebase(self.choice.without_more())
-            self._take(Batch(end_ns), output)
-        self._decider.decide(NEVER, output)
-        last_ns = self.context.timebase.now(end_ns)
-        for track in self.tracks.values():
-            track.write_timelines(end_ns, output, self._neighbours_of_misses, last_ns)
-        self.extent_ns = self.context.timebase.start_ns, last_ns
+            self._start_timelines(self._timebase_choice.best_guess())
+            self._receive(Batch(end_ns), output)
+        self.end_ns = self.state.timebase.now(end_ns)
+        self.advance(end_ns, output, final=True)
+
+    def is_negligible(self, end_ns: int) -> bool:
+        return is_negligible(self.state.config, self.has_estimates, end_ns - self._start_ns if self.has_timebase else 0)
 
     def used_edges(self) -> dict[str, Edge]:
-        """The edges, by child, above the true frames and the frames that estimates come in."""
-        if self._used[0] != self.context.version:
-            frames = [name for target in self.context.targets.values() for name in target.instances]
-            frames += [track.first_frame for track in self.tracks.values() if track.first_frame]
-            self._used = (self.context.version, {edge.child: edge for edge in self.truth.graph.edges_above(frames)})
-        return self._used[1]
+        """By child, the edges above the true frames and above the frames that the estimates come in."""
+        frames = [track.main_frame for track in self.tracks.values() if track.main_frame]
+        return self.state.graph.edges_by_child((*self.state.instances, *frames))
 
-    def fingerprint(self) -> bytes:
-        """Stands for the truth that this segment saw, whichever estimators ran."""
-        instances = sorted(name for target in self.context.targets.values() for name in target.instances)
-        edges = self.truth.graph.edges_above(instances)
+    def truth_hash(self) -> bytes:
+        """A SHA-256 of this segment's ground truth. It does not depend on which estimators ran."""
+        edges = self.state.graph.edges_above(sorted(self.state.instances))
         parts = [edge.fingerprint() for edge in edges]
         if all(edge.kind == "static" for edge in edges):  # Only the time tells two recordings of a fixture apart.
-            parts.append(str(self.context.timebase.start_ns // 10**9).encode())
+            parts.append(str(self.state.timebase.start_ns // 10**9).encode())
         return hashlib.sha256(b"".join(parts)).digest()
 
-    def _changes(self, batch: Batch) -> Iterator[int]:
-        """The arrival times of the first changes in a batch."""
+    def _start_timelines(self, timebase: Timebase) -> None:
+        self.state.set_timebase(timebase)
+        self.has_timebase = True
+        for track in self.tracks.values():
+            track.start_timelines()
+
+    def _receive(self, batch: Batch, output: Output) -> None:
+        """Hands each part of a batch to its owner. The batch changes nothing in the set-up."""
+        state = self.state
+        self.builder.append(batch.edges)
+        state.add_depth(batch.depth)
+        if isinstance(state.timebase, StampTimebase) and (streams := list(self._stream_times(batch))):
+            state.timebase.observe(streams)
+        for estimates in batch.estimates:
+            self.tracks[estimates.estimator, estimates.object].receive(estimates.rows)
+            self.has_estimates = True
+        state.events.add([event for event in batch.events if event.kind not in CAMERA_EVENTS])
+        if self.has_timebase:
+            output.events += state.events.write(state.timebase, state.window)
+
+    def _setup_changes(self, batch: Batch) -> Iterator[int]:
+        """The arrival times at which a batch changes the set-up. The earliest is exact; later ones may be missing."""
         for samples in batch.edges:
-            if (change_ns := self.truth.next_change(samples)) is not None:
+            if (change_ns := self.builder.next_change(samples)) is not None:
                 yield change_ns
         for estimates in batch.estimates:
             rows = estimates.rows
-            if self.tracks[estimates.estimator, estimates.object].first_frame is None and not rows["absent"].all():
+            if self.tracks[estimates.estimator, estimates.object].main_frame is None and not rows["absent"].all():
                 yield int(rows["arrival_ns"][rows["absent"].argmin()])
+            if (row := self.builder.usage.first_new(rows["frame"])) is not None:
+                yield int(rows["arrival_ns"][row])
         for event in batch.events:
-            if event.kind in STATE_EVENTS and event.value != self._state(event):
+            if event.kind in CAMERA_EVENTS and any(
+                camera.is_changed_by(event) for camera in self.state.cameras.values()
+            ):
                 yield event.arrival_ns
         if not self.has_timebase:
-            yield from self.choice.moments(self._stamps(batch), batch.until_ns)
+            yield from self._timebase_choice.decision_times(self._stream_times(batch), batch.until_ns)
 
-    def _state(self, event: Event) -> Camera | bool | None:
-        """The present value of what an event sets."""
-        if event.kind == "shed_depth":
-            return any(camera.depth.shed for camera in self.context.cameras.values())
-        return self.context.cameras[event.camera].calibrations.get(event.kind)
+    def _change_setup(self, instant: Batch, now_ns: int) -> None:
+        """Applies the changes in input that all arrived at `now_ns`."""
+        has_begun = self.has_timebase and any(track.main_frame is not None for track in self.tracks.values())
+        self.builder.change(instant.edges, self.state.timebase.now(now_ns) if has_begun else None)
+        for estimates in instant.estimates:
+            self.tracks[estimates.estimator, estimates.object].note_first_pose(estimates.rows)
+            self.builder.usage.add_frames(estimates.rows["frame"])
+        for event in instant.events:
+            for camera in self.state.cameras.values() if event.kind in CAMERA_EVENTS else ():
+                camera.apply(event)
+                self.builder.usage.add_frames(calibration.frame for calibration in camera.calibrations.values())
+        if not self.has_timebase and (timebase := self._timebase_choice.decide(self._stream_times(instant), now_ns)):
+            self._start_timelines(timebase)
 
-    def _apply(self, now: Batch, now_ns: int) -> None:
-        """Makes the changes among input that all arrived at one instant."""
-        self.context.version += 1
-        has_begun = self.has_timebase and any(track.first_frame is not None for track in self.tracks.values())
-        static_from_ns = self.context.timebase.now(now_ns) if has_begun else None
-        self.truth.change(now.edges, static_from_ns)
-        for estimates in now.estimates:
-            track, present = self.tracks[estimates.estimator, estimates.object], ~estimates.rows["absent"]
-            if track.first_frame is None and present.any():
-                track.first_frame = estimates.rows["frame"][present.argmax()]
-        for event in now.events:
-            if event.kind == "shed_depth":
-                for camera in self.context.cameras.values():
-                    camera.depth.shed = event.value
-            elif event.kind in STATE_EVENTS:
-                self.context.cameras[event.camera].calibrations[event.kind] = event.value
-        if not self.has_timebase and (timebase := self.choice.consider(self._stamps(now), now_ns)):
-            self.set_timebase(timebase)
-
-    def _stamps(self, batch: Batch) -> Iterator[Stamps]:
-        """The stamps that tell the estimates' time, stream by stream."""
-        used = self.used_edges() if self.has_timebase or not self.choice.awaits_clock else {}
+    def _stream_times(self, batch: Batch) -> Iterator[StreamTimes]:
+        """The stamps and arrivals of the estimates and of the edges in use, without stamps that were left unset."""
+        used = self.used_edges() if self.has_timebase or not self._timebase_choice.awaits_clock else {}
         streams = [(False, estimates.rows, 0) for estimates in batch.estimates]
-        streams += [
-            (True, e.rows, used[e.child].offset_ns) for e in batch.edges if e.kind != "static" and e.child in used
-        ]
+        for edge in batch.edges:
+            if edge.kind != "static" and edge.child in used:
+                streams.append((True, edge.rows, used[edge.child].offset_ns))
         for is_truth, rows, offset_ns in streams:
-            telling = (rows["stamp_ns"] != 0) & ~(rows.get("untimed", np.False_) & rows.get("absent", np.False_))
-            yield Stamps(is_truth, rows["stamp_ns"][telling] - offset_ns, rows["arrival_ns"][telling])
-
-    def _take(self, batch: Batch, output: Output) -> None:
-        timebase = self.context.timebase
-        self.truth.append(batch.edges)
-        self.context.add_depth(batch.depth)
-        if isinstance(timebase, StampTimebase) and (streams := list(self._stamps(batch))):
-            timebase.observe(*([own[1:] for own in streams if own.is_truth == side] for side in (True, False)))
-        for estimates in batch.estimates:
-            track = self.tracks[estimates.estimator, estimates.object]
-            if length(rows := self._near_window(track.repeats.new_rows(estimates.rows))):
-                track.waiting.append(rows)
-            self.estimates += len(estimates.rows["stamp_ns"])
-        self._early_events += [event for event in batch.events if event.kind not in STATE_EVENTS]
-        if self.has_timebase and self._early_events:
-            output.events.append(self._note(self._early_events))
-            self._early_events = []
-
-    def _near_window(self, rows: Table) -> Table:
-        """Leaves out the estimates that can change nothing within the window."""
-        context = self.context
-        if context.window == WHOLE or not length(rows):
-            return rows
-        # An alignment is fitted to the window's own estimates.
-        first_ns = context.window.first_ns - LEAD_IN_NS * (context.config.align == "none")
-        return take(rows, context.window._replace(first_ns=first_ns).contains(context.timebase.time_of(rows)))
-
-    def _note(self, events: list[Event]) -> Table:
-        context, rows = self.context, []
-        for event in sorted(events, key=lambda event: event.arrival_ns):
-            time_ns = event.value if event.kind == "camera_frame" else context.timebase.now(event.arrival_ns)
-            if event.kind == "active":
-                if event.value == context.active[-1][1]:
-                    continue
-                context.active.append((time_ns, event.value))
-            elif not context.window.first_ns <= time_ns <= context.window.last_ns:
-                continue
-            elif event.kind == "outcome":
-                context.outcomes_ns.append(time_ns)
-            rows += [(time_ns, event.kind, event.value is not False, name) for name in self._estimators_of(event)]
-        time_ns, kinds, values, estimators = zip(*rows) if rows else ((), (), (), ())
-        return {
-            **{name: np.full(len(rows), number) for name, number in self.numbers.items()},
-            "time_ns": np.array(time_ns, np.int64),
-            "kind": np.array(kinds, object),
-            "value": np.array(values, bool),
-            "estimator": np.array(estimators, object),
-        }
-
-    def _estimators_of(self, event: Event) -> list[str]:
-        """The estimators that an event concerns. An empty name stands for all."""
-        if event.kind == "camera_frame" and len(self.context.cameras) > 1:
-            return self.context.config.estimators_on(event.camera)
-        return [event.value if event.kind == "transport_loss" else ""]
+            stamped = (rows["stamp_ns"] != 0) & ~(rows.get("untimed", np.False_) & rows.get("absent", np.False_))
+            yield StreamTimes(is_truth, rows["stamp_ns"][stamped] - offset_ns, rows["arrival_ns"][stamped])
 
     def _forget(self, now_ns: int) -> None:
-        context = self.context
-        settled_ns = now_ns - 3 * context.wait_ns - 2 * 10**9  # Nothing that arrived earlier still waits.
-        for camera in context.cameras.values():
-            camera.depth.forget(now_ns - context.wait_ns - 10**9)
+        """Drops the input that nothing can ask for any more, which keeps a live monitor's memory bounded."""
+        state = self.state
+        for camera in state.cameras.values():
+            camera.depth.forget(now_ns - state.wait_ns - 10**9)
         if now_ns - self._forgot_ns < FORGET_PERIOD_NS:
             return
         self._forgot_ns = now_ns
-        for edge in self.truth.graph.edges.values():
-            edge.forget(settled_ns - HISTORY_NS)
-        if isinstance(context.timebase, StampTimebase):
-            context.timebase.forget(settled_ns - HISTORY_NS)
-        timelines = (line for track in self.tracks.values() for line in track.timelines)
-        written_ns = min((line.written_ns for line in timelines), default=ALWAYS)
-        context.outcomes_ns = [time_ns for time_ns in context.outcomes_ns if time_ns >= written_ns]
-        while len(context.active) > 1 and context.active[1][0] < written_ns:
-            context.active[:2] = [(ALWAYS, context.active[1][1])]
+        scored_ns = now_ns - 3 * state.wait_ns - 2 * 10**9  # No estimate that arrived earlier still waits.
+        for edge in state.graph.edges.values():
+            edge.forget(scored_ns - HISTORY_NS)
+        if isinstance(state.timebase, StampTimebase):
+            state.timebase.forget(scored_ns - HISTORY_NS)
+        timelines = (instance.timeline for track in self.tracks.values() for instance in track.instances)
+        state.events.forget(min((timeline.written_ns for timeline in timelines), default=ALWAYS))

@@ -1,4 +1,4 @@
-"""One estimator and one object, over one segment: what waits to be scored, the poses in hand, and their timelines."""
+"""A track: one estimator and one object, over one segment."""
 
 from typing import NamedTuple
 
@@ -6,167 +6,203 @@ import numpy as np
 
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.context import Context
+from pose_eval_ros.evaluation.tracking.alignment import Alignment
 from pose_eval_ros.evaluation.tracking.frame_by_frame import frame_bounds
-from pose_eval_ros.evaluation.tracking.holding import SHORTEST_MAX_AGE_NS, Hand, HeldIn, MaxAge, OutputPeriods
+from pose_eval_ros.evaluation.tracking.frames.chains import ChainFinder, HeldFrames, InstanceChains
+from pose_eval_ros.evaluation.tracking.held_poses import HeldPoses, MaxAge, OutputPeriods, PoseOrigin
 from pose_eval_ros.evaluation.tracking.judge import Judge, limits_now
-from pose_eval_ros.evaluation.tracking.matching import GATHER_NS, Matcher
+from pose_eval_ros.evaluation.tracking.matching import Matcher, MatchingProblem
 from pose_eval_ros.evaluation.tracking.missed import describe_misses
 from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
-from pose_eval_ros.evaluation.tracking.repeats import RepeatFilter
-from pose_eval_ros.evaluation.tracking.route import SAME_FRAME, Route
-from pose_eval_ros.evaluation.tracking.suspicion import Suspicion
-from pose_eval_ros.evaluation.tracking.timeline import (
-    CHECK_STEP_NS,
-    MISS_STEP_NS,
-    FrameTimeline,
-    Timeline,
-    TruthChains,
-)
-from pose_eval_ros.evaluation.tracking.waiting import Waiting
-from pose_eval_ros.geometry.frame_graph import UNNAMED
+from pose_eval_ros.evaluation.tracking.pending import PendingEstimates, RepeatFilter, startup_backlog
+from pose_eval_ros.evaluation.tracking.plausibility import PlausibilityCheck
+from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
+from pose_eval_ros.evaluation.tracking.time.window import WHOLE
+from pose_eval_ros.evaluation.tracking.timeline import CHECK_STEP_NS, FrameTimeline, Timeline
 from pose_eval_ros.tables import Table, length, take, text
 
-MAX_PROBLEMS = 100
-ROUTES_KEPT = 8
+LEAD_IN_NS = 60_000_000_000  # Poses this long before --start are scored too, since the robot may still hold one.
+MAX_UNCONNECTED = 100
 
 
-class NewestPose(NamedTuple):
-    """Where the newest pose in a hand came from, for the live verdict."""
+class ScoredEstimates(NamedTuple):
+    """Estimates after scoring, a row each. Messages that did not list the object are still among them."""
 
-    sent: Table
-    records: Table
-    row: int  # In both tables.
-    expires_ns: int  # On the arrival clock.
+    sent: Table  # As they were received.
+    records: Table  # The columns of their records, but for those that name the track.
+    held: Table  # The columns that the `Judge` needs while the robot holds the pose.
+    instance: np.ndarray  # The index of the instance that each is matched to or taken for, or -1.
+    taken: np.ndarray  # (rows, instances): whether it replaces the pose that the robot holds of each instance.
+    recorded: np.ndarray | None  # Which rows get a record. None stands for all.
+
+
+class TrackedInstance(NamedTuple):
+    """One true instance of a track's object. An object with no ground truth has one, under its own name."""
+
+    name: str
+    held: HeldPoses
+    timeline: Timeline
 
 
 class Track:
-    def __init__(self, context: Context, estimator: str, target: Target, numbers: dict[str, int]) -> None:
+    """Owns the queue of estimates, the matcher, the held poses and the timelines. Only its methods change them."""
+
+    def __init__(self, state: SegmentState, estimator: str, target: Target) -> None:
         self.estimator, self.target, self.limits = estimator, target, target.tolerance.limits()
-        self.camera = context.camera_of(estimator)
-        self.first_frame: str | None = None  # The frame of its first pose.
-        self.has_been_connected = False  # Whether one of its poses came in a frame that is connected to the truth.
-        self.alignment: np.ndarray | None = None  # Takes the estimates into the truth's frame.
-        self.waiting, self.matcher, self.suspicion = Waiting(), Matcher(target), Suspicion(target)
-        self.repeats, self.periods = RepeatFilter(len(target.instances)), OutputPeriods(len(target.instances))
-        self.max_age = MaxAge(target.tolerance.max_age_s)
-        self.names = target.instances or (target.name,)  # An object with no truth has one timeline, under its name.
-        # Once the segment's clock is known, each name has a hand and a timeline.
+        self.camera = state.camera_of(estimator)
+        self.chains = ChainFinder(state, estimator, target)
+        self.main_frame: str | None = None  # The frame of its first pose. Offline, of its first connected one.
+        self.has_been_connected = False  # Whether a pose has come in a frame that is connected to the ground truth.
+        self.unconnected: dict[tuple[str, str], None] = {}  # Each frame and instance that had no path between them.
         self.judge = Judge(target, {})
-        self.hands: list[Hand] = []
-        self.timelines: list[Timeline] = []
-        self.newest: list[NewestPose | None] = [None] * len(self.names)
-        self._context, self._numbers = context, numbers
-        self._routes: dict[tuple[int, str, str | None], Route] = {}
-        self._held_ns = 0
+        self.instances: list[TrackedInstance] = []  # Empty until `start_timelines`.
+        self.pending, self.repeats = PendingEstimates(), RepeatFilter(len(target.instances))
+        self.max_age, self.periods = MaxAge(target.tolerance.max_age_s), OutputPeriods(len(target.instances))
+        self._state = state
+        self._matcher, self._plausibility, self._alignment = Matcher(target), PlausibilityCheck(target), Alignment()
+        names = target.instances or (target.name,)
+        self._instance_names = np.array([*names, "" if target.instances else target.name], object)  # -1 is the last.
+        self._last_held_ns = 0
+
+    def note_first_pose(self, rows: Table) -> None:
+        if self.main_frame is None and not rows["absent"].all():
+            self.main_frame = rows["frame"][rows["absent"].argmin()]
+
+    def choose_main_frame(self, all_rows: Table) -> None:
+        """With all the estimates known, prefers the first frame that is connected to the ground truth."""
+        self.note_first_pose(all_rows)
+        if (first := self.main_frame) is None:
+            return
+        connected = self.chains.for_frame(first).is_connected
+        for frame in [first] if connected else dict.fromkeys(all_rows["frame"][~all_rows["absent"]]):
+            if self.chains.for_frame(frame).is_connected:
+                self.main_frame, self.has_been_connected = frame, True
+                break
+
+    def fit_alignment(self, all_rows: Table) -> None:
+        if self.target.instances:
+            rows = take(all_rows, self._state.window.contains(all_rows["stamp_ns"]))
+            self._alignment.fit(self.estimator, self.chains.for_frame(self.main_frame or ""), rows)
 
     def start_timelines(self) -> None:
-        context, target = self._context, self.target
-        self._held_ns = context.timebase.start_ns
-        start_ns = max(self._held_ns, context.window.first_ns)
+        """Call it once the segment's timebase is known."""
+        state, target = self._state, self.target
+        self._last_held_ns = state.timebase.start_ns
+        start_ns = max(state.timebase.start_ns, state.window.first_ns)
         if target.instances:
-            self.judge = Judge(target, limits_now(target.tolerance, context.timebase.has_latency))
-        self.hands = [Hand(self._held_ns, self.max_age.latest_ns) for _ in self.names]
-        self.timelines = [
-            FrameTimeline(context, self.judge, self.camera, start_ns, frame_bounds(context.graph, name))
-            if context.by_frame and target.instances
-            else Timeline(context, self.judge, self.camera, start_ns)
-            for name in self.names
-        ]
+            self.judge = Judge(target, limits_now(target.tolerance, state.timebase.has_latency))
+        for name in target.instances or (target.name,):
+            timeline = (
+                FrameTimeline(state, self.judge, self.camera, start_ns, frame_bounds(state.graph, name))
+                if state.by_frame and target.instances
+                else Timeline(state, self.judge, self.camera, start_ns)
+            )
+            held = HeldPoses(state.timebase.start_ns, self.max_age.latest_ns)
+            self.instances.append(TrackedInstance(name, held, timeline))
 
-    def route(self, frame: str, fixed: str | None = None) -> Route:
-        """How poses in this frame are scored now. `fixed` replaces the fixed frame that they would get now."""
-        key = (self._context.version, frame, fixed)
-        if key not in self._routes:
-            recent = list(self._routes.items())[-ROUTES_KEPT:]
-            self._routes = {old: route for old, route in recent if old[0] == key[0]}
-            self._routes[key] = Route.find(self._context, self.target, self.estimator, frame, fixed)
-        return self._routes[key]
+    def receive(self, rows: Table) -> None:
+        """Queues new estimates, without repeats and without those that can change nothing within the window."""
+        rows, state = self.repeats.new_rows(rows), self._state
+        if state.window != WHOLE and length(rows):
+            lead_in_ns = LEAD_IN_NS if state.config.align == "none" else 0  # An alignment uses the window's own poses.
+            window = state.window._replace(first_ns=state.window.first_ns - lead_in_ns)
+            rows = take(rows, window.contains(state.timebase.time_of(rows)))
+        if length(rows):
+            self.pending.append(rows)
 
-    def may_be_due(self, now_ns: int) -> bool:
-        return self.waiting.oldest_ns + GATHER_NS < now_ns
+    def next_estimates(self) -> Table:
+        """The oldest queued estimates that share a frame. They stay queued until `accept`."""
+        rows = self.pending.oldest_in_one_frame()
+        if self.instances[0].held.origin is None and len(self.instances) == 1 and self._state.timebase.has_latency:
+            return rows | {"backlog": startup_backlog(rows)}
+        return rows
 
-    def hold(self, route: Route, sent: Table, records: Table, held: Table, taken: np.ndarray) -> np.ndarray:
-        """Puts scored poses into the hands that take them, and returns when each took effect: never before another."""
-        held_ns = np.maximum.accumulate(np.maximum(held["held_ns"], self._held_ns))
-        self._held_ns = int(held_ns[-1])
-        self.periods.add(take(sent, ~sent["repeat"]) if "repeat" in sent else sent)
-        ages_ns, unproven = self.max_age.of(sent["stamp_ns"], held_ns)
-        held = held | {"held_ns": held_ns, "expires_ns": held_ns + ages_ns}
-        held_in = HeldIn(sent["frame"][0], route.fixed) if route.is_connected else None
-        self.has_been_connected = self.has_been_connected or bool(held_in and not sent["absent"].all())
-        for index, (hand, own) in enumerate(zip(self.hands, taken.T)):
-            if len(rows := own.nonzero()[0]):
-                hand.add(held if len(rows) == len(own) else take(held, rows), held_in)
-                last = int(rows[-1])
-                age_ns = SHORTEST_MAX_AGE_NS if last < unproven else int(ages_ns[last])
-                self.newest[index] = NewestPose(sent, records, last, int(sent["arrival_ns"][last]) + age_ns)
-        return held_ns
+    def align(self, estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return self._alignment.apply(estimate, truth)
 
-    def note_unconnected(self, route: Route) -> None:
-        unconnected = self._context.unconnected
-        for instance, truth in zip(self.target.instances, route.truths):
-            if truth is None and len(unconnected) < MAX_PROBLEMS:
-                unconnected[route.frame, instance] = self.estimator
+    def match(self, problem: MatchingProblem, own_groups: slice) -> None:
+        self._matcher.solve(problem, own_groups)
 
-    def key_columns(self, count: int) -> Table:
-        numbers = {name: np.full(count, number) for name, number in self._numbers.items()}
-        return {**numbers, "estimator": text(self.estimator, count), "object": text(self.target.name, count)}
+    def check_plausibility(self, records: Table) -> np.ndarray:
+        return self._plausibility.doubts(records)
 
-    def write_timelines(self, now_ns: int, output: Output, neighbours: Neighbours, end_ns: int | None = None) -> None:
-        """Writes as far as is settled, or with `end_ns` up to there and for the last time."""
-        context, closes = self._context, end_ns is not None
-        if end_ns is None:
-            settled_ns = context.timebase.earliest_held(min(now_ns - context.wait_ns, self.waiting.oldest_ns))
+    def accept(self, scored: ScoredEstimates) -> list[Table]:
+        """Takes scored estimates off the queue, makes them the held poses, and returns their records."""
+        count, frame = len(scored.instance), scored.sent["frame"][0]
+        chains = self.chains.for_frame(frame)
+        self.pending.drop(count)
+        records = self._key_columns(count) | scored.records
+        records["instance"], records["frame"] = self._instance_names[scored.instance], text(chains.frame, count)
+        records["held_ns"] = self._hold(
+            scored, records, HeldFrames(frame, chains.fixed) if chains.is_connected else None
+        )
+        if scored.recorded is not None and not length(records := take(records, scored.recorded)):
+            return []
+        for instance, chain in zip(self.target.instances, chains.truths):
+            if chain is None and len(self.unconnected) < MAX_UNCONNECTED:
+                self.unconnected[chains.frame, instance] = None
+        return [records]
+
+    def extend_timelines(self, now_ns: int, output: Output, neighbours: Neighbours, final: bool) -> None:
+        """Writes the timelines as far as no later input can change them, or if `final` up to now."""
+        state = self._state
+        if final:
+            end_ns = state.timebase.now(now_ns)
+        else:
+            settled_ns = state.timebase.earliest_held(min(now_ns - state.wait_ns, self.pending.oldest_ns))
             end_ns = (settled_ns - 1) // CHECK_STEP_NS * CHECK_STEP_NS
-        end_ns = min(end_ns, context.window.last_ns, context.end_ns)
-        acts_ns = context.acts_ns(end_ns if closes or end_ns in (context.window.last_ns, context.end_ns) else None)
-        for index, (name, hand, timeline) in enumerate(zip(self.names, self.hands, self.timelines)):
+        end_ns = min(end_ns, state.window.last_ns, state.end_ns)
+        is_last = final or end_ns in (state.window.last_ns, state.end_ns)
+        actions_ns = state.events.action_times_ns(end_ns if is_last else None)
+        for index, (name, held_poses, timeline) in enumerate(self.instances):
             while timeline.written_ns < end_ns:
-                held_in, held, stop_ns = hand.during(timeline.written_ns, end_ns)
-                route, chains = self.truth_chains(index, held_in)
-                spans, missed_ns = timeline.advance(timeline.stretch_end(stop_ns, chains), held, chains, acts_ns)
-                output.timeline += self._named(name, spans)
+                frames, held, stop_ns = held_poses.during(timeline.written_ns, end_ns)
+                chains = self.instance_chains(index, frames)
+                spans, missed_ns = timeline.advance(timeline.next_stop(stop_ns, chains), held, chains, actions_ns)
+                output.timeline += self._with_keys(name, spans)
                 if len(missed_ns) and self.target.instances:
-                    output.missed += self._named(name, self._misses(index, route, chains, missed_ns, neighbours))
-        if closes:
+                    output.missed += self._with_keys(name, self._misses(index, chains, missed_ns, neighbours))
+        if final:
             output.timeline += self.open_spans()
 
     def open_spans(self) -> list[Table]:
-        return [
-            spans for name, line in zip(self.names, self.timelines) for spans in self._named(name, line.open_span())
-        ]
+        return [spans for name, _, timeline in self.instances for spans in self._with_keys(name, timeline.open_span())]
 
-    def truth_chains(self, index: int, held_in: HeldIn | None) -> tuple[Route, TruthChains]:
-        """The ways to an instance from a held pose's frames. Before the first pose, any connected frame serves."""
-        route = self.route(*held_in) if held_in else self.route(self.first_frame or UNNAMED)
-        has_frame = bool(held_in) or (self.first_frame is not None and route.is_connected)
-        if not self.target.instances:
-            return route, TruthChains(SAME_FRAME, None, None)
-        route, context, name = route if has_frame else self.route(UNNAMED), self._context, self.names[index]
-        if context.graph.root(name) in context.announced:
-            return route, TruthChains(None, None, None)
-        camera, in_camera = self.camera, None
-        if camera.frame and not (has_frame and route.to_camera is SAME_FRAME):
-            in_camera = context.graph.chain(camera.frame, name)
-        elif has_frame and camera.has_view:  # A camera with no frame is in that of the estimates.
-            in_camera = route.truths[index]
-        in_frame = route.truths[index] if has_frame or context.by_frame else None
-        return route, TruthChains(
-            route.fixed_truths[index], in_frame, in_camera if in_camera and in_camera.links else None
-        )
+    def instance_chains(self, index: int, frames: HeldFrames | None) -> InstanceChains:
+        return self.chains.to_instance(index, frames, self.main_frame)
 
-    def _misses(
-        self, index: int, route: Route, chains: TruthChains, time_ns: np.ndarray, neighbours: Neighbours
-    ) -> Table:
-        context, earlier_ns = self._context, time_ns - MISS_STEP_NS
-        if isinstance(timeline := self.timelines[index], FrameTimeline):
-            earlier_ns = timeline.frames_before(time_ns)
-        columns, truth = describe_misses(context, self.target, self.camera, route, chains, time_ns, earlier_ns)
-        slots = np.full(len(time_ns), neighbours.first_slot(self.estimator, self.target.name) + index)
-        rows = {"stamp_ns": time_ns, "asked_ns": context.timebase.arrival_at(time_ns), "truth": truth, "slot": slots}
-        return {"time_ns": time_ns, **columns, **neighbours.clutter(route.frame, rows)}
+    def _hold(self, scored: ScoredEstimates, records: Table, frames: HeldFrames | None) -> np.ndarray:
+        """Adds estimates to the held poses, and returns when each took effect: never before an earlier one."""
+        sent = scored.sent
+        held_ns = np.maximum.accumulate(np.maximum(scored.held["held_ns"], self._last_held_ns))
+        self._last_held_ns = int(held_ns[-1])
+        self.periods.add(take(sent, ~sent["repeat"]) if "repeat" in sent else sent)
+        ages_ns, live_ages_ns = self.max_age.update(sent["stamp_ns"], held_ns)
+        held = scored.held | {"held_ns": held_ns, "expires_ns": held_ns + ages_ns}
+        self.has_been_connected = self.has_been_connected or bool(frames and not sent["absent"].all())
+        for instance, taken in zip(self.instances, scored.taken.T):
+            if len(rows := taken.nonzero()[0]):
+                last = int(rows[-1])
+                origin = PoseOrigin(sent, records, last, int(sent["arrival_ns"][last]) + int(live_ages_ns[last]))
+                instance.held.add(held if len(rows) == len(taken) else take(held, rows), frames, origin)
+        return held_ns
 
-    def _named(self, instance: str, rows: Table) -> list[Table]:
+    def _misses(self, index: int, chains: InstanceChains, time_ns: np.ndarray, neighbours: Neighbours) -> Table:
+        state, earlier_ns = self._state, self.instances[index].timeline.times_before(time_ns)
+        columns, truth = describe_misses(state, self.target, self.camera, chains, time_ns, earlier_ns)
+        query = {"stamp_ns": time_ns, "query_time_ns": state.timebase.arrival_at(time_ns), "truth": truth}
+        query["slot"] = np.full(len(time_ns), neighbours.first_slot(self.estimator, self.target.name) + index)
+        return {"time_ns": time_ns, **columns, **neighbours.clutter(chains.of_track.frame, query)}
+
+    def _key_columns(self, count: int) -> Table:
+        position = self._state.position
+        return {
+            "run": np.full(count, position.run),
+            "segment": np.full(count, position.segment),
+            "estimator": text(self.estimator, count),
+            "object": text(self.target.name, count),
+        }
+
+    def _with_keys(self, instance: str, rows: Table) -> list[Table]:
         count = length(rows)
-        return [{**self.key_columns(count), "instance": text(instance, count), **rows}] if count else []
+        return [{**self._key_columns(count), "instance": text(instance, count), **rows}] if count else []

@@ -72,13 +72,13 @@ class Markers:
 
     def _placed(self, sighting: Sighting, evaluator: Evaluator) -> tuple[str, np.ndarray, list[Sighting]]:
         """The fixed frame, the estimate and the truth in it, and the sightings for a trail. Failing that, its own."""
-        pair, route = np.array([sighting.estimate, sighting.truth]), evaluator.route(*sighting.track, sighting.frame)
-        if not (route and _drawable(sighting.T_fixed_frame)):
+        pair, chains = np.array([sighting.estimate, sighting.truth]), evaluator.chains(*sighting.track, sighting.frame)
+        if not (chains and _drawable(sighting.T_fixed_frame)):
             return sighting.frame or NAMELESS_FRAME, pair, []
         since_ns, history = self._sightings.now_ns - HISTORY_NS, self._sightings.history[sighting.track]
         past = [each for each in history if each.instance == sighting.instance and each.decided_ns >= since_ns]
         thinned = past[:: -(len(past) // TRAIL_POINTS + 1)]
-        return route.fixed or NAMELESS_FRAME, poses.compose(sighting.T_fixed_frame, pair), thinned
+        return chains.fixed or NAMELESS_FRAME, poses.compose(sighting.T_fixed_frame, pair), thinned
 
     def _shape(self, target: Target) -> Marker:
         if target.name not in self._shapes:

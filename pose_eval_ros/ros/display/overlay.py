@@ -148,9 +148,12 @@ class Overlay:
                 if sighting.answered and sighting.state != "stale":
                     words, rgb = ["no answer to this frame"], state_rgb("")
                 sighting = self._sightings.with_truth(sighting, evaluator, image.stamp_ns)
-            route, target = evaluator.route(*sighting.track, sighting.frame), self._sightings.targets[sighting.track[1]]
-            T_camera_frame = pose_at(route.to_camera if route else None, sighting.stamp_ns)
-            if route and route.to_camera is None:
+            chains, target = (
+                evaluator.chains(*sighting.track, sighting.frame),
+                self._sightings.targets[sighting.track[1]],
+            )
+            T_camera_frame = pose_at(chains.to_camera if chains else None, sighting.stamp_ns)
+            if chains and chains.to_camera is None:
                 words.append("(no path to the camera's frame)")
             figures.append(Figure(target, poses.compose(T_camera_frame, sighting.estimate), rgb))
             if sighting.instance and poses.is_valid(sighting.truth) and sighting.instance not in ghosts:

@@ -12,8 +12,8 @@ from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment
-from pose_eval_ros.evaluation.tracking.problems import unconnected_finding
+from pose_eval_ros.evaluation.tracking.findings import unconnected_finding
+from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import Edge
 from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain, FrameGraph

@@ -1,10 +1,10 @@
-"""Which edges of a bag's /tf can matter. A robot publishes hundreds that no pose is ever looked up through."""
+"""Finds the edges of a whole bag's /tf that can matter, so that the others need not be loaded."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.samples import Body
-from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.evaluation.tracking.frames.usage import frames_in_config
 
 
 def needed_frames(config: Config, transforms: Iterable[Body], mentioned: Iterable[str]) -> set[str]:
@@ -12,22 +12,9 @@ def needed_frames(config: Config, transforms: Iterable[Body], mentioned: Iterabl
     parents: dict[str, set[str]] = {}
     for parent, child in transforms:
         parents.setdefault(child, set()).add(parent)
-    needed, unvisited = set(), [*mentioned, *config.objects, *_words(config.model_dump())]
+    needed, unvisited = set(), [*mentioned, *frames_in_config(config)]
     while unvisited:
         if (frame := unvisited.pop()) not in needed:
             needed.add(frame)
             unvisited += parents.get(frame, ())
     return needed
-
-
-def _words(setting: object, key: str = "") -> Iterable[str]:
-    """Every text in a config, since any may name a frame. A source gives the frames and the body that it names."""
-    if isinstance(setting, Mapping):
-        for name, value in setting.items():
-            yield from _words(value, name)
-    elif isinstance(setting, list | tuple):
-        for value in setting:
-            yield from _words(value, key)
-    elif isinstance(setting, str):
-        source = parse_source(setting) if key == "source" else None
-        yield from (source.name, source.parent or "", source.body or "") if source else (setting,)

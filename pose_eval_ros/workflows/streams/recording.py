@@ -13,11 +13,11 @@ from pose_eval_ros.analysis.doctor.copied_truth import copies_in_segments
 from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.samples import Batch, Body, Event
-from pose_eval_ros.evaluation.tracking.clocks import same_clock
-from pose_eval_ros.evaluation.tracking.hindsight import Hindsight
-from pose_eval_ros.evaluation.tracking.loaded import LoadedSegment, within_window
-from pose_eval_ros.evaluation.tracking.problems import restamped_findings
-from pose_eval_ros.evaluation.tracking.window import WHOLE, Window
+from pose_eval_ros.evaluation.tracking.findings import restamped_findings
+from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment, within_window
+from pose_eval_ros.evaluation.tracking.offline.loader import OfflineLoader
+from pose_eval_ros.evaluation.tracking.time.clocks import same_clock
+from pose_eval_ros.evaluation.tracking.time.window import WHOLE, Window
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.decoder import Decoder
@@ -199,11 +199,11 @@ def _assemble(config: Config, intake: Intake, decoded: _FirstPass, start_ns: int
         batches.spill()
     for block in decoded.blocks.drain():
         batches.append(intake.route(block))
-    hindsight = Hindsight(config, batches, files, start_ns)
-    segments = hindsight.segments()
-    changed = {child: found for segment in segments[::-1] for child, found in segment.truth.static_changes.items()}
-    findings += [*intake.findings(), *restamped_findings(hindsight.clocks.restamped)]
-    findings += [found for child, found in changed.items() if child in hindsight.used]
+    loader = OfflineLoader(config, batches, files, start_ns)
+    segments = loader.segments()
+    changed = {child: found for segment in segments[::-1] for child, found in segment.builder.static_changes.items()}
+    findings += [*intake.findings(), *restamped_findings(loader.clocks.restamped)]
+    findings += [found for child, found in changed.items() if child in loader.used_children]
     findings += copies_in_segments(segments, {name: config.instances(name) for name in config.objects})
     return Recording(segments, findings, intake.counts())
 

@@ -10,7 +10,7 @@ from pose_eval_ros.geometry.units import nanoseconds
 
 
 class Window(NamedTuple):
-    """Two times, counted from the start of a recording through its segments in turn, or on one segment's clock."""
+    """A first and a last time. They count from the recording's start, until `in_segment` puts them on a clock."""
 
     first_ns: int = ALWAYS
     last_ns: int = NEVER
@@ -26,7 +26,7 @@ class Window(NamedTuple):
     def in_segment(self, start_ns: int, elapsed_ns: int) -> "Window":
         """The window on the clock of a segment that starts at `start_ns`, once `elapsed_ns` of the recording passed.
 
-        One that is open already keeps the estimates that were on their way when the segment started.
+        A window that opened before the segment has no first time, so it keeps estimates stamped before the start.
         """
         zero_ns = start_ns - elapsed_ns
         return Window(

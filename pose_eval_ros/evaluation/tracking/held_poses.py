@@ -1,12 +1,13 @@
-"""The poses that a robot holds of one instance, one after another, and for how long each stays usable."""
+"""The poses that the robot holds of an instance, one after another, and how long each stays usable."""
 
 from collections import Counter, deque
 from typing import NamedTuple
 
 import numpy as np
 
+from pose_eval_ros.evaluation.tracking.frames.chains import HeldFrames
 from pose_eval_ros.evaluation.tracking.judge import State
-from pose_eval_ros.evaluation.tracking.matching import GATHER_NS
+from pose_eval_ros.evaluation.tracking.matching import SAME_OUTPUT_NS
 from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table, concatenate, take
 
@@ -26,18 +27,17 @@ class MaxAge:
         self._configured = configured_s is not None
         self.latest_ns = SHORTEST_MAX_AGE_NS if configured_s is None else nanoseconds(configured_s)
         self._periods_ns: deque[int] = deque(maxlen=PERIODS_REMEMBERED)
-        self._long = 0  # How many of those could raise the age, were they the median.
-        self._last: tuple[int, int] | None = None
+        self._long = 0  # How many of those are long enough to raise the age, if they were the median.
+        self._last: tuple[int, int] | None = None  # The last output's stamp, and when it took effect.
 
-    def of(self, stamp_ns: np.ndarray, held_ns: np.ndarray) -> tuple[np.ndarray, int]:
-        """The age at which each of these outputs expires, and how many of them came before that age was proven.
+    def update(self, stamp_ns: np.ndarray, held_ns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Takes new outputs, and returns the age at which each expires: for the timeline, and for the live verdict.
 
-        Live verdicts trust a default age over 0.5 s only after three periods, so that one long pause cannot raise it.
+        The verdict trusts a default age over 0.5 s only after three periods, so that one long pause cannot raise it.
         """
-        if self._configured:
-            return np.full(len(held_ns), self.latest_ns), 0
-        if len(held_ns) > PERIODS_REMEMBERED and self._takes_short_periods(stamp_ns, held_ns):
-            return np.full(len(held_ns), SHORTEST_MAX_AGE_NS), 0
+        if self._configured or (len(held_ns) > PERIODS_REMEMBERED and self._add_if_short(stamp_ns, held_ns)):
+            ages_ns = np.full(len(held_ns), self.latest_ns if self._configured else SHORTEST_MAX_AGE_NS)
+            return ages_ns, ages_ns
         ages, unproven = [], 0
         for stamp, held in zip(stamp_ns.tolist(), held_ns.tolist()):
             if self._last is None or stamp != self._last[0]:
@@ -46,10 +46,11 @@ class MaxAge:
                 self._last = (stamp, held)
             ages.append(self.latest_ns)
             unproven += len(self._periods_ns) < PERIODS_OF_GRACE
-        return np.array(ages), unproven
+        ages_ns = np.array(ages)
+        return ages_ns, np.where(np.arange(len(ages)) < unproven, SHORTEST_MAX_AGE_NS, ages_ns) if unproven else ages_ns
 
-    def _takes_short_periods(self, stamp_ns: np.ndarray, held_ns: np.ndarray) -> bool:
-        """Adds all the periods at once, if too few of them are long for any median to raise the age."""
+    def _add_if_short(self, stamp_ns: np.ndarray, held_ns: np.ndarray) -> bool:
+        """A fast path: adds all the periods at once, if so few are long that no median could raise the age."""
         if self._last is None or len(self._periods_ns) < PERIODS_REMEMBERED:
             return False
         stamp_ns, held_ns = np.append(self._last[0], stamp_ns), np.append(self._last[1], held_ns)
@@ -92,7 +93,7 @@ class OutputPeriods:
         steps_ns, absent = np.diff(np.array(self._stamps_ns, np.int64)), np.array(self._absent, bool)
         # The instances and objects of one image may come in messages of their own, each stamped a little later.
         of_others = absent[1:] | absent[:-1] | (self._instances > 1)
-        steps_ns = steps_ns[steps_ns > np.where(of_others, GATHER_NS, SHORTEST_PERIOD_NS)]
+        steps_ns = steps_ns[steps_ns > np.where(of_others, SAME_OUTPUT_NS, SHORTEST_PERIOD_NS)]
         unit_ns = 10 ** np.maximum(np.log10(steps_ns).astype(np.int64) - PERIOD_DIGITS, 0)
         periods_ns, counts = np.unique((steps_ns + unit_ns // 2) // unit_ns * unit_ns, return_counts=True)
         self._counts.update(dict(zip(periods_ns.tolist(), counts.tolist())))
@@ -100,17 +101,19 @@ class OutputPeriods:
         return self._counts
 
 
-class HeldIn(NamedTuple):
-    """The frame that held poses were sent in, and the fixed frame that they were carried into."""
+class PoseOrigin(NamedTuple):
+    """The estimate that the newest held pose came from, for the live verdict."""
 
-    sent: str
-    fixed: str
+    sent: Table
+    records: Table
+    row: int  # In both tables.
+    expires_ns: int  # On the arrival clock.
 
 
-class Hand:
-    """The poses that came into hand and that the timeline has not passed yet, as tables for the `Judge`.
+class HeldPoses:
+    """One instance's held poses that its timeline has not passed yet, as tables for the `Judge`.
 
-    Each also has `held_ns`, from when it is in hand. Until the first pose, the hand holds a row that is `STARTING`.
+    Each row also has `held_ns`, from when the robot holds it. Before the first pose there is a `STARTING` row.
     """
 
     def __init__(self, start_ns: int, max_age_ns: int) -> None:
@@ -122,23 +125,24 @@ class Hand:
             **{name: np.full((1, 7), np.nan) for name in ("pose", "truth", "camera")},
             "adds_m": np.array([np.nan]),
         }
-        self._runs: deque[tuple[HeldIn | None, list[Table]]] = deque([(None, [self.newest])])
+        self.origin: PoseOrigin | None = None
+        self._runs: deque[tuple[HeldFrames | None, list[Table]]] = deque([(None, [self.newest])])
 
     @property
-    def held_in(self) -> HeldIn | None:
+    def frames(self) -> HeldFrames | None:
         """The frames of the newest pose that was connected to the truth, if there has been one."""
         return self._runs[-1][0]
 
-    def add(self, held: Table, held_in: HeldIn | None) -> None:
-        """Without `held_in`, these poses are in a frame that is not connected to the truth."""
-        self.newest = held
-        if held_in in (None, self.held_in):
+    def add(self, held: Table, frames: HeldFrames | None, origin: PoseOrigin) -> None:
+        """Without `frames`, these poses are in a frame that is not connected to the truth."""
+        self.newest, self.origin = held, origin
+        if frames in (None, self.frames):
             self._runs[-1][1].append(held)
         else:
-            self._runs.append((held_in, [held]))
+            self._runs.append((frames, [held]))
 
-    def during(self, start_ns: int, end_ns: int) -> tuple[HeldIn | None, Table, int]:
-        """What is held from `start_ns` on, and until when: `end_ns`, or sooner where the frames change.
+    def during(self, start_ns: int, end_ns: int) -> tuple[HeldFrames | None, Table, int]:
+        """The poses held from `start_ns` on, with their frames and an end: `end_ns`, or sooner if the frames change.
 
         Poses that were replaced by `start_ns` are forgotten.
         """
@@ -147,7 +151,7 @@ class Hand:
             runs.popleft()
         if len(runs) > 1:
             end_ns = min(end_ns, int(runs[1][1][0]["held_ns"][0]))
-        held_in, parts = runs[0]
+        frames, parts = runs[0]
         held = concatenate(parts)
         parts[:] = [held := take(held, slice(held["held_ns"].searchsorted(start_ns, "right") - 1, None))]
-        return held_in, held, end_ns
+        return frames, held, end_ns

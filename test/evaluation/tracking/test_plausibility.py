@@ -4,7 +4,7 @@ import pytest
 from pose_eval_ros import tables
 from pose_eval_ros.evaluation.config import Tolerance
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.suspicion import Suspicion
+from pose_eval_ros.evaluation.tracking.plausibility import PlausibilityCheck
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.symmetry import Symmetry
 from pose_eval_ros.perception.faults import noisy
@@ -14,7 +14,7 @@ HALF_TURN = poses.from_rotation_vector(np.array([0, 0, np.pi]))
 
 
 def suspicion(symmetry=None):
-    return Suspicion(Target("drill", (), None, symmetry or Symmetry(), Tolerance()))
+    return PlausibilityCheck(Target("drill", (), None, symmetry or Symmetry(), Tolerance()))
 
 
 def records(count=300, scene=None):
@@ -28,7 +28,7 @@ def records(count=300, scene=None):
 
 
 def doubted(rows, reason, symmetry=None):
-    reasons = suspicion(symmetry).judge(rows)
+    reasons = suspicion(symmetry).doubts(rows)
     assert set(reasons) <= {"", reason}
     return np.flatnonzero(reasons == reason).tolist()
 
@@ -98,6 +98,6 @@ def test_batches_change_nothing(seed):
     random = np.random.default_rng(seed)
     rows = flipped(records(), random.random(300) < 0.1)
     rows["estimate"][random.random(300) < 0.05, 0] += 0.5
-    judge = suspicion().judge
+    judge = suspicion().doubts
     parts = [judge(tables.take(rows, part)) for part in np.split(np.arange(300), np.sort(random.integers(0, 300, 40)))]
-    assert np.concatenate(parts).tolist() == suspicion().judge(rows).tolist()
+    assert np.concatenate(parts).tolist() == suspicion().doubts(rows).tolist()

@@ -1,4 +1,4 @@
-"""Words for what is wrong with the frames and times of an input."""
+"""The findings about an input's frames and times: what is wrong, and how to fix it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -130,7 +130,7 @@ def restamped_findings(restamped: Counter[str]) -> list[Finding]:
 
 
 def record_findings(records: Columns, targets: dict[str, Target]) -> Iterator[Finding]:
-    """Numbers that look like a result and are none."""
+    """Findings about records whose numbers could mislead, such as those with little ground truth."""
     for (estimator, name), rows in groups(records, "estimator", "object"):
         status = rows["status"]
         scored, count = status == "scored", len(status)

@@ -1,4 +1,4 @@
-"""Builds the frame graph from the config and from samples, and keeps what is wrong with it."""
+"""Builds the TF tree from the config and from samples, and notes the conflicts in it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,13 +9,14 @@ from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config, Frame
 from pose_eval_ros.evaluation.samples import EdgeSamples
 from pose_eval_ros.evaluation.sources import parse_source
-from pose_eval_ros.evaluation.tracking.problems import static_change_finding, static_parent_finding, two_parents_finding
+from pose_eval_ros.evaluation.tracking.findings import static_change_finding, static_parent_finding, two_parents_finding
+from pose_eval_ros.evaluation.tracking.frames.usage import EdgeUsage, frames_in_config
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import ALWAYS, NEVER, Edge, true_poses
 from pose_eval_ros.geometry.frame_graph import UNNAMED, FrameGraph
 from pose_eval_ros.geometry.parents import ParentHistory
 from pose_eval_ros.geometry.units import nanoseconds
-from pose_eval_ros.scratch import MappedArrays
+from pose_eval_ros.scratch import IN_MEMORY, ArrayStore
 from pose_eval_ros.tables import Table, take
 
 MAX_FRAMES = 10_000
@@ -23,16 +24,17 @@ MAX_PARENTS = 256
 LONGEST_OVERLAP_NS = 1_000_000_000  # Parents that are further apart are never at one time, whatever `max_gap_s` is.
 
 
-class Truth:
-    """The frame graph of one segment. A frame may change its parent. Of two at one time, it keeps the earlier."""
+class FrameGraphBuilder:
+    """Builds one segment's TF tree. A frame may change its parent. Of two parents at one time, the earlier stays."""
 
-    def __init__(self, config: Config, may_freeze: bool = True, disk: MappedArrays | None = None) -> None:
+    def __init__(self, config: Config, may_freeze: bool = True, store: ArrayStore = IN_MEMORY) -> None:
         """Without `may_freeze`, as in a simulation, a pose that repeats is always at rest.
 
-        With `disk`, preloaded samples are kept there.
+        Preloaded samples are kept in `store`.
         """
-        self.disk = disk
+        self.store = store
         self.graph = FrameGraph()
+        self.usage = EdgeUsage(self.graph, frames_in_config(config))
         self.conflicts: dict[str, Finding] = {}  # By child.
         self.static_changes: dict[str, Finding] = {}  # By child.
         self._may_freeze = may_freeze
@@ -44,15 +46,15 @@ class Truth:
         for frame in config.frames:
             source = parse_source(frame.source) if frame.source else None
             if frame.fixed:
-                self.fix(str(frame.parent), frame.child, frame.pose())
+                self.add_fixed(str(frame.parent), frame.child, frame.pose())
             elif source and source.kind == "tf":
                 self.graph.references[frame.child] = str(source.parent)
                 self._tf_sources.append((str(source.parent), source.name, frame))
                 if source.name != frame.child:
-                    self.fix(source.name, frame.child, poses.IDENTITY)
+                    self.add_fixed(source.name, frame.child, poses.IDENTITY)
 
     def next_change(self, samples: EdgeSamples) -> int | None:
-        """When these samples first change the graph's shape or a fixed pose."""
+        """The arrival time at which these samples first add an edge, change a parent or change a static transform."""
         edge = self.graph.edges.get(samples.child)
         if (samples.parent, samples.child, samples.kind) in self._refused:
             return None
@@ -81,8 +83,17 @@ class Truth:
                 self.add(min(alike, key=lambda own: (own.rows["stamp_ns"][0], own.parent)))
 
     def add(self, source: EdgeSamples) -> None:
-        """Adds the edge that `source` is of, with no samples yet."""
-        self._connect(self._edge(source))
+        """Adds the edge that these samples belong to, still empty."""
+        if self.connect(edge := self._edge(source)):
+            self.usage.add_edge(edge)
+            self.usage.update()
+
+    def inherit(self, previous: "FrameGraphBuilder") -> None:
+        """Takes over what outlasts a clock jump: the static edges, and which frames are in use."""
+        self.usage.add_frames(previous.usage.frames)
+        for edge in previous.graph.edges.values():
+            if edge.kind == "static":
+                self.add_fixed(edge.parents.latest, edge.child, edge.fixed_pose)
 
     def set_static(
         self, parent: str, child: str, pose: np.ndarray, from_ns: int | None, arrival_ns: int, live: bool = False
@@ -93,13 +104,13 @@ class Truth:
         """
         edge = self.graph.edges.get(child)
         if not edge or edge.kind != "static":
-            self.fix(parent, child, pose)
+            self.add_fixed(parent, child, pose)
             self._static_parent_ns[child] = arrival_ns
             return
         new_parent = parent != edge.parents.latest
-        if new_parent and arrival_ns - self._static_parent_ns.get(child, ALWAYS) <= self._one_time_ns(edge):
-            self._refuse(edge, parent)
-        if not poses.is_valid(pose) or (new_parent and not self._may_hang_on(edge, parent)):
+        if new_parent and arrival_ns - self._static_parent_ns.get(child, ALWAYS) <= self._overlap_ns(edge):
+            self._report_two_parents(edge, parent)
+        if not poses.is_valid(pose) or (new_parent and not self._may_have_parent(edge, parent)):
             return
         if new_parent or child not in self._static_parent_ns:
             self._static_parent_ns[child] = arrival_ns
@@ -132,57 +143,67 @@ class Truth:
                 changing[edge].append(samples)
             else:
                 edge.append(samples.rows)
+                self.usage.trim(edge)
         for edge, sources in changing.items():
             rows = [(int(at), each, row) for each in sources for row, at in enumerate(each.rows["stamp_ns"])]
             for stamp_ns, samples, row in sorted(rows, key=lambda entry: (entry[0], entry[1].parent)):
                 if self._follow_parent(edge, samples.parent, stamp_ns, edge.newest_ns):
                     edge.append(take(samples.rows, slice(row, row + 1)))
+            self.usage.trim(edge)
 
     def rewind(self, child: str, stamp_ns: int) -> None:
-        if child in self.graph.edges:
-            self.graph.edges[child].rewind(stamp_ns)
+        if edge := self.graph.edges.get(child):
+            self.usage.trim(edge, exactly=True)
+            edge.rewind(stamp_ns)
 
     def restart_counts(self) -> None:
         for edge in self.graph.edges.values():
             edge.restart_counts()
 
-    def preload(self, source: EdgeSamples, parts: list[Table]) -> None:
-        """Adds the edge that `source` is of, with all its samples. Empties `parts` to save memory."""
-        if self._connect(edge := self._edge(source)):
-            edge.preload(parts, self.disk)
+    def load_files(self, files: Sequence[EdgeSamples]) -> list[Edge]:
+        """The edges of pose files, with all their samples. `connect` adds them, to any number of graphs."""
+        edges = [self._edge(file) for file in files]
+        for edge, file in zip(edges, files):
+            edge.preload([file.rows], self.store)
+        return edges
 
-    def preload_parents(self, source: EdgeSamples, by_parent: Mapping[str, list[Table]]) -> None:
-        """As `preload`, with the child's samples under each of its parents. `source.parent` is not read."""
+    def preload(self, source: EdgeSamples, by_parent: Mapping[str, list[Table]]) -> None:
+        """Adds an edge with all its samples, given under each of its parents. Empties the lists to save memory.
+
+        `source` gives only the edge's child and kind.
+        """
         if len(by_parent) == 1:
             ((parent, parts),) = by_parent.items()
-            self.preload(replace(source, parent=parent), parts)
+            if self.connect(edge := self._edge(replace(source, parent=parent))):
+                edge.preload(parts, self.store)
             return
         changes = _parent_changes(by_parent)
         edge = self._edge(replace(source, parent=changes[0][0]))
-        if self._connect(edge):
+        if self.connect(edge):
             if not all(self._follow_parent(edge, *change) and edge.child not in self.conflicts for change in changes):
                 edge.parents = ParentHistory(edge.parent)
                 self._put(edge)
-            edge.preload([part for parent in edge.parents.seen for part in by_parent[parent]], self.disk)
+            edge.preload([part for parent in edge.parents.seen for part in by_parent[parent]], self.store)
         for own in by_parent.values():
             own.clear()
 
-    def fix(self, parent: str, child: str, pose: np.ndarray) -> None:
-        self._connect(_fixed_edge(parent, child, pose))
+    def add_fixed(self, parent: str, child: str, pose: np.ndarray) -> None:
+        self.connect(_fixed_edge(parent, child, pose))
 
     def _edge(self, source: EdgeSamples) -> Edge:
         edge = Edge(source.parent, source.child, source.kind, nanoseconds(self._max_gap_s))
         edge.can_freeze = self._may_freeze and source.kind == "stream" and not source.holds
         if settings := self._settings.get(source.child):
-            self._tune(edge, settings)
+            self._configure(edge, settings)
             edge.can_freeze &= not settings.holds
         return edge
 
-    def _tune(self, edge: Edge, settings: Frame) -> None:
+    def _configure(self, edge: Edge, settings: Frame) -> None:
         edge.offset_ns = nanoseconds(settings.time_offset_s)
         edge.max_gap_ns = nanoseconds(settings.max_gap_s or self._max_gap_s)
 
-    def _connect(self, edge: Edge) -> bool:
+    def connect(self, edge: Edge) -> bool:
+        """Adds an edge unless it conflicts with the tree. Returns whether it was added."""
         present = self.graph.edges.get(edge.child)
         if present and present.parents.latest != edge.parent:
             self.conflicts[edge.child] = two_parents_finding(edge.child, present.parents.latest, edge.parent)
@@ -203,9 +224,9 @@ class Truth:
             return True
         if (parent, edge.child, edge.kind) in self._refused:
             return False
-        if stamp_ns <= newest_ns or parents.had_since(parent, stamp_ns - self._one_time_ns(edge)):
-            self._refuse(edge, parent)
-        if stamp_ns <= newest_ns or not self._may_hang_on(edge, parent):
+        if stamp_ns <= newest_ns or parents.had_since(parent, stamp_ns - self._overlap_ns(edge)):
+            self._report_two_parents(edge, parent)
+        if stamp_ns <= newest_ns or not self._may_have_parent(edge, parent):
             return False
         is_new = parent not in parents.seen
         parents.change(parent, stamp_ns, newest_ns)
@@ -213,18 +234,18 @@ class Truth:
             self._put(edge)
         return True
 
-    def _one_time_ns(self, edge: Edge) -> int:
+    def _overlap_ns(self, edge: Edge) -> int:
         """How close in time two parents must be to count as at one time."""
         return min(nanoseconds(self._max_gap_s) if edge.kind == "static" else edge.max_gap_ns, LONGEST_OVERLAP_NS)
 
-    def _refuse(self, edge: Edge, parent: str) -> None:
+    def _report_two_parents(self, edge: Edge, parent: str) -> None:
         """Reports that the edge has `parent` beside its present one, and ignores whichever was seen later."""
         order = [*edge.parents.seen, parent]
         first, second = sorted([edge.parents.latest, parent], key=order.index)
         self.conflicts[edge.child] = two_parents_finding(edge.child, first, second)
         self._ignore(second, edge)
 
-    def _may_hang_on(self, edge: Edge, parent: str) -> bool:
+    def _may_have_parent(self, edge: Edge, parent: str) -> bool:
         """Whether an edge may change to this parent. If not, the reason is among the conflicts."""
         if (parent, edge.child, edge.kind) in self._refused:
             return False
@@ -253,13 +274,15 @@ class Truth:
     def _put(self, edge: Edge) -> None:
         """Puts a new or changed edge into the graph."""
         self.graph.add(edge)
-        self._tune_tf_sources()
+        self.usage.update()
+        self._configure_tf_sources()
 
-    def _tune_tf_sources(self) -> None:
+    def _configure_tf_sources(self) -> None:
+        """Applies the settings of each tf:PARENT:CHILD source to the moving edges between its two frames."""
         for parent, child, settings in self._tf_sources:
             chain = self.graph.chain(parent, child)
             for edge in chain.moving if chain and (settings.time_offset_s or settings.max_gap_s) else ():
-                self._tune(edge, settings)
+                self._configure(edge, settings)
 
 
 def _fixed_edge(parent: str, child: str, pose: np.ndarray) -> Edge:

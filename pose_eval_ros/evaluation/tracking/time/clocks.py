@@ -1,4 +1,4 @@
-"""Puts input on the clock of its stamps, and cuts it where that clock jumps or a run begins or ends."""
+"""Maps log times to the robot's clock, and cuts the input where that clock jumps or a run begins or ends."""
 
 from bisect import insort
 from collections import Counter
@@ -16,8 +16,6 @@ from pose_eval_ros.tables import Table
 JUMP_BACK_NS = 1_000_000_000  # A smaller step back is a message out of order.
 JUMP_AHEAD_NS = 60_000_000_000  # Beyond what the arrival clock advanced.
 MAX_STAMP_LEAD_NS = 5_000_000_000  # tf is often post-dated by a second or so.
-MAX_ESTIMATE_LEAD_NS = 150_000_000  # A 10 Hz /clock makes arrivals read up to 0.1 s early.
-PROMPT_NS = 1_000_000_000  # Truth takes no longer than this to arrive.
 CATCH_UP_NS = 5_000_000_000  # How long after a jump other streams may still send old stamps.
 LONGEST_PAUSE_NS = 60_000_000_000  # Nothing is decided or forgotten while /clock stands, so then a segment ends.
 MAX_STREAMS = 20_000  # More than a frame graph takes edges.
@@ -27,28 +25,6 @@ RUN_EVENTS = ("start", "reset", "stop")
 def same_clock(delay_ns: Any) -> Any:
     """Whether arrival minus stamp can be a latency. If not, the two are on different clocks."""
     return (delay_ns > -MAX_STAMP_LEAD_NS) & (delay_ns < HISTORY_NS)
-
-
-def truth_on_clock(delay_ns: Any) -> Any:
-    return abs(delay_ns) <= PROMPT_NS
-
-
-def estimate_on_clock(delay_ns: Any) -> Any:
-    return (delay_ns > -MAX_ESTIMATE_LEAD_NS) & (delay_ns < HISTORY_NS)
-
-
-def shares_clock(estimate_delay_ns: float | None, truth_delay_ns: float | None) -> bool:
-    """Whether a segment's arrivals are on the clock of its stamps, from each side's typical arrival minus stamp.
-
-    An estimator may take many seconds, but if the truth seems as slow, it is the logger's clock that is ahead. If the
-    truth is prompt, stamps that lead their arrival are the estimator's own doing.
-    """
-    if estimate_delay_ns is None:
-        return truth_delay_ns is None or truth_on_clock(truth_delay_ns)
-    if truth_delay_ns is not None and -MAX_ESTIMATE_LEAD_NS < truth_delay_ns <= PROMPT_NS:
-        return same_clock(estimate_delay_ns)
-    both_slow = truth_delay_ns is not None and min(estimate_delay_ns, truth_delay_ns) > PROMPT_NS
-    return estimate_on_clock(estimate_delay_ns) and not both_slow
 
 
 class _Jump(NamedTuple):
@@ -62,67 +38,74 @@ class _Jump(NamedTuple):
 
 @dataclass
 class _Stream:
-    """The newest row of a stream, and its newest row whose stamp tells the time."""
+    """The last stamp that a stream sent, and the stamp and log time of its last row that was really stamped."""
 
     sent_ns: int
     stamp_ns: int | None = None
     log_ns: int = 0
 
 
-class Clocks:
-    """Messages are logged on a clock that never steps. Arrival is that log time as the robot's clock read it:
-    through `/clock` once there is one, and otherwise with the system clock's steps added.
+class ClockMapper:
+    """Turns log times into arrival times, and finds the clock jumps.
+
+    Messages are logged on a steady clock. A message's arrival time is what the robot's clock read at that moment: the
+    latest `/clock` if there is one, and otherwise the log time plus the steps that the system clock has made.
     """
 
     def __init__(self, watched: Callable[[EdgeSamples], bool], live: bool = False) -> None:
-        """Only `watched` edges, or without them estimates, start a segment. Others just go back with their clock."""
-        self.stuck: set[Hashable] = set()  # Streams known beforehand to have no stamp but zero.
+        """A jump in a `watched` edge starts a segment, as does one in an estimator if no such edge streams.
+
+        Any other edge whose stamps go back is only rewound.
+        """
+        self.never_stamped: set[Hashable] = set()  # Streams known beforehand to have no stamp but zero.
         self.restamped: Counter[str] = Counter()
         self._watched, self._live = watched, live
         self._truth_since_ns = NEVER  # The log time of the first sample of a watched edge.
         self._advanced_ns = NEVER  # The log time at which /clock last moved.
-        self._knots = np.array([[ALWAYS, 0, 1]])  # From each log time on, arrival = base + slope × log time.
+        self._mapping = np.array([[ALWAYS], [0], [1]])  # Rows of start, base, slope: arrival = base + slope × log time.
         self._streams: dict[Hashable, _Stream] = {}
         self._parents_ns: dict[str, list[int]] = {}  # By child: the log time at which each parent first came.
         self._cut_log_ns = ALWAYS
         self._jumped: set[Hashable] = set()
 
     def start_simulated(self, clock_ns: int) -> None:
-        self._knots = np.array([[ALWAYS, clock_ns, 0]])
+        self._mapping = np.array([[ALWAYS], [clock_ns], [0]])
 
     def split(self, batch: Batch) -> Iterator[Batch | Event]:
         """Pieces of the batch, with a `start`, `reset`, `stop`, `jump` or `rewind` event between them."""
         cuts = [event for event in batch.events if event.kind in RUN_EVENTS]
-        cuts += [Event(log_ns, "jump") for log_ns in self._follow_clock(batch)]
+        cuts += [Event(log_ns, "jump") for log_ns in self._extend_mapping(batch)]
         jumps = [_Jump(cut.arrival_ns, "clock", 0, None, True) for cut in cuts if cut.kind == "jump"]
         edges = [self._stamp_edge(edge, jumps) for edge in batch.edges]
         estimates = [self._stamp_estimates(estimates, jumps) for estimates in batch.estimates]
         events = [event for event in batch.events if event.kind not in (*RUN_EVENTS, "clock_step")]
         rest = Batch(batch.until_ns, edges, estimates, batch.depth, events)
-        for cut in sorted([*cuts, *self._judge(jumps)], key=lambda event: (event.arrival_ns, event.kind == "rewind")):
+        for cut in sorted(
+            [*cuts, *self._events_for(jumps)], key=lambda event: (event.arrival_ns, event.kind == "rewind")
+        ):
             piece, rest = rest.cut(cut.arrival_ns)
-            yield self._localise(piece)
+            yield self._with_arrival_times(piece)
             yield cut._replace(arrival_ns=int(self._arrival(cut.arrival_ns)))
-        yield self._localise(rest)
-        self._knots = self._knots[-1:]
-        self._knots[0, 0] = ALWAYS
+        yield self._with_arrival_times(rest)
+        self._mapping = self._mapping[:, -1:]
+        self._mapping[0, 0] = ALWAYS
 
-    def _follow_clock(self, batch: Batch) -> list[int]:
+    def _extend_mapping(self, batch: Batch) -> list[int]:
         """Extends the map from log time to arrival, and returns the log times at which it jumps."""
         first_tick_ns = batch.clock["arrival_ns"][0] if batch.clock else batch.until_ns
         steps = [
             (event.arrival_ns, event.value, 1)
             for event in batch.events
-            if event.kind == "clock_step" and self._knots[-1, 2] and event.arrival_ns < first_tick_ns
+            if event.kind == "clock_step" and self._mapping[2, -1] and event.arrival_ns < first_tick_ns
         ]
         if steps:
-            self._knots = np.concatenate([self._knots, steps])
+            self._mapping = np.concatenate([self._mapping, np.array(list(zip(*steps)))], axis=1)
         jumps, advances_ns = [log_ns for log_ns, _, _ in steps], []
         if batch.clock:
             log_ns, clock_ns = batch.clock["arrival_ns"], batch.clock["stamp_ns"]
             advance = np.diff(clock_ns, prepend=self._arrival(log_ns[0]))
             jumps += log_ns[(advance < 0) | (advance > JUMP_AHEAD_NS)].tolist()
-            self._knots = np.concatenate([self._knots, np.column_stack([log_ns, clock_ns, 0 * log_ns])])
+            self._mapping = np.concatenate([self._mapping, [log_ns, clock_ns, 0 * log_ns]], axis=1)
             advances_ns = log_ns[advance != 0].tolist()
         return jumps + self._long_pauses(advances_ns, batch.until_ns) if self._live else jumps
 
@@ -134,13 +117,13 @@ class Clocks:
         return cuts_ns
 
     def _arrival(self, log_ns: Any) -> Any:
-        _, base, slope = self._knots[self._knots[:, 0].searchsorted(log_ns, "right") - 1].T
+        _, base, slope = self._mapping[:, self._mapping[0].searchsorted(log_ns, "right") - 1]
         return base + slope * log_ns
 
-    def _localise(self, piece: Batch) -> Batch:
-        if self._knots.tolist() == [[ALWAYS, 0, 1]]:
+    def _with_arrival_times(self, piece: Batch) -> Batch:
+        if self._mapping.shape[1] == 1 and self._mapping[1:, 0].tolist() == [0, 1]:
             return piece
-        _, base, slope = self._knots[self._knots[:, 0].searchsorted(piece.until_ns) - 1].tolist()
+        _, base, slope = self._mapping[:, self._mapping[0].searchsorted(piece.until_ns) - 1].tolist()
         return piece.with_arrivals(self._arrival, base + slope * piece.until_ns)
 
     def _stamp_edge(self, edge: EdgeSamples, jumps: list[_Jump]) -> EdgeSamples:
@@ -148,7 +131,7 @@ class Clocks:
         if edge.kind == "static" or (len(self._streams) >= MAX_STREAMS and key not in self._streams):
             return edge
         if key not in self._streams:
-            self._streams[key] = _Stream(0 if edge.child in self.stuck else ALWAYS)
+            self._streams[key] = _Stream(0 if edge.child in self.never_stamped else ALWAYS)
             insort(self._parents_ns.setdefault(edge.child, []), int(edge.rows["arrival_ns"][0]))
         rows, watched = self._restamp(key, edge.child, edge.rows), self._watched(edge)
         if watched and self._truth_since_ns > (first_ns := rows["arrival_ns"][0]):
@@ -167,10 +150,10 @@ class Clocks:
         return estimates if rows is estimates.rows else replace(estimates, rows=rows)
 
     def _restamp(self, key: Hashable, name: str, rows: Table) -> Table:
-        """Stamps stuck at zero become the arrival, marked `untimed`. A recording may well begin at zero, once."""
+        """Replaces stamps that stay at zero with the arrival time, and marks them `untimed`. A single zero is real."""
         sent_ns, log_ns = rows["stamp_ns"], rows["arrival_ns"]
         if key not in self._streams:
-            self._streams[key] = _Stream(0 if key in self.stuck else ALWAYS)
+            self._streams[key] = _Stream(0 if key in self.never_stamped else ALWAYS)
         stream = self._streams[key]
         if not sent_ns.all():
             # Each row is compared with the message before its own.
@@ -183,11 +166,11 @@ class Clocks:
         return rows
 
     def _jumps(self, key: Hashable, rows: Table) -> list[tuple[int, int, int, int]]:
-        """Each one's log time, the log time before it, its stamp and its step."""
+        """The jumps in a stream's stamps: for each its log time, the log time before it, its stamp and its size."""
         stream, stamp_ns, log_ns = self._streams[key], rows["stamp_ns"], rows["arrival_ns"]
         if "untimed" in rows:  # Only then can there be a zero, which an empty message often leaves unset.
-            telling = ~(rows.get("absent", np.False_) & (rows["untimed"] | (stamp_ns == 0)))
-            stamp_ns, log_ns = stamp_ns[telling], log_ns[telling]
+            stamped = ~(rows.get("absent", np.False_) & (rows["untimed"] | (stamp_ns == 0)))
+            stamp_ns, log_ns = stamp_ns[stamped], log_ns[stamped]
             if not len(stamp_ns):
                 return []
         if stream.stamp_ns is None:
@@ -203,8 +186,8 @@ class Clocks:
         columns = (log_ns[found], (log_ns - waited)[found], stamp_ns[found], step[found])
         return list(zip(*(column.tolist() for column in columns)))
 
-    def _judge(self, jumps: list[_Jump]) -> Iterator[Event]:
-        """The first stream to jump starts a segment. The others, as they follow, only catch up."""
+    def _events_for(self, jumps: list[_Jump]) -> Iterator[Event]:
+        """The first stream to jump starts a segment. Those that jump soon after it are only catching up."""
         for jump in sorted(jumps, key=lambda jump: (jump.log_ns, jump.stream != "clock", str(jump.stream))):
             parents_ns = self._parents_ns.get(jump.child or "", [])
             if not jump.rewind and len(parents_ns) > 1 and parents_ns[1] < jump.log_ns:
