@@ -87,7 +87,7 @@ class Event(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
+class InputBatch:
     """All input that arrived before `until_ns` and was in no earlier batch. Each part is in order of arrival."""
 
     until_ns: int
@@ -102,9 +102,9 @@ class Batch:
         others = [item.arrival_ns for item in self.depth] + [event.arrival_ns for event in self.events]
         return min([*(int(rows["arrival_ns"][0]) for rows in tables), *others], default=None)
 
-    def cut(self, at_ns: int) -> tuple["Batch", "Batch"]:
+    def cut(self, at_ns: int) -> tuple["InputBatch", "InputBatch"]:
         """What arrived before `at_ns`, and the rest."""
-        early, late = Batch(at_ns), Batch(self.until_ns)
+        early, late = InputBatch(at_ns), InputBatch(self.until_ns)
         for edge in self.edges:
             for half, rows in _halves(edge.rows, at_ns, early, late):
                 half.edges.append(EdgeSamples(edge.parent, edge.child, edge.kind, rows, edge.holds))
@@ -119,13 +119,13 @@ class Batch:
             (early if event.arrival_ns < at_ns else late).events.append(event)
         return early, late
 
-    def with_arrivals(self, convert: Callable[[Any], Any], until_ns: int) -> "Batch":
+    def with_arrivals(self, convert: Callable[[Any], Any], until_ns: int) -> "InputBatch":
         """The same input, with its arrival times converted to another clock."""
 
         def converted(rows: Table) -> Table:
             return {**rows, "arrival_ns": convert(rows["arrival_ns"])}
 
-        return Batch(
+        return InputBatch(
             until_ns,
             [replace(edge, rows=converted(edge.rows)) for edge in self.edges],
             [replace(estimates, rows=converted(estimates.rows)) for estimates in self.estimates],
@@ -134,7 +134,7 @@ class Batch:
         )
 
 
-def _halves(rows: Table, at_ns: int, early: Batch, late: Batch) -> list[tuple[Batch, Table]]:
+def _halves(rows: Table, at_ns: int, early: InputBatch, late: InputBatch) -> list[tuple[InputBatch, Table]]:
     count = int(rows["arrival_ns"].searchsorted(at_ns)) if rows else 0
     halves = [(early, take(rows, slice(count))), (late, take(rows, slice(count, None)))]
     return [(half, part) for half, part in halves if length(part)]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pose_eval_ros.evaluation.records import RunTables, in_stored_order
-from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Estimates, Event
+from pose_eval_ros.evaluation.samples import EdgeSamples, Estimates, Event, InputBatch
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.tables import concatenate, length, text
 from pose_eval_ros.workflows.inputs import make_config
@@ -68,7 +68,7 @@ def config_of(mug=None, **settings):
 def whole(end_s, *parts, start_s=0.0, clock=None):
     events = sorted([Event(int(ns(start_s)), "start"), *(p for p in parts if isinstance(p, Event))], key=lambda e: e[0])
     edges = [part for part in parts if isinstance(part, EdgeSamples)]
-    return Batch(
+    return InputBatch(
         int(ns(end_s)), edges, [part for part in parts if isinstance(part, Estimates)], [], events, clock or {}
     )
 

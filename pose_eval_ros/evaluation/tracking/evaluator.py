@@ -7,7 +7,7 @@ import numpy as np
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output
-from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Event
+from pose_eval_ros.evaluation.samples import EdgeSamples, Event, InputBatch
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.findings import restamped_findings
 from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
@@ -44,7 +44,7 @@ class Evaluator:
         self._latest: Segment | None = None  # The open one, or else the one that was closed last.
         self._now_ns = 0
 
-    def push(self, batch: Batch) -> Output:
+    def push(self, batch: InputBatch) -> Output:
         """Takes input in order of arrival. Without a `start` event, the run starts with the first input."""
         output = Output()
         for piece in self._clocks.split(batch):
@@ -112,7 +112,7 @@ class Evaluator:
         """The total length of the closed segments."""
         return self._history.position.elapsed_ns
 
-    def _feed(self, batch: Batch, output: Output) -> Output:
+    def _feed(self, batch: InputBatch, output: Output) -> Output:
         if self._segment:
             with np.errstate(invalid="ignore", over="ignore"):
                 self._segment.push(batch, output)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.samples import Batch
+from pose_eval_ros.evaluation.samples import InputBatch
 from pose_eval_ros.geometry.edge import Edge
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.geometry.units import nanoseconds
@@ -31,7 +31,7 @@ def frame_bounds(graph: FrameGraph, instance: str) -> np.ndarray:
     return np.append(stamp_ns, stamp_ns[-1] + _usual_step_ns(stamp_ns))
 
 
-def are_frames(config: Config, files: Batch, graph: FrameGraph) -> bool:
+def are_frames(config: Config, files: InputBatch, graph: FrameGraph) -> bool:
     """Whether files are a benchmark's: each estimator counts frames as the truth does, or answers the true stamps.
 
     `graph` needs no samples. The stamps are those of `files`.

@@ -7,7 +7,7 @@ import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output
-from pose_eval_ros.evaluation.samples import Batch, Event
+from pose_eval_ros.evaluation.samples import Event, InputBatch
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.association import look_up_poses, match_instances
@@ -91,7 +91,7 @@ class Segment:
         if self.state.config.active and previous.state.events.is_active:
             self.state.events.add([Event(self._start_ns, "active", True)])
 
-    def push(self, batch: Batch, output: Output) -> None:
+    def push(self, batch: InputBatch, output: Output) -> None:
         """Takes in a batch and scores what it can.
 
         A change of the set-up, such as a new edge or camera, cuts the batch. It takes effect at its arrival time,
@@ -138,7 +138,7 @@ class Segment:
         """Scores the estimates that still wait, with the ground truth that there is, and ends the timelines."""
         if not self.has_timebase:
             self._start_timelines(self._timebase_choice.best_guess())
-            self._receive(Batch(end_ns), output)
+            self._receive(InputBatch(end_ns), output)
         self.end_ns = self.state.timebase.now(end_ns)
         self.advance(end_ns, output, final=True)
 
@@ -164,7 +164,7 @@ class Segment:
         for track in self.tracks.values():
             track.start_timelines()
 
-    def _receive(self, batch: Batch, output: Output) -> None:
+    def _receive(self, batch: InputBatch, output: Output) -> None:
         """Hands each part of a batch to its owner. The batch changes nothing in the set-up."""
         state = self.state
         self.builder.append(batch.edges)
@@ -178,7 +178,7 @@ class Segment:
         if self.has_timebase:
             output.events += state.events.write(state.timebase, state.window)
 
-    def _setup_changes(self, batch: Batch) -> Iterator[int]:
+    def _setup_changes(self, batch: InputBatch) -> Iterator[int]:
         """The arrival times at which a batch changes the set-up. The earliest is exact; later ones may be missing."""
         for samples in batch.edges:
             if (change_ns := self.builder.next_change(samples)) is not None:
@@ -197,7 +197,7 @@ class Segment:
         if not self.has_timebase:
             yield from self._timebase_choice.decision_times(self._stream_times(batch), batch.until_ns)
 
-    def _change_setup(self, instant: Batch, now_ns: int) -> None:
+    def _change_setup(self, instant: InputBatch, now_ns: int) -> None:
         """Applies the changes in input that all arrived at `now_ns`."""
         has_begun = self.has_timebase and any(track.main_frame is not None for track in self.tracks.values())
         self.builder.change(instant.edges, self.state.timebase.now(now_ns) if has_begun else None)
@@ -211,7 +211,7 @@ class Segment:
         if not self.has_timebase and (timebase := self._timebase_choice.decide(self._stream_times(instant), now_ns)):
             self._start_timelines(timebase)
 
-    def _stream_times(self, batch: Batch) -> Iterator[StreamTimes]:
+    def _stream_times(self, batch: InputBatch) -> Iterator[StreamTimes]:
         """The stamps and arrivals of the estimates and of the edges in use, without stamps that were left unset."""
         used = self.used_edges() if self.has_timebase or not self._timebase_choice.awaits_clock else {}
         streams = [(False, estimates.rows, 0) for estimates in batch.estimates]

@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.samples import Batch
+from pose_eval_ros.evaluation.samples import InputBatch
 from pose_eval_ros.workflows.streams.routing import Router
 
 
-def read_files(router: Router, bag_start_ns: int | None) -> Batch:
+def read_files(router: Router, bag_start_ns: int | None) -> InputBatch:
     """`bag_start_ns` is where a file with `start: bag` begins."""
-    batch = Batch(0)
+    batch = InputBatch(0)
     for feed in (feed for feed in router.feeds() if feed.is_file):
         from pose_eval_ros.io.text.pose_files import read_poses
 

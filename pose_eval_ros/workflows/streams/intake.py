@@ -12,7 +12,7 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import CameraTopics, Config
-from pose_eval_ros.evaluation.samples import Batch, DepthFrame, Event, PoseRows
+from pose_eval_ros.evaluation.samples import DepthFrame, Event, InputBatch, PoseRows
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.messages.camera_info import is_rectified
@@ -25,7 +25,7 @@ from pose_eval_ros.workflows.streams.marks import MARKS_TOPIC, read_mark
 from pose_eval_ros.workflows.streams.routing import Feed, Router
 
 Role = Literal["poses", "tf_static", "camera_info", "color", "depth", "bool", "clock"]
-Decoded = tuple[Batch, list[tuple[Feed, PoseRows]]]  # All but the poses, and the poses still to be routed.
+Decoded = tuple[InputBatch, list[tuple[Feed, PoseRows]]]  # All but the poses, and the poses still to be routed.
 
 
 class CameraUse(NamedTuple):
@@ -103,11 +103,11 @@ class Intake:
                 for _, _, calibration in Decoder(messages.topic).cameras(messages, use.rectified)[:1]:
                     self._calibrations.setdefault((use.camera, use.kind), calibration)
 
-    def batch(self, messages: list[Messages], until_ns: int) -> Batch:
+    def batch(self, messages: list[Messages], until_ns: int) -> InputBatch:
         return self.route(self.decode(messages, until_ns))
 
     def decode(self, messages: list[Messages], until_ns: int) -> Decoded:
-        batch, poses, calibrations_before = Batch(until_ns), [], dict(self._calibrations)
+        batch, poses, calibrations_before = InputBatch(until_ns), [], dict(self._calibrations)
         images: dict[str, list[LazyImage]] = {camera: [] for camera in self.fiducials}
         for part in messages:
             name = part.topic.name
@@ -135,7 +135,7 @@ class Intake:
             batch.edges.extend(self.fiducials[camera].detect(own, of_images))
         return batch, poses
 
-    def route(self, decoded: Decoded) -> Batch:
+    def route(self, decoded: Decoded) -> InputBatch:
         batch, poses = decoded
         for feed, rows in poses:
             self.router.route(feed, rows, batch)
@@ -193,7 +193,7 @@ class Intake:
             self._decoders[topic, use] = Decoder(topic, use.fields if isinstance(use, Feed) else None)
         return self._decoders[topic, use]
 
-    def _decode_camera(self, use: CameraUse, decoder: Decoder, messages: Messages, batch: Batch) -> None:
+    def _decode_camera(self, use: CameraUse, decoder: Decoder, messages: Messages, batch: InputBatch) -> None:
         camera, kind, rectified = use
         if kind == "depth":
             images = decoder.images(messages)
@@ -206,7 +206,7 @@ class Intake:
             if kind == "camera":
                 batch.events.append(Event(arrival_ns, "camera_frame", stamp_ns, camera))
 
-    def _decode_other(self, use: str, decoder: Decoder, messages: Messages, batch: Batch) -> None:
+    def _decode_other(self, use: str, decoder: Decoder, messages: Messages, batch: InputBatch) -> None:
         if use == "mark":
             for arrival_ns, content in decoder.values(messages):
                 self._note_mark(arrival_ns, str(content), batch)
@@ -222,7 +222,7 @@ class Intake:
             elif len(values):
                 batch.clock.update(concatenate([batch.clock, {"arrival_ns": arrivals_ns, "stamp_ns": values}]))
 
-    def _note_mark(self, arrival_ns: int, content: str, batch: Batch) -> None:
+    def _note_mark(self, arrival_ns: int, content: str, batch: InputBatch) -> None:
         match read_mark(content):
             case "lost", [str(topic), int(count)]:
                 self._counts[topic].lost += count

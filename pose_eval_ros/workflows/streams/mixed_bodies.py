@@ -4,7 +4,7 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.samples import Batch
+from pose_eval_ros.evaluation.samples import InputBatch
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.geometry.poses import norm
 from pose_eval_ros.tables import Table
@@ -18,7 +18,7 @@ NEIGHBOURS, SAMPLE_STEPS, LEAST_ROWS = 16, 1000, 8
 FIX = "If they are several bodies, add a column `name` and pick one as FILE#NAME, or give each its own file."
 
 
-def check_file_bodies(config: Config, files: Batch) -> list[Finding]:
+def check_file_bodies(config: Config, files: InputBatch) -> list[Finding]:
     """Refuses mixed truth. Mixed estimates are only a finding, since a poor estimator may jump like that."""
     sources = {frame.child: frame.source for frame in config.frames}
     for edge in files.edges:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pose_eval_ros.analysis.doctor.copied_truth import copies_in_segments
 from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.samples import Batch, Body, Event
+from pose_eval_ros.evaluation.samples import Body, Event, InputBatch
 from pose_eval_ros.evaluation.tracking.findings import restamped_findings
 from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment, within_window
 from pose_eval_ros.evaluation.tracking.offline.loader import OfflineLoader
@@ -194,7 +194,7 @@ def _assemble(config: Config, intake: Intake, decoded: _FirstPass, start_ns: int
     transforms = decoded.bodies.pop(router.tf, set()) | decoded.bodies.pop(router.tf_static, set())
     headers = {body.frame for bodies in decoded.bodies.values() for body in bodies}
     router.needed_frames = needed_frames(config, transforms, headers | decoded.camera_frames)
-    batches: SpillingList[Batch] = SpillingList()
+    batches: SpillingList[InputBatch] = SpillingList()
     if decoded.blocks.on_disk:
         batches.spill()
     for block in decoded.blocks.drain():

@@ -9,7 +9,7 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding, listing
 from pose_eval_ros.evaluation.config import Config, Estimator, Fields, Frame, Stream
-from pose_eval_ros.evaluation.samples import Batch, Body, EdgeSamples, Estimates, PoseRows
+from pose_eval_ros.evaluation.samples import Body, EdgeSamples, Estimates, InputBatch, PoseRows
 from pose_eval_ros.evaluation.sources import Source, parse_source
 from pose_eval_ros.geometry.edge import EdgeKind
 from pose_eval_ros.geometry.units import METRES_PER_UNIT
@@ -88,7 +88,7 @@ class Router:
         for wish in self.wishes.get(feed, ()):
             wish.picker.preview(places if wish.by_place else names, feed.is_file)
 
-    def route(self, feed: Feed, rows: PoseRows, batch: Batch) -> None:
+    def route(self, feed: Feed, rows: PoseRows, batch: InputBatch) -> None:
         if not len(rows.body):
             return
         wishes = self.wishes.get(feed, [])

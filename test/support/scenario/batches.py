@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Estimates, Event
+from pose_eval_ros.evaluation.samples import EdgeSamples, Estimates, Event, InputBatch
 from pose_eval_ros.tables import text
 from pose_eval_ros.workflows.inputs import make_config
 from support.scenario.motions import glide
@@ -39,6 +39,6 @@ def whole(end_s, *parts, start_s=0.0, clock=None):
     """One batch of a whole run, from its edges, estimates and events."""
     events = sorted([Event(int(ns(start_s)), "start"), *(p for p in parts if isinstance(p, Event))], key=lambda e: e[0])
     edges = [part for part in parts if isinstance(part, EdgeSamples)]
-    return Batch(
+    return InputBatch(
         int(ns(end_s)), edges, [part for part in parts if isinstance(part, Estimates)], [], events, clock or {}
     )

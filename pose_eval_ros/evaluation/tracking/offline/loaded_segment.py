@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pose_eval_ros.allocator import release_freed_memory
-from pose_eval_ros.evaluation.samples import Batch, DepthFrame, Estimates, Event
+from pose_eval_ros.evaluation.samples import DepthFrame, Estimates, Event, InputBatch
 from pose_eval_ros.evaluation.tracking.frames.graph_builder import FrameGraphBuilder
 from pose_eval_ros.evaluation.tracking.time.window import Window
 from pose_eval_ros.geometry.camera import Camera
@@ -47,7 +47,7 @@ class LoadedSegment:
             self.builder.store.release()
             release_freed_memory()
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[InputBatch]:
         """The estimates and events in order of arrival, as a live run would have brought them."""
         size = ROWS_PER_BATCH_WITH_DEPTH if self.depth else ROWS_PER_BATCH
         step = max(size // 8 // max(len(self.estimates), 1), 1)  # A sample of the arrivals is enough to place the cuts.
@@ -58,7 +58,7 @@ class LoadedSegment:
             self.release()
         cuts_ns = {last_ns, *np.sort(np.concatenate(sampled_ns))[size // step :: size // step].tolist()}
         cuts_ns |= {it.stamp_ns for it in self.depth[::IMAGES_PER_BATCH] if self.start_ns < it.stamp_ns < last_ns}
-        rest, sent = Batch(last_ns, [], [Estimates(*key, rows) for key, rows in self.estimates.items()]), 0
+        rest, sent = InputBatch(last_ns, [], [Estimates(*key, rows) for key, rows in self.estimates.items()]), 0
         for until_ns in sorted(cuts_ns):
             batch, rest = rest.cut(until_ns)
             count = bisect_left(self.events, until_ns, key=lambda event: event.arrival_ns)

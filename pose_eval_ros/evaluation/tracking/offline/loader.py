@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Estimates
+from pose_eval_ros.evaluation.samples import EdgeSamples, Estimates, InputBatch
 from pose_eval_ros.evaluation.tracking.frame_by_frame import are_frames, frame_bounds, on_frames
 from pose_eval_ros.evaluation.tracking.frames.graph_builder import FrameGraphBuilder
 from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment, TrackKey
@@ -36,7 +36,9 @@ Stream = tuple[Hashable, Table]  # An edge's child frame or a track's key, and s
 class OfflineLoader:
     """`batches` are a bag's, from `start_ns` on, and `segments` uses them up. `files` has no arrival times."""
 
-    def __init__(self, config: Config, batches: SpillingList[Batch], files: Batch, start_ns: int | None) -> None:
+    def __init__(
+        self, config: Config, batches: SpillingList[InputBatch], files: InputBatch, start_ns: int | None
+    ) -> None:
         self._config, self._batches, self._files, self._start_ns = config, batches, files, start_ns
         self._store = MappedArrays() if batches.on_disk else IN_MEMORY
         self._offsets_ns: dict[Hashable, int] = {it.child: nanoseconds(it.time_offset_s) for it in config.frames}
@@ -65,7 +67,7 @@ class OfflineLoader:
             segment.end_ns = max([segment.end_ns, *(int(frame_bounds(segment.graph, name)[-1]) for name in instances)])
         return segments
 
-    def _note_first_values(self, batch: Batch) -> None:
+    def _note_first_values(self, batch: InputBatch) -> None:
         statics = [edge for edge in batch.edges if edge.kind == "static"]
         for edge in sorted(statics, key=lambda edge: edge.rows["arrival_ns"][0]):
             self._statics.setdefault(edge.child, (edge.parent, true_poses(edge.rows["pose"][0])))
@@ -96,7 +98,7 @@ class OfflineLoader:
         buffer = SegmentBuffer(self._start_ns, True, self._store)
         for batch in self._batches.drain():
             for piece in self.clocks.split(batch if uses_clock_topic else replace(batch, clock={})):
-                if isinstance(piece, Batch):
+                if isinstance(piece, InputBatch):
                     buffer.add(piece)
                 elif piece.kind == "rewind":
                     buffer.rewind(*piece.value)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from pose_eval_ros.evaluation.samples import Batch, DepthFrame, Event
+from pose_eval_ros.evaluation.samples import DepthFrame, Event, InputBatch
 from pose_eval_ros.evaluation.tracking.offline.loaded_segment import TrackKey
 from pose_eval_ros.geometry.edge import ALWAYS, EdgeKind
 from pose_eval_ros.scratch import ArrayStore
@@ -34,7 +34,7 @@ class SegmentBuffer:
         self._rows_in_memory = 0
         self._parts_on_disk: dict[Hashable, int] = {}
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: InputBatch) -> None:
         for edge in batch.edges:
             self.edges[EdgeKey(edge.parent, edge.child, edge.kind, edge.holds)].append(edge.rows)
             self._rows_in_memory += length(edge.rows)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pose_eval_ros.evaluation.samples import Batch, EdgeSamples, Estimates, Event
+from pose_eval_ros.evaluation.samples import EdgeSamples, Estimates, Event, InputBatch
 from pose_eval_ros.geometry.edge import ALWAYS, HISTORY_NS, NEVER
 from pose_eval_ros.tables import Table
 
@@ -71,7 +71,7 @@ class ClockMapper:
     def start_simulated(self, clock_ns: int) -> None:
         self._mapping = np.array([[ALWAYS], [clock_ns], [0]])
 
-    def split(self, batch: Batch) -> Iterator[Batch | Event]:
+    def split(self, batch: InputBatch) -> Iterator[InputBatch | Event]:
         """Pieces of the batch, with a `start`, `reset`, `stop`, `jump` or `rewind` event between them."""
         cuts = [event for event in batch.events if event.kind in RUN_EVENTS]
         cuts += [Event(log_ns, "jump") for log_ns in self._extend_mapping(batch)]
@@ -79,7 +79,7 @@ class ClockMapper:
         edges = [self._stamp_edge(edge, jumps) for edge in batch.edges]
         estimates = [self._stamp_estimates(estimates, jumps) for estimates in batch.estimates]
         events = [event for event in batch.events if event.kind not in (*RUN_EVENTS, "clock_step")]
-        rest = Batch(batch.until_ns, edges, estimates, batch.depth, events)
+        rest = InputBatch(batch.until_ns, edges, estimates, batch.depth, events)
         for cut in sorted(
             [*cuts, *self._events_for(jumps)], key=lambda event: (event.arrival_ns, event.kind == "rewind")
         ):
@@ -90,7 +90,7 @@ class ClockMapper:
         self._mapping = self._mapping[:, -1:]
         self._mapping[0, 0] = ALWAYS
 
-    def _extend_mapping(self, batch: Batch) -> list[int]:
+    def _extend_mapping(self, batch: InputBatch) -> list[int]:
         """Extends the map from log time to arrival, and returns the log times at which it jumps."""
         first_tick_ns = batch.clock["arrival_ns"][0] if batch.clock else batch.until_ns
         steps = [
@@ -120,7 +120,7 @@ class ClockMapper:
         _, base, slope = self._mapping[:, self._mapping[0].searchsorted(log_ns, "right") - 1]
         return base + slope * log_ns
 
-    def _with_arrival_times(self, piece: Batch) -> Batch:
+    def _with_arrival_times(self, piece: InputBatch) -> InputBatch:
         if self._mapping.shape[1] == 1 and self._mapping[1:, 0].tolist() == [0, 1]:
             return piece
         _, base, slope = self._mapping[:, self._mapping[0].searchsorted(piece.until_ns) - 1].tolist()
