@@ -9,7 +9,7 @@ from benchmarks.harness import POSE_EVAL, Row, command_cost, duration
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.calibrate import calibrate
 from pose_eval_ros.workflows.setup.doctor import doctor
-from pose_eval_ros.workflows.streams.recording import load_recording
+from pose_eval_ros.inputs.recording import load_recording
 
 HAND_EYE = {"handheld": ("handheld_vicon.csv", "handheld_camera.csv"), "arm": ("arm_flange.csv", "arm_camera.csv")}
 

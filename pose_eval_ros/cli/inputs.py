@@ -16,7 +16,7 @@ from pose_eval_ros.errors import InputError
 if TYPE_CHECKING:
     from pose_eval_ros.evaluation.config import Config
     from pose_eval_ros.io.bags.source import BagSource
-    from pose_eval_ros.workflows.streams.recording import Recording
+    from pose_eval_ros.inputs.recording import Recording
 
 SOURCE = "a topic, tf:PARENT:CHILD or a file. #NAME after it picks one body."
 
@@ -70,8 +70,8 @@ class Inputs(LiveInputs):
 
     def recording(self, config: "Config", bag: "BagSource | None", live_s: float) -> "Recording":
         """The poses of a bag, of files, or of some seconds of the running system."""
-        from pose_eval_ros.workflows.streams.intake import Intake
-        from pose_eval_ros.workflows.streams.recording import load_recording
+        from pose_eval_ros.inputs.intake import Intake
+        from pose_eval_ros.inputs.recording import load_recording
 
         no_depth = {"depth": None, "depth_info": None}
         config = config.with_cameras(

@@ -15,8 +15,8 @@ from pose_eval_ros.ros.message_types import installed_definition
 from pose_eval_ros.ros.startup import Stop, ros_node
 from pose_eval_ros.ros.tap import Tap, resolve
 from pose_eval_ros.workflows.setup.survey import Survey
-from pose_eval_ros.workflows.streams.intake import Intake
-from pose_eval_ros.workflows.streams.recording import Recording, recording_from_messages
+from pose_eval_ros.inputs.intake import Intake
+from pose_eval_ros.inputs.recording import Recording, recording_from_messages
 
 TICK_S = 0.1
 

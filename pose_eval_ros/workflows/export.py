@@ -19,7 +19,7 @@ from pose_eval_ros.tables import Table, by_blocks, groups, length, take
 from pose_eval_ros.workflows.export_manifest import MANIFEST, checksums, earlier_export, is_manifest
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names, scored_tracks
 from pose_eval_ros.workflows.inputs import make_config
-from pose_eval_ros.workflows.streams.recording import load_recording
+from pose_eval_ros.inputs.recording import load_recording
 from pose_eval_ros.workflows.targets import load_targets
 
 

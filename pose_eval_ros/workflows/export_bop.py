@@ -27,7 +27,7 @@ from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.report.progress import progress
 from pose_eval_ros.tables import Table, column, concatenate, length, take
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names
-from pose_eval_ros.workflows.streams.recording import Recording, monitor_settings, topic_resolver
+from pose_eval_ros.inputs.recording import Recording, monitor_settings, topic_resolver
 
 
 def write_bop(

@@ -14,7 +14,7 @@ from pose_eval_ros.evaluation.tracking.segment import Segment
 from pose_eval_ros.geometry.frame_graph import Chain
 from pose_eval_ros.tables import Table, concatenate, length, take
 from pose_eval_ros.workflows.score import require_scorable
-from pose_eval_ros.workflows.streams.recording import Recording
+from pose_eval_ros.inputs.recording import Recording
 
 
 @dataclass(frozen=True)

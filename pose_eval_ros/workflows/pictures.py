@@ -21,7 +21,7 @@ from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB
 from pose_eval_ros.report.moments import worst_moments
-from pose_eval_ros.workflows.streams.recording import load_recording, monitor_settings, topic_resolver
+from pose_eval_ros.inputs.recording import load_recording, monitor_settings, topic_resolver
 from pose_eval_ros.workflows.targets import load_targets
 
 COLUMNS = ("estimator", "object", "segment", "stamp_ns", "arrival_ns", "frame", "ok", "estimate", "truth")

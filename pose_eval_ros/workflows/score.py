@@ -24,7 +24,7 @@ from pose_eval_ros.tables import length
 from pose_eval_ros.workflows.conclusion import conclude
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.run import Run, run_facts
-from pose_eval_ros.workflows.streams.recording import (
+from pose_eval_ros.inputs.recording import (
     Recording,
     load_recording,
     monitor_settings,
@@ -33,7 +33,7 @@ from pose_eval_ros.workflows.streams.recording import (
     topics_to_read,
     whole_blocks,
 )
-from pose_eval_ros.workflows.streams.routing import FATAL_CODES
+from pose_eval_ros.inputs.routing import FATAL_CODES
 from pose_eval_ros.workflows.targets import load_targets
 
 Scored = tuple[RunTables, RunFacts]

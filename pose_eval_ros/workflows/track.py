@@ -23,8 +23,8 @@ from pose_eval_ros.perception.tracking import registration
 from pose_eval_ros.perception.tracking.finder import check_trackable
 from pose_eval_ros.perception.tracking.tracker import Step, Tracker
 from pose_eval_ros.report.progress import progress
-from pose_eval_ros.workflows.streams.intake import absolute
-from pose_eval_ros.workflows.streams.recording import require_topic
+from pose_eval_ros.inputs.intake import absolute
+from pose_eval_ros.inputs.recording import require_topic
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ import pytest
 from support import traffic
 from support.scenario.batches import config_of
 
-from pose_eval_ros.workflows.streams.intake import Intake
+from pose_eval_ros.inputs.intake import Intake
 
 RAW, RECTIFIED = (600, True), (500, False)  # The focal length, and whether there is distortion.
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pose_eval_ros.report.dashboard import InputRow
 from pose_eval_ros.ros.cadence import Rates
-from pose_eval_ros.workflows.streams.intake import InputCounts
+from pose_eval_ros.inputs.intake import InputCounts
 
 if TYPE_CHECKING:
     from pose_eval_ros.ros.tap import Tap

@@ -19,8 +19,8 @@ from pose_eval_ros.ros.monitor.live_checks import LiveChecks
 from pose_eval_ros.ros.monitor.saver import Progress
 from pose_eval_ros.ros.monitor.tally import Tally
 from pose_eval_ros.workflows.run import Run
-from pose_eval_ros.workflows.streams.intake import absolute
-from pose_eval_ros.workflows.streams.marks import mark
+from pose_eval_ros.inputs.intake import absolute
+from pose_eval_ros.inputs.marks import mark
 
 HEARTBEAT_NS = 200_000_000  # A bag must show how long the monitor listened to silence.
 LASTING_MARKS = ("start", "clock_step", "shed_depth")

@@ -18,7 +18,7 @@ from pose_eval_ros.io.config_text import config_text
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.calibrate import calibrate
 from pose_eval_ros.workflows.setup.doctor import doctor
-from pose_eval_ros.workflows.streams.recording import load_recording, recording_from_messages
+from pose_eval_ros.inputs.recording import load_recording, recording_from_messages
 
 inverse = np.linalg.inv
 

@@ -18,7 +18,7 @@ from pose_eval_ros.perception.scene_mesh import write_drill
 from pose_eval_ros.report.terminal.setup import print_diagnosis
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.doctor import doctor
-from pose_eval_ros.workflows.streams.recording import load_recording, recording_from_messages
+from pose_eval_ros.inputs.recording import load_recording, recording_from_messages
 
 
 def findings(scenario, **settings):

@@ -24,14 +24,14 @@ from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.progress import progress
 from pose_eval_ros.scratch import SpillingList
-from pose_eval_ros.workflows.streams.bodies import numbered
-from pose_eval_ros.workflows.streams.file_sources import read_files
-from pose_eval_ros.workflows.streams.image_cursor import ImageCursor
-from pose_eval_ros.workflows.streams.intake import Decoded, InputCounts, Intake, absolute
-from pose_eval_ros.workflows.streams.marks import MARKS_TOPIC, read_mark
-from pose_eval_ros.workflows.streams.mixed_bodies import check_file_bodies
-from pose_eval_ros.workflows.streams.needed_frames import needed_frames
-from pose_eval_ros.workflows.streams.routing import Feed
+from pose_eval_ros.inputs.bodies import numbered
+from pose_eval_ros.inputs.file_sources import read_files
+from pose_eval_ros.inputs.image_cursor import ImageCursor
+from pose_eval_ros.inputs.intake import Decoded, InputCounts, Intake, absolute
+from pose_eval_ros.inputs.marks import MARKS_TOPIC, read_mark
+from pose_eval_ros.inputs.mixed_bodies import check_file_bodies
+from pose_eval_ros.inputs.needed_frames import needed_frames
+from pose_eval_ros.inputs.routing import Feed
 
 if TYPE_CHECKING:
     from pose_eval_ros.io.bags.bag import Bag

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.samples import InputBatch
-from pose_eval_ros.workflows.streams.routing import Router
+from pose_eval_ros.inputs.routing import Router
 
 
 def read_files(router: Router, bag_start_ns: int | None) -> InputBatch:

@@ -20,9 +20,9 @@ from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.tables import concatenate
-from pose_eval_ros.workflows.streams.fiducial_edges import FiducialEdges
-from pose_eval_ros.workflows.streams.marks import MARKS_TOPIC, read_mark
-from pose_eval_ros.workflows.streams.routing import Feed, Router
+from pose_eval_ros.inputs.fiducial_edges import FiducialEdges
+from pose_eval_ros.inputs.marks import MARKS_TOPIC, read_mark
+from pose_eval_ros.inputs.routing import Feed, Router
 
 Role = Literal["poses", "tf_static", "camera_info", "color", "depth", "bool", "clock"]
 Decoded = tuple[InputBatch, list[tuple[Feed, PoseRows]]]  # All but the poses, and the poses still to be routed.
