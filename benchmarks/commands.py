@@ -10,7 +10,7 @@ from support.scenario.simulator import DEPTH, INFO, simulated_scenario
 from benchmarks import bag_inputs
 from benchmarks.harness import POSE_EVAL, Row, command_cost, duration
 from benchmarks.live_parts import traffic
-from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.perception.scene import VGA, Scene, downscale_camera
 from pose_eval_ros.perception.scene_mesh import write_drill
 
 SIZES = [("a minute", 1, 60), ("50 objects for a minute", 50, 60), ("ten hours", 1, 36_000)]
@@ -79,7 +79,9 @@ def write_bag(folder, seed, objects, seconds):
 def write_files(folder, seed):
     folder.mkdir()
     simulated_scenario(seed, 30, faults=["flip", "lost"]).write_files(folder)
-    simulated_scenario(seed, 1, scene=Scene(seed, camera=smaller(VGA, 2))).write_bag(folder / "depth", images=True)
+    simulated_scenario(seed, 1, scene=Scene(seed, camera=downscale_camera(VGA, 2))).write_bag(
+        folder / "depth", images=True
+    )
     write_drill(folder / "drill.ply")
     shapes.vase(5000).export(folder / "vase.ply")
     bop_sets.generate(folder / "icbin", seed, images=12, camera=bop_sets.VGA)[0].rename(folder / "bop.csv")

@@ -6,10 +6,10 @@ from support.scenario.generators import difficult_scenario, mocap_scenario
 from support.scenario.mistakes import MISTAKES, scenario_with_mistakes, uncalibrated_scenario
 
 from benchmarks.harness import POSE_EVAL, Row, command_cost, duration
+from pose_eval_ros.inputs.recording import load_recording
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.calibrate import calibrate
 from pose_eval_ros.workflows.setup.doctor import doctor
-from pose_eval_ros.inputs.recording import load_recording
 
 HAND_EYE = {"handheld": ("handheld_vicon.csv", "handheld_camera.csv"), "arm": ("arm_flange.csv", "arm_camera.csv")}
 

@@ -15,7 +15,7 @@ from pose_eval_ros import metrics
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.io.meshes import load_model
-from pose_eval_ros.perception.scene import HIDDEN_S, VGA, Scene, smaller
+from pose_eval_ros.perception.scene import HIDDEN_S, VGA, Scene, downscale_camera
 from pose_eval_ros.perception.scene_images import SceneRenderer
 from pose_eval_ros.perception.scene_mesh import drill_mesh
 from pose_eval_ros.perception.tracking import registration
@@ -144,7 +144,7 @@ def growth(seed):
         "640×480, 10,000 vertices": (1, 0.0031),
     }
     for name, (factor, cell_m) in cases.items():
-        scene, model = Scene(seed, camera=smaller(VGA, factor)), ObjectModel.from_points(*drill_mesh(cell_m))
+        scene, model = Scene(seed, camera=downscale_camera(VGA, factor)), ObjectModel.from_points(*drill_mesh(cell_m))
         renderer, tracker = SceneRenderer(scene, model), Tracker(model, scene.camera, scene.T_camera_object(0.0))
         seconds = [timed(tracker.update, renderer.render(time_s)[1], time_s)[1] for time_s in np.arange(40) / 30]
         yield Row(f"Tracking, a simulated frame, {name}", duration(np.median(seconds)))

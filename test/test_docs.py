@@ -32,7 +32,7 @@ from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros import score
 from pose_eval_ros.cli.main import COMMANDS, main
-from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.perception.scene import VGA, Scene, downscale_camera
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -75,7 +75,7 @@ def inputs(tmp_path_factory):
     write_bag(
         folder / "run", scenario.topics() | dict.fromkeys(["/mocap/mug", "/tracker/pose"], scenario.truth.topic())
     )
-    simulated_scenario(1, 0.5, scene=Scene(1, camera=smaller(VGA, 2))).write_bag(folder / "bag", images=True)
+    simulated_scenario(1, 0.5, scene=Scene(1, camera=downscale_camera(VGA, 2))).write_bag(folder / "bag", images=True)
     for name in ("old", "new"):
         score(folder / "my_bag", config, out=folder / "results" / name)
 

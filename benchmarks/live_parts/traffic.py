@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pose_eval_ros.io.messages import encoder
-from pose_eval_ros.perception.faults import noisy
+from pose_eval_ros.perception.faults import add_pose_noise
 from pose_eval_ros.perception.scene import CAMERA_FRAME, Scene
 
 POSE, IMAGE, INFO = "geometry_msgs/msg/PoseStamped", "sensor_msgs/msg/Image", "sensor_msgs/msg/CameraInfo"
@@ -44,7 +44,7 @@ def make_streams(seed, objects=1, truth_hz=1000, estimate_hz=30, images=False):
         return 0.3 * (1 - np.cos(np.arange(round(LOOP_S * rate_hz)) / rate_hz * 2 * np.pi / LOOP_S))
 
     def poses(prefix, rate_hz, delay_ns, *noise):
-        measured = noisy(scene.T_camera_object(times(rate_hz)), *noise, random)
+        measured = add_pose_noise(scene.T_camera_object(times(rate_hz)), *noise, random)
         payloads = [encoder.pose_stamped(0, CAMERA_FRAME, pose) for pose in measured.tolist()]
         return Stream([f"/{prefix}/body{number}" for number in range(objects)], POSE, rate_hz, delay_ns, payloads)
 

@@ -15,8 +15,8 @@ from pose_eval_ros.errors import InputError
 
 if TYPE_CHECKING:
     from pose_eval_ros.evaluation.config import Config
-    from pose_eval_ros.io.bags.source import BagSource
     from pose_eval_ros.inputs.recording import Recording
+    from pose_eval_ros.io.bags.source import BagSource
 
 SOURCE = "a topic, tf:PARENT:CHILD or a file. #NAME after it picks one body."
 

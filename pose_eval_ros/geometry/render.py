@@ -18,7 +18,7 @@ _NARROW_PX = 6  # Up to this width, trying every pixel of a triangle's box is qu
 
 
 @dataclass(frozen=True)
-class Patch:
+class DepthPatch:
     """A rendered depth image, cropped to the object's bounding box. It is empty for an object out of view."""
 
     depth_m: np.ndarray  # (h, w) float32 along the camera's z axis; 0 where the object is not.
@@ -32,7 +32,7 @@ class Patch:
         return slice(self.top, self.top + height), slice(self.left, self.left + width)
 
 
-def render(model: ObjectModel, T_camera_object: np.ndarray, camera: Camera) -> Patch:
+def render(model: ObjectModel, T_camera_object: np.ndarray, camera: Camera) -> DepthPatch:
     """Renders one object's depth at a (4, 4) pose. A NaN pose gives an empty patch.
 
     The cost depends on the object's triangles and pixels, and not on the size of the image.
@@ -40,7 +40,9 @@ def render(model: ObjectModel, T_camera_object: np.ndarray, camera: Camera) -> P
     if model.faces is None:
         raise InputError("The model is a cloud of points, which cannot be rendered. Give a mesh with faces.")
     projection = camera.matrix @ T_camera_object[:3]
-    return Patch(*_render(model.rows, model.faces, projection, float(camera.pixel_offset), camera.width, camera.height))
+    return DepthPatch(
+        *_render(model.rows, model.faces, projection, float(camera.pixel_offset), camera.width, camera.height)
+    )
 
 
 def render_depth(objects: Iterable[tuple[ObjectModel, np.ndarray]], camera: Camera) -> np.ndarray:

@@ -15,7 +15,7 @@ from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.messages.images import LazyImage
 
 if TYPE_CHECKING:
-    from pose_eval_ros.perception.fiducials import FiducialDetector, Found
+    from pose_eval_ros.perception.fiducials import DetectedMarkers, FiducialDetector
 
 
 class FiducialEdges:
@@ -39,7 +39,7 @@ class FiducialEdges:
             found = np.full((len(self._detectors), len(own), 7), np.nan)
             for row, image in enumerate(own):
                 if (pixels := image.color()) is not None:
-                    markers: Found = {}  # Shared, so that each dictionary is searched for once.
+                    markers: DetectedMarkers = {}  # Shared, so that each dictionary is searched for once.
                     found[:, row] = [detector.detect(pixels, camera, markers) for _, detector in self._detectors]
             times = {name: np.array([getattr(image, name) for image in own]) for name in ("stamp_ns", "arrival_ns")}
             for (frame, _), pose in zip(self._detectors, found):

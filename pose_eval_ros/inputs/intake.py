@@ -15,14 +15,14 @@ from pose_eval_ros.evaluation.config import CameraTopics, Config
 from pose_eval_ros.evaluation.samples import DepthFrame, Event, InputBatch, PoseRows
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.inputs.fiducial_edges import FiducialEdges
+from pose_eval_ros.inputs.marks import MARKS_TOPIC, read_mark
+from pose_eval_ros.inputs.routing import Feed, Router
 from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.tables import concatenate
-from pose_eval_ros.inputs.fiducial_edges import FiducialEdges
-from pose_eval_ros.inputs.marks import MARKS_TOPIC, read_mark
-from pose_eval_ros.inputs.routing import Feed, Router
 
 Role = Literal["poses", "tf_static", "camera_info", "color", "depth", "bool", "clock"]
 Decoded = tuple[InputBatch, list[tuple[Feed, PoseRows]]]  # All but the poses, and the poses still to be routed.

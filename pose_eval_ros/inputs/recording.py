@@ -19,11 +19,6 @@ from pose_eval_ros.evaluation.tracking.offline.loader import OfflineLoader
 from pose_eval_ros.evaluation.tracking.time.clocks import same_clock
 from pose_eval_ros.evaluation.tracking.time.window import WHOLE, Window
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.io.bags.source import BagSource, open_bag
-from pose_eval_ros.io.messages.decoder import Decoder
-from pose_eval_ros.io.messages.raw import Messages
-from pose_eval_ros.report.progress import progress
-from pose_eval_ros.scratch import SpillingList
 from pose_eval_ros.inputs.bodies import numbered
 from pose_eval_ros.inputs.file_sources import read_files
 from pose_eval_ros.inputs.image_cursor import ImageCursor
@@ -32,6 +27,11 @@ from pose_eval_ros.inputs.marks import MARKS_TOPIC, read_mark
 from pose_eval_ros.inputs.mixed_bodies import check_file_bodies
 from pose_eval_ros.inputs.needed_frames import needed_frames
 from pose_eval_ros.inputs.routing import Feed
+from pose_eval_ros.io.bags.source import BagSource, open_bag
+from pose_eval_ros.io.messages.decoder import Decoder
+from pose_eval_ros.io.messages.raw import Messages
+from pose_eval_ros.report.progress import progress
+from pose_eval_ros.scratch import SpillingList
 
 if TYPE_CHECKING:
     from pose_eval_ros.io.bags.bag import Bag

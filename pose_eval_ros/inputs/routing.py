@@ -13,8 +13,8 @@ from pose_eval_ros.evaluation.samples import Body, EdgeSamples, Estimates, Input
 from pose_eval_ros.evaluation.sources import Source, parse_source
 from pose_eval_ros.geometry.edge import EdgeKind
 from pose_eval_ros.geometry.units import METRES_PER_UNIT
-from pose_eval_ros.tables import Table, text
 from pose_eval_ros.inputs.bodies import Picker, numbered
+from pose_eval_ros.tables import Table, text
 
 MAX_NAMES = 1000  # Names remembered of one source, to show in messages.
 FATAL_CODES = ("body_missing", "body_ambiguous", "unnamed_frames")

@@ -13,7 +13,7 @@ from pose_eval_ros.compiled import kernel
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.geometry.render import Patch, render
+from pose_eval_ros.geometry.render import DepthPatch, render
 from pose_eval_ros.metrics.batches import broadcast_poses, read_only
 from pose_eval_ros.metrics.compiled_check import rigid_or_missing
 
@@ -62,8 +62,8 @@ def vsd(
 
 
 def vsd_of_patches(
-    est: Patch,
-    true: Patch,
+    est: DepthPatch,
+    true: DepthPatch,
     camera: Camera,
     depth: np.ndarray,
     taus_m: Sequence[float] | np.ndarray = (TAU_M,),
@@ -78,7 +78,11 @@ def vsd_of_patches(
 
 
 def count_pixels(
-    patch: Patch, camera: Camera, depth: np.ndarray, tolerance_m: float = DELTA_M, depth_unit_m: float | None = None
+    patch: DepthPatch,
+    camera: Camera,
+    depth: np.ndarray,
+    tolerance_m: float = DELTA_M,
+    depth_unit_m: float | None = None,
 ) -> PixelCounts:
     """Compares a rendered object with a measured depth image. BOP's visible pixels are `covered - hidden`."""
     image, unit_m = _checked(depth, camera, depth_unit_m)

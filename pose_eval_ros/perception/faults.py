@@ -34,7 +34,7 @@ class Fault:
     direction: tuple[float, float, float] = (0.8, -0.6, 0.0)  # Of a drift or a jump, in the camera frame.
 
 
-def noisy(true_poses: np.ndarray, noise_m: float, noise_deg: float, random: np.random.Generator) -> np.ndarray:
+def add_pose_noise(true_poses: np.ndarray, noise_m: float, noise_deg: float, random: np.random.Generator) -> np.ndarray:
     """Adds Gaussian noise to (..., 7) poses, with an RMS translation of `noise_m` and an RMS angle of `noise_deg`."""
     noise = random.normal(size=(*true_poses.shape[:-1], 6)) / np.sqrt(3)
     offsets = poses.from_rotation_vector(noise[..., 3:] * np.radians(noise_deg), noise[..., :3] * noise_m)
@@ -82,7 +82,7 @@ class SimulatedEstimator:
                 rows["arrival_s"][during] += _size(fault) * (fault.kind == "late")
                 rows["fault"][during] = fault.kind
         moving = rows["fault"] != "frozen"
-        rows["pose"][moving] = noisy(rows["pose"], self.noise_m, self.noise_deg, self._random)[moving]
+        rows["pose"][moving] = add_pose_noise(rows["pose"], self.noise_m, self.noise_deg, self._random)[moving]
         rows = take(rows, rows["fault"] != "lost")
         in_order = np.maximum.accumulate(np.append(self._last_arrival_s, rows["arrival_s"]))
         self._last_arrival_s = in_order[-1]

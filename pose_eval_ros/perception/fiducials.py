@@ -32,7 +32,9 @@ GAPS = {
 }
 NOT_SEEN, SEEN_TWICE, WRONG_CAMERA, POOR_FIT, AMBIGUOUS = GAPS
 
-Found = dict[str, tuple[Sequence[Any], list[int]]]  # By dictionary, the outlines and ids of all markers in an image.
+DetectedMarkers = dict[
+    str, tuple[Sequence[Any], list[int]]
+]  # By dictionary, the outlines and ids of all markers in an image.
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class FiducialDetector:
         layouts = [] if not fiducial.squares else [False] if fiducial.squares[1] % 2 else [False, True]
         self._boards = [cv2.aruco.CharucoDetector(patterns.charuco_board(fiducial, legacy)) for legacy in layouts]
 
-    def detect(self, image: np.ndarray, camera: Camera, found: Found | None = None) -> np.ndarray:
+    def detect(self, image: np.ndarray, camera: Camera, found: DetectedMarkers | None = None) -> np.ndarray:
         """Returns the (7,) `T_camera_pattern` in an 8-bit grey or colour image, or NaN if there is no reliable pose.
 
         Pass the same dict as `found` to all detectors of an image, so that it is searched once for each dictionary.
@@ -70,7 +72,7 @@ class FiducialDetector:
         message = f"The fiducial {frame} gave a pose in {self.outcomes['']} of {images} images: {reasons}."
         return [Finding("truth_quality", message, GAPS[gaps[0][0]])]
 
-    def measure(self, image: np.ndarray, camera: Camera, found: Found | None = None) -> FiducialDetection:
+    def measure(self, image: np.ndarray, camera: Camera, found: DetectedMarkers | None = None) -> FiducialDetection:
         """Like `detect`, but also returns the reprojection error and any reason for failure, and counts nothing."""
         if image.shape[:2] != (camera.height, camera.width):
             return FiducialDetection(WRONG_CAMERA)
@@ -91,7 +93,7 @@ class FiducialDetector:
                 detection = _solve_pose(corners[0], camera.rays(corners[1]), camera, self.fiducial.max_reprojection_px)
         return detection
 
-    def _own_markers(self, grey: np.ndarray, found: Found) -> tuple[list[np.ndarray], list[int]]:
+    def _own_markers(self, grey: np.ndarray, found: DetectedMarkers) -> tuple[list[np.ndarray], list[int]]:
         if self.fiducial.dictionary not in found:
             outlines, numbers, _ = self._markers.detectMarkers(grey)
             found[self.fiducial.dictionary] = outlines, [] if numbers is None else [*map(int, numbers.ravel())]

@@ -30,7 +30,7 @@ _T_WORLD_CAMERA = poses.from_rpy(np.radians([-120, 0, -90]).tolist(), (-0.65, 0.
 Time = float | np.ndarray
 
 
-def smaller(camera: Camera, factor: int) -> Camera:
+def downscale_camera(camera: Camera, factor: int) -> Camera:
     """The same camera with its resolution divided by `factor`."""
     cx, cy = ((centre + 0.5) / factor - 0.5 for centre in (camera.cx, camera.cy))
     width, height = camera.width // factor, camera.height // factor

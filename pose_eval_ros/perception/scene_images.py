@@ -5,7 +5,7 @@ import numpy as np
 
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.geometry.render import Patch, render
+from pose_eval_ros.geometry.render import DepthPatch, render
 from pose_eval_ros.perception.scene import PANEL_HALF_SIZE_M, Scene
 from pose_eval_ros.perception.scene_mesh import drill_mesh
 
@@ -60,7 +60,7 @@ class SceneRenderer:
         tile = (np.floor((at_x + x * depth_m) / TILE_M) + np.floor((at_y + y * depth_m) / TILE_M)).astype(int) & 1
         return ROOM_RGB.take(np.where(depth_m < table_m, 2, tile), axis=0), depth_m
 
-    def _shaded(self, patch: Patch, rgb: tuple[int, int, int]) -> np.ndarray:
+    def _shaded(self, patch: DepthPatch, rgb: tuple[int, int, int]) -> np.ndarray:
         """Matt shading, with normals from the slope of the depth."""
         across, down = (cv2.Sobel(patch.depth_m, -1, dx, 1 - dx, scale=self.scene.camera.fx / 8) for dx in (1, 0))
         facing = LIGHT[0] * across + LIGHT[1] * down - LIGHT[2] * patch.depth_m

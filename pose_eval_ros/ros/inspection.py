@@ -9,14 +9,14 @@ from typing import Any
 
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.inputs.intake import Intake
+from pose_eval_ros.inputs.recording import Recording, recording_from_messages
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.ros.inbox import Inbox, published_topics
 from pose_eval_ros.ros.message_types import installed_definition
 from pose_eval_ros.ros.startup import Stop, ros_node
 from pose_eval_ros.ros.tap import Tap, resolve
 from pose_eval_ros.workflows.setup.survey import Survey
-from pose_eval_ros.inputs.intake import Intake
-from pose_eval_ros.inputs.recording import Recording, recording_from_messages
 
 TICK_S = 0.1
 

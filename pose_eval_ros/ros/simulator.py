@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.io.messages import encoder
-from pose_eval_ros.perception.faults import noisy
-from pose_eval_ros.perception.scene import CAMERA_FRAME, VGA, WORLD_FRAME, Scene, smaller
+from pose_eval_ros.perception.faults import add_pose_noise
+from pose_eval_ros.perception.scene import CAMERA_FRAME, VGA, WORLD_FRAME, Scene, downscale_camera
 from pose_eval_ros.perception.scene_images import SceneRenderer
 from pose_eval_ros.ros.message_types import message_class
 from pose_eval_ros.ros.simulation import run_node, seed_and_start, whole_number
@@ -25,7 +25,7 @@ class Simulator:
         seed, self._start_ns = seed_and_start(node)
         self._frame_period_ns = 10**9 // whole_number(node, "rate_hz", 15, (1, 50), "Camera frames a second.")
         shrink = whole_number(node, "shrink", 2, (1, 8), "Images are 640×480, divided by this.")
-        self._scene = Scene(seed, speed=demo_files.SPEED, camera=smaller(VGA, shrink))
+        self._scene = Scene(seed, speed=demo_files.SPEED, camera=downscale_camera(VGA, shrink))
         self._renderer = SceneRenderer(self._scene)
         self._renderer.render(0.0)  # Compiles now, and not between two frames.
         self._random = np.random.default_rng(seed)
@@ -46,7 +46,9 @@ class Simulator:
             self._publish_frame(frame_ns)
 
     def _publish_mocap(self, stamp_ns: np.ndarray) -> None:
-        measured = noisy(self._scene.T_world_object((stamp_ns - self._start_ns) / 1e9), *MOCAP_NOISE, self._random)
+        measured = add_pose_noise(
+            self._scene.T_world_object((stamp_ns - self._start_ns) / 1e9), *MOCAP_NOISE, self._random
+        )
         for stamp, pose in zip(stamp_ns.tolist(), measured.tolist()):
             self._mocap.publish(encoder.pose_stamped(stamp, WORLD_FRAME, pose))
 

@@ -21,7 +21,7 @@ from pose_eval_ros.evaluation.bop.truth_checks import check_truth
 from pose_eval_ros.evaluation.bop.workers import Workers
 from pose_eval_ros.io.bop.dataset import read_dataset
 from pose_eval_ros.io.bop.estimates import image_numbers, read_estimates
-from pose_eval_ros.io.bop.splits import Job, plan_jobs
+from pose_eval_ros.io.bop.splits import ScoringJob, plan_jobs
 from pose_eval_ros.io.outputs.guard import guard_files, protect
 from pose_eval_ros.io.results import claim
 from pose_eval_ros.report.progress import progress
@@ -34,7 +34,7 @@ Paths = str | Path | Sequence[str | Path]
 class _Run:
     """One results file, scored."""
 
-    job: Job
+    job: ScoringJob
     dataset: Dataset
     rules: Rules
     records: Table

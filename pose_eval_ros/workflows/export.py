@@ -10,6 +10,7 @@ import numpy as np
 from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.inputs.recording import load_recording
 from pose_eval_ros.io.bags.source import OtherBags, bag_source
 from pose_eval_ros.io.outputs import kinds
 from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, staged
@@ -19,7 +20,6 @@ from pose_eval_ros.tables import Table, by_blocks, groups, length, take
 from pose_eval_ros.workflows.export_manifest import MANIFEST, checksums, earlier_export, is_manifest
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names, scored_tracks
 from pose_eval_ros.workflows.inputs import make_config
-from pose_eval_ros.inputs.recording import load_recording
 from pose_eval_ros.workflows.targets import load_targets
 
 

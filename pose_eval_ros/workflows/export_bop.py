@@ -20,6 +20,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.inputs.recording import Recording, monitor_settings, topic_resolver
 from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.bop import writer as bop_writer
 from pose_eval_ros.io.messages.decoder import Decoder
@@ -27,7 +28,6 @@ from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.report.progress import progress
 from pose_eval_ros.tables import Table, column, concatenate, length, take
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names
-from pose_eval_ros.inputs.recording import Recording, monitor_settings, topic_resolver
 
 
 def write_bop(

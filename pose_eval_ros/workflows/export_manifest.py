@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pose_eval_ros.io.outputs import kinds
-from pose_eval_ros.io.outputs.kinds import Kind, starts_with
+from pose_eval_ros.io.outputs.kinds import OutputTest, starts_with
 from pose_eval_ros.io.outputs.swap import files_below
 
 MANIFEST = "export.json"
@@ -32,7 +32,7 @@ def checksums(folder: Path) -> dict[str, str]:
     return {name: _sha256(folder / name) for name in files_below(folder)}
 
 
-def earlier_export(folder: Path, format: str) -> dict[str, Kind]:
+def earlier_export(folder: Path, format: str) -> dict[str, OutputTest]:
     """The files that the folder's export.json lists, each with a test of whether it is still as it was written.
 
     A changed file is the user's. It is left out if the new export has another `format`, and so cannot need its name.
@@ -42,7 +42,7 @@ def earlier_export(folder: Path, format: str) -> dict[str, Kind]:
             return {}
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if "sha256" in manifest:
-            listed: dict[str, Kind] = {name: partial(_has_sha256, it) for name, it in manifest["sha256"].items()}
+            listed: dict[str, OutputTest] = {name: partial(_has_sha256, it) for name, it in manifest["sha256"].items()}
         else:
             latest_ns = (folder / MANIFEST).stat().st_mtime_ns + COPYING_NS
             listed = {name: partial(_is_unedited, it, latest_ns) for name, it in _by_name(folder, manifest).items()}
@@ -52,7 +52,7 @@ def earlier_export(folder: Path, format: str) -> dict[str, Kind]:
         return {}
 
 
-def _by_name(folder: Path, manifest: dict[str, Any]) -> dict[str, Kind]:
+def _by_name(folder: Path, manifest: dict[str, Any]) -> dict[str, OutputTest]:
     """Version 0.1.0 listed only the top folder's entries. Its files are known by their names and first bytes."""
     if manifest["exported_as"] == "tum":
         names = (entry[part] for entry in manifest["trajectories"] for part in ("estimate", "truth"))
@@ -89,7 +89,7 @@ def _is_file_inside(folder: Path, name: str) -> bool:
     return not os.path.isabs(name) and os.path.realpath(path) == path and os.path.isfile(path)
 
 
-def _is_unedited(kind: Kind, latest_ns: int, path: Path) -> bool:
+def _is_unedited(kind: OutputTest, latest_ns: int, path: Path) -> bool:
     return path.stat().st_mtime_ns <= latest_ns and kind(path)
 
 

@@ -12,9 +12,9 @@ from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
 from pose_eval_ros.evaluation.tracking.segment import Segment
 from pose_eval_ros.geometry.frame_graph import Chain
+from pose_eval_ros.inputs.recording import Recording
 from pose_eval_ros.tables import Table, concatenate, length, take
 from pose_eval_ros.workflows.score import require_scorable
-from pose_eval_ros.inputs.recording import Recording
 
 
 @dataclass(frozen=True)

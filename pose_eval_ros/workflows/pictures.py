@@ -13,6 +13,7 @@ from pose_eval_ros.evaluation.config import CameraTopics, Config
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.inputs.recording import load_recording, monitor_settings, topic_resolver
 from pose_eval_ros.io.bags.bag import Bag
 from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.camera_info import is_rectified
@@ -21,7 +22,6 @@ from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB
 from pose_eval_ros.report.moments import worst_moments
-from pose_eval_ros.inputs.recording import load_recording, monitor_settings, topic_resolver
 from pose_eval_ros.workflows.targets import load_targets
 
 COLUMNS = ("estimator", "object", "segment", "stamp_ns", "arrival_ns", "frame", "ok", "estimate", "truth")

@@ -9,11 +9,11 @@ from pose_eval_ros.evaluation.records import Output, RunFacts
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.evaluation.tracking.time.window import WHOLE, Window
-from pose_eval_ros.io.messages.raw import Messages
-from pose_eval_ros.tables import Table
 from pose_eval_ros.inputs.file_sources import read_files
 from pose_eval_ros.inputs.intake import InputCounts, Intake, absolute
 from pose_eval_ros.inputs.mixed_bodies import check_file_bodies
+from pose_eval_ros.io.messages.raw import Messages
+from pose_eval_ros.tables import Table
 
 
 class Run:

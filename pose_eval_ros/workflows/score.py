@@ -15,15 +15,6 @@ from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.evaluation.tracking.offline.checks import refuse_unscorable
 from pose_eval_ros.evaluation.tracking.time.window import Window
 from pose_eval_ros.evaluation.user_metrics import require_loaded
-from pose_eval_ros.io.bags.source import BagGroup, BagSource, OtherBags, bag_source, first_path, open_bag
-from pose_eval_ros.io.outputs.guard import guard_files
-from pose_eval_ros.io.results import claim
-from pose_eval_ros.io.spool import collect
-from pose_eval_ros.report.progress import progress
-from pose_eval_ros.tables import length
-from pose_eval_ros.workflows.conclusion import conclude
-from pose_eval_ros.workflows.inputs import make_config
-from pose_eval_ros.workflows.run import Run, run_facts
 from pose_eval_ros.inputs.recording import (
     Recording,
     load_recording,
@@ -34,6 +25,15 @@ from pose_eval_ros.inputs.recording import (
     whole_blocks,
 )
 from pose_eval_ros.inputs.routing import FATAL_CODES
+from pose_eval_ros.io.bags.source import BagGroup, BagSource, OtherBags, bag_source, first_path, open_bag
+from pose_eval_ros.io.outputs.guard import guard_files
+from pose_eval_ros.io.results import claim
+from pose_eval_ros.io.spool import collect
+from pose_eval_ros.report.progress import progress
+from pose_eval_ros.tables import length
+from pose_eval_ros.workflows.conclusion import conclude
+from pose_eval_ros.workflows.inputs import make_config
+from pose_eval_ros.workflows.run import Run, run_facts
 from pose_eval_ros.workflows.targets import load_targets
 
 Scored = tuple[RunTables, RunFacts]

@@ -12,6 +12,8 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
+from pose_eval_ros.inputs.intake import absolute
+from pose_eval_ros.inputs.recording import require_topic
 from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
@@ -21,10 +23,8 @@ from pose_eval_ros.io.outputs.guard import staged
 from pose_eval_ros.io.text.pose_files import write_tum
 from pose_eval_ros.perception.tracking import registration
 from pose_eval_ros.perception.tracking.finder import check_trackable
-from pose_eval_ros.perception.tracking.tracker import Step, Tracker
+from pose_eval_ros.perception.tracking.tracker import Tracker, TrackerResult
 from pose_eval_ros.report.progress import progress
-from pose_eval_ros.inputs.intake import absolute
-from pose_eval_ros.inputs.recording import require_topic
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class TrackInputs:
 class Tracked(NamedTuple):
     stamp_ns: int
     frame: str
-    step: Step
+    step: TrackerResult
 
 
 class Tracking:

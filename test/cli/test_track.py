@@ -9,12 +9,12 @@ from support.scenario.times import EPOCH_NS
 
 from pose_eval_ros.cli import track
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.perception.scene import VGA, Scene, downscale_camera
 from pose_eval_ros.perception.scene_images import SceneRenderer
 from pose_eval_ros.perception.scene_mesh import write_drill
 from pose_eval_ros.perception.tracking import registration
 
-SCENE = Scene(camera=smaller(VGA, 2))
+SCENE = Scene(camera=downscale_camera(VGA, 2))
 FIRST = " ".join(map(str, SCENE.T_camera_object(0.0)))
 
 

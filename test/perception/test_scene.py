@@ -7,7 +7,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.perception.scene import VGA, Scene, downscale_camera
 from pose_eval_ros.perception.scene_images import SceneRenderer
 from pose_eval_ros.perception.scene_mesh import drill_mesh
 
@@ -53,7 +53,7 @@ def test_a_scene_depends_on_its_seed_and_the_time_alone():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_panel_hides_the_whole_drill_when_the_scene_says_so(seed):
-    scene = Scene(seed, camera=smaller(VGA, 4), camera_moves=seed == 3)
+    scene = Scene(seed, camera=downscale_camera(VGA, 4), camera_moves=seed == 3)
     blocked, clear = (SceneRenderer(replace(scene, occluder=on), depth_noise_m=0) for on in (True, False))
     empty = SceneRenderer(replace(scene, occluder=False, bodies=0), depth_noise_m=0)
     for time_s in (1.0, 4.0, 4.5, 5.0, 7.0, 12.0, 13.0, 20.4):
@@ -64,7 +64,7 @@ def test_the_panel_hides_the_whole_drill_when_the_scene_says_so(seed):
 
 @pytest.mark.parametrize("camera_moves", [False, True])
 def test_depth_lies_on_the_drill_the_table_or_a_wall(camera_moves):
-    scene = Scene(1, camera=smaller(VGA, 4), occluder=False, camera_moves=camera_moves)
+    scene = Scene(1, camera=downscale_camera(VGA, 4), occluder=False, camera_moves=camera_moves)
     depth_m = SceneRenderer(scene, depth_noise_m=0).render(2.5)[1]
     rows, columns = np.indices(depth_m.shape)
     pixels = np.stack([columns, rows, np.ones_like(rows)], -1).reshape(-1, 3)
@@ -77,7 +77,7 @@ def test_depth_lies_on_the_drill_the_table_or_a_wall(camera_moves):
 
 
 def test_depth_noise_has_the_stated_size_and_changes_with_each_frame():
-    scene = Scene(speed=0, camera=smaller(VGA, 4), occluder=False)
+    scene = Scene(speed=0, camera=downscale_camera(VGA, 4), occluder=False)
     exact, renderer = SceneRenderer(scene, depth_noise_m=0).render(0)[1], SceneRenderer(scene, depth_noise_m=0.002)
     first, second = (((renderer.render(time_s)[1] - exact) / exact**2).ravel() for time_s in (0, 1 / 30))
     assert first.std() == pytest.approx(0.002, rel=0.05) and abs(np.corrcoef(first, second)[0, 1]) < 0.05

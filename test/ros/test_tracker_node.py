@@ -13,11 +13,11 @@ from support.printed import MARKER, drawing, photograph
 from support.ros import needs_ros, ros_domain
 
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.perception.scene import VGA, smaller
+from pose_eval_ros.perception.scene import VGA, downscale_camera
 from pose_eval_ros.perception.scene_mesh import write_drill
 
 pytestmark = needs_ros
-CAMERA = smaller(VGA, 2)
+CAMERA = downscale_camera(VGA, 2)
 POSE, T_CAMERA_MARKER = at(0.02, 0.01, 0.7, (1.2, 0.3, 0.2)), at(0, 0, 0.35, (2.6, 0, 0))
 DEPTH_M = depth_of((drill(), POSE), (box(4, 4, 0.02), at(0, 0, 1.2)), camera=CAMERA)
 

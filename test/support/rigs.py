@@ -18,7 +18,7 @@ from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
 from pose_eval_ros.geometry.poses import between
-from pose_eval_ros.perception.faults import FAULT_SIZES, Fault, SimulatedEstimator, noisy
+from pose_eval_ros.perception.faults import FAULT_SIZES, Fault, SimulatedEstimator, add_pose_noise
 from pose_eval_ros.perception.scene import CAMERA_FRAME, WORLD_FRAME, Scene
 from pose_eval_ros.perception.scene_mesh import write_drill
 
@@ -77,7 +77,7 @@ def make_rig(
         name: {
             "stamp_ns": stamps(truth_s),
             "arrival_ns": stamps(truth_s + 0.003),
-            "pose": noisy(T_world_body, *truth_noise, random),
+            "pose": add_pose_noise(T_world_body, *truth_noise, random),
         }
         for name, T_world_body in moving.items()
     }

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
+from pose_eval_ros.inputs.recording import recording_from_messages
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.workflows.inputs import make_config
-from pose_eval_ros.inputs.recording import recording_from_messages
 from support.rigs import Rig, stamps
 
 OPTICAL = Rotation.from_euler("xyz", [-90, 0, -90], degrees=True)  # An optical frame, in its camera's link frame.

@@ -12,11 +12,11 @@ from support.streams import Evaluation, assert_same_tables
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.samples import Event
+from pose_eval_ros.inputs.recording import load_recording
 from pose_eval_ros.workflows.export_tracks import scored_tracks
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.calibrate import calibrate
 from pose_eval_ros.workflows.setup.doctor import doctor
-from pose_eval_ros.inputs.recording import load_recording
 from pose_eval_ros.workflows.targets import load_targets
 
 TRUTH_S, FRAMES_S = ticks(0, 8, 100), ticks(0.003, 7.95, 30)

@@ -12,7 +12,7 @@ from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros import InputError, export
 from pose_eval_ros.io.bop import writer
-from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.perception.scene import VGA, Scene, downscale_camera
 
 ADDED = ["notes.txt", "models/texture.png", "test/000001/mask/000000_000000.png", "test/000001/rgb/000900.png"]
 pytestmark = pytest.mark.filterwarnings("ignore:Python 3.14 will:DeprecationWarning")  # On unpacking a tar file.
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Python 3.14 will:DeprecationWarn
 def run(tmp_path_factory):
     """A bag and its config. It has fewer images than the stored exports, and other poses."""
     folder = tmp_path_factory.mktemp("run")
-    scenario = simulated_scenario(2, 0.15, scene=Scene(2, camera=smaller(VGA, 16)))
+    scenario = simulated_scenario(2, 0.15, scene=Scene(2, camera=downscale_camera(VGA, 16)))
     config = scenario.write_config(folder, mesh=True, images=True)
     trimesh.creation.box([0.1, 0.12, 0.06]).export(folder / "drill.ply")
     return scenario.write_bag(folder / "bag", images=True), config

@@ -17,10 +17,10 @@ from support.scenario.times import ticks
 from pose_eval_ros import score
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.tracking.offline import segment_buffer
+from pose_eval_ros.inputs import recording
 from pose_eval_ros.io.bags import order
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.doctor import doctor
-from pose_eval_ros.inputs import recording
 
 TRUTH_S, FRAMES_S = ticks(0, 10, 100), ticks(0.003, 9.9, 30)
 STILL = [[0, 0, 0, 0, 0, 0, 1.0]] * len(TRUTH_S)

@@ -5,8 +5,8 @@ from support.scenario.motions import swing
 from support.scenario.poses import noisy
 
 from pose_eval_ros import InputError, score
-from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.inputs.recording import load_recording
+from pose_eval_ros.workflows.inputs import make_config
 
 TIMES = np.arange(0, 8, 0.02)
 

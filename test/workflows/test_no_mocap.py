@@ -11,10 +11,10 @@ from support.scenario.times import EPOCH_NS
 
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.perception.faults import Fault
-from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.perception.scene import VGA, Scene, downscale_camera
 from pose_eval_ros.workflows.score import score
 
-SCENE = Scene(camera=smaller(VGA, 2))
+SCENE = Scene(camera=downscale_camera(VGA, 2))
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,9 @@ from support.scenario.motions import glide
 from support.scenario.times import ns, ticks
 
 from pose_eval_ros import InputError, export, score
+from pose_eval_ros.inputs.marks import mark
 from pose_eval_ros.io.bags.bag import Bag
 from pose_eval_ros.io.bags.recorder import Recorder
-from pose_eval_ros.inputs.marks import mark
 
 MOCAP, FRAMES = ticks(0, 4, 50), ticks(0.1, 3.9, 10)
 TOPICS = {"truth": "/mocap", "estimate": "/net"}

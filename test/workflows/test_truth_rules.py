@@ -12,9 +12,9 @@ from support.scenario.poses import moved
 from support.scenario.times import ns, ticks
 
 from pose_eval_ros import score
+from pose_eval_ros.inputs.recording import load_recording
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.doctor import doctor
-from pose_eval_ros.inputs.recording import load_recording
 
 TRUTH_S, FRAMES_S = ticks(0, 8, 100), ticks(0.003, 7.95, 30)
 

@@ -8,7 +8,7 @@ from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.slices import AXES
 from pose_eval_ros.analysis.statistics.trials import BLOCKS, Trials, Unit
-from pose_eval_ros.evaluation.bop.scores import scorer, spare_detections
+from pose_eval_ros.evaluation.bop.scores import scorer, surplus_detections
 from pose_eval_ros.evaluation.metrics import BUILT_IN_NAMES
 from pose_eval_ros.tables import Table
 
@@ -40,7 +40,10 @@ def _image_blocks(records: Table, unit: np.ndarray) -> np.ndarray:
 
 def _trials(name: str, units: list[Unit], records: Table) -> Trials:
     targets = tables.take(records, records["counted"])
-    credit, posed = targets["recall"], (targets["status"] == "scored") & ~spare_detections(records)[records["counted"]]
+    credit, posed = (
+        targets["recall"],
+        (targets["status"] == "scored") & ~surplus_detections(records)[records["counted"]],
+    )
     samples = {"unit": targets["unit"], "block": targets["block"], "credit": credit}
     samples["catastrophic"] = ~(posed & (tables.column(targets, "mssd_m") < tables.column(targets, "diameter_m") / 2))
     for column in (*BUILT_IN_NAMES, *AXES, "latency_s", "diameter_m"):

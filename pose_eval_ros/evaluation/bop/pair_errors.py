@@ -16,7 +16,7 @@ from pose_eval_ros.evaluation.bop.rules import FRACTIONS, THRESHOLDS, Dataset, R
 from pose_eval_ros.evaluation.bop.workers import Workers
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.geometry.render import Patch, render
+from pose_eval_ros.geometry.render import DepthPatch, render
 from pose_eval_ros.metrics.surface import TAU_M, vsd_of_patches
 
 Outcome = TypeVar("Outcome")
@@ -91,7 +91,7 @@ class PairErrors:
         view = instances["view"][pairs.instance[0]]
         camera, (depth, unit_m) = self.dataset.cameras[view], self.dataset.depth(view)
         errors = np.full((len(pairs), len(FRACTIONS) + 2), np.nan)
-        truths: dict[int, Patch] = {}
+        truths: dict[int, DepthPatch] = {}
         rendered = None
         for row, (estimate, instance) in enumerate(zip(pairs.estimate.tolist(), pairs.instance.tolist())):
             model = self.dataset.models[instances["object"][instance]]

@@ -86,7 +86,7 @@ def _joint(scores: Scores) -> float:
 def classic_scores(records: Table) -> Scores:
     """The scores of LINEMOD and YCB-Video papers, from each target's matched estimate. A missed target fails all."""
     targets = take(records, records["counted"])
-    spare = spare_detections(records)[records["counted"]]
+    spare = surplus_detections(records)[records["counted"]]
     targets |= {name: np.where(spare, np.nan, column(targets, name)) for name in _CLASSIC_ERRORS}
     errors = {"add": column(targets, "add_m"), "adds": column(targets, "adds_m")}
     errors["add_or_adds"] = np.where(targets["symmetric"], errors["adds"], errors["add"])
@@ -101,7 +101,7 @@ def classic_scores(records: Table) -> Scores:
     return scores
 
 
-def spare_detections(records: Table) -> np.ndarray:
+def surplus_detections(records: Table) -> np.ndarray:
     """Marks the detections that are not among the N best-scored of an object with N targets in that image.
 
     Scores based on each target's error do not penalise false positives, so extra guesses must be left out of them.

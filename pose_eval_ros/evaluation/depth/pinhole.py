@@ -7,7 +7,7 @@ import numpy as np
 
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.geometry.render import Patch, render
+from pose_eval_ros.geometry.render import DepthPatch, render
 from pose_eval_ros.metrics.batches import read_only
 
 Window = tuple[slice, slice]
@@ -26,7 +26,7 @@ class Pinhole:
         if real.lens or real.skew:
             self.camera, self._source = _ideal(real)
 
-    def render(self, model: ObjectModel, T_camera_object: np.ndarray) -> Patch:
+    def render(self, model: ObjectModel, T_camera_object: np.ndarray) -> DepthPatch:
         """What the real camera can see of the model at a (4, 4) pose."""
         patch = render(model, T_camera_object, self.camera)
         if self._source is not None:

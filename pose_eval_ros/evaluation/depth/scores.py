@@ -10,7 +10,7 @@ from pose_eval_ros.evaluation.depth.support import depth_support, reach_px
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.geometry.render import Patch
+from pose_eval_ros.geometry.render import DepthPatch
 from pose_eval_ros.metrics.surface import count_pixels, vsd_of_patches
 
 
@@ -44,13 +44,13 @@ class DepthScorer:
                 scores["vsd"] = float(vsd_of_patches(estimate, truth, camera, image)[0])
         return scores
 
-    def _render(self, T_camera_object: np.ndarray | None) -> Patch | None:
+    def _render(self, T_camera_object: np.ndarray | None) -> DepthPatch | None:
         if T_camera_object is None or not poses.is_valid(T_camera_object):
             return None
         return self._pinhole.render(self._model, poses.to_matrix(T_camera_object))
 
 
-def _surroundings(patch: Patch) -> Window:
+def _surroundings(patch: DepthPatch) -> Window:
     margin = reach_px(patch.depth_m.size)
     rows, columns = (slice(max(part.start - margin, 0), part.stop + margin) for part in patch.window)
     return rows, columns

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pose_eval_ros.compiled import kernel
-from pose_eval_ros.geometry.render import Patch
+from pose_eval_ros.geometry.render import DepthPatch
 
 BASE_TOLERANCE_M, TOLERANCE_PER_M2 = 0.007, 0.005  # Depth noise grows with the square of the range.
 MAX_BIAS = 0.0125  # A depth sensor may be off by this share of the range.
@@ -32,7 +32,7 @@ class Support(NamedTuple):
     agreeing: float  # The share of the model's pixels in the image that agree.
 
 
-def depth_support(patch: Patch, depth_m: np.ndarray) -> Support:
+def depth_support(patch: DepthPatch, depth_m: np.ndarray) -> Support:
     """For a rendering and a whole pinhole image, which is read up to `reach_px` around the patch."""
     return Support(*_support(patch.depth_m, patch.left, patch.top, depth_m))
 

@@ -19,7 +19,7 @@ from pose_eval_ros.io.messages.definitions import SEPARATOR, definition_of
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.io.outputs import kinds
 from pose_eval_ros.io.outputs.guard import claim_folder
-from pose_eval_ros.io.outputs.locks import holds_files
+from pose_eval_ros.io.outputs.locks import contains_files
 
 METADATA = "metadata.yaml"
 FLUSH_INTERVAL_S = 0.5
@@ -233,7 +233,7 @@ def claim_bag(path: Path) -> None:
 
 
 def _require_new(path: Path) -> None:
-    if holds_files(path):
+    if contains_files(path):
         raise InputError(f"{path} exists already. Record to a new folder, or remove it.")
 
 

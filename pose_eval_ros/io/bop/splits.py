@@ -17,7 +17,7 @@ from pose_eval_ros.io.bop.official import (
 
 
 @dataclass(frozen=True)
-class Job:
+class ScoringJob:
     """One results file, and the ground truth that it is scored against."""
 
     results: Path
@@ -32,7 +32,7 @@ class Job:
 
 def plan_jobs(
     files: list[Path], roots: list[Path], task: str, split: str | None, sensor: str | None, targets: Path | None
-) -> list[Job]:
+) -> list[ScoringJob]:
     """Makes one job for each results file. `sensor` is NAME, or comma-separated DATASET=NAME pairs."""
     if not files or len(roots) not in (1, len(files)):
         raise InputError(
@@ -56,7 +56,7 @@ def plan_jobs(
         listed = targets or find_targets(folder, task)
         findings = _check_dataset(path, root) + ([] if split else _check_split(path, folder, official))
         findings += _check_defaults(folder, official, None if chosen_sensor else used, listed)
-        jobs.append(Job(path, root, official, folder.name, used, listed, alternatives, findings))
+        jobs.append(ScoringJob(path, root, official, folder.name, used, listed, alternatives, findings))
     return jobs
 
 

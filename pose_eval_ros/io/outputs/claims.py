@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.outputs import swap
-from pose_eval_ros.io.outputs.kinds import Kind
+from pose_eval_ros.io.outputs.kinds import OutputTest
 from pose_eval_ros.io.outputs.locks import PREFIX, OutputLock
 
 
@@ -43,8 +43,8 @@ class Claim:
     def release(self) -> None:
         self._lock.release()
 
-    def add(self, kinds: Mapping[str, Kind], overwrite: bool) -> None:
-        """Checks that the named files may be written. With `overwrite`, one that passes its `Kind` test may exist."""
+    def add(self, kinds: Mapping[str, OutputTest], overwrite: bool) -> None:
+        """Checks that the named files may be written. With `overwrite`, one that passes its test may exist."""
         with self._os_errors_as_input_errors():
             for name in reversed([name for name in kinds if name not in self.names]):
                 self._check_path(name)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io.outputs.kinds import Kind, never
+from pose_eval_ros.io.outputs.kinds import OutputTest, never
 
 if TYPE_CHECKING:
     from pose_eval_ros.io.outputs.claims import Claim
@@ -61,12 +61,12 @@ def protect(*paths: Path | str | None) -> None:
             _refuse_inputs(new, claim, list(claim.earlier))
 
 
-def claim_folder(folder: Path, kinds: Mapping[str, Kind], overwrite: bool) -> None:
+def claim_folder(folder: Path, kinds: Mapping[str, OutputTest], overwrite: bool) -> None:
     """Locks a folder for this command, and checks that the named files in it may be written."""
     _claim(folder, WHOLE_FOLDER, str(folder), kinds, overwrite)
 
 
-def claim_file(path: Path, kind: Kind, overwrite: bool) -> None:
+def claim_file(path: Path, kind: OutputTest, overwrite: bool) -> None:
     """Locks one file for this command, and checks that it may be written."""
     _claim(path.parent, f"{zlib.crc32(os.fsencode(path.name)):08x}", str(path), {path.name: kind}, overwrite)
 
@@ -97,7 +97,7 @@ def write_text(path: Path, content: str) -> None:
         (scratch / path.name).write_text(content, encoding="utf-8")
 
 
-def _claim(folder: Path, lock_name: str, description: str, kinds: Mapping[str, Kind], overwrite: bool) -> "Claim":
+def _claim(folder: Path, lock_name: str, description: str, kinds: Mapping[str, OutputTest], overwrite: bool) -> "Claim":
     from pose_eval_ros.io.outputs.claims import Claim
 
     with guard_files() as files:

@@ -8,12 +8,12 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-Kind = Callable[[Path], bool]  # Whether an existing file is output of this kind.
+OutputTest = Callable[[Path], bool]  # Whether an existing file is output of this kind.
 HEAD_BYTES = 4096
 MAX_CONFIG_BYTES = 1 << 20
 
 
-def starts_with(pattern: str) -> Kind:
+def starts_with(pattern: str) -> OutputTest:
     """Returns a test for files whose first bytes match a regular expression."""
 
     def matches(path: Path) -> bool:
@@ -23,7 +23,7 @@ def starts_with(pattern: str) -> Kind:
     return matches
 
 
-def json_with(key: str) -> Kind:
+def json_with(key: str) -> OutputTest:
     """Returns a test for JSON objects whose first two keys are "format" and `key`."""
     return starts_with(rf'\{{\s*"format":\s*\d+,\s*"{key}":')
 
@@ -55,7 +55,7 @@ def config(path: Path) -> bool:
     return isinstance(content, dict) and {"objects", "estimators"} <= content.keys() and "format" not in content
 
 
-def models_info(object_ids: Collection[int]) -> Kind:
+def models_info(object_ids: Collection[int]) -> OutputTest:
     """Returns a test for a models_info.json written by `symmetries` that has no objects other than `object_ids`."""
     has_layout = starts_with(r'\{\n  "\d+": \{\n    "diameter": [^\n]*\n    "min_x": ')
 

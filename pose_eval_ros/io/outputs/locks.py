@@ -74,7 +74,7 @@ class OutputLock:
             self._descriptor = None
 
 
-def holds_files(path: Path) -> bool:
+def contains_files(path: Path) -> bool:
     """Whether the path is a file, or a folder with any file below it other than a lock."""
     names = (name for _, _, files in os.walk(path) for name in files)
     return os.path.isfile(path) or any(not name.startswith(PREFIX) for name in names)

@@ -10,7 +10,7 @@ from pose_eval_ros.evaluation.depth.pinhole import Pinhole
 from pose_eval_ros.evaluation.depth.support import depth_support, tolerance_at
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.geometry.render import Patch
+from pose_eval_ros.geometry.render import DepthPatch
 from pose_eval_ros.perception.tracking.alignment import align
 from pose_eval_ros.perception.tracking.registration import Registration
 from pose_eval_ros.perception.tracking.search import Template, TemplateMatcher, render_templates
@@ -46,7 +46,7 @@ class DepthFit(NamedTuple):
     support: float
     agreeing: float  # The share of its pixels that agree with the image.
     in_view: float  # The share of the model that is inside the image.
-    patch: Patch  # The model, rendered at T.
+    patch: DepthPatch  # The model, rendered at T.
 
     def passes(self, thresholds: FitThresholds) -> bool:
         return (

@@ -20,7 +20,7 @@ EVERYWHERE_AFTER_S = 3.0
 
 
 @dataclass(frozen=True)
-class Step:
+class TrackerResult:
     """The tracker's result for one image. The state "found" marks a new detection, as opposed to a tracked pose."""
 
     state: Literal["tracking", "found", "lost"]
@@ -46,7 +46,7 @@ class Tracker:
         """Makes the next image start from this (7,) pose."""
         self._T_last, self._last_fit, self._suggested = poses.to_matrix(T_camera_object), None, True
 
-    def update(self, depth_m: np.ndarray, time_s: float) -> Step:
+    def update(self, depth_m: np.ndarray, time_s: float) -> TrackerResult:
         """Tracks the object in the next depth image, which is in metres with 0 for missing."""
         if self._suggested or time_s < self._last_s:
             self._last_s = time_s
@@ -61,9 +61,11 @@ class Tracker:
             fit = None
         self._last_fit, self._suggested = fit, False
         if fit is None:
-            return Step("lost")
+            return TrackerResult("lost")
         self._average_support += (fit.support - self._average_support) * AVERAGE_SMOOTHING
-        return Step("tracking" if tracking else "found", self._update_state(fit.T, time_s, tracking), fit.support)
+        return TrackerResult(
+            "tracking" if tracking else "found", self._update_state(fit.T, time_s, tracking), fit.support
+        )
 
     def _track(self, time_s: float) -> DepthFit | None:
         if self._T_last is None:

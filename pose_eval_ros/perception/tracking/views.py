@@ -8,7 +8,7 @@ import numpy as np
 from pose_eval_ros.compiled import kernel
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.geometry.render import Patch
+from pose_eval_ros.geometry.render import DepthPatch
 from pose_eval_ros.perception.tracking.alignment import Intrinsics, Vector, depth_at, rotate_vector, transform_point
 
 MAX_SLOPE = 6.0  # A steeper step between neighbouring pixels is one part in front of another.
@@ -29,7 +29,7 @@ def centre_of(model: ObjectModel) -> np.ndarray:
     return (model.points.min(axis=0) + model.points.max(axis=0)) / 2
 
 
-def sample_view(patch: Patch, T_camera_object: np.ndarray, camera: Camera, count: int) -> ViewSamples:
+def sample_view(patch: DepthPatch, T_camera_object: np.ndarray, camera: Camera, count: int) -> ViewSamples:
     """Takes about `count` evenly spread surface samples from a rendering, and a third as many outline samples."""
     fx, fy, cx, cy = intrinsics_of(camera)
     intrinsics = (fx, fy, cx - patch.left, cy - patch.top)

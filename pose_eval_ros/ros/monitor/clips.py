@@ -13,13 +13,13 @@ import numpy as np
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import FAILING_STATES
+from pose_eval_ros.inputs.marks import mark
 from pose_eval_ros.io.bags.recorder import Lasting
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.monitor.guarded_bag import GuardedBag, size_of
 from pose_eval_ros.ros.monitor.tally import spans
 from pose_eval_ros.ros.names import clean_name
 from pose_eval_ros.tables import Table
-from pose_eval_ros.inputs.marks import mark
 
 CLIPS_FOLDER = "clips"  # In the results folder.
 NOTICE_S = 0.5  # Beyond the wait for truth, until the timeline shows a failure.

@@ -7,11 +7,11 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.records import FAILING_STATES
+from pose_eval_ros.inputs.routing import FATAL_CODES
 from pose_eval_ros.report.dashboard import TrackRow
 from pose_eval_ros.report.wording import printable
 from pose_eval_ros.ros.monitor.input_health import ERROR, OK, WARN, Input
 from pose_eval_ros.ros.monitor.track_topics import ros_time
-from pose_eval_ros.inputs.routing import FATAL_CODES
 
 # Findings under which nothing can be scored.
 BROKEN_INPUT_CODES = (*FATAL_CODES, "frame_missing", "two_parents", "frame_loop")

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from pose_eval_ros.inputs.intake import InputCounts
 from pose_eval_ros.report.dashboard import InputRow
 from pose_eval_ros.ros.cadence import Rates
-from pose_eval_ros.inputs.intake import InputCounts
 
 if TYPE_CHECKING:
     from pose_eval_ros.ros.tap import Tap

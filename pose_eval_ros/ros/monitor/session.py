@@ -10,6 +10,8 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.metrics import user_metrics
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.inputs.intake import absolute
+from pose_eval_ros.inputs.marks import mark
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.io.record_store import RecordStore
 from pose_eval_ros.ros.cadence import Every
@@ -19,8 +21,6 @@ from pose_eval_ros.ros.monitor.live_checks import LiveChecks
 from pose_eval_ros.ros.monitor.saver import Progress
 from pose_eval_ros.ros.monitor.tally import Tally
 from pose_eval_ros.workflows.run import Run
-from pose_eval_ros.inputs.intake import absolute
-from pose_eval_ros.inputs.marks import mark
 
 HEARTBEAT_NS = 200_000_000  # A bag must show how long the monitor listened to silence.
 LASTING_MARKS = ("start", "clock_step", "shed_depth")

@@ -15,9 +15,9 @@ from pose_eval_ros.analysis.doctor.truth_quality import ACCURACY_RATIO
 from pose_eval_ros.analysis.doctor.wording import amount, scale_words
 from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.inputs.recording import Recording
 from pose_eval_ros.workflows.setup.calibrated_frames import choose_unknowns, fitted_edges
 from pose_eval_ros.workflows.setup.pairings import Track, body_names, tracks_of
-from pose_eval_ros.inputs.recording import Recording
 from pose_eval_ros.workflows.targets import load_targets
 
 FORMAT = 1

@@ -15,8 +15,8 @@ from pose_eval_ros.analysis.doctor.subject import Subject
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.tracking.findings import unshared_time
-from pose_eval_ros.workflows.setup.pairings import Track, tracks_of
 from pose_eval_ros.inputs.recording import Recording
+from pose_eval_ros.workflows.setup.pairings import Track, tracks_of
 from pose_eval_ros.workflows.targets import load_targets
 
 FORMAT = 1

@@ -18,8 +18,8 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import Edge
 from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain, FrameGraph
 from pose_eval_ros.geometry.parent_switch import ParentSwitch
-from pose_eval_ros.tables import Table
 from pose_eval_ros.inputs.recording import Recording
+from pose_eval_ros.tables import Table
 
 Step = tuple[Edge, bool]  # An edge, and whether it is walked from its child to its parent.
 

@@ -13,11 +13,11 @@ from pose_eval_ros.evaluation.config import CameraTopics, Config
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.geometry.units import METRES_PER_UNIT
+from pose_eval_ros.inputs.recording import load_recording
 from pose_eval_ros.io.bags.source import BagSource
 from pose_eval_ros.io.text.probed_points import ProbedPoints, read_probed_points
 from pose_eval_ros.workflows.setup.calibrate import FORMAT, Calibrated
 from pose_eval_ros.workflows.setup.pairings import body_names
-from pose_eval_ros.inputs.recording import load_recording
 
 
 def calibrate_by_points(path: Path, config: Config, bag: BagSource | None, name: str | None = None) -> Calibrated:

@@ -7,9 +7,9 @@ from support.scenario.poses import noisy
 
 from pose_eval_ros import score
 from pose_eval_ros.analysis.checks import quick_checks
+from pose_eval_ros.inputs.recording import load_recording
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.doctor import doctor
-from pose_eval_ros.inputs.recording import load_recording
 from pose_eval_ros.workflows.targets import load_targets
 
 TIMES = np.arange(0, 5, 0.05)

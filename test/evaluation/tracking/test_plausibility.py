@@ -7,7 +7,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.plausibility import PlausibilityCheck
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.symmetry import Symmetry
-from pose_eval_ros.perception.faults import noisy
+from pose_eval_ros.perception.faults import add_pose_noise
 from pose_eval_ros.perception.scene import Scene
 
 HALF_TURN = poses.from_rotation_vector(np.array([0, 0, np.pi]))
@@ -21,7 +21,7 @@ def records(count=300, scene=None):
     scene, time_s = scene or Scene(), np.arange(count) / 30
     return {
         "stamp_ns": 1_750_000_000 * 10**9 + (time_s * 1e9).astype(np.int64),
-        "estimate": noisy(scene.T_camera_object(time_s), 0.003, 1.0, np.random.default_rng(0)),
+        "estimate": add_pose_noise(scene.T_camera_object(time_s), 0.003, 1.0, np.random.default_rng(0)),
         "frame_pose": scene.T_world_camera(time_s),
         "depth_support": np.full(count, 0.9),
     }

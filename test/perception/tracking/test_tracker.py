@@ -10,7 +10,7 @@ from pose_eval_ros import metrics
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.perception.scene import HIDDEN_S, VGA, Scene, smaller
+from pose_eval_ros.perception.scene import HIDDEN_S, VGA, Scene, downscale_camera
 from pose_eval_ros.perception.scene_images import SceneRenderer
 from pose_eval_ros.perception.tracking import registration
 from pose_eval_ros.perception.tracking.tracker import Tracker
@@ -25,7 +25,7 @@ def assert_on(step, pose, metres=0.003, degrees=1.5):
     assert np.less(miss(step.T_camera_object, pose), (metres, degrees)).all()
 
 
-@pytest.mark.parametrize(("seed", "camera"), [(0, smaller(VGA, 2)), (25, VGA)])
+@pytest.mark.parametrize(("seed", "camera"), [(0, downscale_camera(VGA, 2)), (25, VGA)])
 def test_it_knows_when_it_is_hidden_and_recovers_within_a_second_with_no_extra(seed, camera, monkeypatch):
     monkeypatch.setattr(registration, "available", lambda: False)
     scene = Scene(seed, camera=camera)

@@ -13,7 +13,7 @@ from support.scenario.simulator import failing_scenario, simulated_scenario
 from support.scenario.times import EPOCH_NS
 
 from pose_eval_ros import bop, compare, score, score_fleet
-from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.perception.scene import VGA, Scene, downscale_camera
 from pose_eval_ros.report.appearance import FAILING_RGB
 from pose_eval_ros.workflows.publish import report
 
@@ -55,7 +55,7 @@ def sections(page):
 
 
 def test_a_run_with_images_has_every_section_and_a_slider_that_agrees_with_scoring_again(opened, tmp_path):
-    scenario = simulated_scenario(3, 4, scene=Scene(3, camera=smaller(VGA, 4)), rate_hz=10)
+    scenario = simulated_scenario(3, 4, scene=Scene(3, camera=downscale_camera(VGA, 4)), rate_hz=10)
     scenario.estimates.pose[10:15, 0] += 0.08
     bag = scenario.write_bag(tmp_path / "bag", images=True)
     config = scenario.write_config(tmp_path, mesh=True, images=True)

@@ -15,7 +15,7 @@ from support.scenario.simulator import COLOR, INFO, simulated_scenario
 from support.watching import Watcher, pose_of
 
 from pose_eval_ros.io.messages import encoder
-from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.perception.scene import VGA, Scene, downscale_camera
 from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB, TRUTH_RGB
 from pose_eval_ros.workflows import demo_files
 
@@ -90,7 +90,7 @@ class Listened:
 def test_displays_are_built_only_while_watched_and_not_shed(tmp_path):
     from pose_eval_ros.ros.display.displays import Displays
 
-    scenario = simulated_scenario(1, 5, scene=Scene(1, camera=smaller(VGA, 8)))
+    scenario = simulated_scenario(1, 5, scene=Scene(1, camera=downscale_camera(VGA, 8)))
     watcher = Watcher(
         scenario.write_config(tmp_path, camera={"info": INFO, "color": COLOR}), scenario.messages(images=True)
     )
@@ -111,7 +111,7 @@ def test_under_simulated_time_the_displays_follow_a_pause_a_silence_and_a_reset(
     from sensor_msgs.msg import Image
     from visualization_msgs.msg import MarkerArray
 
-    camera, config = smaller(VGA, 8), tmp_path / "config.yaml"
+    camera, config = downscale_camera(VGA, 8), tmp_path / "config.yaml"
     config.write_text(json.dumps(MUG | {"camera": {"info": INFO, "color": COLOR}}))
     with ros_domain(tmp_path) as ros:
         monitor = ros.start(*POSE_EVAL, "monitor", "-c", config, "--json", "--ros-args", "-p", "use_sim_time:=true")

@@ -5,11 +5,11 @@ from support.scenario.simulator import HOLD_FOREVER, KNOCK_M, KNOCK_S, knocked_s
 from support.scenario.times import ns
 from support.watching import Watcher, points_of, pose_of
 
+from pose_eval_ros.inputs.marks import mark
 from pose_eval_ros.perception.faults import Fault
 from pose_eval_ros.perception.scene import Scene
 from pose_eval_ros.perception.scene_mesh import drill_mesh
 from pose_eval_ros.ros.display.marker_array import LINE_STRIP, Marker, marker_array
-from pose_eval_ros.inputs.marks import mark
 
 FAULTS = [Fault("jump", 1, 2), Fault("lost", 3, 5), Fault("invalid", 6, 6.4), Fault("late", 7, 8)]
 EXACT = {"noise_m": 0, "noise_deg": 0, "truth_noise": (0, 0)}

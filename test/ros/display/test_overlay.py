@@ -10,12 +10,12 @@ from support.watching import Watcher
 from pose_eval_ros.io.messages import encoder
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.perception.faults import Fault
-from pose_eval_ros.perception.scene import VGA, Scene, smaller
+from pose_eval_ros.perception.scene import VGA, Scene, downscale_camera
 from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB, TRUTH_RGB
 from pose_eval_ros.ros.display import overlay
 from pose_eval_ros.tables import concatenate
 
-SCENE = Scene(1, camera=smaller(VGA, 4), occluder=False)
+SCENE = Scene(1, camera=downscale_camera(VGA, 4), occluder=False)
 CAMERA = {"info": INFO, "color": COLOR}
 NEVER_STALE = {"consumed_translation_m": 10.0, "consumed_rotation_deg": 360.0}  # However fast the drill moves.
 

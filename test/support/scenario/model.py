@@ -9,8 +9,8 @@ import numpy as np
 import yaml
 
 from pose_eval_ros import score
-from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.inputs.recording import recording_from_messages
+from pose_eval_ros.workflows.inputs import make_config
 from support.scenario import batches, files, topics
 from support.scenario.poses import compose, invert, moved, to_matrix, to_pose
 from support.scenario.times import ns

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from pose_eval_ros.perception.faults import FAULT_SIZES, Fault, SimulatedEstimator, noisy
+from pose_eval_ros.perception.faults import FAULT_SIZES, Fault, SimulatedEstimator, add_pose_noise
 from pose_eval_ros.perception.scene import Scene
 from pose_eval_ros.perception.scene_mesh import write_drill
 from support.scenario import topics
@@ -82,7 +82,7 @@ def simulated_scenario(
         motions["camera"] = scene.T_world_camera
     truth_s, random = np.arange(0, seconds + 0.1, 1 / truth_hz), np.random.default_rng([seed, 2])
     bodies = {
-        name: Trajectory(truth_s.copy(), noisy(motion(truth_s), *truth_noise, random), 0.003, "world")
+        name: Trajectory(truth_s.copy(), add_pose_noise(motion(truth_s), *truth_noise, random), 0.003, "world")
         for name, motion in motions.items()
     }
     camera, simulation = None if scene.camera_moves else scene.T_world_camera(), Simulation(scene, faults, frame_s)

@@ -14,11 +14,11 @@ from support.scenario.poses import matrix, noisy_matrices, random_offset, to_mat
 from support.scenario.times import ns
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.inputs.recording import load_recording, recording_from_messages
 from pose_eval_ros.io.config_text import config_text
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.calibrate import calibrate
 from pose_eval_ros.workflows.setup.doctor import doctor
-from pose_eval_ros.inputs.recording import load_recording, recording_from_messages
 
 inverse = np.linalg.inv
 

@@ -13,12 +13,12 @@ from support.scenario.poses import matrix, noisy_matrices, random_offset, to_mat
 from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.inputs.recording import load_recording, recording_from_messages
 from pose_eval_ros.perception.scene import Scene
 from pose_eval_ros.perception.scene_mesh import write_drill
 from pose_eval_ros.report.terminal.setup import print_diagnosis
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.doctor import doctor
-from pose_eval_ros.inputs.recording import load_recording, recording_from_messages
 
 
 def findings(scenario, **settings):

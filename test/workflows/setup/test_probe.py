@@ -7,10 +7,10 @@ from support.scenario.times import ns
 from support.scenario.topics import tf_message
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.inputs.recording import recording_from_messages
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.setup.probe import calibrate_by_points
-from pose_eval_ros.inputs.recording import recording_from_messages
 
 HEADER = "x,y,z,mesh_x,mesh_y,mesh_z"
 CONFIG = mocap_scenario(0, 1).config()
