@@ -23,7 +23,7 @@ def command(
     """Find the symmetries of a shape, and print them as config."""
     from pose_eval_ros.io.outputs import kinds
     from pose_eval_ros.io.outputs.guard import claim_file, protect, write_text
-    from pose_eval_ros.report.progress import progress
+    from pose_eval_ros.progress import progress
     from pose_eval_ros.workflows.symmetries import object_ids, symmetries
 
     protect(*meshes)

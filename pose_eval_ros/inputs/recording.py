@@ -30,7 +30,7 @@ from pose_eval_ros.inputs.routing import Feed
 from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages
-from pose_eval_ros.report.progress import progress
+from pose_eval_ros.progress import progress
 from pose_eval_ros.scratch import SpillingList
 
 if TYPE_CHECKING:

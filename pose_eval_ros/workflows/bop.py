@@ -24,7 +24,7 @@ from pose_eval_ros.io.bop.estimates import image_numbers, read_estimates
 from pose_eval_ros.io.bop.splits import ScoringJob, plan_jobs
 from pose_eval_ros.io.outputs.guard import guard_files, protect
 from pose_eval_ros.io.results import claim
-from pose_eval_ros.report.progress import progress
+from pose_eval_ros.progress import progress
 from pose_eval_ros.tables import Table, concatenate, length, text
 
 Paths = str | Path | Sequence[str | Path]

@@ -25,7 +25,7 @@ from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.bop import writer as bop_writer
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
-from pose_eval_ros.report.progress import progress
+from pose_eval_ros.progress import progress
 from pose_eval_ros.tables import Table, column, concatenate, length, take
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names
 

@@ -26,7 +26,7 @@ from pose_eval_ros.io.plugins import Plugin, loaded_plugins, use_plugins
 from pose_eval_ros.io.results import FILES, FLEET, SUMMARY, claim, read_results, write_result_files
 from pose_eval_ros.io.spool import Spool
 from pose_eval_ros.io.text.bag_tags import read_tags
-from pose_eval_ros.report.progress import progress
+from pose_eval_ros.progress import progress
 from pose_eval_ros.workflows.conclusion import conclude
 from pose_eval_ros.workflows.executors import run_all
 from pose_eval_ros.workflows.inputs import make_config

@@ -29,7 +29,7 @@ from pose_eval_ros.io.bags.source import BagGroup, BagSource, OtherBags, bag_sou
 from pose_eval_ros.io.outputs.guard import guard_files
 from pose_eval_ros.io.results import claim
 from pose_eval_ros.io.spool import collect
-from pose_eval_ros.report.progress import progress
+from pose_eval_ros.progress import progress
 from pose_eval_ros.tables import length
 from pose_eval_ros.workflows.conclusion import conclude
 from pose_eval_ros.workflows.inputs import make_config

@@ -24,7 +24,7 @@ from pose_eval_ros.io.text.pose_files import write_tum
 from pose_eval_ros.perception.tracking import registration
 from pose_eval_ros.perception.tracking.finder import check_trackable
 from pose_eval_ros.perception.tracking.tracker import Tracker, TrackerResult
-from pose_eval_ros.report.progress import progress
+from pose_eval_ros.progress import progress
 
 
 @dataclass(frozen=True)

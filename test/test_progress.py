@@ -6,7 +6,7 @@ import sys
 import pytest
 
 WORK = """
-from pose_eval_ros.report import progress
+from pose_eval_ros import progress
 progress.PATIENCE_S = {}
 with progress.progress("[red]Scoring", 2) as advance:
     advance()
