@@ -49,7 +49,7 @@ def conclude_and_save(spell, objects, minutes, out):
     from pose_eval_ros.workflows.publish import save
     from pose_eval_ros.workflows.targets import load_targets
 
-    names, store = [f"body{number}" for number in range(objects)], RecordStore(out)
+    names, store = [f"body{number}" for number in range(objects)], RecordStore(out, live=True)
     for minute in range(minutes):
         for name in names:
             store.add(Output(*([repeated(table, minute, name)] for table in spell)))

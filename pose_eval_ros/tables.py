@@ -5,6 +5,8 @@ has may be left out. The records of a long run are a `LazyTable` instead, so cod
 `Columns`, and chooses its rows before it asks for a column.
 """
 
+import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
@@ -15,18 +17,17 @@ Columns = Mapping[str, np.ndarray]
 Rows = np.ndarray | slice
 
 BLOCK_ROWS = 32_768
+LONG_RANGE_ROWS = 512  # A lazy table reads ranges of this mean length as slices, and shorter ones by row number.
 
 
 class LazyTable(Columns):
     """A table whose columns take memory only while they are in use: each access calls `read(name, rows)` anew."""
 
     def __init__(self, names: Iterable[str], read: Callable[[str, Rows], np.ndarray], rows: range | np.ndarray) -> None:
-        self._names, self._read, self.rows = dict.fromkeys(names), read, rows
+        self._names, self._read, self.rows = names if isinstance(names, dict) else dict.fromkeys(names), read, rows
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self._names:
-            raise KeyError(name)
-        return self._read(name, slice(self.rows.start, self.rows.stop) if isinstance(self.rows, range) else self.rows)
+        return self.pick(name, slice(None))
 
     def __contains__(self, name: object) -> bool:
         return name in self._names
@@ -42,13 +43,22 @@ class LazyTable(Columns):
         return dict, (list(self.items()),)
 
     def take(self, rows: Rows) -> "LazyTable":
+        return LazyTable(self._names, self._read, self._source_rows(rows))
+
+    def pick(self, name: str, rows: Rows) -> np.ndarray:
+        if name not in self._names:
+            raise KeyError(name)
+        chosen = self._source_rows(rows)
+        return self._read(name, slice(chosen.start, chosen.stop) if isinstance(chosen, range) else chosen)
+
+    def _source_rows(self, rows: Rows) -> range | np.ndarray:
         if isinstance(self.rows, np.ndarray):
-            return LazyTable(self._names, self._read, self.rows[rows])
+            return self.rows[rows]
         if isinstance(rows, slice):
             chosen = self.rows[rows]
-            return LazyTable(self._names, self._read, chosen if chosen.step == 1 else np.array(chosen, int))
+            return chosen if chosen.step == 1 else np.array(chosen, int)
         numbers = np.flatnonzero(rows) if rows.dtype == bool else np.where(rows < 0, rows + len(self.rows), rows)
-        return LazyTable(self._names, self._read, numbers + self.rows.start)
+        return numbers + self.rows.start
 
 
 def length(table: Columns) -> int:
@@ -69,8 +79,8 @@ def take(table: Columns, rows: Rows) -> Columns:
 
 def pick(table: Columns, name: str, rows: Rows) -> np.ndarray:
     """`table[name][rows]`, for which a lazy table reads those rows only."""
-    if isinstance(table, LazyTable):
-        return table.take(rows)[name]
+    if not isinstance(table, dict) and isinstance(table, LazyTable):
+        return table.pick(name, rows)
     return rows_of(table[name], rows)
 
 
@@ -83,14 +93,14 @@ def rows_of(values: np.ndarray, rows: Rows) -> np.ndarray:
 
 def coded(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A text column as its distinct words, and each row's place among them."""
-    rows_by_word = dict(_group_rows({"word": texts}, ["word"]))
+    rows_by_word = {key: _rows_in(ranges) for key, ranges in _group_ranges({"word": texts}, ["word"])}
     places = np.empty(len(texts), np.min_scalar_type(len(rows_by_word)))
     for place, rows in enumerate(rows_by_word.values()):
         places[rows] = place
     return np.array([word for (word,) in rows_by_word], object), places
 
 
-def with_columns(table: Columns, more: Table) -> Columns:
+def with_columns(table: Columns, more: Columns) -> Columns:
     """`table | more`, which leaves a lazy table's other columns unread."""
     if not isinstance(table, LazyTable):
         return {**table, **more}
@@ -99,6 +109,16 @@ def with_columns(table: Columns, more: Table) -> Columns:
         return pick(more if name in more else table, name, rows)
 
     return LazyTable([*table, *more], read, range(length(table)))
+
+
+def has_value(table: Columns, name: str, value: Any) -> np.ndarray:
+    """`table[name] == value`, a block at a time, so that a long column is never loaded whole."""
+
+    def compare(rows: slice) -> np.ndarray:
+        values = pick(table, name, rows)
+        return values == value if values.strides[0] else np.repeat(values[:1] == value, len(values))
+
+    return by_blocks(compare, length(table)) if table else np.zeros(0, bool)
 
 
 def blocks(count: int) -> list[slice]:
@@ -141,6 +161,65 @@ def concatenate(tables: Sequence[Columns]) -> Table:
     }
 
 
+def chain(tables: Sequence[Columns]) -> Columns:
+    """As `concatenate`, but lazy: nothing is read or copied until a column is asked for."""
+    filled = [table for table in tables if length(table)]
+    if len(filled) < 2:
+        return filled[0] if filled else concatenate(tables)
+    owners = {name: table for table in filled for name in table}
+    nulls = {name: nulls_like(pick(table, name, slice(0)), 1) for name, table in owners.items()}
+    bounds = np.cumsum([0, *map(length, filled)]).tolist()
+
+    def read(name: str, rows: Rows) -> np.ndarray:
+        shape = (max(rows.stop - rows.start, 0),) if isinstance(rows, slice) else rows.shape
+        null = nulls[name]
+        pieces = [
+            (places, pick(filled[number], name, own) if name in filled[number] else null)
+            for number, places, own in _split_rows(bounds, rows)
+        ]
+        if null.dtype == object and pieces and all(_is_word(piece, pieces[0][1][0]) for _, piece in pieces):
+            return np.broadcast_to(pieces[0][1][:1], shape)
+        if len(pieces) == 1 and pieces[0][1] is not null and pieces[0][1].flags.writeable:
+            return pieces[0][1].reshape(*shape, *null.shape[1:])
+        values = np.empty((math.prod(shape), *null.shape[1:]), null.dtype)
+        for places, piece in pieces:
+            values[places] = piece
+        return values.reshape(*shape, *null.shape[1:])
+
+    return LazyTable(list(nulls), read, range(bounds[-1]))
+
+
+def _is_word(texts: np.ndarray, word: str) -> bool:
+    """Whether a text column is that one word, broadcast."""
+    return (len(texts) == 1 or not texts.strides[0]) and texts[0] == word
+
+
+def _split_rows(bounds: list[int], rows: Rows) -> Iterator[tuple[int, Rows, Rows]]:
+    """Splits rows among tables that start at `bounds`.
+
+    Gives the number of each table that has any, their places among the rows asked for, and their places in that table.
+    """
+    if isinstance(rows, slice):
+        start, number = rows.start, bisect_right(bounds, rows.start) - 1
+        while start < rows.stop:
+            first, stop = bounds[number], min(bounds[number + 1], rows.stop)
+            yield number, slice(start - rows.start, stop - rows.start), slice(start - first, stop - first)
+            start, number = stop, number + 1
+        return
+    if not (rows := rows.ravel()).size:
+        return
+    lowest, highest = bisect_right(bounds, rows.min()) - 1, bisect_right(bounds, rows.max())
+    edges, order = np.array(bounds[lowest : highest + 1]), None
+    if (rows[1:] >= rows[:-1]).all():
+        cuts = rows.searchsorted(edges)
+    else:
+        owners = edges.searchsorted(rows, "right").astype(np.min_scalar_type(len(edges)))
+        order, cuts = owners.argsort(kind="stable"), np.bincount(owners, minlength=len(edges)).cumsum()
+    for number in np.flatnonzero(np.diff(cuts)).tolist():
+        places = slice(cuts[number], cuts[number + 1]) if order is None else order[cuts[number] : cuts[number + 1]]
+        yield lowest + number, places, rows[places] - edges[number]
+
+
 def nulls_like(example: np.ndarray, count: int) -> np.ndarray:
     null = {"O": "", "f": np.nan}.get(example.dtype.kind, 0)
     return np.full((count, *example.shape[1:]), null, example.dtype)
@@ -148,7 +227,8 @@ def nulls_like(example: np.ndarray, count: int) -> np.ndarray:
 
 def group_rows(table: Columns, *names: str) -> Iterator[tuple[tuple[Any, ...], np.ndarray]]:
     """Each distinct combination of the named columns, in order of first appearance, with its row numbers."""
-    for key, rows in _group_rows(table, names):
+    for key, ranges in _group_ranges(table, names):
+        rows = _rows_in(ranges)
         yield key, np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
@@ -158,29 +238,54 @@ def groups(table: Table, *names: str) -> Iterator[tuple[tuple[Any, ...], Table]]
 def groups(table: Columns, *names: str) -> Iterator[tuple[tuple[Any, ...], Columns]]: ...
 def groups(table: Columns, *names: str) -> Iterator[tuple[tuple[Any, ...], Columns]]:
     """As `group_rows`, with the rows themselves. Those that lie together are not copied."""
-    for key, rows in _group_rows(table, names):
-        yield key, take(table, rows)
+    for key, ranges in _group_ranges(table, names):
+        yield key, _take_ranges(table, ranges)
 
 
-def _group_rows(table: Columns, names: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Rows]]:
-    """Equal keys come in long stretches, so only the first row of each stretch is looked at in Python."""
+@overload
+def sorted_by(table: Table, names: Sequence[str], rank: Callable[[tuple[Any, ...]], Any]) -> Table: ...
+@overload
+def sorted_by(table: Columns, names: Sequence[str], rank: Callable[[tuple[Any, ...]], Any]) -> Columns: ...
+def sorted_by(table: Columns, names: Sequence[str], rank: Callable[[tuple[Any, ...]], Any]) -> Columns:
+    """The rows in the order of the `rank` of their values in the named columns. Equal ones keep their order."""
+    found = sorted(_group_ranges(table, names), key=lambda group: rank(group[0]))
+    ranges = np.concatenate([np.zeros((0, 2), int), *(ranges for _, ranges in found)])
+    return table if (ranges[1:, 0] > ranges[:-1, 0]).all() else _take_ranges(table, ranges)
+
+
+def _take_ranges(table: Columns, ranges: np.ndarray) -> Columns:
+    """A lazy table keeps long ranges as they are, since a number for each row would grow with the run."""
+    if len(ranges) > 1 and isinstance(table, LazyTable) and np.diff(ranges).mean() >= LONG_RANGE_ROWS:
+        return chain([table.take(slice(start, stop)) for start, stop in ranges.tolist()])
+    return take(table, _rows_in(ranges))
+
+
+def _rows_in(ranges: np.ndarray) -> Rows:
+    if len(ranges) == 1:
+        return slice(*ranges[0].tolist())
+    sizes = ranges[:, 1] - ranges[:, 0]
+    ends = np.cumsum(sizes)
+    return np.arange(ends[-1]) + np.repeat(ranges[:, 1] - ends, sizes)
+
+
+def _group_ranges(table: Columns, names: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], np.ndarray]]:
+    """Each distinct key, with the (N, 2) starts and stops of the ranges of rows that have it.
+
+    Equal keys come in long ranges, so only the first row of each range is looked at in Python.
+    """
     if not (count := length(table)):
         return
-    begins = np.zeros(count, bool)
-    begins[0] = True
+    changes = [np.zeros(1, int)]
     for rows in blocks(count):
+        changed = np.zeros(min(rows.stop + 1, count) - rows.start - 1, bool)
         for name in names:
             values = pick(table, name, slice(rows.start, rows.stop + 1))
             if values.strides[0]:  # Otherwise it is one value, broadcast.
-                begins[rows.start + 1 : rows.stop + 1] |= values[1:] != values[:-1]
-    starts = np.flatnonzero(begins)
-    sizes = np.diff(starts, append=count)
+                changed |= values[1:] != values[:-1]
+        changes.append(np.flatnonzero(changed) + (rows.start + 1))
+    starts = np.concatenate(changes)
+    ranges = np.column_stack([starts, np.append(starts[1:], count)])
     numbers: dict[tuple[Any, ...], int] = {}
     keys = zip(*(pick(table, name, starts).tolist() for name in names))
     codes = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-    for key, own in zip(numbers, np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])):
-        if len(own) == 1:
-            yield key, slice(starts[own[0]], starts[own[0]] + sizes[own[0]])
-        else:
-            ends = np.cumsum(sizes[own])
-            yield key, np.arange(ends[-1]) + np.repeat(starts[own] + sizes[own] - ends, sizes[own])
+    yield from zip(numbers, np.split(ranges[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1]))

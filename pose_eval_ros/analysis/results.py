@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, field, is_dataclass
+from operator import is_
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -45,13 +46,18 @@ class Results:
 
 
 def plain(value: Any, keep_infinity: bool = False) -> Any:
-    """The same data in the types of JSON, where a number that is not finite is null."""
+    """The same data in the types of JSON, where a number that is not finite is null.
+
+    A dict that needs no change is not copied, since a long run's summary has one for each episode.
+    """
     if value is None or type(value) in (str, int, bool):  # Most of a long summary.
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) or (keep_infinity and math.isinf(value)) else None
     if isinstance(value, dict):
-        return {str(key): plain(item, keep_infinity) for key, item in value.items()}
+        made = {str(key): plain(item, keep_infinity) for key, item in value.items()}
+        is_same = type(value) is dict and all(map(is_, made, value)) and all(map(is_, made.values(), value.values()))
+        return value if is_same else made
     if isinstance(value, list | tuple):
         return [plain(item, keep_infinity) for item in value]
     if isinstance(value, np.ndarray | np.generic):

@@ -30,6 +30,7 @@ def summarise_tracks(tracks: Iterable[Track]) -> tuple[list[dict[str, Any]], Tab
         series = Series(track)
         tables.append(find_episodes(track, series))
         entries.append(_entry(track, series, tables[-1]))
+        del track, series  # Otherwise two tracks' records are in memory while the next is loaded.
     return entries, episode_table(tables)
 
 

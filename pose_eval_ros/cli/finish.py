@@ -1,6 +1,5 @@
 """How every scoring command begins and ends: check the gate's options, then print, gate and exit."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def print_json(content: Any) -> None:
-    print(json.dumps(content, indent=1, allow_nan=False))
+    from pose_eval_ros.io.results import json_pieces
+
+    for piece in json_pieces(content):
+        print(piece, end="")
 
 
 def prepare(require: Sequence[str] | None, junit: Path | None, overwrite: bool, has_baseline: bool = False) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.metrics import BUILT_IN
-from pose_eval_ros.tables import Columns, Table, group_rows, length, take
+from pose_eval_ros.tables import Columns, Table, length, sorted_by, take
 
 STATUSES = ("scored", "invalid", "no_truth", "unmatched", "unplaced")
 FAILING_STATES = ("lost", "error", "stale", "late", "suspect")
@@ -137,14 +137,12 @@ def in_stored_order(tracks: list[tuple[str, str]], tables: RunTables) -> RunTabl
     records, timeline, events, missed = tables
     rank = {track: index for index, track in enumerate(tracks)}
 
-    def order(table: Columns, *more: str) -> np.ndarray | slice:
-        parts = list(group_rows(table, "run", "segment", "estimator", "object", *more))
-        parts.sort(key=lambda part: (*part[0][:2], rank[part[0][2:4]], *part[0][4:]))
-        rows = np.concatenate([np.empty(0, int), *(rows for _, rows in parts)])
-        return slice(None) if (rows[1:] > rows[:-1]).all() else rows
+    def order(key: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (*key[:2], rank[key[2:4]], *key[4:])
 
     if length(events):
         kinds = np.select([events["kind"] == kind for kind in ("active", "outcome", "camera_frame")], [0, 1, 2], 3)
         events = take(events, np.lexsort([kinds, events["time_ns"], events["segment"], events["run"]]))
-    timeline, missed = take(timeline, order(timeline, "instance")), take(missed, order(missed, "instance"))
-    return RunTables(take(records, order(records)), timeline, events, missed)
+    names = ("run", "segment", "estimator", "object", "instance")
+    records, timeline = sorted_by(records, names[:-1], order), sorted_by(timeline, names, order)
+    return RunTables(records, timeline, events, sorted_by(missed, names, order))

@@ -1,13 +1,8 @@
-"""Tables as Parquet files, with nulls as nulls and a pose as seven columns.
-
-Arrays pass to and from Arrow as buffers. Its own conversions import pandas wherever that is installed, which takes
-longer than scoring a small bag.
-"""
+"""Tables as Parquet files, with nulls as nulls and a pose as seven columns."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +10,8 @@ import pyarrow.parquet as pq
 
 from pose_eval_ros.analysis.results import FORMAT
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.io import spool
+from pose_eval_ros.io import record_store
+from pose_eval_ros.io.arrow import number_array, numpy_array, string_array
 from pose_eval_ros.tables import Columns, Table, blocks, coded, length, take
 
 POSE_PARTS = ("x", "y", "z", "qx", "qy", "qz", "qw")
@@ -36,6 +32,7 @@ def write_table(path: Path, table: Columns, declared: dict[str, str]) -> None:
     with open(path, "wb") as file, pq.ParquetWriter(file, schema, **options) as writer:
         for rows in blocks(length(table)):
             writer.write_table(_to_arrow(take(table, rows), kinds))
+    pa.default_memory_pool().release_unused()
 
 
 def _kind(values: np.ndarray) -> str:
@@ -56,21 +53,11 @@ def _to_arrow(table: Columns, kinds: dict[str, str]) -> pa.Table:
 
 
 def _arrow_array(values: np.ndarray, type_: pa.DataType) -> pa.Array:
-    buffers: list[Any]
     if type_ == pa.string():
         words, places = coded(values)
-        encoded = np.array([word.encode(errors="replace") for word in words], object)
-        sizes = np.array([len(word) for word in encoded], np.int32)[places]
-        buffers = [_bits(sizes > 0), np.append(0, sizes.cumsum()).astype(np.int32), b"".join(encoded[places].tolist())]
-    elif type_ == pa.float64():
-        buffers = [_bits(~np.isnan(values)), np.ascontiguousarray(values, np.float64)]
-    else:
-        buffers = [None, _bits(values) if type_ == pa.bool_() else np.ascontiguousarray(values, np.int64)]
-    return pa.Array.from_buffers(type_, len(values), [None if it is None else pa.py_buffer(it) for it in buffers])
-
-
-def _bits(flags: np.ndarray) -> np.ndarray:
-    return np.packbits(flags, bitorder="little")
+        return string_array([word.encode(errors="replace") for word in words], places, (words != "")[places])
+    known = ~np.isnan(values) if type_ == pa.float64() else None
+    return number_array(np.asarray(values, NULLS[type_].dtype), known)
 
 
 def read_table(path: Path) -> Table:
@@ -82,12 +69,12 @@ def read_table(path: Path) -> Table:
 def read_long_table(path: Path) -> Columns:
     """As `read_table`, for one that may not fit in memory."""
     with _opened(path) as stored:
-        if stored.metadata.num_rows < spool.BATCH_ROWS:
+        if stored.metadata.num_rows < record_store.ROWS_IN_MEMORY:
             return _from_arrow(stored.read(use_threads=False))
-        rows = spool.Spool()
+        store = record_store.RecordStore(by_track=False)
         for group in range(stored.num_row_groups):
-            rows.add(_from_arrow(stored.read_row_group(group, use_threads=False)))
-        return rows.table()
+            store.add_records(_from_arrow(stored.read_row_group(group, use_threads=False)))
+        return store.tables().records
 
 
 @contextmanager
@@ -118,20 +105,7 @@ def _column(values: pa.ChunkedArray) -> np.ndarray:
     null = NULLS.get(values.type, np.array("", object))
     if values.null_count == len(values):
         return np.broadcast_to(null, len(values))
-    return np.concatenate([_numpy_array(chunk, null) for chunk in values.chunks if len(chunk)])
-
-
-def _numpy_array(values: pa.Array, null: np.ndarray) -> np.ndarray:
-    if null.dtype == object:
-        words = np.array([*values.dictionary.to_pylist(), ""], object)
-        return words[_numpy_array(values.indices, np.array(-1, np.int32))]
-    (known, content), rows = values.buffers(), slice(values.offset, values.offset + len(values))
-    found = _flags(content) if null.dtype == bool else np.frombuffer(content, null.dtype, rows.stop)
-    return np.where(_flags(known)[rows], found[rows], null) if values.null_count else found[rows]
-
-
-def _flags(bits: pa.Buffer) -> np.ndarray:
-    return np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little").view(bool)
+    return np.concatenate([numpy_array(chunk, null) for chunk in values.chunks if len(chunk)])
 
 
 def check_format(path: Path, version: object) -> None:

@@ -1,6 +1,8 @@
 """The results folder. docs/results.md describes its files."""
 
 import json
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,11 +58,20 @@ def write_result_files(results: Results, scratch: Path) -> None:
     if results.config:
         (scratch / CONFIG).write_text(_config_text(results.config), encoding="utf-8")
     (scratch / PROTOCOL).write_text(json_text(results.protocol), encoding="utf-8")
-    (scratch / SUMMARY).write_text(json_text(results.summary), encoding="utf-8")
+    with open(scratch / SUMMARY, "w", encoding="utf-8") as file:
+        file.writelines(json_pieces(results.summary))
 
 
 def json_text(content: Any) -> str:
-    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+    return "".join(json_pieces(content))
+
+
+def json_pieces(content: Any) -> Iterator[str]:
+    """The text in pieces. Built whole, that of a long run's summary would take hundreds of megabytes."""
+    tokens = json.JSONEncoder(indent=1, allow_nan=False).iterencode(content)
+    while piece := "".join(islice(tokens, 10_000)):
+        yield piece
+    yield "\n"
 
 
 def _config_text(config: "Config") -> str:

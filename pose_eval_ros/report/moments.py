@@ -29,12 +29,16 @@ class Moment:
 def worst_moments(results: Results) -> dict[tuple[str, str], list[Moment]]:
     """By estimator and object."""
     tracks = worst_first(results.summary["tracks"])[:MOST_TRACKS]
-    rows_of = dict(tables.group_rows(results.records, "estimator", "object"))
     count = int(np.clip(IN_ALL // max(len(tracks), 1), 1, PER_TRACK))
-    keys = [(track["estimator"], track["object"]) for track in tracks]
+    shown = {(track["estimator"], track["object"]): track for track in tracks}
+    found = {
+        key: _of_track(results.records, rows, shown[key], count)
+        for key, rows in tables.group_rows(results.records, "estimator", "object")
+        if key in shown
+    }
     return {
-        key: _of_track(results.records, rows_of.get(key, np.empty(0, int)), track, count)
-        for key, track in zip(keys, tracks)
+        key: found[key] if key in found else _of_track({}, np.empty(0, int), track, count)
+        for key, track in shown.items()
     }
 
 

@@ -1,5 +1,6 @@
 """Everything that is said of a run, from its tables: the last step of the monitor, of a bag and of a fleet."""
 
+from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.analysis.checks import quick_checks
 from pose_eval_ros.analysis.evidence import with_evidence
 from pose_eval_ros.analysis.protocol import tracking_protocol
@@ -30,6 +31,7 @@ def conclude(config: Config, targets: dict[str, Target], tables: RunTables, fact
     if "count" not in tables.missed:  # The bags of a fleet bring theirs, each from its own rate.
         tables = tables._replace(missed=counted_misses(tables, facts.period_s, config.scoring == "frames"))
     records, timeline, events, missed = tables
+    release_freed_memory()
     tracks, episodes = summarise_tracks(split_tracks(config, targets, tables, facts.max_age_s))
     findings = [*quick_checks(records, config, targets), *record_findings(records, targets), *facts.findings]
     findings += failure_findings(records)

@@ -23,8 +23,8 @@ from pose_eval_ros.io.config_files import source_files
 from pose_eval_ros.io.outputs import kinds
 from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, protect, release_folder, staged, write_text
 from pose_eval_ros.io.plugins import Plugin, loaded_plugins, use_plugins
+from pose_eval_ros.io.record_store import RecordStore
 from pose_eval_ros.io.results import FILES, FLEET, SUMMARY, claim, read_results, write_result_files
-from pose_eval_ros.io.spool import Spool
 from pose_eval_ros.io.text.bag_tags import read_tags
 from pose_eval_ros.progress import progress
 from pose_eval_ros.workflows.conclusion import conclude
@@ -80,11 +80,11 @@ def score_fleet(
     own = tuple(metric.name for metric in user_metrics())
     work = [Job(path, config, start_s, end_s, protocol_id, loaded_plugins(), own) for path in paths]
 
-    records, by_number = Spool(folder), {}
+    store, by_number = RecordStore(folder), {}
     for number, outcome, reused in _outcomes(work, shelf, jobs, scheduler):
         if isinstance(outcome, Results):
             own_records, outcome = split(number, outcome)
-            records.add(own_records)
+            store.add_records(own_records)
         path = paths[number]
         name, own_tags = str(path.relative_to(root)), config.tags | tags_of.get(path, {})
         by_number[number] = Member(name, _place(path), own_tags, outcome, reused)
@@ -92,7 +92,7 @@ def score_fleet(
     if not any(isinstance(member.outcome, Results) for member in members):
         raise InputError(f"None of the {len(paths)} bags could be scored. For {paths[0]}: {members[0].outcome}")
 
-    joined, members = join(members, records.table()), [member.without_tables() for member in members]
+    joined, members = join(members, store.tables().records), [member.without_tables() for member in members]
     pooled = with_members(conclude(config, targets, *joined), members)
     del joined  # The results have sorted copies.
     if folder:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
+from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.analysis.comparison import Comparison, compare_sides
 from pose_eval_ros.analysis.gate import Check, check_run
 from pose_eval_ros.analysis.results import FORMAT, Results
@@ -82,4 +83,5 @@ def _write_report(results: Results, out: Path, comparison: Comparison | None) ->
 
     checks = [Check(**check) for check in read_json(out / GATE, "checks")["checks"]] if (out / GATE).exists() else []
     pictures = read_json(out / PICTURES, "pictures")["pictures"] if (out / PICTURES).exists() else {}
+    release_freed_memory()
     write_text(out / REPORT, results_page(results, checks, pictures, comparison))

@@ -27,10 +27,10 @@ from pose_eval_ros.inputs.recording import (
 from pose_eval_ros.inputs.routing import FATAL_CODES
 from pose_eval_ros.io.bags.source import BagGroup, BagSource, OtherBags, bag_source, first_path, open_bag
 from pose_eval_ros.io.outputs.guard import guard_files
+from pose_eval_ros.io.record_store import collect
 from pose_eval_ros.io.results import claim
-from pose_eval_ros.io.spool import collect
 from pose_eval_ros.progress import progress
-from pose_eval_ros.tables import length
+from pose_eval_ros.tables import has_value, length
 from pose_eval_ros.workflows.conclusion import conclude
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.run import Run, run_facts
@@ -136,7 +136,11 @@ def _read_bag(
         facts = run.facts(_name(config, source))
         facts.findings.extend(bag.findings)
     records = tables.records
-    if length(records) and not (records["status"] == "scored").any() and any(t.instances for t in targets.values()):
+    if (
+        length(records)
+        and not has_value(records, "status", "scored").any()
+        and any(t.instances for t in targets.values())
+    ):
         require_scorable(config, targets, load_recording(config, source))
     return tables, facts
 

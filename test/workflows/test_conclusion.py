@@ -7,7 +7,7 @@ from support.scenario.simulator import simulated_scenario
 from pose_eval_ros import read_results, score, score_fleet, tables
 from pose_eval_ros.analysis.tracking import track
 from pose_eval_ros.evaluation.records import Output, RunFacts, RunTables
-from pose_eval_ros.io import spool
+from pose_eval_ros.io import record_store
 from pose_eval_ros.tables import LazyTable, take
 from pose_eval_ros.workflows.conclusion import conclude
 from pose_eval_ros.workflows.publish import save
@@ -15,7 +15,8 @@ from pose_eval_ros.workflows.targets import load_targets
 
 
 def as_if_long(monkeypatch):
-    monkeypatch.setattr(spool, "BATCH_ROWS", 150)
+    monkeypatch.setattr(record_store, "ROWS_IN_MEMORY", 150)
+    monkeypatch.setattr(tables, "LONG_RANGE_ROWS", 20)
     monkeypatch.setattr(tables, "BLOCK_ROWS", 70)
     monkeypatch.setattr(track, "MOST_ROWS_LOADED", 0)
 
@@ -23,7 +24,7 @@ def as_if_long(monkeypatch):
 def again(results, records):
     ages = {(it["estimator"], it["object"]): it["max_age_s"] for it in results.summary["tracks"]}
     facts = RunFacts([], {}, ages, results.summary["runs"])
-    records, *_ = spool.collect([Output([records])])
+    records, *_ = record_store.collect([Output([records])])
     stored = RunTables(records, results.timeline, results.events, results.missed)
     return conclude(results.config, load_targets(results.config), stored, facts)
 

@@ -4,7 +4,7 @@ Results hold the truth only at the estimates' stamps, so it is interpolated betw
 real truth gave at factor 1, and overrules the interpolation there.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -83,8 +83,8 @@ def _excess_now(held: Columns, steps: Table, limits: Mapping[str, float], diamet
 
     Where a hold's states show that the object did not move evenly, it is taken to have jumped when the pose went stale.
     """
-    hold, stale, T_fixed_frame = steps["hold"], steps["stale"], held["frame_pose"]
-    estimate, truth = (poses.compose(T_fixed_frame, held[name]) for name in ("estimate", "truth"))
+    hold, stale = steps["hold"], steps["stale"]
+    estimate, truth = (_in_fixed_frame(held, name) for name in ("estimate", "truth"))
     known = np.flatnonzero(poses.is_valid(truth) & (held["status"] != "unmatched"))  # That may be another instance's.
     if not len(known):
         return np.zeros((2, len(hold)))
@@ -93,22 +93,35 @@ def _excess_now(held: Columns, steps: Table, limits: Mapping[str, float], diamet
     after = stamp_ns.searchsorted(steps["time_ns"]).clip(max=len(path) - 1)
     before = (after - 1).clip(0)
     fraction = (steps["time_ns"] - stamp_ns[before]) / np.maximum(stamp_ns[after] - stamp_ns[before], 1)
-    at_stamp = {name: tables.column(held, name)[hold] for name in {*limits, "rotation_deg", "rotation_raw_deg"}}
+    errors = {name: tables.column(held, name) for name in {*limits, "rotation_deg", "rotation_raw_deg"}}
 
-    def against(truth_now: np.ndarray) -> np.ndarray:
-        return sweep.excess_of(_errors_now(at_stamp, estimate[hold], truth[hold], truth_now, diameter_m), limits)
+    def against(truth_now: Callable[[slice], np.ndarray]) -> np.ndarray:
+        def of_block(rows: slice) -> np.ndarray:
+            own = hold[rows]
+            now = _errors_now(tables.take(errors, own), estimate[own], truth[own], truth_now(rows), diameter_m)
+            return sweep.excess_of(now, limits).T
 
-    excess = against(poses.interpolate(path[before], path[after], fraction.clip(0)))  # Extrapolates at the end.
+        return np.ascontiguousarray(tables.by_blocks(of_block, len(hold)).T)
+
+    fraction = fraction.clip(0)  # It exceeds 1 at the end, which extrapolates.
+    excess = against(lambda rows: poses.interpolate(path[before[rows]], path[after[rows]], fraction[rows]))
     largest = excess.max(axis=0)
     contradicted = (steps["passed"] & (largest > SLACK)) | (stale & (largest < 1 / SLACK))
     if (jumped := np.isin(hold, hold[contradicted])).any():
         rested = jumped & steps["passed"] & (stamp_ns[after] - stamp_ns[before] > LONG_GAP_NS)
-        excess = np.where(jumped & stale, against(path[after]), excess)
-        excess[:, rested] = against(truth[hold])[:, rested]
+        excess = np.where(jumped & stale, against(lambda rows: path[after[rows]]), excess)
+        excess[:, rested] = against(lambda rows: truth[hold[rows]])[:, rested]
         largest = excess.max(axis=0)
     nearly = stale & (largest < 1) & (largest >= 1 / SLACK)
     excess[:, nearly] /= largest[nearly]
     return excess
+
+
+def _in_fixed_frame(records: Columns, name: str) -> np.ndarray:
+    def of_block(rows: slice) -> np.ndarray:
+        return poses.compose(tables.pick(records, "frame_pose", rows), tables.pick(records, name, rows))
+
+    return tables.by_blocks(of_block, tables.length(records))
 
 
 def _errors_now(

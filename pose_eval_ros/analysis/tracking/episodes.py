@@ -68,7 +68,16 @@ def episode_entries(episodes: Table) -> list[dict[str, Any]]:
         values = episodes[name]
         is_null = values == "" if values.dtype == object else ~np.isfinite(values)
         columns.append(np.where(is_null, np.array(None), values).tolist())
-    return [dict(zip(names, row)) for row in zip(*columns)]
+    blank = _Entry(names).__dict__
+    return [blank | dict(zip(names, row)) for row in zip(*columns)]
+
+
+class _Entry:
+    """Copies of an instance's `__dict__` share one table of keys (PEP 412), which halves their memory."""
+
+    def __init__(self, names: list[str]) -> None:
+        for name in names:
+            setattr(self, name, None)
 
 
 def _episodes_of(track: Track, series: Series, key: InstanceKey, kind: str) -> Table:

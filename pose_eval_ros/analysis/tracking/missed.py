@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pose_eval_ros.evaluation.records import RunTables
-from pose_eval_ros.tables import Columns, Table, group_rows, groups, length, pick, take, with_columns
+from pose_eval_ros.tables import Columns, Table, group_rows, groups, has_value, length, pick, take, with_columns
 
 KEYS = ("estimator", "object", "run", "segment", "instance")
 UNKNOWN_PERIOD_S = 0.1  # Stands in for that of an estimator which never gave two outputs.
@@ -35,7 +35,7 @@ def counted_misses(tables: RunTables, period_s: Mapping[tuple[str, str], float],
 
 
 def _invalid_poses(records: Columns) -> Columns:
-    return take(records, (records["status"] == "invalid") & records["taken"]) if length(records) else {}
+    return take(records, has_value(records, "status", "invalid") & records["taken"]) if length(records) else {}
 
 
 def _period_s(track: tuple[str, str], period_s: Mapping[tuple[str, str], float]) -> float:

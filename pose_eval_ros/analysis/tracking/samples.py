@@ -27,13 +27,14 @@ def with_idle(records: Columns, events: Table) -> Columns:
     """Adds `idle`: whether a pose came while `active` was false, and was replaced before it became true."""
     if not length(records):
         return records
-    idle, stamp_ns, held_ns = np.ones(length(records), bool), records["stamp_ns"], records["held_ns"]
+    idle = np.ones(length(records), bool)
     changes = dict(groups(take(events, events["kind"] == "active"), "run", "segment")) if length(events) else {}
     for key, rows in group_rows(records, "run", "segment", "estimator", "object"):
         if own := changes.get(key[:2]):
-            active = np.append(False, own["value"])[own["time_ns"].searchsorted(held_ns[rows], "right")]
-            in_hand = held_ns[rows].searchsorted(own["time_ns"][own["value"]]) - 1
-            idle[rows] = ~(active | np.isin(stamp_ns[rows], stamp_ns[rows[in_hand[in_hand >= 0]]]))
+            stamp_ns, held_ns = pick(records, "stamp_ns", rows), pick(records, "held_ns", rows)
+            active = np.append(False, own["value"])[own["time_ns"].searchsorted(held_ns, "right")]
+            in_hand = held_ns.searchsorted(own["time_ns"][own["value"]]) - 1
+            idle[rows] = ~(active | np.isin(stamp_ns, stamp_ns[in_hand[in_hand >= 0]]))
     return with_columns(records, {"idle": idle})
 
 

@@ -47,7 +47,7 @@ class Session:
         self.unrecorded: set[str] = set()
         self.until_ns = 0  # On the arrival clock.
         self.now_ns = 0  # The same moment in ROS time.
-        self._store = RecordStore(out)
+        self._store = RecordStore(out, live=True)
         self._checks = LiveChecks(config, targets)
         self._marks: list[Messages] = []
         self._lasting_marks: dict[str, Any] = {}
