@@ -1,1 +1,1 @@
-"""From raw messages and files to the evaluator's batches."""
+"""Decodes topics, bags and pose files, and routes their poses into the evaluator's batches."""

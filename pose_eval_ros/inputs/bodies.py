@@ -1,4 +1,4 @@
-"""Picks the rows of one body or class from a source that may carry several."""
+"""Selects the rows of one body or class from a source that may carry several."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,51 +9,52 @@ from pose_eval_ros.evaluation.samples import NOTHING_SEEN, Body, PoseRows
 
 
 class Picker:
-    """Takes rows with a wanted name. Unless `strict`, it also takes rows with no name, and the source's only body.
+    """Selects rows by body name. Unless `strict`, it also selects unnamed rows, and the source's only body.
 
-    Which body is the only one is known from `preview` where all the input is at hand. Live, it is the one in
-    the first message, for as long as no wanted name turns up.
+    Offline, `preview` shows whether the source has only one body. Live, a body that is alone in the first message is
+    used until a wanted name appears.
     """
 
     def __init__(self, wanted: Iterable[str], strict: bool, others: Iterable[str] = (), unnamed: bool = False) -> None:
-        """`others` are names that belong to something else. `unnamed` takes rows with no name even if `strict`."""
+        """`others` are the names of other objects. `unnamed` selects unnamed rows even if `strict`."""
         self.wanted, self.strict = set(wanted), strict
         self.picked = 0
         self._others, self.takes_unnamed = set(others), unnamed or not strict
-        self._stand_in: set[str] | None = set() if strict else None
+        self._fallback_names: set[str] | None = set() if strict else None
         self._wanted_seen = False
 
     def preview(self, names: set[str], is_file: bool = False) -> None:
-        """A file of one body is taken like a file with no names, whatever it calls that body."""
+        """Takes all of the source's body names in advance. A file's only body counts as unnamed, whatever its name."""
         if is_file and self.takes_unnamed and len(names - {""}) == 1:
             self.wanted |= names - self._others - {""}
         self._wanted_seen = bool(names & self.wanted)
         if not self.strict:
             candidates = names - self._others - {""}
-            self._stand_in = candidates if len(candidates) == 1 and not self._wanted_seen else set()
+            self._fallback_names = candidates if len(candidates) == 1 and not self._wanted_seen else set()
 
     def is_ambiguous(self, names: Iterable[str]) -> bool:
         return not self.strict and not self._wanted_seen and len(set(names) - self._others - {""}) > 1
 
     def pick(self, rows: PoseRows) -> np.ndarray:
+        """A boolean mask of the selected rows."""
         names = [body.name for body in rows.bodies]
         picked = _where(rows, [name in self.wanted or (self.takes_unnamed and not name) for name in names])
         if not (self.strict or self._wanted_seen) and any(names):
-            picked |= self._standing_in(rows, names)
+            picked |= self._fallback_rows(rows, names)
         self.picked += int(np.count_nonzero(picked))
         return picked
 
-    def _standing_in(self, rows: PoseRows, names: list[str]) -> np.ndarray:
+    def _fallback_rows(self, rows: PoseRows, names: list[str]) -> np.ndarray:
         candidates = _where(rows, [bool(name) and name not in self._others for name in names])
-        if self._stand_in is None and candidates.any():
+        if self._fallback_names is None and candidates.any():
             first = candidates & (rows.arrival_ns == rows.arrival_ns[candidates.argmax()])
             first_names = {names[index] for index in rows.body[first].tolist()}
-            self._stand_in = first_names if len(first_names) == 1 else set()
-        standing_in = _where(rows, [name in (self._stand_in or ()) for name in names])
+            self._fallback_names = first_names if len(first_names) == 1 else set()
+        fallback = _where(rows, [name in (self._fallback_names or ()) for name in names])
         if (wanted := _where(rows, [name in self.wanted for name in names])).any():
             self._wanted_seen = True
-            standing_in &= rows.arrival_ns < rows.arrival_ns[wanted.argmax()]
-        return standing_in
+            fallback &= rows.arrival_ns < rows.arrival_ns[wanted.argmax()]
+        return fallback
 
 
 def _where(rows: PoseRows, by_body: list[bool]) -> np.ndarray:
@@ -61,7 +62,7 @@ def _where(rows: PoseRows, by_body: list[bool]) -> np.ndarray:
 
 
 def numbered(rows: PoseRows) -> PoseRows:
-    """A list of poses with no names, such as a PoseArray, with each named by its place from 0."""
+    """Names the poses of an unnamed list, such as a PoseArray, by their index from 0. Other rows are unchanged."""
     if rows.kind != "listing" or not rows.bodies or any(body.name for body in rows.bodies):
         return rows
     order = np.arange(len(rows.body))

@@ -1,4 +1,4 @@
-"""Turns one camera's colour images into samples of the fiducial edges that it sees."""
+"""Detects fiducials in one camera's colour images, and returns their poses as ground-truth edge samples."""
 
 from __future__ import annotations
 
@@ -31,7 +31,8 @@ class FiducialEdges:
         return [finding for frame, detector in self._detectors for finding in detector.findings(frame.child)]
 
     def detect(self, images: list[LazyImage], cameras: list[Camera | None]) -> Iterator[EdgeSamples]:
-        """An image that cannot be read, or that shows no trustworthy fiducial, gives a gap."""
+        """Takes each image's calibration. The pose is NaN where the image is unreadable or has no reliable detection.
+        """
         for camera, pairs in groupby(zip(images, cameras), key=lambda pair: pair[1]):
             if camera is None:
                 continue

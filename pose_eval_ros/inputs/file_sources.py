@@ -9,7 +9,7 @@ from pose_eval_ros.inputs.routing import Router
 
 
 def read_files(router: Router, bag_start_ns: int | None) -> InputBatch:
-    """`bag_start_ns` is where a file with `start: bag` begins."""
+    """Reads all pose files into one batch. Files with `start: bag` are shifted by `bag_start_ns`."""
     batch = InputBatch(0)
     for feed in (feed for feed in router.feeds() if feed.is_file):
         from pose_eval_ros.io.text.pose_files import read_poses

@@ -1,4 +1,4 @@
-"""Reads a bag's images by number, going forward, with only the last few in memory."""
+"""Reads a bag's depth images by index, moving forward and keeping only the latest few in memory."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 
-IMAGES_KEPT = 120  # Estimators that lag one another by more than this make it start over.
+IMAGES_KEPT = 120  # Asking for an older image reads the bag again from its start.
 
 
 class ImageCursor:
@@ -20,7 +20,7 @@ class ImageCursor:
         self._images = self._all()
 
     def register(self) -> int:
-        """The number of the topic's next image, on a first pass through the bag."""
+        """Returns the index of the topic's next image. Call it once per image on the first pass through the bag."""
         self._registered += 1
         return self._registered - 1
 

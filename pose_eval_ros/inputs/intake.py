@@ -1,4 +1,4 @@
-"""Raw messages to batches for the evaluator, counting what comes in. The node and the bag reader share it."""
+"""Decodes raw messages into the evaluator's batches, and counts them. Used both live and for bags."""
 
 from __future__ import annotations
 
@@ -25,22 +25,24 @@ from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.tables import concatenate
 
 Role = Literal["poses", "tf_static", "camera_info", "color", "depth", "bool", "clock"]
-Decoded = tuple[InputBatch, list[tuple[Feed, PoseRows]]]  # All but the poses, and the poses still to be routed.
+# A batch without poses, and the poses that are not yet routed.
+Decoded = tuple[InputBatch, list[tuple[Feed, PoseRows]]]
 
 
 class CameraUse(NamedTuple):
-    """What a topic gives to one of the cameras."""
+    """The role of a topic for one camera."""
 
     camera: str
     kind: Literal["camera", "depth_camera", "color", "depth"]  # The first two are camera infos.
     rectified: bool = False  # Whether a camera info is read for a rectified image.
 
 
-Use = Feed | CameraUse | str  # A feed of poses, a camera's topic, or what else a topic gives.
+Use = Feed | CameraUse | str  # A string is "active", "outcome", "clock" or "mark".
 
 
 @dataclass(frozen=True)
-class Subscription:
+class TopicRequirement:
+    """What the config uses a topic for, and whether a run can do without it."""
     role: Role
     optional: bool = False
 
@@ -59,25 +61,26 @@ def absolute(topic: str) -> str:
 
 
 class Intake:
+    """Decodes the topics that a config uses. `resolve` maps a topic's name in the config to its full name."""
     def __init__(self, config: Config, resolve: Callable[[str], str] = absolute) -> None:
         self.router = Router(config, resolve)
-        self.topics: dict[str, Subscription] = {}
-        self.refusals: dict[str, str] = {}  # Topics whose type does not hold what is wanted of them.
+        self.topics: dict[str, TopicRequirement] = {}
+        self.refusals: dict[str, str] = {}  # The error for each topic whose message type is unsuitable.
         cameras = config.all_cameras()
-        # Each of these is by camera, and lacks the cameras that have none.
+        # Both are keyed by camera name, and omit cameras without fiducials or a colour topic.
         self.fiducials = {name: FiducialEdges(seen) for name in cameras if (seen := config.fiducials_seen_by(name))}
         self.color_topics = {name: resolve(camera.color) for name, camera in cameras.items() if camera.color}
         self._uses: dict[str, list[Use]] = defaultdict(list)
         self._decoders: dict[tuple[Topic, Use], Decoder] = {}
         self._counts: dict[str, InputCounts] = defaultdict(InputCounts)
-        self._calibrations: dict[tuple[str, str], Camera] = {  # The newest, by the camera's name and the kind of event.
+        self._calibrations: dict[tuple[str, str], Camera] = {  # The latest, by camera name and event kind.
             (name, "camera"): camera.intrinsics.camera() for name, camera in cameras.items() if camera.intrinsics
         }
 
         router = self.router
         for feed in (feed for feed in router.feeds() if not feed.is_file):
             role: Role = "tf_static" if feed == router.tf_static else "poses"
-            self._want(feed.name, Subscription(role, optional=feed not in router.wishes), feed)
+            self._add_topic(feed.name, TopicRequirement(role, optional=feed not in router.wishes), feed)
         outcomes = parse_source(config.outcomes) if config.outcomes else None
         has_mesh = any(entry.mesh for entry in config.objects.values())
         others: list[tuple[str | None, Role, Use]] = [
@@ -87,9 +90,9 @@ class Intake:
         ]
         for name, role, use in others:
             if name:
-                self._want(resolve(name), Subscription(role, optional=use in ("", "outcome")), use)
+                self._add_topic(resolve(name), TopicRequirement(role, optional=use in ("", "outcome")), use)
         self.clock_topic = resolve("/clock")
-        self._want(self.clock_topic, Subscription("clock", optional=True), "clock")
+        self._add_topic(self.clock_topic, TopicRequirement("clock", optional=True), "clock")
         self._uses[MARKS_TOPIC].append("mark")
 
     def scored_topics(self) -> list[str]:
@@ -97,13 +100,14 @@ class Intake:
         return [name for name, uses in self._uses.items() if uses]
 
     def preview_camera_info(self, messages: Messages) -> None:
-        """Takes the first of a topic's camera infos for the fiducials in images that come before it."""
+        """Stores a topic's first CameraInfo, so that fiducials are detected in the images that precede it."""
         for use in self._uses[messages.topic.name]:
             if isinstance(use, CameraUse) and use.kind == "camera" and use.camera in self.fiducials:
                 for _, _, calibration in Decoder(messages.topic).cameras(messages, use.rectified)[:1]:
                     self._calibrations.setdefault((use.camera, use.kind), calibration)
 
     def batch(self, messages: list[Messages], until_ns: int) -> InputBatch:
+        """Decodes and routes messages. `until_ns` is the arrival time up to which the input is complete."""
         return self.route(self.decode(messages, until_ns))
 
     def decode(self, messages: list[Messages], until_ns: int) -> Decoded:
@@ -183,9 +187,9 @@ class Intake:
             (camera.depth, "depth", CameraUse(name, "depth") if has_mesh else ""),
         ]
 
-    def _want(self, name: str, subscription: Subscription, use: Use) -> None:
+    def _add_topic(self, name: str, requirement: TopicRequirement, use: Use) -> None:
         if name not in self.topics or self.topics[name].optional:
-            self.topics[name] = subscription
+            self.topics[name] = requirement
         self._uses[name] += [use] if use else []
 
     def _decoder(self, topic: Topic, use: Use) -> Decoder:
@@ -209,7 +213,7 @@ class Intake:
     def _decode_other(self, use: str, decoder: Decoder, messages: Messages, batch: InputBatch) -> None:
         if use == "mark":
             for arrival_ns, content in decoder.values(messages):
-                self._note_mark(arrival_ns, str(content), batch)
+                self._apply_mark(arrival_ns, str(content), batch)
         else:
             arrivals_ns, values = decoder.value_columns(messages)
             if values.dtype != (np.int64 if use == "clock" else bool):
@@ -222,7 +226,7 @@ class Intake:
             elif len(values):
                 batch.clock.update(concatenate([batch.clock, {"arrival_ns": arrivals_ns, "stamp_ns": values}]))
 
-    def _note_mark(self, arrival_ns: int, content: str, batch: InputBatch) -> None:
+    def _apply_mark(self, arrival_ns: int, content: str, batch: InputBatch) -> None:
         match read_mark(content):
             case "lost", [str(topic), int(count)]:
                 self._counts[topic].lost += count

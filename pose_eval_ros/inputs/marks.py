@@ -1,4 +1,4 @@
-"""The monitor's own events, kept as messages so that a recording replays as the run went."""
+"""Marks: the monitor's own events (start, reset, stop…), recorded as messages so that a bag replays exactly."""
 
 import json
 from typing import Any
@@ -14,13 +14,14 @@ _VALUE_TYPES = {"start": dict, "clock_step": int, "shed_depth": bool, "lost": li
 
 
 def mark(kind: str, arrival_ns: int, value: Any = None) -> Messages:
+    """Encodes an event as one JSON message on `MARKS_TOPIC`."""
     content = json.dumps({"format": FORMAT, "kind": kind, "value": value})
     topic = Topic(MARKS_TOPIC, _TYPE, definition_of(_TYPE))
     return Messages.from_payloads(topic, [arrival_ns], [encode(_TYPE, data=content)])
 
 
 def read_mark(content: str) -> tuple[str, Any] | None:
-    """A mark's kind and value, or None if it is not one."""
+    """Parses a mark's JSON into its kind and value. Returns None if it is not a valid mark."""
     try:
         fields = json.loads(content)
         kind, value = fields["kind"], fields["value"]

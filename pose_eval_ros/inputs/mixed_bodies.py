@@ -1,4 +1,4 @@
-"""Finds a pose file whose rows belong to several bodies, where no column says which."""
+"""Detects a pose file that mixes the rows of several bodies without a name column."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ FIX = "If they are several bodies, add a column `name` and pick one as FILE#NAME
 
 
 def check_file_bodies(config: Config, files: InputBatch) -> list[Finding]:
-    """Refuses mixed truth. Mixed estimates are only a finding, since a poor estimator may jump like that."""
+    """Raises for mixed ground truth. Mixed estimates are only a finding, since a poor estimator can jump like that."""
     sources = {frame.child: frame.source for frame in config.frames}
     for edge in files.edges:
         if sign := _sign_of_mixing(edge.rows):
@@ -35,13 +35,13 @@ def check_file_bodies(config: Config, files: InputBatch) -> list[Finding]:
 
 
 def _sign_of_mixing(rows: Table) -> str | None:
-    """`rows` are in order of stamp."""
+    """Describes the evidence that `rows`, sorted by stamp, mix several bodies. None if there is none."""
     pose = rows["pose"]
     # Gaps are NaN, have no unit quaternion, or sit at the origin.
     seen = np.flatnonzero((np.abs(norm(pose[:, 3:]) - 1) < 0.1) & (norm(pose[:, :3]) > 0))
     if len(seen) < LEAST_ROWS:
         return None
-    steps = np.random.default_rng(0).integers(0, len(seen) - 1, SAMPLE_STEPS)  # Even ones might all be of one body.
+    steps = np.random.default_rng(0).integers(0, len(seen) - 1, SAMPLE_STEPS)  # Evenly spaced rows might be one body's.
     around = seen[np.clip(steps[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 2), 0, len(seen) - 1)]
     xyz, stamp_ns = pose[around, :3], rows["stamp_ns"][around[:, NEIGHBOURS : NEIGHBOURS + 2]]
     length_m, elapsed_ns = norm(xyz[:, NEIGHBOURS + 1] - xyz[:, NEIGHBOURS]), stamp_ns[:, 1] - stamp_ns[:, 0]
@@ -60,10 +60,10 @@ def _sign_of_mixing(rows: Table) -> str | None:
 
 
 def _changes_path(xyz: np.ndarray, length_m: np.ndarray) -> np.ndarray:
-    """For the middle step of each window of positions: whether it leaves one path for another.
+    """Whether the middle step of each window of positions (N, window, 3) jumps from one path to another.
 
-    A later row then goes on from its start, and its end goes on from an earlier row. Noise does that too, but it
-    also puts rows halfway between.
+    It does if a later position lies near the step's start, and an earlier one near its end. Noise does that too, but
+    also puts positions near the step's midpoint.
     """
     start, end = xyz[:, NEIGHBOURS, None], xyz[:, NEIGHBOURS + 1, None]
     distances = xyz[:, NEIGHBOURS + 2 :] - start, xyz[:, :NEIGHBOURS] - end, xyz - (start + end) / 2

@@ -1,4 +1,4 @@
-"""Finds the edges of a whole bag's /tf that can matter, so that the others need not be loaded."""
+"""Finds the frames of a bag's TF tree that scoring can need, so that the others are not loaded."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from pose_eval_ros.evaluation.tracking.frames.usage import frames_in_config
 
 
 def needed_frames(config: Config, transforms: Iterable[Body], mentioned: Iterable[str]) -> set[str]:
-    """The frames that the config or a message mentions, and all that were ever above them in the TF tree."""
+    """The frames that the config or a message names, and every ancestor that they ever had in the TF tree."""
     parents: dict[str, set[str]] = {}
     for parent, child in transforms:
         parents.setdefault(child, set()).add(parent)

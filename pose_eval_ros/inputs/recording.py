@@ -1,4 +1,4 @@
-"""Loads a bag's and the config's files' poses, sorted into segments. Those of a long bag are kept on disk."""
+"""Loads the poses of a bag and of the config's files, split into segments. A long bag's poses stay on disk."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ MOST_POSES_IN_MEMORY = 1_000_000
 
 @dataclass(frozen=True)
 class Recording:
+    """Loaded input, ready to be scored offline."""
     segments: list[LoadedSegment]
     findings: list[Finding]
     inputs: dict[str, InputCounts]
@@ -48,12 +49,12 @@ class Recording:
 
 
 class _FirstPass:
-    """A recording's decoded blocks, and the names that they showed. Routing them needs all those names."""
+    """A recording's decoded blocks and the body names in them. Routing can start only once all names are known."""
 
     def __init__(self) -> None:
         self.blocks: SpillingList[Decoded] = SpillingList()
         self.bodies: dict[Feed, set[Body]] = defaultdict(set)
-        self.places: dict[Feed, set[str]] = defaultdict(set)  # The names, with numbers for the poses that have none.
+        self.indexed_names: dict[Feed, set[str]] = defaultdict(set)  # Unnamed poses are named by index.
         self.camera_frames: set[str] = set()
         self._poses = 0
 
@@ -62,7 +63,7 @@ class _FirstPass:
         self.camera_frames |= {event.value.frame for event in batch.events if isinstance(event.value, Camera)}
         for feed, rows in poses:
             self.bodies[feed].update(rows.bodies)
-            self.places[feed].update(body.name for body in numbered(rows).bodies)
+            self.indexed_names[feed].update(body.name for body in numbered(rows).bodies)
             self._poses += len(rows.body)
         if self._poses > MOST_POSES_IN_MEMORY:
             self.blocks.spill()
@@ -72,7 +73,7 @@ class _FirstPass:
 def load_recording(
     config: Config, bag: BagSource | None, start_s: float | None = None, end_s: float | None = None
 ) -> Recording:
-    """Frames that nothing connects, and streams that share no time, are not refused here."""
+    """Loads a bag, or only the config's files. Does not check that frames connect or that streams overlap in time."""
     if bag is None:
         intake = Intake(config)
         if topics := [name for name, subscription in intake.topics.items() if not subscription.optional]:
@@ -90,7 +91,7 @@ def load_recording(
 def recording_from_messages(
     config: Config, blocks: Iterable[list[Messages]], resolve: Callable[[str], str] = absolute
 ) -> Recording:
-    """From blocks of live messages, in order. Each is decoded as it comes, so images are not kept."""
+    """Builds a recording from consecutive blocks of live messages. Images are dropped as each block is decoded."""
     intake, decoded, start_ns = Intake(config, resolve), _FirstPass(), None
     for block in blocks:
         if filled := [part for part in block if len(part)]:
@@ -100,7 +101,7 @@ def recording_from_messages(
 
 
 def monitor_settings(bag: Bag) -> dict[str, Any] | None:
-    """What the monitor noted when it started this bag, or None if the bag is not the monitor's."""
+    """The settings in the bag's start mark, or None if the monitor did not record the bag."""
     for block in bag.read([MARKS_TOPIC]) if MARKS_TOPIC in bag.topics else ():
         for _, content in (value for part in block for value in Decoder(part.topic).values(part)):
             match read_mark(str(content)):
@@ -111,7 +112,7 @@ def monitor_settings(bag: Bag) -> dict[str, Any] | None:
 
 
 def topic_resolver(settings: dict[str, Any] | None) -> Callable[[str], str]:
-    """A config's topic names as the monitor resolved them, with its namespace and remapping."""
+    """Returns a function that resolves topic names as the recording monitor did, with its namespace and remapping."""
     resolved = (settings or {}).get("topics", {})
     return lambda name: resolved.get(name) or absolute(name)
 
@@ -125,7 +126,7 @@ def require_topic(bag: Bag, name: str) -> None:
 
 
 def topics_to_read(bag: Bag, intake: Intake, settings: dict[str, Any] | None) -> list[str]:
-    """Refuses a bag that lacks a topic, unless the monitor listened to it and it stayed silent."""
+    """The bag's topics that scoring uses. A required one may be missing only if the monitor had subscribed to it."""
     listened = set((settings or {}).get("topics", {}).values())
     for name, subscription in intake.topics.items():
         left_out = settings and subscription.role in ("depth", "color")  # The monitor need not record images.
@@ -136,7 +137,7 @@ def topics_to_read(bag: Bag, intake: Intake, settings: dict[str, Any] | None) ->
 
 
 def whole_blocks(bag: Bag, topics: list[str], intake: Intake) -> Iterator[tuple[list[Messages], int]]:
-    """Blocks of messages, each with the time before which nothing is left to come."""
+    """Yields blocks of messages, each with the arrival time up to which the input is complete."""
     reached_ns = bag.start_ns
     with progress("Reading", bag.end_ns - bag.start_ns) as advance:
         for block in bag.read(topics):
@@ -176,7 +177,7 @@ def recording_from_bag(config: Config, bag: Bag) -> Recording:
 
 
 def _without_pixels(decoded: Decoded, cursors: dict[str, ImageCursor]) -> Decoded:
-    """Depth images would not fit in memory, so each is read again when its turn comes."""
+    """Replaces each depth image with a function that reads it from the bag again, to bound memory."""
     batch, _ = decoded
     for index, frame in enumerate(batch.depth):
         cursor = cursors[frame.camera]
@@ -188,7 +189,7 @@ def _assemble(config: Config, intake: Intake, decoded: _FirstPass, start_ns: int
     router = intake.router
     for feed in router.feeds():
         if not feed.is_file:
-            router.preview(feed, {body.name for body in decoded.bodies[feed]}, decoded.places[feed])
+            router.preview(feed, {body.name for body in decoded.bodies[feed]}, decoded.indexed_names[feed])
     files = read_files(router, None if start_ns is None else _first_stamp(decoded.blocks, start_ns))
     findings = check_file_bodies(config, files)
     transforms = decoded.bodies.pop(router.tf, set()) | decoded.bodies.pop(router.tf_static, set())
@@ -209,7 +210,7 @@ def _assemble(config: Config, intake: Intake, decoded: _FirstPass, start_ns: int
 
 
 def _first_stamp(decoded: Iterable[Decoded], start_ns: int) -> int:
-    """When the bag starts, on the clock of its stamps."""
+    """The bag's start time, on the clock of its message stamps."""
     for _, poses in decoded:
         firsts = [
             (int(rows.stamp_ns[0]), int(rows.arrival_ns[0]))

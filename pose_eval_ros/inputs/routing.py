@@ -1,4 +1,4 @@
-"""Sends each decoded pose to where the config wants it: an edge of the frame graph, or an estimator's track."""
+"""Routes each decoded pose to its place in the config: an edge of the frame graph, or an estimator's track."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ from pose_eval_ros.geometry.units import METRES_PER_UNIT
 from pose_eval_ros.inputs.bodies import Picker, numbered
 from pose_eval_ros.tables import Table, text
 
-MAX_NAMES = 1000  # Names remembered of one source, to show in messages.
+MAX_NAMES = 1000  # The most body names remembered per source, for error messages.
 FATAL_CODES = ("body_missing", "body_ambiguous", "unnamed_frames")
 
 
@@ -32,8 +32,8 @@ class Feed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Wish:
-    """An edge or a track, and the rows of a feed that it takes."""
+class SourceBinding:
+    """Binds a configured edge or track to the rows that it takes from a source."""
 
     settings: Frame | Estimator
     source: Source
@@ -41,20 +41,22 @@ class _Wish:
     track: tuple[str, str] | None = None
 
     @property
-    def by_place(self) -> bool:
+    def by_index(self) -> bool:
+        """Whether the poses of an unnamed list, such as a PoseArray, are selected by their index."""
         return self.track is None or bool(self.source.body)
 
 
 class Router:
+    """Turns the decoded poses of each source into ground-truth edge samples and estimates."""
     def __init__(self, config: Config, resolve: Callable[[str], str]) -> None:
         self.tf, self.tf_static = Feed(resolve("/tf")), Feed(resolve("/tf_static"))
-        self.wishes: dict[Feed, list[_Wish]] = defaultdict(list)
-        self.seen: dict[Feed, Counter[str]] = defaultdict(Counter)  # Poses, by name.
-        self.instances: dict[Feed, int] = {}  # How many of one body a feed of estimates may carry at once.
-        self._not_from_tf: set[str] = set()  # Children that the config gives another way, and estimators' own.
+        self.bindings: dict[Feed, list[SourceBinding]] = defaultdict(list)
+        self.seen: dict[Feed, Counter[str]] = defaultdict(Counter)  # The number of poses per body name.
+        self.instances: dict[Feed, int] = {}  # The most instances of one object that each source may carry at once.
+        self._not_from_tf: set[str] = set()  # Child frames ignored on /tf: estimates, and frames with another source.
         self._unnamed_frames: Counter[Feed] = Counter()
-        self.needed_frames: set[str] | None = None  # Where they are known, other edges of /tf get one sample only.
-        self._shown: set[Body] = set()
+        self.needed_frames: set[str] | None = None  # If set, the other edges of /tf get only one sample.
+        self._sampled_edges: set[Body] = set()
         self._resolve = resolve
         for frame in config.frames:
             source = parse_source(frame.source) if frame.source else None
@@ -62,52 +64,56 @@ class Router:
                 self._not_from_tf.add(frame.child)
             if source and source.kind != "tf":
                 picker = Picker([source.body or frame.child], strict=bool(source.body))
-                self.wishes[self._feed(source, frame)].append(_Wish(frame, source, picker))
+                self.bindings[self._feed(source, frame)].append(SourceBinding(frame, source, picker))
         for track in config.tracks():
             estimator = config.estimators[track[0]]
             source = parse_source(estimator.source)
-            wish = _Wish(estimator, source, _estimate_picker(config, estimator, source, track[1]), track)
-            self.wishes[self._feed(source, estimator)].append(wish)
+            binding = SourceBinding(estimator, source, _estimate_picker(config, estimator, source, track[1]), track)
+            self.bindings[self._feed(source, estimator)].append(binding)
             feed, count = self._feed(source, estimator), len(config.instances(track[1]))
             self.instances[feed] = max(self.instances.get(feed, 1), count)
             if source.kind == "tf":
                 self._not_from_tf.add(source.name)
             elif self._feed(source, estimator) == self.tf:
-                self._not_from_tf |= wish.picker.wanted
+                self._not_from_tf |= binding.picker.wanted
 
     def feeds(self) -> list[Feed]:
-        return list(dict.fromkeys([*self.wishes, self.tf, self.tf_static]))
+        return list(dict.fromkeys([*self.bindings, self.tf, self.tf_static]))
 
     def estimators(self, topic: str) -> list[str]:
-        """Those whose poses come on this topic."""
-        wishes = (wish for feed, wishes in self.wishes.items() if feed.name == topic for wish in wishes)
-        return list(dict.fromkeys(wish.track[0] for wish in wishes if wish.track))
+        """The names of the estimators whose poses arrive on this topic."""
+        bindings = (binding for feed, bindings in self.bindings.items() if feed.name == topic for binding in bindings)
+        return list(dict.fromkeys(binding.track[0] for binding in bindings if binding.track))
 
-    def preview(self, feed: Feed, names: set[str], places: set[str]) -> None:
-        """Shows all the names in a feed before any of it is routed. `places` has numbers for a list with no names."""
-        for wish in self.wishes.get(feed, ()):
-            wish.picker.preview(places if wish.by_place else names, feed.is_file)
+    def preview(self, feed: Feed, names: set[str], indexed_names: set[str]) -> None:
+        """Tells the selectors all the body names of a source, before any of its poses are routed.
+
+        `indexed_names` is `names`, with the poses of an unnamed list named by their index.
+        """
+        for binding in self.bindings.get(feed, ()):
+            binding.picker.preview(indexed_names if binding.by_index else names, feed.is_file)
 
     def route(self, feed: Feed, rows: PoseRows, batch: InputBatch) -> None:
+        """Adds `rows` to `batch`, as edge samples and estimates."""
         if not len(rows.body):
             return
-        wishes = self.wishes.get(feed, [])
-        by_place = numbered(rows) if any(wish.by_place for wish in wishes) else rows
-        self._count(feed, by_place)
+        bindings = self.bindings.get(feed, [])
+        by_index = numbered(rows) if any(binding.by_index for binding in bindings) else rows
+        self._count(feed, by_index)
         if feed in (self.tf, self.tf_static):
             batch.edges.extend(self._tf_edges(rows, "tf" if feed == self.tf else "static"))
-        for wish in wishes:
-            own = by_place if wish.by_place else rows
-            picked = wish.picker.pick(own)
+        for binding in bindings:
+            own = by_index if binding.by_index else rows
+            picked = binding.picker.pick(own)
             if rows.kind == "tf":
                 picked &= np.array([bool(body.name) for body in rows.bodies])[rows.body]
-            if isinstance(wish.settings, Frame):
-                batch.edges.extend(_edges(wish.settings, own, picked))
-            elif wish.track and (table := _estimates(wish.settings, own, picked)):
-                batch.estimates.append(Estimates(*wish.track, table))
+            if isinstance(binding.settings, Frame):
+                batch.edges.extend(_edges(binding.settings, own, picked))
+            elif binding.track and (table := _estimates(binding.settings, own, picked)):
+                batch.estimates.append(Estimates(*binding.track, table))
 
     def findings(self) -> list[Finding]:
-        found = [finding for feed, wishes in self.wishes.items() for finding in self._unmet(feed, wishes)]
+        found = [finding for feed, bindings in self.bindings.items() for finding in self._unmatched_findings(feed, bindings)]
         for feed, count in self._unnamed_frames.items():
             message = (
                 f"{count} transforms on {feed.name} have an empty frame name, so their bodies cannot be told apart."
@@ -138,31 +144,31 @@ class Router:
         for (parent, child), start, end in zip(rows.bodies, bounds, bounds[1:]):
             if parent and child and end > start and child not in self._not_from_tf:
                 if kind == "tf" and self.needed_frames is not None and child not in self.needed_frames:
-                    if (parent, child) in self._shown:
+                    if (parent, child) in self._sampled_edges:
                         continue
-                    self._shown.add(Body(parent, child))
+                    self._sampled_edges.add(Body(parent, child))
                     end = start + 1
                 yield EdgeSamples(parent, child, kind, _samples(rows, order[start:end]))
 
-    def _unmet(self, feed: Feed, wishes: list[_Wish]) -> Iterator[Finding]:
+    def _unmatched_findings(self, feed: Feed, bindings: list[SourceBinding]) -> Iterator[Finding]:
         seen = self.seen[feed]
         names = listing(seen.keys() - {""})
-        for wish in wishes:
-            if wish.picker.is_ambiguous(seen):
+        for binding in bindings:
+            if binding.picker.is_ambiguous(seen):
                 yield Finding(
                     "body_ambiguous", f"{feed.name} carries several bodies: {names}.", "Pick one, as SOURCE#NAME."
                 )
             elif (
-                (name := wish.source.name if wish.source.kind == "tf" else wish.source.body)
+                (name := binding.source.name if binding.source.kind == "tf" else binding.source.body)
                 and seen
-                and not wish.picker.picked
+                and not binding.picker.picked
             ):
                 yield Finding(
                     "body_missing", f"'{name}' is not on {feed.name}. Seen there: {names}.", "Use one of those names."
                 )
-        classed = [wish for wish in wishes if wish.track and wish.picker.strict and not wish.source.body]
-        if classed and feed != self.tf and (unused := seen.keys() - {n for wish in wishes for n in wish.picker.wanted}):
-            if "" in unused and not any(wish.picker.takes_unnamed for wish in classed):
+        by_class = [binding for binding in bindings if binding.track and binding.picker.strict and not binding.source.body]
+        if by_class and feed != self.tf and (unused := seen.keys() - {n for binding in bindings for n in binding.picker.wanted}):
+            if "" in unused and not any(binding.picker.takes_unnamed for binding in by_class):
                 message = f"{seen['']} poses on {feed.name} have no class, and there are several objects."
                 yield Finding("body_ambiguous", message, "Set the estimator's object:.")
             if unused := unused - {""}:
@@ -198,10 +204,10 @@ def _edges(frame: Frame, rows: PoseRows, picked: np.ndarray) -> Iterator[EdgeSam
 
 
 def _estimates(estimator: Estimator, rows: PoseRows, picked: np.ndarray) -> Table | None:
-    """The picked rows, and one `absent` row for each listing that has none of them."""
+    """The selected rows as estimates, plus an `absent` row for each detection list that has none of them."""
     absent = np.zeros(len(picked), bool)
     if rows.kind == "listing" and not picked.all():
-        # The items of one message share their arrival, though not always their stamp.
+        # The items of one message have the same arrival time, but not always the same stamp.
         starts = np.flatnonzero(np.diff(rows.arrival_ns, prepend=rows.arrival_ns[0] - 1))
         absent[starts[~np.logical_or.reduceat(picked, starts)]] = True
     if not (count := int(np.count_nonzero(kept := picked | absent))):

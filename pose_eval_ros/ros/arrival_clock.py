@@ -1,4 +1,4 @@
-"""The clock of arrival times: the system clock as it stood at the start, running on without steps."""
+"""The clock for arrival times. It equals the system clock at start-up, and is monotonic from then on."""
 
 import time
 

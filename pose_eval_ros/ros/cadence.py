@@ -1,4 +1,4 @@
-"""What is done, and measured, every so often."""
+"""Periodic timers and rate measurement, on a clock that the caller supplies."""
 
 import math
 from collections import deque
@@ -8,7 +8,7 @@ RATE_WINDOW_NS = 2_000_000_000
 
 
 class Every:
-    """Picks the ticks on which something periodic is done."""
+    """A polled timer: `due` returns True once per period."""
 
     def __init__(self, period_ns: int) -> None:
         self._period_ns, self._due_ns = period_ns, 0
@@ -21,7 +21,7 @@ class Every:
 
 
 class Rates:
-    """How fast some counts have grown lately."""
+    """Measures how fast each of several counters grew over the last `RATE_WINDOW_NS`."""
 
     def __init__(self) -> None:
         self._history: deque[tuple[int, Mapping[Hashable, int]]] = deque()

@@ -1,4 +1,4 @@
-"""The demo's nodes, each a process of its own, in a domain that no robot shares."""
+"""Runs the demo's nodes as separate processes, in a private ROS domain."""
 
 import os
 import subprocess
@@ -16,15 +16,15 @@ from pose_eval_ros.ros.startup import Stop, ros_node
 from pose_eval_ros.workflows import demo_files
 
 POSE_EVAL = [sys.executable, "-m", "pose_eval_ros"]
-QUIET = ["--ros-args", "--log-level", "error"]  # The terminal is the dashboard's.
+QUIET = ["--ros-args", "--log-level", "error"]  # Logs would disturb the dashboard.
 POLL_S = 0.1
 GRACE_S = 10
-# The monitor starts just after the panel has left. The scene's clock is set so that the nodes are usually up by then.
+# The monitor starts just after the occluding panel leaves. The head start lets the nodes be up by then.
 CLEAR_FROM_S, CLEAR_FOR_S, HEAD_START_S = HIDDEN_S[1] + 1, 2.5, 4.0
 
 
 def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool) -> str:
-    """Runs the rig and a recording monitor, and gives the monitor's summary as JSON. Ctrl-C ends the run early."""
+    """Runs the simulation and a recording monitor, and returns the monitor's JSON summary. Ctrl-C ends it early."""
     with Stop() as stop, private_domain() as environment, ExitStack() as running:
         os.environ.clear()
         os.environ.update(environment)
@@ -53,7 +53,7 @@ def _await_messages(node: Any, topics: set[str], rig: dict[str, "subprocess.Pope
 
     with closing(Inbox(node, topics)) as inbox:
         for _ in stop.ticks(POLL_S):
-            _check(rig)
+            _raise_if_failed(rig)
             if not (topics := topics - {messages.topic.name for messages in inbox.drain()}):
                 break
 
@@ -63,19 +63,19 @@ def _await_summary(monitor: "subprocess.Popen[str]", rig: dict[str, "subprocess.
         with suppress(subprocess.TimeoutExpired):
             summary, _ = monitor.communicate(timeout=POLL_S)
             break
-        _check(rig)
+        _raise_if_failed(rig)
     else:
         monitor.terminate()
         summary, _ = monitor.communicate()
     if stop.requested and not summary:  # The monitor had yet to start.
         raise KeyboardInterrupt
     if not summary:
-        _check({"monitor": monitor})
+        _raise_if_failed({"monitor": monitor})
     return summary
 
 
 def _rig_commands(folder: Path, seed: int, start_ns: int, tracker: bool) -> dict[str, tuple[list[str], str]]:
-    """Each node's command, and the topic that shows that it is up."""
+    """By node: its command line, and a topic on which a message shows that it has started."""
     scene = [*QUIET, "-p", f"seed:={seed}", "-p", f"start_ns:={start_ns}"]
     commands = {
         "simulator": ([sys.executable, "-m", "pose_eval_ros.ros.simulator", *scene], demo_files.MOCAP_TOPIC),
@@ -104,7 +104,7 @@ def _process(command: list[str], stdout: int = subprocess.DEVNULL) -> Iterator["
                 process.kill()
 
 
-def _check(processes: dict[str, "subprocess.Popen[str]"]) -> None:
+def _raise_if_failed(processes: dict[str, "subprocess.Popen[str]"]) -> None:
     for name, process in processes.items():
         if process.poll():
             raise InputError(f"The demo's {name} ended with status {process.returncode}. Its own message is above.")

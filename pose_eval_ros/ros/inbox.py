@@ -1,6 +1,6 @@
-"""Live topics as runs of raw messages, cut into consecutive windows of arrival time.
+"""Polls live topics, and returns their raw messages in consecutive windows of arrival time.
 
-Draining queues a few dozen times a second costs a tenth of what an executor's callbacks do.
+Polling the queues a few dozen times a second costs a tenth of the CPU of executor callbacks.
 """
 
 import time
@@ -12,7 +12,7 @@ import numpy as np
 
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.arrival_clock import ArrivalClock
-from pose_eval_ros.ros.tap import Tap
+from pose_eval_ros.ros.subscription import Tap
 
 DISCOVERY_TICK_S = 0.05
 USUAL_DISCOVERY_S = 1.5
@@ -22,63 +22,63 @@ LOOK_FOR_CHANGES_NS = 400_000_000
 
 
 class Inbox:
-    """The topics may be relative, are remapped, and need not exist yet. `taps` has them by their full names."""
+    """Subscribes to topics, which may be relative or not yet published. `subscriptions` is keyed by full name."""
 
     def __init__(self, node: Any, topics: Iterable[str]) -> None:
-        self.taps = {tap.name: tap for tap in (Tap(node, name) for name in topics)}
+        self.subscriptions = {subscription.name: subscription for subscription in (Tap(node, name) for name in topics)}
         self.clock = ArrivalClock()
-        self.until_ns = self.clock.now_ns()  # All that arrived before this has been given out.
+        self.until_ns = self.clock.now_ns()  # All messages that arrived before this have been returned.
         self.step_ns: int | None = None  # When the system clock stepped, if it did in the last window.
-        self._match_due_ns = dict.fromkeys(self.taps, 0)
-        self._early: dict[str, tuple[list[int], list[bytes]]] = {}
+        self._match_due_ns = dict.fromkeys(self.subscriptions, 0)
+        self._next_window: dict[str, tuple[list[int], list[bytes]]] = {}
 
     def drain(self) -> list[Messages]:
-        """What arrived from the last `until_ns` to the new one. Arrival is the middleware's receive time."""
+        """Advances `until_ns` to now, and returns the messages that the middleware received in that window."""
         start_ns, self.until_ns = self.until_ns, max(self.clock.now_ns(), self.until_ns + 1)
-        taken = {name: messages for name, tap in self.taps.items() if (messages := tap.take(self.until_ns))}
+        taken = {name: messages for name, subscription in self.subscriptions.items() if (messages := subscription.take(self.until_ns))}
         lead_before_ns, now_ns = self.clock.lead_ns, self.clock.now_ns()
         self.step_ns = start_ns if self.clock.stepped() else None
-        early, self._early = self._early, {}
+        carried_over, self._next_window = self._next_window, {}
         drained = []
-        for name, tap in self.taps.items():
-            arrivals, payloads = early.get(name, ([], []))
+        for name, subscription in self.subscriptions.items():
+            arrivals, payloads = carried_over.get(name, ([], []))
             for payload, info in taken.get(name, ()):
                 # Cyclone DDS on Humble gives no receive time.
                 arrival_ns = (info["received_timestamp"] or self.until_ns - 1 + lead_before_ns) - lead_before_ns
                 if self.step_ns is not None:
-                    arrival_ns = self._across_step(arrival_ns, lead_before_ns, start_ns, now_ns)
-                # No two are equal, since the items of one message are known by their arrival.
+                    arrival_ns = self._correct_for_clock_step(arrival_ns, lead_before_ns, start_ns, now_ns)
+                # Arrival times must be distinct, since they identify the items of one message.
                 arrivals.append(max(min(arrival_ns, now_ns), arrivals[-1] + 1 if arrivals else start_ns))
                 payloads.append(payload)
             count = bisect_left(arrivals, self.until_ns)
             if count < len(arrivals):  # They came during this drain, and belong to the next window.
-                self._early[name] = arrivals[count:], payloads[count:]
-            if count and tap.topic:
-                drained.append(Messages.from_payloads(tap.topic, np.array(arrivals[:count]), payloads[:count]))
+                self._next_window[name] = arrivals[count:], payloads[count:]
+            if count and subscription.topic:
+                drained.append(Messages.from_payloads(subscription.topic, np.array(arrivals[:count]), payloads[:count]))
         self._match()
         return drained
 
     def close(self) -> None:
-        for tap in self.taps.values():
-            tap.close()
+        for subscription in self.subscriptions.values():
+            subscription.close()
 
-    def _across_step(self, arrival_ns: int, lead_before_ns: int, start_ns: int, now_ns: int) -> int:
-        """A receive time that fits the window was read before the step, which therefore came later."""
+    def _correct_for_clock_step(self, arrival_ns: int, lead_before_ns: int, start_ns: int, now_ns: int) -> int:
+        """Corrects an arrival time for a system clock step. One inside the window predates the step, and is kept."""
         if start_ns <= arrival_ns <= now_ns:
             self.step_ns = min(max(self.step_ns or 0, arrival_ns + 1), self.until_ns - 1)
             return arrival_ns
         return arrival_ns + lead_before_ns - self.clock.lead_ns
 
     def _match(self) -> None:
-        for name, tap in self.taps.items():
+        for name, subscription in self.subscriptions.items():
             if self.until_ns >= self._match_due_ns[name]:
-                tap.match()
-                wait_ns = LOOK_FOR_CHANGES_NS if tap.publishers else LOOK_FOR_FIRST_PUBLISHER_NS
+                subscription.match()
+                wait_ns = LOOK_FOR_CHANGES_NS if subscription.publishers else LOOK_FOR_FIRST_PUBLISHER_NS
                 self._match_due_ns[name] = self.until_ns + wait_ns
 
 
 def await_publishers(node: Any, full_names: list[str]) -> None:
-    """Returns once each topic has a publisher, or discovery has had its time."""
+    """Blocks until each topic has a publisher, or `LONGEST_DISCOVERY_S` has passed."""
     _await_discovery(lambda: all(map(node.count_publishers, full_names)))
 
 

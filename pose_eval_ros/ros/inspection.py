@@ -1,4 +1,4 @@
-"""A look at the running system, for `init`, `doctor` and `calibrate`. It publishes nothing."""
+"""Listens to the running system for `init`, `doctor` and `calibrate`. It publishes nothing."""
 
 import sys
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.ros.inbox import Inbox, published_topics
 from pose_eval_ros.ros.message_types import installed_definition
 from pose_eval_ros.ros.startup import Stop, ros_node
-from pose_eval_ros.ros.tap import Tap, resolve
+from pose_eval_ros.ros.subscription import Tap, resolve
 from pose_eval_ros.workflows.setup.survey import Survey
 
 TICK_S = 0.1
@@ -30,15 +30,15 @@ def survey_live(seconds: float) -> Survey:
 
 
 def record_live(config: Config, seconds: float) -> Recording:
-    """The config's topics over some seconds. Its findings say why a topic was silent, and who cannot hear whom."""
+    """Records the config's topics for `seconds`, with findings for silent topics and incompatible QoS."""
     with ros_node("pose_eval_doctor") as node:
         resolved = partial(resolve, node)
         intake = Intake(config, resolved)
         published = published_topics(node)
         inbox = Inbox(node, [name for name in intake.scored_topics() if name in intake.topics])
         recording = recording_from_messages(config, _listen(inbox, seconds), resolved)
-        needed = [tap for name, tap in inbox.taps.items() if name in intake.topics and not intake.topics[name].optional]
-        findings = [*_mismatches(node, sorted({*published, *inbox.taps})), *filter(None, map(_silence, needed))]
+        needed = [subscription for name, subscription in inbox.subscriptions.items() if name in intake.topics and not intake.topics[name].optional]
+        findings = [*_qos_mismatches(node, sorted({*published, *inbox.subscriptions})), *filter(None, map(_silence_finding, needed))]
     return replace(recording, findings=[*findings, *recording.findings])
 
 
@@ -50,20 +50,20 @@ def _listen(inbox: Inbox, seconds: float) -> Iterator[list[Messages]]:
     inbox.close()
 
 
-def _silence(tap: Tap) -> Finding | None:
-    if tap.problem:
-        return Finding("topic_silent", f"{tap.name} cannot be heard: {tap.problem}", "Check the topic's type.")
-    if not tap.publishers and not tap.received:
+def _silence_finding(subscription: Tap) -> Finding | None:
+    if subscription.problem:
+        return Finding("topic_silent", f"{subscription.name} cannot be heard: {subscription.problem}", "Check the topic's type.")
+    if not subscription.publishers and not subscription.received:
         fix = "Check the topic's name, ROS_DOMAIN_ID, and that its node is running."
-        return Finding("topic_silent", f"{tap.name} has no publisher.", fix)
-    if not tap.received:
+        return Finding("topic_silent", f"{subscription.name} has no publisher.", fix)
+    if not subscription.received:
         fix = "Check that its node is active, and that it gets its own input."
-        return Finding("topic_silent", f"{tap.name} has a publisher, which sent nothing.", fix)
+        return Finding("topic_silent", f"{subscription.name} has a publisher, which sent nothing.", fix)
     return None
 
 
-def _mismatches(node: Any, topics: list[str]) -> Iterator[Finding]:
-    """Other nodes' subscriptions that DDS will not connect, such as an estimator's to its camera."""
+def _qos_mismatches(node: Any, topics: list[str]) -> Iterator[Finding]:
+    """Findings for other nodes' subscriptions with incompatible QoS, such as an estimator's to its camera."""
     from rclpy.qos import QoSCompatibility, qos_check_compatible
 
     for topic in topics:

@@ -1,4 +1,4 @@
-"""A ROS domain of one's own on this machine, for nodes that must never join a robot's network."""
+"""Reserves an unused ROS domain on loopback, for nodes that must never join a robot's network."""
 
 import os
 import socket

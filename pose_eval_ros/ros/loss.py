@@ -11,14 +11,15 @@ MAX_PUBLISHERS = 256
 
 
 @dataclass(slots=True)
-class _Sender:
+class _PublisherSequence:
+    """The first and the latest sequence number from one publisher, with their send times."""
     first: int
     first_ns: int
     last: int
     last_ns: int
 
     def could_reach(self, number: int, sent_ns: int) -> bool:
-        """At up to twice its rate so far."""
+        """Whether this publisher could have reached `number` by `sent_ns`, at up to twice its rate so far."""
         span_ns = self.last_ns - self.first_ns
         return span_ns > 0 and (number - self.last) * span_ns <= 2 * (self.last - self.first) * (sent_ns - self.last_ns)
 
@@ -27,11 +28,11 @@ class LossCounter:
     def __init__(self, publisher_ids: Callable[[], set[bytes]]) -> None:
         self._publisher_ids = publisher_ids
         self._known: set[bytes] = set()
-        self._unheard = 0  # Publishers that were discovered, and whose first number has not come. Some never send.
-        self._senders: list[_Sender] = []  # The longest silent first.
+        self._silent_publishers = 0  # Discovered, but with no message received yet. Some never send.
+        self._senders: list[_PublisherSequence] = []  # Ordered by latest message, oldest first.
 
     def count(self, messages: Iterable[tuple[int | None, int]]) -> int:
-        """How many are missing among and before these, from each one's number, if it has one, and when it was sent."""
+        """Takes each message's (sequence number or None, send time), and returns how many were newly lost."""
         lost, present, senders = 0, None, self._senders
         for number, sent_ns in messages:
             if not number:
@@ -46,13 +47,13 @@ class LossCounter:
             senders[-1].last, senders[-1].last_ns = number, sent_ns
         return lost
 
-    def _sender_after_gap(self, number: int, sent_ns: int, present: set[bytes]) -> _Sender:
+    def _sender_after_gap(self, number: int, sent_ns: int, present: set[bytes]) -> _PublisherSequence:
         joined, self._known = present - self._known, present
-        self._unheard = min(self._unheard + len(joined), len(present))
+        self._silent_publishers = min(self._silent_publishers + len(joined), len(present))
         lower = max((each for each in self._senders if each.last < number), key=lambda each: each.last, default=None)
-        if lower and (not self._unheard or (not joined and lower.could_reach(number, sent_ns))):
+        if lower and (not self._silent_publishers or (not joined and lower.could_reach(number, sent_ns))):
             return lower
-        self._unheard = max(self._unheard - 1, 0)
+        self._silent_publishers = max(self._silent_publishers - 1, 0)
         if len(present) == 1:
             self._senders.clear()
-        return _Sender(number, sent_ns, number, sent_ns)  # What it sent before it was heard is no loss.
+        return _PublisherSequence(number, sent_ns, number, sent_ns)  # Messages sent before its first are not losses.

@@ -23,7 +23,7 @@ def message_class(type_name: str) -> Any:
 
 
 def installed_definition(type_name: str) -> str:
-    """The type's definition with those of its parts, as bags store it. The installed class knows the real layout."""
+    """The installed type's message definition, followed by those of its nested types, as bags store it."""
     names = [type_name.replace("/msg/", "/")]
     sections: list[str] = []
     for name in names:

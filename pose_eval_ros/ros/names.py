@@ -1,4 +1,4 @@
-"""Users' names, made fit to be part of a topic or a file name."""
+"""Converts names from the config into valid parts of topic and file names."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ def clean_name(name: str) -> str:
 
 
 def clean_names(names: Iterable[str]) -> dict[str, str]:
-    """Distinct clean names. One that is clean already stays as it is, and others that collide are numbered."""
+    """Maps each name to a unique valid name. Valid names are unchanged, and others get a number if they collide."""
     cleaned: dict[str, str] = {}
     for name in sorted(names, key=lambda name: clean_name(name) != name):
         candidate, number = clean_name(name), 1

@@ -1,4 +1,4 @@
-"""The QoS with which a topic's publishers are heard best, and how a bag notes it."""
+"""Chooses the subscription QoS that suits a topic's publishers, and formats it for a bag's metadata."""
 
 from typing import Any
 
@@ -6,19 +6,23 @@ import yaml
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-# Their last value holds, so a latched one is wanted. A latched pose is not: it would arrive stale.
+# The last value of these types stays valid, so a latched one is useful. A latched pose would be stale.
 STATE_TYPES = ("sensor_msgs/msg/CameraInfo", "std_msgs/msg/Bool")
 QUEUE_DEPTH = 4000
 IMAGE_QUEUE_DEPTH = 30
 
 
 def profiles_for(offers: list[Any], static: bool) -> list[QoSProfile]:
-    """A reliable subscriber hears no best-effort publisher, and a best-effort one loses most large images."""
+    """The QoS profile of each subscription needed to receive from all of `offers`, a topic's publisher infos.
+
+    It is reliable where possible: a reliable subscriber gets nothing from a best-effort publisher, but a best-effort
+    one loses most large images.
+    """
     latched = [offer for offer in offers if offer.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL]
     if len(latched) == len(offers) and (static or offers[0].topic_type in STATE_TYPES):
         return [_matching(offers, DurabilityPolicy.TRANSIENT_LOCAL)]
     profiles = [_matching(offers, DurabilityPolicy.VOLATILE)]
-    if latched and static:  # No one subscription hears both kinds, and a static transform may come twice.
+    if latched and static:  # No single subscription suits both kinds. Duplicates are harmless here.
         profiles.append(_matching(latched, DurabilityPolicy.TRANSIENT_LOCAL))
     return profiles
 
@@ -34,7 +38,7 @@ def is_reliable(profile: QoSProfile) -> bool:
 
 
 def as_in_bags(profile: QoSProfile) -> str:
-    """What `ros2 bag play` needs to latch a topic again, in the integers of rosbag2's metadata version 8."""
+    """The profile as `offered_qos_profiles` in rosbag2 metadata version 8, so that `ros2 bag play` latches again."""
     policies = {name: int(getattr(profile, name)) for name in ("history", "depth", "reliability", "durability")}
     limits = {name: {"sec": 0, "nsec": 0} for name in ("deadline", "lifespan", "liveliness_lease_duration")}
     offered = {**policies, **limits, "liveliness": 0, "avoid_ros_namespace_conventions": False}

@@ -1,4 +1,4 @@
-"""The simulated estimator node. It answers each of the simulator's frames from the truth, with planted faults."""
+"""The simulated estimator node. For each simulated frame it publishes the true pose, with noise and faults."""
 
 import time
 from collections import deque
@@ -29,27 +29,27 @@ def _loop(node: Any, stop: Stop) -> None:
     if whole_number(node, "await_monitor", 0, (0, 1), "With 1, faults begin only once the monitor listens."):
         estimator.faults_from_s = np.inf
     publisher = node.create_publisher(message_class("geometry_msgs/PoseStamped"), demo_files.ESTIMATE_TOPIC, 50)
-    answers: deque[tuple[float, bytes]] = deque()  # Each with when it is due, in the scene's time.
+    pending: deque[tuple[float, bytes]] = deque()  # (publication time in scene seconds, message)
 
-    def answer(info: Any) -> None:
+    def on_camera_info(info: Any) -> None:
         stamp_ns = info.header.stamp.sec * 10**9 + info.header.stamp.nanosec
         time_s = (stamp_ns - start_ns) / 1e9
         if estimator.faults_from_s == np.inf and _monitor_listens(node):
             estimator.faults_from_s = time_s + CLEAN_START_S
         rows = estimator.estimate(np.array([time_s]))
         for due_s, pose in zip(rows["arrival_s"].tolist(), rows["pose"].tolist()):
-            answers.append((due_s, pose_stamped(stamp_ns, CAMERA_FRAME, pose)))
+            pending.append((due_s, pose_stamped(stamp_ns, CAMERA_FRAME, pose)))
 
-    node.create_subscription(message_class("sensor_msgs/CameraInfo"), demo_files.INFO_TOPIC, answer, 10)
+    node.create_subscription(message_class("sensor_msgs/CameraInfo"), demo_files.INFO_TOPIC, on_camera_info, 10)
     node.get_logger().info("Publishing simulated estimates: the truth with noise, latency and planted faults.")
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     while not stop.requested:
-        wait_s = answers[0][0] - (time.time_ns() - start_ns) / 1e9 if answers else LONGEST_WAIT_S
+        wait_s = pending[0][0] - (time.time_ns() - start_ns) / 1e9 if pending else LONGEST_WAIT_S
         if wait_s > 0:
             executor.spin_once(timeout_sec=min(wait_s, LONGEST_WAIT_S))
         else:
-            publisher.publish(answers.popleft()[1])
+            publisher.publish(pending.popleft()[1])
     executor.shutdown()
 
 

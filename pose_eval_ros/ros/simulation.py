@@ -1,4 +1,4 @@
-"""What the two simulated nodes share: their parameters, and how they start and end."""
+"""Parameters and start-up code shared by the simulator and the simulated estimator."""
 
 import sys
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from pose_eval_ros.ros.startup import Stop, ros_node
 
 
 def whole_number(node: Any, name: str, default: int, bounds: tuple[int, int], description: str) -> int:
-    """Declares a read-only integer parameter, and gives its value."""
+    """Declares a read-only integer parameter, and returns its value."""
     from rcl_interfaces.msg import IntegerRange, ParameterDescriptor
     from rclpy.exceptions import ParameterException
 

@@ -39,7 +39,7 @@ class Simulator:
         self._last_ns = time.time_ns()
 
     def tick(self, now_ns: int) -> None:
-        """Publishes each mocap sample, and the newest camera frame, that fell due since the last tick."""
+        """Publishes all mocap samples that became due since the last tick, and the newest due camera frame."""
         since_ns, self._last_ns = max(self._last_ns, now_ns - CATCH_UP_NS), now_ns
         self._publish_mocap(np.arange(since_ns // MOCAP_PERIOD_NS + 1, now_ns // MOCAP_PERIOD_NS + 1) * MOCAP_PERIOD_NS)
         if (frame_ns := now_ns - now_ns % self._frame_period_ns) > since_ns:

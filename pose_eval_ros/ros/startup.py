@@ -1,4 +1,4 @@
-"""Starts and stops ROS for one node. This module imports without ROS, so that its absence is a plain message."""
+"""Starts and stops ROS for one node. It can be imported without ROS, so that a missing ROS gives a clear error."""
 
 import os
 import signal
@@ -80,7 +80,7 @@ class Stop:
         self.requested = True
 
     def ticks(self, period_s: float, seconds: float | None = None) -> Iterator[None]:
-        """Yields once a period until stopped. A late tick is not made up for."""
+        """Yields once per period until a signal arrives or `seconds` have passed. Missed ticks are skipped."""
         due = time.monotonic()
         end = float("inf") if seconds is None else due + seconds
         while not self.requested and due < end:

@@ -1,4 +1,4 @@
-"""A raw subscription that is drained instead of spun."""
+"""A raw subscription whose queue is polled, without an executor."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ Received = tuple[bytes, dict[str, Any]]  # A message's bytes, and the middleware
 
 
 def sent_ns(message: Received) -> int:
-    """On its publisher's clock."""
+    """When the message was published, on its publisher's clock."""
     return message[1]["source_timestamp"]
 
 
@@ -28,11 +28,11 @@ class Subscription:
         )
 
     def take(self) -> list[Received]:
-        """What is queued. `take_message` is rclpy's private API, and is used only here."""
+        """Returns the queued messages. `take_message` is rclpy's private API, and is used only here."""
         taken = []
         with self._own.handle:
             take_message = self._own.handle.take_message
-            for _ in range(self._depth):  # A flood must not hold the loop.
+            for _ in range(self._depth):  # Bounded, so that a flood cannot block the tick.
                 if (message := take_message(self._kind, True)) is None:
                     break
                 taken.append(message)

@@ -1,4 +1,4 @@
-"""One live topic's raw messages. It follows its publishers' type and QoS, and counts what is lost."""
+"""A raw subscription that adapts to its publishers' message type and QoS, and counts lost messages."""
 
 from functools import partial
 from typing import Any
@@ -24,33 +24,34 @@ def resolve(node: Any, name: str) -> str:
 
 
 class Tap:
+    """Receives one topic's serialized messages. Call `match` periodically, and `take` on each tick."""
     def __init__(self, node: Any, name: str) -> None:
-        self._node, self._asked = node, name  # rclpy remaps the name again in every call.
+        self._node, self._requested_name = node, name  # rclpy remaps the name again in every call.
         self.name = resolve(node, name)
         self.topic: Topic | None = None  # Known from the first publisher on.
         self.publishers = 0
-        self.paused = False  # Set it while the messages are of no use, to spare the robot from sending them.
+        self.paused = False  # Set it to unsubscribe while the messages are not needed.
         self.received = 0
         self.lost = 0
-        self.problem = ""  # Why some publisher cannot be heard.
+        self.problem = ""  # Why messages from some publisher cannot be received.
         self._static = "tf_static" in self.name or "tf_static" in name
-        self._profiles: list[QoSProfile] = []  # What the publishers call for.
-        self._lines: list[tuple[Subscription, LossCounter]] = []
-        self._scout: Scout | None = None
+        self._profiles: list[QoSProfile] = []  # The QoS chosen for the current publishers.
+        self._subscriptions: list[tuple[Subscription, LossCounter]] = []
+        self._stall_detector: Scout | None = None
         self._taken: list[Received] = []
 
     @property
     def reliable(self) -> bool:
-        return any(qos.is_reliable(subscription.profile) for subscription, _ in self._lines[:1])
+        return any(qos.is_reliable(subscription.profile) for subscription, _ in self._subscriptions[:1])
 
     def match(self) -> None:
-        """Subscribes, or subscribes anew, so that every publisher there is now is heard as well as it can be."""
-        offers = self._node.get_publishers_info_by_topic(self._asked)
+        """Subscribes, or resubscribes, with the type and QoS that suit the topic's current publishers."""
+        offers = self._node.get_publishers_info_by_topic(self._requested_name)
         self.publishers, self.problem = len(offers), ""
         if self.paused:
             self.close()
-        if self._scout and not offers:  # The next publisher may well reach the scout first.
-            self._scout.rest()
+        if self._stall_detector and not offers:  # A new publisher might match the probe first, and look stalled.
+            self._stall_detector.close_probe()
         if self.paused or not offers:
             return
         type_name = self.topic.type if self.topic else offers[0].topic_type
@@ -65,44 +66,45 @@ class Tap:
             self.problem = str(error)
 
     def take(self, now_ns: int) -> list[Received]:
+        """The messages received since the last call. Switches to best effort if the reliable subscription stalls."""
         taken, self._taken = self._taken + self._take_queued(), []
-        if self._scout and (later := self._scout.overtaking(taken, now_ns)) and self._scout.subscription:
-            # What was held up would come too late and out of order. It counts as lost.
-            held_up, losses = self._lines[0]
-            held_up.close()
-            self._lines, self._scout = [(self._scout.subscription, losses)], None
-            return self._counted(later, losses)
+        if self._stall_detector and (later := self._stall_detector.check(taken, now_ns)) and self._stall_detector.subscription:
+            # The stalled messages would arrive late and out of order, so they count as lost.
+            stalled, losses = self._subscriptions[0]
+            stalled.close()
+            self._subscriptions, self._stall_detector = [(self._stall_detector.subscription, losses)], None
+            return self._count_received(later, losses)
         return taken
 
     def close(self) -> None:
-        for subscription, _ in self._lines:
+        for subscription, _ in self._subscriptions:
             subscription.close()
-        if self._scout:
-            self._scout.rest()
-        self._lines, self._profiles, self._scout = [], [], None
+        if self._stall_detector:
+            self._stall_detector.close_probe()
+        self._subscriptions, self._profiles, self._stall_detector = [], [], None
 
     def _take_queued(self) -> list[Received]:
-        return [each for subscription, losses in self._lines for each in self._counted(subscription.take(), losses)]
+        return [each for subscription, losses in self._subscriptions for each in self._count_received(subscription.take(), losses)]
 
-    def _counted(self, taken: list[Received], losses: LossCounter) -> list[Received]:
+    def _count_received(self, taken: list[Received], losses: LossCounter) -> list[Received]:
         if taken:
             self.received += len(taken)
             self.lost += losses.count((each[1].get("publication_sequence_number"), sent_ns(each)) for each in taken)
         return taken
 
     def _subscribe(self, offer: Any, profiles: list[QoSProfile]) -> None:
-        subscribe = partial(Subscription, self._node, message_class(offer.topic_type), self._asked)
+        subscribe = partial(Subscription, self._node, message_class(offer.topic_type), self._requested_name)
         self.topic = self.topic or _describe(self.name, offer, profiles[-1])
         self._taken += self._take_queued()
         self.close()
-        self._lines = [(subscribe(profile), LossCounter(self._publisher_ids)) for profile in profiles]
+        self._subscriptions = [(subscribe(profile), LossCounter(self._publisher_ids)) for profile in profiles]
         self._profiles = profiles
-        # A state or an image is better late than never.
+        # States and images are still useful when late, so they stay reliable.
         if self.reliable and not self._static and offer.topic_type not in (*qos.STATE_TYPES, *qos.IMAGE_TYPES):
-            self._scout = Scout(partial(subscribe, qos.best_effort()))
+            self._stall_detector = Scout(partial(subscribe, qos.best_effort()))
 
     def _publisher_ids(self) -> set[bytes]:
-        return {bytes(offer.endpoint_gid) for offer in self._node.get_publishers_info_by_topic(self._asked)}
+        return {bytes(offer.endpoint_gid) for offer in self._node.get_publishers_info_by_topic(self._requested_name)}
 
 
 def _describe(name: str, offer: Any, profile: QoSProfile) -> Topic:

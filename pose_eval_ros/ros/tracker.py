@@ -12,7 +12,7 @@ from pose_eval_ros.io.messages.encoder import pose_stamped
 from pose_eval_ros.perception.warmup import warm_up
 from pose_eval_ros.ros.inbox import Inbox
 from pose_eval_ros.ros.startup import Stop, ros_node
-from pose_eval_ros.ros.tap import resolve
+from pose_eval_ros.ros.subscription import resolve
 from pose_eval_ros.workflows.track import Tracked, Tracking, TrackInputs
 
 TICK_S = 0.01
@@ -41,7 +41,7 @@ class TrackerNode:
         self._confidence = node.create_publisher(Float64, "~/confidence", 10)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._newest: Tracked | None = None
-        self._problem = self._logged = ""  # The problem holds until an image is tracked again.
+        self._problem = self._logged = ""  # The problem is reported until an image is tracked again.
         self._active_s = self._reported_s = time.monotonic()
 
     def tick(self) -> None:
@@ -77,9 +77,9 @@ class TrackerNode:
 
     def _state(self) -> tuple[bytes, str]:
         if time.monotonic() - self._active_s > SILENCE_S:
-            tap = self._inbox.taps[self._topics["depth"]]
-            cause = tap.problem or ("its publisher sends nothing" if tap.publishers else "it has no publisher")
-            return DiagnosticStatus.ERROR, f"no depth on {tap.name}: {cause}"
+            subscription = self._inbox.subscriptions[self._topics["depth"]]
+            cause = subscription.problem or ("its publisher sends nothing" if subscription.publishers else "it has no publisher")
+            return DiagnosticStatus.ERROR, f"no depth on {subscription.name}: {cause}"
         if self._problem:
             return DiagnosticStatus.ERROR, self._problem
         if self._newest is None:

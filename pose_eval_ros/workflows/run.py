@@ -1,4 +1,4 @@
-"""The run that the node shares with the replay of its recordings: messages in, records out."""
+"""Scores raw messages as they come. The monitor and the replay of its bags both use this, so they agree."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -17,7 +17,7 @@ from pose_eval_ros.tables import Table
 
 
 class Run:
-    """Nothing that a message holds makes it raise: problems are counted in `inputs` and told by `findings`."""
+    """Decodes and evaluates messages. Bad messages never raise: they are counted in `inputs` and `findings`."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Run:
         return self.evaluator.close()
 
     def open_spans(self) -> list[Table]:
-        """The timeline's spans that no output has closed yet, up to where it is written."""
+        """The timeline's spans that are still open, ending where the timeline has been written to."""
         return self.evaluator.open_spans()
 
     @property
@@ -62,7 +62,7 @@ class Run:
 
 
 def run_facts(name: str, inputs: dict[str, InputCounts], findings: list[Finding], evaluator: Evaluator) -> RunFacts:
-    """`findings` are those of the input. The evaluator's own are added."""
+    """Collects what the summary needs besides the tables. The evaluator's findings are added to the input's."""
     run_ids = evaluator.run_ids()
     runs = [
         {"run": run, "name": f"{name} {run + 1}" if len(run_ids) > 1 else name, "id": id} for run, id in run_ids.items()

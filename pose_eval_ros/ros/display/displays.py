@@ -1,4 +1,4 @@
-"""`~/markers`, and an overlay for each camera. Each is built only while it has a subscriber."""
+"""Publishes `~/markers` and an overlay image per camera. Each is built only while it has a subscriber."""
 
 import time
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from pose_eval_ros.workflows.run import Run
 if TYPE_CHECKING:
     from pose_eval_ros.ros.display.overlay import Overlay
 
-LOOK_NS = 250_000_000
+SUBSCRIBER_CHECK_NS = 250_000_000
 MARKERS_NS = 100_000_000
 OVERLAY_NS = 60_000_000
 
@@ -43,7 +43,7 @@ class Displays:
         }
         self._watched_cameras: list[str] = []
         self._wants_markers = False
-        self._look, self._mark, self._draw = Every(LOOK_NS), Every(MARKERS_NS), Every(OVERLAY_NS)
+        self._subscriber_timer, self._marker_timer, self._overlay_timer = Every(SUBSCRIBER_CHECK_NS), Every(MARKERS_NS), Every(OVERLAY_NS)
         if with_color:
             from pose_eval_ros.ros.display.overlay import warm_up
 
@@ -66,12 +66,12 @@ class Displays:
 
     def update(self, output: Output, run: Run, messages: list[Messages]) -> None:
         now_ns = self._clock()
-        if self._look.due(now_ns):
+        if self._subscriber_timer.due(now_ns):
             self._wants_markers = self._marker_topic.get_subscription_count() > 0
             self._watched_cameras = [name for name, it in self._overlay_topics.items() if it.get_subscription_count()]
         marking, drawing = self._wants_markers and not self.shed, bool(self.drawn_cameras)
         self._sightings.add(output, watched=marking or drawing)
-        if marking and self._mark.due(now_ns):
+        if marking and self._marker_timer.due(now_ns):
             self._marker_topic.publish(self._markers.message(run.evaluator))
         if output.restarted or not drawing:
             self._overlays = {}  # Frees their images.
@@ -81,7 +81,7 @@ class Displays:
     def _update_overlays(self, run: Run, messages: list[Messages], now_ns: int) -> None:
         from pose_eval_ros.ros.display.overlay import Overlay
 
-        topics, due = run.intake.color_topics, self._draw.due(now_ns)
+        topics, due = run.intake.color_topics, self._overlay_timer.due(now_ns)
         self._overlays = {
             camera: self._overlays.get(camera) or Overlay(self._sightings, topics[camera], camera)
             for camera in self.drawn_cameras

@@ -13,7 +13,7 @@ from pose_eval_ros.geometry.poses import IDENTITY
 from pose_eval_ros.report.appearance import Rgb
 
 LINE_STRIP, LINE_LIST, SPHERE_LIST, TEXT, TRIANGLES = 4, 5, 7, 9, 11
-LIFETIME_S = 2  # So that a monitor that has stopped leaves no picture that looks current.
+LIFETIME_S = 2  # Markers expire, so that a stopped monitor's do not look current.
 _ADD, _DELETE = 0, 2
 _LITTLE_ENDIAN_CDR = b"\0\1\0\0"
 
@@ -33,7 +33,7 @@ class Marker:
 
 
 def marker_array(added: Sequence[Marker], deleted: Sequence[Marker] = ()) -> bytes:
-    """Stamps are zero, which makes rviz use the newest transform to its own fixed frame."""
+    """Serializes a MarkerArray. Its stamps are zero, so rviz uses the latest transform to its fixed frame."""
     writer = _Writer()
     writer.numbers("I", len(added) + len(deleted))
     for marker in added:

@@ -1,4 +1,4 @@
-"""The rviz markers: the true object as a blue ghost, each estimate as a solid, their error, trails and words."""
+"""Builds the rviz markers: the ground truth in translucent blue, solid estimates, error lines, trails and labels."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,11 +15,11 @@ from pose_eval_ros.report.sightings import HISTORY_NS, Sighting, Sightings
 from pose_eval_ros.ros.display import marker_array as kinds
 from pose_eval_ros.ros.display.marker_array import Marker, marker_array
 
-FACES_IN_ALL = 20_000  # Every message carries its meshes, since rviz may run where the files are not.
-FACES_EACH = (100, 2000)
+MAX_TOTAL_FACES = 20_000  # Every message carries its meshes, since rviz may run where the files are not.
+FACES_PER_MESH = (100, 2000)
 TRAIL_POINTS = 60
 MOST_SIGHTINGS = 200
-NAMELESS_FRAME = "world"  # For poses whose source names no frame.
+DEFAULT_FRAME = "world"  # For poses whose source names no frame.
 FARTHEST_M = 1e7  # rviz works in float32, and an overflow there is as bad as NaN.
 
 
@@ -28,12 +28,12 @@ class Markers:
         self._sightings = sightings
         self._shapes: dict[str, Marker] = {}
         self._shown: dict[tuple[str, int], Marker] = {}
-        self._last_places: dict[tuple[str, str], tuple[str, np.ndarray]] = {}
+        self._label_positions: dict[tuple[str, str], tuple[str, np.ndarray]] = {}
         meshes = 2 * sum(max(len(sightings.targets[name].instances), 1) for _, name in sightings.history)
-        self._most_faces = int(np.clip(FACES_IN_ALL // meshes, *FACES_EACH))
+        self._most_faces = int(np.clip(MAX_TOTAL_FACES // meshes, *FACES_PER_MESH))
 
     def message(self, evaluator: Evaluator) -> bytes:
-        """All that is to be seen now, and the deletion of what no longer is."""
+        """A serialized MarkerArray that adds the current markers and deletes those no longer shown."""
         counts: Counter[str] = Counter()
         earlier, self._shown = self._shown, {}
         for marker in self._markers(evaluator):
@@ -43,18 +43,18 @@ class Markers:
 
     def _markers(self, evaluator: Evaluator) -> Iterator[Marker]:
         rows: Counter[tuple[str, str]] = Counter()  # How many estimators have labelled each instance.
-        ghosts = set()
+        truth_drawn = set()
         for sighting in self._sightings.current(evaluator)[:MOST_SIGHTINGS]:
             if not sighting.answered and sighting.state != "no_truth":
                 sighting = self._sightings.with_truth(sighting, evaluator)
             elif sighting.state == "stale":
                 sighting = self._sightings.against_newest_truth(sighting, evaluator)
             target, name = self._sightings.targets[sighting.track[1]], plain(sighting.track[0])
-            frame, (estimate, truth), past = self._placed(sighting, evaluator)
+            frame, (estimate, truth), past = self._in_fixed_frame(sighting, evaluator)
             estimated_trail, true_trail = _trails(past)
             shape, rgb, key = self._shape(target), state_rgb(sighting.state), (target.name, sighting.instance)
-            if sighting.instance and _drawable(truth) and key not in ghosts:
-                ghosts.add(key)
+            if sighting.instance and _drawable(truth) and key not in truth_drawn:
+                truth_drawn.add(key)
                 yield replace(shape, namespace="truth", frame=frame, pose=truth, alpha=0.5)
                 yield from _line("truth/trail", frame, true_trail, TRUTH_RGB, target.size_m / 100)
             if _drawable(estimate):
@@ -65,20 +65,23 @@ class Markers:
             known = [pose[:3] for pose in (truth, estimate) if _drawable(pose)]
             yield from _line(f"{name}/error", frame, np.reshape(known, (-1, 3)), GOOD_RGB, target.size_m / 40)
             if known:
-                self._last_places[key] = frame, known[0]
-            place = self._last_places.get(key, (frame, np.zeros(3)))
+                self._label_positions[key] = frame, known[0]
+            place = self._label_positions.get(key, (frame, np.zeros(3)))
             yield _label(f"{name}/status", *place, sighting, target, rows[key])
             rows[key] += 1
 
-    def _placed(self, sighting: Sighting, evaluator: Evaluator) -> tuple[str, np.ndarray, list[Sighting]]:
-        """The fixed frame, the estimate and the truth in it, and the sightings for a trail. Failing that, its own."""
+    def _in_fixed_frame(self, sighting: Sighting, evaluator: Evaluator) -> tuple[str, np.ndarray, list[Sighting]]:
+        """The fixed frame's name, the (2, 7) estimated and true poses in it, and past poses for a trail.
+
+        Without a transform to the fixed frame, it uses the estimate's own frame and gives no trail.
+        """
         pair, chains = np.array([sighting.estimate, sighting.truth]), evaluator.chains(*sighting.track, sighting.frame)
         if not (chains and _drawable(sighting.T_fixed_frame)):
-            return sighting.frame or NAMELESS_FRAME, pair, []
+            return sighting.frame or DEFAULT_FRAME, pair, []
         since_ns, history = self._sightings.now_ns - HISTORY_NS, self._sightings.history[sighting.track]
         past = [each for each in history if each.instance == sighting.instance and each.decided_ns >= since_ns]
         thinned = past[:: -(len(past) // TRAIL_POINTS + 1)]
-        return chains.fixed or NAMELESS_FRAME, poses.compose(sighting.T_fixed_frame, pair), thinned
+        return chains.fixed or DEFAULT_FRAME, poses.compose(sighting.T_fixed_frame, pair), thinned
 
     def _shape(self, target: Target) -> Marker:
         if target.name not in self._shapes:
@@ -109,7 +112,7 @@ def _dots(namespace: str, frame: str, points: np.ndarray, rgb: Rgb, size_m: floa
 
 
 def _label(namespace: str, frame: str, xyz: np.ndarray, sighting: Sighting, target: Target, row: int) -> Marker:
-    """Stacked above the object. It has no spaces, which some releases of rviz2 draw a metre wide."""
+    """A text marker above the object, in line `row`. It has no spaces, which some rviz2 releases draw a metre wide."""
     height_m = target.size_m / 9
     state, *errors = sighting.words()
     lines = [f"{sighting.track[0]}/{sighting.instance or target.name}:{state}", "/".join(errors)]
@@ -119,7 +122,7 @@ def _label(namespace: str, frame: str, xyz: np.ndarray, sighting: Sighting, targ
 
 
 def _shape(target: Target, most_faces: int) -> Marker:
-    """The mesh, the points of a cloud, or else axes of which x is the longest and z the shortest."""
+    """The object's marker: its mesh or point cloud, or without a model three axes, x longest and z shortest."""
     model, size_m = target.model, target.size_m
     if model is None:
         ends = np.stack([np.zeros((3, 3)), np.diag(AXES) * size_m], axis=1).reshape(-1, 3)

@@ -1,4 +1,4 @@
-"""The overlay: each estimate is drawn on the camera frame that it came from, however late either of them is."""
+"""Draws each estimate on the camera image that it was computed from, whichever of the two arrives first."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -20,7 +20,7 @@ from pose_eval_ros.report.sightings import HISTORY_NS, Sighting, Sightings, Trac
 MOST_BYTES = 128 << 20
 MOST_IMAGES = 200
 MOST_FIGURES = 64
-GRACE_NS = 100_000_000  # For a frame's truth, or for an answer that is a little later than its track's last.
+GRACE_NS = 100_000_000  # Extra wait for an image's ground truth, or for a slightly late estimate.
 LONGEST_WAIT_NS = 2_000_000_000
 
 
@@ -32,7 +32,7 @@ def warm_up(sightings: Sightings) -> None:
 
 
 class Overlay:
-    """One camera's colour images, with the estimators that work on that camera."""
+    """Draws on one camera's colour images the estimates of the estimators that use that camera."""
 
     def __init__(self, sightings: Sightings, topic: str, camera: str = ONLY_CAMERA) -> None:
         self.problem = ""
@@ -40,9 +40,9 @@ class Overlay:
         self._estimators = set(sightings.config.estimators_on(camera))
         self._decoder: Decoder | None = None
         self._images: list[tuple[LazyImage, int]] = []  # By stamp, each with when it was added.
-        self._unanswered: LazyImage | None = None  # The last frame shown with no estimate on it.
+        self._last_bare_frame: LazyImage | None = None  # The last frame shown with no estimate on it.
         self._last_frame: tuple[LazyImage | None, list[Sighting]] = None, []  # With the estimates drawn on it.
-        self._stale: set[tuple[Track, str]] = set()  # The instances whose held pose it showed as stale.
+        self._stale: set[tuple[Track, str]] = set()  # Instances that the last frame showed as stale.
         self._added_ns = self._shown_ns = sightings.now_ns
 
     def add(self, messages: Messages) -> None:
@@ -51,10 +51,10 @@ class Overlay:
             self._decoder = self._decoder or Decoder(messages.topic)
             images = self._decoder.images(messages)
         except InputError as error:
-            self._refuse(str(error))
+            self._set_problem(str(error))
             return
         if len(images) < len(messages):
-            self._refuse(f"{self._topic}: {self._decoder.last_problem}.")
+            self._set_problem(f"{self._topic}: {self._decoder.last_problem}.")
         for image in images:
             while self._images and self._images[-1][0].stamp_ns >= image.stamp_ns:
                 self._images.pop()
@@ -64,53 +64,53 @@ class Overlay:
             self._images = [each for each in self._images[-room:] if each[1] >= now_ns - HISTORY_NS]
 
     def message(self, evaluator: Evaluator) -> bytes | None:
-        """The next Image to show, if there is one."""
+        """The next overlay as a serialized Image, or None if there is nothing new to show."""
         current = [each for each in self._sightings.current(evaluator) if each.track[0] in self._estimators]
-        answering = {each.track for each in current if each.answered}
-        image, answers = self._answered_frame(answering) if answering else (self._unanswered_frame(), [])
+        active_tracks = {each.track for each in current if each.answered}
+        image, estimates = self._frame_with_estimates(active_tracks) if active_tracks else (self._frame_without_estimates(), [])
         stale = {(each.track, each.instance) for each in current if each.state == "stale"}
         if image is not None:
             self._shown_ns = self._sightings.now_ns
-        elif answering and stale != self._stale:  # The last picture stays on the screen, so its words must change.
-            image, answers = self._last_frame
-        self._last_frame, self._stale = (image, answers) if image else self._last_frame, stale
+        elif active_tracks and stale != self._stale:  # The last image stays on screen, so update its captions.
+            image, estimates = self._last_frame
+        self._last_frame, self._stale = (image, estimates) if image else self._last_frame, stale
         if image is None:
-            self._explain_silence([each for each in current if each.answered])
+            self._explain_missing_overlay([each for each in current if each.answered])
             return None
-        answers = [each.gone_stale() if (each.track, each.instance) in stale else each for each in answers]
+        estimates = [each.gone_stale() if (each.track, each.instance) in stale else each for each in estimates]
         camera, pixels = evaluator.camera_info(self._camera), image.color()
         if pixels is None:
-            self._refuse(f"{self._topic}: {self._decoder and self._decoder.last_problem}.")
+            self._set_problem(f"{self._topic}: {self._decoder and self._decoder.last_problem}.")
         elif camera is None:
-            self._refuse(
+            self._set_problem(
                 f"there is no camera info. Set {camera_key(self._camera)}.info, and check that it is published."
             )
         elif mismatch := _mismatch(pixels.shape, image.frame, camera):
-            self._refuse(f"{self._topic} is {mismatch}. Choose the image and the info of one camera.")
+            self._set_problem(f"{self._topic} is {mismatch}. Choose the image and the info of one camera.")
         else:
             self.problem = ""
-            figures, captions = self._drawing(evaluator, image, answers, current)
+            figures, captions = self._drawing(evaluator, image, estimates, current)
             return encoder.image(image.stamp_ns, image.frame, draw_overlay(pixels, camera, figures, captions), "rgb8")
         return None
 
-    def _answered_frame(self, tracks: set[Track]) -> tuple[LazyImage | None, list[Sighting]]:
-        """Of the frames that have waited for the slowest track, the newest with the most answers."""
+    def _frame_with_estimates(self, tracks: set[Track]) -> tuple[LazyImage | None, list[Sighting]]:
+        """The newest image with the most tracks' estimates, among those done waiting for the slowest track."""
         newest = [self._sightings.history[track][-1] for track in tracks]
         delays_ns = [each.decided_ns - each.stamp_ns for each in newest]
         wait_ns = min(max(delays_ns) - min(delays_ns) + GRACE_NS, LONGEST_WAIT_NS)
-        answers = self._answers(tracks)
-        for index in sorted(answers, key=lambda index: (len(answers[index]), index), reverse=True):
-            sightings = [each for group in answers[index].values() for each in group]
+        estimates = self._estimates_by_image(tracks)
+        for index in sorted(estimates, key=lambda index: (len(estimates[index]), index), reverse=True):
+            sightings = [each for group in estimates[index].values() for each in group]
             waited_ns = self._sightings.now_ns - min(each.decided_ns for each in sightings)
-            if len(answers[index]) == len(tracks) or waited_ns > wait_ns:
+            if len(estimates[index]) == len(tracks) or waited_ns > wait_ns:
                 image, self._images = self._images[index][0], self._images[index + 1 :]
                 return image, sightings
         return None, []
 
-    def _answers(self, tracks: set[Track]) -> dict[int, dict[Track, list[Sighting]]]:
-        """By image and track, the estimates whose stamp is nearest to the image's."""
+    def _estimates_by_image(self, tracks: set[Track]) -> dict[int, dict[Track, list[Sighting]]]:
+        """By image index and track: the estimates whose stamp is nearest to the image's."""
         stamps = [image.stamp_ns for image, _ in self._images]
-        answers: dict[int, dict[Track, list[Sighting]]] = defaultdict(dict)
+        estimates: dict[int, dict[Track, list[Sighting]]] = defaultdict(dict)
         for track in tracks if stamps else ():
             for sighting in self._sightings.history[track]:
                 if not stamps[0] - SAME_MOMENT_NS <= sighting.stamp_ns <= stamps[-1] + SAME_MOMENT_NS:
@@ -119,32 +119,32 @@ class Overlay:
                 near = range(max(after - 1, 0), min(after + 1, len(stamps)))
                 apart_ns, index = min((abs(stamps[index] - sighting.stamp_ns), index) for index in near)
                 if apart_ns <= SAME_MOMENT_NS:
-                    group = answers[index].setdefault(track, [])
+                    group = estimates[index].setdefault(track, [])
                     if group and apart_ns < abs(stamps[index] - group[0].stamp_ns):
                         group.clear()
                     if not group or group[0].stamp_ns == sighting.stamp_ns:
                         group.append(sighting)
-        return answers
+        return estimates
 
-    def _unanswered_frame(self) -> LazyImage | None:
-        """With no estimator answering, the picture goes on with the truth alone."""
+    def _frame_without_estimates(self) -> LazyImage | None:
+        """The newest image not yet shown, to draw the ground truth alone while no estimator publishes."""
         settled = [image for image, added_ns in self._images if added_ns < self._sightings.now_ns - GRACE_NS]
-        if not settled or settled[-1] is self._unanswered:
+        if not settled or settled[-1] is self._last_bare_frame:
             return None
-        self._unanswered = settled[-1]
+        self._last_bare_frame = settled[-1]
         return settled[-1]
 
     def _drawing(
-        self, evaluator: Evaluator, image: LazyImage, answers: list[Sighting], current: list[Sighting]
+        self, evaluator: Evaluator, image: LazyImage, estimates: list[Sighting], current: list[Sighting]
     ) -> tuple[list[Figure], list[tuple[str, Rgb]]]:
-        answered = {(each.track, each.instance) for each in answers}
+        answered = {(each.track, each.instance) for each in estimates}
         others = [each for each in current if each.instance and (each.track, each.instance) not in answered]
-        figures, captions, ghosts = [], [], set()
-        for sighting in [*answers, *others][:MOST_FIGURES]:
+        figures, captions, truth_drawn = [], [], set()
+        for sighting in [*estimates, *others][:MOST_FIGURES]:
             words, rgb = sighting.words(), state_rgb(sighting.state)
             if sighting.state == "stale":
                 words = [words[0], "(the object has moved since)"]
-            if sighting not in answers:
+            if sighting not in estimates:
                 if sighting.answered and sighting.state != "stale":
                     words, rgb = ["no answer to this frame"], state_rgb("")
                 sighting = self._sightings.with_truth(sighting, evaluator, image.stamp_ns)
@@ -156,23 +156,23 @@ class Overlay:
             if chains and chains.to_camera is None:
                 words.append("(no path to the camera's frame)")
             figures.append(Figure(target, poses.compose(T_camera_frame, sighting.estimate), rgb))
-            if sighting.instance and poses.is_valid(sighting.truth) and sighting.instance not in ghosts:
-                ghosts.add(sighting.instance)
+            if sighting.instance and poses.is_valid(sighting.truth) and sighting.instance not in truth_drawn:
+                truth_drawn.add(sighting.instance)
                 figures.append(Figure(target, poses.compose(T_camera_frame, sighting.truth), dashed=True))
             captions.append((f"{sighting.track[0]} / {sighting.instance or target.name}: {'  '.join(words)}", rgb))
         crowded = len(captions) >= MOST_CAPTIONS  # Lines keep their places, unless a failure would be cut off.
         captions.sort(key=lambda caption: (crowded and caption[1] != FAILING_RGB, caption[0]))
-        return figures, [*captions, ("- - truth", TRUTH_RGB)] if ghosts else captions
+        return figures, [*captions, ("- - truth", TRUTH_RGB)] if truth_drawn else captions
 
-    def _explain_silence(self, answers: list[Sighting]) -> None:
+    def _explain_missing_overlay(self, estimates: list[Sighting]) -> None:
         long_ago_ns = self._sightings.now_ns - HISTORY_NS
         if self._added_ns < long_ago_ns and not self.problem:
-            self._refuse(f"no image is coming on {self._topic}. Check that the camera publishes it.")
-        elif self._added_ns >= long_ago_ns and any(each.decided_ns > self._shown_ns + HISTORY_NS for each in answers):
+            self._set_problem(f"no image is coming on {self._topic}. Check that the camera publishes it.")
+        elif self._added_ns >= long_ago_ns and any(each.decided_ns > self._shown_ns + HISTORY_NS for each in estimates):
             fix = "Stamp each estimate with its image's stamp."
-            self._refuse(f"no recent image on {self._topic} has the stamp of an estimate. {fix}")
+            self._set_problem(f"no recent image on {self._topic} has the stamp of an estimate. {fix}")
 
-    def _refuse(self, cause: str) -> None:
+    def _set_problem(self, cause: str) -> None:
         self.problem = f"There is no overlay: {cause}"
 
 

@@ -1,4 +1,4 @@
-"""The black box: keeps the last seconds of all input, and saves those around each failure as a bag."""
+"""Keeps the last seconds of all input in memory, and saves a bag (a clip) around each failure."""
 
 import os
 from collections import deque
@@ -22,17 +22,17 @@ from pose_eval_ros.ros.names import clean_name
 from pose_eval_ros.tables import Table
 
 CLIPS_FOLDER = "clips"  # In the results folder.
-NOTICE_S = 0.5  # Beyond the wait for truth, until the timeline shows a failure.
-FOLLOW_NS = 10_000_000_000  # A longer failure is not followed to its end.
+DETECTION_DELAY_S = 0.5  # Added to `wait_s`: how long a failure takes to appear in the timeline.
+MAX_FAILURE_NS = 10_000_000_000  # A clip covers at most this much of one failure.
 LONGEST_CLIP_NS = 60_000_000_000
-CATCH_UP = 3  # Windows written in one tick. Writing all the seconds before at once would stall it.
+WINDOWS_PER_TICK = 3  # Writing the whole buffer at once would stall the tick.
 WINDOW_OVERHEAD_BYTES = 600  # Of the arrays of one topic's messages.
 Failure = tuple[str, str, str, str, int]  # Estimator, object, instance, state and start.
 
 
 @dataclass(frozen=True)
 class Window:
-    """The messages of one tick, and the marks that a bag must begin with to start there."""
+    """The messages of one tick, and the marks that a clip needs if it starts with this tick."""
 
     start_ns: int
     until_ns: int
@@ -56,14 +56,14 @@ class BlackBox:
     def __init__(self, config: Config, folder: Path, active_topic: str | None = None) -> None:
         assert config.clips
         self._settings, self._folder, self._active_topic = config.clips, folder, active_topic
-        self._keep_ns = round((config.clips.before_s + config.wait_s + NOTICE_S) * 1e9)
-        self._kept: deque[Window] = deque()
-        self._unwritten: deque[Window] = deque()  # The end of `_kept`, while a clip is open.
-        self._lasting = Lasting()  # Of all that came before `_kept`.
+        self._keep_ns = round((config.clips.before_s + config.wait_s + DETECTION_DELAY_S) * 1e9)
+        self._buffer: deque[Window] = deque()
+        self._unwritten: deque[Window] = deque()  # The end of `_buffer`, while a clip is open.
+        self._latched = Lasting()  # From the windows already dropped from `_buffer`.
         self._active: list[Messages] = []
         self._failing: dict[Failure, int] = {}  # When each open failure was noticed.
         self._clip: _Clip | None = None
-        self._kept_bytes = self._closed_bytes = 0
+        self._buffer_bytes = self._closed_bytes = 0
         self._memory_problem = self._disk_problem = ""
         self.saved = 0
         self.missed = 0  # Failures with no clip, after the disk's cap was reached.
@@ -74,14 +74,14 @@ class BlackBox:
         return [problem for problem in (self._memory_problem, self._disk_problem + missed) if problem]
 
     def add(self, window: Window, closed_spans: list[Table], open_spans: list[Table]) -> None:
-        self._kept.append(window)
-        self._kept_bytes += window.size
+        self._buffer.append(window)
+        self._buffer_bytes += window.size
         if self._clip:
             self._unwritten.append(window)
         self._follow_failures(closed_spans, open_spans, window.until_ns)
-        for _ in range(CATCH_UP):
+        for _ in range(WINDOWS_PER_TICK):
             self._write_next()
-        self._forget(window.until_ns)
+        self._drop_old_windows(window.until_ns)
 
     def close(self) -> None:
         while self._unwritten:
@@ -94,7 +94,7 @@ class BlackBox:
         self._failing = {failure: self._failing.get(failure, now_ns) for failure in still}
         if self._disk_problem:
             self.missed += len(begun)
-        elif begun or any(now_ns - noticed_ns < FOLLOW_NS for noticed_ns in self._failing.values()):
+        elif begun or any(now_ns - noticed_ns < MAX_FAILURE_NS for noticed_ns in self._failing.values()):
             if not self._clip:
                 self._begin_clip((begun or still)[0], now_ns)
             if self._clip:
@@ -102,20 +102,20 @@ class BlackBox:
 
     def _begin_clip(self, failure: Failure, now_ns: int) -> None:
         estimator, name, _, state, _ = failure
-        first = self._kept[0]
+        first = self._buffer[0]
         moment = datetime.fromtimestamp(now_ns / 1e9, timezone.utc).strftime("%Y%m%dT%H%M%S.%f")[:-3]
         stem = f"{moment}Z_{clean_name(estimator)}_{clean_name(name)}_{state}"
-        # Simulated time comes round again in a later run.
+        # Simulated time repeats in later runs, so names can collide.
         paths = (self._folder / (f"{stem}_{number}" if number > 1 else stem) for number in count(1))
         try:
             bag = GuardedBag(next(path for path in paths if not os.path.lexists(path)))
         except InputError as error:
             self._disk_problem = str(error)
             return
-        standing = [*self._lasting.messages(), *self._active]
+        latched = [*self._latched.messages(), *self._active]
         opening = [mark(kind, first.start_ns, value) for kind, value in first.opening_marks.items()]
-        bag.write(opening + [replace(each, arrival_ns=np.full(len(each), first.start_ns)) for each in standing])
-        self._clip, self._unwritten = _Clip(bag, first.start_ns, now_ns, first.start_ns), deque(self._kept)
+        bag.write(opening + [replace(each, arrival_ns=np.full(len(each), first.start_ns)) for each in latched])
+        self._clip, self._unwritten = _Clip(bag, first.start_ns, now_ns, first.start_ns), deque(self._buffer)
         self.saved += 1
 
     def _write_next(self) -> None:
@@ -137,23 +137,23 @@ class BlackBox:
             self._closed_bytes += self._clip.bag.written_bytes
             self._clip, self._unwritten = None, deque()
 
-    def _forget(self, now_ns: int) -> None:
-        while self._kept:
-            oldest = self._kept[0]
+    def _drop_old_windows(self, now_ns: int) -> None:
+        while self._buffer:
+            oldest = self._buffer[0]
             wanted = bool(self._unwritten) and oldest is self._unwritten[0]
-            young = oldest.until_ns > now_ns - self._keep_ns
-            if (wanted or young) and self._kept_bytes <= self._settings.max_memory_mb * 1e6:
+            recent = oldest.until_ns > now_ns - self._keep_ns
+            if (wanted or recent) and self._buffer_bytes <= self._settings.max_memory_mb * 1e6:
                 return
             if wanted:
                 self._write_next()
-            if young:
+            if recent:
                 self._memory_problem = (
                     f"Clips begin later than asked: {self._settings.before_s:g} s of input do not fit in "
                     f"{self._settings.max_memory_mb:g} MB. Raise clips.max_memory_mb, or use compressed images."
                 )
-            self._kept_bytes -= self._kept.popleft().size
+            self._buffer_bytes -= self._buffer.popleft().size
             for messages in oldest.messages:
-                self._lasting.add(messages)
+                self._latched.add(messages)
                 if messages.topic.name == self._active_topic:
                     self._active = [messages.take(slice(-1, None))]
 

@@ -1,4 +1,4 @@
-"""`/diagnostics`, as REP 107 has it. Poor accuracy is WARN, since ERROR raises the whole robot's state."""
+"""Publishes `/diagnostics` as in REP 107. Poor accuracy is only WARN, since ERROR affects the whole robot's state."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -19,12 +19,12 @@ BROKEN_INPUT_CODES = (*FATAL_CODES, "frame_missing", "two_parents", "frame_loop"
 
 @dataclass(frozen=True)
 class Status:
-    """What the monitor tells people, in the diagnostics and in the terminal."""
+    """The monitor's current state, as shown in `/diagnostics` and in the terminal."""
 
     tracks: list[TrackRow]
     inputs: list[Input]
     findings: list[Finding]
-    problems: list[str]  # The monitor's own.
+    problems: list[str]  # Problems of the monitor itself, such as overload.
     figures: dict[str, Any]
 
     def notes(self) -> list[str]:
@@ -37,16 +37,16 @@ class Diagnostics:
         self._name = node.get_fully_qualified_name().lstrip("/")  # Two robots' monitors share the topic.
 
     def publish(self, status: Status, stamp_ns: int) -> None:
-        array = DiagnosticArray(status=[*map(self._track, status.tracks), self._inputs(status), self._own(status)])
+        array = DiagnosticArray(status=[*map(self._track_status, status.tracks), self._inputs_status(status), self._monitor_status(status)])
         array.header.stamp = ros_time(stamp_ns)
         self._publisher.publish(array)
 
-    def _track(self, row: TrackRow) -> DiagnosticStatus:
+    def _track_status(self, row: TrackRow) -> DiagnosticStatus:
         level = WARN if row.state in FAILING_STATES or row.reason == "no_truth" else OK
         message = f"{row.state}: {row.reason}" if row.reason else row.state
         return self._status(f"{row.estimator}/{row.object}", level, message, asdict(row))
 
-    def _inputs(self, status: Status) -> DiagnosticStatus:
+    def _inputs_status(self, status: Status) -> DiagnosticStatus:
         issues = [(each.level, f"{each.row.topic}: {each.row.problem}") for each in status.inputs if each.level]
         values: dict[str, Any] = {each.row.topic: _describe(each) for each in status.inputs}
         for number, finding in enumerate(status.findings, 1):
@@ -56,7 +56,7 @@ class Diagnostics:
         more = f" (and {len(issues) - 1} more)" if len(issues) > 1 else ""
         return self._status("inputs", level, message + more, values)
 
-    def _own(self, status: Status) -> DiagnosticStatus:
+    def _monitor_status(self, status: Status) -> DiagnosticStatus:
         return self._status(
             "monitor", WARN if status.problems else OK, " ".join(status.problems) or "running", status.figures
         )

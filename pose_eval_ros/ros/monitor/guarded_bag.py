@@ -1,4 +1,4 @@
-"""A recording that ends, and says why, before it fills the robot's disk."""
+"""A bag recorder that stops, and reports why, before it fills the disk."""
 
 import shutil
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.bags.recorder import Recorder
 from pose_eval_ros.io.messages.raw import Messages
 
-# Left for the results, and for everything else on the robot: a share of the disk, within bounds.
+# The space left free for the results and other programs: a share of the disk, within bounds.
 RESERVE_SHARE, LEAST_RESERVE_BYTES, MOST_RESERVE_BYTES = 0.02, 200e6, 2000e6
 CHECK_EVERY_BYTES = 10**6
 
@@ -23,7 +23,7 @@ class GuardedBag:
         self._recorder = Recorder(path)
 
     def write(self, window: Sequence[Messages]) -> None:
-        """Never raises. After a failure it does nothing, so the bag has no hole in it."""
+        """Never raises. After a failure it writes nothing more, so the bag has no gap in the middle."""
         if self.problem:
             return
         try:
@@ -54,5 +54,5 @@ class GuardedBag:
 
 
 def size_of(window: Sequence[Messages]) -> int:
-    """About what some live messages take, on disk with their record heads and indexes, or in memory."""
+    """The approximate bytes that messages take in memory, or on disk with their record headers and indexes."""
     return sum(len(messages.data) + 48 * len(messages) for messages in window)

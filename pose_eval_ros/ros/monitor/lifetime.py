@@ -1,4 +1,4 @@
-"""A monitor's whole life: checks its settings, gets ready, runs until it is stopped, and writes the results."""
+"""Runs the monitor from start to finish: checks its settings, prepares, runs until stopped, and writes the results."""
 
 import gc
 import sys
@@ -40,7 +40,7 @@ def monitor(
     end_s: float | None = None,
     require: Sequence[str] = (),
 ) -> tuple[Results, Path | None]:
-    """Gives the results, and the folder that they were written to. `default_out` gives one with a name's suffix."""
+    """Returns the results and their folder. `default_out(suffix)` makes a folder if the settings name none."""
     with Stop() as stop:
         with ros_node(NODE_NAME) as node:
             settings = declare(node, defaults)
@@ -56,14 +56,14 @@ def monitor(
                 running.run(stop, None if end_s is None else end_s - start_s)
             except Exception:  # A bug. What was scored before it is still worth having.
                 session.close_files()
-                _conclude(session, out)
+                _write_results(session, out)
                 raise
         session.stop()
-        return _conclude(session, out, require)
+        return _write_results(session, out, require)
 
 
 def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str], str]) -> Session:
-    """Everything that can be refused is, before anything is written."""
+    """Validates the settings and claims all outputs before writing anything, then compiles the kernels."""
     for plugin in filter(None, settings.plugin.split(":")):
         load_plugin(plugin)
     names = ("truth", "estimate", "mesh", "mesh_units", "align")
@@ -89,10 +89,10 @@ def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str]
 
 
 def _compile_kernels(camera: bool, depth: bool) -> None:
-    """Compiling on the first estimate would hold the tick for many seconds."""
+    """Compiles the numba kernels now, since compiling on the first estimate would block a tick for many seconds."""
     from pose_eval_ros.workflows.warmup import warm_up
 
-    notice = Timer(3, _say, ["Preparing the error functions. The first start compiles them."])
+    notice = Timer(3, _print_notice, ["Preparing the error functions. The first start compiles them."])
     notice.start()
     try:
         warm_up(camera=camera, depth=depth)
@@ -100,8 +100,8 @@ def _compile_kernels(camera: bool, depth: bool) -> None:
         notice.cancel()
 
 
-def _conclude(session: Session, out: Path | None, require: Sequence[str] = ()) -> tuple[Results, Path | None]:
-    """A live run cannot be repeated, so results that do not fit in their folder go to a temporary one."""
+def _write_results(session: Session, out: Path | None, require: Sequence[str] = ()) -> tuple[Results, Path | None]:
+    """Computes and saves the results. A live run cannot be repeated, so on failure it tries a temporary folder."""
     results, bag = session.progress().results(), session.bag.path if session.bag else None
     if out is None:
         return results, None
@@ -115,10 +115,10 @@ def _conclude(session: Session, out: Path | None, require: Sequence[str] = ()) -
             with redirect_stdout(sys.stderr):
                 print_results(results)
             raise error from None
-        _say(f"{error} The results were written to {out} instead.")
+        _print_notice(f"{error} The results were written to {out} instead.")
     return results, out
 
 
-def _say(line: str) -> None:
+def _print_notice(line: str) -> None:
     with suppress(OSError):
         print(line, file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Runs the doctor's cheap checks now and then, on a few seconds of a few tracks at a time."""
+"""Periodically runs the doctor's quick checks in a thread, on a few seconds of a few tracks at a time."""
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,15 +11,15 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.tables import Table, concatenate
 
 Track = tuple[str, str]
-GATHER_NS = 10_000_000_000
-REST_NS = 20_000_000_000
+SAMPLE_DURATION_NS = 10_000_000_000
+PAUSE_NS = 20_000_000_000
 
 
 class LiveChecks:
     def __init__(self, config: Config, targets: dict[str, Target]) -> None:
         self._config, self._targets = config, targets
         tracks = config.tracks()
-        self._turns = deque(frozenset(tracks[first:][:MOST_TRACKS]) for first in range(0, len(tracks), MOST_TRACKS))
+        self._track_groups = deque(frozenset(tracks[first:][:MOST_TRACKS]) for first in range(0, len(tracks), MOST_TRACKS))
         self._found: dict[frozenset[Track], list[Finding]] = {}
         self._gathered: list[Table] = []
         self._gather_from_ns: int | None = None
@@ -31,14 +31,14 @@ class LiveChecks:
             self._collect(self._check, now_ns)
         if self._check or now_ns < (self._gather_from_ns or 0):
             return
-        tracks = self._turns[0]
+        tracks = self._track_groups[0]
         self._gathered += [rows for rows in output.records if (rows["estimator"][0], rows["object"][0]) in tracks]
         self._gather_from_ns = self._gather_from_ns or now_ns
-        if now_ns >= self._gather_from_ns + GATHER_NS:
+        if now_ns >= self._gather_from_ns + SAMPLE_DURATION_NS:
             self._check, self._gathered = self._worker.submit(self._run, self._gathered), []
 
     def findings(self) -> list[Finding]:
-        """Of each track's latest check, so a mistake that was mended goes away."""
+        """The findings of each track's latest check, so that a corrected mistake disappears."""
         return [finding for findings in self._found.values() for finding in findings]
 
     def close(self) -> None:
@@ -48,8 +48,8 @@ class LiveChecks:
         return quick_checks(concatenate(gathered), self._config, self._targets)
 
     def _collect(self, check: "Future[list[Finding]]", now_ns: int) -> None:
-        if error := check.exception():  # Advice is not worth the monitor's life.
+        if error := check.exception():  # A failed check must not end the run.
             failure = Finding("check_failed", f"The set-up checks failed: {error!r}.", "Scoring is not affected.")
-        self._found[self._turns[0]] = [failure] if error else check.result()
-        self._turns.rotate(-1)
-        self._check, self._gather_from_ns = None, now_ns + REST_NS // len(self._turns)
+        self._found[self._track_groups[0]] = [failure] if error else check.result()
+        self._track_groups.rotate(-1)
+        self._check, self._gather_from_ns = None, now_ns + PAUSE_NS // len(self._track_groups)

@@ -1,4 +1,4 @@
-"""The monitor node. Each tick it drains its topics, records and scores what came, and publishes what was decided."""
+"""The monitor node. On each tick it polls its topics, records and scores the messages, and publishes the results."""
 
 import time
 from pathlib import Path
@@ -22,8 +22,8 @@ from pose_eval_ros.ros.startup import Stop
 SERVE_NS = 100_000_000
 SHOW_NS = 250_000_000
 DIAGNOSE_NS = 1_000_000_000
-# The inputs' own status tells of these, for as long as they go on.
-TOLD_BY_INPUTS = ("malformed_messages", "transport_loss")
+# `InputHealth` reports these findings, and only while they last.
+REPORTED_PER_TOPIC = ("malformed_messages", "transport_loss")
 
 
 class Monitor:
@@ -34,17 +34,17 @@ class Monitor:
         self._diagnostics = Diagnostics(node)
         self._services = Services(node, session, out)
         self._load = Load()
-        self._serve, self._show, self._diagnose = Every(SERVE_NS), Every(SHOW_NS), Every(DIAGNOSE_NS)
+        self._service_timer, self._screen_timer, self._diagnostics_timer = Every(SERVE_NS), Every(SHOW_NS), Every(DIAGNOSE_NS)
         self._shedding_depth = False
         self._display_problem = ""
 
         simulated = node.get_parameter("use_sim_time").value
         expected = _expectations(session, simulated)
-        # Time in which the monitor has yet to discover a running estimator must not count against it.
+        # Wait for discovery, so that its delay does not count against a running estimator.
         await_publishers(node, [name for name, expectation in expected.items() if expectation.needed])
         self._inbox = Inbox(node, [asked for asked, name in session.names.items() if name in expected])
-        self._health = InputHealth(self._inbox.taps, expected, self._inbox.until_ns)
-        self._lost = dict.fromkeys(self._inbox.taps, 0)
+        self._health = InputHealth(self._inbox.subscriptions, expected, self._inbox.until_ns)
+        self._lost = dict.fromkeys(self._inbox.subscriptions, 0)
         session.start(self._inbox.until_ns, simulated)
 
     def run(self, stop: Stop, seconds: float | None = None) -> None:
@@ -66,12 +66,12 @@ class Monitor:
         now_ns = self._inbox.until_ns
         self._verdicts.update(output, now_ns)
         self._display(messages, output)
-        if self._serve.due(now_ns):
+        if self._service_timer.due(now_ns):
             self._services.serve()
-        if self._show.due(now_ns):
+        if self._screen_timer.due(now_ns):
             status = self._status(now_ns)
             self._screen.show(status)
-            if self._diagnose.due(now_ns):
+            if self._diagnostics_timer.due(now_ns):
                 self._diagnostics.publish(status, output.now_ns)
 
     def _score(self) -> tuple[list[Messages], Output]:
@@ -79,10 +79,10 @@ class Monitor:
         messages = inbox.drain()
         if inbox.step_ns is not None:
             session.mark("clock_step", inbox.clock.lead_ns, inbox.step_ns)
-        for name, tap in inbox.taps.items():
-            if tap.lost > self._lost[name]:
-                session.mark("lost", [name, tap.lost - self._lost[name]])
-                self._lost[name] = tap.lost
+        for name, subscription in inbox.subscriptions.items():
+            if subscription.lost > self._lost[name]:
+                session.mark("lost", [name, subscription.lost - self._lost[name]])
+                self._lost[name] = subscription.lost
         if self._load.shed_depth != self._shedding_depth:
             self._shedding_depth = self._load.shed_depth
             session.mark("shed_depth", self._shedding_depth)
@@ -95,12 +95,12 @@ class Monitor:
             self._errors.update(output, self._inbox.until_ns)
         try:
             displays.update(output, session.run, messages)
-        except Exception as error:  # No picture is worth the run.
+        except Exception as error:  # A display error must not end the run.
             self._display_problem = f"A display failed: {error!r}. Scoring is not affected."
         color_topics = session.run.intake.color_topics
         shown = [color_topics[camera] for camera in displays.drawn_cameras]
         for topic in color_topics.values():
-            self._inbox.taps[topic].paused = not (topic in shown or session.uses(topic))
+            self._inbox.subscriptions[topic].paused = not (topic in shown or session.uses(topic))
 
     def _status(self, now_ns: int) -> Status:
         session, load = self._session, self._load
@@ -109,14 +109,14 @@ class Monitor:
         return Status(
             session.tally.rows(session.run.open_spans(), now_ns),
             self._health.inputs(session.run.inputs, now_ns),
-            [finding for finding in session.findings() if finding.code not in TOLD_BY_INPUTS],
+            [finding for finding in session.findings() if finding.code not in REPORTED_PER_TOPIC],
             [problem for problem in problems if problem],
             figures,
         )
 
 
 def _expectations(session: Session, simulated: bool) -> dict[str, Expectation]:
-    """The topics to subscribe to. A /clock on the network is not this node's time unless it is told so."""
+    """The topics to subscribe to, and what is expected of each. /clock is included only with `use_sim_time`."""
     sources = [parse_source(estimator.source) for estimator in session.config.estimators.values()]
     estimates = {session.names["/tf" if source.kind == "tf" else source.name] for source in sources}
     return {

@@ -1,4 +1,4 @@
-"""Writes the results so far in a process of its own, so that neither the work nor its memory touch the monitor."""
+"""Writes intermediate results in a separate process, so that the monitor is not slowed and does not grow."""
 
 import os
 import pickle
@@ -25,7 +25,7 @@ from pose_eval_ros.workflows.publish import save
 
 @dataclass(frozen=True)
 class Progress:
-    """A run up to some moment."""
+    """Everything needed to compute the results of a run so far."""
 
     config: Config
     targets: dict[str, Target]
@@ -44,21 +44,22 @@ class Saver:
         self._waiter = ThreadPoolExecutor(1)
 
     def start(self, progress: Progress, out: Path, bag: Path | None) -> "Future[str]":
-        """Gives "" once the results are written, or why they were not. Jobs run one after another."""
+        """Queues a save. The future's result is "" on success, or else the error message."""
         metrics = [replace(metric, function=None) for metric in user_metrics()]  # The errors are already computed.
         job = pickle.dumps((progress, bag, metrics))
-        return self._waiter.submit(copy_context().run, _save, job, progress.stored.fd, out)  # With the claim on `out`.
+        # The context holds the claim on `out`.
+        return self._waiter.submit(copy_context().run, _save, job, progress.stored.fd, out)
 
     def close(self) -> None:
         self._waiter.shutdown(cancel_futures=True)
 
 
 def _save(job: bytes, descriptor: int, out: Path) -> str:
-    """The other process only fills a scratch folder, so one that outlives a killed monitor replaces nothing."""
+    """Runs the writer process. It only fills a scratch folder, so if the monitor is killed it replaces nothing."""
     try:
         with staged(out, list(FILES)) as scratch:
             command = [sys.executable, "-c", f"import {__name__} as saver; saver.main()", str(scratch)]
-            # A session of its own keeps Ctrl-C from cutting the files short.
+            # A new session keeps Ctrl-C from interrupting the writer.
             done = subprocess.run(
                 command, input=job, capture_output=True, pass_fds=[descriptor], start_new_session=True
             )

@@ -1,4 +1,4 @@
-"""The dashboard on a thread of its own, so that a stalled or closed terminal never holds up a tick."""
+"""Draws the terminal dashboard on its own thread, so that a stalled or closed terminal never delays a tick."""
 
 import sys
 from contextlib import suppress

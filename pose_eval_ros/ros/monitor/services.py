@@ -1,6 +1,6 @@
 """`~/reset` and `~/save`, served between ticks with the node's parameter services."""
 
-from concurrent.futures import Future as Job
+from concurrent.futures import Future as ThreadFuture
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ class Services:
     def __init__(self, node: Any, session: Session, out: Path | None) -> None:
         self._session, self._out = session, out
         self._saver = Saver()
-        self._saving: tuple[Job[str], Future] | None = None
-        # Under simulated time rclpy follows /clock too, at ten times the inbox's cost. Nothing here reads that clock.
+        self._saving: tuple[ThreadFuture[str], Future] | None = None
+        # With use_sim_time, rclpy's own /clock subscription costs ten times as much as polling, and is not needed.
         for subscription in node.subscriptions:
             subscription.callback_group = Undispatched()
         node.add_on_set_parameters_callback(_refuse_change)
@@ -62,5 +62,5 @@ class Services:
 
 
 def _refuse_change(_: Any) -> SetParametersResult:
-    """Stops `use_sim_time`, which rclpy declares as writable."""
+    """Rejects all parameter changes. Only `use_sim_time` needs this, since rclpy declares it writable."""
     return SetParametersResult(successful=False, reason="A run has one set of parameters. Restart the monitor.")

@@ -1,4 +1,4 @@
-"""All that the monitor does with a tick's messages, short of publishing. It needs no ROS: time comes with the data."""
+"""Records and scores each tick's messages. It does not publish or read a clock, so it needs no ROS."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,8 +22,8 @@ from pose_eval_ros.ros.monitor.saver import Progress
 from pose_eval_ros.ros.monitor.tally import Tally
 from pose_eval_ros.workflows.run import Run
 
-HEARTBEAT_NS = 200_000_000  # A bag must show how long the monitor listened to silence.
-LASTING_MARKS = ("start", "clock_step", "shed_depth")
+HEARTBEAT_NS = 200_000_000  # Heartbeats record how long the monitor ran while its topics were silent.
+PERSISTENT_MARKS = ("start", "clock_step", "shed_depth")
 
 
 class Session:
@@ -50,12 +50,12 @@ class Session:
         self._store = RecordStore(out, live=True)
         self._checks = LiveChecks(config, targets)
         self._marks: list[Messages] = []
-        self._lasting_marks: dict[str, Any] = {}
+        self._persistent_marks: dict[str, Any] = {}
         self._opening_marks: dict[str, Any] = {}
         self._heartbeat = Every(HEARTBEAT_NS)
 
     def record(self, path: Path, images: bool = True) -> None:
-        """Call it before `start`. Images that fiducials are read from are truth, and are always recorded."""
+        """Starts recording; call it before `start`. Images with fiducials are ground truth, so are always recorded."""
         self.bag = GuardedBag(path)
         if not images:
             intake = self.run.intake
@@ -63,7 +63,7 @@ class Session:
             self.unrecorded -= {intake.color_topics[camera] for camera in intake.fiducials}
 
     def uses(self, topic: str) -> bool:
-        """Whether the topic's messages are scored or kept."""
+        """Whether the topic's messages are scored or recorded."""
         recorded = self.bag and not self.bag.problem and topic not in self.unrecorded
         return bool(recorded or self.black_box or topic in self.run.intake.scored_topics())
 
@@ -73,18 +73,19 @@ class Session:
         self.mark("start", {"use_sim_time": use_sim_time, "topics": self.names} | ({"metrics": own} if own else {}))
 
     def mark(self, kind: str, value: Any = None, at_ns: int | None = None) -> None:
-        """An event of the monitor's own, at the start of the next window unless a time in it is given."""
+        """Queues a monitor event for the next window, at `at_ns` or else at the window's start."""
         self._marks.append(mark(kind, self.until_ns if at_ns is None else at_ns, value))
-        if kind in LASTING_MARKS:
-            self._lasting_marks = {**self._lasting_marks, kind: value}
+        if kind in PERSISTENT_MARKS:
+            self._persistent_marks = {**self._persistent_marks, kind: value}
 
     def step(self, messages: list[Messages], until_ns: int) -> Output:
+        """Records and scores the messages that arrived before `until_ns`."""
         if self._heartbeat.due(until_ns):
             self.mark("heartbeat", at_ns=until_ns - 1)
         marks, self._marks = sorted(self._marks, key=lambda each: each.arrival_ns[0]), []
         window = Window(self.until_ns, until_ns, marks + messages, self._opening_marks)
-        self.until_ns, self._opening_marks = until_ns, self._lasting_marks
-        if self.bag:  # First, so that input which brings the monitor down is in the bag.
+        self.until_ns, self._opening_marks = until_ns, self._persistent_marks
+        if self.bag:  # Record first, so that input that crashes the monitor is in the bag.
             self.bag.write([each for each in window.messages if each.topic.name not in self.unrecorded])
         output = self.run.feed(window.messages, until_ns)
         self.now_ns = output.now_ns
@@ -99,7 +100,7 @@ class Session:
         self.mark("reset")
 
     def stop(self) -> None:
-        """Decides all that is pending, and completes the bags."""
+        """Scores all pending estimates, and closes the bags."""
         self.mark("stop")
         self.step([], self.until_ns + 1)
         self._store.add(self.run.close())
@@ -115,7 +116,7 @@ class Session:
         return [*self._checks.findings(), *self.run.findings()]
 
     def problems(self) -> list[str]:
-        """What the monitor itself has had to give up."""
+        """Messages about the monitor's own failures to write the bag, the records or clips."""
         problems = [self.bag.problem] if self.bag and self.bag.problem else []
         if self._store.problem:
             problems.append(

@@ -26,7 +26,7 @@ class Settings:
 
 
 def declare(node: Any, defaults: Settings) -> Settings:
-    """Declares each setting, read-only, and gives the values that hold after `--ros-args`."""
+    """Declares each setting as a read-only parameter, and returns the values with `--ros-args` overrides applied."""
     from rcl_interfaces.msg import ParameterDescriptor
     from rclpy.exceptions import InvalidParameterTypeException
 

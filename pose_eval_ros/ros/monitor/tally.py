@@ -1,4 +1,4 @@
-"""Running figures of each track since the last reset, in constant memory. Results come from the records instead."""
+"""Running statistics of each track since the last reset, in constant memory. For display only, not for results."""
 
 import math
 from collections import Counter, deque
@@ -22,7 +22,7 @@ MAX_RECENT = 100  # Ticks.
 
 
 @dataclass
-class _Instance:
+class _InstanceTotals:
     run: int = 0
     state: str = "unjudged"
     reason: str = "starting"
@@ -49,6 +49,7 @@ class _Instance:
 
 
 def spans(tables: list[Table]) -> Iterator[dict]:
+    """Yields each row of some timeline tables as a dict."""
     for table in tables:
         columns = {name: values.tolist() for name, values in table.items()}
         yield from (dict(zip(columns, row)) for row in zip(*columns.values()))
@@ -57,7 +58,7 @@ def spans(tables: list[Table]) -> Iterator[dict]:
 class Tally:
     def __init__(self, config: Config) -> None:
         self._config, self._recover_ns = config, max(config.recover_s * 1e9, 1)
-        self._instances: dict[tuple[str, str, str], _Instance] = {}
+        self._instances: dict[tuple[str, str, str], _InstanceTotals] = {}
         self._recent: dict[Track, deque[Table]] = {track: deque(maxlen=MAX_RECENT) for track in config.tracks()}
         self._estimates: Counter[Track] = Counter()
         self._rates = Rates()
@@ -78,24 +79,24 @@ class Tally:
         self._rates.note(now_ns, self._estimates)
         instances = {key: copy(instance) for key, instance in self._instances.items()}
         self._add_spans(instances, open_spans)
-        by_track: dict[Track, list[_Instance]] = {track: [] for track in self._config.tracks()}
+        by_track: dict[Track, list[_InstanceTotals]] = {track: [] for track in self._config.tracks()}
         for (estimator, name, _), instance in instances.items():
             by_track[estimator, name].append(instance)
-        return [self._row(track, members or [_Instance()]) for track, members in by_track.items()]
+        return [self._row(track, members or [_InstanceTotals()]) for track, members in by_track.items()]
 
-    def _add_spans(self, instances: dict[tuple[str, str, str], _Instance], tables: list[Table]) -> None:
+    def _add_spans(self, instances: dict[tuple[str, str, str], _InstanceTotals], tables: list[Table]) -> None:
         for span in spans(tables):
             key = span["estimator"], span["object"], span["instance"]
             if key not in instances or instances[key].run != span["run"]:
-                instances[key] = _Instance(span["run"])
+                instances[key] = _InstanceTotals(span["run"])
             instances[key].add(span, self._recover_ns)
 
-    def _row(self, track: Track, instances: list[_Instance]) -> TrackRow:
+    def _row(self, track: Track, instances: list[_InstanceTotals]) -> TrackRow:
         worst = min(instances, key=lambda instance: WORST_FIRST.index(instance.state))
         judged_ns, failed_ns = sum(each.judged_ns for each in instances), sum(each.failed_ns for each in instances)
         has_truth = bool(self._config.instances(track[1]))
         recent = self._recent[track]
-        # The timeline waits for late truth. The errors shown are of the pose in hand at its end, to fit its state.
+        # The timeline lags while it waits for ground truth. Show the errors of the pose held at its end, to match.
         while len(recent) > 1 and recent[1]["held_ns"][0] < worst.end_ns:
             recent.popleft()
         newest = recent[0] if recent and worst.state != "lost" else {}

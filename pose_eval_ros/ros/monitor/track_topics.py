@@ -1,4 +1,4 @@
-"""What each track publishes: `ok` for the robot, `~/verdicts` with the reasons, and its errors for plotting."""
+"""Publishes each track's topics: `ok` for the robot, `~/verdicts` with the reasons, and errors for plotting."""
 
 import struct
 from typing import Any
@@ -19,10 +19,10 @@ from pose_eval_ros.tables import Table
 
 Track = tuple[str, str]
 REPEAT_NS = 100_000_000
-STANDSTILL_NS = 500_000_000  # With /clock standing, no verdict would ever expire or be replaced.
+CLOCK_STOPPED_NS = 500_000_000  # Verdicts become unknown after /clock stops for this long, or they would never expire.
 ALSO_PLOTTED = ("latency_s", "depth_support")  # Beside the metrics.
 ALWAYS_PLOTTED = ("translation_m", "rotation_deg", "latency_s")  # Other topics appear with their first value.
-NEW_TOPICS_A_TICK = 8  # Each takes a millisecond, and discovery traffic to every node.
+MAX_NEW_TOPICS_PER_TICK = 8  # Each takes a millisecond, and discovery traffic to every node.
 LEVELS = {"good": DiagnosticStatus.OK, "bad": DiagnosticStatus.WARN, "unknown": DiagnosticStatus.STALE}
 FLOAT64 = struct.Struct("<4sd")
 LITTLE_ENDIAN_CDR = b"\0\1\0\0"
@@ -39,7 +39,7 @@ def ros_time(time_ns: int) -> Time:
 
 
 class VerdictTopics:
-    """Both are published on change and at 10 Hz, and never latched, so a dead monitor reads as silence."""
+    """Publishes `ok` and `~/verdicts` on change and at 10 Hz. Neither is latched, so a dead monitor is silent."""
 
     def __init__(self, node: Any, config: Config) -> None:
         self._ok = {
@@ -48,36 +48,36 @@ class VerdictTopics:
         }
         self._reasons = node.create_publisher(DiagnosticArray, "~/verdicts", 10)
         self._payloads = {value: encode("std_msgs/msg/Bool", data=value) for value in (False, True)}
-        self._said: dict[Track, bool] = {}
+        self._published_ok: dict[Track, bool] = {}
         self._clock = (0, 0)  # The evaluator's time, and the tick in which it last moved.
         self._repeat = Every(REPEAT_NS)
-        self._void("no estimate yet")
+        self._set_all_unknown("no estimate yet")
 
     def close(self, now_ns: int) -> None:
-        self._void("the monitor has stopped")
-        self._publish(now_ns, repeat=True, news=True)
+        self._set_all_unknown("the monitor has stopped")
+        self._publish(now_ns, repeat=True, changed=True)
 
-    def _void(self, reason: str) -> None:
+    def _set_all_unknown(self, reason: str) -> None:
         self._verdicts = {track: Verdict(*track, "unknown", reason, 0, np.iinfo(np.int64).max) for track in self._ok}
 
     def update(self, output: Output, tick_ns: int) -> None:
         if output.restarted:
-            self._void("no estimate since the run or the clock restarted")
+            self._set_all_unknown("no estimate since the run or the clock restarted")
         before = self._verdicts
         self._verdicts = before | {(verdict.estimator, verdict.object): verdict for verdict in output.verdicts}
         if output.now_ns != self._clock[0]:
             self._clock = output.now_ns, tick_ns
-        elif tick_ns - self._clock[1] > STANDSTILL_NS:
-            self._void("the clock stands still")
+        elif tick_ns - self._clock[1] > CLOCK_STOPPED_NS:
+            self._set_all_unknown("the clock stands still")
         self._publish(output.now_ns, self._repeat.due(tick_ns) or output.restarted, self._verdicts != before)
 
-    def _publish(self, now_ns: int, repeat: bool, news: bool) -> None:
+    def _publish(self, now_ns: int, repeat: bool, changed: bool) -> None:
         for track, verdict in self._verdicts.items():
             ok = verdict.state == "good"
-            if repeat or ok != self._said.get(track):
+            if repeat or ok != self._published_ok.get(track):
                 self._ok[track].publish(self._payloads[ok])
-                self._said[track], news = ok, True
-        if news and self._reasons.get_subscription_count():
+                self._published_ok[track], changed = ok, True
+        if changed and self._reasons.get_subscription_count():
             array = DiagnosticArray(status=[_status(verdict) for verdict in self._verdicts.values()])
             array.header.stamp = ros_time(now_ns)
             self._reasons.publish(array)
@@ -95,37 +95,37 @@ def _status(verdict: Verdict) -> DiagnosticStatus:
 
 
 class ErrorTopics:
-    """One Float64 for each value, sent only to topics that had a subscriber within the last tenth of a second."""
+    """Publishes each error as a Float64, on the topics that had a subscriber when last checked, at 10 Hz."""
 
     def __init__(self, node: Any, config: Config) -> None:
         self._node, self._prefixes, self._group = node, topic_prefixes(config), Undispatched()
         self._publishers: dict[Track, dict[str, Any]] = {track: {} for track in self._prefixes}
         self._may_advertise = 0
-        self._wanted: dict[Track, list[str]] = {}
-        self._looks = {track: Every(REPEAT_NS) for track in self._prefixes}
+        self._subscribed_columns: dict[Track, list[str]] = {}
+        self._refresh_timers = {track: Every(REPEAT_NS) for track in self._prefixes}
         for track in self._prefixes:
             for column in ALWAYS_PLOTTED:
                 self._advertise(track, column)
 
     def update(self, output: Output, tick_ns: int) -> None:
-        self._may_advertise = NEW_TOPICS_A_TICK
+        self._may_advertise = MAX_NEW_TOPICS_PER_TICK
         for records in output.records:
             track = records["estimator"][0], records["object"][0]
-            if self._looks[track].due(tick_ns):
-                self._look(track, records)
-            for column in self._wanted[track]:
+            if self._refresh_timers[track].due(tick_ns):
+                self._refresh_topics(track, records)
+            for column in self._subscribed_columns[track]:
                 for value in records[column][records["taken"]].tolist() if column in records else ():
                     if value == value:
                         self._publishers[track][column].publish(FLOAT64.pack(LITTLE_ENDIAN_CDR, value))
 
-    def _look(self, track: Track, records: Table) -> None:
+    def _refresh_topics(self, track: Track, records: Table) -> None:
         publishers = self._publishers[track]
         for column in (*METRICS, *ALSO_PLOTTED):
             is_new = column not in publishers and column in records and not np.isnan(records[column]).all()
             if is_new and self._may_advertise:
                 self._may_advertise -= 1
                 self._advertise(track, column)
-        self._wanted[track] = [column for column, publisher in publishers.items() if publisher.get_subscription_count()]
+        self._subscribed_columns[track] = [column for column, publisher in publishers.items() if publisher.get_subscription_count()]
 
     def _advertise(self, track: Track, column: str) -> None:
         name = f"{self._prefixes[track]}/{column}"
