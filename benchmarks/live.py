@@ -110,9 +110,9 @@ def shedding(options, mesh):
     with (
         live_rig(streams, options.scratch) as rig,
         rig.monitor(make_config(25, mesh, images=True)),
-        rig.listening([DIAGNOSTICS, *DISPLAYS]) as inbox,
+        rig.listening([DIAGNOSTICS, *DISPLAYS]) as poller,
     ):
-        heard = rig.publish(20, inbox)
+        heard = rig.publish(20, poller)
     said = [message for message, _ in groupby(message for _, message, _ in statuses(heard, DIAGNOSTICS, "monitor"))]
     stages = [message for message in said if "Overloaded" in message]
     estimates = sum(track["counts"]["estimates"] for track in rig.summary["tracks"])

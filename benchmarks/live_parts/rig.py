@@ -17,10 +17,10 @@ from rclpy.serialization import deserialize_message
 
 from benchmarks.harness import POSE_EVAL
 from benchmarks.live_parts.traffic import IMAGE
-from pose_eval_ros.ros.inbox import Inbox
 from pose_eval_ros.ros.loopback import private_domain
 from pose_eval_ros.ros.message_types import message_class
 from pose_eval_ros.ros.startup import ros_node
+from pose_eval_ros.ros.topic_poller import TopicPoller
 
 DIAGNOSTICS = "/diagnostics"
 
@@ -101,20 +101,20 @@ class Rig:
 
     def cpu_share(self, process, seconds, listen=()):
         """The share of a core that the process takes under the traffic, after two seconds of it."""
-        with self.listening(listen) as inbox:
-            self.publish(2, inbox)
+        with self.listening(listen) as poller:
+            self.publish(2, poller)
             before_s, start_s = sum(psutil.Process(process.pid).cpu_times()[:4]), time.monotonic()
-            self.heard = self.publish(seconds, inbox)
+            self.heard = self.publish(seconds, poller)
         return (sum(psutil.Process(process.pid).cpu_times()[:4]) - before_s) / (time.monotonic() - start_s)
 
     @contextmanager
     def listening(self, topics):
-        inbox = Inbox(self._node, topics)
-        yield inbox
-        inbox.close()
+        poller = TopicPoller(self._node, topics)
+        yield poller
+        poller.close()
 
-    def publish(self, seconds, inbox):
-        """Sends each message when it is due, and gives what the inbox heard meanwhile, images left empty."""
+    def publish(self, seconds, poller):
+        """Sends each message when it is due, and returns what the poller received, images left empty."""
         now_ns, heard = time.time_ns(), []
         end_ns, drain_ns = now_ns + seconds * 10**9, now_ns
         upcoming = [stream.due(now_ns) for stream in self.streams]
@@ -126,7 +126,7 @@ class Rig:
                     self._send(stream, index)
             if now_ns >= drain_ns:
                 drain_ns = now_ns + 10**8
-                heard += [each for each in inbox.drain() if each.topic.type.endswith("DiagnosticArray")]
+                heard += [each for each in poller.drain() if each.topic.type.endswith("DiagnosticArray")]
             next_ns = min(stream.stamp_ns(index) + stream.delay_ns for stream, index in zip(self.streams, upcoming))
             time.sleep(max(next_ns - time.time_ns(), 0) / 1e9)
         return heard

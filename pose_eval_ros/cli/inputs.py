@@ -70,14 +70,14 @@ class Inputs(LiveInputs):
 
     def recording(self, config: "Config", bag: "BagSource | None", live_s: float) -> "Recording":
         """The poses of a bag, of files, or of some seconds of the running system."""
-        from pose_eval_ros.inputs.intake import Intake
+        from pose_eval_ros.inputs.input_decoder import InputDecoder
         from pose_eval_ros.inputs.recording import load_recording
 
         no_depth = {"depth": None, "depth_info": None}
         config = config.with_cameras(
             {name: it.model_copy(update=no_depth) for name, it in config.all_cameras().items()}
         )
-        topics = [name for name, subscription in Intake(config).topics.items() if not subscription.optional]
+        topics = [name for name, subscription in InputDecoder(config).topics.items() if not subscription.optional]
         if bag or not topics:
             return load_recording(config, bag, self.start, self.end)
         if self.start is not None or self.end is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from pose_eval_ros.evaluation.samples import NOTHING_SEEN, Body, PoseRows
 
 
-class Picker:
+class BodySelector:
     """Selects rows by body name. Unless `strict`, it also selects unnamed rows, and the source's only body.
 
     Offline, `preview` shows whether the source has only one body. Live, a body that is alone in the first message is
@@ -61,7 +61,7 @@ def _where(rows: PoseRows, by_body: list[bool]) -> np.ndarray:
     return np.array([*by_body, False])[rows.body]  # The last entry serves NOTHING_SEEN.
 
 
-def numbered(rows: PoseRows) -> PoseRows:
+def named_by_index(rows: PoseRows) -> PoseRows:
     """Names the poses of an unnamed list, such as a PoseArray, by their index from 0. Other rows are unchanged."""
     if rows.kind != "listing" or not rows.bodies or any(body.name for body in rows.bodies):
         return rows

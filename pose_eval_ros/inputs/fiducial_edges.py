@@ -31,8 +31,7 @@ class FiducialEdges:
         return [finding for frame, detector in self._detectors for finding in detector.findings(frame.child)]
 
     def detect(self, images: list[LazyImage], cameras: list[Camera | None]) -> Iterator[EdgeSamples]:
-        """Takes each image's calibration. The pose is NaN where the image is unreadable or has no reliable detection.
-        """
+        """`cameras` has each image's calibration. An unreadable image or unreliable detection gives a NaN pose."""
         for camera, pairs in groupby(zip(images, cameras), key=lambda pair: pair[1]):
             if camera is None:
                 continue

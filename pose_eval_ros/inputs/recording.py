@@ -19,14 +19,14 @@ from pose_eval_ros.evaluation.tracking.offline.loader import OfflineLoader
 from pose_eval_ros.evaluation.tracking.time.clocks import same_clock
 from pose_eval_ros.evaluation.tracking.time.window import WHOLE, Window
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.inputs.bodies import numbered
+from pose_eval_ros.inputs.bodies import named_by_index
 from pose_eval_ros.inputs.file_sources import read_files
 from pose_eval_ros.inputs.image_cursor import ImageCursor
-from pose_eval_ros.inputs.intake import Decoded, InputCounts, Intake, absolute
+from pose_eval_ros.inputs.input_decoder import Decoded, InputCounts, InputDecoder, absolute
 from pose_eval_ros.inputs.marks import MARKS_TOPIC, read_mark
 from pose_eval_ros.inputs.mixed_bodies import check_file_bodies
 from pose_eval_ros.inputs.needed_frames import needed_frames
-from pose_eval_ros.inputs.routing import Feed
+from pose_eval_ros.inputs.routing import PoseSource
 from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages
@@ -42,10 +42,11 @@ MOST_POSES_IN_MEMORY = 1_000_000
 @dataclass(frozen=True)
 class Recording:
     """Loaded input, ready to be scored offline."""
+
     segments: list[LoadedSegment]
     findings: list[Finding]
     inputs: dict[str, InputCounts]
-    is_the_monitors: bool = False
+    recorded_by_monitor: bool = False
 
 
 class _FirstPass:
@@ -53,17 +54,17 @@ class _FirstPass:
 
     def __init__(self) -> None:
         self.blocks: SpillingList[Decoded] = SpillingList()
-        self.bodies: dict[Feed, set[Body]] = defaultdict(set)
-        self.indexed_names: dict[Feed, set[str]] = defaultdict(set)  # Unnamed poses are named by index.
+        self.bodies: dict[PoseSource, set[Body]] = defaultdict(set)
+        self.indexed_names: dict[PoseSource, set[str]] = defaultdict(set)  # Unnamed poses are named by index.
         self.camera_frames: set[str] = set()
         self._poses = 0
 
     def add(self, decoded: Decoded) -> None:
         batch, poses = decoded
         self.camera_frames |= {event.value.frame for event in batch.events if isinstance(event.value, Camera)}
-        for feed, rows in poses:
-            self.bodies[feed].update(rows.bodies)
-            self.indexed_names[feed].update(body.name for body in numbered(rows).bodies)
+        for pose_source, rows in poses:
+            self.bodies[pose_source].update(rows.bodies)
+            self.indexed_names[pose_source].update(body.name for body in named_by_index(rows).bodies)
             self._poses += len(rows.body)
         if self._poses > MOST_POSES_IN_MEMORY:
             self.blocks.spill()
@@ -75,10 +76,10 @@ def load_recording(
 ) -> Recording:
     """Loads a bag, or only the config's files. Does not check that frames connect or that streams overlap in time."""
     if bag is None:
-        intake = Intake(config)
-        if topics := [name for name, subscription in intake.topics.items() if not subscription.optional]:
+        input_decoder = InputDecoder(config)
+        if topics := [name for name, subscription in input_decoder.topics.items() if not subscription.optional]:
             raise InputError(f"{topics[0]} is not a file. If it is a topic, name the bag that holds it.")
-        recording = _assemble(config, intake, _FirstPass(), None)
+        recording = _assemble(config, input_decoder, _FirstPass(), None)
     else:
         with open_bag(bag) as opened:
             recording = recording_from_bag(config, opened)
@@ -92,12 +93,12 @@ def recording_from_messages(
     config: Config, blocks: Iterable[list[Messages]], resolve: Callable[[str], str] = absolute
 ) -> Recording:
     """Builds a recording from consecutive blocks of live messages. Images are dropped as each block is decoded."""
-    intake, decoded, start_ns = Intake(config, resolve), _FirstPass(), None
+    input_decoder, decoded, start_ns = InputDecoder(config, resolve), _FirstPass(), None
     for block in blocks:
         if filled := [part for part in block if len(part)]:
             start_ns = start_ns or min(int(part.arrival_ns[0]) for part in filled)
-            decoded.add(intake.decode(filled, max(int(part.arrival_ns[-1]) for part in filled) + 1))
-    return _assemble(config, intake, decoded, start_ns or 0)
+            decoded.add(input_decoder.decode(filled, max(int(part.arrival_ns[-1]) for part in filled) + 1))
+    return _assemble(config, input_decoder, decoded, start_ns or 0)
 
 
 def monitor_settings(bag: Bag) -> dict[str, Any] | None:
@@ -125,33 +126,33 @@ def require_topic(bag: Bag, name: str) -> None:
         )
 
 
-def topics_to_read(bag: Bag, intake: Intake, settings: dict[str, Any] | None) -> list[str]:
+def topics_to_read(bag: Bag, input_decoder: InputDecoder, settings: dict[str, Any] | None) -> list[str]:
     """The bag's topics that scoring uses. A required one may be missing only if the monitor had subscribed to it."""
     listened = set((settings or {}).get("topics", {}).values())
-    for name, subscription in intake.topics.items():
+    for name, subscription in input_decoder.topics.items():
         left_out = settings and subscription.role in ("depth", "color")  # The monitor need not record images.
         if not (subscription.optional or name in listened or left_out):
             require_topic(bag, name)
-    unused = [intake.clock_topic] if settings and not settings.get("use_sim_time") else []
-    return [name for name in intake.scored_topics() if name in bag.topics and name not in unused]
+    unused = [input_decoder.clock_topic] if settings and not settings.get("use_sim_time") else []
+    return [name for name in input_decoder.scored_topics() if name in bag.topics and name not in unused]
 
 
-def whole_blocks(bag: Bag, topics: list[str], intake: Intake) -> Iterator[tuple[list[Messages], int]]:
+def read_blocks(bag: Bag, topics: list[str], input_decoder: InputDecoder) -> Iterator[tuple[list[Messages], int]]:
     """Yields blocks of messages, each with the arrival time up to which the input is complete."""
     reached_ns = bag.start_ns
     with progress("Reading", bag.end_ns - bag.start_ns) as advance:
         for block in bag.read(topics):
             until_ns = max(int(part.arrival_ns[-1]) for part in block) + 1
             yield block, until_ns
-            _refuse_wrong_types(intake)
+            _refuse_wrong_types(input_decoder)
             advance(until_ns - reached_ns)
             reached_ns = until_ns
     yield [], bag.end_ns + 1
 
 
-def _refuse_wrong_types(intake: Intake) -> None:
-    for name, refusal in intake.refusals.items():
-        if name in intake.topics and not intake.topics[name].optional:
+def _refuse_wrong_types(input_decoder: InputDecoder) -> None:
+    for name, refusal in input_decoder.refusals.items():
+        if name in input_decoder.topics and not input_decoder.topics[name].optional:
             raise InputError(refusal)
 
 
@@ -159,21 +160,21 @@ def recording_from_bag(config: Config, bag: Bag) -> Recording:
     """As `load_recording`, from a bag that is already open."""
     settings = monitor_settings(bag)
     resolve = topic_resolver(settings)
-    intake = Intake(config, resolve)
-    topics = topics_to_read(bag, intake, settings)
+    input_decoder = InputDecoder(config, resolve)
+    topics = topics_to_read(bag, input_decoder, settings)
     cameras = config.all_cameras()
-    for info in (cameras[name].info for name in intake.fiducials):
+    for info in (cameras[name].info for name in input_decoder.fiducials):
         for part in next(iter(bag.read([resolve(info)])), []) if info and resolve(info) in topics else ():
-            intake.preview_camera_info(part)
+            input_decoder.preview_camera_info(part)
     cursors = {name: ImageCursor(bag.source, resolve(camera.depth)) for name, camera in cameras.items() if camera.depth}
     decoded, steps = _FirstPass(), [Event(at_ns, "clock_step", lead_ns) for at_ns, lead_ns in bag.clock_steps]
-    for messages, until_ns in whole_blocks(bag, topics, intake):
-        block = _without_pixels(intake.decode(messages, until_ns), cursors)
+    for messages, until_ns in read_blocks(bag, topics, input_decoder):
+        block = _without_pixels(input_decoder.decode(messages, until_ns), cursors)
         block[0].events.extend(step for step in steps if step.arrival_ns < until_ns)
         steps = [step for step in steps if step.arrival_ns >= until_ns]
         decoded.add(block)
-    recording = _assemble(config, intake, decoded, bag.start_ns)
-    return replace(recording, findings=[*bag.findings, *recording.findings], is_the_monitors=bool(settings))
+    recording = _assemble(config, input_decoder, decoded, bag.start_ns)
+    return replace(recording, findings=[*bag.findings, *recording.findings], recorded_by_monitor=bool(settings))
 
 
 def _without_pixels(decoded: Decoded, cursors: dict[str, ImageCursor]) -> Decoded:
@@ -185,11 +186,13 @@ def _without_pixels(decoded: Decoded, cursors: dict[str, ImageCursor]) -> Decode
     return decoded
 
 
-def _assemble(config: Config, intake: Intake, decoded: _FirstPass, start_ns: int | None) -> Recording:
-    router = intake.router
-    for feed in router.feeds():
-        if not feed.is_file:
-            router.preview(feed, {body.name for body in decoded.bodies[feed]}, decoded.indexed_names[feed])
+def _assemble(config: Config, input_decoder: InputDecoder, decoded: _FirstPass, start_ns: int | None) -> Recording:
+    router = input_decoder.router
+    for pose_source in router.pose_sources():
+        if not pose_source.is_file:
+            router.preview(
+                pose_source, {body.name for body in decoded.bodies[pose_source]}, decoded.indexed_names[pose_source]
+            )
     files = read_files(router, None if start_ns is None else _first_stamp(decoded.blocks, start_ns))
     findings = check_file_bodies(config, files)
     transforms = decoded.bodies.pop(router.tf, set()) | decoded.bodies.pop(router.tf_static, set())
@@ -199,14 +202,14 @@ def _assemble(config: Config, intake: Intake, decoded: _FirstPass, start_ns: int
     if decoded.blocks.on_disk:
         batches.spill()
     for block in decoded.blocks.drain():
-        batches.append(intake.route(block))
+        batches.append(input_decoder.route(block))
     loader = OfflineLoader(config, batches, files, start_ns)
     segments = loader.segments()
     changed = {child: found for segment in segments[::-1] for child, found in segment.builder.static_changes.items()}
-    findings += [*intake.findings(), *restamped_findings(loader.clocks.restamped)]
+    findings += [*input_decoder.findings(), *restamped_findings(loader.clocks.restamped)]
     findings += [found for child, found in changed.items() if child in loader.used_children]
     findings += copies_in_segments(segments, {name: config.instances(name) for name in config.objects})
-    return Recording(segments, findings, intake.counts())
+    return Recording(segments, findings, input_decoder.counts())
 
 
 def _first_stamp(decoded: Iterable[Decoded], start_ns: int) -> int:

@@ -13,14 +13,14 @@ from pose_eval_ros.evaluation.samples import Body, EdgeSamples, Estimates, Input
 from pose_eval_ros.evaluation.sources import Source, parse_source
 from pose_eval_ros.geometry.edge import EdgeKind
 from pose_eval_ros.geometry.units import METRES_PER_UNIT
-from pose_eval_ros.inputs.bodies import Picker, numbered
+from pose_eval_ros.inputs.bodies import BodySelector, named_by_index
 from pose_eval_ros.tables import Table, text
 
 MAX_NAMES = 1000  # The most body names remembered per source, for error messages.
 FATAL_CODES = ("body_missing", "body_ambiguous", "unnamed_frames")
 
 
-class Feed(NamedTuple):
+class PoseSource(NamedTuple):
     """A topic or a file, with the settings that it is read by."""
 
     name: str
@@ -37,7 +37,7 @@ class SourceBinding:
 
     settings: Frame | Estimator
     source: Source
-    picker: Picker
+    selector: BodySelector
     track: tuple[str, str] | None = None
 
     @property
@@ -48,13 +48,16 @@ class SourceBinding:
 
 class Router:
     """Turns the decoded poses of each source into ground-truth edge samples and estimates."""
+
     def __init__(self, config: Config, resolve: Callable[[str], str]) -> None:
-        self.tf, self.tf_static = Feed(resolve("/tf")), Feed(resolve("/tf_static"))
-        self.bindings: dict[Feed, list[SourceBinding]] = defaultdict(list)
-        self.seen: dict[Feed, Counter[str]] = defaultdict(Counter)  # The number of poses per body name.
-        self.instances: dict[Feed, int] = {}  # The most instances of one object that each source may carry at once.
+        self.tf, self.tf_static = PoseSource(resolve("/tf")), PoseSource(resolve("/tf_static"))
+        self.bindings: dict[PoseSource, list[SourceBinding]] = defaultdict(list)
+        self.seen: dict[PoseSource, Counter[str]] = defaultdict(Counter)  # The number of poses per body name.
+        self.instances: dict[
+            PoseSource, int
+        ] = {}  # The most instances of one object that each source may carry at once.
         self._not_from_tf: set[str] = set()  # Child frames ignored on /tf: estimates, and frames with another source.
-        self._unnamed_frames: Counter[Feed] = Counter()
+        self._unnamed_frames: Counter[PoseSource] = Counter()
         self.needed_frames: set[str] | None = None  # If set, the other edges of /tf get only one sample.
         self._sampled_edges: set[Body] = set()
         self._resolve = resolve
@@ -63,48 +66,53 @@ class Router:
             if not source or source.kind != "tf" or source.name != frame.child:
                 self._not_from_tf.add(frame.child)
             if source and source.kind != "tf":
-                picker = Picker([source.body or frame.child], strict=bool(source.body))
-                self.bindings[self._feed(source, frame)].append(SourceBinding(frame, source, picker))
+                selector = BodySelector([source.body or frame.child], strict=bool(source.body))
+                self.bindings[self._pose_source(source, frame)].append(SourceBinding(frame, source, selector))
         for track in config.tracks():
             estimator = config.estimators[track[0]]
             source = parse_source(estimator.source)
-            binding = SourceBinding(estimator, source, _estimate_picker(config, estimator, source, track[1]), track)
-            self.bindings[self._feed(source, estimator)].append(binding)
-            feed, count = self._feed(source, estimator), len(config.instances(track[1]))
-            self.instances[feed] = max(self.instances.get(feed, 1), count)
+            binding = SourceBinding(estimator, source, _estimate_selector(config, estimator, source, track[1]), track)
+            self.bindings[self._pose_source(source, estimator)].append(binding)
+            pose_source, count = self._pose_source(source, estimator), len(config.instances(track[1]))
+            self.instances[pose_source] = max(self.instances.get(pose_source, 1), count)
             if source.kind == "tf":
                 self._not_from_tf.add(source.name)
-            elif self._feed(source, estimator) == self.tf:
-                self._not_from_tf |= binding.picker.wanted
+            elif self._pose_source(source, estimator) == self.tf:
+                self._not_from_tf |= binding.selector.wanted
 
-    def feeds(self) -> list[Feed]:
+    def pose_sources(self) -> list[PoseSource]:
         return list(dict.fromkeys([*self.bindings, self.tf, self.tf_static]))
 
     def estimators(self, topic: str) -> list[str]:
         """The names of the estimators whose poses arrive on this topic."""
-        bindings = (binding for feed, bindings in self.bindings.items() if feed.name == topic for binding in bindings)
+        bindings = (
+            binding
+            for pose_source, bindings in self.bindings.items()
+            if pose_source.name == topic
+            for binding in bindings
+        )
         return list(dict.fromkeys(binding.track[0] for binding in bindings if binding.track))
 
-    def preview(self, feed: Feed, names: set[str], indexed_names: set[str]) -> None:
+    def preview(self, pose_source: PoseSource, names: set[str], indexed_names: set[str]) -> None:
         """Tells the selectors all the body names of a source, before any of its poses are routed.
 
         `indexed_names` is `names`, with the poses of an unnamed list named by their index.
         """
-        for binding in self.bindings.get(feed, ()):
-            binding.picker.preview(indexed_names if binding.by_index else names, feed.is_file)
+        for binding in self.bindings.get(pose_source, ()):
+            binding.selector.preview(indexed_names if binding.by_index else names, pose_source.is_file)
 
-    def route(self, feed: Feed, rows: PoseRows, batch: InputBatch) -> None:
+    def route(self, pose_source: PoseSource, rows: PoseRows, batch: InputBatch) -> None:
         """Adds `rows` to `batch`, as edge samples and estimates."""
         if not len(rows.body):
             return
-        bindings = self.bindings.get(feed, [])
-        by_index = numbered(rows) if any(binding.by_index for binding in bindings) else rows
-        self._count(feed, by_index)
-        if feed in (self.tf, self.tf_static):
-            batch.edges.extend(self._tf_edges(rows, "tf" if feed == self.tf else "static"))
+        bindings = self.bindings.get(pose_source, [])
+        by_index = named_by_index(rows) if any(binding.by_index for binding in bindings) else rows
+        self._count(pose_source, by_index)
+        if pose_source in (self.tf, self.tf_static):
+            batch.edges.extend(self._tf_edges(rows, "tf" if pose_source == self.tf else "static"))
         for binding in bindings:
             own = by_index if binding.by_index else rows
-            picked = binding.picker.pick(own)
+            picked = binding.selector.pick(own)
             if rows.kind == "tf":
                 picked &= np.array([bool(body.name) for body in rows.bodies])[rows.body]
             if isinstance(binding.settings, Frame):
@@ -113,30 +121,35 @@ class Router:
                 batch.estimates.append(Estimates(*binding.track, table))
 
     def findings(self) -> list[Finding]:
-        found = [finding for feed, bindings in self.bindings.items() for finding in self._unmatched_findings(feed, bindings)]
-        for feed, count in self._unnamed_frames.items():
+        found = [
+            finding
+            for pose_source, bindings in self.bindings.items()
+            for finding in self._unmatched_findings(pose_source, bindings)
+        ]
+        for pose_source, count in self._unnamed_frames.items():
             message = (
-                f"{count} transforms on {feed.name} have an empty frame name, so their bodies cannot be told apart."
+                f"{count} transforms on {pose_source.name} have an empty frame name, "
+                "so their bodies cannot be told apart."
             )
             fix = "Publish frame_id and child_frame_id. In Gazebo, use the PosePublisher system."
             found.append(
-                Finding("unnamed_frames" if set(self.seen[feed]) == {""} else "unnamed_transforms", message, fix)
+                Finding("unnamed_frames" if set(self.seen[pose_source]) == {""} else "unnamed_transforms", message, fix)
             )
         return list(dict.fromkeys(found))
 
-    def _feed(self, source: Source, stream: Stream) -> Feed:
+    def _pose_source(self, source: Source, stream: Stream) -> PoseSource:
         if source.kind == "file":
             layout = None if source.layout == "file" else source.layout
-            return Feed(source.name, True, None, layout, stream.rate_hz, stream.start)
-        return self.tf if source.kind == "tf" else Feed(self._resolve(source.name), fields=stream.fields)
+            return PoseSource(source.name, True, None, layout, stream.rate_hz, stream.start)
+        return self.tf if source.kind == "tf" else PoseSource(self._resolve(source.name), fields=stream.fields)
 
-    def _count(self, feed: Feed, rows: PoseRows) -> None:
-        seen = self.seen[feed]
+    def _count(self, pose_source: PoseSource, rows: PoseRows) -> None:
+        seen = self.seen[pose_source]
         for body, count in zip(rows.bodies, np.bincount(rows.body + 1, minlength=len(rows.bodies) + 1)[1:].tolist()):
             if count and (body.name in seen or len(seen) < MAX_NAMES):
                 seen[body.name] += count
             if rows.kind == "tf" and not (body.name and body.frame) and count:
-                self._unnamed_frames[feed] += count
+                self._unnamed_frames[pose_source] += count
 
     def _tf_edges(self, rows: PoseRows, kind: EdgeKind) -> Iterator[EdgeSamples]:
         order = np.argsort(rows.body, kind="stable")
@@ -150,41 +163,52 @@ class Router:
                     end = start + 1
                 yield EdgeSamples(parent, child, kind, _samples(rows, order[start:end]))
 
-    def _unmatched_findings(self, feed: Feed, bindings: list[SourceBinding]) -> Iterator[Finding]:
-        seen = self.seen[feed]
+    def _unmatched_findings(self, pose_source: PoseSource, bindings: list[SourceBinding]) -> Iterator[Finding]:
+        seen = self.seen[pose_source]
         names = listing(seen.keys() - {""})
         for binding in bindings:
-            if binding.picker.is_ambiguous(seen):
+            if binding.selector.is_ambiguous(seen):
                 yield Finding(
-                    "body_ambiguous", f"{feed.name} carries several bodies: {names}.", "Pick one, as SOURCE#NAME."
+                    "body_ambiguous",
+                    f"{pose_source.name} carries several bodies: {names}.",
+                    "Pick one, as SOURCE#NAME.",
                 )
             elif (
                 (name := binding.source.name if binding.source.kind == "tf" else binding.source.body)
                 and seen
-                and not binding.picker.picked
+                and not binding.selector.picked
             ):
                 yield Finding(
-                    "body_missing", f"'{name}' is not on {feed.name}. Seen there: {names}.", "Use one of those names."
+                    "body_missing",
+                    f"'{name}' is not on {pose_source.name}. Seen there: {names}.",
+                    "Use one of those names.",
                 )
-        by_class = [binding for binding in bindings if binding.track and binding.picker.strict and not binding.source.body]
-        if by_class and feed != self.tf and (unused := seen.keys() - {n for binding in bindings for n in binding.picker.wanted}):
-            if "" in unused and not any(binding.picker.takes_unnamed for binding in by_class):
-                message = f"{seen['']} poses on {feed.name} have no class, and there are several objects."
+        by_class = [
+            binding for binding in bindings if binding.track and binding.selector.strict and not binding.source.body
+        ]
+        if (
+            by_class
+            and pose_source != self.tf
+            and (unused := seen.keys() - {n for binding in bindings for n in binding.selector.wanted})
+        ):
+            if "" in unused and not any(binding.selector.takes_unnamed for binding in by_class):
+                message = f"{seen['']} poses on {pose_source.name} have no class, and there are several objects."
                 yield Finding("body_ambiguous", message, "Set the estimator's object:.")
             if unused := unused - {""}:
                 message = (
-                    f"{sum(map(seen.__getitem__, unused))} poses on {feed.name} are of no object: {listing(unused)}."
+                    f"{sum(map(seen.__getitem__, unused))} poses on {pose_source.name} "
+                    f"are of no object: {listing(unused)}."
                 )
                 yield Finding("unknown_labels", message, "To score them, add the class to an object's labels:.")
 
 
-def _estimate_picker(config: Config, estimator: Estimator, source: Source, name: str) -> Picker:
+def _estimate_selector(config: Config, estimator: Estimator, source: Source, name: str) -> BodySelector:
     if body := source.name if source.kind == "tf" else source.body:
-        return Picker([body], strict=True)
+        return BodySelector([body], strict=True)
     labels = config.objects[name].labels
     others = [label for other, entry in config.objects.items() if other != name for label in (other, *entry.labels)]
     only = bool(estimator.object) or len(config.objects) == 1
-    return Picker([name, *labels], strict=bool(labels) or not estimator.object, others=others, unnamed=only)
+    return BodySelector([name, *labels], strict=bool(labels) or not estimator.object, others=others, unnamed=only)
 
 
 def _samples(rows: PoseRows, picked: np.ndarray | slice, units: str = "m") -> Table:

@@ -12,7 +12,7 @@ from typing import Any
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.perception.scene import HIDDEN_S, OCCLUSION_PERIOD_S
 from pose_eval_ros.ros.loopback import private_domain
-from pose_eval_ros.ros.startup import Stop, ros_node
+from pose_eval_ros.ros.startup import StopSignal, ros_node
 from pose_eval_ros.workflows import demo_files
 
 POSE_EVAL = [sys.executable, "-m", "pose_eval_ros"]
@@ -25,7 +25,7 @@ CLEAR_FROM_S, CLEAR_FOR_S, HEAD_START_S = HIDDEN_S[1] + 1, 2.5, 4.0
 
 def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool) -> str:
     """Runs the simulation and a recording monitor, and returns the monitor's JSON summary. Ctrl-C ends it early."""
-    with Stop() as stop, private_domain() as environment, ExitStack() as running:
+    with StopSignal() as stop, private_domain() as environment, ExitStack() as running:
         os.environ.clear()
         os.environ.update(environment)
         start_ns = time.time_ns() - round(HEAD_START_S * 1e9)
@@ -47,18 +47,18 @@ def run_nodes(config: Path, bag: Path, seconds: float, seed: int, tracker: bool)
         return _await_summary(monitor, rig, stop)
 
 
-def _await_messages(node: Any, topics: set[str], rig: dict[str, "subprocess.Popen[str]"], stop: Stop) -> None:
+def _await_messages(node: Any, topics: set[str], rig: dict[str, "subprocess.Popen[str]"], stop: StopSignal) -> None:
     """Returns once each topic has had a message, so that no node's start-up counts as a failure."""
-    from pose_eval_ros.ros.inbox import Inbox
+    from pose_eval_ros.ros.topic_poller import TopicPoller
 
-    with closing(Inbox(node, topics)) as inbox:
+    with closing(TopicPoller(node, topics)) as poller:
         for _ in stop.ticks(POLL_S):
             _raise_if_failed(rig)
-            if not (topics := topics - {messages.topic.name for messages in inbox.drain()}):
+            if not (topics := topics - {messages.topic.name for messages in poller.drain()}):
                 break
 
 
-def _await_summary(monitor: "subprocess.Popen[str]", rig: dict[str, "subprocess.Popen[str]"], stop: Stop) -> str:
+def _await_summary(monitor: "subprocess.Popen[str]", rig: dict[str, "subprocess.Popen[str]"], stop: StopSignal) -> str:
     while not stop.requested:
         with suppress(subprocess.TimeoutExpired):
             summary, _ = monitor.communicate(timeout=POLL_S)

@@ -9,13 +9,13 @@ from typing import Any
 
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.inputs.intake import Intake
+from pose_eval_ros.inputs.input_decoder import InputDecoder
 from pose_eval_ros.inputs.recording import Recording, recording_from_messages
 from pose_eval_ros.io.messages.raw import Messages, Topic
-from pose_eval_ros.ros.inbox import Inbox, published_topics
+from pose_eval_ros.ros.adaptive_subscription import AdaptiveSubscription, resolve
 from pose_eval_ros.ros.message_types import installed_definition
-from pose_eval_ros.ros.startup import Stop, ros_node
-from pose_eval_ros.ros.subscription import Tap, resolve
+from pose_eval_ros.ros.startup import StopSignal, ros_node
+from pose_eval_ros.ros.topic_poller import TopicPoller, published_topics
 from pose_eval_ros.workflows.setup.survey import Survey
 
 TICK_S = 0.1
@@ -24,7 +24,7 @@ TICK_S = 0.1
 def survey_live(seconds: float) -> Survey:
     with ros_node("pose_eval_init") as node:
         survey = Survey(Topic(name, kind, installed_definition(kind)) for name, kind in published_topics(node).items())
-        for messages in chain.from_iterable(_listen(Inbox(node, survey.decoders), seconds)):
+        for messages in chain.from_iterable(_listen(TopicPoller(node, survey.decoders), seconds)):
             survey.add(messages)
     return survey
 
@@ -33,26 +33,35 @@ def record_live(config: Config, seconds: float) -> Recording:
     """Records the config's topics for `seconds`, with findings for silent topics and incompatible QoS."""
     with ros_node("pose_eval_doctor") as node:
         resolved = partial(resolve, node)
-        intake = Intake(config, resolved)
+        input_decoder = InputDecoder(config, resolved)
         published = published_topics(node)
-        inbox = Inbox(node, [name for name in intake.scored_topics() if name in intake.topics])
-        recording = recording_from_messages(config, _listen(inbox, seconds), resolved)
-        needed = [subscription for name, subscription in inbox.subscriptions.items() if name in intake.topics and not intake.topics[name].optional]
-        findings = [*_qos_mismatches(node, sorted({*published, *inbox.subscriptions})), *filter(None, map(_silence_finding, needed))]
+        poller = TopicPoller(node, [name for name in input_decoder.scored_topics() if name in input_decoder.topics])
+        recording = recording_from_messages(config, _listen(poller, seconds), resolved)
+        needed = [
+            subscription
+            for name, subscription in poller.subscriptions.items()
+            if name in input_decoder.topics and not input_decoder.topics[name].optional
+        ]
+        findings = [
+            *_qos_mismatches(node, sorted({*published, *poller.subscriptions})),
+            *filter(None, map(_silence_finding, needed)),
+        ]
     return replace(recording, findings=[*findings, *recording.findings])
 
 
-def _listen(inbox: Inbox, seconds: float) -> Iterator[list[Messages]]:
+def _listen(poller: TopicPoller, seconds: float) -> Iterator[list[Messages]]:
     print(f"Listening for {seconds:g} s. Keep the object moving; Ctrl-C ends it early.", file=sys.stderr)
-    with Stop() as stop:
+    with StopSignal() as stop:
         for _ in stop.ticks(TICK_S, seconds):
-            yield inbox.drain()
-    inbox.close()
+            yield poller.drain()
+    poller.close()
 
 
-def _silence_finding(subscription: Tap) -> Finding | None:
+def _silence_finding(subscription: AdaptiveSubscription) -> Finding | None:
     if subscription.problem:
-        return Finding("topic_silent", f"{subscription.name} cannot be heard: {subscription.problem}", "Check the topic's type.")
+        return Finding(
+            "topic_silent", f"{subscription.name} cannot be heard: {subscription.problem}", "Check the topic's type."
+        )
     if not subscription.publishers and not subscription.received:
         fix = "Check the topic's name, ROS_DOMAIN_ID, and that its node is running."
         return Finding("topic_silent", f"{subscription.name} has no publisher.", fix)

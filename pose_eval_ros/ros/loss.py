@@ -13,6 +13,7 @@ MAX_PUBLISHERS = 256
 @dataclass(slots=True)
 class _PublisherSequence:
     """The first and the latest sequence number from one publisher, with their send times."""
+
     first: int
     first_ns: int
     last: int

@@ -37,7 +37,7 @@ def is_reliable(profile: QoSProfile) -> bool:
     return profile.reliability == ReliabilityPolicy.RELIABLE
 
 
-def as_in_bags(profile: QoSProfile) -> str:
+def to_bag_metadata(profile: QoSProfile) -> str:
     """The profile as `offered_qos_profiles` in rosbag2 metadata version 8, so that `ros2 bag play` latches again."""
     policies = {name: int(getattr(profile, name)) for name in ("history", "depth", "reliability", "durability")}
     limits = {name: {"sec": 0, "nsec": 0} for name in ("deadline", "lifespan", "liveliness_lease_duration")}

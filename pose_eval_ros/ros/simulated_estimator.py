@@ -10,8 +10,8 @@ from pose_eval_ros.io.messages.encoder import pose_stamped
 from pose_eval_ros.perception.faults import SimulatedEstimator
 from pose_eval_ros.perception.scene import CAMERA_FRAME, Scene
 from pose_eval_ros.ros.message_types import message_class
-from pose_eval_ros.ros.simulation import run_node, seed_and_start, whole_number
-from pose_eval_ros.ros.startup import Stop
+from pose_eval_ros.ros.simulation import declare_integer, run_node, seed_and_start
+from pose_eval_ros.ros.startup import StopSignal
 from pose_eval_ros.workflows import demo_files
 
 LONGEST_WAIT_S = 0.1
@@ -19,14 +19,14 @@ MONITOR = "pose_eval"
 CLEAN_START_S = 1.0
 
 
-def _loop(node: Any, stop: Stop) -> None:
+def _loop(node: Any, stop: StopSignal) -> None:
     from rclpy.executors import SingleThreadedExecutor
 
     seed, start_ns = seed_and_start(node)
     estimator = SimulatedEstimator(
         Scene(seed, speed=demo_files.SPEED), demo_files.FAULTS, repeat_s=demo_files.FAULTS_REPEAT_S
     )
-    if whole_number(node, "await_monitor", 0, (0, 1), "With 1, faults begin only once the monitor listens."):
+    if declare_integer(node, "await_monitor", 0, (0, 1), "With 1, faults begin only once the monitor listens."):
         estimator.faults_from_s = np.inf
     publisher = node.create_publisher(message_class("geometry_msgs/PoseStamped"), demo_files.ESTIMATE_TOPIC, 50)
     pending: deque[tuple[float, bytes]] = deque()  # (publication time in scene seconds, message)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.ros.startup import Stop, ros_node
+from pose_eval_ros.ros.startup import StopSignal, ros_node
 
 
-def whole_number(node: Any, name: str, default: int, bounds: tuple[int, int], description: str) -> int:
+def declare_integer(node: Any, name: str, default: int, bounds: tuple[int, int], description: str) -> int:
     """Declares a read-only integer parameter, and returns its value."""
     from rcl_interfaces.msg import IntegerRange, ParameterDescriptor
     from rclpy.exceptions import ParameterException
@@ -24,15 +24,15 @@ def whole_number(node: Any, name: str, default: int, bounds: tuple[int, int], de
 def seed_and_start(node: Any) -> tuple[int, int]:
     same = "Give the simulator and the simulated estimator the same value."
     return (
-        whole_number(node, "seed", 0, (0, 2**62), f"Picks the motion and the noise. {same}"),
-        whole_number(node, "start_ns", 0, (0, 2**62), f"The stamp of the scene's time zero. {same}"),
+        declare_integer(node, "seed", 0, (0, 2**62), f"Picks the motion and the noise. {same}"),
+        declare_integer(node, "start_ns", 0, (0, 2**62), f"The stamp of the scene's time zero. {same}"),
     )
 
 
-def run_node(name: str, loop: Callable[[Any, Stop], None]) -> None:
+def run_node(name: str, loop: Callable[[Any, StopSignal], None]) -> None:
     """Runs until SIGINT or SIGTERM. Bad input exits with status 2 and one message."""
     try:
-        with Stop() as stop, ros_node(name) as node:
+        with StopSignal() as stop, ros_node(name) as node:
             loop(node, stop)
     except InputError as error:
         print(f"{name}: {error}", file=sys.stderr)

@@ -10,8 +10,8 @@ from pose_eval_ros.perception.faults import add_pose_noise
 from pose_eval_ros.perception.scene import CAMERA_FRAME, VGA, WORLD_FRAME, Scene, downscale_camera
 from pose_eval_ros.perception.scene_images import SceneRenderer
 from pose_eval_ros.ros.message_types import message_class
-from pose_eval_ros.ros.simulation import run_node, seed_and_start, whole_number
-from pose_eval_ros.ros.startup import Stop
+from pose_eval_ros.ros.simulation import declare_integer, run_node, seed_and_start
+from pose_eval_ros.ros.startup import StopSignal
 from pose_eval_ros.workflows import demo_files
 
 MOCAP_PERIOD_NS = 10_000_000
@@ -23,8 +23,8 @@ CATCH_UP_NS = 1_000_000_000  # After a stall, older mocap samples are dropped.
 class Simulator:
     def __init__(self, node: Any) -> None:
         seed, self._start_ns = seed_and_start(node)
-        self._frame_period_ns = 10**9 // whole_number(node, "rate_hz", 15, (1, 50), "Camera frames a second.")
-        shrink = whole_number(node, "shrink", 2, (1, 8), "Images are 640×480, divided by this.")
+        self._frame_period_ns = 10**9 // declare_integer(node, "rate_hz", 15, (1, 50), "Camera frames a second.")
+        shrink = declare_integer(node, "shrink", 2, (1, 8), "Images are 640×480, divided by this.")
         self._scene = Scene(seed, speed=demo_files.SPEED, camera=downscale_camera(VGA, shrink))
         self._renderer = SceneRenderer(self._scene)
         self._renderer.render(0.0)  # Compiles now, and not between two frames.
@@ -60,7 +60,7 @@ class Simulator:
             self._color.publish(encoder.image(stamp_ns, CAMERA_FRAME, color, "rgb8"))
 
 
-def _loop(node: Any, stop: Stop) -> None:
+def _loop(node: Any, stop: StopSignal) -> None:
     simulator = Simulator(node)
     node.get_logger().info("Publishing a simulated scene. Nothing under /sim is measured.")
     for _ in stop.ticks(TICK_S):

@@ -56,7 +56,7 @@ def _can_write_logs() -> bool:
     return os.access(os.path.expanduser(folder), os.W_OK)
 
 
-class Stop:
+class StopSignal:
     """Turns SIGINT and SIGTERM into a flag, so that a loop ends between two steps and its work can be saved.
 
     Further signals change nothing: `ros2 launch` passes on a Ctrl-C that the terminal has already delivered.
@@ -65,7 +65,7 @@ class Stop:
     def __init__(self) -> None:
         self.requested = False
 
-    def __enter__(self) -> "Stop":
+    def __enter__(self) -> "StopSignal":
         numbers = [signal.SIGINT, signal.SIGTERM]
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # A dropped ssh session, unless under nohup.
             numbers.append(signal.SIGHUP)

@@ -13,18 +13,18 @@ def sent_ns(message: Received) -> int:
     return message[1]["source_timestamp"]
 
 
-class Undispatched(ReentrantCallbackGroup):
+class NeverExecutedGroup(ReentrantCallbackGroup):
     """Keeps its entities, and their QoS event handlers, out of any executor that spins the node."""
 
     def can_execute(self, entity: Any) -> bool:
         return False
 
 
-class Subscription:
+class PolledSubscription:
     def __init__(self, node: Any, kind: Any, topic: str, profile: QoSProfile) -> None:
         self.profile, self._node, self._kind, self._depth = profile, node, kind, profile.depth
         self._own = node.create_subscription(
-            kind, topic, lambda _: None, profile, callback_group=Undispatched(), raw=True
+            kind, topic, lambda _: None, profile, callback_group=NeverExecutedGroup(), raw=True
         )
 
     def take(self) -> list[Received]:

@@ -10,9 +10,9 @@ from std_msgs.msg import Float64
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.messages.encoder import pose_stamped
 from pose_eval_ros.perception.warmup import warm_up
-from pose_eval_ros.ros.inbox import Inbox
-from pose_eval_ros.ros.startup import Stop, ros_node
-from pose_eval_ros.ros.subscription import resolve
+from pose_eval_ros.ros.adaptive_subscription import resolve
+from pose_eval_ros.ros.startup import StopSignal, ros_node
+from pose_eval_ros.ros.topic_poller import TopicPoller
 from pose_eval_ros.workflows.track import Tracked, Tracking, TrackInputs
 
 TICK_S = 0.01
@@ -22,7 +22,7 @@ SILENCE_S = 2.0
 
 def run_tracker(inputs: TrackInputs, pose_topic: str, keep: bool) -> Tracking:
     """Runs until SIGINT or SIGTERM."""
-    with Stop() as stop, ros_node("tracker") as node:
+    with StopSignal() as stop, ros_node("tracker") as node:
         tracker = TrackerNode(node, inputs, pose_topic, keep)
         for _ in stop.ticks(TICK_S):
             tracker.tick()
@@ -36,7 +36,7 @@ class TrackerNode:
         node.get_logger().info(f"Tracking in {self._topics['depth']}; poses go to {resolve(node, pose_topic)}.")
         warm_up()
         self.tracking = Tracking(inputs, self._topics, keep)
-        self._inbox = Inbox(node, inputs.topics().values())
+        self._poller = TopicPoller(node, inputs.topics().values())
         self._poses = node.create_publisher(PoseStamped, pose_topic, 10)
         self._confidence = node.create_publisher(Float64, "~/confidence", 10)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -47,7 +47,7 @@ class TrackerNode:
     def tick(self) -> None:
         unusable = self.tracking.counts["unusable"]
         try:
-            for tracked in self.tracking.feed(self._inbox.drain(), newest_only=True):
+            for tracked in self.tracking.feed(self._poller.drain(), newest_only=True):
                 self._publish(tracked)
         except InputError as error:
             self._problem, self._active_s = str(error), time.monotonic()
@@ -77,8 +77,10 @@ class TrackerNode:
 
     def _state(self) -> tuple[bytes, str]:
         if time.monotonic() - self._active_s > SILENCE_S:
-            subscription = self._inbox.subscriptions[self._topics["depth"]]
-            cause = subscription.problem or ("its publisher sends nothing" if subscription.publishers else "it has no publisher")
+            subscription = self._poller.subscriptions[self._topics["depth"]]
+            cause = subscription.problem or (
+                "its publisher sends nothing" if subscription.publishers else "it has no publisher"
+            )
             return DiagnosticStatus.ERROR, f"no depth on {subscription.name}: {cause}"
         if self._problem:
             return DiagnosticStatus.ERROR, self._problem

@@ -10,7 +10,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.evaluation.tracking.time.window import WHOLE, Window
 from pose_eval_ros.inputs.file_sources import read_files
-from pose_eval_ros.inputs.intake import InputCounts, Intake, absolute
+from pose_eval_ros.inputs.input_decoder import InputCounts, InputDecoder, absolute
 from pose_eval_ros.inputs.mixed_bodies import check_file_bodies
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.tables import Table
@@ -31,9 +31,9 @@ class Run:
         if config.scoring == "frames" or config.all_truth:
             setting = "all_truth: true" if config.all_truth else "scoring: frames"
             raise InputError(f"{setting} needs the whole recording. Record it and score the bag, or remove that key.")
-        self.intake = Intake(config, resolve)
-        self.topics = self.intake.topics
-        files = read_files(self.intake.router, None)
+        self.input_decoder = InputDecoder(config, resolve)
+        self.topics = self.input_decoder.topics
+        files = read_files(self.input_decoder.router, None)
         check_file_bodies(config, files)
         if files.estimates:
             raise InputError(f"The estimates of {files.estimates[0].estimator} are a file. Use pose-eval score for it.")
@@ -41,7 +41,7 @@ class Run:
 
     def feed(self, messages: list[Messages], until_ns: int) -> Output:
         """Takes every message that arrived since the last call and before `until_ns`."""
-        return self.evaluator.push(self.intake.batch(messages, until_ns))
+        return self.evaluator.push(self.input_decoder.batch(messages, until_ns))
 
     def close(self) -> Output:
         return self.evaluator.close()
@@ -52,13 +52,13 @@ class Run:
 
     @property
     def inputs(self) -> dict[str, InputCounts]:
-        return self.intake.counts()
+        return self.input_decoder.counts()
 
     def findings(self) -> list[Finding]:
-        return [*self.intake.findings(), *self.evaluator.findings()]
+        return [*self.input_decoder.findings(), *self.evaluator.findings()]
 
     def facts(self, name: str = "live") -> RunFacts:
-        return run_facts(name, self.inputs, self.intake.findings(), self.evaluator)
+        return run_facts(name, self.inputs, self.input_decoder.findings(), self.evaluator)
 
 
 def run_facts(name: str, inputs: dict[str, InputCounts], findings: list[Finding], evaluator: Evaluator) -> RunFacts:

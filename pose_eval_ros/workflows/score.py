@@ -19,10 +19,10 @@ from pose_eval_ros.inputs.recording import (
     Recording,
     load_recording,
     monitor_settings,
+    read_blocks,
     recording_from_bag,
     topic_resolver,
     topics_to_read,
-    whole_blocks,
 )
 from pose_eval_ros.inputs.routing import FATAL_CODES
 from pose_eval_ros.io.bags.source import BagGroup, BagSource, OtherBags, bag_source, first_path, open_bag
@@ -103,7 +103,7 @@ def _beyond_the_monitor(config: Config, source: BagSource | None) -> bool:
 def _as_scored(config: Config, recording: Recording, source: BagSource | None) -> Config:
     """The config, with the choices that the input made written into it, so that they enter the protocol id."""
     settled: dict[str, Any] = {"scoring": "frames"} if recording.segments[0].by_frame else {}
-    if recording.is_the_monitors and _beyond_the_monitor(config, source):
+    if recording.recorded_by_monitor and _beyond_the_monitor(config, source):
         settled["all_truth"] = True
     return config.model_copy(update=settled)
 
@@ -125,7 +125,7 @@ def _read_bag(
         window = Window.of(start_s, end_s)
         require_loaded(settings.get("metrics", ()), f"{bag.path} was recorded with")
         run = Run(config, targets, topic_resolver(settings), window)
-        blocks = whole_blocks(bag, topics_to_read(bag, run.intake, settings), run.intake)
+        blocks = read_blocks(bag, topics_to_read(bag, run.input_decoder, settings), run.input_decoder)
 
         def outputs() -> Iterator[Output]:
             yield from (run.feed(*block) for block in blocks)

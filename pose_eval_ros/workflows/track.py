@@ -12,7 +12,7 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
-from pose_eval_ros.inputs.intake import absolute
+from pose_eval_ros.inputs.input_decoder import absolute
 from pose_eval_ros.inputs.recording import require_topic
 from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.camera_info import is_rectified

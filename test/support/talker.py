@@ -8,7 +8,7 @@ import argparse
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Int64
 
-from pose_eval_ros.ros.startup import Stop, ros_node
+from pose_eval_ros.ros.startup import StopSignal, ros_node
 
 
 def main():
@@ -25,7 +25,7 @@ def main():
         reliability=ReliabilityPolicy.BEST_EFFORT if options.best_effort else ReliabilityPolicy.RELIABLE,
         durability=DurabilityPolicy.TRANSIENT_LOCAL if options.latched else DurabilityPolicy.VOLATILE,
     )
-    with Stop() as stop, ros_node("talker", []) as node:
+    with StopSignal() as stop, ros_node("talker", []) as node:
         publisher = node.create_publisher(Int64, options.topic, qos)
         for _ in stop.ticks(0.02):
             if options.latched or publisher.get_subscription_count():

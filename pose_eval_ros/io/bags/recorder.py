@@ -31,7 +31,7 @@ MAX_WAITING_BYTES = 1 << 16
 MAX_STATIC_MESSAGES = 1000
 
 
-class Lasting:
+class LatchedMessages:
     """What a part of a recording needs from before its start: static transforms and the newest camera info."""
 
     def __init__(self) -> None:
@@ -77,7 +77,7 @@ class Recorder:
         self.problem = ""
         self._waiting: list[Messages] = []
         self._waiting_bytes = 0
-        self._lasting = Lasting()
+        self._lasting = LatchedMessages()
         self._topics: dict[str, Topic] = {}
         self._topics_listed = 0  # In metadata.yaml.
         self._counts: Counter[str] = Counter()

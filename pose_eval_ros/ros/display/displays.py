@@ -10,10 +10,10 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.coarse_meshes import for_drawing
 from pose_eval_ros.report.sightings import Sightings
-from pose_eval_ros.ros.cadence import Every
 from pose_eval_ros.ros.display.markers import Markers
 from pose_eval_ros.ros.message_types import message_class
 from pose_eval_ros.ros.names import clean_names
+from pose_eval_ros.ros.timers import PeriodicTimer
 from pose_eval_ros.workflows.run import Run
 
 if TYPE_CHECKING:
@@ -43,7 +43,11 @@ class Displays:
         }
         self._watched_cameras: list[str] = []
         self._wants_markers = False
-        self._subscriber_timer, self._marker_timer, self._overlay_timer = Every(SUBSCRIBER_CHECK_NS), Every(MARKERS_NS), Every(OVERLAY_NS)
+        self._subscriber_timer, self._marker_timer, self._overlay_timer = (
+            PeriodicTimer(SUBSCRIBER_CHECK_NS),
+            PeriodicTimer(MARKERS_NS),
+            PeriodicTimer(OVERLAY_NS),
+        )
         if with_color:
             from pose_eval_ros.ros.display.overlay import warm_up
 
@@ -81,7 +85,7 @@ class Displays:
     def _update_overlays(self, run: Run, messages: list[Messages], now_ns: int) -> None:
         from pose_eval_ros.ros.display.overlay import Overlay
 
-        topics, due = run.intake.color_topics, self._overlay_timer.due(now_ns)
+        topics, due = run.input_decoder.color_topics, self._overlay_timer.due(now_ns)
         self._overlays = {
             camera: self._overlays.get(camera) or Overlay(self._sightings, topics[camera], camera)
             for camera in self.drawn_cameras

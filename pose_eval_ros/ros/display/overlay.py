@@ -67,7 +67,9 @@ class Overlay:
         """The next overlay as a serialized Image, or None if there is nothing new to show."""
         current = [each for each in self._sightings.current(evaluator) if each.track[0] in self._estimators]
         active_tracks = {each.track for each in current if each.answered}
-        image, estimates = self._frame_with_estimates(active_tracks) if active_tracks else (self._frame_without_estimates(), [])
+        image, estimates = (
+            self._frame_with_estimates(active_tracks) if active_tracks else (self._frame_without_estimates(), [])
+        )
         stale = {(each.track, each.instance) for each in current if each.state == "stale"}
         if image is not None:
             self._shown_ns = self._sightings.now_ns

@@ -14,10 +14,10 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.inputs.marks import mark
-from pose_eval_ros.io.bags.recorder import Lasting
+from pose_eval_ros.io.bags.recorder import LatchedMessages
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.monitor.guarded_bag import GuardedBag, size_of
-from pose_eval_ros.ros.monitor.tally import spans
+from pose_eval_ros.ros.monitor.live_stats import spans
 from pose_eval_ros.ros.names import clean_name
 from pose_eval_ros.tables import Table
 
@@ -31,7 +31,7 @@ Failure = tuple[str, str, str, str, int]  # Estimator, object, instance, state a
 
 
 @dataclass(frozen=True)
-class Window:
+class TickMessages:
     """The messages of one tick, and the marks that a clip needs if it starts with this tick."""
 
     start_ns: int
@@ -52,14 +52,14 @@ class _Clip:
     written_ns: int
 
 
-class BlackBox:
+class ClipRecorder:
     def __init__(self, config: Config, folder: Path, active_topic: str | None = None) -> None:
         assert config.clips
         self._settings, self._folder, self._active_topic = config.clips, folder, active_topic
         self._keep_ns = round((config.clips.before_s + config.wait_s + DETECTION_DELAY_S) * 1e9)
-        self._buffer: deque[Window] = deque()
-        self._unwritten: deque[Window] = deque()  # The end of `_buffer`, while a clip is open.
-        self._latched = Lasting()  # From the windows already dropped from `_buffer`.
+        self._buffer: deque[TickMessages] = deque()
+        self._unwritten: deque[TickMessages] = deque()  # The end of `_buffer`, while a clip is open.
+        self._latched = LatchedMessages()  # From the windows already dropped from `_buffer`.
         self._active: list[Messages] = []
         self._failing: dict[Failure, int] = {}  # When each open failure was noticed.
         self._clip: _Clip | None = None
@@ -73,7 +73,7 @@ class BlackBox:
         missed = f" Failures with no clip since: {self.missed}." if self.missed else ""
         return [problem for problem in (self._memory_problem, self._disk_problem + missed) if problem]
 
-    def add(self, window: Window, closed_spans: list[Table], open_spans: list[Table]) -> None:
+    def add(self, window: TickMessages, closed_spans: list[Table], open_spans: list[Table]) -> None:
         self._buffer.append(window)
         self._buffer_bytes += window.size
         if self._clip:

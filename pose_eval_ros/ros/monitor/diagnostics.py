@@ -10,7 +10,7 @@ from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.inputs.routing import FATAL_CODES
 from pose_eval_ros.report.dashboard import TrackRow
 from pose_eval_ros.report.wording import printable
-from pose_eval_ros.ros.monitor.input_health import ERROR, OK, WARN, Input
+from pose_eval_ros.ros.monitor.input_health import ERROR, OK, WARN, InputStatus
 from pose_eval_ros.ros.monitor.track_topics import ros_time
 
 # Findings under which nothing can be scored.
@@ -22,7 +22,7 @@ class Status:
     """The monitor's current state, as shown in `/diagnostics` and in the terminal."""
 
     tracks: list[TrackRow]
-    inputs: list[Input]
+    inputs: list[InputStatus]
     findings: list[Finding]
     problems: list[str]  # Problems of the monitor itself, such as overload.
     figures: dict[str, Any]
@@ -37,7 +37,9 @@ class Diagnostics:
         self._name = node.get_fully_qualified_name().lstrip("/")  # Two robots' monitors share the topic.
 
     def publish(self, status: Status, stamp_ns: int) -> None:
-        array = DiagnosticArray(status=[*map(self._track_status, status.tracks), self._inputs_status(status), self._monitor_status(status)])
+        array = DiagnosticArray(
+            status=[*map(self._track_status, status.tracks), self._inputs_status(status), self._monitor_status(status)]
+        )
         array.header.stamp = ros_time(stamp_ns)
         self._publisher.publish(array)
 
@@ -75,7 +77,7 @@ class Diagnostics:
         )
 
 
-def _describe(each: Input) -> str:
+def _describe(each: InputStatus) -> str:
     counts, delivery = each.counts, "reliable" if each.reliable else "best effort"
     figures = f"{counts.messages} messages, {counts.malformed} malformed, {counts.lost} lost, {each.row.rate_hz:.1f} Hz"
     publishers = f", {each.publishers} publishing, {delivery}" if each.publishers else ""

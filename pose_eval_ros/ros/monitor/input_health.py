@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pose_eval_ros.inputs.intake import InputCounts
+from pose_eval_ros.inputs.input_decoder import InputCounts
 from pose_eval_ros.report.dashboard import InputRow
-from pose_eval_ros.ros.cadence import Rates
+from pose_eval_ros.ros.timers import RateMeter
 
 if TYPE_CHECKING:
-    from pose_eval_ros.ros.subscription import Tap
+    from pose_eval_ros.ros.adaptive_subscription import AdaptiveSubscription
 
 OK, WARN, ERROR = range(3)  # As in DiagnosticStatus.
 SILENCE_TIMEOUT_NS = 3_000_000_000  # For discovery, and for a stream's next message.
@@ -23,7 +23,7 @@ class Expectation:
 
 
 @dataclass(frozen=True)
-class Input:
+class InputStatus:
     row: InputRow
     level: int
     counts: InputCounts
@@ -32,12 +32,14 @@ class Input:
 
 
 class InputHealth:
-    def __init__(self, subscriptions: Mapping[str, "Tap"], expected: Mapping[str, Expectation], start_ns: int) -> None:
+    def __init__(
+        self, subscriptions: Mapping[str, "AdaptiveSubscription"], expected: Mapping[str, Expectation], start_ns: int
+    ) -> None:
         self._subscriptions, self._expected, self._start_ns = subscriptions, expected, start_ns
-        self._rates = Rates()
+        self._rates = RateMeter()
         self._grew: dict[tuple[str, str], tuple[int, int]] = {}  # Each count's value, and when it last grew.
 
-    def inputs(self, counts: Mapping[str, InputCounts], now_ns: int) -> list[Input]:
+    def inputs(self, counts: Mapping[str, InputCounts], now_ns: int) -> list[InputStatus]:
         """The status of each topic, except optional ones that were never published."""
         self._rates.note(now_ns, {name: subscription.received for name, subscription in self._subscriptions.items()})
         inputs = []
@@ -45,10 +47,10 @@ class InputHealth:
             if self._expected[name].needed or subscription.received or subscription.problem:
                 level, problem = self._diagnose(subscription, counts[name], now_ns)
                 row = InputRow(name, self._rates.hz(name), problem)
-                inputs.append(Input(row, level, counts[name], subscription.publishers, subscription.reliable))
+                inputs.append(InputStatus(row, level, counts[name], subscription.publishers, subscription.reliable))
         return inputs
 
-    def _diagnose(self, subscription: "Tap", counts: InputCounts, now_ns: int) -> tuple[int, str]:
+    def _diagnose(self, subscription: "AdaptiveSubscription", counts: InputCounts, now_ns: int) -> tuple[int, str]:
         expected = self._expected[subscription.name]
         severity = ERROR if expected.needed else WARN
         since_message_ns, since_malformed_ns, since_lost_ns = (

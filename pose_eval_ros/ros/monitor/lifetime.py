@@ -18,13 +18,13 @@ from pose_eval_ros.io.outputs.guard import claim_folder, guard_files
 from pose_eval_ros.io.plugins import load_plugin
 from pose_eval_ros.io.results import claim
 from pose_eval_ros.report.terminal import print_results
+from pose_eval_ros.ros.adaptive_subscription import resolve
 from pose_eval_ros.ros.monitor.clips import CLIPS_FOLDER
 from pose_eval_ros.ros.monitor.node import Monitor
 from pose_eval_ros.ros.monitor.session import Session
 from pose_eval_ros.ros.monitor.settings import Settings, declare
 from pose_eval_ros.ros.names import clean_name
-from pose_eval_ros.ros.startup import Stop, ros_node
-from pose_eval_ros.ros.tap import resolve
+from pose_eval_ros.ros.startup import StopSignal, ros_node
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.publish import save
 from pose_eval_ros.workflows.targets import load_targets
@@ -41,7 +41,7 @@ def monitor(
     require: Sequence[str] = (),
 ) -> tuple[Results, Path | None]:
     """Returns the results and their folder. `default_out(suffix)` makes a folder if the settings name none."""
-    with Stop() as stop:
+    with StopSignal() as stop:
         with ros_node(NODE_NAME) as node:
             settings = declare(node, defaults)
             out = Path(settings.out).expanduser() if settings.out else None

@@ -19,7 +19,9 @@ class LiveChecks:
     def __init__(self, config: Config, targets: dict[str, Target]) -> None:
         self._config, self._targets = config, targets
         tracks = config.tracks()
-        self._track_groups = deque(frozenset(tracks[first:][:MOST_TRACKS]) for first in range(0, len(tracks), MOST_TRACKS))
+        self._track_groups = deque(
+            frozenset(tracks[first:][:MOST_TRACKS]) for first in range(0, len(tracks), MOST_TRACKS)
+        )
         self._found: dict[frozenset[Track], list[Finding]] = {}
         self._gathered: list[Table] = []
         self._gather_from_ns: int | None = None

@@ -9,7 +9,7 @@ FIRST_RETRY_S, LONGEST_RETRY_S = 5.0, 80.0
 STAGES = ("", "displays are off", "displays and depth scoring are off", "verdicts are late, and poses may be lost")
 
 
-class Load:
+class LoadShedder:
     """Chooses the tick period and what to shed from each tick's work time. Longer ticks cost less per message."""
 
     def __init__(self) -> None:

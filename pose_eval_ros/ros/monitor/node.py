@@ -7,17 +7,17 @@ from typing import Any
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.io.messages.raw import Messages
-from pose_eval_ros.ros.cadence import Every
 from pose_eval_ros.ros.display.displays import Displays
-from pose_eval_ros.ros.inbox import Inbox, await_publishers
 from pose_eval_ros.ros.monitor.diagnostics import Diagnostics, Status
 from pose_eval_ros.ros.monitor.input_health import Expectation, InputHealth
-from pose_eval_ros.ros.monitor.load import Load
+from pose_eval_ros.ros.monitor.load import LoadShedder
 from pose_eval_ros.ros.monitor.screen import Screen
 from pose_eval_ros.ros.monitor.services import Services
 from pose_eval_ros.ros.monitor.session import Session
 from pose_eval_ros.ros.monitor.track_topics import ErrorTopics, VerdictTopics
-from pose_eval_ros.ros.startup import Stop
+from pose_eval_ros.ros.startup import StopSignal
+from pose_eval_ros.ros.timers import PeriodicTimer
+from pose_eval_ros.ros.topic_poller import TopicPoller, await_publishers
 
 SERVE_NS = 100_000_000
 SHOW_NS = 250_000_000
@@ -33,8 +33,12 @@ class Monitor:
         self._displays = Displays(node, session.config, session.targets)
         self._diagnostics = Diagnostics(node)
         self._services = Services(node, session, out)
-        self._load = Load()
-        self._service_timer, self._screen_timer, self._diagnostics_timer = Every(SERVE_NS), Every(SHOW_NS), Every(DIAGNOSE_NS)
+        self._load = LoadShedder()
+        self._service_timer, self._screen_timer, self._diagnostics_timer = (
+            PeriodicTimer(SERVE_NS),
+            PeriodicTimer(SHOW_NS),
+            PeriodicTimer(DIAGNOSE_NS),
+        )
         self._shedding_depth = False
         self._display_problem = ""
 
@@ -42,12 +46,12 @@ class Monitor:
         expected = _expectations(session, simulated)
         # Wait for discovery, so that its delay does not count against a running estimator.
         await_publishers(node, [name for name, expectation in expected.items() if expectation.needed])
-        self._inbox = Inbox(node, [asked for asked, name in session.names.items() if name in expected])
-        self._health = InputHealth(self._inbox.subscriptions, expected, self._inbox.until_ns)
-        self._lost = dict.fromkeys(self._inbox.subscriptions, 0)
-        session.start(self._inbox.until_ns, simulated)
+        self._poller = TopicPoller(node, [asked for asked, name in session.names.items() if name in expected])
+        self._health = InputHealth(self._poller.subscriptions, expected, self._poller.until_ns)
+        self._lost = dict.fromkeys(self._poller.subscriptions, 0)
+        session.start(self._poller.until_ns, simulated)
 
-    def run(self, stop: Stop, seconds: float | None = None) -> None:
+    def run(self, stop: StopSignal, seconds: float | None = None) -> None:
         end = float("inf") if seconds is None else time.monotonic() + seconds
         try:
             while not stop.requested and (began := time.monotonic()) < end:
@@ -57,13 +61,13 @@ class Monitor:
             self._score()
         finally:
             self._verdicts.close(self._session.now_ns)
-            self._inbox.close()
+            self._poller.close()
             self._services.close()
             self._screen.close()
 
     def _tick(self) -> None:
         messages, output = self._score()
-        now_ns = self._inbox.until_ns
+        now_ns = self._poller.until_ns
         self._verdicts.update(output, now_ns)
         self._display(messages, output)
         if self._service_timer.due(now_ns):
@@ -75,39 +79,39 @@ class Monitor:
                 self._diagnostics.publish(status, output.now_ns)
 
     def _score(self) -> tuple[list[Messages], Output]:
-        inbox, session = self._inbox, self._session
-        messages = inbox.drain()
-        if inbox.step_ns is not None:
-            session.mark("clock_step", inbox.clock.lead_ns, inbox.step_ns)
-        for name, subscription in inbox.subscriptions.items():
+        poller, session = self._poller, self._session
+        messages = poller.drain()
+        if poller.step_ns is not None:
+            session.mark("clock_step", poller.clock.lead_ns, poller.step_ns)
+        for name, subscription in poller.subscriptions.items():
             if subscription.lost > self._lost[name]:
                 session.mark("lost", [name, subscription.lost - self._lost[name]])
                 self._lost[name] = subscription.lost
         if self._load.shed_depth != self._shedding_depth:
             self._shedding_depth = self._load.shed_depth
             session.mark("shed_depth", self._shedding_depth)
-        return messages, session.step(messages, inbox.until_ns)
+        return messages, session.step(messages, poller.until_ns)
 
     def _display(self, messages: list[Messages], output: Output) -> None:
         displays, session = self._displays, self._session
         displays.shed = self._load.shed_displays
         if not displays.shed:
-            self._errors.update(output, self._inbox.until_ns)
+            self._errors.update(output, self._poller.until_ns)
         try:
             displays.update(output, session.run, messages)
         except Exception as error:  # A display error must not end the run.
             self._display_problem = f"A display failed: {error!r}. Scoring is not affected."
-        color_topics = session.run.intake.color_topics
+        color_topics = session.run.input_decoder.color_topics
         shown = [color_topics[camera] for camera in displays.drawn_cameras]
         for topic in color_topics.values():
-            self._inbox.subscriptions[topic].paused = not (topic in shown or session.uses(topic))
+            self._poller.subscriptions[topic].paused = not (topic in shown or session.uses(topic))
 
     def _status(self, now_ns: int) -> Status:
         session, load = self._session, self._load
         problems = [load.problem, *session.problems(), self._displays.problem, self._display_problem]
         figures = {"tick_s": load.period_s, "load": load.duty, **session.figures()}
         return Status(
-            session.tally.rows(session.run.open_spans(), now_ns),
+            session.live_stats.rows(session.run.open_spans(), now_ns),
             self._health.inputs(session.run.inputs, now_ns),
             [finding for finding in session.findings() if finding.code not in REPORTED_PER_TOPIC],
             [problem for problem in problems if problem],

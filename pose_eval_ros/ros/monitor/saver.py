@@ -24,7 +24,7 @@ from pose_eval_ros.workflows.publish import save
 
 
 @dataclass(frozen=True)
-class Progress:
+class RunSnapshot:
     """Everything needed to compute the results of a run so far."""
 
     config: Config
@@ -43,7 +43,7 @@ class Saver:
     def __init__(self) -> None:
         self._waiter = ThreadPoolExecutor(1)
 
-    def start(self, progress: Progress, out: Path, bag: Path | None) -> "Future[str]":
+    def start(self, progress: RunSnapshot, out: Path, bag: Path | None) -> "Future[str]":
         """Queues a save. The future's result is "" on success, or else the error message."""
         metrics = [replace(metric, function=None) for metric in user_metrics()]  # The errors are already computed.
         job = pickle.dumps((progress, bag, metrics))

@@ -12,7 +12,7 @@ from std_srvs.srv import Trigger
 
 from pose_eval_ros.ros.monitor.saver import Saver
 from pose_eval_ros.ros.monitor.session import Session
-from pose_eval_ros.ros.subscription import Undispatched
+from pose_eval_ros.ros.subscription import NeverExecutedGroup
 
 
 class Services:
@@ -22,7 +22,7 @@ class Services:
         self._saving: tuple[ThreadFuture[str], Future] | None = None
         # With use_sim_time, rclpy's own /clock subscription costs ten times as much as polling, and is not needed.
         for subscription in node.subscriptions:
-            subscription.callback_group = Undispatched()
+            subscription.callback_group = NeverExecutedGroup()
         node.add_on_set_parameters_callback(_refuse_change)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
@@ -48,7 +48,7 @@ class Services:
         return response
 
     async def _save(self, _: Any, response: Any) -> Any:
-        """Answers once the files are written. The ticks go on meanwhile."""
+        """Responds once the files are written. Scoring continues meanwhile."""
         if not self._out:
             problem = "There is no results folder. Start the monitor with --out."
         elif self._saving:

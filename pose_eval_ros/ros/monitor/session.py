@@ -10,16 +10,16 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.metrics import user_metrics
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.inputs.intake import absolute
+from pose_eval_ros.inputs.input_decoder import absolute
 from pose_eval_ros.inputs.marks import mark
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.io.record_store import RecordStore
-from pose_eval_ros.ros.cadence import Every
-from pose_eval_ros.ros.monitor.clips import CLIPS_FOLDER, BlackBox, Window
+from pose_eval_ros.ros.monitor.clips import CLIPS_FOLDER, ClipRecorder, TickMessages
 from pose_eval_ros.ros.monitor.guarded_bag import GuardedBag
 from pose_eval_ros.ros.monitor.live_checks import LiveChecks
-from pose_eval_ros.ros.monitor.saver import Progress
-from pose_eval_ros.ros.monitor.tally import Tally
+from pose_eval_ros.ros.monitor.live_stats import LiveStats
+from pose_eval_ros.ros.monitor.saver import RunSnapshot
+from pose_eval_ros.ros.timers import PeriodicTimer
 from pose_eval_ros.workflows.run import Run
 
 HEARTBEAT_NS = 200_000_000  # Heartbeats record how long the monitor ran while its topics were silent.
@@ -39,10 +39,12 @@ class Session:
         self.config, self.targets = config, targets
         self.names: dict[str, str] = {}  # The full name of each topic, by its name in the config.
         self.run = Run(config, targets, lambda name: self.names.setdefault(name, resolve(name)))
-        self.tally = Tally(config)
+        self.live_stats = LiveStats(config)
         self.bag: GuardedBag | None = None
-        self.black_box = (
-            BlackBox(config, out / CLIPS_FOLDER, self.names.get(config.active or "")) if out and config.clips else None
+        self.clip_recorder = (
+            ClipRecorder(config, out / CLIPS_FOLDER, self.names.get(config.active or ""))
+            if out and config.clips
+            else None
         )
         self.unrecorded: set[str] = set()
         self.until_ns = 0  # On the arrival clock.
@@ -52,20 +54,22 @@ class Session:
         self._marks: list[Messages] = []
         self._persistent_marks: dict[str, Any] = {}
         self._opening_marks: dict[str, Any] = {}
-        self._heartbeat = Every(HEARTBEAT_NS)
+        self._heartbeat = PeriodicTimer(HEARTBEAT_NS)
 
     def record(self, path: Path, images: bool = True) -> None:
         """Starts recording; call it before `start`. Images with fiducials are ground truth, so are always recorded."""
         self.bag = GuardedBag(path)
         if not images:
-            intake = self.run.intake
-            self.unrecorded = {name for name, wanted in intake.topics.items() if wanted.role in ("depth", "color")}
-            self.unrecorded -= {intake.color_topics[camera] for camera in intake.fiducials}
+            input_decoder = self.run.input_decoder
+            self.unrecorded = {
+                name for name, wanted in input_decoder.topics.items() if wanted.role in ("depth", "color")
+            }
+            self.unrecorded -= {input_decoder.color_topics[camera] for camera in input_decoder.fiducials}
 
     def uses(self, topic: str) -> bool:
         """Whether the topic's messages are scored or recorded."""
         recorded = self.bag and not self.bag.problem and topic not in self.unrecorded
-        return bool(recorded or self.black_box or topic in self.run.intake.scored_topics())
+        return bool(recorded or self.clip_recorder or topic in self.run.input_decoder.scored_topics())
 
     def start(self, start_ns: int, use_sim_time: bool = False) -> None:
         self.until_ns = start_ns
@@ -83,17 +87,17 @@ class Session:
         if self._heartbeat.due(until_ns):
             self.mark("heartbeat", at_ns=until_ns - 1)
         marks, self._marks = sorted(self._marks, key=lambda each: each.arrival_ns[0]), []
-        window = Window(self.until_ns, until_ns, marks + messages, self._opening_marks)
+        window = TickMessages(self.until_ns, until_ns, marks + messages, self._opening_marks)
         self.until_ns, self._opening_marks = until_ns, self._persistent_marks
         if self.bag:  # Record first, so that input that crashes the monitor is in the bag.
             self.bag.write([each for each in window.messages if each.topic.name not in self.unrecorded])
         output = self.run.feed(window.messages, until_ns)
         self.now_ns = output.now_ns
         self._store.add(output)
-        self.tally.add(output)
+        self.live_stats.add(output)
         self._checks.add(output, until_ns)
-        if self.black_box:
-            self.black_box.add(window, output.timeline, self.run.open_spans())
+        if self.clip_recorder:
+            self.clip_recorder.add(window, output.timeline, self.run.open_spans())
         return output
 
     def reset(self) -> None:
@@ -108,7 +112,7 @@ class Session:
 
     def close_files(self) -> None:
         self._checks.close()
-        for part in (self.bag, self.black_box):
+        for part in (self.bag, self.clip_recorder):
             if part:
                 part.close()
 
@@ -122,14 +126,14 @@ class Session:
             problems.append(
                 f"Records wait in memory, as they cannot be written: {self._store.problem}. Free some space."
             )
-        return problems + (self.black_box.problems if self.black_box else [])
+        return problems + (self.clip_recorder.problems if self.clip_recorder else [])
 
     def figures(self) -> dict[str, Any]:
         recording = {"bag": self.bag.path, "recorded_mb": self.bag.written_bytes / 1e6} if self.bag else {}
-        return recording | ({"clips": self.black_box.saved} if self.black_box else {})
+        return recording | ({"clips": self.clip_recorder.saved} if self.clip_recorder else {})
 
-    def progress(self) -> Progress:
+    def progress(self) -> RunSnapshot:
         facts = self.run.facts()
         own = [Finding("monitor", problem, "") for problem in self.problems()]
         facts = replace(facts, findings=[*facts.findings, *self._store.findings(), *own])
-        return Progress(self.config, self.targets, self._store.snapshot(), self.run.open_spans(), facts)
+        return RunSnapshot(self.config, self.targets, self._store.snapshot(), self.run.open_spans(), facts)

@@ -12,9 +12,9 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.metrics import METRICS
 from pose_eval_ros.evaluation.records import Output, Verdict
 from pose_eval_ros.io.messages.encoder import encode
-from pose_eval_ros.ros.cadence import Every
 from pose_eval_ros.ros.names import clean_names
-from pose_eval_ros.ros.subscription import Undispatched
+from pose_eval_ros.ros.subscription import NeverExecutedGroup
+from pose_eval_ros.ros.timers import PeriodicTimer
 from pose_eval_ros.tables import Table
 
 Track = tuple[str, str]
@@ -43,14 +43,14 @@ class VerdictTopics:
 
     def __init__(self, node: Any, config: Config) -> None:
         self._ok = {
-            track: node.create_publisher(Bool, f"{prefix}/ok", 10, callback_group=Undispatched())
+            track: node.create_publisher(Bool, f"{prefix}/ok", 10, callback_group=NeverExecutedGroup())
             for track, prefix in topic_prefixes(config).items()
         }
         self._reasons = node.create_publisher(DiagnosticArray, "~/verdicts", 10)
         self._payloads = {value: encode("std_msgs/msg/Bool", data=value) for value in (False, True)}
         self._published_ok: dict[Track, bool] = {}
         self._clock = (0, 0)  # The evaluator's time, and the tick in which it last moved.
-        self._repeat = Every(REPEAT_NS)
+        self._repeat = PeriodicTimer(REPEAT_NS)
         self._set_all_unknown("no estimate yet")
 
     def close(self, now_ns: int) -> None:
@@ -98,11 +98,11 @@ class ErrorTopics:
     """Publishes each error as a Float64, on the topics that had a subscriber when last checked, at 10 Hz."""
 
     def __init__(self, node: Any, config: Config) -> None:
-        self._node, self._prefixes, self._group = node, topic_prefixes(config), Undispatched()
+        self._node, self._prefixes, self._group = node, topic_prefixes(config), NeverExecutedGroup()
         self._publishers: dict[Track, dict[str, Any]] = {track: {} for track in self._prefixes}
         self._may_advertise = 0
         self._subscribed_columns: dict[Track, list[str]] = {}
-        self._refresh_timers = {track: Every(REPEAT_NS) for track in self._prefixes}
+        self._refresh_timers = {track: PeriodicTimer(REPEAT_NS) for track in self._prefixes}
         for track in self._prefixes:
             for column in ALWAYS_PLOTTED:
                 self._advertise(track, column)
@@ -125,7 +125,9 @@ class ErrorTopics:
             if is_new and self._may_advertise:
                 self._may_advertise -= 1
                 self._advertise(track, column)
-        self._subscribed_columns[track] = [column for column, publisher in publishers.items() if publisher.get_subscription_count()]
+        self._subscribed_columns[track] = [
+            column for column, publisher in publishers.items() if publisher.get_subscription_count()
+        ]
 
     def _advertise(self, track: Track, column: str) -> None:
         name = f"{self._prefixes[track]}/{column}"

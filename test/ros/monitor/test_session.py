@@ -26,7 +26,7 @@ def test_the_bag_and_the_running_figures_equal_the_results(tmp_path):
     session.record(tmp_path / "bag")
     live = play(session, scenario.messages())
     assert_same_results(live, score(tmp_path / "bag", session.config))
-    (track,), rows = live.summary["tracks"], session.tally.rows([], session.until_ns)
+    (track,), rows = live.summary["tracks"], session.live_stats.rows([], session.until_ns)
     assert [episode["kind"] for episode in track["episodes"]] == [
         episode["kind"] for episode in expected_episodes(scenario)
     ]

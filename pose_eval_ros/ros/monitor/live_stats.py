@@ -12,7 +12,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import FAILING_STATES, Output, Verdict
 from pose_eval_ros.report.dashboard import TrackRow
 from pose_eval_ros.report.staleness import stale_reason
-from pose_eval_ros.ros.cadence import Rates
+from pose_eval_ros.ros.timers import RateMeter
 from pose_eval_ros.tables import Table, length, take
 
 Track = tuple[str, str]
@@ -55,13 +55,13 @@ def spans(tables: list[Table]) -> Iterator[dict]:
         yield from (dict(zip(columns, row)) for row in zip(*columns.values()))
 
 
-class Tally:
+class LiveStats:
     def __init__(self, config: Config) -> None:
         self._config, self._recover_ns = config, max(config.recover_s * 1e9, 1)
         self._instances: dict[tuple[str, str, str], _InstanceTotals] = {}
         self._recent: dict[Track, deque[Table]] = {track: deque(maxlen=MAX_RECENT) for track in config.tracks()}
         self._estimates: Counter[Track] = Counter()
-        self._rates = Rates()
+        self._rates = RateMeter()
         self._verdicts: dict[Track, Verdict] = {}
 
     def add(self, output: Output) -> None:

@@ -7,7 +7,7 @@ object. So a silent topic gets a second, best-effort subscription: the probe.
 
 from collections.abc import Callable
 
-from pose_eval_ros.ros.subscription import Received, Subscription, sent_ns
+from pose_eval_ros.ros.subscription import PolledSubscription, Received, sent_ns
 
 SILENCE_NS = 150_000_000
 STALL_NS = 100_000_000  # Plus `SILENCE_NS`, this is well within the shortest default `max_age_s`.
@@ -15,9 +15,9 @@ STEADY_MESSAGES = 100  # The probe is closed after this many messages without a 
 LARGEST_MESSAGE_BYTES = 60_000  # Best effort often loses messages that span several datagrams.
 
 
-class Scout:
-    def __init__(self, subscribe: Callable[[], Subscription]) -> None:
-        self.subscription: Subscription | None = None
+class StallDetector:
+    def __init__(self, subscribe: Callable[[], PolledSubscription]) -> None:
+        self.subscription: PolledSubscription | None = None
         self._subscribe = subscribe
         self._last_message_ns: int | None = None  # None if that message was too large to probe for.
         self._steady = 0  # Messages since the last silence.

@@ -5,16 +5,16 @@ import pytest
 from support.scenario.simulator import HOLD_FOREVER, KNOCK_S, knocked_scenario, simulated_scenario
 from support.watching import Watcher
 
-from pose_eval_ros.ros.monitor.tally import Tally
+from pose_eval_ros.ros.monitor.live_stats import LiveStats
 
 
 def rows_at(scenario, times_s, **settings):
     watcher = Watcher(scenario.config(**settings), scenario.messages())
-    tally, rows = Tally(watcher.config), []
+    live_stats, rows = LiveStats(watcher.config), []
     for time_s in times_s:
         for output, _ in watcher.ticks(time_s):
-            tally.add(output)
-        rows += tally.rows(watcher.run.open_spans(), output.now_ns)
+            live_stats.add(output)
+        rows += live_stats.rows(watcher.run.open_spans(), output.now_ns)
     return rows
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.io.messages.raw import Messages
+from pose_eval_ros.ros.adaptive_subscription import AdaptiveSubscription
 from pose_eval_ros.ros.arrival_clock import ArrivalClock
-from pose_eval_ros.ros.subscription import Tap
 
 DISCOVERY_TICK_S = 0.05
 USUAL_DISCOVERY_S = 1.5
@@ -21,11 +21,13 @@ LOOK_FOR_FIRST_PUBLISHER_NS = 100_000_000
 LOOK_FOR_CHANGES_NS = 400_000_000
 
 
-class Inbox:
+class TopicPoller:
     """Subscribes to topics, which may be relative or not yet published. `subscriptions` is keyed by full name."""
 
     def __init__(self, node: Any, topics: Iterable[str]) -> None:
-        self.subscriptions = {subscription.name: subscription for subscription in (Tap(node, name) for name in topics)}
+        self.subscriptions = {
+            subscription.name: subscription for subscription in (AdaptiveSubscription(node, name) for name in topics)
+        }
         self.clock = ArrivalClock()
         self.until_ns = self.clock.now_ns()  # All messages that arrived before this have been returned.
         self.step_ns: int | None = None  # When the system clock stepped, if it did in the last window.
@@ -35,7 +37,11 @@ class Inbox:
     def drain(self) -> list[Messages]:
         """Advances `until_ns` to now, and returns the messages that the middleware received in that window."""
         start_ns, self.until_ns = self.until_ns, max(self.clock.now_ns(), self.until_ns + 1)
-        taken = {name: messages for name, subscription in self.subscriptions.items() if (messages := subscription.take(self.until_ns))}
+        taken = {
+            name: messages
+            for name, subscription in self.subscriptions.items()
+            if (messages := subscription.take(self.until_ns))
+        }
         lead_before_ns, now_ns = self.clock.lead_ns, self.clock.now_ns()
         self.step_ns = start_ns if self.clock.stepped() else None
         carried_over, self._next_window = self._next_window, {}

@@ -11,8 +11,8 @@ from pose_eval_ros.io.messages.raw import Topic
 from pose_eval_ros.ros import qos
 from pose_eval_ros.ros.loss import LossCounter
 from pose_eval_ros.ros.message_types import installed_definition, message_class
-from pose_eval_ros.ros.scout import Scout
-from pose_eval_ros.ros.subscription import Received, Subscription, sent_ns
+from pose_eval_ros.ros.stall_detector import StallDetector
+from pose_eval_ros.ros.subscription import PolledSubscription, Received, sent_ns
 
 
 def resolve(node: Any, name: str) -> str:
@@ -23,8 +23,9 @@ def resolve(node: Any, name: str) -> str:
         raise InputError(f"{name!r} is not a ROS topic name. Use letters, digits, _ and /, as in /mug/pose.") from None
 
 
-class Tap:
+class AdaptiveSubscription:
     """Receives one topic's serialized messages. Call `match` periodically, and `take` on each tick."""
+
     def __init__(self, node: Any, name: str) -> None:
         self._node, self._requested_name = node, name  # rclpy remaps the name again in every call.
         self.name = resolve(node, name)
@@ -36,8 +37,8 @@ class Tap:
         self.problem = ""  # Why messages from some publisher cannot be received.
         self._static = "tf_static" in self.name or "tf_static" in name
         self._profiles: list[QoSProfile] = []  # The QoS chosen for the current publishers.
-        self._subscriptions: list[tuple[Subscription, LossCounter]] = []
-        self._stall_detector: Scout | None = None
+        self._subscriptions: list[tuple[PolledSubscription, LossCounter]] = []
+        self._stall_detector: StallDetector | None = None
         self._taken: list[Received] = []
 
     @property
@@ -68,7 +69,11 @@ class Tap:
     def take(self, now_ns: int) -> list[Received]:
         """The messages received since the last call. Switches to best effort if the reliable subscription stalls."""
         taken, self._taken = self._taken + self._take_queued(), []
-        if self._stall_detector and (later := self._stall_detector.check(taken, now_ns)) and self._stall_detector.subscription:
+        if (
+            self._stall_detector
+            and (later := self._stall_detector.check(taken, now_ns))
+            and self._stall_detector.subscription
+        ):
             # The stalled messages would arrive late and out of order, so they count as lost.
             stalled, losses = self._subscriptions[0]
             stalled.close()
@@ -84,7 +89,11 @@ class Tap:
         self._subscriptions, self._profiles, self._stall_detector = [], [], None
 
     def _take_queued(self) -> list[Received]:
-        return [each for subscription, losses in self._subscriptions for each in self._count_received(subscription.take(), losses)]
+        return [
+            each
+            for subscription, losses in self._subscriptions
+            for each in self._count_received(subscription.take(), losses)
+        ]
 
     def _count_received(self, taken: list[Received], losses: LossCounter) -> list[Received]:
         if taken:
@@ -93,7 +102,7 @@ class Tap:
         return taken
 
     def _subscribe(self, offer: Any, profiles: list[QoSProfile]) -> None:
-        subscribe = partial(Subscription, self._node, message_class(offer.topic_type), self._requested_name)
+        subscribe = partial(PolledSubscription, self._node, message_class(offer.topic_type), self._requested_name)
         self.topic = self.topic or _describe(self.name, offer, profiles[-1])
         self._taken += self._take_queued()
         self.close()
@@ -101,7 +110,7 @@ class Tap:
         self._profiles = profiles
         # States and images are still useful when late, so they stay reliable.
         if self.reliable and not self._static and offer.topic_type not in (*qos.STATE_TYPES, *qos.IMAGE_TYPES):
-            self._stall_detector = Scout(partial(subscribe, qos.best_effort()))
+            self._stall_detector = StallDetector(partial(subscribe, qos.best_effort()))
 
     def _publisher_ids(self) -> set[bytes]:
         return {bytes(offer.endpoint_gid) for offer in self._node.get_publishers_info_by_topic(self._requested_name)}
@@ -109,5 +118,5 @@ class Tap:
 
 def _describe(name: str, offer: Any, profile: QoSProfile) -> Topic:
     type_hash = str(getattr(offer, "topic_type_hash", ""))  # Humble has none.
-    definition, offered = installed_definition(offer.topic_type), qos.as_in_bags(profile)
+    definition, offered = installed_definition(offer.topic_type), qos.to_bag_metadata(profile)
     return Topic(name, offer.topic_type, definition, qos=offered, type_hash=type_hash if "RIHS" in type_hash else "")

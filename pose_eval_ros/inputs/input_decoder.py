@@ -17,7 +17,7 @@ from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.inputs.fiducial_edges import FiducialEdges
 from pose_eval_ros.inputs.marks import MARKS_TOPIC, read_mark
-from pose_eval_ros.inputs.routing import Feed, Router
+from pose_eval_ros.inputs.routing import PoseSource, Router
 from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
@@ -26,7 +26,7 @@ from pose_eval_ros.tables import concatenate
 
 Role = Literal["poses", "tf_static", "camera_info", "color", "depth", "bool", "clock"]
 # A batch without poses, and the poses that are not yet routed.
-Decoded = tuple[InputBatch, list[tuple[Feed, PoseRows]]]
+Decoded = tuple[InputBatch, list[tuple[PoseSource, PoseRows]]]
 
 
 class CameraUse(NamedTuple):
@@ -37,12 +37,13 @@ class CameraUse(NamedTuple):
     rectified: bool = False  # Whether a camera info is read for a rectified image.
 
 
-Use = Feed | CameraUse | str  # A string is "active", "outcome", "clock" or "mark".
+Use = PoseSource | CameraUse | str  # A string is "active", "outcome", "clock" or "mark".
 
 
 @dataclass(frozen=True)
 class TopicRequirement:
     """What the config uses a topic for, and whether a run can do without it."""
+
     role: Role
     optional: bool = False
 
@@ -60,8 +61,9 @@ def absolute(topic: str) -> str:
     return "/" + topic.lstrip("/")
 
 
-class Intake:
+class InputDecoder:
     """Decodes the topics that a config uses. `resolve` maps a topic's name in the config to its full name."""
+
     def __init__(self, config: Config, resolve: Callable[[str], str] = absolute) -> None:
         self.router = Router(config, resolve)
         self.topics: dict[str, TopicRequirement] = {}
@@ -78,9 +80,11 @@ class Intake:
         }
 
         router = self.router
-        for feed in (feed for feed in router.feeds() if not feed.is_file):
-            role: Role = "tf_static" if feed == router.tf_static else "poses"
-            self._add_topic(feed.name, TopicRequirement(role, optional=feed not in router.wishes), feed)
+        for pose_source in (pose_source for pose_source in router.pose_sources() if not pose_source.is_file):
+            role: Role = "tf_static" if pose_source == router.tf_static else "poses"
+            self._add_topic(
+                pose_source.name, TopicRequirement(role, optional=pose_source not in router.bindings), pose_source
+            )
         outcomes = parse_source(config.outcomes) if config.outcomes else None
         has_mesh = any(entry.mesh for entry in config.objects.values())
         others: list[tuple[str | None, Role, Use]] = [
@@ -119,7 +123,7 @@ class Intake:
             for use in self._uses.get(name, ()):
                 try:
                     decoder = self._decoder(part.topic, use)
-                    if isinstance(use, Feed):
+                    if isinstance(use, PoseSource):
                         poses.append((use, decoder.poses(part)))
                     elif isinstance(use, str):
                         self._decode_other(use, decoder, part, batch)
@@ -141,8 +145,8 @@ class Intake:
 
     def route(self, decoded: Decoded) -> InputBatch:
         batch, poses = decoded
-        for feed, rows in poses:
-            self.router.route(feed, rows, batch)
+        for pose_source, rows in poses:
+            self.router.route(pose_source, rows, batch)
         return batch
 
     def counts(self) -> dict[str, InputCounts]:
@@ -151,9 +155,9 @@ class Intake:
             if topic.name in counts and decoder.malformed:
                 counts[topic.name].malformed += decoder.malformed
                 counts[topic.name].last_problem = decoder.last_problem
-        for feed, seen in self.router.seen.items():
-            if feed.name in counts:
-                counts[feed.name].bodies = sorted(seen.keys() - {""})
+        for pose_source, seen in self.router.seen.items():
+            if pose_source.name in counts:
+                counts[pose_source.name].bodies = sorted(seen.keys() - {""})
         return counts
 
     def findings(self) -> list[Finding]:
@@ -194,7 +198,7 @@ class Intake:
 
     def _decoder(self, topic: Topic, use: Use) -> Decoder:
         if (topic, use) not in self._decoders:
-            self._decoders[topic, use] = Decoder(topic, use.fields if isinstance(use, Feed) else None)
+            self._decoders[topic, use] = Decoder(topic, use.fields if isinstance(use, PoseSource) else None)
         return self._decoders[topic, use]
 
     def _decode_camera(self, use: CameraUse, decoder: Decoder, messages: Messages, batch: InputBatch) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 RATE_WINDOW_NS = 2_000_000_000
 
 
-class Every:
+class PeriodicTimer:
     """A polled timer: `due` returns True once per period."""
 
     def __init__(self, period_ns: int) -> None:
@@ -20,7 +20,7 @@ class Every:
         return True
 
 
-class Rates:
+class RateMeter:
     """Measures how fast each of several counters grew over the last `RATE_WINDOW_NS`."""
 
     def __init__(self) -> None:
