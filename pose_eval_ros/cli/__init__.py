@@ -1,1 +1,1 @@
-"""One thin module a command, with heavy imports deferred."""
+"""The `pose-eval` commands, one module each. Heavy imports wait until a command runs."""

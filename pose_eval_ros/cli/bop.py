@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pose_eval_ros.cli import options
-from pose_eval_ros.cli.finish import finish, prepare
+from pose_eval_ros.cli.finish import finish, validate_requirements
 
 
 def command(
@@ -42,7 +42,7 @@ def command(
     from pose_eval_ros.workflows.bop import bop, needs_evidence
 
     protect(*results, targets)
-    prepare(require, junit, overwrite)
+    validate_requirements(require, junit, overwrite)
     scored = bop(
         results,
         dataset,

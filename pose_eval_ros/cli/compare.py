@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pose_eval_ros.cli import options
-from pose_eval_ros.cli.finish import close_gate, prepare, print_json
+from pose_eval_ros.cli.finish import print_json, report_checks, validate_requirements
 
 FOLDERS = "The baseline, then each candidate: a results folder, or a folder of them. #NAME picks one estimator."
 EXAMPLES = "'time_in_tolerance>=baseline' or 'success_rate.low>-0.02'"
@@ -27,7 +27,7 @@ def command(
     from pose_eval_ros.analysis.gate import check_comparison
     from pose_eval_ros.workflows.compare import compare
 
-    prepare(require, junit, overwrite, has_baseline=True)
+    validate_requirements(require, junit, overwrite, has_baseline=True)
     summary = compare(*folders, names=name, require=require or (), out=out, overwrite=overwrite).summary
     if as_json:
         print_json(summary)
@@ -35,4 +35,4 @@ def command(
         from pose_eval_ros.report.terminal.comparison import print_comparison
 
         print_comparison(summary)
-    close_gate(check_comparison(summary, require or ()), as_json, junit, out)
+    report_checks(check_comparison(summary, require or ()), as_json, junit, out)

@@ -1,4 +1,4 @@
-"""How every scoring command begins and ends: check the gate's options, then print, gate and exit."""
+"""The start and end of every scoring command: validate `--require`, then print results, check them and exit."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,8 +20,10 @@ def print_json(content: Any) -> None:
         print(piece, end="")
 
 
-def prepare(require: Sequence[str] | None, junit: Path | None, overwrite: bool, has_baseline: bool = False) -> None:
-    """Refuses a bad gate before the work that it would waste."""
+def validate_requirements(
+    require: Sequence[str] | None, junit: Path | None, overwrite: bool, has_baseline: bool = False
+) -> None:
+    """Validates `--require` and `--junit`, so that a mistake is reported before any long work."""
     from pose_eval_ros.analysis.gate import validate
     from pose_eval_ros.io.outputs import kinds
     from pose_eval_ros.io.outputs.guard import claim_file
@@ -40,7 +42,7 @@ def finish(
     junit: Path | None = None,
     out: Path | None = None,
 ) -> None:
-    """`out` is where the results have been saved. Exits with status 1 if a requirement fails, and 2 if a bag did."""
+    """Prints the results, already saved in `out`. Exits with 1 if a requirement fails, and 2 if a bag failed."""
     from pose_eval_ros.analysis.gate import check_run, failed_bags
 
     if as_json:
@@ -50,7 +52,7 @@ def finish(
 
         print_results(results)
     checks = check_run(results.summary, require or [])
-    close_gate(checks, as_json, junit, out, problem=_listing(failed_bags(results.summary)))
+    report_checks(checks, as_json, junit, out, problem=_listing(failed_bags(results.summary)))
 
 
 def _listing(failed_bags: list[dict[str, str]]) -> str:
@@ -60,9 +62,10 @@ def _listing(failed_bags: list[dict[str, str]]) -> str:
     return "\n".join([f"{counted(len(lines), 'bag')} could not be scored:", *lines]) if lines else ""
 
 
-def close_gate(
+def report_checks(
     checks: Sequence["Check"], as_json: bool, junit: Path | None, out: Path | None, problem: str = ""
 ) -> None:
+    """Prints the checks and writes the JUnit file. Then raises `problem`, if any, or exits with 1 if a check failed."""
     if checks:
         from pose_eval_ros.report.terminal.printing import print_checks
 

@@ -1,4 +1,4 @@
-"""The options that say what is to be scored, written once for all the commands that take them."""
+"""The input options shared by the commands that score or check poses."""
 
 import inspect
 from collections.abc import Callable
@@ -65,11 +65,11 @@ class Inputs(LiveInputs):
         return make_config(self.config_file, **self.short_form(), rate=self.rate, **self.rules())
 
     def rules(self) -> dict[str, Any]:
-        """The config keys that this command's own options override."""
+        """The config keys that this command's options override."""
         return {}
 
     def recording(self, config: "Config", bag: "BagSource | None", live_s: float) -> "Recording":
-        """The poses of a bag, of files, or of some seconds of the running system."""
+        """Loads poses from the bag or files. If the config has topics and no bag is given, listens for `live_s`."""
         from pose_eval_ros.inputs.input_decoder import InputDecoder
         from pose_eval_ros.inputs.recording import load_recording
 
@@ -108,7 +108,7 @@ class ScoringInputs(Inputs):
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer each field of the command's first parameter, a dataclass, as an option."""
+    """Decorator that exposes each field of the command's first parameter, a dataclass, as a typer option."""
     first, *others = inspect.signature(command).parameters.values()
     fields = inspect.signature(first.annotation).parameters
 

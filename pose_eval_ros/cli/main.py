@@ -22,7 +22,7 @@ COMMANDS = (
 
 
 def main(arguments: list[str] | None = None) -> None:
-    # Together these save a fifth of a short command: a search of every installed package, and the last collection.
+    # Skipping pydantic's plugin search and the garbage collection at exit saves a fifth of a short command.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     atexit.register(gc.freeze)
 
@@ -56,7 +56,7 @@ def _run(arguments: list[str]) -> None:
 
 
 def _guarded(command: Callable[..., None]) -> Callable[..., None]:
-    """Holds the command's claims on its outputs until it ends. `--help` never loads the guard."""
+    """Runs a command under `guard_files`, imported late so that `--help` stays fast."""
 
     @wraps(command)
     def run(**given: Any) -> None:
@@ -69,7 +69,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _without_ros_arguments(arguments: list[str]) -> list[str]:
-    """rclpy reads each `--ros-args ... [--]` from sys.argv by itself."""
+    """Removes each `--ros-args ... [--]`, which rclpy reads from sys.argv itself."""
     kept, for_ros = [], False
     for argument in arguments:
         if argument == "--ros-args" or (for_ros and argument == "--"):

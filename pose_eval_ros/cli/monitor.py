@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from pose_eval_ros.cli import options
-from pose_eval_ros.cli.finish import finish, prepare
+from pose_eval_ros.cli.finish import finish, validate_requirements
 from pose_eval_ros.cli.inputs import LiveInputs, with_inputs
 from pose_eval_ros.cli.results_folder import fresh_folder
 from pose_eval_ros.errors import InputError
@@ -31,7 +31,7 @@ def command(
     from pose_eval_ros.ros.startup import require_ros
 
     require_ros()
-    prepare(require, junit, overwrite)
+    validate_requirements(require, junit, overwrite)
     start_s, end_s = inputs.start or 0, inputs.end
     if not 0 <= start_s < (math.inf if end_s is None else end_s):
         raise InputError("--end must come after --start, and neither can be negative.")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pose_eval_ros.cli import options
-from pose_eval_ros.cli.finish import close_gate, prepare, print_json
+from pose_eval_ros.cli.finish import print_json, report_checks, validate_requirements
 
 
 def command(
@@ -23,7 +23,7 @@ def command(
     from pose_eval_ros.workflows.nocs import nocs
 
     protect(estimates, truth)
-    prepare(require, junit, overwrite)
+    validate_requirements(require, junit, overwrite)
     results = nocs(estimates, truth)
     if as_json:
         print_json(results.summary)
@@ -31,4 +31,4 @@ def command(
         from pose_eval_ros.report.terminal.shapes import print_categories
 
         print_categories(results.summary)
-    close_gate(check(results.summary, require or []), as_json, junit, None)
+    report_checks(check(results.summary, require or []), as_json, junit, None)

@@ -1,4 +1,4 @@
-"""Where results go when no folder is named."""
+"""The default results folder."""
 
 import itertools
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def fresh_folder(suffix: str = "") -> Path:
-    """Claims a new folder named by the time. A command started in the same second gets another."""
+    """Reserves a new folder under results/, named by the current time and numbered if that name is taken."""
     from pose_eval_ros.io.outputs.guard import claim_folder, release_folder
     from pose_eval_ros.io.outputs.locks import OutputInUse
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pose_eval_ros.cli import options
-from pose_eval_ros.cli.finish import finish, prepare
+from pose_eval_ros.cli.finish import finish, validate_requirements
 from pose_eval_ros.cli.inputs import ScoringInputs, with_inputs
 from pose_eval_ros.cli.results_folder import fresh_folder
 from pose_eval_ros.errors import InputError
@@ -39,7 +39,7 @@ def command(
         )
     config = inputs.config()
     protect(*bags or [], *with_bags or [], tags)
-    prepare(require, junit, overwrite)
+    validate_requirements(require, junit, overwrite)
     folder = out if out or as_json else fresh_folder()
     shared: dict[str, Any] = {"start_s": inputs.start, "end_s": inputs.end, "out": folder, "overwrite": overwrite}
     shared["require"] = require or ()

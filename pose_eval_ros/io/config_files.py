@@ -19,9 +19,9 @@ from pose_eval_ros.io.outputs.guard import protect
 from pose_eval_ros.io.packages import share_folder
 
 MAX_BYTES = 1 << 20
-MAX_VALUES = 100_000  # Aliases can make a small file stand for a huge one.
+MAX_VALUES = 100_000  # YAML aliases can expand a small file into a huge one.
 MAX_PROBLEMS_SHOWN = 5
-# Anything else stays text. YAML 1.1 would read the label 014 as 12, and the name no as false.
+# Only these scalars are converted. YAML 1.1 would read the label 014 as 12, and the name no as false.
 _PLAIN_VALUE = re.compile(r"true|false|[-+]?(\.inf|\.nan|(0|[1-9]\d*)?(\.\d*)?(e[-+]\d+)?)", re.IGNORECASE)
 
 
@@ -36,7 +36,7 @@ def load_config(path: Path | str, overrides: dict[str, Any] | None = None) -> Co
 
 
 def config_from(content: dict[str, Any], folder: Path, origin: str) -> Config:
-    """Paths are taken from `folder`. `origin` names the content in messages."""
+    """Validates a config. Relative paths are resolved against `folder`, and errors name `origin`."""
     try:
         config = Config.model_validate(content)
         problems = list(contradictions(config))
@@ -44,7 +44,7 @@ def config_from(content: dict[str, Any], folder: Path, origin: str) -> Config:
         problems = explain(error, content)
     if problems:
         raise InputError(f"{origin}: " + "\n  ".join(problems[:MAX_PROBLEMS_SHOWN]))
-    config = _located(config, folder.absolute())
+    config = _with_absolute_paths(config, folder.absolute())
     protect(*source_files(config), *_object_files(config))
     return config
 
@@ -74,7 +74,7 @@ def _read_yaml(path: Path) -> Any:
             if len(set(keys)) < len(keys):  # PyYAML would silently keep the last.
                 twice = next(key for index, key in enumerate(keys) if key in keys[:index])
                 raise yaml.MarkedYAMLError(problem=f"the key '{twice}' stands twice", problem_mark=node.start_mark)
-            # A limit left blank keeps its default. Only a written null lifts it.
+            # A blank limit keeps its default. Only an explicit null disables it.
             blank = [(key, value) for key, value in node.value if value.value == "" and key.value in METRICS]
             node.value = [pair for pair in node.value if pair not in blank]
             return super().construct_mapping(node, deep)
@@ -84,7 +84,7 @@ def _read_yaml(path: Path) -> Any:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise InputError(f"{path} is over 1 MB, which no config is. Check the path after -c.")
-        if _size(yaml.compose(data, Loader)) > MAX_VALUES:
+        if _count_nodes(yaml.compose(data, Loader)) > MAX_VALUES:
             raise InputError(f"{path} holds over {MAX_VALUES} values once its aliases are written out. Use fewer.")
         return yaml.load(data, Loader)
     except OSError as error:
@@ -98,8 +98,8 @@ def _read_yaml(path: Path) -> Any:
         raise InputError(f"{path} is not YAML in UTF-8 ({str(error).splitlines()[0]}). Save it as such.") from None
 
 
-def _size(root: Any) -> int:
-    """How many YAML nodes there are with aliases written out, counted no further than the limit."""
+def _count_nodes(root: Any) -> int:
+    """The number of YAML nodes after expanding aliases. Counting stops just above `MAX_VALUES`."""
     count, waiting = 0, [root]
     while waiting and count <= MAX_VALUES:
         count += 1
@@ -109,48 +109,50 @@ def _size(root: Any) -> int:
     return count
 
 
-def _located(config: Config, folder: Path) -> Config:
+def _with_absolute_paths(config: Config, folder: Path) -> Config:
     def with_files(entry: Object) -> Object:
         mesh, symmetry = entry.mesh, entry.symmetry
         changes: dict[str, Section] = {}
         if mesh:
-            changes["mesh"] = mesh.model_copy(update={"path": _path(mesh.path, folder)})
+            changes["mesh"] = mesh.model_copy(update={"path": _resolve_path(mesh.path, folder)})
         if isinstance(symmetry, ModelsInfo):
-            changes["symmetry"] = symmetry.model_copy(update={"models_info": _path(symmetry.models_info, folder)})
+            changes["symmetry"] = symmetry.model_copy(
+                update={"models_info": _resolve_path(symmetry.models_info, folder)}
+            )
         return entry.model_copy(update=changes)
 
     def with_source(frame: Frame) -> Frame:
-        return frame.model_copy(update={"source": _source(frame.source, folder)}) if frame.source else frame
+        return frame.model_copy(update={"source": _resolve_source(frame.source, folder)}) if frame.source else frame
 
     changes: dict[str, Any] = {
         "objects": {name: with_files(entry) for name, entry in config.objects.items()},
         "estimators": {
-            name: entry.model_copy(update={"source": _source(entry.source, folder)})
+            name: entry.model_copy(update={"source": _resolve_source(entry.source, folder)})
             for name, entry in config.estimators.items()
         },
         "frames": [with_source(frame) for frame in config.frames],
     }
     return config.model_copy(
-        update=changes | ({"outcomes": _source(config.outcomes, folder)} if config.outcomes else {})
+        update=changes | ({"outcomes": _resolve_source(config.outcomes, folder)} if config.outcomes else {})
     )
 
 
-def _source(text: str, folder: Path) -> str:
+def _resolve_source(text: str, folder: Path) -> str:
     source = parse_source(text)
     if source.body and os.path.isfile(folder / text):  # The # is part of the file's name.
         return f"{folder / text}#"
-    if source.kind == "tf" or (source.kind == "topic" and not _holds_poses(folder / source.name)):
+    if source.kind == "tf" or (source.kind == "topic" and not _is_pose_file(folder / source.name)):
         return text
-    located = replace(source, kind="file", name=str(_path(source.name, folder)))
+    located = replace(source, kind="file", name=str(_resolve_path(source.name, folder)))
     return str(located if parse_source(str(located)).kind == "file" else replace(located, layout="file"))
 
 
-def _holds_poses(path: Path) -> bool:
-    """Whether a name that could be a topic's is a file, or a folder of matrix files."""
+def _is_pose_file(path: Path) -> bool:
+    """Whether the path is a file, or a folder of matrix files. If not, the name is taken as a topic."""
     return os.path.isfile(path) or (os.path.isdir(path) and any(path.glob("*.[tT][xX][tT]")))
 
 
-def _path(path: Path | str, folder: Path) -> Path:
+def _resolve_path(path: Path | str, folder: Path) -> Path:
     if not str(path).startswith("package:/"):
         return folder / os.path.expanduser(path)
     package, _, rest = str(path).removeprefix("package:").lstrip("/").partition("/")

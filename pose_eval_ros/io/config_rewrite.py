@@ -1,6 +1,6 @@
-"""A config file's text with some settings changed. Only their own characters are replaced, and no comment is lost.
+"""Changes settings in a config file's text, keeping its formatting and all its comments.
 
-A round trip through ruamel.yaml would not do: it drops the comments that follow a removed key.
+ruamel.yaml's round trip is not used, since it drops the comments that follow a removed key.
 """
 
 import re
@@ -24,8 +24,8 @@ class _Edit(NamedTuple):
 
 
 def rewritten_config(path: Path, settings: Mapping[str, Any], folder: Path) -> str:
-    """The file at `path`, changed to give `settings` once it is saved in `folder`. Aliases are written out."""
-    # Each side names its files from its own folder, so a path differs where it has to be written anew.
+    """The text of the config at `path`, edited to hold `settings` when saved in `folder`. Aliases are expanded."""
+    # Paths are relative to each side's own folder, so they differ exactly where they need rewriting.
     before = yaml.safe_load(config_text(load_config(path).model_dump(exclude_unset=True), folder=path.parent))
     after = yaml.safe_load(config_text(settings, folder=folder))
     text = yaml.reader.Reader(path.read_bytes()).buffer.strip("\ufeff\0").replace("\r\n", "\n").rstrip("\n") + "\n"
@@ -38,7 +38,7 @@ def rewritten_config(path: Path, settings: Mapping[str, Any], folder: Path) -> s
 
 class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """An alias stays where it is written, and does not stand for the node at its anchor."""
+        """Keeps an alias as a node at its own position, instead of resolving it to its anchor."""
         if not self.check_event(yaml.AliasEvent):
             return super().compose_node(parent, index)
         event = self.get_event()
@@ -54,7 +54,10 @@ class _Editor:
         self._comments = [comment for gap in gaps for comment in re.compile("#.*").finditer(text, *gap)]
 
     def changes(self, node: yaml.Node, before: Any, after: Any, place: _Edit) -> Iterator[_Edit]:
-        """`place` is what a whole new value would replace, and the text that would lead up to it."""
+        """Yields the edits that turn `before` into `after`.
+
+        `place` is the value's range in the text, with the prefix that a replacement value needs.
+        """
         if before == after and not any(place.start <= at < place.end for at in self._aliases):
             return
         in_block = isinstance(node, yaml.CollectionNode) and not node.flow_style and type(before) is type(after)
@@ -80,14 +83,14 @@ class _Editor:
         yield self._added(node, node.value[0][0].start_mark.index, lines)
 
     def _replaced(self, edit: _Edit) -> Iterator[_Edit]:
-        """The comments within move to the end of the line."""
+        """Yields `edit`, and another that moves the comments inside its range to the end of the line."""
         yield edit
         moved = "".join(f"  {comment[0]}" for comment in self._comments if edit.start <= comment.start() < edit.end)
         line_end = self._text.index("\n", edit.end)
         yield _Edit(line_end, line_end, moved)
 
     def _added(self, node: yaml.Node, first: int, lines: list[str]) -> _Edit:
-        """New lines below a block's last, indented like the character at `first`."""
+        """An edit that appends lines to a block, indented like the character at `first`."""
         indent, line_end = " " * (first - self._text.rfind("\n", 0, first) - 1), self._text.index("\n", _end(node))
         return _Edit(line_end, line_end, "".join(f"\n{indent}{line}" for line in lines))
 
@@ -97,7 +100,7 @@ def _merges(node: yaml.Node) -> bool:
 
 
 def _end(node: yaml.Node) -> int:
-    """Where the last value ends. A block's own end mark lies beyond the comments and line ends after it."""
+    """The text offset where a node's last value ends. PyYAML's end mark of a block includes trailing comments."""
     if isinstance(node, yaml.CollectionNode) and not node.flow_style:
         return _end(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
     start, end = node.start_mark, node.end_mark

@@ -1,4 +1,4 @@
-"""Configs as text that a person would have written: an entry a line."""
+"""Formats a config as compact YAML, with one line per object, estimator or frame."""
 
 import math
 import os
@@ -19,7 +19,7 @@ def yaml_line(value: Any) -> str:
 def config_text(
     settings: Mapping[str, Any], sections: Collection[str] | None = None, folder: Path | None = None
 ) -> str:
-    """Whole sections of a config. Files within the `folder` that it is for are named relative to it."""
+    """The YAML for `sections`, or for all of them. Paths inside `folder` are written relative to it."""
     lines = []
     for name, section in _tidied(dict(settings), "", folder).items():
         if sections is not None and name not in sections:

@@ -1,4 +1,4 @@
-"""The results folder. docs/results.md describes its files."""
+"""Reads and writes the results folder. docs/results.md describes its files."""
 
 import json
 from collections.abc import Iterator
@@ -38,19 +38,19 @@ FILES = {
 
 
 def claim(out: Path | None, overwrite: bool = False) -> None:
-    """Takes a folder for this command's results, or refuses it, before any work is done."""
+    """Reserves a folder for this command's results, or raises. Call it before any long work."""
     if out is not None:
         claim_folder(Path(out), FILES, overwrite)
 
 
 def write_results(results: Results, out: Path) -> None:
-    """Writes all but the report, in place of the results that `claim` allowed to be replaced."""
+    """Writes every results file except the report, into a folder reserved with `claim`."""
     with staged(Path(out), list(FILES)) as scratch:
         write_result_files(results, scratch)
 
 
 def write_result_files(results: Results, scratch: Path) -> None:
-    """Writes all but the report into a folder that `staged` gave."""
+    """Writes every results file except the report, into a scratch folder from `staged`."""
     from pose_eval_ros.io.parquet import write_table
 
     for name, columns in TABLES.items() if results.is_tracking else [("records", {})]:
@@ -78,7 +78,7 @@ def _config_text(config: "Config") -> str:
     import yaml
 
     content = config.model_dump(exclude_none=True)
-    # Which limits are written matters, and a null one is lifted. So each object gets all its own.
+    # An unset limit differs from a null one, so each object's limits are written in full.
     content["tolerance"] = config.tolerance.model_dump(exclude_unset=True)
     for name, entry in content["objects"].items():
         entry["tolerance"] = config.tolerance_of(name).model_dump()

@@ -1,1 +1,1 @@
-"""Whole jobs, shared by the commands, the nodes and the Python API."""
+"""End-to-end workflows, shared by the commands, the nodes and the Python API."""

@@ -31,7 +31,7 @@ Paths = str | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True)
-class _Run:
+class _ScoredFile:
     """One results file, scored."""
 
     job: ScoringJob
@@ -61,15 +61,15 @@ def bop(
     overwrite: bool = False,
     require: Sequence[str] = (),
 ) -> Results:
-    """BOP's scores for one or more results files, each with its dataset folder. See docs/bop.md.
+    """Computes BOP's scores for one or more results files, each with its dataset folder. See docs/bop.md.
 
-    `classic` adds the classic scores, and to the records every error and what the slices need. `evidence` adds those,
-    and intervals, averages and slices to the summary. `out` implies both.
+    `classic` adds the classic scores to the summary, and all errors and slice columns to the records. `evidence` also
+    adds intervals, averages and slices to the summary. `out` implies both.
     """
     validate(require)
     evidence = evidence or bool(out)
-    jobs = plan_jobs(_listed(results), _listed(dataset), task, split, sensor, Path(targets) if targets else None)
-    protect(*_listed(results), *_listed(dataset), targets)
+    jobs = plan_jobs(_as_paths(results), _as_paths(dataset), task, split, sensor, Path(targets) if targets else None)
+    protect(*_as_paths(results), *_as_paths(dataset), targets)
     one_method = len({job.root.resolve() for job in jobs}) == len(jobs)
     if out:
         if not one_method:
@@ -86,7 +86,7 @@ def bop(
         findings = job.findings + assumed + check_truth(truth, rules)
         findings += check_estimates(job.results, estimates, truth, job.alternatives)
         records = _score(number, job.results, estimates, truth, rules, classic or evidence)
-        runs.append(_Run(job, truth, rules, records, _time_per_image(estimates), findings))
+        runs.append(_ScoredFile(job, truth, rules, records, _time_per_image(estimates), findings))
     scored = _conclude(runs, one_method)
     if evidence:
         from pose_eval_ros.analysis.evidence import with_evidence
@@ -100,12 +100,12 @@ def bop(
 
 
 def needs_evidence(requirements: Sequence[str]) -> bool:
-    """Whether a gate reads more than the official scores and counts, which take half as long without it."""
+    """Whether a requirement needs more than the official scores and counts. `evidence` doubles the run time."""
     official = r"\s*((objects\.\d+\.)?(oracle_)?a[rp]\w*|counts\.\w+|time_per_image_s|findings)\s*[<>=!]"
     return not all(re.match(official, text) for text in requirements)
 
 
-def _conclude(runs: list[_Run], one_method: bool) -> Results:
+def _conclude(runs: list[_ScoredFile], one_method: bool) -> Results:
     rules, records = runs[0].rules, concatenate([run.records for run in runs])
     entries = [
         {
@@ -138,7 +138,7 @@ def _conclude(runs: list[_Run], one_method: bool) -> Results:
     return Results(summary, records, protocol=protocol)
 
 
-def _listed(paths: Paths) -> list[Path]:
+def _as_paths(paths: Paths) -> list[Path]:
     return [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
 
 
@@ -164,7 +164,7 @@ def _time_per_image(estimates: Table) -> float:
 
 
 def _overall(entries: list[dict[str, Any]], one_method: bool) -> dict[str, Any]:
-    """The mean over the datasets. Several files for one dataset have none."""
+    """The mean of each score over the datasets. Each is None if a dataset has several results files."""
 
     def mean(values: list[Any]) -> Any:
         if isinstance(values[0], dict):

@@ -13,21 +13,22 @@ from pose_eval_ros.io.outputs import kinds
 from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, staged
 from pose_eval_ros.io.results import COMPARISON, FLEET, REPORT, SUMMARY, json_text, read_results
 
-Given = Results | Sequence[Results] | Path | str
+MethodInput = Results | Sequence[Results] | Path | str
 
 
 @guard_files()
 def compare(
-    *given: Given,
+    *given: MethodInput,
     names: Sequence[str] | None = None,
     require: Sequence[str] = (),
     out: Path | str | None = None,
     overwrite: bool = False,
 ) -> Comparison:
-    """Each later method against the first.
+    """Compares each later method with the first, the baseline.
 
-    A method is some results, a results folder, or a folder of such folders, which are pooled. `FOLDER#NAME`
-    picks one estimator. With `out`, writes comparison.json and a report that opens with the `require` checks.
+    A method is a `Results`, a list of them, a results folder, or a folder of such folders, which are pooled.
+    `FOLDER#NAME` picks one estimator. With `out`, writes comparison.json and a report that starts with the `require`
+    checks.
     """
     if out is not None:
         if Path(os.path.realpath(out), SUMMARY).exists():
@@ -46,39 +47,39 @@ def compare(
     return comparison
 
 
-def sides(given: Sequence[Given], names: Sequence[str] | None = None) -> list[Side]:
+def sides(given: Sequence[MethodInput], names: Sequence[str] | None = None) -> list[Side]:
     if not given or (names and not len(names) == len(set(names)) == len(given)):
         raise InputError("Give the baseline and then each candidate, and either no names or a different one for each.")
-    places = [_place(one) if isinstance(one, str | Path) else (None, "") for one in given]
+    locations = [_folder_and_estimator(one) if isinstance(one, str | Path) else (None, "") for one in given]
     return [
         Side(name, _results(one, folder), estimator)
-        for one, name, (folder, estimator) in zip(given, names or _names(places), places)
+        for one, name, (folder, estimator) in zip(given, names or _names(locations), locations)
     ]
 
 
-def _results(given: Given, folder: Path | None) -> Sequence[Results]:
+def _results(given: MethodInput, folder: Path | None) -> Sequence[Results]:
     if isinstance(given, str | Path):
         return _read(folder or Path(given))
     return [given] if isinstance(given, Results) else given
 
 
-def _place(given: str | Path) -> tuple[Path, str]:
+def _folder_and_estimator(given: str | Path) -> tuple[Path, str]:
     folder, mark, estimator = str(given).rpartition("#")
     return (Path(folder), estimator) if mark and not Path(given).exists() else (Path(given), "")
 
 
-def _names(places: Sequence[tuple[Path | None, str]]) -> list[str]:
-    """The shortest ends of the paths that tell them apart."""
-    paths = [Path(os.path.abspath(folder)).parts if folder else ("results",) for folder, _ in places]
+def _names(locations: Sequence[tuple[Path | None, str]]) -> list[str]:
+    """Names each method by the shortest path suffix that distinguishes it."""
+    paths = [Path(os.path.abspath(folder)).parts if folder else ("results",) for folder, _ in locations]
     for depth in range(1, max(map(len, paths)) + 1):
         names = [str(Path(*parts[-depth:])) for parts in paths]
-        if len({(name, estimator) for name, (_, estimator) in zip(names, places)}) == len(places):
+        if len({(name, estimator) for name, (_, estimator) in zip(names, locations)}) == len(locations):
             return names
     return [f"{parts[-1]} {number}" for number, parts in enumerate(paths, 1)]
 
 
 def _read(folder: Path) -> list[Results]:
-    """A results folder, or each one below a folder. One that is unfinished is refused, and never skipped."""
+    """Reads a results folder, or all those below a folder. An unfinished one is an error, and is never skipped."""
     if not folder.is_dir() or (folder / SUMMARY).exists():
         return [read_results(folder)]
     found, seen = [], set()

@@ -1,4 +1,4 @@
-"""Everything that is said of a run, from its tables: the last step of the monitor, of a bag and of a fleet."""
+"""Turns a run's tables into its results: the last step for the monitor, a bag and a fleet."""
 
 from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.analysis.checks import quick_checks
@@ -28,7 +28,7 @@ def conclude(config: Config, targets: dict[str, Target], tables: RunTables, fact
     tables = without_set_up_errors(in_stored_order(config.tracks(), tables))
     if config.active:
         tables = tables._replace(records=with_idle(tables.records, tables.events))
-    if "count" not in tables.missed:  # The bags of a fleet bring theirs, each from its own rate.
+    if "count" not in tables.missed:  # A fleet's bags are already counted, each at its own rate.
         tables = tables._replace(missed=counted_misses(tables, facts.period_s, config.scoring == "frames"))
     records, timeline, events, missed = tables
     release_freed_memory()

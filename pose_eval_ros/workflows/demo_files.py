@@ -1,4 +1,4 @@
-"""What the demo's nodes agree on: their topics, the planted faults, and the mesh and config for the monitor."""
+"""The demo's topics and planted faults, and the mesh and config for its monitor."""
 
 from pathlib import Path
 
@@ -15,8 +15,8 @@ TRACKER_TOPIC = "/tracker/pose"
 MESH_NAME, CONFIG_NAME = "drill.ply", "config.yaml"
 CONFIG_HEADING = "# Everything here is simulated: the drill, the mocap system and the camera."
 
-SPEED = 0.4  # Of the scene. Any faster, and the drill would turn too far between two right poses.
-# One every four seconds, each while the panel is out of the way, and then all over again.
+SPEED = 0.4  # Of the scene. Any faster, and the drill would turn too far between two correct estimates.
+# One fault every four seconds, each while the drill is not occluded. The cycle repeats.
 FAULTS = (
     Fault("lag", 2.0, 3.2, size=0.9),
     Fault("flip", 6.0, 7.2),

@@ -1,4 +1,4 @@
-"""The demo's output folder. A real run's files often have the same names, and must not be taken for a demo's."""
+"""Reserves the demo's output folder, without mistaking a real run's files of the same names for a demo's."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ _is_generated_mesh = kinds.starts_with(r"ply\n[^\n]*\ncomment [^\n]*trimesh")
 
 
 def claim_demo_folder(out: Path, overwrite: bool) -> list[str]:
-    """Takes a folder for the demo's config, mesh, bag and results, or refuses it. Returns the names of those files."""
+    """Reserves a folder for the demo's config, mesh, bag and results, or raises. Returns those files' names."""
 
     def has_demo_config() -> bool:
         return (out / CONFIG_NAME).is_file() and _is_config(out / CONFIG_NAME)

@@ -1,4 +1,4 @@
-"""Runs one function over many jobs: here, in worker processes, or on a Dask cluster. No job is ever dropped."""
+"""Maps a function over jobs, in this process, in worker processes or on a Dask cluster. Every job gets an outcome."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ Outcomes = Iterator[tuple[int, Any]]  # Each job's number with its result, or wi
 
 
 def run_all(function: Callable[[Any], Any], work: Sequence[Any], jobs: int | None, scheduler: str | None) -> Outcomes:
-    """In the order in which the jobs finish."""
+    """Yields (job index, result or error message), in the order in which the jobs finish."""
     if not work:
         return iter(())
     if scheduler:
@@ -27,15 +27,15 @@ def run_all(function: Callable[[Any], Any], work: Sequence[Any], jobs: int | Non
     return enumerate(map(function, work)) if workers == 1 else _in_processes(function, work, workers)
 
 
-def _drain(
-    executor: Executor, function: Callable[[Any], Any], waiting: deque[tuple[int, Any]], window: int
+def _run_on_executor(
+    executor: Executor, function: Callable[[Any], Any], waiting: deque[tuple[int, Any]], max_running: int
 ) -> Outcomes:
-    """Keeps `window` jobs under way. Gives None for those that a dying pool took with it, and then stops."""
+    """Runs up to `max_running` jobs at once. If the pool breaks, yields None for the running jobs and stops."""
     running: dict[Future[Any], int] = {}
     broken = False
     while running or (waiting and not broken):
         try:
-            while waiting and not broken and len(running) < window:
+            while waiting and not broken and len(running) < max_running:
                 running[executor.submit(function, waiting[0][1])] = waiting[0][0]
                 waiting.popleft()
         except BrokenProcessPool:
@@ -57,20 +57,20 @@ def _in_processes(function: Callable[[Any], Any], work: Sequence[Any], workers: 
     while waiting:
         suspects = []
         with ProcessPoolExecutor(workers, get_context("spawn")) as pool:  # A fork would inherit locked threads.
-            for number, outcome in _drain(pool, function, waiting, 2 * workers):
+            for number, outcome in _run_on_executor(pool, function, waiting, 2 * workers):
                 if outcome is None:
                     suspects.append(number)
                 else:
                     yield number, outcome
-        # Each gets a process to itself, so that one job that kills its worker fails alone.
+        # Retry each in its own process, so that only the job that kills its worker fails.
         for number in suspects:
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                [(_, outcome)] = _drain(pool, function, deque([(number, work[number])]), 1)
+                [(_, outcome)] = _run_on_executor(pool, function, deque([(number, work[number])]), 1)
             yield number, DIED if outcome is None else outcome
 
 
 def _on_cluster(function: Callable[[Any], Any], work: Sequence[Any], address: str) -> Outcomes:
-    """Dask itself hands the jobs of a lost worker to the others."""
+    """Runs the jobs on a Dask cluster, which reschedules those of a lost worker by itself."""
     try:
         from distributed import Client
     except ImportError as error:
@@ -86,4 +86,4 @@ def _on_cluster(function: Callable[[Any], Any], work: Sequence[Any], address: st
             raise InputError(
                 f"The scheduler at {address} has no workers. Start one with: dask worker {address}"
             ) from error
-        yield from _drain(client.get_executor(pure=False), function, deque(enumerate(work)), CLUSTER_WINDOW)
+        yield from _run_on_executor(client.get_executor(pure=False), function, deque(enumerate(work)), CLUSTER_WINDOW)

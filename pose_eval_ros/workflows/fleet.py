@@ -1,4 +1,4 @@
-"""Scores many bags at once, each alone and all pooled. A rerun takes up the bags that are not finished."""
+"""Scores many bags in parallel, each by itself and all pooled. A rerun skips the bags that are already scored."""
 
 import json
 import os
@@ -40,7 +40,7 @@ _BAG_FILES = FILES | {FINISHED: _NOTE}
 
 
 @dataclass(frozen=True)
-class Job:
+class BagJob:
     bag: Path
     config: Config
     start_s: float | None
@@ -64,7 +64,7 @@ def score_fleet(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Results:
-    """The pooled results. `summary["bags"]` lists every bag, and says why any could not be scored.
+    """Returns the pooled results. `summary["bags"]` lists every bag, with the error of any that failed.
 
     Unless `jobs` is 1, worker processes import the calling script, so it needs `if __name__ == "__main__":`.
     """
@@ -72,22 +72,22 @@ def score_fleet(
     validate(require)
     targets = load_targets(config)
     protocol_id = tracking_protocol(config, targets, [])["id"]
-    settings = _settings(config, protocol_id, start_s, end_s)
+    settings = _settings_hash(config, protocol_id, start_s, end_s)
     tags_of = read_tags(Path(tags), paths) if tags else {}
     protect(*paths, tags)
-    shelf = Shelf(folder, settings, overwrite)
+    cache = ResultCache(folder, settings, overwrite)
     root = os.path.commonpath([path.parent for path in paths])
     own = tuple(metric.name for metric in user_metrics())
-    work = [Job(path, config, start_s, end_s, protocol_id, loaded_plugins(), own) for path in paths]
+    work = [BagJob(path, config, start_s, end_s, protocol_id, loaded_plugins(), own) for path in paths]
 
     store, by_number = RecordStore(folder), {}
-    for number, outcome, reused in _outcomes(work, shelf, jobs, scheduler):
+    for number, outcome, reused in _outcomes(work, cache, jobs, scheduler):
         if isinstance(outcome, Results):
             own_records, outcome = split(number, outcome)
             store.add_records(own_records)
         path = paths[number]
         name, own_tags = str(path.relative_to(root)), config.tags | tags_of.get(path, {})
-        by_number[number] = Member(name, _place(path), own_tags, outcome, reused)
+        by_number[number] = Member(name, _bag_folder(path), own_tags, outcome, reused)
     members = [by_number.pop(number) for number in range(len(paths))]
     if not any(isinstance(member.outcome, Results) for member in members):
         raise InputError(f"None of the {len(paths)} bags could be scored. For {paths[0]}: {members[0].outcome}")
@@ -101,26 +101,26 @@ def score_fleet(
 
 
 def _outcomes(
-    work: Sequence[Job], shelf: "Shelf", jobs: int | None, scheduler: str | None
+    work: Sequence[BagJob], cache: "ResultCache", jobs: int | None, scheduler: str | None
 ) -> Iterator[tuple[int, Results | str, bool]]:
-    """Each bag's number, its results or why it has none, and whether an earlier run made them. One at a time."""
+    """Yields each bag's index, its results or error message, and whether they came from the cache."""
     waiting = []
     with progress("Scoring bags", len(work)) as advance:
         for number, job in enumerate(work):
-            if kept := shelf.finished(job.bag):
-                yield number, kept, True
+            if cached := cache.load(job.bag):
+                yield number, cached, True
                 advance()
             else:
                 waiting.append(number)
         for place, outcome in run_all(score_bag, [work[number] for number in waiting], jobs, scheduler):
             if isinstance(outcome, Results):
-                shelf.keep(work[waiting[place]].bag, outcome)
+                cache.keep(work[waiting[place]].bag, outcome)
             yield waiting[place], outcome, False
             advance()
 
 
-def score_bag(job: Job) -> Results | str:
-    """Runs in a worker. Whatever goes wrong with one bag must not stop the others."""
+def score_bag(job: BagJob) -> Results | str:
+    """Scores one bag in a worker. Any error is returned as a message, so that the other bags continue."""
     try:
         use_plugins(job.plugins)
         require_loaded(job.user_metrics, "Its worker was given")
@@ -136,28 +136,30 @@ def score_bag(job: Job) -> Results | str:
     return results
 
 
-class Shelf:
-    """The per-bag results of a fleet's folder. Each is finished once it has a note of what it was made from."""
+class ResultCache:
+    """The per-bag results in a fleet's folder. An entry is valid if its finished.json matches the bag and settings."""
 
     def __init__(self, folder: Path | None, settings: str, overwrite: bool) -> None:
         self._folder, self._overwrite = folder, overwrite
-        self._heading = {"format": FORMAT, "settings": settings}
+        self._header = {"format": FORMAT, "settings": settings}
         self._notes: dict[Path, dict[str, Any]] = {}
         self._begun = False
         if not folder:
             return
         claim_folder(folder, {FLEET: _NOTE}, overwrite=True)
-        if not overwrite and (folder / FLEET).exists() and _read_note(folder / FLEET) != self._heading:
+        if not overwrite and (folder / FLEET).exists() and _read_note(folder / FLEET) != self._header:
             raise InputError(
                 f"{folder} holds bags scored with other settings. Choose another place, or add --overwrite."
             )
         claim(folder, overwrite or _is_resumable(folder))
 
-    def finished(self, bag: Path) -> Results | None:
-        self._notes[bag] = self._heading | {"bag": _stamp(bag)}  # Before scoring, in case the bag is still growing.
+    def load(self, bag: Path) -> Results | None:
+        self._notes[bag] = self._header | {
+            "bag": _file_fingerprint(bag)
+        }  # Before scoring, in case the bag is still growing.
         if not self._folder:
             return None
-        place = self._folder / _place(bag)
+        place = self._folder / _bag_folder(bag)
         if not self._overwrite and _read_note(place / FINISHED) == self._notes[bag]:
             with suppress(InputError):
                 return read_results(place)
@@ -169,9 +171,9 @@ class Shelf:
         if not self._folder:
             return
         if not self._begun:
-            write_text(self._folder / FLEET, json.dumps(self._heading))
+            write_text(self._folder / FLEET, json.dumps(self._header))
             self._begun = True
-        place = self._folder / _place(bag)
+        place = self._folder / _bag_folder(bag)
         claim_folder(place, _BAG_FILES, overwrite=True)
         with staged(place, list(_BAG_FILES)) as scratch:
             write_result_files(results, scratch)
@@ -195,20 +197,20 @@ def _distinct(bags: Sequence[Path | str]) -> list[Path]:
     return paths
 
 
-def _place(bag: Path) -> str:
-    """Within the fleet's folder. Bags in different folders often share a name."""
+def _bag_folder(bag: Path) -> str:
+    """A bag's results folder within the fleet's. It ends in a hash of the path, since bags often share a name."""
     return f"bags/{bag.name[:48]}-{digest(str(bag))[:8]}"
 
 
-def _settings(config: Config, protocol_id: str, start_s: float | None, end_s: float | None) -> str:
-    """Changes with anything but the bag itself that a bag's results depend on."""
-    files = [_stamp(path) for path in source_files(config)]
+def _settings_hash(config: Config, protocol_id: str, start_s: float | None, end_s: float | None) -> str:
+    """A hash of everything that a bag's results depend on, other than the bag itself."""
+    files = [_file_fingerprint(path) for path in source_files(config)]
     content = config.model_dump(exclude={"tags", "clips"})
     return digest(plain([content, files, protocol_id, start_s, end_s, version("pose_eval_ros")], keep_infinity=True))
 
 
-def _stamp(path: Path) -> str:
-    """Changes when a file, or any file in a folder, does."""
+def _file_fingerprint(path: Path) -> str:
+    """A hash of the name, size and modification time of a file, or of every file in a folder."""
     try:
         files = sorted(path.rglob("*")) if path.is_dir() else [path]
         return digest([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])

@@ -1,4 +1,4 @@
-"""A config from what a command was given: a file, or the short form of one truth and one estimate."""
+"""Builds a config from a command's arguments: a config file, or the short form with --truth and --estimate."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""Writes results where people can use them: the folder, and its report."""
+"""Saves results to their folder, with the HTML report."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,16 +29,16 @@ from pose_eval_ros.workflows.compare import sides
 
 @guard_files()
 def save(results: Results, out: Path, bag: BagSource | None = None, require: Sequence[str] = ()) -> None:
-    """Replaces the results that `claim` allowed it to.
+    """Writes the results and their report into a folder reserved with `claim`.
 
-    The bag, if any, supplies the report's pictures. The outcome of the requirements heads the report.
+    The bag, if any, supplies the report's pictures. The report starts with the outcome of the `require` checks.
     """
     write_results(results, Path(out))
     with suppress(InputError):  # A bag or a mesh that has gone since it was scored costs only the pictures.
         _save_pictures(results, Path(out), bag)
     if checks := check_run(results.summary, require):
         write_text(Path(out) / GATE, json_text({"format": FORMAT, "checks": [asdict(check) for check in checks]}))
-    _write_report(results, Path(out), _rivals(results))
+    _write_report(results, Path(out), _compare_estimators(results))
 
 
 @guard_files()
@@ -54,14 +54,14 @@ def report(
     if (folder / SUMMARY).is_file():
         claim_folder(folder, {name: FILES[name] for name in (PICTURES, REPORT)}, overwrite=True)
     results = read_results(folder)
-    comparison = compare_sides(sides([baseline, folder])) if baseline else _rivals(results)
+    comparison = compare_sides(sides([baseline, folder])) if baseline else _compare_estimators(results)
     if source:
         _save_pictures(results, folder, source)
     _write_report(results, folder, comparison)
     return folder / REPORT
 
 
-def _rivals(results: Results) -> Comparison | None:
+def _compare_estimators(results: Results) -> Comparison | None:
     """The comparison of estimators that were scored side by side on the same objects."""
     judged = [track for track in results.summary.get("tracks", []) if "clusters" in track]
     objects = [

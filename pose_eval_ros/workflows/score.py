@@ -78,7 +78,7 @@ def score(
     window = Window.of(start_s, end_s)
     read = _read_bag(config, targets, source, start_s, end_s, folder) if source else load_recording(config, None)
     if isinstance(read, Recording):
-        config = _as_scored(config, read, source)
+        config = _with_inferred_settings(config, read, source)
         read = _score_loaded(config, targets, read, window, _name(config, source), folder)
     results = conclude(config, targets, *read)
     if folder:
@@ -90,22 +90,24 @@ def score(
 
 def _can_replay(config: Config, source: BagSource) -> bool:
     """Whether the monitor could have run with this config and input."""
-    needs_it_all = config.align == "se3" or config.scoring == "frames" or config.all_truth
-    return not (needs_it_all or _beyond_the_monitor(config, source) or any(frame.start for frame in config.frames))
+    needs_whole_recording = config.align == "se3" or config.scoring == "frames" or config.all_truth
+    return not (
+        needs_whole_recording or _has_input_unseen_live(config, source) or any(frame.start for frame in config.frames)
+    )
 
 
-def _beyond_the_monitor(config: Config, source: BagSource | None) -> bool:
+def _has_input_unseen_live(config: Config, source: BagSource | None) -> bool:
     """Whether there is input that a monitor never saw: a second bag, or estimates in a file."""
     from_files = any(parse_source(estimator.source).kind == "file" for estimator in config.estimators.values())
     return from_files or isinstance(source, BagGroup)
 
 
-def _as_scored(config: Config, recording: Recording, source: BagSource | None) -> Config:
-    """The config, with the choices that the input made written into it, so that they enter the protocol id."""
-    settled: dict[str, Any] = {"scoring": "frames"} if recording.segments[0].by_frame else {}
-    if recording.recorded_by_monitor and _beyond_the_monitor(config, source):
-        settled["all_truth"] = True
-    return config.model_copy(update=settled)
+def _with_inferred_settings(config: Config, recording: Recording, source: BagSource | None) -> Config:
+    """Adds the settings inferred from the input to the config, so that they are part of the protocol id."""
+    inferred: dict[str, Any] = {"scoring": "frames"} if recording.segments[0].by_frame else {}
+    if recording.recorded_by_monitor and _has_input_unseen_live(config, source):
+        inferred["all_truth"] = True
+    return config.model_copy(update=inferred)
 
 
 def _read_bag(
@@ -116,7 +118,7 @@ def _read_bag(
     end_s: float | None,
     out: Path | None,
 ) -> Scored | Recording:
-    """Scores a bag of the monitor's own while reading it. Any other bag is loaded, to be scored afterwards."""
+    """Replays and scores a bag that the monitor recorded. Any other bag is only loaded, to be scored afterwards."""
     with open_bag(source) as bag:
         if not _can_replay(config, source) or (settings := monitor_settings(bag)) is None:
             recording = recording_from_bag(config, bag)

@@ -1,4 +1,4 @@
-"""Finds a mesh's symmetries, and writes them down for a config or for BOP."""
+"""Finds a mesh's symmetries, and formats them for a config or for BOP."""
 
 import re
 from pathlib import Path
@@ -15,10 +15,10 @@ from pose_eval_ros.io.meshes import load_model
 
 
 def symmetries(mesh: str | Path, units: str = "m", tolerance: str | float = "tight") -> dict[str, Any]:
-    """Every axis with its Hausdorff distance, and the group as `config` and as a `models_info` entry.
+    """Returns each symmetry axis with its Hausdorff distance, and the group as `config` and `models_info` entries.
 
-    The tolerance is "tight" (1% of the diameter), "bop", or a distance in metres. If it admits no symmetry,
-    `nearest_m` is about the one that would.
+    `tolerance` is "tight" (1% of the diameter), "bop", or a distance in metres. If no symmetry is within it,
+    `nearest_m` is roughly the tolerance that would admit one.
     """
     model = load_model(mesh, units)
     tolerance_m = {"tight": TIGHT * model.diameter_m, "bop": bop_tolerance_m(model)}.get(str(tolerance), tolerance)
@@ -46,13 +46,13 @@ def symmetries(mesh: str | Path, units: str = "m", tolerance: str | float = "tig
 
 
 def object_ids(meshes: list[Path]) -> list[int]:
-    """The ids in names such as obj_000005.ply; or 1, 2, 3... unless each has one of its own."""
+    """The ids in file names such as obj_000005.ply, or 1, 2, 3… if any is missing or repeated."""
     ids = [int(found[1]) for mesh in meshes if (found := re.fullmatch(r"obj_(\d+)", mesh.stem))]
     return ids if len(set(ids)) == len(meshes) else list(range(1, len(meshes) + 1))
 
 
 def _nearest_m(model: ObjectModel, tolerance_m: float) -> float | None:
-    """By how much the best symmetry misses, if there is one within a tenth of the diameter."""
+    """The Hausdorff distance of the best near-symmetry, if there is one within a tenth of the diameter."""
     if tolerance_m >= model.diameter_m / 10:
         return None
     search = SymmetrySearch(model, model.diameter_m / 10)

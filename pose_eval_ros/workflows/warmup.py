@@ -13,7 +13,7 @@ _PINHOLE = Camera(10.0, 10.0, 4.0, 4.0, 8, 8)
 
 
 def warm_up(camera: bool = True, depth: bool = True) -> None:
-    """What a monitor needs before its first message: the errors in space, and those with a camera or with depth."""
+    """Compiles the kernels that the monitor uses: 3D errors, and optionally projection errors and depth scoring."""
     model, pose = _triangle(), poses.from_rpy((0, 0, 0), (0, 0, 1))
     T = poses.to_matrix(pose)
     for error in (metrics.add, metrics.adds, metrics.mssd):
@@ -42,7 +42,7 @@ def warm_up_all() -> None:
 
 
 def _triangle() -> ObjectModel:
-    """Put together by hand, since `from_points` would load SciPy."""
+    """A one-triangle model, built directly since `from_points` would import SciPy."""
     corners = np.eye(3) / 10
     return ObjectModel(corners, corners, np.array([[0, 1, 2]], np.uint32), 0.02**0.5, "")
 

@@ -1,7 +1,7 @@
-"""Reading the chunks of MCAP and ROS 1 files.
+"""The base reader for MCAP and ROS 1 files.
 
-Both formats are a row of records, with messages in chunks and each chunk followed by its index. The summary at
-the end is not relied on, so a file whose recorder was killed is read in the same way as a whole one.
+Both formats are a sequence of records, with messages in chunks and an index after each chunk. The summary at the end is
+not needed, so a file whose recorder was killed is read in the same way as a complete one.
 """
 
 import struct
@@ -20,18 +20,18 @@ from pose_eval_ros.io.bags.parts import (
     NO_TIMES,
     BagFile,
     Damaged,
-    Piece,
-    Stored,
-    Stretch,
-    Times,
+    FileSection,
+    MessageBlock,
+    MessageTimes,
+    PendingRead,
     decompress,
-    fall_ns,
+    max_step_back_ns,
 )
 
 # Reading a message by itself costs as much as reading this many bytes in bulk.
 _BYTES_PER_SEEK = 16_384
 _ERRORS = (Damaged, struct.error, IndexError)
-# In place of a message's channel.
+# Channel numbers that mark a message as damaged, or as a repeat to be skipped.
 BROKEN, LEFT_OUT = -1, -2
 
 
@@ -47,7 +47,7 @@ class Chunk:
     # By channel, the count of messages and the file offset of their index entries.
     index: dict[int, tuple[int, int]] = field(default_factory=dict)
     indexed: bool = True  # If not, only the counts are known.
-    fall_ns: int | None = None  # As a Stretch's, if its messages have been looked at.
+    max_step_back_ns: int | None = None  # As in `FileSection`. None until its messages are read.
 
 
 class ChunkedFile(BagFile):
@@ -70,11 +70,11 @@ class ChunkedFile(BagFile):
 
     @abstractmethod
     def _walk(self, records: bytes) -> np.ndarray:
-        """The offset of each whole message among a chunk's records. Takes note of the channels declared there."""
+        """Returns the offset of each complete message in a chunk's records, and registers channels declared there."""
 
     @abstractmethod
-    def _messages(self, records: bytes, offsets: np.ndarray) -> Stored:
-        """The messages whose records start at these offsets, with BROKEN as the channel of any that is impossible."""
+    def _messages(self, records: bytes, offsets: np.ndarray) -> MessageBlock:
+        """Parses the message records at these offsets. An invalid one gets the channel `BROKEN`."""
 
     @abstractmethod
     def _log_ns(self, entries: np.ndarray) -> np.ndarray:
@@ -90,24 +90,28 @@ class ChunkedFile(BagFile):
             counts.update({channel: count for channel, (count, _) in chunk.index.items()})
         return counts
 
-    def pieces(self, channels: set[int]) -> list[Piece]:
+    def pending_reads(self, channels: set[int]) -> list[PendingRead]:
         return [
-            Piece(*self.span_ns(stretch), partial(self._load, chunk, stretch.places, wanted))
-            for chunk, stretch in zip(self._chunks, self.outline)
+            PendingRead(*self.span_ns(section), partial(self._load, chunk, section.positions, wanted))
+            for chunk, section in zip(self._chunks, self.sections)
             if (wanted := [channel for channel in chunk.index if channel in channels])
         ]
 
     def close(self) -> None:
         self._file.close()
 
-    def _find_outline(self) -> list[Stretch]:
-        outline = []
+    def _find_sections(self) -> list[FileSection]:
+        sections = []
         for number, chunk in enumerate(self._chunks):
-            # A message's place is its offset, as if every chunk were of the largest size.
-            places = range(number * MAX_CHUNK_BYTES, (number + 1) * MAX_CHUNK_BYTES)
-            fall = chunk.end_ns - chunk.start_ns if chunk.fall_ns is None else chunk.fall_ns
-            outline.append(Stretch(places, chunk.start_ns, chunk.end_ns, fall, partial(self._times, chunk, places)))
-        return outline
+            # A message's position is its offset in the chunk, plus `MAX_CHUNK_BYTES` per earlier chunk.
+            positions = range(number * MAX_CHUNK_BYTES, (number + 1) * MAX_CHUNK_BYTES)
+            step_back_ns = chunk.end_ns - chunk.start_ns if chunk.max_step_back_ns is None else chunk.max_step_back_ns
+            sections.append(
+                FileSection(
+                    positions, chunk.start_ns, chunk.end_ns, step_back_ns, partial(self._times, chunk, positions)
+                )
+            )
+        return sections
 
     def _read(self, offset: int, size: int) -> bytes:
         if size > MAX_CHUNK_BYTES or offset + size > self._size:
@@ -119,7 +123,7 @@ class ChunkedFile(BagFile):
         return layout.unpack(self._read(offset, layout.size))
 
     def _complete(self, chunk: Chunk) -> bool:
-        """Looks inside a chunk that has no index or has new channels. Says whether it holds any messages."""
+        """Scans a chunk that has no index or has undeclared channels. Returns whether it holds any messages."""
         chunk.indexed = chunk.indexed and bool(chunk.index)
         if chunk.indexed and chunk.index.keys() <= self.channels.keys():
             return True
@@ -127,14 +131,14 @@ class ChunkedFile(BagFile):
             records = self._records(chunk)
             messages = self._messages(records, self._walk(records))
         except _ERRORS as error:
-            self.lose(f"has a chunk at byte {chunk.offset} that was skipped: {error}")
+            self.report_damage(f"has a chunk at byte {chunk.offset} that was skipped: {error}")
             return False
         messages = messages.take(messages.channel != BROKEN)
         if not chunk.indexed and len(messages):
             channels, counts = np.unique(messages.channel, return_counts=True)
             chunk.index = {channel: (count, 0) for channel, count in zip(channels.tolist(), counts.tolist())}
             chunk.start_ns, chunk.end_ns = int(messages.arrival_ns.min()), int(messages.arrival_ns.max())
-            chunk.fall_ns = fall_ns(messages.arrival_ns)
+            chunk.max_step_back_ns = max_step_back_ns(messages.arrival_ns)
         return bool(len(messages))
 
     def _records(self, chunk: Chunk) -> bytes:
@@ -145,7 +149,7 @@ class ChunkedFile(BagFile):
             raise Damaged("its checksum is wrong")
         return records
 
-    def _times(self, chunk: Chunk, places: range) -> Times:
+    def _times(self, chunk: Chunk, positions: range) -> MessageTimes:
         try:
             if chunk.indexed:
                 channel, log_ns, offsets = self._index(chunk, list(chunk.index))
@@ -155,10 +159,10 @@ class ChunkedFile(BagFile):
                 channel, log_ns = messages.channel, messages.arrival_ns
         except _ERRORS:
             return NO_TIMES
-        return Times(channel, log_ns.clip(chunk.start_ns, chunk.end_ns), places.start + offsets)
+        return MessageTimes(channel, log_ns.clip(chunk.start_ns, chunk.end_ns), positions.start + offsets)
 
-    def _index(self, chunk: Chunk, channels: list[int]) -> Times:
-        """What the index says of some channels' messages, with their offsets in the chunk for places."""
+    def _index(self, chunk: Chunk, channels: list[int]) -> MessageTimes:
+        """Reads a chunk's index entries for these channels. The positions are offsets within the chunk."""
         counts, starts = zip(*(chunk.index[channel] for channel in channels))
         data = b"".join(self._read(start, count * self.INDEX_ENTRY.itemsize) for count, start in zip(counts, starts))
         entries = np.frombuffer(data, self.INDEX_ENTRY)
@@ -166,9 +170,9 @@ class ChunkedFile(BagFile):
             raise Damaged("its index points outside it")
         order = np.argsort(entries["offset"], kind="stable")
         offsets = entries["offset"][order].astype(np.int64)
-        return Times(np.repeat(channels, counts)[order], self._log_ns(entries)[order], offsets)
+        return MessageTimes(np.repeat(channels, counts)[order], self._log_ns(entries)[order], offsets)
 
-    def _load(self, chunk: Chunk, places: range, channels: list[int]) -> Stored:
+    def _load(self, chunk: Chunk, positions: range, channels: list[int]) -> MessageBlock:
         try:
             if chunk.indexed:
                 _, log_ns, offsets = self._index(chunk, channels)
@@ -182,26 +186,28 @@ class ChunkedFile(BagFile):
             count = sum(chunk.index[channel][0] for channel in channels)
             raise Damaged(f"has a chunk at byte {chunk.offset} whose {count} messages were skipped: {error}") from None
         if self.shifts:
-            messages = replace(messages, arrival_ns=messages.arrival_ns + self.shift_ns(places.start + offsets))
+            messages = replace(messages, arrival_ns=messages.arrival_ns + self.shift_ns(positions.start + offsets))
         kept = messages.channel != LEFT_OUT if chunk.indexed else np.isin(messages.channel, channels)
         if broken.any():
             broken[:-1] |= broken[1:].copy()  # The damage may have begun inside the message before.
-            self.lose(f"is damaged in the chunk at byte {chunk.offset}, where {broken.sum()} messages were skipped")
+            self.report_damage(
+                f"is damaged in the chunk at byte {chunk.offset}, where {broken.sum()} messages were skipped"
+            )
             kept &= ~broken
         return (messages if kept.all() else messages.take(kept)).compact()
 
-    def _messages_at(self, chunk: Chunk, offsets: np.ndarray, channels: int) -> Stored:
-        """Reads the whole chunk, unless it is mostly other messages and can be read in part."""
+    def _messages_at(self, chunk: Chunk, offsets: np.ndarray, channels: int) -> MessageBlock:
+        """Reads the messages at these offsets: one by one if they are few and uncompressed, else with the chunk."""
         if chunk.compression or channels == len(chunk.index) or len(offsets) * _BYTES_PER_SEEK > chunk.size:
             return self._messages(self._records(chunk), offsets)
         alone = [self._read_record(chunk.offset + offset) for offset in offsets.tolist()]
         return self._messages(b"".join(alone), np.cumsum([0, *map(len, alone[:-1])]))
 
     def _stop_at(self, offset: int) -> None:
-        """Notes that the records end here, with no proper ending."""
+        """Reports that the file's records end at `offset` without a proper ending."""
         if self._chunks:  # Its index may be only partly written.
             self._chunks[-1].indexed = False
         if offset >= self._size:
-            self.lose("was not closed, so the last moments of the recording may be missing")
+            self.report_damage("was not closed, so the last moments of the recording may be missing")
         else:
-            self.lose(f"is cut short or damaged at byte {offset}, {self._size - offset} bytes before its end")
+            self.report_damage(f"is cut short or damaged at byte {offset}, {self._size - offset} bytes before its end")

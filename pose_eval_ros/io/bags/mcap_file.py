@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pose_eval_ros.io.bags.chunked_file import BROKEN, LEFT_OUT, Chunk, ChunkedFile
-from pose_eval_ros.io.bags.parts import BLOCK_BYTES, LATEST_NS, REPEATED, Damaged, Stored, make_topic
+from pose_eval_ros.io.bags.parts import BLOCK_BYTES, LATEST_NS, REPEATED, Damaged, MessageBlock, make_topic
 from pose_eval_ros.io.messages.raw import gather
 
 MAGIC = b"\x89MCAP0\r\n"
@@ -26,23 +26,23 @@ class McapFile(ChunkedFile):
 
     def __init__(self, path: Path) -> None:
         self._schemas: dict[int, tuple[str, str]] = {}
-        self._loose: Chunk | None = None
+        self._unchunked: Chunk | None = None
         super().__init__(path)
 
     def _scan(self) -> None:
-        offset, landmarks = len(MAGIC), None
+        offset, resume_offsets = len(MAGIC), None
         while (offset := self._scan_from(offset)) >= 0:
-            landmarks = self._landmarks() if landmarks is None else landmarks
-            resume = next((landmark for landmark in landmarks if landmark > offset), None)
+            resume_offsets = self._resume_offsets() if resume_offsets is None else resume_offsets
+            resume = next((candidate for candidate in resume_offsets if candidate > offset), None)
             if resume is None:
                 return self._stop_at(offset)
-            self.lose(f"is damaged at byte {offset}, where {resume - offset} bytes were skipped")
+            self.report_damage(f"is damaged at byte {offset}, where {resume - offset} bytes were skipped")
             if self._chunks:
                 self._chunks[-1].indexed = False
-            offset, self._loose = resume, None
+            offset, self._unchunked = resume, None
 
     def _scan_from(self, offset: int) -> int:
-        """Gives the offset of the first record that makes no sense, or -1 on reaching the footer."""
+        """Indexes the records from `offset` on. Returns the offset of the first invalid one, or -1 at the footer."""
         try:
             while True:
                 kind, length = self._unpack(_RECORD, offset)
@@ -54,7 +54,7 @@ class McapFile(ChunkedFile):
                 if kind == _FOOTER:
                     return -1 if self._size - offset <= _FOOTER_BYTES else offset
                 if kind == _MESSAGE:
-                    self._add_loose_message(offset, end)
+                    self._add_unchunked_message(offset, end)
                 elif kind == _MESSAGE_INDEX and self._chunks:
                     channel, entry_bytes = self._unpack(_INDEX_START, body)
                     if count := min(entry_bytes, length) // self.INDEX_ENTRY.itemsize:
@@ -65,18 +65,18 @@ class McapFile(ChunkedFile):
         except (Damaged, struct.error):
             return offset
 
-    def _landmarks(self) -> list[int]:
-        """Where the summary says that each chunk starts, and where it starts itself."""
+    def _resume_offsets(self) -> list[int]:
+        """Offsets at which a scan can resume after damage: the chunks that the summary lists, and the summary."""
         try:
             if self._size < _FOOTER_BYTES or self._read(self._size - len(MAGIC), len(MAGIC)) != MAGIC:
                 return []
             (offset,) = self._unpack(_SIZE, self._size - _FOOTER_BYTES + _RECORD.size)
-            landmarks = [offset]
+            resume_offsets = [offset]
             while (record := self._unpack(_RECORD, offset))[0] not in (0, _FOOTER):
                 if record[0] == _CHUNK_INDEX:
-                    landmarks += self._unpack(_SIZE, offset + _RECORD.size + 16)
+                    resume_offsets += self._unpack(_SIZE, offset + _RECORD.size + 16)
                 offset += _RECORD.size + record[1]
-            return sorted(landmarks)
+            return sorted(resume_offsets)
         except Damaged:
             return []
 
@@ -90,14 +90,14 @@ class McapFile(ChunkedFile):
         if offset + size > self._size:  # The messages before the cut are still good.
             size, crc = self._size - offset, 0
         self._chunks.append(Chunk(offset, size, compression, full_size, start_ns, end_ns, crc))
-        self._loose = None
+        self._unchunked = None
 
-    def _add_loose_message(self, offset: int, end: int) -> None:
+    def _add_unchunked_message(self, offset: int, end: int) -> None:
         """Messages outside any chunk, as rosbag2's fastwrite preset stores them, are read as chunks with no index."""
-        if not self._loose or end - self._loose.offset > BLOCK_BYTES:
-            self._loose = Chunk(offset, 0, "", 0, 0, 0, indexed=False)
-            self._chunks.append(self._loose)
-        self._loose.size = end - self._loose.offset
+        if not self._unchunked or end - self._unchunked.offset > BLOCK_BYTES:
+            self._unchunked = Chunk(offset, 0, "", 0, 0, 0, indexed=False)
+            self._chunks.append(self._unchunked)
+        self._unchunked.size = end - self._unchunked.offset
 
     def _declare(self, kind: int, body: bytes) -> None:
         if kind == _SCHEMA:
@@ -129,7 +129,7 @@ class McapFile(ChunkedFile):
             offset = end
         return np.array(offsets, np.int64)
 
-    def _messages(self, records: bytes, offsets: np.ndarray) -> Stored:
+    def _messages(self, records: bytes, offsets: np.ndarray) -> MessageBlock:
         starts = gather(records, offsets, f"V{_MESSAGE_START.itemsize}").view(_MESSAGE_START)
         start = offsets + _MESSAGE_START.itemsize
         size = starts["length"] - (_MESSAGE_START.itemsize - _RECORD.size)
@@ -140,7 +140,7 @@ class McapFile(ChunkedFile):
         channel[(starts["kind"] != _MESSAGE) | (size < 0) | (size > len(records) - start) | (log_ns >> 62 != 0)] = (
             BROKEN
         )
-        return Stored(records, channel, log_ns, start, size)
+        return MessageBlock(records, channel, log_ns, start, size)
 
     def _log_ns(self, entries: np.ndarray) -> np.ndarray:
         return entries["log_ns"].astype(np.int64)
@@ -150,7 +150,7 @@ class McapFile(ChunkedFile):
 
 
 def _strings(body: bytes, offset: int, count: int) -> tuple[list[str], int]:
-    """Some strings in a row, and the offset after them."""
+    """Reads `count` consecutive length-prefixed strings. Returns them and the offset after them."""
     strings = []
     for _ in range(count):
         end = offset + 4 + struct.unpack_from("<I", body, offset)[0]

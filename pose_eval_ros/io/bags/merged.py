@@ -1,4 +1,4 @@
-"""Reads several bags as one, merged by log time. What would make the merged run ambiguous is refused."""
+"""Reads several bags as one, merged by log time. Conflicting topics or clocks are an error."""
 
 from collections import Counter
 from contextlib import ExitStack
@@ -9,7 +9,7 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.io.bags.bag import Bag, Timing
-from pose_eval_ros.io.bags.parts import Piece
+from pose_eval_ros.io.bags.parts import PendingRead
 from pose_eval_ros.io.bags.source import BagGroup
 from pose_eval_ros.io.messages.decoder import Decoder
 
@@ -64,19 +64,19 @@ class MergedBag(Bag):
     def _timing(self) -> Timing:
         return Timing(min(bag.start_ns for bag in self._bags), max(bag.end_ns for bag in self._bags), [])
 
-    def _pieces(self, numbers: dict[str, int], start_ns: int) -> list[Piece]:
+    def _pending_reads(self, numbers: dict[str, int], start_ns: int) -> list[PendingRead]:
         for name in sorted(self._unchecked & numbers.keys()):
             _require_no_conflict(name, self._holders[name])
             self._unchecked.remove(name)
-        pieces = []
+        pending_reads = []
         for bag in self._bags:
             own = {name: number for name, number in numbers.items() if bag in self._holders[name]}
-            pieces += bag._pieces(own, start_ns)
-        return pieces
+            pending_reads += bag._pending_reads(own, start_ns)
+        return pending_reads
 
 
 def _require_one_clock(bags: list[Bag]) -> None:
-    """Log times can be merged only if they never go back, and there is a moment at which all the bags record."""
+    """Raises unless each bag's log times never go back, and all the bags overlap in time."""
     for bag in bags:
         if not bag.end_ns and not any(bag.counts.values()):
             raise InputError(f"The bag {bag.source} has no messages. Leave it out, or record it again.")

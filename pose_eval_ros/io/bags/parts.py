@@ -1,4 +1,4 @@
-"""What the readers of MCAP, sqlite and ROS 1 files have in common."""
+"""The base class and data types shared by the readers of MCAP, sqlite and ROS 1 files."""
 
 import io
 from abc import ABC, abstractmethod
@@ -18,17 +18,17 @@ MAX_CHUNK_BYTES = 1 << 30
 BLOCK_BYTES = 4 << 20
 LATEST_NS = 1 << 62  # The year 2116. Sums of two times stay within an int64.
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-# The sequence number of a message that a split file repeats from an earlier one, so as to stand alone.
+# Marks a latched message that is repeated at the start of a split file, as its sequence number.
 REPEATED = 0xFFFFFFFF
 
 
 class Damaged(Exception):
-    """A part of a bag that cannot be read. The rest still may be."""
+    """Raised for a part of a bag that cannot be read. Other parts may still be readable."""
 
 
 @dataclass(frozen=True)
-class Stored:
-    """Messages of several topics, as in `Messages`."""
+class MessageBlock:
+    """Serialized messages of several channels. Message i is `data[start[i] : start[i] + size[i]]`."""
 
     data: bytes
     channel: np.ndarray
@@ -39,31 +39,31 @@ class Stored:
     def __len__(self) -> int:
         return len(self.channel)
 
-    def take(self, rows: slice | np.ndarray) -> "Stored":
-        return Stored(self.data, self.channel[rows], self.arrival_ns[rows], self.start[rows], self.size[rows])
+    def take(self, rows: slice | np.ndarray) -> "MessageBlock":
+        return MessageBlock(self.data, self.channel[rows], self.arrival_ns[rows], self.start[rows], self.size[rows])
 
     def payloads(self) -> list[bytes]:
         return [self.data[start : start + size] for start, size in zip(self.start.tolist(), self.size.tolist())]
 
-    def holding(self, payloads: Sequence[bytes]) -> "Stored":
-        """The same messages with other bytes."""
+    def with_payloads(self, payloads: Sequence[bytes]) -> "MessageBlock":
+        """A copy with each message's bytes replaced."""
         size = np.fromiter(map(len, payloads), np.int64, len(payloads))
-        return Stored(b"".join(payloads), self.channel, self.arrival_ns, np.cumsum(size) - size, size)
+        return MessageBlock(b"".join(payloads), self.channel, self.arrival_ns, np.cumsum(size) - size, size)
 
-    def compact(self) -> "Stored":
-        """Lets go of `data` if it is mostly other messages, such as images."""
-        return self.holding(self.payloads()) if len(self.data) > 2 * self.size.sum() + 1024 * len(self) else self
-
-    @staticmethod
-    def nothing() -> "Stored":
-        return Stored(b"", *[np.zeros(0, np.int64)] * 4)
+    def compact(self) -> "MessageBlock":
+        """Copies out the payloads if `data` is mostly other messages, such as images, so that it can be freed."""
+        return self.with_payloads(self.payloads()) if len(self.data) > 2 * self.size.sum() + 1024 * len(self) else self
 
     @staticmethod
-    def join(parts: Sequence["Stored"]) -> "Stored":
+    def empty() -> "MessageBlock":
+        return MessageBlock(b"", *[np.zeros(0, np.int64)] * 4)
+
+    @staticmethod
+    def join(parts: Sequence["MessageBlock"]) -> "MessageBlock":
         if len(parts) == 1:
             return parts[0]
         bases = np.cumsum([0, *(len(part.data) for part in parts)])
-        return Stored(
+        return MessageBlock(
             b"".join(part.data for part in parts),
             np.concatenate([part.channel for part in parts]),
             np.concatenate([part.arrival_ns for part in parts]),
@@ -72,96 +72,96 @@ class Stored:
         )
 
 
-class Times(NamedTuple):
-    """Some messages without their bytes, in the file's order."""
+class MessageTimes(NamedTuple):
+    """The channel, log time and position of some messages, in file order."""
 
     channel: np.ndarray
     log_ns: np.ndarray
-    place: np.ndarray  # Any number that grows through the file.
+    position: np.ndarray  # Any number that grows through the file.
 
 
-class Stretch(NamedTuple):
-    """The messages of all channels in one part of a file."""
+class FileSection(NamedTuple):
+    """A contiguous part of a storage file: a chunk, or a range of sqlite rows."""
 
-    places: range
+    positions: range
     start_ns: int  # No message in it is earlier.
     end_ns: int
-    fall_ns: int  # No message in it is earlier than the one before by more.
-    times: Callable[[], Times]  # Empty where it is damaged.
+    max_step_back_ns: int  # Upper bound on how far log time falls between consecutive messages.
+    times: Callable[[], MessageTimes]  # Empty where it is damaged.
 
 
-class Piece(NamedTuple):
-    """Some channels of a stretch, which are read at once. Its times are arrivals: log times plus their shift."""
+class PendingRead(NamedTuple):
+    """Some channels of a section, to be loaded together. Its times are arrival times: log times plus the shift."""
 
     start_ns: int
     end_ns: int
-    load: Callable[[], Stored]  # In the file's order. May raise Damaged.
+    load: Callable[[], MessageBlock]  # In the file's order. May raise Damaged.
 
 
 class BagFile(ABC):
-    """One storage file. Opening it finds its topics, and reads no messages that it can avoid."""
+    """One storage file. Opening it finds its topics, and reads as few messages as possible."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.channels: dict[int, Topic] = {}
-        self.shifts: list[tuple[int, int]] = []  # From each place on, what turns log times into arrivals.
-        self.losses: list[str] = []  # Each completes a sentence that starts with the file's name.
+        self.shifts: list[tuple[int, int]] = []  # (position, ns added to log times from that position on)
+        self.damage: list[str] = []  # Each completes a sentence that starts with the file's name.
         self.follows_another = False
 
     @cached_property
-    def outline(self) -> list[Stretch]:
-        return self._find_outline()
+    def sections(self) -> list[FileSection]:
+        return self._find_sections()
 
     @abstractmethod
-    def _find_outline(self) -> list[Stretch]: ...
+    def _find_sections(self) -> list[FileSection]: ...
 
     @abstractmethod
     def counts(self) -> Counter[int]:
-        """Messages by channel."""
+        """The number of messages per channel."""
 
     @abstractmethod
-    def pieces(self, channels: set[int]) -> list[Piece]:
-        """The pieces that hold these channels, in the file's order."""
+    def pending_reads(self, channels: set[int]) -> list[PendingRead]:
+        """The reads that cover these channels, in file order."""
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def lose(self, loss: str) -> None:
-        if loss not in self.losses:
-            self.losses.append(loss)
+    def report_damage(self, description: str) -> None:
+        if description not in self.damage:
+            self.damage.append(description)
 
-    def shift_ns(self, places: np.ndarray) -> np.ndarray:
+    def shift_ns(self, positions: np.ndarray) -> np.ndarray:
         starts, shifts_ns = np.array([(0, 0), *self.shifts]).T
-        return shifts_ns[starts[1:].searchsorted(places, "right")]
+        return shifts_ns[starts[1:].searchsorted(positions, "right")]
 
-    def span_ns(self, stretch: Stretch) -> tuple[int, int]:
-        """The first and the last arrival in a stretch."""
+    def span_ns(self, section: FileSection) -> tuple[int, int]:
+        """The earliest and the latest arrival time in a section."""
         if not self.shifts:
-            return stretch.start_ns, stretch.end_ns
-        first_ns, last_ns = self.shift_ns(np.array([stretch.places[0], stretch.places[-1]])).tolist()
-        if first_ns != last_ns and len((times := stretch.times()).place):
-            arrival_ns = times.log_ns + self.shift_ns(times.place)
+            return section.start_ns, section.end_ns
+        first_ns, last_ns = self.shift_ns(np.array([section.positions[0], section.positions[-1]])).tolist()
+        if first_ns != last_ns and len((times := section.times()).position):
+            arrival_ns = times.log_ns + self.shift_ns(times.position)
             return int(arrival_ns.min()), int(arrival_ns.max())
-        return stretch.start_ns + first_ns, stretch.end_ns + last_ns
+        return section.start_ns + first_ns, section.end_ns + last_ns
 
 
-NO_TIMES = Times(*np.zeros((3, 0), np.int64))
+NO_TIMES = MessageTimes(*np.zeros((3, 0), np.int64))
 
 
-def fall_ns(log_ns: np.ndarray) -> int:
-    """The most by which a time is earlier than the one before it."""
+def max_step_back_ns(log_ns: np.ndarray) -> int:
+    """The largest decrease between consecutive log times, or 0."""
     return -int(np.diff(log_ns).min(initial=0))
 
 
 def make_topic(name: str, type_name: str, *details: str) -> Topic:
-    """With names as ROS 2 spells them."""
+    """Builds a Topic, converting ROS 1 topic and type names to their ROS 2 form."""
     if type_name.count("/") == 1:
         type_name = type_name.replace("/", "/msg/")
     return Topic("/" + name.lstrip("/"), type_name, *details)  # type: ignore[arg-type]
 
 
 def decompress(data: bytes, compression: str, limit: int) -> bytes:
-    """The first `limit` bytes, or as many as come out. Memory is taken as they come, whatever a header claims."""
+    """Decompresses at most `limit` bytes. Memory grows with the actual output, not with a header's claimed size."""
     if limit > MAX_CHUNK_BYTES:
         raise Damaged(f"it is over {MAX_CHUNK_BYTES >> 20} MB")
     parts = []
@@ -173,7 +173,7 @@ def decompress(data: bytes, compression: str, limit: int) -> bytes:
 
 
 def decompressed_parts(source: BinaryIO, compression: str) -> Iterator[bytes]:
-    """Ends early and quietly if the source is cut short."""
+    """Yields the decompressed data in parts of up to 1 MB. A truncated source ends without an error."""
     import bz2
 
     import lz4.frame

@@ -1,4 +1,4 @@
-"""Records raw messages to a rosbag2 MCAP bag that stays readable whenever the process dies."""
+"""Records raw messages to a rosbag2 MCAP bag that stays readable even if the process is killed."""
 
 import contextlib
 import os
@@ -26,13 +26,13 @@ FLUSH_INTERVAL_S = 0.5
 # The index of a file is kept in memory until it is closed, so files are split.
 MAX_FILE_BYTES = 4 << 30
 MAX_FILE_S = 3600
-# Messages cost less written together than a few each tick. This many bytes of poses hold a tick up by some 3 ms.
+# Messages are buffered, since bulk writes are cheaper. Writing this many bytes of poses takes about 3 ms.
 MAX_WAITING_BYTES = 1 << 16
 MAX_STATIC_MESSAGES = 1000
 
 
 class LatchedMessages:
-    """What a part of a recording needs from before its start: static transforms and the newest camera info."""
+    """Keeps the static transforms and the latest camera info, to repeat at the start of a split file or a clip."""
 
     def __init__(self) -> None:
         self._arrivals: dict[Topic, dict[bytes, int]] = {}
@@ -50,7 +50,7 @@ class LatchedMessages:
                     del arrivals[next(iter(arrivals))]
 
     def messages(self) -> list[Messages]:
-        """With the times at which they arrived."""
+        """The kept messages, with their original arrival times."""
         return [Messages.from_payloads(topic, [*kept.values()], [*kept]) for topic, kept in self._arrivals.items()]
 
 
@@ -77,7 +77,7 @@ class Recorder:
         self.problem = ""
         self._waiting: list[Messages] = []
         self._waiting_bytes = 0
-        self._lasting = LatchedMessages()
+        self._latched = LatchedMessages()
         self._topics: dict[str, Topic] = {}
         self._topics_listed = 0  # In metadata.yaml.
         self._counts: Counter[str] = Counter()
@@ -151,7 +151,7 @@ class Recorder:
             self._split(min(int(messages.arrival_ns[0]) for messages in batch))
         self._add(batch)
         for messages in batch:
-            self._lasting.add(messages)
+            self._latched.add(messages)
         # `ros2 bag play` knows only the files and topics that are listed, and a killed recorder can list no more.
         if splits or len(self._topics) > self._topics_listed:
             self._write_metadata()
@@ -200,8 +200,8 @@ class Recorder:
     def _split(self, now_ns: int) -> None:
         self._finish_file()
         self._start_file()
-        if lasting := self._lasting.messages():
-            self._add(lasting, now_ns)
+        if latched := self._latched.messages():
+            self._add(latched, now_ns)
 
     def _write_metadata(self) -> None:
         files, counts = self._files, self._counts
@@ -227,7 +227,7 @@ class Recorder:
 
 
 def claim_bag(path: Path) -> None:
-    """Takes a folder for this command's recording, or refuses it, before any work is done."""
+    """Reserves a new folder for this command's recording, or raises. Call it before any long work."""
     _require_new(path)
     claim_folder(path, dict.fromkeys([_file_name(path, 0), METADATA], kinds.never), overwrite=False)
 

@@ -1,8 +1,8 @@
-"""Finds where the recorder's own clock went back, as when a simulator is reset during `record --use-sim-time`.
+"""Finds where the recorder's clock went back, as when a simulator is reset during `record --use-sim-time`.
 
-Sorting by time would shuffle the two passes together. But scripts also write bags one topic or one body after
-another, so a step counts only if the messages that follow have gone back on two topics. All topics are consulted,
-so that a message's arrival does not depend on which others are read.
+Sorting such a bag by time would interleave the two passes. But scripts also write bags one topic or body after another,
+so a step back counts only if it shows on two topics. All topics are checked, so that a message's arrival time does not
+depend on which topics are read.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,26 +10,26 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from pose_eval_ros.errors import Finding
-from pose_eval_ros.io.bags.parts import LATEST_NS, BagFile, Stretch, Times, fall_ns
+from pose_eval_ros.io.bags.parts import LATEST_NS, BagFile, FileSection, MessageTimes, max_step_back_ns
 
 _REWIND_NS = 1_000_000_000
-_WITNESSES = 1000  # Messages on each side of a step.
+_NEIGHBOURS = 1000  # Messages on each side of a step.
 
-_Outline = list[tuple[BagFile, Stretch]]
+_Sections = list[tuple[BagFile, FileSection]]
 
 
 def undo_rewinds(files: list[BagFile]) -> list[tuple[int, int]]:
-    """Sets the files' `shifts`, under which times go on from where they were. Gives `Bag.clock_steps`."""
-    outline = [(file, stretch) for file in files for stretch in file.outline]
-    room_ns = LATEST_NS - max((stretch.end_ns for _, stretch in outline), default=0)
+    """Sets each file's `shifts` so that arrival times keep increasing. Returns `Bag.clock_steps`."""
+    sections = [(file, section) for file in files for section in file.sections]
+    room_ns = LATEST_NS - max((section.end_ns for _, section in sections), default=0)
     steps, shift_ns = [], 0
-    for index, (file, stretch) in enumerate(outline):
+    for index, (file, section) in enumerate(sections):
         if shift_ns and not file.shifts:
-            file.shifts.append((stretch.places.start, shift_ns))
-        for place, log_ns, step_ns in _steps_in(outline, index):
+            file.shifts.append((section.positions.start, shift_ns))
+        for position, log_ns, step_ns in _steps_in(sections, index):
             if shift_ns + step_ns < room_ns:
                 shift_ns += step_ns
-                file.shifts.append((place, shift_ns))
+                file.shifts.append((position, shift_ns))
                 steps.append((log_ns + shift_ns, -shift_ns))
     return steps
 
@@ -44,17 +44,17 @@ def rewind_findings(steps: list[tuple[int, int]], bag: str) -> list[Finding]:
     return [Finding("bag_clock_reset", message, "Start a new recording after each reset of the clock.")]
 
 
-def _steps_in(outline: _Outline, index: int) -> Iterator[tuple[int, int, int]]:
-    """The place and time of each message in one stretch at which the clock went back, and by how much."""
-    file, stretch = outline[index]
-    reached_ns = outline[index - 1][1].end_ns if index else 0
-    if max(stretch.fall_ns, reached_ns - stretch.start_ns) <= _REWIND_NS:
+def _steps_in(sections: _Sections, index: int) -> Iterator[tuple[int, int, int]]:
+    """Yields (position, log time, step size) for each message of one section at which the clock went back."""
+    file, section = sections[index]
+    reached_ns = sections[index - 1][1].end_ns if index else 0
+    if max(section.max_step_back_ns, reached_ns - section.start_ns) <= _REWIND_NS:
         return
-    own = stretch.times()
-    if fall_ns(np.append(reached_ns, own.log_ns)) <= _REWIND_NS:
+    own = section.times()
+    if max_step_back_ns(np.append(reached_ns, own.log_ns)) <= _REWIND_NS:
         return
-    before = _witnesses(outline[other] for other in range(index - 1, -1, -1))[::-1]
-    after = _witnesses(outline[other] for other in range(index + 1, len(outline)))
+    before = _neighbours(sections[other] for other in range(index - 1, -1, -1))[::-1]
+    after = _neighbours(sections[other] for other in range(index + 1, len(sections)))
     parts, first = [*before, (file, own), *after], sum(len(times.log_ns) for _, times in before)
     time_ns = np.concatenate([times.log_ns for _, times in parts])
     drops = np.flatnonzero(np.diff(time_ns) < -_REWIND_NS) + 1
@@ -68,23 +68,23 @@ def _steps_in(outline: _Outline, index: int) -> Iterator[tuple[int, int, int]]:
     ]
     for row in drops[(drops >= first) & (drops < first + len(own.log_ns))].tolist():
         if _topics_gone_back(topics, time_ns, row) >= 2:
-            step_ns = int(time_ns[max(row - _WITNESSES, 0) : row].max() - time_ns[row]) + 1
-            yield int(own.place[row - first]), int(time_ns[row]), step_ns
+            step_ns = int(time_ns[max(row - _NEIGHBOURS, 0) : row].max() - time_ns[row]) + 1
+            yield int(own.position[row - first]), int(time_ns[row]), step_ns
 
 
-def _witnesses(stretches: Iterable[tuple[BagFile, Stretch]]) -> list[tuple[BagFile, Times]]:
-    """The times of as many of these stretches as it takes."""
+def _neighbours(nearby_sections: Iterable[tuple[BagFile, FileSection]]) -> list[tuple[BagFile, MessageTimes]]:
+    """The message times of the first few of these sections, enough to cover `_NEIGHBOURS` messages."""
     found, count = [], 0
-    for file, stretch in stretches:
-        found.append((file, times := stretch.times()))
-        if (count := count + len(times.log_ns)) >= _WITNESSES:
+    for file, section in nearby_sections:
+        found.append((file, times := section.times()))
+        if (count := count + len(times.log_ns)) >= _NEIGHBOURS:
             break
     return found
 
 
 def _topics_gone_back(topics: list[str], time_ns: np.ndarray, row: int) -> int:
-    """How many topics go on from well before where they were. Those that are first seen after `row` do not."""
-    before, after = slice(max(row - _WITNESSES, 0), row), slice(row, row + _WITNESSES)
+    """The number of topics whose first time from `row` on is well before their last time before it."""
+    before, after = slice(max(row - _NEIGHBOURS, 0), row), slice(row, row + _NEIGHBOURS)
     last = dict(zip(topics[before], time_ns[before].tolist()))
     first = dict(zip(topics[after][::-1], time_ns[after][::-1].tolist()))
     return sum(first[name] < last[name] - _REWIND_NS // 2 for name in first.keys() & last.keys())

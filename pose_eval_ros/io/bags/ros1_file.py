@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from pose_eval_ros.io.bags.chunked_file import BROKEN, Chunk, ChunkedFile
-from pose_eval_ros.io.bags.parts import LATEST_NS, MAX_CHUNK_BYTES, Damaged, Stored, make_topic
+from pose_eval_ros.io.bags.parts import LATEST_NS, MAX_CHUNK_BYTES, Damaged, MessageBlock, make_topic
 from pose_eval_ros.io.messages.raw import gather
 
 MAGIC = b"#ROSBAG V2.0\n"
@@ -72,21 +72,21 @@ class Ros1File(ChunkedFile):
             offset = end
         return np.array(offsets, np.int64)
 
-    def _messages(self, records: bytes, offsets: np.ndarray) -> Stored:
+    def _messages(self, records: bytes, offsets: np.ndarray) -> MessageBlock:
         if not len(offsets):
-            return Stored.nothing()
-        # A header's fields may be in any order, but one writer keeps to one.
+            return MessageBlock.empty()
+        # Header fields may be in any order, but one writer always uses the same order.
         header_size = gather(records, offsets, "<u4").astype(np.int64)
         header = records[offsets[0] : offsets[0] + 4 + header_size[0]]
         values, broken = [], header_size != header_size[0]
         for mark, count in ((b"\x09\0\0\0conn=", 1), (b"\x0d\0\0\0time=", 2)):
-            places = offsets + header.find(mark)
-            broken |= gather(records, places, f"S{len(mark)}") != mark
-            values.append(gather(records, places + len(mark), "<u4", count))
+            positions = offsets + header.find(mark)
+            broken |= gather(records, positions, f"S{len(mark)}") != mark
+            values.append(gather(records, positions + len(mark), "<u4", count))
         start = offsets + 8 + header_size[0]
         size = gather(records, start - 4, "<u4").astype(np.int64)
         channel = np.where(broken | (start + size > len(records)), BROKEN, values[0].astype(np.int64))
-        return Stored(records, channel, _nanoseconds(*values[1].T), start, size)
+        return MessageBlock(records, channel, _nanoseconds(*values[1].T), start, size)
 
     def _log_ns(self, entries: np.ndarray) -> np.ndarray:
         return _nanoseconds(entries["sec"], entries["nanosec"])

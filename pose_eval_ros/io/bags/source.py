@@ -1,4 +1,4 @@
-"""What a command reads: one bag, or several that were recorded side by side and make one run."""
+"""The bag input of a command: one bag, or several that were recorded in parallel during one run."""
 
 import os
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ OtherBags = Path | str | Sequence[Path | str] | None
 
 
 def bag_source(bag: Path | str | None, with_bags: OtherBags = None) -> BagSource | None:
-    """From a command's BAG and its --with-bag options. Each becomes an input that no output may replace."""
+    """Combines a command's BAG and --with-bag options, and protects each from being overwritten."""
     others = [with_bags] if isinstance(with_bags, Path | str) else list(with_bags or ())
     if not bag:
         if others:

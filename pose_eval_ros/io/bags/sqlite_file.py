@@ -17,12 +17,12 @@ from pose_eval_ros.io.bags.parts import (
     NO_TIMES,
     BagFile,
     Damaged,
-    Piece,
-    Stored,
-    Stretch,
-    Times,
-    fall_ns,
+    FileSection,
+    MessageBlock,
+    MessageTimes,
+    PendingRead,
     make_topic,
+    max_step_back_ns,
 )
 from pose_eval_ros.out_of_memory import has_spare_memory
 
@@ -35,7 +35,7 @@ class SqliteFile(BagFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._intact = "1"  # An SQL condition on rows.
-        # A killed recorder leaves its last messages in a log beside the file. With none, nothing needs writing.
+        # A killed recorder leaves its last messages in a write-ahead log. Without one, open as immutable.
         mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
         self._database = sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, check_same_thread=False)
         self._database.text_factory = lambda text: text.decode(errors="replace")
@@ -45,28 +45,28 @@ class SqliteFile(BagFile):
         except (*_ERRORS, KeyError) as error:
             self.close()
             raise Damaged(f"has no readable table of topics ({error})") from None
-        self._sizes: dict[range, float] = {}  # The bytes in each stretch.
+        self._sizes: dict[range, float] = {}  # The bytes in each section.
         self._check_length()
 
     def counts(self) -> Counter[int]:
         counts: Counter[int] = Counter()
-        for stretch in self.outline:
+        for section in self.sections:
             with contextlib.suppress(*_ERRORS):
-                (channel,) = self._numbers(stretch.places, self._of(set(self.channels)), "topic_id")
+                (channel,) = self._numbers(section.positions, self._channel_condition(set(self.channels)), "topic_id")
                 counts.update(channel.tolist())
         return counts
 
-    def pieces(self, channels: set[int]) -> list[Piece]:
-        pieces = []
-        for stretch in self.outline if channels else ():
-            is_small = self._sizes[stretch.places] <= 4 * BLOCK_BYTES
-            whole = is_small and not any(place in stretch.places for place, _ in self.shifts)
-            parts = [(stretch.places, stretch.start_ns, stretch.end_ns)] if whole else self._parts(stretch, channels)
+    def pending_reads(self, channels: set[int]) -> list[PendingRead]:
+        pending_reads = []
+        for section in self.sections if channels else ():
+            is_small = self._sizes[section.positions] <= 4 * BLOCK_BYTES
+            whole = is_small and not any(position in section.positions for position, _ in self.shifts)
+            parts = [(section.positions, section.start_ns, section.end_ns)] if whole else self._parts(section, channels)
             for rows, start_ns, end_ns in parts:
                 shift_ns = int(self.shift_ns(np.array(rows.start)))
                 load = partial(self._load, rows, channels, start_ns, shift_ns)
-                pieces.append(Piece(start_ns + shift_ns, end_ns + shift_ns, load))
-        return pieces
+                pending_reads.append(PendingRead(start_ns + shift_ns, end_ns + shift_ns, load))
+        return pending_reads
 
     def close(self) -> None:
         self._database.close()
@@ -92,88 +92,90 @@ class SqliteFile(BagFile):
             page_size, pages = struct.unpack(">16xH10xI", file.read(32))
         page_size = page_size if page_size > 1 else 65_536
         if (missing := pages * page_size - self.path.stat().st_size) > 0:
-            self.lose(f"is cut short by {missing} bytes")
+            self.report_damage(f"is cut short by {missing} bytes")
         if self.path.stat().st_size % page_size:
-            # sqlite fills up half a page with zeros, which would pass for the rest of the message that was cut.
-            self._intact = f"(rowid < {self._row_within(page_size)} OR substr(data, -1) > x'00')"
+            # sqlite pads a truncated page with zeros, which would look like the rest of the cut message.
+            self._intact = f"(rowid < {self._first_row_in_tail(page_size)} OR substr(data, -1) > x'00')"
 
-    def _row_within(self, last_bytes: int) -> int:
-        """The first of the rows that hold the last bytes of readable data."""
-        for stretch in reversed(self.outline):
+    def _first_row_in_tail(self, last_bytes: int) -> int:
+        """The id of the first row whose data reaches into the last `last_bytes` of readable message data."""
+        for section in reversed(self.sections):
             with contextlib.suppress(*_ERRORS):
-                rows, sizes = self._numbers(stretch.places, "data IS NOT NULL", "rowid", "length(data)")
+                rows, sizes = self._numbers(section.positions, "data IS NOT NULL", "rowid", "length(data)")
                 for row, size in zip(rows[::-1].tolist(), sizes[::-1].tolist()):
                     if (last_bytes := last_bytes - size) <= 0:
                         return int(row)
         return 0
 
-    def _find_outline(self) -> list[Stretch]:
-        """Goes through the rows in ranges. It closes in on damage by halves, and leaps over it by doubles."""
-        outline, start, count, leap = [], 1, _PIECE_ROWS, 1
+    def _find_sections(self) -> list[FileSection]:
+        """Splits the rows into ranges. On damage it halves the range to locate it, then skips in doubling steps."""
+        sections, start, count, leap = [], 1, _PIECE_ROWS, 1
         while start < LATEST_NS:
             try:
                 query = "SELECT rowid, timestamp FROM messages WHERE rowid >= ? ORDER BY rowid LIMIT 1"
                 first, first_ns = self._first_row(query, start) or (0, 0)
                 if first < start:
                     break
-                outline.append(self._stretch(range(first, first + count), int(first_ns)))
+                sections.append(self._section(range(first, first + count), int(first_ns)))
                 start, count, leap = first + count, min(count * 2, _PIECE_ROWS), 1
             except _ERRORS:
                 if count > 1:
                     count //= 2
                     continue
                 if leap == 1:
-                    self.lose(f"cannot be read after message {start - 1}")
+                    self.report_damage(f"cannot be read after message {start - 1}")
                 start, leap = start + leap, leap * 2
-        return outline
+        return sections
 
-    def _stretch(self, rows: range, first_ns: int) -> Stretch:
+    def _section(self, rows: range, first_ns: int) -> FileSection:
         text, size = self._select(rows, "1", f"group_concat(timestamp - {first_ns})", "total(length(data))")
         log_ns = _integers(text) + first_ns
         start_ns, end_ns = int(log_ns.min()), int(log_ns.max())
         if start_ns < 0 or end_ns > LATEST_NS:
             raise ValueError("a time is impossible")
         self._sizes[rows] = size
-        return Stretch(rows, start_ns, end_ns, fall_ns(log_ns), partial(self._times, rows))
+        return FileSection(rows, start_ns, end_ns, max_step_back_ns(log_ns), partial(self._times, rows))
 
-    def _times(self, rows: range) -> Times:
+    def _times(self, rows: range) -> MessageTimes:
         try:
-            return Times(*self._numbers(rows, "1", "topic_id", "timestamp", "rowid"))
+            return MessageTimes(*self._numbers(rows, "1", "topic_id", "timestamp", "rowid"))
         except _ERRORS:
             return NO_TIMES
 
-    def _parts(self, stretch: Stretch, channels: set[int]) -> Iterator[tuple[range, int, int]]:
-        """Ranges of rows that are of bounded size and have one shift, each with its span of log times."""
+    def _parts(self, section: FileSection, channels: set[int]) -> Iterator[tuple[range, int, int]]:
+        """Splits a section into row ranges of bounded size and constant shift. Yields (rows, first, last log time)."""
         try:
-            rows, log_ns, size = self._numbers(stretch.places, self._of(channels), "rowid", "timestamp", "length(data)")
+            rows, log_ns, size = self._numbers(
+                section.positions, self._channel_condition(channels), "rowid", "timestamp", "length(data)"
+            )
         except _ERRORS as error:
-            self.lose(_skipped(stretch.places, error))
+            self.report_damage(_skipped(section.positions, error))
             return
         cuts = np.flatnonzero(np.diff(np.cumsum(size) // BLOCK_BYTES) | np.diff(self.shift_ns(rows))) + 1
         for own, own_ns in zip(np.split(rows, cuts), np.split(log_ns, cuts)) if len(rows) else ():
             yield range(int(own[0]), int(own[-1]) + 1), int(own_ns.min()), int(own_ns.max())
 
-    def _load(self, rows: range, channels: set[int], start_ns: int, shift_ns: int) -> Stored:
+    def _load(self, rows: range, channels: set[int], start_ns: int, shift_ns: int) -> MessageBlock:
         joined = [f"group_concat({column})" for column in ("topic_id", f"timestamp - {start_ns}", "length(data)")]
-        as_hex = sqlite3.sqlite_version_info < (3, 37)  # Older ones end what they join at its first zero byte.
+        as_hex = sqlite3.sqlite_version_info < (3, 37)  # Older versions cut group_concat at the first zero byte.
         joined.append("group_concat(hex(data), '')" if as_hex else "CAST(group_concat(data, '') AS BLOB)")
         try:
-            *texts, data = self._select(rows, self._of(channels), *joined)
+            *texts, data = self._select(rows, self._channel_condition(channels), *joined)
             data = bytes.fromhex(data or "") if as_hex else data or b""
             channel, arrival_ns, size = map(_integers, texts)
             if not len(channel) == len(arrival_ns) == len(size) or size.sum() != len(data):
                 raise ValueError("its columns disagree")
         except _ERRORS as error:
             raise Damaged(_skipped(rows, error)) from None
-        return Stored(data, channel, arrival_ns + (start_ns + shift_ns), np.cumsum(size) - size, size)
+        return MessageBlock(data, channel, arrival_ns + (start_ns + shift_ns), np.cumsum(size) - size, size)
 
     def _numbers(self, rows: range, condition: str, *columns: str) -> np.ndarray:
-        """(columns, rows) integers."""
+        """Reads integer columns of the rows that meet `condition`, as a (columns, rows) array."""
         texts = self._select(rows, condition, *(f"group_concat({column})" for column in columns))
         return np.stack([_integers(text) for text in texts])
 
     def _select(self, rows: range, condition: str, *aggregates: str) -> Any:
-        """sqlite joins the rows, which is several times cheaper than making Python objects of them."""
+        """Runs aggregates over a row range. Concatenating in sqlite is several times faster than fetching rows."""
         query = f"SELECT {', '.join(aggregates)} FROM messages WHERE rowid >= ? AND rowid < ? AND {condition}"
         return self._first_row(query, rows.start, rows.stop)
 
@@ -181,14 +183,14 @@ class SqliteFile(BagFile):
         with _impossible_lengths_as_damage():
             return self._database.execute(query, values).fetchone()
 
-    def _of(self, channels: set[int]) -> str:
+    def _channel_condition(self, channels: set[int]) -> str:
         # The plus keeps sqlite from using an index's order.
         return f"+topic_id IN ({','.join(map(str, channels))}) AND {self._intact}"
 
 
 @contextlib.contextmanager
 def _impossible_lengths_as_damage() -> Iterator[None]:
-    """sqlite raises MemoryError for a damaged length too. A true lack of memory must not pass for damage."""
+    """Turns sqlite's MemoryError for a damaged length into a DatabaseError, unless memory really is low."""
     try:
         yield
     except MemoryError:

@@ -22,33 +22,33 @@ _MAX_METADATA_BYTES = 16 << 20
 
 
 def open_storage(bag: Path, resources: ExitStack) -> tuple[list[BagFile], list[str]]:
-    """The files that can be read, in order, and what was lost with the others. `resources` closes them."""
+    """Opens the readable files in order, and describes the damage to the others. `resources` closes them."""
     paths = _storage_files(bag) if bag.is_dir() else [bag]
     files: list[BagFile] = []
-    losses: list[str] = []
+    damage: list[str] = []
     for path in paths:
         try:
             is_packed = _first_bytes(path).startswith(ZSTD_MAGIC)
-            files.append(file := _open(_unpack(path, resources, losses) if is_packed else path))
+            files.append(file := _open(_unpack(path, resources, damage) if is_packed else path))
             resources.callback(file.close)
         except Damaged as error:
-            losses.append(f"{path.name} {error}")
+            damage.append(f"{path.name} {error}")
     if not files:
         raise InputError(
-            f"{bag} cannot be read as a bag: {losses[0]}. Give a rosbag2 folder, or an .mcap, .db3 or .bag file."
+            f"{bag} cannot be read as a bag: {damage[0]}. Give a rosbag2 folder, or an .mcap, .db3 or .bag file."
         )
     if len({_name_parts(path)[0] for path in paths}) > 1:
-        files.sort(key=lambda file: min((stretch.start_ns for stretch in file.outline), default=0))
+        files.sort(key=lambda file: min((section.start_ns for section in file.sections), default=0))
     for file in files[1:]:
         file.follows_another = True
-    return files, losses + (_losses_by_metadata(bag, paths, files[-1]) if bag.is_dir() else [])
+    return files, damage + (_damage_from_metadata(bag, paths, files[-1]) if bag.is_dir() else [])
 
 
-def _losses_by_metadata(folder: Path, paths: list[Path], last: BagFile) -> list[str]:
+def _damage_from_metadata(folder: Path, paths: list[Path], last: BagFile) -> list[str]:
     listed, present = _listed_files(folder / "metadata.yaml"), {path.name.removesuffix(".zstd") for path in paths}
     if len(listed) > len(present):  # Otherwise the files were only renamed.
         return [f"{name} is in metadata.yaml but not in the folder" for name in listed if name not in present]
-    if not listed and isinstance(last, sqlite_file.SqliteFile):  # MCAP shows this by itself.
+    if not listed and isinstance(last, sqlite_file.SqliteFile):  # An MCAP file shows this by its missing footer.
         return ["it has no readable metadata.yaml, so its recorder may have been killed"]
     return []
 
@@ -61,8 +61,8 @@ def _open(path: Path) -> BagFile:
     raise Damaged("is not an MCAP, sqlite or ROS 1 file" if start else "is empty")
 
 
-def _unpack(path: Path, resources: ExitStack, losses: list[str]) -> Path:
-    """Decompresses a whole file, as rosbag2's file mode makes them, into a temporary folder."""
+def _unpack(path: Path, resources: ExitStack, damage: list[str]) -> Path:
+    """Decompresses a file written with rosbag2's per-file compression into a temporary folder."""
     folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="pose_eval_"))
     unpacked, room = Path(folder, path.stem), shutil.disk_usage(folder).free * 0.9
     with path.open("rb") as source, unpacked.open("wb") as target:
@@ -72,7 +72,7 @@ def _unpack(path: Path, resources: ExitStack, losses: list[str]) -> Path:
                     raise InputError(f"{path} does not fit in {folder}. Set TMPDIR to a larger disk.")
                 target.write(part)
         except Damaged:
-            losses.append(f"{path.name} decompresses only in part")
+            damage.append(f"{path.name} decompresses only in part")
     return unpacked
 
 
@@ -98,7 +98,7 @@ def _is_storage(name: str) -> bool:
 def _storage_files(folder: Path) -> list[Path]:
     """The files of one recording. They are found by name, since metadata is often missing or wrong."""
     names = set(filter(_is_storage, os.listdir(folder)))
-    # Playing a compressed bag leaves each file's plain twin beside it.
+    # Playing a compressed bag leaves an uncompressed copy beside each file.
     names -= {name.removesuffix(".zstd") for name in names if name.endswith(".zstd")}
     if not names:
         below = (path.parent for depth in ("*/*", "*/*/*") for path in folder.glob(depth) if _is_storage(path.name))
