@@ -15,8 +15,10 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -232,3 +234,21 @@ def test_the_manual_has_valid_configs_and_every_key(inputs, monkeypatch):
         value for value in vars(config).values() if isinstance(value, type) and issubclass(value, config.Section)
     ]
     assert not [key for section in sections for key in section.model_fields if not re.search(rf"\b{key}\b", manual)]
+
+
+def test_the_walk_through_names_code_where_it_says():
+    rows = re.findall(
+        r"^\| \d+ \| `([\w/.]+)`, `([\w.]+)` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE
+    )
+    assert len(rows) > 10
+    for path, name in rows:
+        module = (path if "/" in path else f"evaluation/tracking/{path}").removesuffix(".py").replace("/", ".")
+        assert attrgetter(name)(import_module(f"pose_eval_ros.{module}"))
+
+
+def test_the_glossary_has_the_codes_names():
+    code = "\n".join(path.read_text() for path in (ROOT / "pose_eval_ros").rglob("*.py"))
+    names = re.findall(r"\| `(\w+)` \|$", (ROOT / "docs/glossary.md").read_text(), re.MULTILINE)
+    assert len(names) > 30 and not [
+        name for name in names if not re.search(rf"(class|def) {name}\b|\b{name}(:| =)", code)
+    ]
