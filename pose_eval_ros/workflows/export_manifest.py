@@ -1,4 +1,4 @@
-"""export.json, and which files of a folder an earlier export wrote. Only those are ever replaced or removed."""
+"""Uses export.json to identify the files of an earlier export. Only those are ever replaced or removed."""
 
 import hashlib
 import json
@@ -33,9 +33,10 @@ def checksums(folder: Path) -> dict[str, str]:
 
 
 def earlier_export(folder: Path, format: str) -> dict[str, OutputTest]:
-    """The files that the folder's export.json lists, each with a test of whether it is still as it was written.
+    """The files that the folder's export.json lists, each with a test that it is unchanged.
 
-    A changed file is the user's. It is left out if the new export has another `format`, and so cannot need its name.
+    A changed file belongs to the user. It is omitted if the new export has another `format`, and so cannot need its
+    name.
     """
     try:
         if not ((folder / MANIFEST).is_file() and is_manifest(folder / MANIFEST)):
@@ -53,7 +54,7 @@ def earlier_export(folder: Path, format: str) -> dict[str, OutputTest]:
 
 
 def _by_name(folder: Path, manifest: dict[str, Any]) -> dict[str, OutputTest]:
-    """Version 0.1.0 listed only the top folder's entries. Its files are known by their names and first bytes."""
+    """Identifies the files of a version 0.1.0 export, which has no checksums, by their names and first bytes."""
     if manifest["exported_as"] == "tum":
         names = (entry[part] for entry in manifest["trajectories"] for part in ("estimate", "truth"))
         return dict.fromkeys(filter(None, names), kinds.tum_poses)
@@ -68,7 +69,7 @@ def _by_name(folder: Path, manifest: dict[str, Any]) -> dict[str, OutputTest]:
     for scene in scenes:
         own = {name: kind for name, kind in _SCENE_FILES.items() if (scene / name).is_file() and kind(scene / name)}
         files |= {f"test/{scene.name}/{name}": kind for name, kind in own.items()}
-    # An image's content does not tell who wrote it. One that was added later is newer, or kept an older time.
+    # An image's content does not show who wrote it, so check that its time lies within the export's.
     first_ns = min((folder / name).stat().st_mtime_ns for name in files)
     last_ns = (folder / MANIFEST).stat().st_mtime_ns
     for name in (name for scene in scenes for name in _image_names(scene)):

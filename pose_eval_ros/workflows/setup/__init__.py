@@ -1,1 +1,1 @@
-"""The jobs of `init`, `doctor` and `calibrate`."""
+"""The workflows behind `init`, `doctor` and `calibrate`."""

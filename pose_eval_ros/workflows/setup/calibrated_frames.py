@@ -1,4 +1,4 @@
-"""Where in a chain of frames the two offsets belong, and the fixed edges that they turn into."""
+"""Chooses the static edges of a chain that absorb the fitted world and object offsets, and computes their new poses."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +11,13 @@ from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.workflows.setup.pairings import Track
 
-FittedEdge = tuple[Slot, Callable[[Offsets], np.ndarray]]  # With its pose under any offsets.
+FittedEdge = tuple[Slot, Callable[[Offsets], np.ndarray]]  # An edge, and its pose as a function of the offsets.
 
 
 @dataclass(frozen=True)
 class Unknowns:
     free: set[str]
-    homes: dict[str, int]  # The link that the world or the object offset is written into, where one is fixed.
+    edge_indices: dict[str, int]  # For "world" and "object": the static link that absorbs that offset, if any.
     pairing: Pairing
 
 
@@ -28,22 +28,24 @@ def choose_unknowns(track: Track, edits: FrameEdits, fit: Collection[str], named
     fixed = {child: index for index, child in enumerate(children) if index not in moving and child not in aliases}
     always = {"object"} if track.target.static_in else set()
     if named:
-        homes = _named_homes(named, fixed, moving, still=bool(always))
-        outer = homes.get("world", 0), len(children) - 1 - homes.get("object", len(children) - 1)
-        return Unknowns({*homes, *always, *({"time"} & set(fit))}, homes, replace(track.pairing, outer=outer))
+        edge_indices = _named_edge_indices(named, fixed, moving, still=bool(always))
+        outer = edge_indices.get("world", 0), len(children) - 1 - edge_indices.get("object", len(children) - 1)
+        return Unknowns(
+            {*edge_indices, *always, *({"time"} & set(fit))}, edge_indices, replace(track.pairing, outer=outer)
+        )
 
-    # The config's own edges come first. Then the one that mounts a camera, and the one that ends at the object.
+    # Prefer edges from the config, and then the last one: a camera's mount, or the edge to the object.
     leading = [index for index in fixed.values() if not moving or index < moving[0]]
     trailing = [index for index in fixed.values() if not moving or index > moving[-1]]
-    homes = {
+    edge_indices = {
         part: max(run, key=lambda index: (edits.is_fixed(children[index]), index))
         for part, run in (("world", leading), ("object", trailing))
         if run
     }
     if track.bridge:
-        homes["world"] = fixed[track.bridge.child]
-    before = homes["world"] if track.bridge and homes["world"] not in leading else 0
-    return Unknowns({*fit, *always}, homes, replace(track.pairing, outer=(before, 0)))
+        edge_indices["world"] = fixed[track.bridge.child]
+    before = edge_indices["world"] if track.bridge and edge_indices["world"] not in leading else 0
+    return Unknowns({*fit, *always}, edge_indices, replace(track.pairing, outer=(before, 0)))
 
 
 def fitted_edges(track: Track, unknowns: Unknowns, edits: FrameEdits) -> Iterator[FittedEdge]:
@@ -53,7 +55,7 @@ def fitted_edges(track: Track, unknowns: Unknowns, edits: FrameEdits) -> Iterato
         yield _object_edge(track, unknowns, edits)
 
 
-def _named_homes(named: Sequence[str], fixed: dict[str, int], moving: list[int], still: bool) -> dict[str, int]:
+def _named_edge_indices(named: Sequence[str], fixed: dict[str, int], moving: list[int], still: bool) -> dict[str, int]:
     if len(named) > 2 or not set(named) <= set(fixed):
         raise InputError(f"--edge takes one or two of the fixed edges on the way to the truth: {listing(fixed)}.")
     first, *second = sorted(fixed[name] for name in named)
@@ -67,9 +69,13 @@ def _named_homes(named: Sequence[str], fixed: dict[str, int], moving: list[int],
 
 
 def _world_edge(track: Track, unknowns: Unknowns, edits: FrameEdits) -> FittedEdge:
-    if (home := unknowns.homes.get("world")) is not None:
-        ahead, through = (_fixed_run(track, unknowns.pairing.outer[0], stop) for stop in (home, home + 1))
-        return _along(track, home, lambda offsets: poses.between(ahead, poses.compose(offsets.world, through)))
+    if (edge_index := unknowns.edge_indices.get("world")) is not None:
+        ahead, through = (
+            _static_product(track, unknowns.pairing.outer[0], stop) for stop in (edge_index, edge_index + 1)
+        )
+        return _fitted_edge(
+            track, edge_index, lambda offsets: poses.between(ahead, poses.compose(offsets.world, through))
+        )
     (edge, inverted), down = track.steps[0], False
     if inverted:
         slot = edits.slot_under_body(edge.child, "calibrated", lambda frame: edits.set_frame(track.estimator, frame))
@@ -79,19 +85,19 @@ def _world_edge(track: Track, unknowns: Unknowns, edits: FrameEdits) -> FittedEd
 
 
 def _object_edge(track: Track, unknowns: Unknowns, edits: FrameEdits) -> FittedEdge:
-    if (home := unknowns.homes.get("object")) is None:
+    if (edge_index := unknowns.edge_indices.get("object")) is None:
         return edits.slot_under_instance(track.target.name, track.instance), lambda offsets: offsets.object
     end = len(track.steps) - unknowns.pairing.outer[1]
-    onward, back = _fixed_run(track, home, end), poses.invert(_fixed_run(track, home + 1, end))
-    return _along(track, home, lambda offsets: poses.compose(poses.compose(onward, offsets.object), back))
+    onward, back = _static_product(track, edge_index, end), poses.invert(_static_product(track, edge_index + 1, end))
+    return _fitted_edge(track, edge_index, lambda offsets: poses.compose(poses.compose(onward, offsets.object), back))
 
 
-def _fixed_run(track: Track, start: int, stop: int) -> np.ndarray:
+def _static_product(track: Track, start: int, stop: int) -> np.ndarray:
     return product(track.pairing.links[start:stop], track.pairing.stamp_ns[:1])[0]
 
 
-def _along(track: Track, index: int, link_pose: Callable[[Offsets], np.ndarray]) -> FittedEdge:
-    """An edge of the chain, from its pose in the direction in which the chain walks it."""
+def _fitted_edge(track: Track, index: int, link_pose: Callable[[Offsets], np.ndarray]) -> FittedEdge:
+    """The chain's edge at `index`, given its pose in the chain's direction. It is inverted if walked backwards."""
     edge, inverted = track.steps[index]
     slot = Slot(edge.parent, edge.child)
     return slot, (lambda offsets: poses.invert(link_pose(offsets))) if inverted else link_pose

@@ -23,7 +23,7 @@ FORMAT = 1
 
 
 def doctor(recording: Recording, config: Config) -> dict[str, Any]:
-    """`findings`, the likeliest cause first, and for each of the `tracks` its error before and after them."""
+    """Returns `findings`, likeliest cause first, and for each of the `tracks` its error before and after fixing them."""
     findings: list[Finding] = []
     examined = []
     for track in tracks_of(recording, config, load_targets(config)):
@@ -53,12 +53,12 @@ def doctor(recording: Recording, config: Config) -> dict[str, Any]:
 
 def _examine(track: Track, config: Config) -> tuple[list[Finding], dict[str, Any]]:
     target = track.target
-    pairing = _about_still_pose(track.pairing, target.name) if target.static_in else track.pairing
+    pairing = _with_still_object_link(track.pairing, target.name) if target.static_in else track.pairing
     instance = target.name if target.static_in else track.instance
     frozen = sum(edge.counts["frozen"] for edge, _ in track.steps)
     subject = Subject(config, track.estimator, target.name, instance, pairing, target.model, track.latency_s, frozen)
     diagnosis = diagnose(subject)
-    # Alignment and a missing edge each stand for a world offset already, and a still object's pose is unknown.
+    # A world offset is expected with alignment or a missing edge, and an object offset for a still object.
     expected = {"world_offset": config.align != "none" or track.bridge, "object_offset": target.static_in}
     findings = [finding for finding in diagnosis.findings if not expected.get(finding.code)]
     if not np.isfinite(diagnosis.remaining).all():
@@ -75,8 +75,8 @@ def _examine(track: Track, config: Config) -> tuple[list[Finding], dict[str, Any
     return findings, summary
 
 
-def _about_still_pose(pairing: Pairing, name: str) -> Pairing:
-    """The chain to the frame that an object is still in, led on to where the estimates put it."""
+def _with_still_object_link(pairing: Pairing, name: str) -> Pairing:
+    """Extends the chain from a still object's frame to the object, with a pose fitted to the estimates."""
     pose = search(pairing.sample(THOROUGH_SAMPLE), ["object"]).offsets.object
     still = Link(name, lambda stamp_ns: np.tile(pose, (len(stamp_ns), 1)))
     return replace(pairing, links=(*pairing.links, still))

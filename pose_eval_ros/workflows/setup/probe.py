@@ -1,4 +1,4 @@
-"""`pose-eval calibrate --points`: the object offset from probed points, and the truth's uncertainty with it."""
+"""`pose-eval calibrate --points`: fits the object offset to probed points, and estimates its uncertainty."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -21,7 +21,7 @@ from pose_eval_ros.workflows.setup.pairings import body_names
 
 
 def calibrate_by_points(path: Path, config: Config, bag: BagSource | None, name: str | None = None) -> Calibrated:
-    """Points with no stamps are in the tracked body's frame. Those with stamps are in the frame it is tracked in."""
+    """Points without stamps are in the tracked body's frame. Stamped points are in the frame that it is tracked in."""
     name, instance = _choose(config, name)
     points = read_probed_points(path)
     recording = load_recording(_truth_only(config), bag) if bag or points.stamp_ns is not None else None
@@ -75,7 +75,7 @@ def _choose(config: Config, wanted: str | None) -> tuple[str, str]:
 
 
 def _truth_only(config: Config) -> Config:
-    """A recording of the probing need not have the estimator or the camera in it."""
+    """The config without estimators or unneeded camera topics, which a recording of the probing may lack."""
     cameras = {
         name: camera if config.fiducials_seen_by(name) else CameraTopics()
         for name, camera in config.all_cameras().items()

@@ -1,4 +1,4 @@
-"""`pose-eval init`: a commented config that runs, with every guess marked."""
+"""`pose-eval init`: drafts a runnable, commented config, with every guess marked."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,16 +9,16 @@ from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.io.config_text import yaml_line
 from pose_eval_ros.report.wording import printable
 from pose_eval_ros.workflows.setup.starter_motion import motion_m
-from pose_eval_ros.workflows.setup.starter_roles import Roles, could_estimate, guess_roles, short_name
-from pose_eval_ros.workflows.setup.survey import Heard, Stream, Survey
+from pose_eval_ros.workflows.setup.starter_roles import Roles, could_be_estimator, guess_roles, short_name
+from pose_eval_ros.workflows.setup.survey import MessageCount, Stream, Survey
 
 MOST_LISTED = 60
-UNPLACED = {"xyz": [0, 0, 0], "rpy_deg": [0, 0, 0]}
+IDENTITY_KEYS = {"xyz": [0, 0, 0], "rpy_deg": [0, 0, 0]}
 
 
 @dataclass
 class _Draft:
-    """Each section's entries with their comments, and the parent of each frame so far."""
+    """The config being drafted: each section's entries with their comments, and each frame's parent."""
 
     parents: dict[str, str]
     objects: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -48,7 +48,7 @@ def starter_config(survey: Survey, origin: str) -> str:
             f"{origin} has no moving poses. Its topics: {listing(survey.topics)}. "
             "It needs an estimator's output, on a topic or on /tf."
         )
-    silent = [name for name in _silent(survey) if could_estimate(survey, name)]
+    silent = [name for name in _silent(survey) if could_be_estimator(survey, name)]
     if silent and roles.only_truth:
         raise InputError(
             f"{origin} has poses that look like truth, but none came on {listing(silent)}. "
@@ -81,8 +81,8 @@ def _draft(survey: Survey, roles: Roles) -> _Draft:
     estimated = [estimate for estimate, _ in roles.pairs]
     tf = [stream for stream in survey.streams.values() if stream.kind == "tf" and stream not in estimated]
     draft = _Draft({stream.body.name: stream.body.frame for stream in tf if stream.on_tf})
-    elsewhere = {stream.body.name: stream for stream in tf if stream.body.name and len(stream.some_poses)}
-    names: dict[Stream, str] = {}  # Of the object, by its true stream.
+    elsewhere = {stream.body.name: stream for stream in tf if stream.body.name and len(stream.sampled_poses)}
+    names: dict[Stream, str] = {}  # The object name for each ground-truth stream.
     labels = {each.body.name for each in estimated}
     for estimate, truth in sorted(roles.pairs, key=lambda pair: pair[1] is None):
         if truth:
@@ -107,9 +107,9 @@ def _draft(survey: Survey, roles: Roles) -> _Draft:
 
 
 def _add_ancestors(draft: _Draft, survey: Survey, frame: str, elsewhere: dict[str, Stream]) -> None:
-    """The edges above a frame that are published as transforms, but not on /tf or /tf_static."""
+    """Adds the edges above `frame` that are published as transforms on topics other than /tf and /tf_static."""
     while (edge := elsewhere.get(draft.root(frame))) and edge.body.name not in draft.parents:
-        pose = edge.some_poses[-1].round(9).tolist()
+        pose = edge.sampled_poses[-1].round(9).tolist()
         keys = {"xyz": pose[:3], "quat_xyzw": pose[3:]} if edge.static else {"source": _source(survey, edge)}
         draft.add_frame(edge.body.name, edge.body.frame, f"From {edge.topic.name}.", **keys)
 
@@ -122,7 +122,7 @@ def _true_object(draft: _Draft, survey: Survey, name: str, truth: Stream, estima
         comment = "GUESS: this is the truth. Add time_offset_s if its clock differs."
         draft.add_frame(markers, truth.body.frame, comment, source=_source(survey, truth))
     frame = name if name == draft.unused(name) and name not in estimated else draft.unused(f"{name}_mesh")
-    draft.add_frame(frame, markers, "GUESS: the mesh's pose in the tracked body. `calibrate` fits it.", **UNPLACED)
+    draft.add_frame(frame, markers, "GUESS: the mesh's pose in the tracked body. `calibrate` fits it.", **IDENTITY_KEYS)
     return {} if frame == name else {"truth": [frame]}
 
 
@@ -145,7 +145,7 @@ def _connect(draft: _Draft, survey: Survey, frame: str, instance: str, camera_bo
         world = draft.unused(f"{short_name(camera_body)}_markers")
         comment = "GUESS: this body carries the camera."
         draft.add_frame(world, camera_body.body.frame, comment, source=_source(survey, camera_body))
-    draft.add_frame(root, world, "GUESS: nothing says where this frame is. `calibrate` fits it.", **UNPLACED)
+    draft.add_frame(root, world, "GUESS: nothing says where this frame is. `calibrate` fits it.", **IDENTITY_KEYS)
 
 
 def _source(survey: Survey, stream: Stream) -> str:
@@ -178,7 +178,7 @@ def _silent(survey: Survey) -> list[str]:
     return [name for name in survey.decoders if name not in heard]
 
 
-def _rate(source: Heard) -> str:
+def _rate(source: MessageCount) -> str:
     return f"{source.rate_hz:6.1f} Hz" if source.rate_hz else "     once"
 
 

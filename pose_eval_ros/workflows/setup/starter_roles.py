@@ -1,9 +1,9 @@
-"""Guesses, from names, types, frames and motion, which streams are estimates and which true body each is of."""
+"""Guesses which streams are estimates, and the ground truth of each, from names, types, frames and motion."""
 
 import re
 from dataclasses import dataclass
 
-from pose_eval_ros.workflows.setup.starter_motion import camera_carrier, copies_of, likeness, motion_m
+from pose_eval_ros.workflows.setup.starter_motion import camera_carrier, copies_of, motion_m, motion_similarity
 from pose_eval_ros.workflows.setup.survey import Stream, Survey
 
 _TRUTH = re.compile(r"mocap|vrpn|vicon|optitrack|qualisys|natnet|motive|truth|gazebo|rigid_?bod|namedpose|\bgt\b|\bref")
@@ -21,51 +21,53 @@ class Roles:
     camera_body: Stream | None  # A tracked body that seems to carry the camera.
     only_truth: bool  # Even the streams that were taken for estimates look like truth.
     left_out: int  # Streams of estimates beyond the limit.
-    truth_copies: list[Stream]  # Where the likeliest estimate is named as truth: the streams that repeat its poses.
+    truth_copies: list[Stream]  # If the likeliest estimate has a ground-truth name: the streams that copy it.
 
 
 def guess_roles(survey: Survey) -> Roles:
     streams = survey.streams.values()
     moving = [stream for stream in streams if not stream.static and not _COMMAND.search(_words(stream))]
     moving = [stream for stream in moving if stream.kind != "tf" or (stream.body.name and stream.body.frame)]
-    leaning = {stream: _leaning(stream, survey) for stream in moving}
-    # A tf frame with children is part of a robot, not the last word on an object.
+    estimate_score = {stream: _estimate_score(stream, survey) for stream in moving}
+    # A TF frame with children is probably a robot link, not an object.
     parents = {stream.body.frame for stream in streams if stream.kind == "tf"}
     leaves = [stream for stream in moving if stream.kind == "tf" and stream.body.name not in parents]
 
-    found = _estimates(leaning, leaves)
+    found = _estimates(estimate_score, leaves)
     estimates, used = found[:MOST_ESTIMATES], {stream.topic.name for stream in found if stream.kind != "tf"}
-    others = [each for each in moving if leaning[each] <= 0 and each not in found and each.topic.name not in used]
-    # An estimator that copies a stream named as truth keeps it, so that `score` can say so.
+    others = [
+        each for each in moving if estimate_score[each] <= 0 and each not in found and each.topic.name not in used
+    ]
+    # Keep a ground-truth stream even if an estimator copies it, so that `score` reports the copy.
     no_estimator = all(map(_is_named_as_truth, estimates))
     copies = copies_of(estimates, [each for each in others if no_estimator or not _is_named_as_truth(each)])
     truths, camera = _without_camera([each for each in others if each not in copies], estimates)
 
-    kinds = {truth: (leaning[truth] < 0, truth.kind != "tf", truth in leaves) for truth in truths}
+    kinds = {truth: (estimate_score[truth] < 0, truth.kind != "tf", truth in leaves) for truth in truths}
     motion = {truth: motion_m(truth) for truth in truths}
     likelihood = {
-        (estimate, truth): (_named_alike(estimate, truth), kinds[truth], alike, motion[truth])
+        (estimate, truth): (_name_similarity(estimate, truth), kinds[truth], similarity, motion[truth])
         for estimate in estimates
-        for truth, alike in zip(truths, likeness(estimate, truths, camera))
+        for truth, similarity in zip(truths, motion_similarity(estimate, truths, camera))
     }
     truth_of = _assign(sorted(likelihood, key=likelihood.__getitem__, reverse=True))
     pairs = [(each, truth_of.get(each)) for each in estimates]
-    only_truth = all(leaning[each] < -1 for each in estimates)
+    only_truth = all(estimate_score[each] < -1 for each in estimates)
     return Roles(pairs, camera, only_truth, len(found) - len(estimates), copies if no_estimator else [])
 
 
-def _estimates(leaning: dict[Stream, float], leaves: list[Stream]) -> list[Stream]:
-    """Those on topics that look like estimates, else those on tf that do, else the one that comes nearest."""
-    on_topics = [stream for stream in leaning if stream.kind != "tf"]
+def _estimates(estimate_score: dict[Stream, float], leaves: list[Stream]) -> list[Stream]:
+    """The likely estimate streams on topics, or else those on TF, or else the single best candidate."""
+    on_topics = [stream for stream in estimate_score if stream.kind != "tf"]
     for streams in (on_topics, leaves):
-        if likely := [stream for stream in streams if leaning[stream] > 0]:
+        if likely := [stream for stream in streams if estimate_score[stream] > 0]:
             return likely
-    candidates = on_topics or leaves or list(leaning)
-    return [max(candidates, key=lambda stream: (leaning[stream], -stream.rate_hz))] if candidates else []
+    candidates = on_topics or leaves or list(estimate_score)
+    return [max(candidates, key=lambda stream: (estimate_score[stream], -stream.rate_hz))] if candidates else []
 
 
 def _without_camera(others: list[Stream], estimates: list[Stream]) -> tuple[list[Stream], Stream | None]:
-    """The bodies that may be objects, and the one that carries the camera: by its name, or else by the motion."""
+    """Splits streams into possible objects and the body that carries the camera, found by name or else by motion."""
     bodies = [stream for stream in others if stream.kind != "tf"]
     cameras = [body for body in bodies if _CAMERA.search(short_name(body).lower())]
     if not cameras and (carrier := camera_carrier(estimates, bodies)):
@@ -74,7 +76,7 @@ def _without_camera(others: list[Stream], estimates: list[Stream]) -> tuple[list
     return (truths, cameras[0]) if truths and cameras else (others, None)
 
 
-def could_estimate(survey: Survey, topic: str) -> bool:
+def could_be_estimator(survey: Survey, topic: str) -> bool:
     """Whether a topic that gave no poses may be an estimator's."""
     words = f"{topic} {survey.topics[topic].type}".lower().replace("/", " ")
     other = topic.endswith(("/tf", "/tf_static")) or _TRUTH.search(words) or _COMMAND.search(words)
@@ -82,9 +84,9 @@ def could_estimate(survey: Survey, topic: str) -> bool:
 
 
 def _assign(likeliest_first: list[tuple[Stream, Stream]]) -> dict[Stream, Stream]:
-    """Each estimate's truth. Two classes or bodies on one topic are two things, and never share one."""
+    """Greedily assigns each estimate a ground truth. Different bodies on one topic never get the same one."""
     truth_of: dict[Stream, Stream] = {}
-    taken: dict[tuple[str, Stream], str] = {}  # By a topic and a truth, the name that has it.
+    taken: dict[tuple[str, Stream], str] = {}  # The body name assigned to each (topic, truth).
     for estimate, truth in likeliest_first:
         name = estimate.body.name
         if estimate not in truth_of and taken.setdefault((estimate.topic.name, truth), name) == name:
@@ -92,7 +94,7 @@ def _assign(likeliest_first: list[tuple[Stream, Stream]]) -> dict[Stream, Stream
     return truth_of
 
 
-def _named_alike(estimate: Stream, truth: Stream) -> int:
+def _name_similarity(estimate: Stream, truth: Stream) -> int:
     """2 if the estimate's topic or class holds the truth's whole name, 1 if a part of it, and else 0."""
     name, words = short_name(truth).lower(), f"{estimate.topic.name} {estimate.body.name}".lower()
     if name.isdigit():  # Mocap and estimators each have their own numbering.
@@ -103,7 +105,7 @@ def _named_alike(estimate: Stream, truth: Stream) -> int:
 
 
 def short_name(stream: Stream) -> str:
-    """The body's own name, or the telling part of its topic's."""
+    """The body's name, or else the last part of its topic's name without generic words such as "pose"."""
     if stream.body.name:
         return stream.body.name
     parts = [[word for word in part.split("_") if word.lower() not in _FILLER] for part in stream.topic.name.split("/")]
@@ -119,8 +121,8 @@ def _is_named_as_truth(stream: Stream) -> bool:
     return bool(_TRUTH.search(words) or _TRUTH.search(words.replace("_", " ")))
 
 
-def _leaning(stream: Stream, survey: Survey) -> float:
-    """Above zero for what looks like an estimator's output, and below for what looks like truth."""
+def _estimate_score(stream: Stream, survey: Survey) -> float:
+    """Positive if the stream looks like an estimator's output, and negative if it looks like ground truth."""
     words = _words(stream)
     truth = _is_named_as_truth(stream) or bool(_TRUTH.search(stream.body.frame.lower()))
     in_camera = _CAMERA.search(stream.body.frame.lower()) or any(

@@ -1,4 +1,4 @@
-"""What a bag or a running system offers: its streams of poses, its frames and its cameras."""
+"""Surveys a bag or a running system for its pose streams, frames and cameras."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,15 +12,15 @@ from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages, Topic
 
-LOOK_NS = 120 * 10**9  # How long each topic is watched, from its first message.
-SLOT_NS = 10**8  # One pose of each stream is kept from each slot of time.
+SURVEY_DURATION_NS = 120 * 10**9  # How long each topic is watched, from its first message.
+SLOT_NS = 10**8  # Each stream is downsampled to one pose per time slot of this length.
 MOST_STREAMS = 2000
 USEFUL_KINDS = ("poses", "camera_info", "image")
 
 
 @dataclass(eq=False, kw_only=True)
-class Heard:
-    """How often something came."""
+class MessageCount:
+    """A count of messages, with the first and last arrival times."""
 
     count: int = 0
     first_ns: int = 0
@@ -36,7 +36,7 @@ class Heard:
 
 
 @dataclass(eq=False)
-class Stream(Heard):
+class Stream(MessageCount):
     """The poses of one body on one topic."""
 
     topic: Topic
@@ -44,7 +44,7 @@ class Stream(Heard):
     kind: str  # As in PoseRows.
     most_at_once: int = 1
     slots: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
-    some_poses: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # A valid one for each slot.
+    sampled_poses: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # One valid pose per slot.
 
     @property
     def static(self) -> bool:
@@ -52,7 +52,7 @@ class Stream(Heard):
 
     @property
     def on_tf(self) -> bool:
-        """Transforms on any other topic, such as Gazebo's or a namespaced tf, count only if the config names them."""
+        """Whether it is on /tf or /tf_static. Transforms on other topics are used only if the config names them."""
         return self.kind == "tf" and self.topic.name in ("/tf", "/tf_static")
 
     def add(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray, pose: np.ndarray) -> None:
@@ -63,12 +63,12 @@ class Stream(Heard):
         pose = poses.normalise(pose)
         valid = poses.is_valid(pose)
         self.slots, first = np.unique(np.append(self.slots, arrival_ns[valid] // SLOT_NS), return_index=True)
-        self.some_poses = np.concatenate([self.some_poses, pose[valid]])[first]
+        self.sampled_poses = np.concatenate([self.sampled_poses, pose[valid]])[first]
 
 
 @dataclass(eq=False)
-class Sensor(Heard):
-    """A camera's topic."""
+class Sensor(MessageCount):
+    """An image or CameraInfo topic."""
 
     name: str
     kind: str  # info, color or depth.
@@ -90,7 +90,7 @@ class Survey:
         decoder, first_ns = self.decoders[name], self.first_ns.setdefault(name, int(messages.arrival_ns[0]))
         if decoder.kind != "poses":
             self._add_sensor(decoder, messages)
-        elif messages.arrival_ns[0] < first_ns + LOOK_NS or name.endswith("tf_static"):
+        elif messages.arrival_ns[0] < first_ns + SURVEY_DURATION_NS or name.endswith("tf_static"):
             self._add_poses(messages.topic, decoder.poses(messages))
 
     def _add_poses(self, topic: Topic, rows: PoseRows) -> None:
@@ -117,13 +117,13 @@ class Survey:
 def _useful_decoder(topic: Topic) -> Decoder | None:
     try:
         decoder = Decoder(topic)
-    except InputError:  # A type with no definition holds nothing that could be read.
+    except InputError:  # A type without a definition cannot be decoded.
         return None
     return decoder if decoder.kind in USEFUL_KINDS else None
 
 
 def survey_bag(path: BagSource) -> Survey:
-    """Reads only as far as it must to have watched each topic for a while."""
+    """Surveys a bag. Reading stops once each topic has been seen for `SURVEY_DURATION_NS`."""
     with open_bag(path) as bag:
         survey = Survey(bag.topics.values())
         awaited = {name for name in survey.decoders if bag.counts.get(name, 1)}
@@ -131,7 +131,10 @@ def survey_bag(path: BagSource) -> Survey:
             for messages in block:
                 survey.add(messages)
             now_ns = max((int(messages.arrival_ns[-1]) for messages in block if len(messages)), default=0)
-            if awaited <= survey.first_ns.keys() and now_ns > max(survey.first_ns.values(), default=0) + LOOK_NS:
+            if (
+                awaited <= survey.first_ns.keys()
+                and now_ns > max(survey.first_ns.values(), default=0) + SURVEY_DURATION_NS
+            ):
                 break
     return survey
 
