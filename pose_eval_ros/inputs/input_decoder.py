@@ -115,6 +115,7 @@ class InputDecoder:
         return self.route(self.decode(messages, until_ns))
 
     def decode(self, messages: list[Messages], until_ns: int) -> Decoded:
+        """Decodes messages without routing their poses. Unreadable messages are counted, not raised."""
         batch, poses, calibrations_before = InputBatch(until_ns), [], dict(self._calibrations)
         images: dict[str, list[LazyImage]] = {camera: [] for camera in self.fiducials}
         for part in messages:

@@ -114,7 +114,7 @@ def _outcomes(
                 waiting.append(number)
         for place, outcome in run_all(score_bag, [work[number] for number in waiting], jobs, scheduler):
             if isinstance(outcome, Results):
-                cache.keep(work[waiting[place]].bag, outcome)
+                cache.save(work[waiting[place]].bag, outcome)
             yield waiting[place], outcome, False
             advance()
 
@@ -167,7 +167,7 @@ class ResultCache:
         release_folder(place)  # A process may hold fewer locks than a fleet has bags.
         return None
 
-    def keep(self, bag: Path, results: Results) -> None:
+    def save(self, bag: Path, results: Results) -> None:
         if not self._folder:
             return
         if not self._begun:

@@ -27,6 +27,7 @@ PERSISTENT_MARKS = ("start", "clock_step", "shed_depth")
 
 
 class Session:
+    """The monitor's state for one process: its run, records, live statistics, bag and clips."""
     def __init__(
         self,
         config: Config,
@@ -133,6 +134,7 @@ class Session:
         return recording | ({"clips": self.clip_recorder.saved} if self.clip_recorder else {})
 
     def progress(self) -> RunSnapshot:
+        """A snapshot of the run so far, from which its results can be computed."""
         facts = self.run.facts()
         own = [Finding("monitor", problem, "") for problem in self.problems()]
         facts = replace(facts, findings=[*facts.findings, *self._store.findings(), *own])

@@ -23,7 +23,7 @@ FORMAT = 1
 
 
 def doctor(recording: Recording, config: Config) -> dict[str, Any]:
-    """Returns `findings`, likeliest cause first, and for each of the `tracks` its error before and after fixing them."""
+    """Returns `findings`, likeliest cause first, and `tracks`, with each one's error before and after the fixes."""
     findings: list[Finding] = []
     examined = []
     for track in tracks_of(recording, config, load_targets(config)):
