@@ -17,6 +17,7 @@ LARGEST_MESSAGE_BYTES = 60_000  # Best effort often loses messages that span sev
 
 class StallDetector:
     """Opens a probe when a topic falls silent, and reports a stall if only the probe gets newer messages."""
+
     def __init__(self, subscribe: Callable[[], PolledSubscription]) -> None:
         self.subscription: PolledSubscription | None = None
         self._subscribe = subscribe

@@ -22,6 +22,7 @@ class NeverExecutedGroup(ReentrantCallbackGroup):
 
 class PolledSubscription:
     """One rclpy subscription that returns serialized messages from `take`, and has no callback."""
+
     def __init__(self, node: Any, kind: Any, topic: str, profile: QoSProfile) -> None:
         self.profile, self._node, self._kind, self._depth = profile, node, kind, profile.depth
         self._own = node.create_subscription(

@@ -54,6 +54,7 @@ class _Clip:
 
 class ClipRecorder:
     """Buffers each tick's messages, and writes them to a new bag when the timeline shows a failure."""
+
     def __init__(self, config: Config, folder: Path, active_topic: str | None = None) -> None:
         assert config.clips
         self._settings, self._folder, self._active_topic = config.clips, folder, active_topic

@@ -28,6 +28,7 @@ REPORTED_PER_TOPIC = ("malformed_messages", "transport_loss")
 
 class Monitor:
     """Connects a session to ROS: polls its input topics, and publishes verdicts, displays and diagnostics."""
+
     def __init__(self, node: Any, session: Session, out: Path | None) -> None:
         self._session, self._screen = session, Screen()
         self._verdicts, self._errors = VerdictTopics(node, session.config), ErrorTopics(node, session.config)

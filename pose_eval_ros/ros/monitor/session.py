@@ -28,6 +28,7 @@ PERSISTENT_MARKS = ("start", "clock_step", "shed_depth")
 
 class Session:
     """The monitor's state for one process: its run, records, live statistics, bag and clips."""
+
     def __init__(
         self,
         config: Config,
