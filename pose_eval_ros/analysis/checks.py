@@ -1,4 +1,4 @@
-"""The doctor's cheap checks, on records. `score` and the monitor run them, on a bounded sample of rows."""
+"""The doctor's cheap checks, which `score` and the monitor run on a bounded sample of the records."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.analysis.calibration.pairing import Link, Pairing, even_rows
+from pose_eval_ros.analysis.calibration.pairing import ChainLink, EstimatesWithTruth, even_rows
 from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
 from pose_eval_ros.analysis.doctor.copied_truth import copies_in_records
 from pose_eval_ros.analysis.doctor.diagnosis import diagnose
+from pose_eval_ros.analysis.doctor.diagnosis_input import DiagnosisInput
 from pose_eval_ros.analysis.doctor.mesh_checks import mesh_findings
-from pose_eval_ros.analysis.doctor.subject import Subject
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.geometry import poses
@@ -21,17 +21,20 @@ from pose_eval_ros.tables import Columns, Table
 if TYPE_CHECKING:
     from pose_eval_ros.evaluation.target import Target
 
-WINDOWS, WINDOW_ROWS = 24, 250  # A long track is looked at through these.
-MOST_TRACKS = 4  # The worst ones. A set-up mistake seldom spares the others.
+WINDOWS, WINDOW_ROWS = 24, 250  # A long track is sampled in evenly spaced windows.
+MOST_TRACKS = 4  # Only the worst tracks are diagnosed. A set-up mistake usually affects all of them.
 COLUMNS = ("run", "segment", "estimator", "object", "instance", "status", "ok", "stamp_ns", "frame", "latency_s")
 POSE_COLUMNS = ("estimate", "truth", "frame_pose")
 
 
 def quick_checks(records: Columns, config: Config, targets: Mapping[str, "Target"]) -> list[Finding]:
-    """Single mistakes and a poor truth. Only the doctor looks for several at once, or for clocks far apart."""
+    """Looks for single set-up mistakes and poor ground truth.
+
+    Only the doctor looks for combinations of mistakes, or for large clock offsets.
+    """
     if "truth" not in records:
         return []
-    tracks = {key: _windows(track) for key, track in tables.groups(records, "estimator", "object")}
+    tracks = {key: _sample_windows(track) for key, track in tables.groups(records, "estimator", "object")}
     judged = [(track["ok"][track["status"] == "scored"], track) for track in tracks.values()]
     judged = sorted((pair for pair in judged if len(pair[0]) >= MIN_PAIRS), key=lambda pair: pair[0].mean())
     findings: list[Finding] = []
@@ -40,12 +43,12 @@ def quick_checks(records: Columns, config: Config, targets: Mapping[str, "Target
         findings += mesh_findings(config, targets[name], track["estimate"])
     for _, track in judged[:MOST_TRACKS]:
         rows = _one_instance({name: track[name] for name in (*COLUMNS, *POSE_COLUMNS) if name in track})
-        subject = _subject(rows, config, targets[rows["object"][0]])
+        subject = _diagnosis_input(rows, config, targets[rows["object"][0]])
         findings += diagnose(subject, thorough=False, truth=rows["truth"]).findings
     return list(dict.fromkeys(findings))
 
 
-def _windows(track: Columns) -> Columns:
+def _sample_windows(track: Columns) -> Columns:
     count = tables.length(track)
     if count <= WINDOWS * WINDOW_ROWS:
         return track
@@ -53,7 +56,10 @@ def _windows(track: Columns) -> Columns:
 
 
 def _one_instance(track: Table) -> Table:
-    """The longest stretch of scored estimates of one instance on one clock, and those among them with no truth."""
+    """Selects the largest group of scored records with the same run, segment, frame and instance.
+
+    Records of that run, segment and frame with no ground truth are included. The result has one row for each stamp.
+    """
     scored = np.flatnonzero(track["status"] == "scored")
     keys: Table = {name: track[name][scored] for name in ("run", "segment", "frame", "instance") if name in track}
     rows = scored[max((rows for _, rows in tables.group_rows(keys, *keys)), key=len)]
@@ -64,25 +70,25 @@ def _one_instance(track: Table) -> Table:
     return tables.take(track, rows[np.unique(track["stamp_ns"][rows], return_index=True)[1]])
 
 
-def _subject(rows: Table, config: Config, target: "Target") -> Subject:
+def _diagnosis_input(rows: Table, config: Config, target: "Target") -> DiagnosisInput:
     first = int(np.argmax(rows["status"] == "scored"))
     instance, stamp_ns = rows["instance"][first], rows["stamp_ns"]
 
-    def link(name: str, pose: np.ndarray, inverted: bool = False) -> Link:
+    def link(name: str, pose: np.ndarray, inverted: bool = False) -> ChainLink:
         period_ns = np.median(np.diff(stamp_ns)) if len(stamp_ns) > 1 else 0
         edge = Edge("", name, "tf", round(max(config.max_gap_s * 1e9, 2.5 * period_ns)))
         edge.preload([{"stamp_ns": stamp_ns, "pose": pose}])
-        return Link.along(edge, inverted)
+        return ChainLink.along(edge, inverted)
 
-    # Split at the fixed frame, the truth is close enough to its sources for their mistakes to be recognised.
+    # Splitting the ground truth at the fixed frame approximates its sources well enough to recognise their mistakes.
     placed = rows.get("frame_pose", poses.IDENTITY[None].repeat(len(stamp_ns), axis=0))
-    links: tuple[Link, ...]
+    links: tuple[ChainLink, ...]
     if np.isnan(placed[first, 6]) or np.array_equal(placed[first], poses.IDENTITY):
         links = (link(instance, rows["truth"]),)
     else:
         links = link(rows["frame"][first], placed, inverted=True), link(instance, poses.compose(placed, rows["truth"]))
-    pairing = Pairing(stamp_ns, rows["estimate"], links, target.symmetry)
+    pairing = EstimatesWithTruth(stamp_ns, rows["estimate"], links, target.symmetry)
     latency_s = tables.column(rows, "latency_s")
     latency_s = latency_s[~np.isnan(latency_s)]
     typical_latency_s = float(np.median(latency_s)) if len(latency_s) else np.nan
-    return Subject(config, rows["estimator"][0], target.name, instance, pairing, target.model, typical_latency_s)
+    return DiagnosisInput(config, rows["estimator"][0], target.name, instance, pairing, target.model, typical_latency_s)

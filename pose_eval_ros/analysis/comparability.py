@@ -1,19 +1,19 @@
-"""Whether two methods were measured alike: under one protocol, on the same runs and on the same time."""
+"""Checks that two methods were measured alike: under one protocol, on the same runs and over the same time."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from pose_eval_ros.analysis import protocol
-from pose_eval_ros.analysis.pooling import some
+from pose_eval_ros.analysis.pooling import abbreviated_list
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics import overlap
 from pose_eval_ros.analysis.statistics.methods import Method
-from pose_eval_ros.analysis.statistics.trials import Unit
+from pose_eval_ros.analysis.statistics.trials import SamplingUnit
 from pose_eval_ros.errors import Finding, InputError
 
 MOST_RULES_SHOWN = 12
-MOST_UNSHARED = 0.02  # Of the time in runs that pair.
-LEAST_LENGTH_RATIO = 0.8  # Of the shorter side to the longer, where no runs pair.
+MOST_UNSHARED = 0.02  # The largest acceptable share of unshared time in paired runs.
+LEAST_LENGTH_RATIO = 0.8  # The least ratio of the shorter judged time to the longer, if no runs are paired.
 
 
 def require_one_protocol(named: Sequence[tuple[str, Results]]) -> None:
@@ -46,9 +46,12 @@ def _protocol_mismatch(name_a: str, a: dict[str, Any], name_b: str, b: dict[str,
 
 
 def describe_pair(
-    baseline: Method, candidate: Method, objects: set[str], units: Sequence[dict[str, Unit]]
+    baseline: Method, candidate: Method, objects: set[str], units: Sequence[dict[str, SamplingUnit]]
 ) -> dict[str, Any]:
-    """How far the two were judged on the same data. `objects` are those that both have, and `units` each one's runs."""
+    """Describes how much of their data two methods share.
+
+    `objects` are the objects that both were scored on, and `units` has each method's runs or scenes.
+    """
     units_a, units_b = units
     shared = units_a.keys() & units_b.keys()
     pair: dict[str, Any] = {
@@ -71,7 +74,7 @@ def describe_pair(
 
 
 def _unevenly_repeated(baseline: Method, candidate: Method) -> list[str]:
-    """The shared units that weigh more on the candidate's side than others do, for being repeated more."""
+    """Returns the keys of shared units whose repeat count, candidate over baseline, is above the lowest such ratio."""
     a, b = baseline.passes(), candidate.passes()
     ratios = {key: b[key] / a[key] for key in a if key in b}
     least = min(ratios.values(), default=1.0)
@@ -79,12 +82,12 @@ def _unevenly_repeated(baseline: Method, candidate: Method) -> list[str]:
 
 
 def is_uneven(pair: dict[str, Any]) -> bool:
-    """Whether sides that share some runs still weigh clearly different data."""
+    """Whether two methods that share runs were still judged on clearly different time."""
     return (pair["unshared"] or 0) > MOST_UNSHARED
 
 
 def time_mismatch(pair: dict[str, Any]) -> str:
-    """In words, how the sides' judged time clearly differs. "" if it does not, or if whole runs explain it."""
+    """Describes how the methods' judged time differs. "" if it is similar, or if whole runs explain the difference."""
     if "judged_s" not in pair or pair["pairing"] == "partly paired" or pair["unevenly_repeated"]:
         return ""
     a_s, b_s = pair["judged_s"]
@@ -108,7 +111,8 @@ def pair_findings(pair: dict[str, Any]) -> list[Finding]:
         fix = "Score both on the same recordings, with the same --start and --end."
         findings.append(Finding("different_time", message, fix))
     if uneven := pair["unevenly_repeated"]:
-        message = f"{both} repeat their runs unevenly, so {some(uneven)} weigh more in {pair['candidate']}'s scores."
+        runs = abbreviated_list(uneven)
+        message = f"{both} repeat their runs unevenly, so {runs} weigh more in {pair['candidate']}'s scores."
         findings.append(Finding("uneven_repeats", message, "Repeat every run of a method equally often."))
     if pair["objects_left_out"]:
         message = f"Only one of {both} was scored on {', '.join(pair['objects_left_out'])}, which is left out."

@@ -1,4 +1,4 @@
-"""Is the new method better, and where is it worse? Every difference is the candidate's value minus the baseline's."""
+"""Compares methods, overall and by slice. Every difference is the candidate's value minus the baseline's."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.analysis.comparability import describe_pair, is_uneven, pair_findings, require_one_protocol
-from pose_eval_ros.analysis.results import FORMAT, plain
+from pose_eval_ros.analysis.results import FORMAT, to_json_types
 from pose_eval_ros.analysis.statistics.differences import difference
 from pose_eval_ros.analysis.statistics.intervals import Statistic, interval, share
 from pose_eval_ros.analysis.statistics.measures import quantiles, scores
-from pose_eval_ros.analysis.statistics.methods import Method, Side, methods, pairings
+from pose_eval_ros.analysis.statistics.methods import ComparisonInput, Method, methods, pairings
 from pose_eval_ros.analysis.statistics.misses import gains_from_misses
 from pose_eval_ros.analysis.statistics.slices import slice_sums
-from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, Unit, used_units
+from pose_eval_ros.analysis.statistics.trials import Clusters, SamplingUnit, Trials, used_units
 from pose_eval_ros.errors import Finding, InputError
 
 
@@ -25,21 +25,21 @@ class Comparison:
     protocol: dict[str, Any]
 
 
-def compare_sides(sides: Sequence[Side]) -> Comparison:
-    """The first method is the baseline."""
+def compare_sides(sides: Sequence[ComparisonInput]) -> Comparison:
+    """Compares the methods in the given results. The first method is the baseline."""
     require_one_protocol([(side.name, results) for side in sides for results in side.results])
     rules = sides[0].results[0].protocol
     task = rules["rules"]["task"]
     by_side = [methods(side) for side in sides]
-    everyone = [method for side in by_side for method in side]
-    if len(everyone) < 2:
+    all_methods = [method for side in by_side for method in side]
+    if len(all_methods) < 2:
         raise InputError(f"{sides[0].name} holds one method, so there is nothing to compare. Give a second folder.")
     summary: dict[str, Any] = {
         "format": FORMAT,
         "protocol_id": rules["id"],
         "task": task,
         "findings": [finding for side in sides for finding in _inherited_findings(side)],
-        "methods": _with_front(plain([_standing(method, task) for method in everyone])),
+        "methods": _mark_pareto_front(to_json_types([_method_summary(method, task) for method in all_methods])),
         "pairs": [],
         "differences": [],
         "slices": [],
@@ -50,10 +50,10 @@ def compare_sides(sides: Sequence[Side]) -> Comparison:
     protocols = [results.protocol for side in sides for results in side.results]
     runs = {run["id"]: run for one in protocols for run in one["runs"]}
     fitted = {child: name for one in protocols for child, name in one.get("fitted_to", {}).items()}
-    return Comparison(plain(summary), everyone, rules | {"runs": list(runs.values()), "fitted_to": fitted})
+    return Comparison(to_json_types(summary), all_methods, rules | {"runs": list(runs.values()), "fitted_to": fitted})
 
 
-def _inherited_findings(side: Side) -> list[Finding]:
+def _inherited_findings(side: ComparisonInput) -> list[Finding]:
     findings = (finding for results in side.results for finding in results.summary["findings"])
     return list(dict.fromkeys(Finding(it["code"], f"{side.name}: {it['message']}", it["fix"]) for it in findings))
 
@@ -73,8 +73,8 @@ def _by_repeat(method: Method, objects: set[str], task: str) -> dict[str, list[f
     }
 
 
-def _standing(method: Method, task: str) -> dict[str, Any]:
-    """A method on its own: its headline, its latency, and its spread over repeats."""
+def _method_summary(method: Method, task: str) -> dict[str, Any]:
+    """Summarises one method: its headline score, its latency, and its spread over repeats."""
     parts = method.parts
     clusters = Clusters(parts)
     found = scores(parts, clusters, task) | quantiles(parts, clusters, ["latency_s"])
@@ -91,14 +91,14 @@ def _standing(method: Method, task: str) -> dict[str, Any]:
     }
 
 
-def _with_front(standings: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Marks the Pareto front: the methods that no other matches in accuracy and latency while beating it in one."""
-    points = [(it["value"], it["latency_p95_s"]) for it in standings]
+def _mark_pareto_front(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Marks the Pareto front: the methods that no other dominates in accuracy and latency."""
+    points = [(it["value"], it["latency_p95_s"]) for it in entries]
     known = [point for point in points if None not in point]
-    for standing, own in zip(standings, points):
+    for entry, own in zip(entries, points):
         rivals = (point for point in known if point != own and point[0] >= own[0] and point[1] <= own[1])
-        standing["pareto"] = not any(rivals) if own in known and len(known) > 1 else None
-    return standings
+        entry["pareto"] = not any(rivals) if own in known and len(known) > 1 else None
+    return entries
 
 
 def _compare_pair(baseline: Method, candidate: Method, task: str) -> dict[str, list[Any]]:
@@ -115,27 +115,27 @@ def _compare_pair(baseline: Method, candidate: Method, task: str) -> dict[str, l
     def row(name: str) -> dict[str, Any]:
         old, new, repeats = measures_a[name], measures_b[name], [it[name] for it in seeds if name in it]
         gains = gains_from_misses(name, a, b) if name.startswith("errors.") else None
-        bias = _bias(pair, old.is_share, gains or (0.0, 0.0))
+        bias = _bias_bounds(pair, old.is_share, gains or (0.0, 0.0))
         found = difference(name, old, new, repeats, clusters.in_blocks, bias)
         return found | ({"b_with_misses": new.value + gains[1]} if gains else {}) | labels
 
     differences = [row(name) for name in measures_a if name in measures_b]
     shared = units_a.keys() & units_b.keys()
     pair["units"] = [] if clusters.in_blocks else _by_unit(units_b, shared, clusters, measures_a, measures_b)
-    slices = [it | labels for it in _slice_differences(a, b, clusters, task, _bias(pair, is_share=True))]
+    slices = [it | labels for it in _slice_differences(a, b, clusters, task, _bias_bounds(pair, is_share=True))]
     return {"pairs": [pair], "differences": differences, "slices": slices, "findings": pair_findings(pair)}
 
 
-def _bias(pair: dict[str, Any], is_share: bool, gains: tuple[float, float] = (0.0, 0.0)) -> tuple[float, float]:
-    """How far a difference may be too high, and too low, from data that is not shared and from each side's misses."""
+def _bias_bounds(pair: dict[str, Any], is_share: bool, gains: tuple[float, float] = (0.0, 0.0)) -> tuple[float, float]:
+    """Bounds how far a difference may be too high, and too low, because of unshared data and missed samples."""
     unshared = 0.0 if not is_uneven(pair) else pair["unshared"] if is_share else np.inf
     return unshared + gains[0], unshared + gains[1]
 
 
 def _by_unit(
-    units: dict[str, Unit], shared: set[str], clusters: Clusters, *sides: dict[str, Statistic]
+    units: dict[str, SamplingUnit], shared: set[str], clusters: Clusters, *sides: dict[str, Statistic]
 ) -> list[dict[str, Any]]:
-    """Both sides' score in each run or scene that they share, unless there are too many to have a cluster each."""
+    """Returns both methods' scores in each shared run or scene. Empty if clusters had to be merged."""
     if clusters.count < clusters.independent:
         return []
     metric = next(name for name, statistic in sides[0].items() if statistic.sums is not None)

@@ -42,7 +42,7 @@ def consistency(records: Columns, symmetry: Symmetry) -> dict[str, Any]:
 
 
 def _spread(records: Columns, symmetry: Symmetry) -> tuple[Table, list[dict[str, Any]]]:
-    """How each estimate that can be placed deviates from its segment's mean pose, and those means."""
+    """Returns each usable estimate's deviation from its segment's mean pose, and those mean poses."""
     parts, means = [], []
     for (run, segment), rows in tables.groups(records, "run", "segment") if "frame_pose" in records else ():
         if found := _deviations_from_mean(rows, symmetry):
@@ -67,7 +67,7 @@ def _deviations_from_mean(records: Columns, symmetry: Symmetry) -> tuple[np.ndar
 
 
 def mean_pose(T_static_object: np.ndarray, symmetry: Symmetry) -> np.ndarray:
-    """The median pose of the largest group of like orientations, which flips and outliers cannot pull."""
+    """Returns the median pose of the largest cluster of similar orientations, which is robust to flips and outliers."""
     sample = T_static_object[np.linspace(0, len(T_static_object) - 1, min(len(T_static_object), 100)).astype(int)]
     turns = poses.angle(_offsets(np.repeat(sample, len(sample), 0), np.tile(sample, (len(sample), 1)), symmetry))
     mean = sample[np.minimum(turns, np.radians(MODE_DEG)).reshape(len(sample), -1).sum(axis=1).argmin()]
@@ -79,14 +79,14 @@ def mean_pose(T_static_object: np.ndarray, symmetry: Symmetry) -> np.ndarray:
 
 
 def _steps(mean: np.ndarray, estimates: np.ndarray, symmetry: Symmetry) -> np.ndarray:
-    """(N, 6): the rotation vector and the shift from the mean to each estimate that is not flipped."""
+    """Returns (N, 6): the rotation vector and translation from the mean to each estimate that is not flipped."""
     offsets = _offsets(mean, estimates, symmetry)
     offsets = offsets[poses.angle(offsets) <= np.radians(FLIP_DEG)]
     return np.column_stack([poses.to_rotation_vector(offsets), offsets[:, :3]])
 
 
 def _offsets(mean: np.ndarray, estimates: np.ndarray, symmetry: Symmetry) -> np.ndarray:
-    """Each estimate in the mean's frame, as its equivalent pose that is nearest to the mean."""
+    """Returns each estimate in the mean's frame, using its symmetric equivalent that is nearest to the mean."""
     return poses.between(mean, symmetry.nearest(estimates, np.broadcast_to(mean, estimates.shape)))
 
 
@@ -103,7 +103,7 @@ def _deviations(T_static_object: np.ndarray, T_static_frame: np.ndarray, mean: n
 
 
 def _viewpoint(spread: Table, flipped: np.ndarray) -> dict[str, Any]:
-    """How much of the spread follows the direction from which the object is seen."""
+    """Measures how much of the spread is explained by the viewing direction."""
     directions = spread["view"] / np.maximum(poses.norm(spread["view"]), 1e-9)[:, None]
     span_deg = _span_deg(directions)
     if span_deg < MIN_VIEW_SPAN_DEG or len(directions) < 2 * MIN_PER_BIN:
@@ -112,20 +112,20 @@ def _viewpoint(spread: Table, flipped: np.ndarray) -> dict[str, Any]:
     steady = [rows[~flipped[rows]] for rows in groups]
     return {
         "span_deg": span_deg,
-        "translation_explained": _explained(spread["shift"], steady),
-        "rotation_explained": _explained(spread["turn"], steady),
+        "translation_explained": _explained_variance(spread["shift"], steady),
+        "rotation_explained": _explained_variance(spread["turn"], steady),
         "bins": sorted((_bin(spread, flipped, rows) for rows in groups), key=lambda group: group["azimuth_deg"]),
     }
 
 
 def _span_deg(directions: np.ndarray) -> float:
-    """About the widest angle between two views: from the view farthest from the first, to the farthest from that."""
+    """Approximates the largest angle between any two of the (N, 3) unit viewing directions."""
     extreme = directions[np.argmin(directions @ directions[0])]
     return float(np.degrees(np.arccos(np.clip((directions @ extreme).min(), -1, 1))))
 
 
 def _view_groups(directions: np.ndarray) -> list[np.ndarray]:
-    """Row numbers of groups of equal size, each halved in turn along its widest direction."""
+    """Splits the rows into groups of equal size, by repeatedly halving each group along its principal axis."""
     groups = [np.arange(len(directions))]
     while len(groups) < VIEW_BINS and min(map(len, groups)) >= 2 * MIN_PER_BIN:
         halves = []
@@ -136,8 +136,8 @@ def _view_groups(directions: np.ndarray) -> list[np.ndarray]:
     return groups
 
 
-def _explained(vectors: np.ndarray, groups: list[np.ndarray]) -> float | None:
-    """The share of variance between groups, less what chance gives (adjusted R²), with far outliers pulled in."""
+def _explained_variance(vectors: np.ndarray, groups: list[np.ndarray]) -> float | None:
+    """Returns the share of the variance that the groups explain (adjusted R²), with far outliers clipped."""
     groups = [rows for rows in groups if len(rows)]
     rows = np.concatenate(groups)
     sizes = poses.norm(vectors)

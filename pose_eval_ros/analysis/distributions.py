@@ -1,4 +1,4 @@
-"""Numbers as a summary holds them: plain floats, with None for whatever could not be computed."""
+"""Basic statistics as the summary stores them: plain floats, with None where a value cannot be computed."""
 
 import math
 

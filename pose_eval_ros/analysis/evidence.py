@@ -17,14 +17,14 @@ from pose_eval_ros.analysis.statistics.measures import scores
 from pose_eval_ros.analysis.statistics.risk import risk_coverage
 from pose_eval_ros.analysis.statistics.slices import slices
 from pose_eval_ros.analysis.statistics.tracking_trials import tracking_trials
-from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, confidences, joined
+from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, concatenate_column, confidences
 from pose_eval_ros.evaluation.metrics import BUILT_IN_NAMES
 
 TIME_LOSSES = {"missed": "lost", "wrongly_posed": "error", "stale": "stale", "late": "late"}
 
 
 def with_evidence(results: Results) -> Results:
-    """Each track, estimator or BOP results file gains what `evidence` gives. What the summary has already stands."""
+    """Adds the output of `evidence` to each track, estimator or BOP results file in the summary."""
     task = results.protocol["rules"]["task"]
     summary = _tracking_summary(results) if results.is_tracking else _bop_summary(results, task)
     return replace(results, summary=summary)
@@ -32,8 +32,8 @@ def with_evidence(results: Results) -> Results:
 
 def _tracking_summary(results: Results) -> dict[str, Any]:
     parts = tracking_trials(results)
-    # Only the rates of the evidence know of bags that could not be scored.
-    merge = operator.or_ if any("failed" in run for run in results.protocol["runs"]) else _filled_in
+    # Only the rates from `evidence` count bags that could not be scored, so they replace the track's if any failed.
+    merge = operator.or_ if any("failed" in run for run in results.protocol["runs"]) else _with_missing_keys
     tracks = [merge(track, evidence([part], "tracking")) for track, part in zip(results.summary["tracks"], parts)]
     estimators = {}
     for name in dict.fromkeys(part.estimator for part in parts):
@@ -44,16 +44,16 @@ def _tracking_summary(results: Results) -> dict[str, Any]:
 
 def _bop_summary(results: Results, task: str) -> dict[str, Any]:
     found = [evidence(parts, task) | {"errors_of_matches": _errors(parts)} for parts in bop_trials(results)]
-    summary = results.summary | {"datasets": list(map(_filled_in, results.summary["datasets"], found))}
-    return _filled_in(summary, found[0]) if len(found) == 1 else summary
+    summary = results.summary | {"datasets": list(map(_with_missing_keys, results.summary["datasets"], found))}
+    return _with_missing_keys(summary, found[0]) if len(found) == 1 else summary
 
 
-def _filled_in(entry: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+def _with_missing_keys(entry: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
     return entry | {key: value for key, value in more.items() if key not in entry}
 
 
 def evidence(parts: Sequence[Trials], task: str) -> dict[str, Any]:
-    """Empty for an object that has no truth."""
+    """Computes the scores with intervals, the loss, the risk curves and the slices. Empty without ground truth."""
     if not any(part.samples or part.time for part in parts):
         return {}
     clusters = Clusters(parts)
@@ -70,7 +70,7 @@ def evidence(parts: Sequence[Trials], task: str) -> dict[str, Any]:
 
 
 def _loss(parts: Sequence[Trials]) -> dict[str, Any]:
-    """Shares of all samples, and of all judged time, which add up to what the score lacks."""
+    """Breaks the lost score down by reason, as shares of all samples and of all judged time."""
     lost: Counter[str] = Counter()
     for part in parts:
         lost.update(part.losses)
@@ -85,5 +85,5 @@ def _loss(parts: Sequence[Trials]) -> dict[str, Any]:
 
 
 def _errors(parts: Sequence[Trials]) -> dict[str, Any]:
-    columns = {name: joined(parts, name) for name in BUILT_IN_NAMES}
+    columns = {name: concatenate_column(parts, name) for name in BUILT_IN_NAMES}
     return {name: found for name, values in columns.items() if (found := describe(values[np.isfinite(values)]))}

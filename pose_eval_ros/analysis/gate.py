@@ -1,4 +1,4 @@
-"""Requirements on a summary, which turn a command into a release gate. What is null or absent fails."""
+"""Checks `--require` conditions against a summary, as a release gate. A null or missing value fails."""
 
 import difflib
 import math
@@ -65,7 +65,7 @@ def parse(text: str, has_baseline: bool = False) -> Requirement:
 
 
 def _cannot_fail(requirement: Requirement) -> bool:
-    """A limit on a rate that was written in percent, as in `success_rate>=baseline-2`."""
+    """Whether a limit on a rate always holds, because it was written in percent as in `success_rate>=baseline-2`."""
     if not RATE.fullmatch(requirement.path):
         return False
     if requirement.sign.startswith(">"):
@@ -75,7 +75,7 @@ def _cannot_fail(requirement: Requirement) -> bool:
 
 
 def _limit(text: str, optional: bool) -> float:
-    """NaN unless it is a number, whose sign may stand apart as in `baseline + 0.01`."""
+    """Parses a limit, or returns NaN. A space may follow the sign, as in `baseline + 0.01`."""
     try:
         return 0.0 if optional and not text else float(re.sub(r"^\s*([-+])\s*", r"\1", text))
     except ValueError:
@@ -83,13 +83,13 @@ def _limit(text: str, optional: bool) -> float:
 
 
 def validate(requirements: Sequence[str], has_baseline: bool = False) -> None:
-    """Refuses a malformed requirement, before the work that it would waste."""
+    """Raises InputError for a malformed requirement, so that it is reported before scoring starts."""
     for text in requirements:
         parse(text, has_baseline)
 
 
 def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
-    """Each requirement on every track or BOP results file. A path that only the whole summary has is checked there."""
+    """Checks each requirement on every track or BOP results file, or on the summary if only that has the path."""
     subjects: list[tuple[str, dict[str, Any]]]
     if "tracks" in summary:  # Results that earlier releases stored have no `judged_share`.
         subjects = [
@@ -116,7 +116,7 @@ def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
 
 
 def check_run(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
-    """The whole gate of a scoring command: its requirements, and a failed check for each bag that was not scored."""
+    """Checks the requirements, if there are any, and adds a failed check for each bag that could not be scored."""
     checks = check(summary, requirements)
     unscored = [Check("the bag is scored", bag["name"], False, bag["error"]) for bag in failed_bags(summary)]
     return checks + unscored if checks else []
@@ -127,7 +127,10 @@ def failed_bags(summary: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _too_few_attempts_judged(tracks: list[tuple[str, dict[str, Any]]], requirements: Sequence[str]) -> list[Check]:
-    """A gate on the attempts' success must not pass on the few that had a truth, unless it sets its own limit."""
+    """Fails each track with too few judged attempts, if `attempts.success_rate` is required.
+
+    A requirement on `attempts.judged_share` replaces this default.
+    """
     paths = {parse(text).path for text in requirements}
     if "attempts.success_rate" not in paths or "attempts.judged_share" in paths:
         return []
@@ -145,7 +148,7 @@ def _too_few_attempts_judged(tracks: list[tuple[str, dict[str, Any]]], requireme
 
 
 def _too_little_judged(shares: dict[str, float | None], requirements: Sequence[str]) -> list[Check]:
-    """A failed check for each subject that was mostly not judged, unless the requirements set their own limit."""
+    """Fails each subject whose judged share is too low, unless a requirement sets its own limit on `judged_share`."""
     if not requirements or any(parse(text, True).path == "judged_share" for text in requirements):
         return []
 
@@ -165,7 +168,11 @@ def _too_little_judged(shares: dict[str, float | None], requirements: Sequence[s
 
 
 def check_comparison(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
-    """Each requirement on every candidate. A metric means its value there, and has `.delta`, `.low` and `.high`."""
+    """Checks each requirement on every candidate.
+
+    A metric's path names the candidate's value. The suffixes `.delta`, `.low` and `.high` name the difference from the
+    baseline and the ends of its interval.
+    """
     checks = []
     for pair in summary["pairs"] if requirements else ():
         names = pair["baseline"], pair["candidate"]
@@ -206,13 +213,13 @@ def _check_pair(requirement: Requirement, subject: str, summary: dict[str, Any],
 
 
 def _values(row: dict[str, Any]) -> dict[str, Any]:
-    """The paths that a requirement can name in one row of the differences."""
+    """Returns the values that a requirement can name in one row of the differences, by path."""
     metric, (low, high) = row["metric"], row["ci95"] or (None, None)
     return {metric: row["b"], f"{metric}.delta": row["delta"], f"{metric}.low": low, f"{metric}.high": high}
 
 
 def _left_out(summary: dict[str, Any], pair: dict[str, Any]) -> list[str]:
-    """A candidate must not pass by leaving out its hardest objects or runs, nor because the baseline lacks some."""
+    """Returns the objects and runs that were not scored for both methods, which could let a candidate pass unfairly."""
     sides = [method for method in summary["methods"] if method["name"] in (pair["baseline"], pair["candidate"])]
     unshared = pair["only_baseline"] + pair["only_candidate"] if pair["pairing"] == "partly paired" else []
     failed = [run for side in sides for run in side["failed_runs"]]
@@ -242,7 +249,7 @@ def _check(requirement: Requirement, subject: str, content: dict[str, Any], base
 
 
 def look_up(content: Any, path: str) -> Any:
-    """The value at a dotted path. Keys may hold dots themselves, and a number picks from a list."""
+    """Returns the value at a dotted path, or MISSING. Keys may contain dots, and a number indexes a list."""
     if content is None or not path:
         return content
     entries = content.items() if isinstance(content, dict) else enumerate(content) if isinstance(content, list) else ()

@@ -1,4 +1,4 @@
-"""Joins the results of many bags. A bag that could not be scored stays in, as a run that failed throughout."""
+"""Pools the results of many bags. A bag that could not be scored counts as a run that failed throughout."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.records import RunFacts, RunTables
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.tables import Columns, Table
 
 MOST_NAMED = 3
@@ -27,8 +28,8 @@ RUNS_PER_BAG = 2**32
 
 
 @dataclass(frozen=True)
-class Member:
-    """One bag of a fleet, with what `split` leaves of its results, or the reason that it has none."""
+class BagResult:
+    """One bag of a fleet. `outcome` is its reduced results from `split`, or the reason why it was not scored."""
 
     name: str
     folder: str
@@ -36,32 +37,35 @@ class Member:
     outcome: Results | str
     reused: bool = False
 
-    def without_tables(self) -> "Member":
+    def without_tables(self) -> "BagResult":
         return self if isinstance(self.outcome, str) else replace(self, outcome=Results(self.outcome.summary, {}))
 
 
 def split(number: int, results: Results) -> tuple[Columns, Results]:
-    """A bag's records, marked with its place in the fleet, and the little else of its results that `join` needs."""
-    records = _known_columns(results.records)
+    """Splits a bag's results into its records and the small remainder that `join` needs.
+
+    The bag's `number` is encoded in the records' `run` column.
+    """
+    records = _without_null_columns(results.records)
     if tables.length(records):
         records = tables.with_columns(records, {"run": number * RUNS_PER_BAG + records["run"]})
     summary = {key: results.summary[key] for key in ("findings", "inputs", "runs")}
     summary["tracks"] = [{key: it[key] for key in (*LISTED_KEYS, "max_age_s")} for it in results.summary["tracks"]]
-    # Outcomes from a file belong to no run. Every bag has them all, and they will be read once more.
+    # Outcomes from a file belong to no run. Drop them, since every bag has them all and they are read again later.
     events = tables.take(results.events, results.events["run"] >= 0) if results.events else {}
     return records, Results(summary, {}, results.timeline, events=events, missed=dict(results.missed))
 
 
-def _known_columns(table: Columns) -> Columns:
-    """Leaves out the float columns that are null throughout, which stored results have and fresh ones do not."""
+def _without_null_columns(table: Columns) -> Columns:
+    """Drops the float columns that are all NaN. Stored results have such columns, and fresh ones do not."""
     known = [name for name, values in table.items() if values.dtype.kind != "f" or not np.isnan(values).all()]
     return tables.LazyTable(known, partial(tables.pick, table), range(tables.length(table)))
 
 
-def join(members: Sequence[Member], records: Columns) -> tuple[RunTables, RunFacts]:
-    """The tables and the facts of all bags, with their runs numbered on.
+def join(members: Sequence[BagResult], records: Columns) -> tuple[RunTables, RunFacts]:
+    """Concatenates the tables and metadata of all bags, and numbers their runs consecutively.
 
-    `records` has those that `split` gave, with the bags in any order.
+    `records` holds the records that `split` returned, with the bags in any order.
     """
     runs: list[dict[str, Any]] = []
     firsts, timelines, events, missed = [], [], [], []
@@ -75,9 +79,9 @@ def join(members: Sequence[Member], records: Columns) -> tuple[RunTables, RunFac
         for run in own:
             name = f"{member.name} {run['run'] + 1}" if len(own) > 1 else member.name
             runs.append(run | {"run": first + run["run"], "name": name, **tags})
-        timelines.append(_runs_from(first, member.outcome.timeline))
-        events.append(_runs_from(first, member.outcome.events))
-        missed.append(_runs_from(first, dict(member.outcome.missed)))
+        timelines.append(_offset_runs(first, member.outcome.timeline))
+        events.append(_offset_runs(first, member.outcome.events))
+        missed.append(_offset_runs(first, dict(member.outcome.missed)))
     if tables.length(records):
         bag, own_run = np.divmod(records["run"], RUNS_PER_BAG)
         records = tables.with_columns(records, {"run": np.array(firsts)[bag] + own_run})
@@ -87,12 +91,12 @@ def join(members: Sequence[Member], records: Columns) -> tuple[RunTables, RunFac
     return RunTables(records, *map(tables.concatenate, (timelines, events, missed))), facts
 
 
-def _runs_from(first: int, table: Table) -> Table:
+def _offset_runs(first: int, table: Table) -> Table:
     return table | {"run": table["run"] + first} if tables.length(table) else {}
 
 
-def with_members(pooled: Results, members: Sequence[Member]) -> Results:
-    """Lists each bag beside the pooled scores."""
+def with_bag_list(pooled: Results, members: Sequence[BagResult]) -> Results:
+    """Adds an entry for each bag to the pooled summary, under `bags`."""
     bags = [
         {"name": member.name, "tags": member.tags}
         | (
@@ -109,28 +113,33 @@ def with_members(pooled: Results, members: Sequence[Member]) -> Results:
     return replace(pooled, summary=pooled.summary | {"bags": bags})
 
 
-def _failures(members: Sequence[Member]) -> list[Finding]:
+def _failures(members: Sequence[BagResult]) -> list[Finding]:
     if not (failed := [member.name for member in members if isinstance(member.outcome, str)]):
         return []
     message = (
-        f"{len(failed)} of {len(members)} bags could not be scored: {some(failed)}. In the pooled rates each counts as "
-        "a run of average length that failed throughout. The counts and errors are those of the other bags."
+        f"{len(failed)} of {len(members)} bags could not be scored: {abbreviated_list(failed)}. In the pooled rates "
+        "each counts as a run of average length that failed throughout. The counts and errors are those of the other "
+        "bags."
     )
     return [Finding("bag_failed", message, "Mend or remove those bags, and run the same command again.")]
 
 
 def _merged_findings(scored: Sequence[tuple[str, Results]]) -> list[Finding]:
-    """One for each code, in the words of the first bag that has it."""
+    """Returns one finding for each code, with the message of the first bag that has it."""
     first: dict[str, dict[str, str]] = {}
     names: dict[str, dict[str, None]] = defaultdict(dict)
     for name, results in scored:
         for finding in results.summary["findings"]:
             first.setdefault(finding["code"], finding)
             names[finding["code"]][name] = None
-    return [Finding(code, f"In {some(list(names[code]))}: {it['message']}", it["fix"]) for code, it in first.items()]
+    return [
+        Finding(code, f"In {abbreviated_list(list(names[code]))}: {it['message']}", it["fix"])
+        for code, it in first.items()
+    ]
 
 
-def some(names: Sequence[str]) -> str:
+def abbreviated_list(names: Sequence[str]) -> str:
+    """Joins the first few names, as in "a, b, c and 2 more"."""
     return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else "")
 
 
@@ -142,8 +151,8 @@ def _summed_inputs(scored: Sequence[tuple[str, Results]]) -> dict[str, dict[str,
     return {topic: dict(counts) for topic, counts in sums.items()}
 
 
-def _largest_ages(scored: Sequence[tuple[str, Results]]) -> dict[tuple[str, str], float]:
-    ages: dict[tuple[str, str], float] = {}
+def _largest_ages(scored: Sequence[tuple[str, Results]]) -> dict[TrackKey, float]:
+    ages: dict[TrackKey, float] = {}
     for track in (track for _, results in scored for track in results.summary["tracks"]):
         key = track["estimator"], track["object"]
         ages[key] = max(ages.get(key, 0.0), track["max_age_s"] or np.inf)

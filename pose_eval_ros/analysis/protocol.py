@@ -1,4 +1,4 @@
-"""The protocol: all that changes a score, and nothing else. Results compare only under one protocol id."""
+"""The protocol: every setting that affects a score. Only results with the same protocol id can be compared."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pose_eval_ros.analysis.results import FORMAT, plain
+from pose_eval_ros.analysis.results import FORMAT, to_json_types
 from pose_eval_ros.evaluation.metrics import user_metrics
 from pose_eval_ros.geometry import poses
 
@@ -17,15 +17,15 @@ if TYPE_CHECKING:
     from pose_eval_ros.evaluation.target import Target
     from pose_eval_ros.geometry.symmetry import Symmetry
 
-# Each rises only when a release scores the same input differently.
+# Versions of the scoring rules. Raise one only when a release scores the same input differently.
 RULES = 1
 TRACKING_RULES = 2
 
 
 def make_protocol(rules: dict[str, Any], runs: list[dict[str, Any]]) -> dict[str, Any]:
-    """The content of protocol.json. The runs say what was scored, and are no part of the id."""
-    rules = plain({"rules": RULES, **rules})
-    return {"format": FORMAT, "id": digest(rules), "rules": rules, "runs": plain(runs)}
+    """Builds the content of protocol.json. The id hashes the rules, but not the list of runs."""
+    rules = to_json_types({"rules": RULES, **rules})
+    return {"format": FORMAT, "id": digest(rules), "rules": rules, "runs": to_json_types(runs)}
 
 
 def digest(content: Any) -> str:
@@ -33,7 +33,7 @@ def digest(content: Any) -> str:
 
 
 def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: list[dict[str, Any]]) -> dict[str, Any]:
-    """Estimators, labels, topic names and paths stay out: they say who is measured, and where the data lies."""
+    """Builds the protocol of a tracking run. Estimators, labels, topics and paths are left out of the rules."""
     rules = {
         "rules": TRACKING_RULES,
         "task": "tracking",
@@ -54,7 +54,7 @@ def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: l
 
 
 def _cameras_rules(config: "Config") -> dict[str, Any]:
-    """The name of an only camera changes no score. Of several, it also matters which ones the estimators use."""
+    """Returns the camera rules. Names, and whether an estimator uses each camera, count only if there are several."""
     cameras = {name: _camera_rules(camera) for name, camera in config.all_cameras().items()}
     if len(cameras) == 1:
         return next(iter(cameras.values()))
@@ -92,7 +92,7 @@ def _object_rules(config: "Config", name: str, target: "Target") -> dict[str, An
 
 
 def symmetry_rules(symmetry: "Symmetry") -> str:
-    """Names the set of transforms, however it was written down."""
+    """Returns a description with a hash of the symmetry's transforms, independent of how it was configured."""
     if symmetry.trivial:
         return "none"
     transforms = sorted(_rounded(symmetry.transforms().reshape(-1, 16), 6))
@@ -111,7 +111,7 @@ def _frame_rules(config: "Config", frame: "Frame") -> dict[str, Any]:
 
 
 def _pose_rules(placement: "Placement") -> list[float]:
-    """xyz and a quaternion of one sign, so that the ways of writing a pose agree."""
+    """Returns xyz and the quaternion, rounded and with a canonical sign, so that equal poses hash equally."""
     pose = poses.normalise(placement.pose())
     leading = next(part for part in pose[:2:-1] if abs(part) > 1e-9)
     return _rounded(np.concatenate([pose[:3], pose[3:] * np.sign(leading)]), 9)

@@ -35,7 +35,7 @@ class Results:
 
     def __post_init__(self) -> None:
         heading: dict[str, Any] = {"format": FORMAT, "protocol_id": self.protocol.get("id"), "findings": []}
-        object.__setattr__(self, "summary", plain(heading | self.summary))
+        object.__setattr__(self, "summary", to_json_types(heading | self.summary))
 
     @property
     def is_tracking(self) -> bool:
@@ -45,8 +45,8 @@ class Results:
         return f"Results(protocol {self.summary['protocol_id']}, summary of {', '.join(self.summary)})"
 
 
-def plain(value: Any, keep_infinity: bool = False) -> Any:
-    """The same data in the types of JSON, where a number that is not finite is null.
+def to_json_types(value: Any, keep_infinity: bool = False) -> Any:
+    """Converts nested data to JSON types. NaN becomes None, and so does infinity unless `keep_infinity` is set.
 
     A dict that needs no change is not copied, since a long run's summary has one for each episode.
     """
@@ -55,13 +55,13 @@ def plain(value: Any, keep_infinity: bool = False) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) or (keep_infinity and math.isinf(value)) else None
     if isinstance(value, dict):
-        made = {str(key): plain(item, keep_infinity) for key, item in value.items()}
+        made = {str(key): to_json_types(item, keep_infinity) for key, item in value.items()}
         is_same = type(value) is dict and all(map(is_, made, value)) and all(map(is_, made.values(), value.values()))
         return value if is_same else made
     if isinstance(value, list | tuple):
-        return [plain(item, keep_infinity) for item in value]
+        return [to_json_types(item, keep_infinity) for item in value]
     if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist(), keep_infinity)
+        return to_json_types(value.tolist(), keep_infinity)
     if is_dataclass(value) and not isinstance(value, type):
-        return plain(asdict(value), keep_infinity)
+        return to_json_types(asdict(value), keep_infinity)
     return str(value) if isinstance(value, PurePath) else value

@@ -12,29 +12,29 @@ from pose_eval_ros.analysis.tracking.drift import drift
 from pose_eval_ros.analysis.tracking.episodes import episode_entries, episode_table, find_episodes
 from pose_eval_ros.analysis.tracking.identity import identity
 from pose_eval_ros.analysis.tracking.reliability import failures, judged_share, time_budget
-from pose_eval_ros.analysis.tracking.samples import published, sampled
-from pose_eval_ros.analysis.tracking.series import Series
+from pose_eval_ros.analysis.tracking.samples import counts_in_precision, counts_in_success_rate
+from pose_eval_ros.analysis.tracking.series import PoseSeries
 from pose_eval_ros.analysis.tracking.steadiness import jitter, relative_pose_error, symmetric_jumps
 from pose_eval_ros.analysis.tracking.timing import timing
-from pose_eval_ros.analysis.tracking.track import Track
+from pose_eval_ros.analysis.tracking.track_results import TrackResults
 from pose_eval_ros.evaluation.config import StaticIn
 from pose_eval_ros.evaluation.metrics import METRICS
 from pose_eval_ros.evaluation.records import STATUSES
 from pose_eval_ros.tables import Table
 
 
-def summarise_tracks(tracks: Iterable[Track]) -> tuple[list[dict[str, Any]], Table]:
+def summarise_tracks(tracks: Iterable[TrackResults]) -> tuple[list[dict[str, Any]], Table]:
     """An entry of plain JSON types for each track, and the table of all their episodes."""
     entries, tables = [], []
     for track in tracks:
-        series = Series(track)
+        series = PoseSeries(track)
         tables.append(find_episodes(track, series))
         entries.append(_entry(track, series, tables[-1]))
         del track, series  # Otherwise two tracks' records are in memory while the next is loaded.
     return entries, episode_table(tables)
 
 
-def _entry(track: Track, series: Series, episodes: Table) -> dict[str, Any]:
+def _entry(track: TrackResults, series: PoseSeries, episodes: Table) -> dict[str, Any]:
     settings, time_s = track.config.objects[track.target.name], time_budget(track)
     entry = {
         "estimator": track.estimator,
@@ -61,7 +61,7 @@ def _entry(track: Track, series: Series, episodes: Table) -> dict[str, Any]:
     return entry
 
 
-def _steadiness(series: Series) -> dict[str, Any]:
+def _steadiness(series: PoseSeries) -> dict[str, Any]:
     errors = series.errors()
     return {
         "drift": drift(series, errors),
@@ -70,25 +70,25 @@ def _steadiness(series: Series) -> dict[str, Any]:
     }
 
 
-def _counts(track: Track) -> dict[str, int]:
+def _counts(track: TrackResults) -> dict[str, int]:
     statuses = {name: int(track.has_status(name).sum()) for name in STATUSES}
     unchecked = int(track.records["unchecked"].sum())
     return {"estimates": len(track.status), **statuses, "unchecked": unchecked, "missed": track.missed}
 
 
-def _rates(track: Track, time_s: dict[str, Any]) -> dict[str, float | None]:
+def _rates(track: TrackResults, time_s: dict[str, Any]) -> dict[str, float | None]:
     if not track.has_truth:
         return dict.fromkeys(("success_rate", "precision", "time_in_tolerance"))
     ok, by_frame = track.records["ok"], track.config.scoring == "frames"
-    samples = sampled(track.records, by_frame)
+    samples = counts_in_success_rate(track.records, by_frame)
     success_rate = ratio(int(ok[samples].sum()), int(samples.sum()) + track.missed)
     return {
         "success_rate": success_rate,
-        "precision": ratio(int(ok.sum()), int(published(track.records).sum())),
+        "precision": ratio(int(ok.sum()), int(counts_in_precision(track.records).sum())),
         "time_in_tolerance": success_rate if by_frame else ratio(time_s["ok"], time_s["judged"]),
     }
 
 
-def _tolerance(track: Track) -> dict[str, float]:
+def _tolerance(track: TrackResults) -> dict[str, float]:
     limits = {**track.target.tolerance.limits(), "max_latency_s": track.target.tolerance.max_latency_s or np.inf}
     return {name: limit for name, limit in limits.items() if np.isfinite(limit)}

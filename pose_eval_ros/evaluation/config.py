@@ -32,7 +32,7 @@ Name = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is in
 Units = Literal["m", "cm", "mm", "in"]
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
@@ -41,14 +41,14 @@ class Section(BaseModel):
 
 
 class Placement(Section):
-    """A fixed pose. Both parts default to none."""
+    """A fixed pose. The translation defaults to zero, and the rotation to the identity."""
 
     xyz: Vector | None = None
     rpy_deg: Vector | None = None
     quat_xyzw: tuple[Finite, Finite, Finite, Finite] | None = None
 
     @model_validator(mode="after")
-    def _one_rotation(self) -> "Placement":
+    def _check_one_rotation(self) -> "Placement":
         if self.rpy_deg and self.quat_xyzw:
             raise ValueError("give rpy_deg or quat_xyzw, not both")
         if self.quat_xyzw and not any(self.quat_xyzw):
@@ -94,7 +94,7 @@ else:
 
 
 class Tolerance(_BuiltInLimits):
-    """Limits that an error must stay strictly below: one key for each metric. Null lifts a limit."""
+    """Limits that an error must stay strictly below: one key for each metric. Null disables a limit."""
 
     model_config = ConfigDict(extra="allow")
     if not TYPE_CHECKING:
@@ -105,7 +105,7 @@ class Tolerance(_BuiltInLimits):
     min_depth_support: Annotated[float, Field(ge=0, le=1)] = 0.5
 
     @model_validator(mode="after")
-    def _only_loaded_metrics(self, info: ValidationInfo) -> "Tolerance":
+    def _check_metrics_loaded(self, info: ValidationInfo) -> "Tolerance":
         unknown = [name for name in self.model_extra or () if name not in METRICS]
         if unknown and info.context != STORED:
             errors: list[Any] = [{"type": "extra_forbidden", "loc": (name,), "input": None} for name in unknown]
@@ -135,8 +135,8 @@ class StaticIn(Section):
 class Object(Section):
     mesh: Annotated[Mesh | None, BeforeValidator(lambda mesh: {"path": mesh} if isinstance(mesh, str) else mesh)] = None
     symmetry: SymmetrySetting = "none"
-    truth: Annotated[list[Name] | StaticIn | None, BeforeValidator(_listed)] = None
-    labels: Annotated[list[Name], BeforeValidator(_listed)] = []
+    truth: Annotated[list[Name] | StaticIn | None, BeforeValidator(_as_list)] = None
+    labels: Annotated[list[Name], BeforeValidator(_as_list)] = []
     tolerance: Tolerance | None = None
     task: Task | None = None
     truth_std_m: Positive | None = None
@@ -144,7 +144,7 @@ class Object(Section):
 
 
 class Fields(Section):
-    """Where a message of the user's own keeps each thing, as dotted paths. Unset ones are found by type and name."""
+    """The dotted paths of the fields in a custom message type. Unset ones are found by type and name."""
 
     items: str | None = None  # The list, for a message with several poses. The other paths start at an item.
     pose: str | None = None
@@ -158,7 +158,7 @@ class Fields(Section):
 
 
 class Stream(Section):
-    """How the poses of a source are read."""
+    """The settings for reading poses from a source."""
 
     fields: Fields | None = None
     units: Units = "m"
@@ -194,11 +194,11 @@ class Frame(Placement, Stream):
     camera: Name | None = None  # Which of `cameras` sees the fiducial.
     time_offset_s: Annotated[float, Field(ge=-4e9, le=4e9)] = 0.0
     max_gap_s: Seconds | None = None
-    holds: bool = False  # A pose that repeats means rest, and never that the markers are hidden.
+    holds: bool = False  # A repeated pose means that the body is at rest, not that its markers are hidden.
     fitted_to: Name | None = None  # The estimator that this edge, or its time offset, was calibrated against.
 
     @model_validator(mode="after")
-    def _one_kind(self) -> "Frame":
+    def _check_one_kind(self) -> "Frame":
         placed = bool(self.xyz or self.rpy_deg or self.quat_xyzw)
         if placed + bool(self.source) + bool(self.fiducial) > 1:
             raise ValueError("an edge is a fixed pose, a source or a fiducial; put an offset in an edge of its own")
@@ -241,12 +241,12 @@ class CameraTopics(Section):
 
 
 def camera_key(name: str) -> str:
-    """Where a camera stands in the config, for messages."""
+    """Returns the config key of a camera, for error messages."""
     return "camera" if name == ONLY_CAMERA else f"cameras.{name}"
 
 
 class Clips(Section):
-    """The black box: a bag of the seconds around each failure."""
+    """The settings for recording a bag of the seconds around each failure."""
 
     before_s: Seconds = 5.0
     after_s: Seconds = 2.0
@@ -271,12 +271,13 @@ class Config(Section):
     fixed_frame: Name | None = None
     align: Literal["none", "origin", "se3"] = "none"
     scoring: Literal["auto", "stream", "frames"] = "auto"
-    all_truth: bool = False  # Score the monitor's own bag with its late truth too, as any other bag is.
+    all_truth: bool = False  # In the monitor's own bag, also use the ground truth that arrived too late live.
     max_gap_s: Seconds = 0.15
     max_wait_s: Annotated[float, Field(gt=0, le=LONGEST_WAIT_S, default=None, validate_default=True)]
     recover_s: Annotated[float, Field(ge=0, le=3600)] = 0.2
     rpe_interval_s: Seconds = 1.0
-    rpe_interval_frames: Annotated[int, Field(gt=0)] | None = None  # In place of the seconds, as evo counts.
+    # Replaces `rpe_interval_s` with a number of frames, as in evo.
+    rpe_interval_frames: Annotated[int, Field(gt=0)] | None = None
     active: Name | None = None  # A Bool topic.
     outcomes: Name | None = None  # A Bool topic, or a CSV file.
     clips: Annotated[
@@ -286,14 +287,14 @@ class Config(Section):
 
     @field_validator("max_wait_s", mode="before")
     @classmethod
-    def _wait_out_the_longest_gap(cls, given_s: Any, info: ValidationInfo) -> Any:
+    def _default_wait_to_longest_gap(cls, given_s: Any, info: ValidationInfo) -> Any:
         gaps_s = [info.data.get("max_gap_s", 0), *(frame.max_gap_s or 0 for frame in info.data.get("frames", ()))]
         return min(max(USUAL_WAIT_S, *gaps_s), LONGEST_WAIT_S) if given_s is None else given_s
 
     @property
     def wait_s(self) -> float:
-        """How long a live estimate waits for its truth."""
-        # A larger offset joins two epochs, and delays nothing.
+        """How long a live estimate waits for its ground truth."""
+        # A larger offset converts between clocks with different epochs, and is not a real delay.
         offsets_s = [frame.time_offset_s for frame in self.frames if frame.time_offset_s < LONGEST_WAIT_S]
         return self.max_wait_s + max([0.0, *offsets_s])
 
@@ -316,19 +317,22 @@ class Config(Section):
         return self.model_copy(update={"cameras": cameras} if self.cameras else {"camera": cameras[ONLY_CAMERA]})
 
     def instances(self, name: str) -> list[str]:
-        """The true frames of an object."""
+        """Returns the ground-truth frame of each instance of an object."""
         truth = self.objects[name].truth
         return [name] if truth is None else truth if isinstance(truth, list) else []
 
     def tolerance_of(self, name: str) -> Tolerance:
-        """The object's own keys over the shared ones. A task limit moves the default limits to the task frame."""
+        """Returns the shared tolerance, overridden by the object's own keys.
+
+        If any limit is set at the task frame, the default limits apply at the task frame too.
+        """
         given = self.tolerance.model_dump(exclude_unset=True)
         given |= own.model_dump(exclude_unset=True) if (own := self.objects[name].tolerance) else {}
         at_task = any(given.get(metric.name) for metric in BUILT_IN if metric.default_task_limit)
         return Tolerance.model_construct(**(TASK_DEFAULTS if at_task else {}) | given)
 
     def tracks(self) -> list[tuple[str, str]]:
-        """Each (estimator, object) that is scored."""
+        """Returns each (estimator, object) pair that is scored."""
         return [
             (name, target)
             for name, estimator in self.estimators.items()

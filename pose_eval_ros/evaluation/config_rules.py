@@ -1,27 +1,28 @@
-"""What a config must hold together, beyond each value being of the right kind."""
+"""Checks that the values of a config are consistent with each other."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
 
 from pose_eval_ros.errors import listing
 from pose_eval_ros.evaluation.config import CameraTopics, Config, camera_key
-from pose_eval_ros.evaluation.metrics import needing
+from pose_eval_ros.evaluation.metrics import metrics_needing
 from pose_eval_ros.evaluation.sources import parse_source
 
 
 def contradictions(config: Config) -> Iterator[str]:
-    yield from _of_estimators(config)
-    yield from _of_frames(config)
-    if unclear := list(_of_camera_names(config)):
+    """Yields an error message for each inconsistency."""
+    yield from _check_estimators(config)
+    yield from _check_frames(config)
+    if unclear := list(_check_camera_names(config)):
         yield from unclear
         return  # The other rules need to know who uses which camera.
     for name in config.objects:
-        yield from _of_object(config, name)
+        yield from _check_object(config, name)
     for name in config.all_cameras():
-        yield from _of_camera(config, name)
+        yield from _check_camera(config, name)
 
 
-def _of_camera_names(config: Config) -> Iterator[str]:
+def _check_camera_names(config: Config) -> Iterator[str]:
     cameras = config.cameras or {}
     if cameras and config.camera != CameraTopics():
         yield "cameras: give camera: or cameras:, not both; move the one under cameras:, with a name"
@@ -39,7 +40,7 @@ def _of_camera_names(config: Config) -> Iterator[str]:
             yield f"{key}: there are several cameras ({listing(cameras)}), so say which it uses with camera:"
 
 
-def _of_camera(config: Config, name: str) -> Iterator[str]:
+def _check_camera(config: Config, name: str) -> Iterator[str]:
     camera, key = config.all_cameras()[name], camera_key(name)
     if camera.info and camera.intrinsics:
         yield f"{key}: give info or intrinsics, not both"
@@ -51,7 +52,7 @@ def _of_camera(config: Config, name: str) -> Iterator[str]:
         yield f"frames: a fiducial is found in images; add {key}.color and {key}.info"
 
 
-def _of_estimators(config: Config) -> Iterator[str]:
+def _check_estimators(config: Config) -> Iterator[str]:
     for name, estimator in config.estimators.items():
         source = parse_source(estimator.source)
         if estimator.object and estimator.object not in config.objects:
@@ -64,7 +65,7 @@ def _of_estimators(config: Config) -> Iterator[str]:
                 yield f"the tf edge of '{source.name}' is {name}'s own, so it cannot be truth too; name another frame"
 
 
-def _of_frames(config: Config) -> Iterator[str]:
+def _check_frames(config: Config) -> Iterator[str]:
     for child, count in Counter(frame.child for frame in config.frames).items():
         if count > 1:
             yield f"frames: '{child}' is the child of {count} edges, and a frame has one parent; turn one edge round"
@@ -87,7 +88,7 @@ def _of_frames(config: Config) -> Iterator[str]:
         yield f"objects: {listing(shared)} is the truth of two instances; give each a frame of its own"
 
 
-def _of_object(config: Config, name: str) -> Iterator[str]:
+def _check_object(config: Config, name: str) -> Iterator[str]:
     entry = config.objects[name]
     if entry.symmetry == "auto" and not entry.mesh:
         yield f"objects.{name}.symmetry: auto needs a mesh; add one, or list the axes"
@@ -96,14 +97,14 @@ def _of_object(config: Config, name: str) -> Iterator[str]:
     if not config.instances(name):
         return
     needs: dict[str, tuple[object, Collection[str]]] = {
-        "a mesh": (entry.mesh, needing("mesh")),
-        "a task frame": (entry.task, needing("task")),
+        "a mesh": (entry.mesh, metrics_needing("mesh")),
+        "a task frame": (entry.task, metrics_needing("task")),
     }
     for estimator in (each for each in config.estimators.values() if each.object in (None, name)):
         own = config.camera_of(estimator)
         camera, key = config.all_cameras()[own], camera_key(own)
-        needs[f"{key}.info"] = camera.is_calibrated, needing("camera")
-        needs[f"{key}.depth"] = camera.depth, needing("depth")
+        needs[f"{key}.info"] = camera.is_calibrated, metrics_needing("camera")
+        needs[f"{key}.depth"] = camera.depth, metrics_needing("depth")
     limits = config.tolerance_of(name).limits()
     if not limits:
         yield f"tolerance: every limit of {name} is null, so no pose could fail; set at least one"

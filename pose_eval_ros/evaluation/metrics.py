@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from pose_eval_ros import metrics as kernels
-from pose_eval_ros.evaluation.pose_pairs import PosePairs, distance_and_turn
+from pose_eval_ros.evaluation.pose_pairs import PosePairs, distance_and_angle
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Table
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # depth:        a depth image.
 # arrival:      the truth at the estimate's arrival, in place of the truth at its timestamp.
 Need = Literal["mesh", "task", "camera_frame", "camera", "depth", "arrival"]
-# Which poses a metric compares. Those of "stamp" may be in any one frame.
+# Which poses a metric compares. At the "stamp" stage, they may be in any common frame.
 Stage = Literal["stamp", "camera", "arrival", "depth"]
 
 
@@ -35,17 +35,17 @@ Stage = Literal["stamp", "camera", "arrival", "depth"]
 class Metric:
     """An error of an estimate: zero is perfect, and a tolerance is an upper limit on it."""
 
-    name: str  # Of its column, tolerance key and topic. It ends in the unit.
+    name: str  # Names its column, tolerance key and topic. It ends in the unit.
     unit: str  # "m", "deg", "px", or "" for a plain number.
     label: str
     needs: tuple[Need, ...]
-    function: Callable[[PosePairs], np.ndarray] | None  # None if it comes with the depth image's other columns.
+    function: Callable[[PosePairs], np.ndarray] | None  # None if it is computed with the other depth columns.
     default_limit: float | None = None
     default_task_limit: float | None = None  # The default once any limit is set at the task frame.
     curve_end: float | None = None  # If set, the report draws its accuracy curve up to this error.
-    lever: float | None = None  # About how much a turn of one radian adds to it, in object diameters.
+    lever: float | None = None  # Roughly how much one radian of rotation adds to it, in object diameters.
     compared: bool = False  # Whether comparisons list its median and P95. They always list a user's metric.
-    source_hash: str | None = None  # Of the code that defines a user's metric.
+    source_hash: str | None = None  # The hash of the code that defines a user's metric.
 
     @cached_property
     def stage(self) -> Stage:
@@ -57,7 +57,7 @@ class Metric:
 
     @cached_property
     def per_object(self) -> bool:
-        """Whether each object needs a call of its own. Otherwise one call may serve the rows of many."""
+        """Whether it must be computed separately for each object, because it needs the mesh or the task frame."""
         return "mesh" in self.needs or "task" in self.needs
 
     @cached_property
@@ -75,7 +75,7 @@ def _rotation_deg(pairs: PosePairs) -> np.ndarray:
 
 
 def _rotation_raw_deg(pairs: PosePairs) -> np.ndarray:
-    return (pairs.separation if pairs.nearest is pairs.truth else distance_and_turn(pairs.estimate, pairs.truth))[1]
+    return (pairs.separation if pairs.nearest is pairs.truth else distance_and_angle(pairs.estimate, pairs.truth))[1]
 
 
 def _roll_deg(pairs: PosePairs) -> np.ndarray:
@@ -118,7 +118,7 @@ BUILT_IN = (
 # fmt: on
 BUILT_IN_NAMES = tuple(metric.name for metric in BUILT_IN)
 
-# With the users' own. Change it only through `set_user_metrics`.
+# The built-in and user metrics, by name. Change it only through `set_user_metrics`.
 METRICS = {metric.name: metric for metric in BUILT_IN}
 # The labels of users' metrics in the results that have been read, whose plugins need not be loaded.
 STORED_LABELS: dict[str, str] = {}
@@ -140,7 +140,7 @@ def label_of(name: str) -> str | None:
     return METRICS[name].label if name in METRICS else STORED_LABELS.get(name)
 
 
-def needing(need: Need) -> list[str]:
+def metrics_needing(need: Need) -> list[str]:
     """The names of the metrics that have this need."""
     return [name for name, metric in METRICS.items() if need in metric.needs]
 
@@ -148,10 +148,10 @@ def needing(need: Need) -> list[str]:
 def measure(
     pairs: PosePairs, stage: Stage, per_object: bool | None = None, only: Container[str] | None = None
 ) -> Table:
-    """A column for each metric of a stage whose needs the pairs meet. A NaN pose gives NaN.
+    """Computes a column for each metric of a stage whose needs `pairs` meets. A NaN pose gives NaN.
 
-    `per_object` chooses the metrics that need the object's mesh or task frame, or the others; the default is both.
-    `only` saves computing the metrics that it does not name.
+    `per_object` selects the metrics that need the object's mesh or task frame (True), the others (False) or both
+    (None). If `only` is given, metrics that it does not name are skipped.
     """
     functions = _computable(stage, per_object, *pairs.has_mesh_task_camera)
     return {name: function(pairs) for name, function in functions if only is None or name in only}

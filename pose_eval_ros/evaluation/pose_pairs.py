@@ -1,4 +1,4 @@
-"""Estimated and true poses side by side: the argument of every metric's function."""
+"""Estimated poses paired with their ground truth: the argument of every metric function."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ if TYPE_CHECKING:
     from pose_eval_ros.geometry.model import ObjectModel
 
 
-def distance_and_turn(estimate: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Metres and degrees between two poses in one frame."""
+def distance_and_angle(estimate: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the distance in metres and the angle in degrees between (N, 7) poses in the same frame."""
     metres, radians = poses.separation(truth, estimate)
     return metres, np.degrees(radians)
 
 
 class PosePairs:
-    """N estimates with their ground truth, as (N, 7) poses in one frame. What several metrics share is computed once.
+    """N estimates with their ground truth, as (N, 7) poses in one frame. Values that metrics share are cached.
 
-    `nearest` is the truth, turned to the symmetric pose nearest the estimate. Without a `target`, the rows may be of
-    several objects.
+    `nearest` is the symmetric equivalent of the ground truth that is closest to the estimate. Without a `target`, the
+    rows may belong to several objects.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class PosePairs:
         self.has_mesh_task_camera = bool(target and target.model), bool(target and target.task), camera is not None
 
     def with_poses(self, estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray) -> PosePairs:
-        """Other poses of the same object, seen by the same camera."""
+        """Returns new pairs for the same object and camera."""
         return PosePairs(estimate, truth, nearest, self._target, self._camera)
 
     @property
@@ -58,7 +58,7 @@ class PosePairs:
 
     @cached_property
     def T_estimate(self) -> np.ndarray:
-        """(N, 4, 4), as are `T_truth` and `T_nearest`."""
+        """The estimates as (N, 4, 4) matrices. `T_truth` and `T_nearest` have the same shape."""
         return poses.to_matrix(self.estimate)
 
     @cached_property
@@ -72,8 +72,8 @@ class PosePairs:
 
     @cached_property
     def separation(self) -> tuple[np.ndarray, np.ndarray]:
-        """Metres and degrees from the nearest true pose to the estimate."""
-        return distance_and_turn(self.estimate, self.nearest)
+        """The distance in metres and the angle in degrees from `nearest` to the estimate."""
+        return distance_and_angle(self.estimate, self.nearest)
 
     @cached_property
     def offset(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What the evaluator gives back: records, timeline spans, events and verdicts."""
+"""The evaluator's output: records, timeline spans, events and verdicts."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.metrics import BUILT_IN
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.tables import Columns, Table, length, sorted_by, take
 
 STATUSES = ("scored", "invalid", "no_truth", "unmatched", "unplaced")
@@ -24,12 +25,12 @@ RECORD_COLUMNS = {
     "track_id": "text",
     "stamp_ns": "int",
     "arrival_ns": "int",
-    "held_ns": "int",  # When it came into hand, on the timeline's clock.
+    "held_ns": "int",  # When it became the held pose, on the timeline's clock.
     "status": "text",
     "ok": "bool",  # Scored, and within the tolerance.
     "unchecked": "bool",  # It passed the limits that could be computed, and another could not be.
-    "taken": "bool",  # It replaced the pose that the robot held. Of a message's extra poses, most do not.
-    "idle": "bool",  # It was never in hand while `active` was true. The summary adds it.
+    "taken": "bool",  # It replaced the held pose. Most extra poses of a message do not.
+    "idle": "bool",  # It was never the held pose while `active` was true. The summary adds this column.
     "in_view": "bool",  # False only if the object is known to be out of the camera's view.
     "frame": "text",
     "estimate": "pose",  # T_frame_object, after any alignment.
@@ -40,7 +41,7 @@ RECORD_COLUMNS = {
     **{metric.name: "float" for metric in BUILT_IN},
     "depth_support": "float",
     "depth_note": "text",  # Why the depth columns are null although depth is configured.
-    "suspect": "text",  # For an object with no truth: why the pose is doubted.
+    "suspect": "text",  # For an object with no ground truth: why the pose is implausible.
     "sits_on": "text",  # The other true instance that a failing estimate lies on.
     "visibility": "float",  # The share of the true object's pixels that are not hidden.
     "depth_valid": "float",  # The share of the true object's pixels that have a depth.
@@ -51,10 +52,10 @@ RECORD_COLUMNS = {
     "clutter": "float",  # Other true instances within two diameters.
 }
 
-# Spans that tile each instance's time. The state is `ok`, one of FAILING_STATES, `unverified` (an object
-# with no truth, and nothing against its pose), or `unjudged` with a reason: `no_truth`, `unchecked`,
+# Spans that cover each instance's time. The state is `ok`, one of FAILING_STATES, `unverified` (an object with no
+# ground truth, whose pose is plausible), or `unjudged` with a reason: `no_truth`, `unchecked`,
 # `out_of_view`, `starting` or `inactive`. A span that ends where the robot acted, at the end of an attempt or at an
-# outcome, also has the errors of the pose in hand against the truth at that moment.
+# outcome, also has the errors of the held pose against the ground truth at that time.
 TIMELINE_COLUMNS = {
     "run": "int",
     "segment": "int",
@@ -67,7 +68,7 @@ TIMELINE_COLUMNS = {
     "reason": "text",
 }
 
-# The true object, now and then while the estimator had lost it. The evaluator leaves out `count`, which is known only
+# Samples of the ground truth while the object was lost. The evaluator leaves out `count`, which is known only
 # once the run has shown the estimator's usual rate.
 MISSED_COLUMNS = {
     "run": "int",
@@ -101,19 +102,19 @@ class Verdict:
 
 @dataclass
 class Output:
-    """What one push decided. Each table holds rows of one track, or for events of one segment."""
+    """The result of one push. Each table holds rows of one track, or the events of one segment."""
 
     records: list[Table] = field(default_factory=list)
     timeline: list[Table] = field(default_factory=list)  # Closed spans only.
     events: list[Table] = field(default_factory=list)
     missed: list[Table] = field(default_factory=list)
-    verdicts: list[Verdict] = field(default_factory=list)  # Each track's, at `now_ns`. None once the run has stopped.
+    verdicts: list[Verdict] = field(default_factory=list)  # One for each track, at `now_ns`. Empty after a stop.
     now_ns: int = 0
     restarted: bool = False  # A segment ended, so the verdicts of earlier outputs no longer hold.
 
 
 class RunTables(NamedTuple):
-    """All that the outputs of a run held."""
+    """The concatenated tables of all outputs of a run."""
 
     records: Columns
     timeline: Table
@@ -123,17 +124,17 @@ class RunTables(NamedTuple):
 
 @dataclass(frozen=True)
 class RunFacts:
-    """What a summary needs beside the tables."""
+    """The run's metadata, which a summary needs in addition to the tables."""
 
     findings: list[Finding]
     inputs: dict[str, dict[str, Any]]  # Message counts, by topic.
-    max_age_s: dict[tuple[str, str], float]  # The last value used, by estimator and object.
+    max_age_s: dict[TrackKey, float]  # The last value used, by estimator and object.
     runs: list[dict[str, Any]]  # `run`, `name`, and an `id` that hashes the truth.
-    period_s: dict[tuple[str, str], float] = field(default_factory=dict)  # The usual time between two outputs.
+    period_s: dict[TrackKey, float] = field(default_factory=dict)  # The usual time between two outputs.
 
 
-def in_stored_order(tracks: list[tuple[str, str]], tables: RunTables) -> RunTables:
-    """The tables by run, segment, track and time, whatever order their rows were decided in."""
+def in_stored_order(tracks: list[TrackKey], tables: RunTables) -> RunTables:
+    """Sorts the tables by run, segment, track and time, whatever order their rows were produced in."""
     records, timeline, events, missed = tables
     rank = {track: index for index, track in enumerate(tracks)}
 

@@ -1,4 +1,4 @@
-"""What the evaluator takes in: samples as arrays, each with a stamp and an arrival time in integer nanoseconds."""
+"""The evaluator's input: samples as arrays, each with a stamp and an arrival time in integer nanoseconds."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -11,10 +11,11 @@ from pose_eval_ros.geometry.edge import EdgeKind
 from pose_eval_ros.tables import Table, length, take
 
 NOTHING_SEEN = -1
+TrackKey = tuple[str, str]  # The names of an estimator and an object.
 
 
 class Body(NamedTuple):
-    """What a pose is of, and which frame it is in. Either is "" where the source does not say."""
+    """The frame that a pose is given in, and the name of the posed body. Either is "" if the source omits it."""
 
     frame: str
     name: str  # A child frame, a mocap body, a marker id or a class label.
@@ -31,7 +32,7 @@ class PoseRows:
     bodies: tuple[Body, ...]
     score: np.ndarray | None = None
     track_id: np.ndarray | None = None  # Text.
-    # A listing names all that its sender sees, so what it leaves out was missed. A TFMessage is no listing.
+    # A listing contains every object that was detected, so an omitted one was missed. A TFMessage is not a listing.
     kind: Literal["single", "listing", "tf"] = "single"
 
 
@@ -72,7 +73,7 @@ class DepthFrame:
 
 
 class Event(NamedTuple):
-    """Something that holds from its arrival on.
+    """A change of state or a notification, which takes effect at its arrival time.
 
     `start`, `reset` and `stop` bound runs. `clock_step` gives the nanoseconds by which the system clock now
     leads the arrival clock. `camera` and `depth_camera` give a Camera; `active`, `outcome` and `shed_depth`
@@ -103,15 +104,15 @@ class InputBatch:
         return min([*(int(rows["arrival_ns"][0]) for rows in tables), *others], default=None)
 
     def cut(self, at_ns: int) -> tuple["InputBatch", "InputBatch"]:
-        """What arrived before `at_ns`, and the rest."""
+        """Splits the batch into the input that arrived before `at_ns` and the rest."""
         early, late = InputBatch(at_ns), InputBatch(self.until_ns)
         for edge in self.edges:
-            for half, rows in _halves(edge.rows, at_ns, early, late):
+            for half, rows in _split_rows(edge.rows, at_ns, early, late):
                 half.edges.append(EdgeSamples(edge.parent, edge.child, edge.kind, rows, edge.holds))
         for estimates in self.estimates:
-            for half, rows in _halves(estimates.rows, at_ns, early, late):
+            for half, rows in _split_rows(estimates.rows, at_ns, early, late):
                 half.estimates.append(Estimates(estimates.estimator, estimates.object, rows))
-        for half, rows in _halves(self.clock, at_ns, early, late):
+        for half, rows in _split_rows(self.clock, at_ns, early, late):
             half.clock.update(rows)
         for frame in self.depth:
             (early if frame.arrival_ns < at_ns else late).depth.append(frame)
@@ -120,7 +121,7 @@ class InputBatch:
         return early, late
 
     def with_arrivals(self, convert: Callable[[Any], Any], until_ns: int) -> "InputBatch":
-        """The same input, with its arrival times converted to another clock."""
+        """Returns a copy with the arrival times converted to another clock."""
 
         def converted(rows: Table) -> Table:
             return {**rows, "arrival_ns": convert(rows["arrival_ns"])}
@@ -134,7 +135,7 @@ class InputBatch:
         )
 
 
-def _halves(rows: Table, at_ns: int, early: InputBatch, late: InputBatch) -> list[tuple[InputBatch, Table]]:
+def _split_rows(rows: Table, at_ns: int, early: InputBatch, late: InputBatch) -> list[tuple[InputBatch, Table]]:
     count = int(rows["arrival_ns"].searchsorted(at_ns)) if rows else 0
     halves = [(early, take(rows, slice(count))), (late, take(rows, slice(count, None)))]
     return [(half, part) for half, part in halves if length(part)]

@@ -17,7 +17,7 @@ class Source:
     name: str  # The topic, the path, or the tf child.
     body: str | None = None
     parent: str | None = None
-    layout: str | None = None  # A file's prefix. "file" leaves the layout to be told from the content.
+    layout: str | None = None  # A file's format prefix. With "file", the format is detected from the content.
 
     def __str__(self) -> str:
         if self.kind == "tf":
@@ -30,7 +30,10 @@ class Source:
 
 
 def parse_source(text: str) -> Source:
-    """Goes by the text alone. Loading a config gives a file whose path reads like a topic the prefix `file:`."""
+    """Parses a source from its text alone, without looking at the disk.
+
+    When a config is loaded, a file whose path looks like a topic has already been given the prefix `file:`.
+    """
     if text.startswith("tf:"):
         if not (match := _TF.fullmatch(text)):
             raise InputError(f"'{text}' does not name two frames. Write tf:PARENT:CHILD, as in tf:camera:mug.")

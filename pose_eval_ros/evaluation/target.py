@@ -1,4 +1,4 @@
-"""An object, as the evaluator needs it."""
+"""An object to be scored: its ground-truth frames, mesh, symmetry, tolerance and task frame."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class TaskFrame:
 @dataclass(frozen=True)
 class Target:
     name: str
-    instances: tuple[str, ...]  # The true frames. Empty for an object with no truth.
+    instances: tuple[str, ...]  # The ground-truth frames. Empty for an object with no ground truth.
     model: ObjectModel | None
     symmetry: Symmetry
     tolerance: Tolerance

@@ -1,4 +1,4 @@
-"""Users' own metrics: how they enter the table, and what happens when their code fails. See docs/own-metric.md."""
+"""Registers user-defined metrics, and handles failures of their code. See docs/own-metric.md."""
 
 import hashlib
 import inspect
@@ -41,14 +41,16 @@ def register_metric(
     """
     caller = sys._getframe(1)
     module = caller.f_globals.get("__name__", "")
-    if problem := _problem(name, function, unit, label, needs, module):
+    if problem := _registration_problem(name, function, unit, label, needs, module):
         raise InputError(f"The metric {name!r} cannot be registered: {problem}.")
     checked = CheckedFunction(name, function, module, in_camera_frame="camera" in needs or "camera_frame" in needs)
     metric = Metric(name, unit, label, tuple(sorted({*needs})), checked, source_hash=_source_hash(caller, function))
     set_user_metrics([*(other for other in user_metrics() if other.name != name), metric])
 
 
-def _problem(name: str, function: Any, unit: str, label: str, needs: Sequence[str], module: str) -> str | None:
+def _registration_problem(
+    name: str, function: Any, unit: str, label: str, needs: Sequence[str], module: str
+) -> str | None:
     if unit not in SUFFIXES:
         return f"its unit is {unit!r}. Use one of {listing(SUFFIXES)}"
     if not (isinstance(name, str) and re.fullmatch(rf"[a-z][a-z0-9]*(_[a-z0-9]+)*{SUFFIXES[unit]}", name)):
@@ -83,7 +85,7 @@ def module_of(metric: Metric) -> str | None:
 
 
 class CheckedFunction:
-    """Calls a user's function on copies of the valid poses. Where it fails, the error is infinite, and so never passes.
+    """Calls a user's function on copies of the valid poses. If it fails, the error is infinite and never passes.
 
     Poses are in the camera's frame or the true object's, so that a result does not depend on the caller's frame.
     """
@@ -105,20 +107,24 @@ class CheckedFunction:
         try:
             errors = np.asarray(self._function(pairs.with_poses(*compared)))
         except (Exception, SystemExit) as error:
-            self._note(f"it raised {type(error).__name__}: {error}")
+            self._record_failure(f"it raised {type(error).__name__}: {error}")
         else:
             if errors.shape != rows.shape or errors.dtype.kind not in "fiu":
-                self._note(f"it returned {errors.dtype} of shape {errors.shape}, and not numbers of shape {rows.shape}")
+                self._record_failure(
+                    f"it returned {errors.dtype} of shape {errors.shape}, and not numbers of shape {rows.shape}"
+                )
             else:
                 if not (usable := np.isfinite(errors) & (errors >= 0)).all():
-                    self._note(f"it returned {errors[~usable][0]:g}, and an error must be finite and not negative")
+                    self._record_failure(
+                        f"it returned {errors[~usable][0]:g}, and an error must be finite and not negative"
+                    )
                 return np.where(usable, errors, np.inf)
         if len(rows) == 1:
             return np.array([np.inf])
         # One by one, since a row's result must not depend on which others share its batch.
         return np.concatenate([self._errors(pairs, row) for row in rows[:, None]])
 
-    def _note(self, problem: str) -> None:
+    def _record_failure(self, problem: str) -> None:
         if not self.problem:
             logging.getLogger(__name__).warning("The metric %s failed: %s", self._name, problem)
         self.problem = problem
@@ -133,6 +139,9 @@ def failure_findings(records: Columns) -> Iterator[Finding]:
 
 
 def require_loaded(names: Iterable[str], origin: str) -> None:
-    """`origin` begins the message, as in "run.mcap was recorded with"."""
+    """Raises InputError if a named metric is not loaded.
+
+    `origin` begins the message, as in "run.mcap was recorded with".
+    """
     if missing := [name for name in names if name not in METRICS]:
         raise InputError(f"{origin} the metric {listing(missing)}, which is not loaded. To score it, {HOW_TO_LOAD}.")

@@ -1,4 +1,4 @@
-"""How a camera sees an object: from how far, from which side, and how large."""
+"""The range, viewing direction and apparent size of an object in a camera."""
 
 from typing import TYPE_CHECKING
 
@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 
 
 def size_px(model: "ObjectModel", camera: Camera, T_camera_object: np.ndarray) -> np.ndarray:
-    """The object's diameter, projected at its depth."""
+    """Returns the object's diameter in pixels at each (N, 7) pose. NaN behind the camera."""
     return camera.fx * model.diameter_m / np.where(T_camera_object[:, 2] > 0, T_camera_object[:, 2], np.nan)
 
 
 def viewpoint(T_camera_object: np.ndarray) -> Table:
-    """How far the camera is from the object, and in which direction in the object's frame."""
+    """Returns the camera's range, azimuth and elevation in the object's frame, for (N, 7) poses."""
     camera_xyz = poses.invert(T_camera_object)[:, :3]
     return {
         "range_m": poses.norm(T_camera_object[:, :3]),

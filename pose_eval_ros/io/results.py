@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pose_eval_ros.analysis.protocol import user_metric_rules
-from pose_eval_ros.analysis.results import FORMAT, Results, plain
+from pose_eval_ros.analysis.results import FORMAT, Results, to_json_types
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.metrics import STORED_LABELS
 from pose_eval_ros.evaluation.records import EVENT_COLUMNS, MISSED_COLUMNS, RECORD_COLUMNS, TIMELINE_COLUMNS
@@ -82,7 +82,7 @@ def _config_text(config: "Config") -> str:
     content["tolerance"] = config.tolerance.model_dump(exclude_unset=True)
     for name, entry in content["objects"].items():
         entry["tolerance"] = config.tolerance_of(name).model_dump()
-    text = yaml.safe_dump(plain(content, keep_infinity=True), sort_keys=False, allow_unicode=True)
+    text = yaml.safe_dump(to_json_types(content, keep_infinity=True), sort_keys=False, allow_unicode=True)
     return f"# format: {FORMAT}\n{text}"
 
 

@@ -27,7 +27,7 @@ def error_words(translation_m: float, rotation_deg: float) -> list[str]:
     return [f"{scaled(value, name)}{unit}" for value, name, unit in errors if math.isfinite(value)]
 
 
-def plain(text: str) -> str:
+def to_ascii(text: str) -> str:
     """Printable ASCII, which is all that the fonts of OpenCV and rviz have. Accents are dropped."""
     letters = unicodedata.normalize("NFKD", text[:LONGEST_TEXT].replace("−", "-"))
     return "".join(letter if " " <= letter <= "~" else "?" for letter in letters if not unicodedata.combining(letter))

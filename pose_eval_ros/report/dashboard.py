@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pose_eval_ros.evaluation.records import FAILING_STATES
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.report.wording import (
     NOTHING,
     counted,
@@ -76,7 +77,7 @@ class Dashboard:
         self._console = console or Console(file=sys.stderr)
         self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
         self._clock, self._started_s = clock, clock()
-        self._history: dict[tuple[str, str], deque[str]] = {}
+        self._history: dict[TrackKey, deque[str]] = {}
         self._cell = 0
         self._logged: dict[Any, tuple[str, float]] = {}
 
@@ -147,7 +148,7 @@ class Dashboard:
         self, tracks: Sequence[TrackRow], inputs: Sequence[InputRow], notes: Sequence[str], elapsed_s: float
     ) -> None:
         # A note's figures run on, and do not make it news.
-        entries: dict[Any, tuple[str, str]] = {re.sub(r"\d[\d,.]*", "", note): ("note", note) for note in notes}
+        entries: dict[Any, TrackKey] = {re.sub(r"\d[\d,.]*", "", note): ("note", note) for note in notes}
         entries |= {row.topic: ("problem", f"{row.topic}: {row.problem}") for row in inputs if row.problem}
         entries |= {(track.estimator, track.object): (track.state, _log_line(track)) for track in tracks}
         earlier, self._logged = self._logged, {}

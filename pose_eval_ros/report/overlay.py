@@ -15,7 +15,7 @@ import numpy as np
 
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.report.appearance import AXES, TRUTH_RGB, Rgb, plain
+from pose_eval_ros.report.appearance import AXES, TRUTH_RGB, Rgb, to_ascii
 
 if TYPE_CHECKING:
     from pose_eval_ros.evaluation.target import Target
@@ -31,7 +31,7 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 @dataclass(frozen=True)
-class Figure:
+class OverlayObject:
     target: Target
     T_camera_object: np.ndarray  # (7,). Nothing is drawn for NaN.
     rgb: Rgb = TRUTH_RGB
@@ -39,7 +39,7 @@ class Figure:
 
 
 def draw_overlay(
-    image: np.ndarray, camera: Camera, figures: Sequence[Figure], captions: Sequence[tuple[str, Rgb]] = ()
+    image: np.ndarray, camera: Camera, figures: Sequence[OverlayObject], captions: Sequence[tuple[str, Rgb]] = ()
 ) -> np.ndarray:
     """A new RGB image, from one of the camera's size. It is scaled to between 640 and 1280 pixels wide."""
     scale = min(np.clip(camera.width, *WIDTHS_PX) / camera.width, WIDTHS_PX[1] / camera.height)
@@ -128,7 +128,7 @@ def _write(canvas: np.ndarray, captions: Sequence[tuple[str, Rgb]]) -> None:
     if len(captions) > MOST_CAPTIONS:
         captions = [*captions[: MOST_CAPTIONS - 1], (f"and {len(captions) - MOST_CAPTIONS + 1} more", TRUTH_RGB)]
     for row, (text, rgb) in enumerate(captions):
-        label, room = _label(plain(text), rgb), canvas[row * LINE_HEIGHT_PX :][:LINE_HEIGHT_PX]
+        label, room = _label(to_ascii(text), rgb), canvas[row * LINE_HEIGHT_PX :][:LINE_HEIGHT_PX]
         room[:, : label.shape[1]] = label[: len(room), : room.shape[1]]
 
 

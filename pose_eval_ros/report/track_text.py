@@ -8,8 +8,8 @@ from pose_eval_ros.analysis.tracking import reliability as time_budgets
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.wording import NOTHING, counted, percent, quantity, seconds
 
-Facts = list[tuple[str, str]]
-Track = dict[str, Any]
+LabelledValues = list[tuple[str, str]]
+TrackSummary = dict[str, Any]
 OVERVIEW = (
     *("Estimator", "Object", "Time in tolerance", "Success rate", "Precision"),
     *("Scored", "Median, mm", "Median, °", "Episodes"),
@@ -31,30 +31,30 @@ SCORING_WORDS = {
 }
 
 
-def name(track: Track) -> str:
+def name(track: TrackSummary) -> str:
     return f"{track['estimator']} / {track['object']}"
 
 
-def has_truth(track: Track) -> bool:
+def has_truth(track: TrackSummary) -> bool:
     """Time that was judged against a truth has clusters. With no judged time, a truth is assumed."""
     return "clusters" in track or not ("consistency" in track or track["time_s"]["judged"])
 
 
-def worst_first(tracks: list[Track]) -> list[Track]:
+def worst_first(tracks: list[TrackSummary]) -> list[TrackSummary]:
     """By time in tolerance. Those that could not be judged follow, the most troubled first."""
 
-    def rank(track: Track) -> tuple[float, int]:
+    def rank(track: TrackSummary) -> tuple[float, int]:
         share = track["time_in_tolerance"]
         return math.inf if share is None else share, -track["failures"]["count"]
 
     return sorted(tracks, key=rank)
 
 
-def known(facts: Facts) -> Facts:
+def known(facts: LabelledValues) -> LabelledValues:
     return [(title, value) for title, value in facts if value and value != NOTHING]
 
 
-def median(track: Track, column: str) -> float | None:
+def median(track: TrackSummary, column: str) -> float | None:
     return (track["errors"].get(column) or {}).get("median")
 
 
@@ -62,7 +62,7 @@ def scoring(summary: dict[str, Any]) -> str:
     return SCORING_WORDS[summary.get("scoring")]
 
 
-def judged_share(tracks: list[Track]) -> float | None:
+def judged_share(tracks: list[TrackSummary]) -> float | None:
     """Of the tracks' time together. Worked out here, since results of earlier releases do not state it."""
     budgets = [track["time_s"] for track in tracks if has_truth(track)]
     reasons: Counter[str] = Counter(no_truth=0)
@@ -71,11 +71,11 @@ def judged_share(tracks: list[Track]) -> float | None:
     return time_budgets.judged_share({"judged": sum(it["judged"] for it in budgets), "unjudged_by_reason": reasons})
 
 
-def of_estimator(summary: dict[str, Any], estimator: str) -> list[Track]:
+def of_estimator(summary: dict[str, Any], estimator: str) -> list[TrackSummary]:
     return [track for track in summary["tracks"] if track["estimator"] == estimator]
 
 
-def overview_cells(track: Track) -> list[str]:
+def overview_cells(track: TrackSummary) -> list[str]:
     headline = wording.with_judged_note(percent(track["time_in_tolerance"]), judged_share([track]))
     rates = [headline, percent(track["success_rate"]), percent(track.get("precision"))]
     scored = f"{track['counts']['scored']:,}/{track['counts']['estimates']:,}"
@@ -83,7 +83,7 @@ def overview_cells(track: Track) -> list[str]:
     return [track["estimator"], track["object"], *rates, scored, *medians, f"{len(track['episodes']):,}"]
 
 
-def counts(track: Track, by_frame: bool) -> Facts:
+def counts(track: TrackSummary, by_frame: bool) -> LabelledValues:
     """The estimates by status, and apart from them the samples for which none came."""
     found = track["counts"]
     parts = [f"{found[status]:,} {words}" for status, words in STATUS_WORDS.items() if found.get(status)]
@@ -99,7 +99,7 @@ def counts(track: Track, by_frame: bool) -> Facts:
     return facts
 
 
-def judged_time(track: Track) -> str:
+def judged_time(track: TrackSummary) -> str:
     time_s = track["time_s"]
     reasons = [
         f"{REASON_WORDS.get(reason, reason.replace('_', ' ') + ' for')} {seconds(s)}"
@@ -109,7 +109,7 @@ def judged_time(track: Track) -> str:
     return seconds(time_s["judged"]) + (f" (not judged: {', '.join(reasons)})" if reasons else "")
 
 
-def causes(track: Track) -> str:
+def causes(track: TrackSummary) -> str:
     by_cause = track["failures"]["by_cause"].items()
     return ", ".join(f"{it['episodes']:,} {cause} ({seconds(it['duration_s'])})" for cause, it in by_cause) or "none"
 
@@ -124,7 +124,7 @@ def _both(values: dict[str, Any] | None, statistic: str = "") -> str:
     return ", ".join(quantity(it[statistic] if statistic else it, key) for key, it in columns)
 
 
-def tolerance(track: Track) -> str:
+def tolerance(track: TrackSummary) -> str:
     """With how far the truth itself can be trusted, where that was measured."""
     uncertainty = _both(track["truth_std"])
     limits = wording.limits_text(track["tolerance"]) or "lifted"
@@ -141,7 +141,7 @@ def fitted_notice(protocol: dict[str, Any]) -> str:
     return " ".join(notices)
 
 
-def reliability(track: Track, by_frame: bool) -> Facts:
+def reliability(track: TrackSummary, by_frame: bool) -> LabelledValues:
     failures = track["failures"]
     rate = f", {wording.number(failures['per_minute'])} a minute" if failures["count"] else ""
     recovery = failures["recovery_s"]
@@ -160,11 +160,11 @@ def reliability(track: Track, by_frame: bool) -> Facts:
     )
 
 
-def drift_and_jitter(track: Track) -> Facts:
+def drift_and_jitter(track: TrackSummary) -> LabelledValues:
     return known([("Drift", _both(track["drift"])), ("Jitter", _both(track["jitter"]))])
 
 
-def steadiness(track: Track) -> Facts:
+def steadiness(track: TrackSummary) -> LabelledValues:
     rpe = track["rpe"] or {}
     interval = counted(frames, "frame") if (frames := rpe.get("interval_frames")) else seconds(rpe.get("interval_s"))
     return known(
@@ -179,7 +179,7 @@ def steadiness(track: Track) -> Facts:
     )
 
 
-def timing(track: Track) -> Facts:
+def timing(track: TrackSummary) -> LabelledValues:
     latency, rate_hz = track["latency_s"], track["output_rate_hz"]
     spread = latency and f"median {quantity(latency['median'], '_s')}, P95 {quantity(latency['p95'], '_s')}"
     return known(
@@ -199,7 +199,7 @@ def attempts_text(attempts: dict[str, Any]) -> str:
     return f"{ended['ok']:,} of {attempts['count']:,} ended with a good pose" + (f" ({others})" if others else "")
 
 
-def task(track: Track) -> Facts:
+def task(track: TrackSummary) -> LabelledValues:
     """The attempts, and the outcomes that the robot reported."""
     facts = []
     if attempts := track["attempts"]:
@@ -227,7 +227,7 @@ def _without_limits(supported: dict[str, Any]) -> str:
     return f"success holds up to {wording.limits_text(harmless)}. The outcomes cannot tell of {rest}"
 
 
-def consistency(track: Track) -> Facts:
+def consistency(track: TrackSummary) -> LabelledValues:
     found = track["consistency"]
     if not found["flips"]:
         return [("Consistency", f"unknown: only {counted(found['used'], 'estimate')} could be used")]

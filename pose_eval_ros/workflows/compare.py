@@ -7,7 +7,7 @@ from pathlib import Path
 from pose_eval_ros.analysis.comparison import Comparison, compare_sides
 from pose_eval_ros.analysis.gate import check_comparison
 from pose_eval_ros.analysis.results import Results
-from pose_eval_ros.analysis.statistics.methods import Side
+from pose_eval_ros.analysis.statistics.methods import ComparisonInput
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.outputs import kinds
 from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, staged
@@ -47,12 +47,12 @@ def compare(
     return comparison
 
 
-def sides(given: Sequence[MethodInput], names: Sequence[str] | None = None) -> list[Side]:
+def sides(given: Sequence[MethodInput], names: Sequence[str] | None = None) -> list[ComparisonInput]:
     if not given or (names and not len(names) == len(set(names)) == len(given)):
         raise InputError("Give the baseline and then each candidate, and either no names or a different one for each.")
     locations = [_folder_and_estimator(one) if isinstance(one, str | Path) else (None, "") for one in given]
     return [
-        Side(name, _results(one, folder), estimator)
+        ComparisonInput(name, _results(one, folder), estimator)
         for one, name, (folder, estimator) in zip(given, names or _names(locations), locations)
     ]
 

@@ -9,7 +9,7 @@ from pose_eval_ros.analysis.summary import summarise_tracks
 from pose_eval_ros.analysis.tracking.missed import counted_misses
 from pose_eval_ros.analysis.tracking.samples import with_idle
 from pose_eval_ros.analysis.tracking.set_up_errors import without_set_up_errors
-from pose_eval_ros.analysis.tracking.track import split_tracks
+from pose_eval_ros.analysis.tracking.track_results import split_tracks
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import RunFacts, RunTables, in_stored_order

@@ -14,7 +14,7 @@ import numpy as np
 
 from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.evaluation.config import Config, camera_key
-from pose_eval_ros.evaluation.depth.frames import SAME_MOMENT_NS
+from pose_eval_ros.evaluation.depth.frames import STAMP_TOLERANCE_NS
 from pose_eval_ros.evaluation.samples import DepthFrame
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
@@ -177,7 +177,7 @@ def _nearest(stamps_ns: list[int], stamp_ns: int) -> int | None:
     after = bisect_left(stamps_ns, stamp_ns)
     near = range(max(after - 1, 0), min(after + 1, len(stamps_ns)))
     place = min(near, key=lambda place: abs(stamps_ns[place] - stamp_ns), default=None)
-    return place if place is not None and abs(stamps_ns[place] - stamp_ns) <= SAME_MOMENT_NS else None
+    return place if place is not None and abs(stamps_ns[place] - stamp_ns) <= STAMP_TOLERANCE_NS else None
 
 
 def _write_depth(

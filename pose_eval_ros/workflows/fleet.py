@@ -12,9 +12,9 @@ from typing import Any
 
 from pose_eval_ros import out_of_memory
 from pose_eval_ros.analysis.gate import validate
-from pose_eval_ros.analysis.pooling import Member, join, split, with_members
+from pose_eval_ros.analysis.pooling import BagResult, join, split, with_bag_list
 from pose_eval_ros.analysis.protocol import digest, tracking_protocol
-from pose_eval_ros.analysis.results import FORMAT, Results, plain
+from pose_eval_ros.analysis.results import FORMAT, Results, to_json_types
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.metrics import user_metrics
@@ -87,13 +87,13 @@ def score_fleet(
             store.add_records(own_records)
         path = paths[number]
         name, own_tags = str(path.relative_to(root)), config.tags | tags_of.get(path, {})
-        by_number[number] = Member(name, _bag_folder(path), own_tags, outcome, reused)
+        by_number[number] = BagResult(name, _bag_folder(path), own_tags, outcome, reused)
     members = [by_number.pop(number) for number in range(len(paths))]
     if not any(isinstance(member.outcome, Results) for member in members):
         raise InputError(f"None of the {len(paths)} bags could be scored. For {paths[0]}: {members[0].outcome}")
 
     joined, members = join(members, store.tables().records), [member.without_tables() for member in members]
-    pooled = with_members(conclude(config, targets, *joined), members)
+    pooled = with_bag_list(conclude(config, targets, *joined), members)
     del joined  # The results have sorted copies.
     if folder:
         save(pooled, folder, require=require)
@@ -206,7 +206,9 @@ def _settings_hash(config: Config, protocol_id: str, start_s: float | None, end_
     """A hash of everything that a bag's results depend on, other than the bag itself."""
     files = [_file_fingerprint(path) for path in source_files(config)]
     content = config.model_dump(exclude={"tags", "clips"})
-    return digest(plain([content, files, protocol_id, start_s, end_s, version("pose_eval_ros")], keep_infinity=True))
+    return digest(
+        to_json_types([content, files, protocol_id, start_s, end_s, version("pose_eval_ros")], keep_infinity=True)
+    )
 
 
 def _file_fingerprint(path: Path) -> str:

@@ -21,7 +21,7 @@ from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB
-from pose_eval_ros.report.moments import worst_moments
+from pose_eval_ros.report.worst_moments import worst_moments
 from pose_eval_ros.workflows.targets import load_targets
 
 COLUMNS = ("estimator", "object", "segment", "stamp_ns", "arrival_ns", "frame", "ok", "estimate", "truth")
@@ -78,14 +78,14 @@ def _draw(shot: Shot, target: Target, T_camera_frame: np.ndarray) -> np.ndarray 
             return None
         image = np.full(size, BLANK, np.uint8)
 
-    from pose_eval_ros.report.overlay import Figure, draw_overlay
+    from pose_eval_ros.report.overlay import OverlayObject, draw_overlay
 
     def seen(name: str) -> np.ndarray:
         return poses.compose(T_camera_frame, poses.normalise(shot.record[name]))
 
-    figures = [Figure(target, seen("estimate"), GOOD_RGB if shot.record["ok"] else FAILING_RGB)]
+    figures = [OverlayObject(target, seen("estimate"), GOOD_RGB if shot.record["ok"] else FAILING_RGB)]
     if "truth" in shot.record:
-        figures.append(Figure(target, seen("truth"), dashed=True))
+        figures.append(OverlayObject(target, seen("truth"), dashed=True))
     return draw_overlay(image, shot.camera, figures)
 
 

@@ -9,7 +9,7 @@ from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.analysis.comparison import Comparison, compare_sides
 from pose_eval_ros.analysis.gate import Check, check_run
 from pose_eval_ros.analysis.results import FORMAT, Results
-from pose_eval_ros.analysis.statistics.methods import Side
+from pose_eval_ros.analysis.statistics.methods import ComparisonInput
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.bags.source import BagSource, OtherBags, bag_source
 from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, write_text
@@ -67,7 +67,7 @@ def _compare_estimators(results: Results) -> Comparison | None:
     objects = [
         {it["object"] for it in judged if it["estimator"] == name} for name in {it["estimator"] for it in judged}
     ]
-    return compare_sides([Side("", [results])]) if len(objects) > 1 and set.intersection(*objects) else None
+    return compare_sides([ComparisonInput("", [results])]) if len(objects) > 1 and set.intersection(*objects) else None
 
 
 def _save_pictures(results: Results, out: Path, bag: BagSource | None) -> None:

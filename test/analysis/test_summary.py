@@ -9,7 +9,7 @@ from support.scenario.poses import errors
 from pose_eval_ros.analysis.distributions import describe
 from pose_eval_ros.analysis.summary import summarise_tracks
 from pose_eval_ros.analysis.tracking.episodes import EPISODE_COLUMNS
-from pose_eval_ros.analysis.tracking.track import split_tracks
+from pose_eval_ros.analysis.tracking.track_results import split_tracks
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import RunTables
 from pose_eval_ros.tables import concatenate, take

@@ -13,8 +13,8 @@ from pose_eval_ros import compare, read_results, score
 from pose_eval_ros.report import track_text
 from pose_eval_ros.report.html.page import comparison_page, results_page
 from pose_eval_ros.report.html.tracking_page import tracking_page
-from pose_eval_ros.report.moments import worst_moments
 from pose_eval_ros.report.terminal import print_results
+from pose_eval_ros.report.worst_moments import worst_moments
 
 NET = {"source": "/poses", "object": "mug"}
 MUG = {"objects": {"mug": {}}, "estimators": {"net": NET}, "frames": [{"child": "mug", "source": "/truth"}]}

@@ -11,8 +11,8 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.symmetry import Symmetry
-from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB, TRUTH_RGB, plain
-from pose_eval_ros.report.overlay import Figure, draw_overlay, outline
+from pose_eval_ros.report.appearance import FAILING_RGB, GOOD_RGB, TRUTH_RGB, to_ascii
+from pose_eval_ros.report.overlay import OverlayObject, draw_overlay, outline
 
 CAMERA = Camera(500, 510, 322, 236, 640, 480)
 SPHERE = trimesh.creation.icosphere(4, 0.06)
@@ -53,12 +53,12 @@ def test_the_outline_is_where_opencv_projects_the_object(target, lens):
 
 
 def test_the_edge_of_the_image_is_no_part_of_an_outline():
-    drawn = draw_overlay(BLACK, CAMERA, [Figure(BALL, at(-0.32, 0, 0.5), GOOD_RGB)]).any(axis=2)
+    drawn = draw_overlay(BLACK, CAMERA, [OverlayObject(BALL, at(-0.32, 0, 0.5), GOOD_RGB)]).any(axis=2)
     assert drawn.sum() > 200 and not drawn[200:270, :30].any()
 
 
 def test_the_truth_is_dashed_and_shows_on_top_of_a_perfect_estimate():
-    figures = [Figure(BALL, at(0, 0, 0.5), dashed=True), Figure(BALL, at(0, 0, 0.5), FAILING_RGB)]
+    figures = [OverlayObject(BALL, at(0, 0, 0.5), dashed=True), OverlayObject(BALL, at(0, 0, 0.5), FAILING_RGB)]
     pieces = [
         cv2.connectedComponents(draw_overlay(BLACK, CAMERA, [each]).max(axis=2) // 128)[0] - 1 for each in figures
     ]
@@ -72,7 +72,9 @@ def test_the_truth_is_dashed_and_shows_on_top_of_a_perfect_estimate():
 def test_images_of_any_size_are_scaled_with_their_outlines(width, shown_width):
     height = width * 3 // 4
     camera = Camera(width, width, (width - 1) / 2, (height - 1) / 2, width, height)
-    drawn = draw_overlay(np.zeros((height, width, 3), np.uint8), camera, [Figure(BALL, at(0, 0, 0.5))]).any(axis=2)
+    drawn = draw_overlay(np.zeros((height, width, 3), np.uint8), camera, [OverlayObject(BALL, at(0, 0, 0.5))]).any(
+        axis=2
+    )
     rows, columns = drawn.nonzero()
     assert drawn.shape == (shown_width * 3 // 4, shown_width)
     assert [columns.mean(), rows.mean()] == pytest.approx(np.array(drawn.shape[::-1]) / 2 - 0.5, abs=1)
@@ -82,9 +84,9 @@ def test_images_of_any_size_are_scaled_with_their_outlines(width, shown_width):
 @pytest.mark.parametrize("target", [BALL, CLOUD, BARE])
 def test_poses_that_cannot_be_seen_draw_nothing_and_wild_ones_do_no_harm(target):
     for pose in (np.full(7, np.nan), at(0, 0, -1), at(5, 0, 1), at(1e300, 0, 1e300)):
-        assert not draw_overlay(BLACK, CAMERA, [Figure(target, pose, dashed=True)]).any()
+        assert not draw_overlay(BLACK, CAMERA, [OverlayObject(target, pose, dashed=True)]).any()
     for pose in (at(0, 0, 0), at(0.05, 0, 0.002), at(0, 0, 1e5)):
-        assert draw_overlay(BLACK, CAMERA, [Figure(target, pose, dashed=True)]).shape == BLACK.shape
+        assert draw_overlay(BLACK, CAMERA, [OverlayObject(target, pose, dashed=True)]).shape == BLACK.shape
 
 
 def test_an_object_with_no_mesh_is_three_axes():
@@ -96,4 +98,4 @@ def test_captions_stay_inside_the_image_and_are_plain():
     flat = Camera(500, 500, 320, 15, 640, 30)
     assert draw_overlay(BLACK[:30], flat, [], [("x" * 1000, GOOD_RGB)] * 50).any()
     assert not draw_overlay(BLACK, CAMERA, [], [("mug", GOOD_RGB)] * 50)[170:].any()
-    assert plain("Tasse à café\n杯") == "Tasse a cafe??"
+    assert to_ascii("Tasse à café\n杯") == "Tasse a cafe??"

@@ -13,7 +13,7 @@ from scipy.stats import norm
 from pose_eval_ros.analysis.statistics.differences import difference
 from pose_eval_ros.analysis.statistics.intervals import interval
 from pose_eval_ros.analysis.statistics.measures import quantiles, scores
-from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, Unit
+from pose_eval_ros.analysis.statistics.trials import Clusters, SamplingUnit, Trials
 
 LIMIT_M = 0.05
 CORRELATION = 0.95
@@ -42,7 +42,7 @@ class World:
         }
 
     def recordings(self, runs, random, name=""):
-        units = [Unit(f"{name}{run}", "", {}) for run in range(runs)]
+        units = [SamplingUnit(f"{name}{run}", "", {}) for run in range(runs)]
         return (
             units,
             np.repeat(np.arange(runs), random.integers(100, 500, runs)),

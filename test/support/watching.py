@@ -3,7 +3,7 @@
 import numpy as np
 from rosbags.typesys import Stores, get_typestore
 
-from pose_eval_ros.report.sightings import Sightings
+from pose_eval_ros.report.recent_poses import RecentPoses
 from pose_eval_ros.ros.display.markers import Markers
 from pose_eval_ros.ros.display.overlay import Overlay
 from pose_eval_ros.workflows.inputs import make_config
@@ -20,7 +20,7 @@ class Watcher:
     def __init__(self, config, messages):
         self.config = make_config(config)
         self.targets = load_targets(self.config)
-        self.run, self.sightings = Run(self.config, self.targets), Sightings(self.config, self.targets)
+        self.run, self.sightings = Run(self.config, self.targets), RecentPoses(self.config, self.targets)
         self._markers, self.overlay = Markers(self.sightings), Overlay(self.sightings, COLOR)
         self._messages, self._now_ns = messages, EPOCH_NS
         self.records = []

@@ -5,7 +5,7 @@ from support.scenario.generators import tracking_scenario
 from support.scenario.simulator import simulated_scenario
 
 from pose_eval_ros import read_results, score, score_fleet, tables
-from pose_eval_ros.analysis.tracking import track
+from pose_eval_ros.analysis.tracking import track_results
 from pose_eval_ros.evaluation.records import Output, RunFacts, RunTables
 from pose_eval_ros.io import record_store
 from pose_eval_ros.tables import LazyTable, take
@@ -18,7 +18,7 @@ def as_if_long(monkeypatch):
     monkeypatch.setattr(record_store, "ROWS_IN_MEMORY", 150)
     monkeypatch.setattr(tables, "LONG_RANGE_ROWS", 20)
     monkeypatch.setattr(tables, "BLOCK_ROWS", 70)
-    monkeypatch.setattr(track, "MOST_ROWS_LOADED", 0)
+    monkeypatch.setattr(track_results, "MOST_ROWS_LOADED", 0)
 
 
 def again(results, records):

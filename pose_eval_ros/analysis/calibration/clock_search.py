@@ -4,8 +4,15 @@ from collections.abc import Collection
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import LEVER_M, STRIDE_S, Pairing, errors_between, product, typical
-from pose_eval_ros.analysis.calibration.search import Fit, is_noise, search
+from pose_eval_ros.analysis.calibration.pairing import (
+    LEVER_M,
+    STRIDE_S,
+    EstimatesWithTruth,
+    compose_links,
+    error_quantile,
+    errors_between,
+)
+from pose_eval_ros.analysis.calibration.search import OffsetFit, is_noise, search
 from pose_eval_ros.geometry.symmetry import Symmetry
 
 STEP_S = 0.05
@@ -17,8 +24,8 @@ ALIKE = 0.4  # The least correlation of speeds that is worth a fit.
 
 
 def search_all_times(
-    pairing: Pairing, free: Collection[str], count: int, guesses: list[float] | None = None
-) -> list[Fit]:
+    pairing: EstimatesWithTruth, free: Collection[str], count: int, guesses: list[float] | None = None
+) -> list[OffsetFit]:
     """Fits of the `free` parts that are about as good as the best, nearest to no clock offset first.
 
     There are several only if the motion repeats.
@@ -43,21 +50,21 @@ def search_all_times(
     return sorted(distinct, key=lambda fit: abs(fit.offsets.time_s))
 
 
-def _follows(sample: Pairing, fit: Fit) -> bool:
+def _follows(sample: EstimatesWithTruth, fit: OffsetFit) -> bool:
     """Whether the error is small beside the motion. Among all offsets, some brief overlap matches roughly by chance."""
-    moved = typical(
+    moved = error_quantile(
         errors_between(sample.estimate, np.roll(sample.estimate, len(sample) // 3, axis=0), sample.symmetry)
     )
     return bool(fit.error @ [1, LEVER_M] < 0.15 * moved @ [1, LEVER_M])
 
 
-def truth_span(pairing: Pairing) -> tuple[int, int] | None:
+def truth_span(pairing: EstimatesWithTruth) -> tuple[int, int] | None:
     """The stamps that all the delayed links cover."""
     spans = [link.span_ns for link in pairing.links if link.delayed and link.span_ns]
     return (max(first for first, _ in spans), min(last for _, last in spans)) if spans else None
 
 
-def shared_time(pairing: Pairing, time_s: float) -> Pairing:
+def shared_time(pairing: EstimatesWithTruth, time_s: float) -> EstimatesWithTruth:
     """The estimates within the span of the truth, under a clock offset."""
     span = truth_span(pairing)
     if span is None:
@@ -66,7 +73,7 @@ def shared_time(pairing: Pairing, time_s: float) -> Pairing:
     return pairing.take((shifted >= span[0]) & (shifted <= span[1]))
 
 
-def likely_offsets(pairing: Pairing) -> list[float]:
+def likely_offsets(pairing: EstimatesWithTruth) -> list[float]:
     """Clock offsets at which the speeds of both sides rise and fall together, the likeliest first.
 
     No fixed transform changes how fast a body turns, and a short one hardly changes how fast it travels.
@@ -76,7 +83,7 @@ def likely_offsets(pairing: Pairing) -> list[float]:
         return []
     step_ns = max(round(STEP_S * 1e9), int(span[1] - span[0] + np.ptp(pairing.stamp_ns)) // MAX_STEPS)
     true_ns = np.arange(span[0], span[1], step_ns)
-    truth = product([link for link in pairing.links if link.delayed or not link.span_ns], true_ns)
+    truth = compose_links([link for link in pairing.links if link.delayed or not link.span_ns], true_ns)
     true_speeds = _speeds(true_ns, truth, Symmetry(), step_ns)
     estimated_speeds = _speeds(pairing.stamp_ns, pairing.estimate, pairing.symmetry, step_ns)
 

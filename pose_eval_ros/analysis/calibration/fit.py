@@ -7,9 +7,9 @@ import numpy as np
 
 from pose_eval_ros.analysis.calibration.clock_search import search_all_times, shared_time, truth_span
 from pose_eval_ros.analysis.calibration.motion import require_motion
-from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, typical
+from pose_eval_ros.analysis.calibration.pairing import EstimatesWithTruth, Offsets, error_quantile
 from pose_eval_ros.analysis.calibration.refine import REJECT_SIGMAS, Linearised, biweight, linearise, refine, solve
-from pose_eval_ros.analysis.calibration.search import could_be_related, judge, travel_m
+from pose_eval_ros.analysis.calibration.search import could_be_related, evaluate_offsets, travel_m
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
 
@@ -46,7 +46,7 @@ class Calibration:
         return self.interval(lambda offsets: pose(offsets)[:3]), turned
 
 
-def fit_offsets(pairing: Pairing, free: Collection[str] = PARTS) -> Calibration:
+def fit_offsets(pairing: EstimatesWithTruth, free: Collection[str] = PARTS) -> Calibration:
     """Fits the `free` parts together, from any starting point. Data that cannot determine them is refused."""
     _require_pairs(len(pairing))
     start = _start(pairing, free)
@@ -67,13 +67,13 @@ def fit_offsets(pairing: Pairing, free: Collection[str] = PARTS) -> Calibration:
         _jackknife(here),
         pairs=len(used),
         outliers=int(np.count_nonzero(poses.norm(residual) >= REJECT_SIGMAS)),
-        before=judge(used, Offsets()).error,
-        residual=judge(used, replace(offsets, scale=1.0)).error,
+        before=evaluate_offsets(used, Offsets()).error,
+        residual=evaluate_offsets(used, replace(offsets, scale=1.0)).error,
         held_out=_held_out(used, offsets, fitted),
     )
 
 
-def _with_truth(pairing: Pairing, start: Offsets) -> Pairing:
+def _with_truth(pairing: EstimatesWithTruth, start: Offsets) -> EstimatesWithTruth:
     """The estimates to fit, spread evenly over those that have truth."""
     pairing = shared_time(pairing, start.time_s).thinned(20 * MAX_ESTIMATES)
     pairing = pairing.take(poses.is_valid(pairing.truth(start))).thinned(MAX_ESTIMATES)
@@ -81,10 +81,10 @@ def _with_truth(pairing: Pairing, start: Offsets) -> Pairing:
     return pairing
 
 
-def _with_scale(pairing: Pairing, rigid: Offsets, free: Collection[str]) -> Offsets | None:
+def _with_scale(pairing: EstimatesWithTruth, rigid: Offsets, free: Collection[str]) -> Offsets | None:
     """The fit with a scale too, if the distances clearly have one. A rigid fit would hide it in the offsets."""
     scaled = refine(pairing, refine(pairing, rigid, {*free, "scale"}, 10), {*free, "scale"}, reject=True)
-    clear = SCALE_GAIN * judge(pairing, scaled).error[0] < judge(pairing, rigid).error[0]
+    clear = SCALE_GAIN * evaluate_offsets(pairing, scaled).error[0] < evaluate_offsets(pairing, rigid).error[0]
     return scaled if clear and abs(scaled.scale - 1) > LEAST_SCALE else None
 
 
@@ -96,8 +96,8 @@ def _require_pairs(count: int) -> None:
         )
 
 
-def _require_agreement(pairing: Pairing, offsets: Offsets) -> None:
-    error = judge(pairing, offsets).error
+def _require_agreement(pairing: EstimatesWithTruth, offsets: Offsets) -> None:
+    error = evaluate_offsets(pairing, offsets).error
     if not could_be_related(pairing, error) or error[0] > max(0.1, travel_m(pairing.truth(offsets))):
         raise InputError(
             f"no such offsets bring the estimates near the truth: {error[0]:.3g} m and "
@@ -106,7 +106,7 @@ def _require_agreement(pairing: Pairing, offsets: Offsets) -> None:
         )
 
 
-def _start(pairing: Pairing, free: Collection[str]) -> Offsets:
+def _start(pairing: EstimatesWithTruth, free: Collection[str]) -> Offsets:
     fits = search_all_times(pairing, free, SEARCH_ESTIMATES)
     if len(shared_time(pairing, 0.0)) or not (span := truth_span(pairing)):
         return fits[0].offsets
@@ -124,7 +124,7 @@ def _start(pairing: Pairing, free: Collection[str]) -> Offsets:
     )
 
 
-def _plainest(pairing: Pairing, offsets: Offsets, free: Collection[str]) -> Offsets:
+def _plainest(pairing: EstimatesWithTruth, offsets: Offsets, free: Collection[str]) -> Offsets:
     """Of the object offsets that a symmetry makes equivalent, the one that turns least."""
     if "object" not in free or any(link.span_ns for link in pairing.links[len(pairing.links) - pairing.outer[1] :]):
         return offsets
@@ -153,9 +153,9 @@ def _jackknife(here: Linearised) -> list[Offsets]:
     return [here.moved(step) for step in steps]
 
 
-def _held_out(pairing: Pairing, offsets: Offsets, free: Collection[str]) -> np.ndarray:
+def _held_out(pairing: EstimatesWithTruth, offsets: Offsets, free: Collection[str]) -> np.ndarray:
     """The median error over contiguous folds, each under a fit to the other folds."""
     fold = np.arange(len(pairing)) * FOLDS // len(pairing)
     refits = [refine(pairing.take(fold != index), offsets, free, reject=True) for index in range(FOLDS)]
     errors = [pairing.take(fold == index).errors(replace(refit, scale=1.0)) for index, refit in enumerate(refits)]
-    return typical(np.vstack(errors))
+    return error_quantile(np.vstack(errors))

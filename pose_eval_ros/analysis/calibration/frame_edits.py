@@ -13,7 +13,7 @@ from pose_eval_ros.geometry.frame_graph import UNNAMED, FrameGraph
 
 
 @dataclass(frozen=True)
-class Slot:
+class FixedEdge:
     """A fixed edge that takes a fitted pose."""
 
     parent: str
@@ -42,7 +42,7 @@ class FrameEdits:
         entry = self.entry(child)
         return bool(entry and not (entry.get("source") or entry.get("fiducial")))
 
-    def place(self, slot: Slot, pose: np.ndarray) -> None:
+    def place(self, slot: FixedEdge, pose: np.ndarray) -> None:
         entry = self.entry(slot.child) or self._add(child=slot.child)
         entry.clear()
         xyz, quaternion = pose[:3].round(6) + 0.0, (pose[3:] * np.copysign(1, pose[6])).round(7) + 0.0
@@ -56,20 +56,20 @@ class FrameEdits:
             entry["time_offset_s"] = round(entry.get("time_offset_s", 0.0) + time_s, 5) + 0.0
             self._credit(entry)
 
-    def slot_under_body(self, child: str, suffix: str, use: Callable[[str], None]) -> Slot:
+    def slot_under_body(self, child: str, suffix: str, use: Callable[[str], None]) -> FixedEdge:
         """A new edge below a moving one. `use` is told if the frame at its end has a new name."""
         entry = self._stream(child)
         if entry and self._bodies is not None:
             if child in self._bodies and entry.get("source") and not parse_source(entry["source"]).body:
                 entry["source"] += f"#{child}"  # The child's name no longer picks the body.
             entry["child"] = self._unused(f"{child}_markers")
-            return Slot(entry["child"], child)
+            return FixedEdge(entry["child"], child)
         # A frame on /tf cannot be renamed, nor can one whose name may be what picks its body.
-        slot = Slot(child, self._unused(f"{child}_{suffix}"))
+        slot = FixedEdge(child, self._unused(f"{child}_{suffix}"))
         use(slot.child)
         return slot
 
-    def slot_under_instance(self, name: str, instance: str) -> Slot:
+    def slot_under_instance(self, name: str, instance: str) -> FixedEdge:
         def use(frame: str) -> None:
             self.set_on_object(
                 name, truth=[frame if each == instance else each for each in self._config.instances(name)]
@@ -77,17 +77,17 @@ class FrameEdits:
 
         return self.slot_under_body(instance, "mesh", use)
 
-    def slot_above_world(self, edge: Edge, estimator: str, frame: str) -> tuple[Slot, bool]:
+    def slot_above_world(self, edge: Edge, estimator: str, frame: str) -> tuple[FixedEdge, bool]:
         """A new edge between the estimates' frame and a moving edge given in it, and whether it points down."""
         if not (entry := self._stream(edge.child)):
-            slot = Slot(edge.parent, self._unused(f"{edge.parent}_calibrated"))
+            slot = FixedEdge(edge.parent, self._unused(f"{edge.parent}_calibrated"))
             self.set_frame(estimator, slot.child)
             return slot, False
         if frame == UNNAMED:
             frame = self._unused("camera")
             self.set_frame(estimator, frame)
         entry["parent"] = self._unused("truth_world")
-        return Slot(frame, entry["parent"]), True
+        return FixedEdge(frame, entry["parent"]), True
 
     def set_frame(self, estimator: str, frame: str) -> None:
         self.settings["estimators"][estimator]["frame"] = frame

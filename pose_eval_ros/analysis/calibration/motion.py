@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import LEVER_M, Offsets, Pairing
+from pose_eval_ros.analysis.calibration.pairing import LEVER_M, EstimatesWithTruth, Offsets
 from pose_eval_ros.analysis.calibration.refine import COLUMN_COUNT, COLUMNS, SPEED_SPAN_S, linearise
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
@@ -15,7 +15,7 @@ from pose_eval_ros.geometry import poses
 LEAST_EFFECT = 0.02
 
 
-def require_motion(pairing: Pairing, offsets: Offsets, free: Collection[str]) -> None:
+def require_motion(pairing: EstimatesWithTruth, offsets: Offsets, free: Collection[str]) -> None:
     rigid = set(free) - {"time"}
     if rigid and _weakest_effect(pairing, offsets, rigid) < LEAST_EFFECT:
         raise InputError(_turning_advice(pairing, offsets, rigid))
@@ -27,7 +27,9 @@ def require_motion(pairing: Pairing, offsets: Offsets, free: Collection[str]) ->
         )
 
 
-def _weakest_effect(pairing: Pairing, offsets: Offsets, free: Collection[str], of_time: bool = False) -> float:
+def _weakest_effect(
+    pairing: EstimatesWithTruth, offsets: Offsets, free: Collection[str], of_time: bool = False
+) -> float:
     """The RMS change of the residuals along the unit change of the offsets that moves them least."""
     # The truth's noise would pass for motion. It averages out of a product of derivatives taken a moment apart.
     later = replace(pairing, stamp_ns=pairing.stamp_ns + round(SPEED_SPAN_S / 2 * 1e9))
@@ -54,7 +56,7 @@ def _weakest_effect(pairing: Pairing, offsets: Offsets, free: Collection[str], o
     return float(np.sqrt(max(np.linalg.eigvalsh(information)[0], 0)))
 
 
-def _turning_advice(pairing: Pairing, offsets: Offsets, rigid: set[str]) -> str:
+def _turning_advice(pairing: EstimatesWithTruth, offsets: Offsets, rigid: set[str]) -> str:
     rotations = poses.to_matrix(pairing.parts(offsets.time_s)[1])[:, :3, :3]
     # A direction that keeps its place throughout is an axis that the body never tilts.
     kept = np.linalg.svd(rotations.mean(axis=0), compute_uv=False)

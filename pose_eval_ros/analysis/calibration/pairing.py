@@ -16,7 +16,7 @@ FEW = 100  # So few estimates are all kept in a sample.
 
 
 @dataclass(frozen=True)
-class Link:
+class ChainLink:
     """One edge of the chain from the estimate's frame to the object."""
 
     name: str  # The edge's child frame.
@@ -32,7 +32,7 @@ class Link:
         return np.where(self.skipped(stamp_ns)[:, None], poses.IDENTITY, pose) if self.skipped else pose
 
     @classmethod
-    def along(cls, edge: Edge, inverted: bool = False) -> "Link":
+    def along(cls, edge: Edge, inverted: bool = False) -> "ChainLink":
         if edge.kind == "static":
             return cls(edge.child, edge.at, inverted)
         stamp_ns = edge.samples()[0]
@@ -51,7 +51,7 @@ class Offsets:
 
 
 @dataclass(frozen=True)
-class Pairing:
+class EstimatesWithTruth:
     """Valid estimates in order of their stamps, and their truth.
 
     The world offset goes in front of all links but the first `outer[0]`, and the object offset behind all
@@ -60,7 +60,7 @@ class Pairing:
 
     stamp_ns: np.ndarray
     estimate: np.ndarray
-    links: tuple[Link, ...]
+    links: tuple[ChainLink, ...]
     symmetry: Symmetry
     outer: tuple[int, int] = (0, 0)
     _read: dict[float, tuple[np.ndarray, ...]] = field(default_factory=dict, init=False, compare=False, repr=False)
@@ -68,10 +68,10 @@ class Pairing:
     def __len__(self) -> int:
         return len(self.stamp_ns)
 
-    def take(self, rows: np.ndarray) -> "Pairing":
+    def take(self, rows: np.ndarray) -> "EstimatesWithTruth":
         return replace(self, stamp_ns=self.stamp_ns[rows], estimate=self.estimate[rows])
 
-    def thinned(self, count: int) -> "Pairing":
+    def thinned(self, count: int) -> "EstimatesWithTruth":
         return self if len(self) <= count else self.take(even_rows(len(self), count))
 
     def parts(self, time_s: float = 0.0) -> tuple[np.ndarray, ...]:
@@ -81,7 +81,7 @@ class Pairing:
                 self._read.clear()
             first, last = self.outer[0], len(self.links) - self.outer[1]
             groups = self.links[:first], self.links[first:last], self.links[last:]
-            self._read[time_s] = tuple(product(group, self.stamp_ns, time_s) for group in groups)
+            self._read[time_s] = tuple(compose_links(group, self.stamp_ns, time_s) for group in groups)
         return self._read[time_s]
 
     def frames(self, offsets: Offsets) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -100,7 +100,7 @@ class Pairing:
     def errors(self, offsets: Offsets) -> np.ndarray:
         return errors_between(self.truth(offsets), self.estimate, self.symmetry)
 
-    def sample(self, count: int, time_s: float = 0.0) -> "Pairing":
+    def sample(self, count: int, time_s: float = 0.0) -> "EstimatesWithTruth":
         """About that many rows, in threes: one, the next, which shows noise, and one a stride on, which shows motion.
 
         Time at rest is mostly left out. It says little, and would outvote the motion in every median.
@@ -109,15 +109,15 @@ class Pairing:
             return self
         rows = even_rows(len(self) - 1, 2 * count)
         later = np.minimum(self.stamp_ns.searchsorted(self.stamp_ns[rows] + round(STRIDE_S * 1e9)), len(self) - 1)
-        start, end = (product(self.links, self.stamp_ns[at], time_s) for at in (rows, later))
+        start, end = (compose_links(self.links, self.stamp_ns[at], time_s) for at in (rows, later))
         moved = errors_between(start, end, Symmetry()) @ [1, LEVER_M]
-        briskness = moved / (typical(moved[:, None], 0.9)[0] + 1e-12)
+        briskness = moved / (error_quantile(moved[:, None], 0.9)[0] + 1e-12)
         weight = np.cumsum(np.clip(np.nan_to_num(briskness), 0.03, 0.25) ** 2)
         picked = weight.searchsorted(np.linspace(0, weight[-1], count // 3 if len(self) > count else len(self)))
         return self.take(np.unique(np.concatenate([rows[picked], rows[picked] + 1, later[picked]])))
 
 
-def product(links: Sequence[Link], stamp_ns: np.ndarray, time_s: float = 0.0) -> np.ndarray:
+def compose_links(links: Sequence[ChainLink], stamp_ns: np.ndarray, time_s: float = 0.0) -> np.ndarray:
     """(N, 7): the links composed in order."""
     factors = [link.at(stamp_ns + round(time_s * 1e9) * link.delayed) for link in links]
     factors = [poses.invert(factor) if link.inverted else factor for link, factor in zip(links, factors)]
@@ -132,7 +132,7 @@ def errors_between(truth: np.ndarray, estimate: np.ndarray, symmetry: Symmetry) 
     return np.stack(poses.separation(truth, estimate), axis=-1)
 
 
-def typical(errors: np.ndarray, share: float = 0.5) -> np.ndarray:
+def error_quantile(errors: np.ndarray, share: float = 0.5) -> np.ndarray:
     """(..., 2): a quantile of (..., N, 2) errors over the known rows, or infinity if there are none."""
     known = np.count_nonzero(~np.isnan(errors), axis=-2, keepdims=True)
     if not errors.shape[-2]:

@@ -16,7 +16,7 @@ WORST_FIT = 0.1  # The RMS miss, as a share of the points' spread, beyond which 
 
 
 @dataclass(frozen=True)
-class Probing:
+class ProbedFit:
     T_markers_mesh: np.ndarray
     miss_m: np.ndarray  # Of each point.
     used: np.ndarray
@@ -29,7 +29,7 @@ class Probing:
         return position, rotation
 
 
-def fit_probed(probed: np.ndarray, on_mesh: np.ndarray) -> Probing:
+def fit_probed(probed: np.ndarray, on_mesh: np.ndarray) -> ProbedFit:
     """Both are (N, 3) metres: in the markers' frame, and in the mesh's. Slips are left out."""
     if len(probed) < MIN_POINTS:
         raise InputError(f"{len(probed)} points are too few. Probe at least {MIN_POINTS}, and better 8, far apart.")
@@ -60,7 +60,7 @@ def fit_probed(probed: np.ndarray, on_mesh: np.ndarray) -> Probing:
     turn = variance * np.linalg.inv(np.trace(moments) * np.eye(3) - moments)
     lever = np.cross(np.eye(3), centre)  # The mesh's origin swings about the middle of the points.
     shift = variance / used.sum() * np.eye(3) + lever @ turn @ lever.T
-    return Probing(pose, miss_m, used, rms_m, np.sqrt([np.diag(shift), np.diag(turn)]))
+    return ProbedFit(pose, miss_m, used, rms_m, np.sqrt([np.diag(shift), np.diag(turn)]))
 
 
 def _misses(pose: np.ndarray, probed: np.ndarray, on_mesh: np.ndarray) -> np.ndarray:

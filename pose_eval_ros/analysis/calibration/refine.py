@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, typical
+from pose_eval_ros.analysis.calibration.pairing import EstimatesWithTruth, Offsets, error_quantile
 from pose_eval_ros.geometry import poses
 
 COLUMNS = {"world": slice(0, 6), "object": slice(6, 12), "time": slice(12, 13), "scale": slice(13, 14)}
@@ -36,7 +36,7 @@ class Linearised:
     pivots: tuple[np.ndarray, np.ndarray]  # Each offset turns about the middle of the data, where it is best known.
 
     def whitened(self) -> tuple[np.ndarray, np.ndarray]:
-        sigma = typical(poses.norm(self.residual.reshape(-1, 2, 3))) / MEDIAN_PER_SIGMA
+        sigma = error_quantile(poses.norm(self.residual.reshape(-1, 2, 3))) / MEDIAN_PER_SIGMA
         sigma = np.repeat(np.maximum(sigma, SMALLEST_SIGMA), 3)
         return self.residual / sigma, self.jacobian / sigma[:, None]
 
@@ -61,7 +61,9 @@ class Linearised:
         )
 
 
-def refine(pairing: Pairing, start: Offsets, free: Collection[str], steps: int = 30, reject: bool = False) -> Offsets:
+def refine(
+    pairing: EstimatesWithTruth, start: Offsets, free: Collection[str], steps: int = 30, reject: bool = False
+) -> Offsets:
     """The best offsets near a start. Outliers are weighted down, or with `reject`, for a last polish, left out."""
     offsets = start
     for _ in range(steps):
@@ -93,12 +95,12 @@ def solve(information: np.ndarray, gradient: np.ndarray) -> np.ndarray:
     return np.linalg.solve(information / np.outer(size, size) + 1e-9 * np.eye(len(size)), gradient / size) / size
 
 
-def residuals(pairing: Pairing, offsets: Offsets) -> np.ndarray:
+def residuals(pairing: EstimatesWithTruth, offsets: Offsets) -> np.ndarray:
     """(N, 6), with NaN where there is no truth."""
     return _difference(pairing, pairing.truth(offsets), pairing.estimate)
 
 
-def linearise(pairing: Pairing, offsets: Offsets, free: Collection[str]) -> Linearised:
+def linearise(pairing: EstimatesWithTruth, offsets: Offsets, free: Collection[str]) -> Linearised:
     truth = pairing.truth(offsets)
     residual = _difference(pairing, truth, pairing.estimate)
     known = ~np.isnan(residual).any(axis=1)
@@ -125,12 +127,12 @@ def linearise(pairing: Pairing, offsets: Offsets, free: Collection[str]) -> Line
     return Linearised(offsets, columns, known, residual[known], jacobian, (pivots[0], pivots[1]))
 
 
-def _centre(pairing: Pairing, pose: np.ndarray) -> np.ndarray:
+def _centre(pairing: EstimatesWithTruth, pose: np.ndarray) -> np.ndarray:
     """The point whose position is compared: one that no turn about a continuous axis moves."""
     return poses.transform(pose, pairing.symmetry.through_m[0]) if len(pairing.symmetry.axes) else pose[:, :3]
 
 
-def _difference(pairing: Pairing, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+def _difference(pairing: EstimatesWithTruth, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     if not pairing.symmetry.trivial:
         end = pairing.symmetry.nearest(end, start)
     turn = poses.to_rotation_vector(poses.compose(end, start * [0, 0, 0, -1, -1, -1, 1]))

@@ -7,7 +7,13 @@ from itertools import permutations, product
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, errors_between, even_rows, typical
+from pose_eval_ros.analysis.calibration.pairing import (
+    EstimatesWithTruth,
+    Offsets,
+    error_quantile,
+    errors_between,
+    even_rows,
+)
 from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS, refine, residuals
 from pose_eval_ros.geometry import poses
 
@@ -16,7 +22,7 @@ ANCHORS = 7  # Pairs that are each tried as the one that sets an offset. One sou
 
 
 @dataclass(frozen=True)
-class Fit:
+class OffsetFit:
     offsets: Offsets
     error: np.ndarray  # Median metres and radians. Infinite if too few estimates have truth.
 
@@ -30,13 +36,13 @@ def misfit(error: np.ndarray) -> np.ndarray:
     return np.sqrt(np.prod(error + NEGLIGIBLE, axis=-1))
 
 
-def judge(pairing: Pairing, offsets: Offsets) -> Fit:
+def evaluate_offsets(pairing: EstimatesWithTruth, offsets: Offsets) -> OffsetFit:
     errors = pairing.errors(offsets)
     enough = np.count_nonzero(~np.isnan(errors[:, 0])) >= MIN_PAIRS
-    return Fit(offsets, typical(errors) if enough else np.full(2, np.inf))
+    return OffsetFit(offsets, error_quantile(errors) if enough else np.full(2, np.inf))
 
 
-def estimated_range_m(sample: Pairing) -> float:
+def estimated_range_m(sample: EstimatesWithTruth) -> float:
     return float(np.median(poses.norm(sample.estimate[:, :3])))
 
 
@@ -45,28 +51,28 @@ def travel_m(pose: np.ndarray) -> float:
     return float(np.median(poses.norm(pose[:, :3] - np.median(pose[:, :3], axis=0))))
 
 
-def could_be_related(sample: Pairing, error: np.ndarray) -> bool:
+def could_be_related(sample: EstimatesWithTruth, error: np.ndarray) -> bool:
     """Unrelated motions also come closer under a fit, but not as close as a poor estimator does."""
     return bool(error[0] < max(0.1, 0.25 * estimated_range_m(sample)) and error[1] < np.radians(25))
 
 
-def is_noise(sample: Pairing, fit: Fit) -> bool:
+def is_noise(sample: EstimatesWithTruth, fit: OffsetFit) -> bool:
     """Whether the error changes from one estimate to the next by as much as its size, so nothing steady is left."""
     gaps = np.diff(sample.stamp_ns)
     steps = np.diff(residuals(sample, fit.offsets), axis=0)[gaps <= np.quantile(gaps, 0.4)]
     # Outliers spoil twice the share of steps that they do of poses, so a lower quantile stands for the median.
-    noise = typical(poses.norm(steps.reshape(-1, 2, 3)), 0.45) / np.sqrt(2)
+    noise = error_quantile(poses.norm(steps.reshape(-1, 2, 3)), 0.45) / np.sqrt(2)
     return bool(np.all(np.isfinite(noise) & (fit.error < 1.3 * noise + NEGLIGIBLE)))
 
 
-def search(sample: Pairing, free: Collection[str], time_s: float = 0.0) -> Fit:
+def search(sample: EstimatesWithTruth, free: Collection[str], time_s: float = 0.0) -> OffsetFit:
     """The best fit of the `free` parts to a small sample, if the clock offset is within a fraction of a second."""
     starts = _starts(sample, free, time_s)
     if len(starts) > 1:
         rigid = set(free) - {"time"}
-        fits = [judge(sample, refine(sample, start, rigid, 5)) for start in starts]
+        fits = [evaluate_offsets(sample, refine(sample, start, rigid, 5)) for start in starts]
         starts = [min(fits, key=lambda fit: fit.misfit).offsets]
-    return judge(sample, refine(sample, starts[0], free, 15))
+    return evaluate_offsets(sample, refine(sample, starts[0], free, 15))
 
 
 @cache
@@ -78,7 +84,7 @@ def quarter_turns() -> np.ndarray:
     return poses.from_matrix(np.array([np.c_[matrix, np.zeros(3)] for matrix in matrices if np.linalg.det(matrix) > 0]))
 
 
-def _starts(sample: Pairing, free: Collection[str], time_s: float) -> list[Offsets]:
+def _starts(sample: EstimatesWithTruth, free: Collection[str], time_s: float) -> list[Offsets]:
     known = ~np.isnan(sample.truth(Offsets(time_s))[:, 6])
     if known.sum() < MIN_PAIRS or not {"world", "object"} & set(free):
         return [Offsets(time_s)]
@@ -103,7 +109,7 @@ def _starts(sample: Pairing, free: Collection[str], time_s: float) -> list[Offse
     # Rotation alone ranks the guesses, since the first step of refinement finds any translation.
     placed = poses.compose(worlds[:, None], middle[checks])
     truth = poses.compose(placed[:, None], poses.compose(objects[:, :, None], after[checks]))
-    turned = typical(errors_between(truth, seen[checks], sample.symmetry))[..., 1]
+    turned = error_quantile(errors_between(truth, seen[checks], sample.symmetry))[..., 1]
     ranked = np.argsort(turned.min(axis=1), kind="stable")[: 1 if sample.symmetry.trivial else 3]
     # The guess from shifts is always tried: it holds where the object hardly turns.
     return [Offsets(time_s, worlds[row], objects[row, turned[row].argmin()]) for row in sorted({0, *ranked})]
@@ -115,7 +121,7 @@ def _world_from_shifts(seen: np.ndarray, given: np.ndarray) -> np.ndarray:
     return _rotation_between(seen[other, :3] - seen[:, :3], given[other, :3] - given[:, :3])
 
 
-def _world_from_turns(sample: Pairing, seen: np.ndarray, given: np.ndarray) -> np.ndarray:
+def _world_from_turns(sample: EstimatesWithTruth, seen: np.ndarray, given: np.ndarray) -> np.ndarray:
     """The world's rotation, which maps the axis of each true turn to that of the estimated one."""
     start, end = slice(None, -2), slice(2, None)
     turns = (

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import Offsets, typical
+from pose_eval_ros.analysis.calibration.pairing import Offsets, error_quantile
 from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
 from pose_eval_ros.analysis.doctor import truth_quality
+from pose_eval_ros.analysis.doctor.convention_errors import apply_correction
+from pose_eval_ros.analysis.doctor.diagnosis_input import DiagnosisInput
 from pose_eval_ros.analysis.doctor.explain import QUICK_SAMPLE, THOROUGH_SAMPLE, Explanation, explain
-from pose_eval_ros.analysis.doctor.misreadings import reread
 from pose_eval_ros.analysis.doctor.parent_check import parent_findings
-from pose_eval_ros.analysis.doctor.subject import Subject
 from pose_eval_ros.analysis.doctor.symmetry_check import (
     LEAST_SHARE,
     TURNED,
@@ -29,7 +29,7 @@ class Diagnosis:
     remaining: np.ndarray  # and with the findings put right.
 
 
-def diagnose(subject: Subject, thorough: bool = True, truth: np.ndarray | None = None) -> Diagnosis:
+def diagnose(subject: DiagnosisInput, thorough: bool = True, truth: np.ndarray | None = None) -> Diagnosis:
     """The findings, with the likeliest cause of the error first. `truth` saves looking it up at every stamp."""
     pairing = subject.pairing
     if len(pairing) < MIN_PAIRS:
@@ -46,18 +46,20 @@ def diagnose(subject: Subject, thorough: bool = True, truth: np.ndarray | None =
     causes = [symmetry_finding(subject, missing)] if missing else []
     causes += explanation_findings(subject, believed, tried)
 
-    subject = replace(subject, pairing=reread(pairing, believed.misreading))  # Millimetres are not noise.
+    subject = replace(subject, pairing=apply_correction(pairing, believed.misreading))  # Millimetres are not noise.
     causes += parent_findings(subject, believed.fit.offsets)
     quality = [] if flips else truth_quality.noise(subject)
     quality += truth_quality.gaps(subject, pairing.stamp_ns, ~np.isnan(truth[:, 6]))
     return Diagnosis([*flips, *causes, *quality], error, believed.fit.error)
 
 
-def _missing_symmetry(subject: Subject, believed: Explanation, thorough: bool) -> MissingSymmetry | None:
-    if typical(believed.sample.errors(believed.fit.offsets), 1 - LEAST_SHARE)[1] <= TURNED:
+def _missing_symmetry(subject: DiagnosisInput, believed: Explanation, thorough: bool) -> MissingSymmetry | None:
+    if error_quantile(believed.sample.errors(believed.fit.offsets), 1 - LEAST_SHARE)[1] <= TURNED:
         return None
     sample = subject.pairing.thinned(THOROUGH_SAMPLE if thorough else QUICK_SAMPLE)
     missing = missing_symmetry(sample, Offsets(), subject.tolerance, subject.model)
     if missing or not thorough:
         return missing
-    return symmetry_behind_offsets(reread(subject.pairing, believed.misreading), subject.tolerance, subject.model)
+    return symmetry_behind_offsets(
+        apply_correction(subject.pairing, believed.misreading), subject.tolerance, subject.model
+    )

@@ -11,18 +11,23 @@ from itertools import combinations
 import numpy as np
 
 from pose_eval_ros.analysis.calibration.clock_search import likely_offsets, search_all_times, shared_time
-from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, typical
+from pose_eval_ros.analysis.calibration.pairing import EstimatesWithTruth, Offsets, error_quantile
 from pose_eval_ros.analysis.calibration.search import (
     NEGLIGIBLE,
-    Fit,
+    OffsetFit,
     could_be_related,
+    evaluate_offsets,
     is_noise,
-    judge,
     misfit,
     search,
     travel_m,
 )
-from pose_eval_ros.analysis.doctor.misreadings import Misreading, best_misreading, hidden_misreadings, reread
+from pose_eval_ros.analysis.doctor.convention_errors import (
+    ConventionError,
+    apply_correction,
+    best_convention_error,
+    convention_errors_to_fit,
+)
 
 UNKNOWNS = {"time": 2, "scale": 2, "object": 6, "world": 6}  # A misreading counts as one.
 QUICK_FITS = (("time",), ("scale",), ("object",), ("world",), ("object", "world"))
@@ -38,26 +43,28 @@ MATERIAL = 0.1  # The share of the tolerance below which an error needs no expla
 
 @dataclass(frozen=True)
 class Explanation:
-    misreading: Misreading | None
+    misreading: ConventionError | None
     free: tuple[str, ...]
-    sample: Pairing  # With the misreading put right.
-    fit: Fit
+    sample: EstimatesWithTruth  # With the misreading put right.
+    fit: OffsetFit
 
     @property
     def unknowns(self) -> int:
         return bool(self.misreading) + sum(UNKNOWNS[part] for part in self.free)
 
 
-def explain(pairing: Pairing, tolerance: np.ndarray, thorough: bool) -> tuple[Explanation, list[Explanation]]:
+def explain(
+    pairing: EstimatesWithTruth, tolerance: np.ndarray, thorough: bool
+) -> tuple[Explanation, list[Explanation]]:
     """The explanation that is believed, and all that were tried. The first of those is that nothing is wrong."""
     sample = pairing.sample(THOROUGH_SAMPLE if thorough else QUICK_SAMPLE)
-    plain = Explanation(None, (), sample, judge(sample, Offsets()))
+    plain = Explanation(None, (), sample, evaluate_offsets(sample, Offsets()))
     tried = [plain]
     if _settled(plain, tolerance):
         return plain, tried
-    misreading = best_misreading(sample)
+    misreading = best_convention_error(sample)
     corrected = misreading.corrected(sample)
-    tried.append(Explanation(misreading, (), corrected, judge(corrected, Offsets())))
+    tried.append(Explanation(misreading, (), corrected, evaluate_offsets(corrected, Offsets())))
     believed = _believed(tried, tolerance)
     if thorough and not _settled(believed, tolerance):
         tried += _all_fits(pairing, believed.misreading)
@@ -109,39 +116,39 @@ def _at_first(explanation: Explanation) -> float:
     """The misfit over the first tenth of the estimates that have truth."""
     errors = explanation.sample.errors(explanation.fit.offsets)
     errors = errors[~np.isnan(errors[:, 0])]
-    return float(misfit(typical(errors[: max(15, len(errors) // 10)])))
+    return float(misfit(error_quantile(errors[: max(15, len(errors) // 10)])))
 
 
-def _all_fits(pairing: Pairing, found: Misreading | None) -> Iterator[Explanation]:
+def _all_fits(pairing: EstimatesWithTruth, found: ConventionError | None) -> Iterator[Explanation]:
     """Every subset of the offsets: as the poses are, and under each misreading that shows promise."""
     plain = pairing.sample(THOROUGH_SAMPLE)
     # On motion that repeats, the clock offset that suits all the offsets together may be half a period out.
     yield Explanation(None, ("time",), plain, search(plain, ["time"]))
     for misreading, time_s in _promising(pairing, found).items():
-        shifted, as_stamped = _sample(pairing, misreading, time_s), reread(plain, misreading)
+        shifted, as_stamped = _sample(pairing, misreading, time_s), apply_correction(plain, misreading)
         for count in range(len(UNKNOWNS) + 1):
             for free in combinations(UNKNOWNS, count):
                 sample, start_s = (shifted, time_s) if "time" in free else (as_stamped, 0.0)
-                fit = search(sample, free, start_s) if free else judge(sample, Offsets())
+                fit = search(sample, free, start_s) if free else evaluate_offsets(sample, Offsets())
                 yield Explanation(misreading, free, sample, fit)
 
 
-def _promising(pairing: Pairing, found: Misreading | None) -> dict[Misreading | None, float]:
+def _promising(pairing: EstimatesWithTruth, found: ConventionError | None) -> dict[ConventionError | None, float]:
     """Ways to read the poses that are worth all the fits, each with its clock offset."""
     guesses = likely_offsets(pairing)
-    richest = search_all_times(reread(pairing, found), UNKNOWNS, THOROUGH_SAMPLE, guesses)[0]
+    richest = search_all_times(apply_correction(pairing, found), UNKNOWNS, THOROUGH_SAMPLE, guesses)[0]
     time_s = richest.offsets.time_s
     promising = dict.fromkeys([found, None] if _could_be_offset(pairing, found) else [found], time_s)
     if found is None:  # A clock offset may have hidden a plain misreading.
         sample = _sample(pairing, None, time_s)
-        plain = best_misreading(replace(sample, stamp_ns=sample.stamp_ns + round(time_s * 1e9)))
-        if judge(plain.corrected(sample), Offsets(time_s)).misfit < ALL_BUT_NOISE * richest.misfit:
+        plain = best_convention_error(replace(sample, stamp_ns=sample.stamp_ns + round(time_s * 1e9)))
+        if evaluate_offsets(plain.corrected(sample), Offsets(time_s)).misfit < ALL_BUT_NOISE * richest.misfit:
             promising[plain] = time_s
     if is_noise(_sample(pairing, found, time_s), richest):
         return promising
 
     fits = {}
-    for hidden in hidden_misreadings(pairing.sample(QUICK_SAMPLE)):
+    for hidden in convention_errors_to_fit(pairing.sample(QUICK_SAMPLE)):
         corrected = hidden.corrected(pairing)
         fit = search_all_times(corrected, ("time", "object", "world"), QUICK_SAMPLE, guesses[:1])[0]
         # Shrinking any estimates shrinks their error, so it counts only if they then follow the truth's travels.
@@ -154,12 +161,12 @@ def _promising(pairing: Pairing, found: Misreading | None) -> dict[Misreading | 
     return promising
 
 
-def _could_be_offset(pairing: Pairing, misreading: Misreading | None) -> bool:
+def _could_be_offset(pairing: EstimatesWithTruth, misreading: ConventionError | None) -> bool:
     """Any offset is near some relabelling of the axes, and any misreading of a fixed edge is just another pose."""
     if misreading is None or misreading.reading.code == "axis_convention":
         return True
     return misreading.link is not None and not pairing.links[misreading.link].span_ns
 
 
-def _sample(pairing: Pairing, misreading: Misreading | None, time_s: float) -> Pairing:
-    return reread((shared_time(pairing, time_s) or pairing).sample(THOROUGH_SAMPLE, time_s), misreading)
+def _sample(pairing: EstimatesWithTruth, misreading: ConventionError | None, time_s: float) -> EstimatesWithTruth:
+    return apply_correction((shared_time(pairing, time_s) or pairing).sample(THOROUGH_SAMPLE, time_s), misreading)

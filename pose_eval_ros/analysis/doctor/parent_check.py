@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import Offsets, typical
+from pose_eval_ros.analysis.calibration.pairing import Offsets, error_quantile
 from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
-from pose_eval_ros.analysis.doctor.subject import Subject
+from pose_eval_ros.analysis.doctor.diagnosis_input import DiagnosisInput
 from pose_eval_ros.analysis.doctor.truth_quality import ACCURACY_RATIO
-from pose_eval_ros.analysis.doctor.wording import amount
+from pose_eval_ros.analysis.doctor.wording import format_error
 from pose_eval_ros.errors import Finding
 
 SAMPLE = 2000
 LEAST_RATIO = 3  # Of the error under one parent to that under the others.
 
 
-def parent_findings(subject: Subject, offsets: Offsets) -> list[Finding]:
+def parent_findings(subject: DiagnosisInput, offsets: Offsets) -> list[Finding]:
     """Compares the errors that remain after `offsets`, between the times that use an edge and those that skip it."""
     if not any(link.skipped for link in subject.pairing.links):
         return []
@@ -24,13 +24,13 @@ def parent_findings(subject: Subject, offsets: Offsets) -> list[Finding]:
         skipped = link.skipped(sample.stamp_ns) if link.skipped else np.zeros(len(sample), bool)
         if min((known & skipped).sum(), (known & ~skipped).sum()) < MIN_PAIRS:
             continue
-        with_edge, without = typical(errors[~skipped]), typical(errors[skipped])
+        with_edge, without = error_quantile(errors[~skipped]), error_quantile(errors[skipped])
         larger, smaller = np.maximum(with_edge, without), np.minimum(with_edge, without)
         if ((larger > LEAST_RATIO * smaller) & (ACCURACY_RATIO * larger > subject.tolerance)).any():
             message = (
                 f"{subject.estimator} on {subject.instance}: a frame changes its parent, and the median error is "
-                f"{amount(with_edge)} while the truth is looked up through '{link.name}', but {amount(without)} at "
-                "other times."
+                f"{format_error(with_edge)} while the truth is looked up through '{link.name}', but "
+                f"{format_error(without)} at other times."
             )
             fix = (
                 "Check the transforms under the parent with the larger error: a grasped object may slip, or sit "

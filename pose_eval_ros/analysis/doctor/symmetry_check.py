@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pose_eval_ros.analysis.calibration.clock_search import search_all_times, shared_time
-from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, even_rows, typical
+from pose_eval_ros.analysis.calibration.pairing import EstimatesWithTruth, Offsets, error_quantile, even_rows
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.geometry.symmetry import Symmetry
@@ -29,7 +29,7 @@ class MissingSymmetry:
 
 
 def missing_symmetry(
-    sample: Pairing, offsets: Offsets, tolerance: np.ndarray, model: ObjectModel | None
+    sample: EstimatesWithTruth, offsets: Offsets, tolerance: np.ndarray, model: ObjectModel | None
 ) -> MissingSymmetry | None:
     errors = sample.errors(offsets)
     known = ~np.isnan(errors[:, 1])
@@ -47,7 +47,7 @@ def missing_symmetry(
         symmetry = Symmetry.about(turns)
         errors = replace(sample, symmetry=symmetry).errors(offsets)
         still_turned = float(np.mean(errors[:, 1] > TURNED))
-        if still_turned < min(0.2, turned.mean() - LEAST_SHARE) and np.all(typical(errors) < tolerance):
+        if still_turned < min(0.2, turned.mean() - LEAST_SHARE) and np.all(error_quantile(errors) < tolerance):
             found.append(MissingSymmetry(turns, symmetry, float(turned.mean()), still_turned))
     fewest = min((each.turned_after for each in found), default=0.0)
     smallest = next((each for each in found if each.turned_after < fewest + 0.04), None)
@@ -55,7 +55,7 @@ def missing_symmetry(
 
 
 def symmetry_behind_offsets(
-    pairing: Pairing, tolerance: np.ndarray, model: ObjectModel | None
+    pairing: EstimatesWithTruth, tolerance: np.ndarray, model: ObjectModel | None
 ) -> MissingSymmetry | None:
     """Positions alone give all the offsets but the object's turn, and any one sound estimate gives that."""
     ball = Symmetry.about([(axis, "continuous", (0, 0, 0)) for axis in "xy"])

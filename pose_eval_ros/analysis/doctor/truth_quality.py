@@ -2,8 +2,14 @@
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import Pairing, errors_between, even_rows, product, typical
-from pose_eval_ros.analysis.doctor.subject import Subject
+from pose_eval_ros.analysis.calibration.pairing import (
+    EstimatesWithTruth,
+    compose_links,
+    error_quantile,
+    errors_between,
+    even_rows,
+)
+from pose_eval_ros.analysis.doctor.diagnosis_input import DiagnosisInput
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.geometry import poses
 
@@ -14,7 +20,7 @@ ACCURACY_RATIO = 4  # The usual rule of metrology: a reference is at least this 
 RMS_PER_MEDIAN = 1.126  # For the length of a normal vector in three dimensions.
 
 
-def flips(subject: Subject, truth: np.ndarray) -> list[Finding]:
+def flips(subject: DiagnosisInput, truth: np.ndarray) -> list[Finding]:
     """Steps in which the truth turns far more than in those around, while the estimate does not."""
     pairing = subject.pairing
     cosine = np.abs(np.einsum("ni,ni->n", truth[1:, 3:], truth[:-1, 3:]))
@@ -47,7 +53,7 @@ def flips(subject: Subject, truth: np.ndarray) -> list[Finding]:
     ]
 
 
-def noise(subject: Subject) -> list[Finding]:
+def noise(subject: DiagnosisInput) -> list[Finding]:
     measured, how = _measured_noise(subject.pairing), "is noisy"
     if not np.any(ACCURACY_RATIO * measured > subject.tolerance):
         measured, how = subject.truth_std, "is uncertain, says the config"
@@ -67,7 +73,7 @@ def noise(subject: Subject) -> list[Finding]:
     ]
 
 
-def gaps(subject: Subject, stamp_ns: np.ndarray, known: np.ndarray) -> list[Finding]:
+def gaps(subject: DiagnosisInput, stamp_ns: np.ndarray, known: np.ndarray) -> list[Finding]:
     """Estimates with no truth, between the first and the last that have it."""
     rows = np.flatnonzero(known)
     if len(rows) < 2 or (share := 1 - len(rows) / (rows[-1] - rows[0] + 1)) < GAP_SHARE:
@@ -84,22 +90,22 @@ def gaps(subject: Subject, stamp_ns: np.ndarray, known: np.ndarray) -> list[Find
     ]
 
 
-def _measured_noise(pairing: Pairing) -> np.ndarray:
+def _measured_noise(pairing: EstimatesWithTruth) -> np.ndarray:
     """RMS metres and radians, from third differences of the truth, in which smooth motion all but vanishes."""
     period_ns = min(round(np.median(np.diff(pairing.stamp_ns[:1000]))), SLOWEST_NS)
     sample = pairing.thinned(200)
     stamp_ns = sample.stamp_ns[:, None] + period_ns * np.arange(7)
-    truth = product(sample.links, stamp_ns.ravel()).reshape(-1, 7, 7)
+    truth = compose_links(sample.links, stamp_ns.ravel()).reshape(-1, 7, 7)
     moved = poses.between(truth[:, :1], truth)
     moved = np.concatenate([moved[..., :3], poses.to_rotation_vector(moved)], axis=-1)
     rough, rough_at_half_rate = (
-        typical(poses.norm((np.array([-1, 3, -3, 1]) @ four).reshape(-1, 2, 3))) / np.sqrt(20)
+        error_quantile(poses.norm((np.array([-1, 3, -3, 1]) @ four).reshape(-1, 2, 3))) / np.sqrt(20)
         for four in (moved[:, :4], moved[:, ::2])
     )
     # At half the rate noise stays the same and motion grows eightfold. And what the estimates follow is not noise.
-    noise = np.minimum(rough, typical(errors_between(truth[:, 0], sample.estimate, sample.symmetry)))
+    noise = np.minimum(rough, error_quantile(errors_between(truth[:, 0], sample.estimate, sample.symmetry)))
     return RMS_PER_MEDIAN * np.where(rough_at_half_rate < 2 * rough, noise, 0)
 
 
-def _finding(subject: Subject, message: str, fix: str) -> Finding:
+def _finding(subject: DiagnosisInput, message: str, fix: str) -> Finding:
     return Finding("truth_quality", f"The truth of {subject.instance} {message}", fix)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from pose_eval_ros.analysis.calibration.pairing import Offsets
-from pose_eval_ros.analysis.calibration.search import judge, quarter_turns
+from pose_eval_ros.analysis.calibration.search import evaluate_offsets, quarter_turns
+from pose_eval_ros.analysis.doctor.convention_errors import UNITS, ConventionError, PoseConversion
+from pose_eval_ros.analysis.doctor.diagnosis_input import DiagnosisInput
 from pose_eval_ros.analysis.doctor.explain import Explanation, as_good
-from pose_eval_ros.analysis.doctor.misreadings import UNITS, Misreading, Reading
-from pose_eval_ros.analysis.doctor.subject import Subject
 from pose_eval_ros.analysis.doctor.symmetry_check import MissingSymmetry
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.geometry import poses
@@ -21,7 +21,7 @@ CALIBRATE = "Run `pose-eval calibrate` with the same inputs, and paste the lines
 Words = tuple[str, str, str]  # A code, what follows "if", and the fix.
 
 
-def amount(error: np.ndarray) -> str:
+def format_error(error: np.ndarray) -> str:
     """Metres and radians as people read them."""
     metres, degrees = float(error[0]), float(np.degrees(error[1]))
     distance = f"{metres:.1f} m" if metres >= 10 else f"{metres * 1e3:.{0 if metres >= 0.01 else 1}f} mm"
@@ -32,29 +32,29 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.0f} ms" if abs(seconds) < 1 else f"{seconds:.3f} s"
 
 
-def explanation_findings(subject: Subject, believed: Explanation, tried: list[Explanation]) -> list[Finding]:
+def explanation_findings(subject: DiagnosisInput, believed: Explanation, tried: list[Explanation]) -> list[Finding]:
     """One finding for each part of the explanation, the weightiest first."""
     offsets, none = believed.fit.offsets, Offsets()
 
     def misfit_without(part: str) -> float:
         name = "time_s" if part == "time" else part
-        return judge(believed.sample, replace(offsets, **{name: getattr(none, name)})).misfit
+        return evaluate_offsets(believed.sample, replace(offsets, **{name: getattr(none, name)})).misfit
 
     parts = [_offset_words(subject, part, offsets) for part in sorted(believed.free, key=misfit_without, reverse=True)]
     if believed.misreading:
         parts.insert(0, _misreading_words(subject, believed.misreading))
 
     before = tried[0].fit.error
-    now = f"median error {amount(before)}" if np.isfinite(before).all() else "no estimate has truth at its stamp"
+    now = f"median error {format_error(before)}" if np.isfinite(before).all() else "no estimate has truth at its stamp"
     others = ", with the other findings put right" if len(parts) > 1 else ""
     # The figures are those of the whole explanation, so only its first part gives them.
-    messages = [f"{now}; {amount(believed.fit.error)} if {part[1]}{others}" for part in parts[:1]]
+    messages = [f"{now}; {format_error(believed.fit.error)} if {part[1]}{others}" for part in parts[:1]]
     messages += [f"more of the error goes if {part[1]}" for part in parts[1:]]
     who, doubt = f"{subject.estimator} on {subject.instance}", _doubt(believed, tried)
     return [Finding(code, f"{who}: {message}.{doubt}", fix) for (code, _, fix), message in zip(parts, messages)]
 
 
-def symmetry_finding(subject: Subject, missing: MissingSymmetry) -> Finding:
+def symmetry_finding(subject: DiagnosisInput, missing: MissingSymmetry) -> Finding:
     entries = [
         f"{{axis: {'xyz'[axis.argmax()] if axis.max() == 1 else axis.round(3).tolist()}, order: {order}"
         + (f", through_m: {(through + 0.0).tolist()}}}" if through.any() else "}")
@@ -78,13 +78,13 @@ def _doubt(believed: Explanation, tried: list[Explanation]) -> str:
     return ""
 
 
-def _offset_words(subject: Subject, part: str, offsets: Offsets) -> Words:
+def _offset_words(subject: DiagnosisInput, part: str, offsets: Offsets) -> Words:
     if part == "time":
         return _clock_words(subject, offsets.time_s)
     if part == "scale":
         return scale_words(offsets.scale)
     pose = offsets.world if part == "world" else offsets.object
-    size = amount(np.array([poses.norm(pose[:3]), poses.angle(pose)]))
+    size = format_error(np.array([poses.norm(pose[:3]), poses.angle(pose)]))
     if part == "world":
         cause = "The camera is not where the frames say it is."
         return "world_offset", f"the estimates' frame is offset by {size}", f"{cause} {CALIBRATE}"
@@ -101,7 +101,7 @@ def scale_words(scale: float) -> Words:
     )
 
 
-def _clock_words(subject: Subject, time_s: float) -> Words:
+def _clock_words(subject: DiagnosisInput, time_s: float) -> Words:
     if abs(subject.latency_s) < NO_LATENCY_S and -MAX_LATENCY_S < time_s < 0:
         return (
             "stamp_is_arrival",
@@ -117,7 +117,7 @@ def _clock_words(subject: Subject, time_s: float) -> Words:
     )
 
 
-def _misreading_words(subject: Subject, misreading: Misreading) -> Words:
+def _misreading_words(subject: DiagnosisInput, misreading: ConventionError) -> Words:
     reading, link = misreading.reading, misreading.link
     source = "the estimate" if link is None else f"the pose of {subject.pairing.links[link].name}"
     if reading.code == "units":
@@ -148,7 +148,7 @@ def _misreading_words(subject: Subject, misreading: Misreading) -> Words:
     return _axis_words(source, reading)
 
 
-def _axis_words(source: str, reading: Reading) -> Words:
+def _axis_words(source: str, reading: PoseConversion) -> Words:
     matrix = reading.scale * poses.to_matrix(quarter_turns()[reading.left or reading.right])[:3, :3]
     axes = ", ".join(("−" if row.sum() < 0 else "") + "xyz"[np.abs(row).argmax()] for row in matrix)
     if reading.scale < 0:

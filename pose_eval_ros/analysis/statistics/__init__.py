@@ -1,1 +1,1 @@
-"""What the records prove: scores with intervals, slices, curves and comparisons, for tracking and BOP alike."""
+"""Statistics for tracking and BOP results: scores with confidence intervals, slices, curves and comparisons."""

@@ -1,4 +1,4 @@
-"""Trials from the records of BOP results."""
+"""Converts the records of BOP results to `Trials`."""
 
 from collections.abc import Sequence
 
@@ -7,23 +7,23 @@ import numpy as np
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.slices import AXES
-from pose_eval_ros.analysis.statistics.trials import BLOCKS, Trials, Unit
+from pose_eval_ros.analysis.statistics.trials import BLOCKS, SamplingUnit, Trials
 from pose_eval_ros.evaluation.bop.scores import scorer, surplus_detections
 from pose_eval_ros.evaluation.metrics import BUILT_IN_NAMES
 from pose_eval_ros.tables import Table
 
-RULED_COLUMNS = ("run", "object", "reason", "counted", "score", "rank", "unit", "block")
+SCORING_COLUMNS = ("run", "object", "reason", "counted", "score", "rank", "unit", "block")
 
 
 def bop_trials(results: Results) -> list[list[Trials]]:
-    """For each results file, one for each object."""
+    """Returns a list for each results file, with one `Trials` for each object."""
     runs = {run["run"]: run for run in results.protocol["runs"]}
     several = len({run["id"] for run in runs.values()}) > 1
     found = []
     for (run,), records in sorted(tables.groups(dict(results.records), "run"), key=lambda group: group[0]):
         scenes, unit = np.unique(records["scene"], return_inverse=True)
         name = runs[run]["name"]
-        units = [Unit(f"{runs[run]['id']}/{scene}", f"{name}, scene {scene}", {}) for scene in scenes.tolist()]
+        units = [SamplingUnit(f"{runs[run]['id']}/{scene}", f"{name}, scene {scene}", {}) for scene in scenes.tolist()]
         records = records | {"unit": unit, "block": _image_blocks(records, unit)}
         parts = sorted(tables.groups(records, "object"), key=lambda group: (len(group[0][0]), group[0]))
         found.append([_trials(f"{name} {key}" if several else key, units, rows) for (key,), rows in parts])
@@ -31,14 +31,14 @@ def bop_trials(results: Results) -> list[list[Trials]]:
 
 
 def _image_blocks(records: Table, unit: np.ndarray) -> np.ndarray:
-    """Tenths of each scene's images that have targets, so that every method gets the same blocks."""
+    """Returns each record's block: which tenth of its scene's target images it is in. All methods get the same."""
     image = unit << 32 | records["image"]
     judged = np.unique(image[records["counted"]])
     first, end = judged.searchsorted(unit << 32), judged.searchsorted((unit + 1) << 32)
     return ((judged.searchsorted(image) - first) * BLOCKS // np.maximum(end - first, 1)).clip(0, BLOCKS - 1)
 
 
-def _trials(name: str, units: list[Unit], records: Table) -> Trials:
+def _trials(name: str, units: list[SamplingUnit], records: Table) -> Trials:
     targets = tables.take(records, records["counted"])
     credit, posed = (
         targets["recall"],
@@ -58,11 +58,11 @@ def _trials(name: str, units: list[Unit], records: Table) -> Trials:
         "wrongly_ranked": float((best - credit).sum()),
         "wrongly_posed": float((1 - best)[~missed].sum()),
     }
-    ruled = [
-        column for column in records if column in RULED_COLUMNS or column.startswith(("recall", "hits_", "ignored_"))
+    scoring_columns = [
+        column for column in records if column in SCORING_COLUMNS or column.startswith(("recall", "hits_", "ignored_"))
     ]
-    candidates = {column: records[column] for column in ruled}
-    # For the risk of acting on a pose: it is right or wrong, and one of an absent object is wrong.
+    candidates = {column: records[column] for column in scoring_columns}
+    # For the risk curve, a pose is either right or wrong. A detection of an absent object is wrong.
     tried = np.isin(records["status"], ("scored", "unmatched", "invalid")) | (records["reason"] == "object_absent")
     candidates["credit"] = np.where(tried, records["ok"], np.nan)
     candidates["score"] = np.where(np.isnan(records["score"]), -np.inf, records["score"])
@@ -70,7 +70,7 @@ def _trials(name: str, units: list[Unit], records: Table) -> Trials:
 
 
 def precision_losses(parts: Sequence[Trials]) -> dict[str, float] | None:
-    """What AP lacks. An oracle that ranks every true positive first wins back what was wrongly ranked."""
+    """Breaks 1 − AP down by reason. `wrongly_ranked` is what ranking all true positives first would gain."""
     records = tables.concatenate([part.candidates for part in parts])
     oracle = {name.replace("hits_", "ignored_"): ~hits for name, hits in records.items() if name.startswith("hits_")}
     actual, best = (scorer(table, "detection")()["ap"] for table in (records, records | oracle))

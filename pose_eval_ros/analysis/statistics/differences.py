@@ -1,4 +1,4 @@
-"""The difference between two methods in one metric: its interval, its verdict, and the runs that would decide it."""
+"""The difference between two methods in one metric: its interval, its verdict, and how many more runs are needed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ import numpy as np
 
 from pose_eval_ros.analysis.statistics.intervals import (
     Interval,
-    Spread,
     Statistic,
+    VarianceEstimate,
     bootstrap_difference,
     interval,
     unseen_share,
@@ -20,35 +20,35 @@ from pose_eval_ros.analysis.statistics.measures import lower_is_better
 ROUNDING = 1e-12
 SAME_WITHIN = 0.01  # Equal values are `same` if a difference of one point, or 1% of an error, is ruled out.
 FEW_CLUSTERS = 5
-WIDEST_FROM_FEW = 0.2  # From fewer clusters, a wider interval that spans zero and passes a limit is not given.
-POWER_QUANTILE = 0.84  # Standard errors to spare, for four chances in five of a verdict.
+WIDEST_FROM_FEW = 0.2  # With few clusters, a wider interval is withheld if it spans zero and a limit.
+POWER_QUANTILE = 0.84  # The normal quantile for 80% statistical power.
 RUN_COUNTS = np.unique(np.geomspace(3, 1000, 120).round().astype(int)).tolist()
 
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """All that the width of a difference's interval depends on."""
+    """The quantities that determine the width of a difference's confidence interval."""
 
-    between_clusters: Spread
-    between_repeats: Sequence[Spread]
+    between_clusters: VarianceEstimate
+    between_repeats: Sequence[VarianceEstimate]
     clusters: int
-    samples: float  # Of the side that has fewer. Zero for a quantile.
-    rarer_share: float  # Of failures or of successes, whichever are rarer, on the side that has more of them.
+    samples: float  # The smaller of the two methods' sample counts. Zero for a quantile.
+    rarer_share: float  # The share of the rarer outcome (failure or success), in the method with more of it.
 
     @property
-    def spread(self) -> Spread:
+    def spread(self) -> VarianceEstimate:
         return sum(self.between_repeats, self.between_clusters)
 
     def half_width(self) -> float:
-        """Runs that agree exactly have no variance, but a few of them still leave a rate uncertain."""
+        """Half the interval's width. For a rate it has a floor, since a few identical runs have zero variance."""
         if not self.samples:
             return self.spread.half_width
         unseen = unseen_share(self.clusters, self.samples) - self.rarer_share
         return max(self.spread.half_width, unseen, 2 * wilson_margin(self.clusters, self.samples))
 
     def with_runs(self, total: int, present: int) -> "Uncertainty":
-        """What `total` runs would give in place of `present`, if they varied as today's clusters do."""
-        spread = Spread(self.between_clusters.variance * self.clusters / total, total - 1)
+        """Predicts the uncertainty with `total` runs in place of `present`, if they vary as the current ones do."""
+        spread = VarianceEstimate(self.between_clusters.variance * self.clusters / total, total - 1)
         return replace(self, between_clusters=spread, clusters=total, samples=self.samples * total / present)
 
 
@@ -60,10 +60,11 @@ def difference(
     single_run: bool = False,
     bias: tuple[float, float] = (0.0, 0.0),
 ) -> dict[str, Any]:
-    """b − a. `repeats` holds the values of each side that ran more than once, as with several seeds.
+    """Computes b − a with its 95% interval and verdict, as a row of the comparison.
 
-    With `single_run`, the clusters are blocks of one run. `bias` is how far the difference may be too high, and
-    too low, because the sides were not measured alike. A verdict must hold in spite of it.
+    `repeats` holds the values of each method that ran more than once, as with several seeds. With `single_run`, the
+    clusters are blocks of one run. `bias` bounds how far the difference may be too high, and too low, because the
+    methods were not measured alike. The interval is widened by it for the verdict.
     """
     delta = b.value - a.value
     uncertainty = _uncertainty(a, b, repeats) if np.isfinite(delta) else None
@@ -71,7 +72,7 @@ def difference(
     if uncertainty:
         # Blocks of two different recordings cannot tell the methods apart from the recordings.
         if not single_run or (a.present & b.present).any():
-            ci95 = _possible_interval(delta, uncertainty, a, upper_limit(metric))
+            ci95 = _clipped_interval(delta, uncertainty, a, upper_limit(metric))
         if ci95 is None or ci95[0] <= 0 <= ci95[1]:
             more_runs = _more_runs(delta, uncertainty, 1 if single_run else uncertainty.clusters)
         deviation = (uncertainty.between_clusters.variance * (uncertainty.between_clusters.freedom + 1)) ** 0.5
@@ -96,7 +97,7 @@ def upper_limit(metric: str) -> float:
 
 
 def is_saturated(rate: float) -> bool:
-    """At 0 or 100%, where a rate is the same however much the methods differ."""
+    """Whether a rate is at 0 or 100%, where it cannot tell methods apart."""
     return min(rate, 1 - rate) < ROUNDING
 
 
@@ -105,18 +106,18 @@ def _uncertainty(a: Statistic, b: Statistic, repeats: Sequence[list[float]]) -> 
         return None
     return Uncertainty(
         spread,
-        [Spread(float(np.var(it, ddof=1)) / len(it), len(it) - 1) for it in repeats if np.isfinite(it).all()],
+        [VarianceEstimate(float(np.var(it, ddof=1)) / len(it), len(it) - 1) for it in repeats if np.isfinite(it).all()],
         clusters=int(min(a.present.sum(), b.present.sum())),
         samples=min(a.samples, b.samples),
         rarer_share=min(max(a.value, b.value), 1 - min(a.value, b.value)),
     )
 
 
-def _possible_interval(delta: float, uncertainty: Uncertainty, baseline: Statistic, limit: float) -> Interval:
-    """Holds only changes that keep the metric between 0 and `limit`. None if the data are too few for that.
+def _clipped_interval(delta: float, uncertainty: Uncertainty, baseline: Statistic, limit: float) -> Interval:
+    """Returns the interval, clipped to changes that keep the metric in [0, `limit`]. None if data are too few.
 
-    The changes start from the baseline's true value, so they are bounded by its interval. Bounding them by its
-    measured value would miss the true difference half the time wherever the candidate is at a limit.
+    The clipping uses the baseline's interval, since its true value is unknown. Using its measured value would miss the
+    true difference half the time whenever the candidate is at a limit.
     """
     low, high = delta - uncertainty.half_width(), delta + uncertainty.half_width()
     passed = baseline.value + low < 0, baseline.value + high > limit

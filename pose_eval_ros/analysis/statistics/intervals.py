@@ -19,14 +19,17 @@ Interval = list[float] | None
 
 @cache
 def t_quantile(freedom: int) -> float:
-    """The 97.5% point of Student's t. With t = √ν tan θ its density is cos^(ν−1) θ, which spares loading SciPy."""
+    """Returns the 97.5% quantile of Student's t, without importing SciPy.
+
+    With t = √ν tan θ, the density of θ is proportional to cos^(ν−1) θ, which is integrated numerically.
+    """
     edges = np.linspace(0, min(np.pi / 2, 10 / np.sqrt(freedom)), 2001)
     mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
     return float(np.sqrt(freedom) * np.tan(np.interp(0.95 * mass[-1], mass, edges[1:])))
 
 
 def share_interval(hits: np.ndarray, totals: np.ndarray) -> Interval:
-    """For Σ hits / Σ totals, given each cluster's sums. None with fewer than two clusters.
+    """Returns the 95% interval of Σ hits / Σ totals, from each cluster's sums. None with fewer than two clusters.
 
     Wilson's interval, at the sample size that the jackknife over clusters implies.
     """
@@ -52,24 +55,24 @@ def _wilson(share: float, variance: float, clusters: int, samples: float) -> lis
 
 
 def wilson_margin(clusters: int, trials: float) -> float:
-    """The upper end of Wilson's interval for an event that none of so many independent trials showed."""
+    """Returns the upper end of Wilson's interval for an event that never occurred in `trials` independent trials."""
     return 1 / (1 + trials / t_quantile(clusters - 1) ** 2)
 
 
 def unseen_share(clusters: int, samples: float) -> float:
-    """The share of failures that so few bursts of samples cannot rule out, however few were seen."""
+    """Returns the failure rate that cannot be ruled out even if no failure was seen, given failures come in bursts."""
     return wilson_margin(clusters, max(clusters, samples / BURST))
 
 
 @dataclass(frozen=True)
 class Statistic:
-    """A number, and how to get it again from reweighted clusters."""
+    """A statistic's value, with a function that recomputes it for bootstrap weights on the clusters."""
 
     value: float  # NaN if there is nothing to measure.
     present: np.ndarray  # (clusters,) whether each has any data.
     reweighted: Callable[[np.ndarray], np.ndarray]  # (resamples, clusters) counts to (resamples,) values.
-    samples: float = 0.0  # How many a share rests on. Zero for a quantile.
-    resists_extremes: bool = False  # As a median does.
+    samples: float = 0.0  # The sample count of a share. Zero for a quantile.
+    resists_extremes: bool = False  # True for a median.
     sums: np.ndarray | None = None  # The hits and the totals of a plain share, by cluster.
 
     @property
@@ -80,8 +83,8 @@ class Statistic:
         return self.reweighted(np.eye(len(self.present)))
 
 
-def _divide(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return above / np.where(below > 0, below, np.nan)
+def _divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
 def share(hits: np.ndarray, totals: np.ndarray) -> Statistic:
@@ -97,8 +100,10 @@ def share(hits: np.ndarray, totals: np.ndarray) -> Statistic:
     return Statistic(value, totals.sum(axis=1) > 0, reweighted, float(totals.sum()), sums=sums)
 
 
-def at_levels(values: np.ndarray, cluster: np.ndarray, clusters: int, levels: Sequence[float]) -> list[Statistic]:
-    """Quantiles of the finite values. Resamples read them from a fine histogram, so their cost has no N in it."""
+def quantile_statistics(
+    values: np.ndarray, cluster: np.ndarray, clusters: int, levels: Sequence[float]
+) -> list[Statistic]:
+    """Returns quantiles of the finite values. Resampling uses a histogram, so its cost is independent of N."""
     values, cluster = values[np.isfinite(values)], cluster[np.isfinite(values)]
     if not len(values):
         return [share(np.zeros(clusters), np.zeros(clusters)) for _ in levels]
@@ -121,7 +126,7 @@ def at_levels(values: np.ndarray, cluster: np.ndarray, clusters: int, levels: Se
 
 @lru_cache(16)
 def _resamples(count: int) -> np.ndarray:
-    """How often each cluster is drawn. The seed is fixed, so the same results give the same intervals."""
+    """Returns (RESAMPLES, count): how often each cluster is drawn. The seed is fixed, so intervals are repeatable."""
     return np.random.default_rng(count).multinomial(count, np.full(count, 1 / count), RESAMPLES).astype(float)
 
 
@@ -132,19 +137,19 @@ def _weights(present: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Spread:
-    """How uncertain a number is."""
+class VarianceEstimate:
+    """The estimated variance of a statistic, with its degrees of freedom."""
 
     variance: float
     freedom: int
 
-    def __add__(self, other: "Spread") -> "Spread":
-        """Two independent sources, with the degrees of freedom of Welch and Satterthwaite."""
+    def __add__(self, other: "VarianceEstimate") -> "VarianceEstimate":
+        """Adds independent variances, with the Welch-Satterthwaite degrees of freedom."""
         variance = self.variance + other.variance
         if not variance:
             return self
         freedom = variance**2 / (self.variance**2 / self.freedom + other.variance**2 / other.freedom)
-        return Spread(variance, max(1, round(freedom)))
+        return VarianceEstimate(variance, max(1, round(freedom)))
 
     @property
     def half_width(self) -> float:
@@ -161,31 +166,40 @@ def interval(statistic: Statistic) -> Interval:
     return [max(statistic.value - spread.half_width, 0.0), statistic.value + spread.half_width]
 
 
-def bootstrap(statistic: Statistic, doubt: float = 1.0) -> Spread | None:
-    """The cluster bootstrap of one statistic. None with fewer than two clusters."""
+def bootstrap(statistic: Statistic, extreme_weight: float = 1.0) -> VarianceEstimate | None:
+    """Estimates a statistic's variance by the cluster bootstrap. None with fewer than two clusters."""
     if (count := int(statistic.present.sum())) < 2:
         return None
     weights = _weights(statistic.present)
-    return _spread(statistic.reweighted(weights), weights, count, 0.0 if statistic.resists_extremes else doubt)
+    return _bootstrap_variance(
+        statistic.reweighted(weights), weights, count, 0.0 if statistic.resists_extremes else extreme_weight
+    )
 
 
-def bootstrap_difference(a: Statistic, b: Statistic) -> Spread | None:
-    """That of b − a. Both get the same draws, so the clusters that they share are paired."""
+def bootstrap_difference(a: Statistic, b: Statistic) -> VarianceEstimate | None:
+    """Estimates the variance of b − a. Both get the same draws, so their shared clusters are paired."""
     if not (a.present & b.present).any():
         spread_a, spread_b = bootstrap(a, 0.5), bootstrap(b, 0.5)  # One extreme cluster between them.
         return spread_a + spread_b if spread_a and spread_b else None
     if (count := int(min(a.present.sum(), b.present.sum()))) < 2:
         return None
     weights = _weights(a.present | b.present)
-    return _spread(b.reweighted(weights) - a.reweighted(weights), weights, count, 0.0 if a.resists_extremes else 1.0)
+    return _bootstrap_variance(
+        b.reweighted(weights) - a.reweighted(weights), weights, count, 0.0 if a.resists_extremes else 1.0
+    )
 
 
-def _spread(replicates: np.ndarray, weights: np.ndarray, count: int, doubt: float) -> Spread:
-    """The bootstrap's variance is too small by (count − 1) / count. A cluster's pull is the slope on its weight.
+def _bootstrap_variance(
+    replicates: np.ndarray, weights: np.ndarray, count: int, extreme_weight: float
+) -> VarianceEstimate:
+    """Estimates the variance from bootstrap replicates, corrected by count / (count − 1).
 
-    `doubt` is how often the strongest pull is counted again.
+    A cluster's influence is the slope of the replicates on its weight. The largest squared influence is added, times
+    `extreme_weight`.
     """
     known = np.flatnonzero(np.isfinite(replicates))
     offsets = replicates[known] - replicates[known].mean()
-    pulls = offsets @ weights[known] / len(known)
-    return Spread(float(offsets.var() * count / (count - 1) + doubt * (pulls**2).max()), count - 1)
+    influences = offsets @ weights[known] / len(known)
+    return VarianceEstimate(
+        float(offsets.var() * count / (count - 1) + extreme_weight * (influences**2).max()), count - 1
+    )

@@ -1,4 +1,4 @@
-"""The numbers that get intervals and are compared, each named by its path in the summary."""
+"""The statistics that get confidence intervals and are compared, each named by its path in the summary."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.analysis.statistics.intervals import BURST, Statistic, at_levels, share
-from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, joined
+from pose_eval_ros.analysis.statistics.intervals import BURST, Statistic, quantile_statistics, share
+from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, concatenate_column
 from pose_eval_ros.evaluation.metrics import BUILT_IN
 
 # The exact area under each recall curve: its error, and the limit up to which it is taken.
@@ -19,7 +19,7 @@ AREAS = {
 }
 LEVELS = {"median": 0.5, "p95": 0.95}
 COMPARED = (*(metric.name for metric in BUILT_IN if metric.compared), "latency_s")
-BOP_RESAMPLES = 200  # Each ranks every estimate anew, and a variance needs no more.
+BOP_RESAMPLES = 200  # Each resample ranks all estimates again, and this many suffice for a variance.
 
 
 def lower_is_better(metric: str) -> bool:
@@ -27,7 +27,7 @@ def lower_is_better(metric: str) -> bool:
 
 
 def scores(parts: Sequence[Trials], clusters: Clusters, task: str) -> dict[str, Statistic]:
-    """Everything that is a share, with the headline first. Objects are pooled, but under `macro.` weigh equally."""
+    """Computes all scores that are shares, the headline first. Objects are pooled, but weigh equally under `macro.`."""
     estimates = clusters.sums(parts, "samples", lambda rows: rows["credit"])
     if task == "tracking":
         time = clusters.sums(parts, "time", lambda rows: rows["good_s"], "judged_s") * BURST  # A second is a burst.
@@ -46,13 +46,13 @@ def scores(parts: Sequence[Trials], clusters: Clusters, task: str) -> dict[str, 
 
 
 def _area(parts: Sequence[Trials], clusters: Clusters, column: str, limit: float) -> Statistic:
-    """Over the objects that have this error: one with no mesh has no ADD."""
+    """Computes the area under the recall curve, over the objects that have this error (ADD needs a mesh)."""
     parts = [part for part in parts if column in part.samples]
     return share(*clusters.sums(parts, "samples", lambda rows: np.fmax(0, 1 - rows[column] / limit)).sum(axis=2))
 
 
 def quantiles(parts: Sequence[Trials], clusters: Clusters, columns: Sequence[str] = ()) -> dict[str, Statistic]:
-    """Of the errors of scored estimates, and of the latency.
+    """Computes the median and P95 of the latency and of the errors of scored estimates.
 
     A user's metric that failed on any estimate is left out, since the remaining estimates could flatter it.
     """
@@ -63,13 +63,15 @@ def quantiles(parts: Sequence[Trials], clusters: Clusters, columns: Sequence[str
     for column in columns or (*COMPARED, *sorted(own)):
         if any(column in part.samples for part in parts):
             path = column if column == "latency_s" else f"errors.{column}"
-            statistics = at_levels(joined(parts, column), cluster, clusters.count, list(LEVELS.values()))
+            statistics = quantile_statistics(
+                concatenate_column(parts, column), cluster, clusters.count, list(LEVELS.values())
+            )
             found |= {f"{path}.{name}": statistic for name, statistic in zip(LEVELS, statistics)}
     return found
 
 
 def _bop_scores(parts: Sequence[Trials], clusters: Clusters, task: str) -> dict[str, Statistic]:
-    """The official scores, worked out again by the official rules for each resample."""
+    """Returns the official BOP scores as statistics that apply the official rules to each resample."""
     from pose_eval_ros.evaluation.bop.scores import scorer
 
     records = tables.concatenate([part.candidates for part in parts])

@@ -1,4 +1,4 @@
-"""Sorts the estimators in some results into the methods that are compared."""
+"""Groups the estimators in some results into the methods that are compared."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from pose_eval_ros.errors import InputError
 
 
 @dataclass(frozen=True)
-class Side:
-    """One argument of a comparison: some results, and perhaps the one estimator in them that is meant."""
+class ComparisonInput:
+    """One argument of a comparison: some results, and optionally the name of one estimator in them."""
 
     name: str
     results: Sequence[Results]
@@ -27,7 +27,7 @@ class Method:
     name: str
     results: Sequence[Results]
     sources: Sequence[Sequence[Trials]]  # Its trials, by the results that they came from.
-    estimator: str = ""  # Set where its side holds rival estimators.
+    estimator: str = ""  # Set if the method is one selected estimator of its input.
 
     @property
     def parts(self) -> list[Trials]:
@@ -38,12 +38,12 @@ class Method:
         return {part.object for part in self.parts}
 
     def passes(self) -> Counter[str]:
-        """How often it was run on each truth."""
+        """Counts how often the method was run on each sampling unit, by key."""
         lists = {id(part.units): part.units for part in self.parts}
         return Counter(unit.key for units in lists.values() for unit in units)
 
     def repeats(self) -> list[list[Trials]]:
-        """Its trials split by pass over the same truth, as with several seeds. Only complete passes count."""
+        """Splits the trials into complete repeats over the same ground truth, such as seeds. Empty if under two."""
         seen: Counter[str] = Counter()
         passes = []
         for parts in self.sources:
@@ -60,8 +60,8 @@ class Method:
         return [[part.only(at == turn) for part, at in passes if (at == turn).any()] for turn in range(complete)]
 
 
-def methods(side: Side) -> list[Method]:
-    """A side is one method, whatever its estimators are called, unless two of them are scored on one object."""
+def methods(side: ComparisonInput) -> list[Method]:
+    """Returns the methods in one input: one for each estimator if any share an object, and otherwise just one."""
     sources = [_trials(results, number) for number, results in enumerate(side.results)]
     names = list(dict.fromkeys(part.estimator for parts in sources for part in parts))
     if not names:
@@ -94,7 +94,10 @@ def _trials(results: Results, number: int) -> list[Trials]:
 
 
 def pairings(sides: Sequence[Sequence[Method]]) -> list[tuple[Method, Method]]:
-    """Each baseline and candidate. A candidate always meets its namesake among the first side's rivals."""
+    """Returns the (baseline, candidate) pairs to compare.
+
+    If the first input has several estimators, each candidate is also compared with the one of the same name.
+    """
     rivals = [{method.estimator: method for method in side} for side in sides]
     if len(sides) > 1 and len(rivals[0]) > 1 and all(side.keys() == rivals[0].keys() for side in rivals):
         return [(baseline, side[name]) for side in rivals[1:] for name, baseline in rivals[0].items()]

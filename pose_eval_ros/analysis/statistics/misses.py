@@ -6,16 +6,17 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics.measures import LEVELS
-from pose_eval_ros.analysis.statistics.trials import Trials, joined
+from pose_eval_ros.analysis.statistics.trials import Trials, concatenate_column
 
 
 def gains_from_misses(metric: str, a: Sequence[Trials], b: Sequence[Trials]) -> tuple[float, float]:
-    """How much each side's `errors.*` quantile would rise if the misses that it has beyond the other's counted.
+    """Returns how much each method's `errors.*` quantile would rise if its extra misses counted as errors.
 
-    They count as its largest errors, so the rise is infinite where the quantile falls among them.
+    Only misses beyond the other method's count. They rank as the largest errors, so the rise is infinite if the
+    quantile falls among them.
     """
     _, column, statistic = metric.split(".")
-    errors = [joined(parts, column) for parts in (a, b)]
+    errors = [concatenate_column(parts, column) for parts in (a, b)]
     answered = [_answered_share(parts, values) for parts, values in zip((a, b), errors)]
 
     def rise(values: np.ndarray, own: float) -> float:
@@ -30,7 +31,7 @@ def gains_from_misses(metric: str, a: Sequence[Trials], b: Sequence[Trials]) -> 
 
 
 def _answered_share(parts: Sequence[Trials], errors: np.ndarray) -> float:
-    """Of the samples that have an error, or of the judged time that was not lost, whichever is less."""
+    """Returns the share of samples that were not missed, or of judged time that was not lost, whichever is less."""
     of_samples = 1 - float(np.isinf(errors).sum()) / max(int((~np.isnan(errors)).sum()), 1)
     if not (time := tables.concatenate([part.time for part in parts])):
         return of_samples

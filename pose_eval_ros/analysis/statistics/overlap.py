@@ -10,13 +10,13 @@ from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics.methods import Method
 from pose_eval_ros.analysis.tracking.reliability import judged_share
 
-# Whether such time is judged depends on when the estimator speaks, so it counts as time that was open to both.
+# Whether such time is judged depends on when the estimator publishes, so it counts as available to both methods.
 EXCUSED_REASONS = ("out_of_view", "starting")
 Spans = dict[tuple[str, str], np.ndarray]  # (N, 2) starts and ends, by object and run id. Repeats overlap.
 
 
 def judged_spans(method: Method, objects: Collection[str]) -> Spans:
-    """The nanoseconds in which a method was open to judgement. A BOP scene is a span as long as its targets."""
+    """Returns the time spans in which a method could be judged. A BOP scene is a span with one unit for each target."""
     found: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
     for results, all_parts in zip(method.results, method.sources):
         parts = [part for part in all_parts if part.object in objects]
@@ -35,9 +35,9 @@ def judged_spans(method: Method, objects: Collection[str]) -> Spans:
 
 
 def unshared_fraction(a: Spans, b: Spans, names: Collection[str]) -> float:
-    """The share of one side's weight that lies on other time than the other's, over the named objects.
+    """Returns the total variation distance between two methods' judged time, over the named objects.
 
-    It is the total variation distance between the two, and so the most by which a rate can differ for this reason.
+    It bounds how much a rate can differ just because the methods were judged on different time.
     """
     keys = [key for key in {**a, **b} if key[0] in names]
     none = np.empty((0, 2), np.int64)
@@ -48,7 +48,7 @@ def unshared_fraction(a: Spans, b: Spans, names: Collection[str]) -> float:
 
 
 def _common_pieces(*sides: np.ndarray) -> np.ndarray:
-    """Cuts time at every start and end. Gives (sides, pieces): each piece's length times the spans that cover it."""
+    """Cuts time at every start and end. Returns (sides, pieces): each piece's length times the spans covering it."""
     borders = np.unique(np.concatenate(sides))
 
     def covering(spans: np.ndarray) -> np.ndarray:
@@ -59,13 +59,13 @@ def _common_pieces(*sides: np.ndarray) -> np.ndarray:
 
 
 def distinct_seconds(spans: Spans) -> float:
-    """Summed over objects and runs. Time that is covered more than once counts once."""
+    """Returns the seconds that the spans cover, summed over objects and runs. Overlapping time counts once."""
     covered = (np.diff(np.unique(own))[_common_pieces(own)[0] > 0] for own in spans.values())
     return sum(float(lengths_ns.sum()) for lengths_ns in covered) / 1e9
 
 
 def least_judged_share(method: Method) -> float:
-    """That of the method's least judged object, with its runs pooled. One whose truth never came counts too."""
+    """Returns the lowest judged share among the method's objects, including any that never had ground truth."""
     budgets: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for track in (track for results in method.results for track in results.summary["tracks"]):
         if method.estimator in ("", track["estimator"]):

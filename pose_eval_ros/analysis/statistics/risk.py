@@ -1,4 +1,4 @@
-"""Whether a confidence knows which poses are wrong: risk against coverage, and AUROC."""
+"""Measures how well a confidence predicts wrong poses: the risk-coverage curve, and AUROC."""
 
 from decimal import ROUND_FLOOR, Context, Decimal
 from typing import Any
@@ -9,7 +9,7 @@ COVERAGES = (0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
 
 
 def risk_curve(confidence: np.ndarray, credit: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each distinct confidence, from the highest: itself, how many reach it, and how many of those fail."""
+    """Returns the distinct confidences in descending order, and the poses accepted and failed at each threshold."""
     known = ~np.isnan(confidence)
     order = np.argsort(-confidence[known])
     ranked = confidence[known][order]
@@ -18,9 +18,10 @@ def risk_curve(confidence: np.ndarray, credit: np.ndarray) -> tuple[np.ndarray, 
 
 
 def risk_coverage(confidence: np.ndarray, credit: np.ndarray) -> dict[str, Any] | None:
-    """`credit` is 1 for a right pose and 0 for a wrong one. Ties are accepted together.
+    """Returns the area under the risk-coverage curve, AUROC, and a few points of the curve.
 
-    A confidence of NaN means that none was asked for, and −∞ that it is unknown.
+    `credit` is 1 for a right pose and 0 for a wrong one. Ties are accepted together. Poses with a confidence of NaN are
+    left out, and −∞ means unknown, which ranks last.
     """
     thresholds, accepted, failed = risk_curve(confidence, credit)
     if not len(thresholds):

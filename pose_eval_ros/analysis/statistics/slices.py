@@ -1,4 +1,4 @@
-"""Scores under each circumstance. The bins are fixed in advance, so that none is picked for what it shows."""
+"""Scores by condition, such as range or visibility. The bins are fixed in advance, to avoid cherry-picking."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics.intervals import share_interval
 from pose_eval_ros.analysis.statistics.trials import Clusters, Trials
 
-# Each column's inner bin edges, and how its values read: the factor and the unit.
+# Each column's inner bin edges, and the factor and unit with which they are displayed.
 AXES: dict[str, tuple[tuple[float, ...], float, str]] = {
     "visibility": ((0.1, 0.3, 0.5, 0.7, 0.9), 100, "%"),
     "range_m": ((0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3), 1, " m"),
@@ -38,7 +38,7 @@ class Slice:
 
 
 def slice_sums(parts: Sequence[Trials], clusters: Clusters) -> Iterator[Slice]:
-    """Every bin that has samples. Those of an axis add up to the whole, since unknown values have a bin too."""
+    """Yields every bin that has samples. The bins of an axis cover all samples, since unknown values have a bin too."""
     parts = [part for part in parts if part.samples]
     axes = _axes(parts)
     sums = {axis: np.zeros((2, len(names) * clusters.count)) for axis, (names, _) in axes.items()}
@@ -66,7 +66,7 @@ def slices(parts: Sequence[Trials], clusters: Clusters) -> dict[str, dict[str, d
 
 
 def _axes(parts: Sequence[Trials]) -> dict[str, tuple[list[str], Callable[[Trials], np.ndarray | int]]]:
-    """For each axis, the names of its bins and what gives each sample's bin."""
+    """Returns, for each axis, the names of its bins and a function that gives each sample's bin."""
     axes: dict[str, tuple[list[str], Callable[[Trials], np.ndarray | int]]] = {}
     if len(objects := list(dict.fromkeys(part.object for part in parts))) > 1:
         axes["object"] = objects, lambda part: objects.index(part.object)

@@ -1,7 +1,7 @@
-"""How the success rate moves with the tolerance, worked out from the records with no need to score again.
+"""Computes the success rate for a range of tolerances from the records, without scoring again.
 
-A pose's `excess` is (2, N): its largest distance error and its largest angle error, each as a share of its limit.
-It passes where both are under their factors. A grid holds a value for each distance factor and each angle factor.
+Error ratios are (2, N): each pose's largest distance error and largest angle error, each divided by its limit. A pose
+passes if both are under their factors. A grid has a value for each distance factor and angle factor in FACTORS.
 """
 
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.analysis.tracking.samples import sampled
+from pose_eval_ros.analysis.tracking.samples import counts_in_success_rate
 from pose_eval_ros.tables import Columns
 
 FACTORS = [0.02, 0.04, 0.06, 0.08, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
@@ -17,30 +17,30 @@ FACTORS += [1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 4, 5, 6, 8, 10]
 JUST_PASSING = np.nextafter(1, 0)
 
 
-def excess_of(errors: Columns, limits: Mapping[str, float]) -> np.ndarray:
-    """A null error adds nothing."""
-    excess = np.zeros((2, tables.length(errors)))
+def error_ratios(errors: Columns, limits: Mapping[str, float]) -> np.ndarray:
+    """Returns the (2, N) error ratios. NaN errors are ignored."""
+    ratios = np.zeros((2, tables.length(errors)))
     for name, limit in limits.items():
         kind = int(name.endswith("_deg"))
-        excess[kind] = np.fmax(excess[kind], tables.column(errors, name) / limit)
-    return excess
+        ratios[kind] = np.fmax(ratios[kind], tables.column(errors, name) / limit)
+    return ratios
 
 
-def passing(excess: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """The grid of how many poses pass, or of their weight."""
-    first, size = np.searchsorted(FACTORS, excess, side="right"), len(FACTORS) + 1
+def passing(ratios: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Returns the grid of how many poses pass, or of their total weight."""
+    first, size = np.searchsorted(FACTORS, ratios, side="right"), len(FACTORS) + 1
     cells = np.bincount(first[0] * size + first[1], weights, size**2).reshape(size, size)
     return cells.cumsum(axis=0).cumsum(axis=1)[:-1, :-1].astype(float)
 
 
-def as_scored(excess: np.ndarray, passed: np.ndarray) -> np.ndarray:
-    """Makes each excess agree with the verdict at factor 1. A failure that no error explains fails at every factor."""
-    return np.where(passed, np.minimum(excess, JUST_PASSING), np.where(excess.max(axis=0) < 1, np.inf, excess))
+def as_scored(ratios: np.ndarray, passed: np.ndarray) -> np.ndarray:
+    """Adjusts error ratios to agree with the recorded verdicts at factor 1. An unexplained failure always fails."""
+    return np.where(passed, np.minimum(ratios, JUST_PASSING), np.where(ratios.max(axis=0) < 1, np.inf, ratios))
 
 
-def pass_counts(excess: np.ndarray, unchecked: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Two grids: the weight that passes, and the weight that is judged. An unchecked pose is judged if it fails."""
-    return np.array([passing(excess, weights * ~unchecked), weights.sum() - passing(excess, weights * unchecked)])
+def pass_counts(ratios: np.ndarray, unchecked: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Returns two grids: the weight that passes, and the weight judged. An unchecked pose counts only if it fails."""
+    return np.array([passing(ratios, weights * ~unchecked), weights.sum() - passing(ratios, weights * unchecked)])
 
 
 def share_of(counts: np.ndarray) -> np.ndarray:
@@ -48,20 +48,22 @@ def share_of(counts: np.ndarray) -> np.ndarray:
     return counts[0] / np.where(counts[1] > 0, counts[1], np.nan)
 
 
-def record_excess(records: Columns, tolerance: Mapping[str, float], with_rivals: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each record's excess at its stamp, and whether one of its limits could not be computed.
+def record_error_ratios(
+    records: Columns, tolerance: Mapping[str, float], with_rivals: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each record's error ratios at its stamp, and whether one of its limits could not be computed.
 
-    `with_rivals` is for a robot that takes the worst of the poses that their scores do not tell apart.
+    `with_rivals` assumes that the robot takes the worst of the poses that their scores do not tell apart.
     """
     limits, status = error_limits(tolerance), records["status"]
-    excess, unchecked = excess_of(records, limits), np.zeros(len(status), bool)
-    if "unchecked" in records:  # Under the first rules a null error passed.
+    ratios, unchecked = error_ratios(records, limits), np.zeros(len(status), bool)
+    if "unchecked" in records:  # Under version 1 of the rules, a null error passed.
         for name in tolerance:
             unchecked |= np.isnan(tables.column(records, "latency_s" if name == "max_latency_s" else name))
     matched = status == "scored"
     if with_rivals and (extra := status == "unmatched").any():
-        return _worst_rivals(records, excess, matched, extra), unchecked
-    return np.where(matched, excess, np.inf), unchecked
+        return _worst_rivals(records, ratios, matched, extra), unchecked
+    return np.where(matched, ratios, np.inf), unchecked
 
 
 def error_limits(tolerance: Mapping[str, float]) -> dict[str, float]:
@@ -71,16 +73,20 @@ def error_limits(tolerance: Mapping[str, float]) -> dict[str, float]:
 
 def success_rates(records: Columns, tolerance: Mapping[str, float], missed: int, by_frame: bool) -> np.ndarray:
     """The grid of one track's success rate."""
-    excess, unchecked = record_excess(records, tolerance, with_rivals=by_frame)
+    ratios, unchecked = record_error_ratios(records, tolerance, with_rivals=by_frame)
     set_aside = records.get("unchecked", np.zeros(len(unchecked), bool))
-    counted = sampled(records, by_frame) | (set_aside & records["taken"] if by_frame else set_aside)
-    counts = pass_counts(as_scored(excess, records["ok"] | set_aside), unchecked, counted.astype(float))
+    counted = counts_in_success_rate(records, by_frame) | (set_aside & records["taken"] if by_frame else set_aside)
+    counts = pass_counts(as_scored(ratios, records["ok"] | set_aside), unchecked, counted.astype(float))
     counts[1] += missed
     return share_of(counts)
 
 
-def _worst_rivals(records: Columns, excess: np.ndarray, matched: np.ndarray, extra: np.ndarray) -> np.ndarray:
-    """Gives each pose the worst excess among a stamp's matched pose of that instance and its unranked extras."""
+def _worst_rivals(records: Columns, ratios: np.ndarray, matched: np.ndarray, extra: np.ndarray) -> np.ndarray:
+    """Gives each pose the worst error ratios of its rivals.
+
+    Rivals are the matched pose of an instance at one stamp, and the extra poses near it that are not scored lower than
+    the matched poses.
+    """
     changes = [np.diff(records[name], prepend=-1) != 0 for name in ("run", "segment", "stamp_ns")]
     begins, scores = np.logical_or.reduce(changes), tables.column(records, "score")
     output = begins.cumsum() - 1
@@ -89,8 +95,8 @@ def _worst_rivals(records: Columns, excess: np.ndarray, matched: np.ndarray, ext
     # An extra pose has the truth of the nearest instance, which tells whose rival it is.
     keys = np.column_stack([output[rows], tables.pick(records, "truth", rows)[:, :3]])
     contest = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-    worst, found = np.zeros((len(rows), 2)), np.full_like(excess, np.inf)
-    np.maximum.at(worst, contest, excess[:, rows].T)
+    worst, found = np.zeros((len(rows), 2)), np.full_like(ratios, np.inf)
+    np.maximum.at(worst, contest, ratios[:, rows].T)
     worst[np.bincount(contest, matched[rows], len(rows)) == 0] = np.inf
     found[:, rows] = worst[contest].T
     return found

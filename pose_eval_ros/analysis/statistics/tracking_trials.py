@@ -1,4 +1,4 @@
-"""Trials from the records and the timeline of tracking results."""
+"""Converts the records and timeline of tracking results to `Trials`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,10 +14,10 @@ from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.intervals import BURST
 from pose_eval_ros.analysis.statistics.slices import AXES
 from pose_eval_ros.analysis.statistics.sweep import error_limits
-from pose_eval_ros.analysis.statistics.trials import BLOCKS, Trials, Unit
-from pose_eval_ros.analysis.tracking.samples import sampled
+from pose_eval_ros.analysis.statistics.trials import BLOCKS, SamplingUnit, Trials
+from pose_eval_ros.analysis.tracking.samples import counts_in_success_rate
 from pose_eval_ros.analysis.tracking.steadiness import turn_deg
-from pose_eval_ros.analysis.tracking.track import no_rows
+from pose_eval_ros.analysis.tracking.track_results import no_rows
 from pose_eval_ros.evaluation.metrics import BUILT_IN_NAMES
 from pose_eval_ros.evaluation.records import FAILING_STATES, RECORD_COLUMNS
 from pose_eval_ros.evaluation.tracking.judge import check_limits
@@ -25,15 +25,15 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Columns, LazyTable, Table
 
 CATASTROPHIC_DEG = 45.0
-CATASTROPHIC_M = 0.1  # Half the diameter, where there is a mesh.
+CATASTROPHIC_M = 0.1  # Used without a mesh. With one, the limit is half its diameter.
 LONGEST_STEP_S = 0.5  # Estimates further apart say nothing of the speed.
 
 
 def tracking_trials(results: Results) -> list[Trials]:
-    """One for each track of the summary, in its order."""
+    """Returns one `Trials` for each track of the summary, in the same order."""
     runs = results.protocol["runs"]
     tags = results.config.tags if results.config else {}
-    units = [Unit(run["id"], run["name"], tags | run.get("tags", {}), "failed" in run) for run in runs]
+    units = [SamplingUnit(run["id"], run["name"], tags | run.get("tags", {}), "failed" in run) for run in runs]
     clock = RunClock(results.timeline)
     unit_of_run = np.zeros(max((run["run"] for run in runs), default=0) + 1, np.int64)
     unit_of_run[[run["run"] for run in runs]] = np.arange(len(runs))
@@ -48,13 +48,13 @@ def tracking_trials(results: Results) -> list[Trials]:
         trials = Trials(*key, units, {})
         if (key in records or key in missed) and has_truth(rules):
             rows = records.pop(key, no_rows(RECORD_COLUMNS))
-            own = _Estimates(rows, missed.get(key, {}), rules["diameter_m"], by_frame, user_metrics)
+            own = _TrackSamples(rows, missed.get(key, {}), rules["diameter_m"], by_frame, user_metrics)
             failed = [name for name in user_metrics if name in rows and np.isinf(rows[name]).any()]
             trials = replace(trials, user_metrics=user_metrics, failed_metrics=tuple(failed))
             trials = replace(trials, samples=own.samples(clock, unit_of_run), losses=own.losses(track["tolerance"]))
             trials = replace(trials, time=own.frames(trials.samples)) if by_frame else trials
         if key in spans and has_truth(rules) and not by_frame:
-            trials = replace(trials, time=_time(spans[key], clock, unit_of_run))
+            trials = replace(trials, time=_judged_time(spans[key], clock, unit_of_run))
         found.append(trials)
     return found
 
@@ -68,7 +68,7 @@ def has_truth(object_rules: dict[str, Any]) -> bool:
 
 
 class RunClock:
-    """Seconds since the start of a run, with its segments laid end to end."""
+    """Converts times to seconds since the start of their run, with the run's segments laid end to end."""
 
     def __init__(self, timeline: Table) -> None:
         origins: dict[int, int] = {}
@@ -88,11 +88,11 @@ class RunClock:
         return (rows[name] - self._origins[self._places(rows)]) / 1e9
 
     def in_blocks(self, rows: Columns, name: str) -> np.ndarray:
-        """The same time, on a scale on which each run lasts from 0 to BLOCKS."""
+        """Returns the times in column `name`, scaled so that each run lasts from 0 to BLOCKS."""
         return self.seconds(rows, name) * BLOCKS / np.maximum(self._lengths[self._places(rows)], 1e-9)
 
 
-def _time(spans: Table, clock: RunClock, unit_of_run: np.ndarray) -> Table:
+def _judged_time(spans: Table, clock: RunClock, unit_of_run: np.ndarray) -> Table:
     """The judged spans, cut at the borders of the blocks."""
     lengths_ns, good = spans["end_ns"] - spans["start_ns"], spans["state"] == "ok"
     judged = np.flatnonzero((good | np.isin(spans["state"], FAILING_STATES)) & (lengths_ns > 0))
@@ -107,8 +107,8 @@ def _time(spans: Table, clock: RunClock, unit_of_run: np.ndarray) -> Table:
     return tables.concatenate(parts) if len(judged) else {}
 
 
-class _Estimates:
-    """One track's samples: its records that count, and then its misses. A column is worked out when it is asked for."""
+class _TrackSamples:
+    """One track's samples: the records that count, followed by the misses. Columns are computed on demand."""
 
     def __init__(
         self, records: Columns, missed: Columns, diameter_m: float | None, by_frame: bool, user_metrics: tuple[str, ...]
@@ -116,7 +116,7 @@ class _Estimates:
         self._metrics = (*BUILT_IN_NAMES, *user_metrics)
         self._records, self._missed, self._ok = records, missed, records["ok"]
         self._catastrophic_m = diameter_m / 2 if diameter_m else CATASTROPHIC_M
-        self._counted = sampled(records, by_frame)
+        self._counted = counts_in_success_rate(records, by_frame)
         self._misses = missed["count"] if missed else np.zeros(0, np.int64)
         self._scored, self._invalid = self._ok.copy(), np.zeros_like(self._ok)
         status = tables.pick(records, "status", ~self._ok)
@@ -133,12 +133,12 @@ class _Estimates:
 
             return tables.by_blocks(block_of, tables.length(table))
 
-        block = self._joined(blocks_of(records, "held_ns"), blocks_of(missed, "time_ns") if missed else 0)
+        block = self._sample_column(blocks_of(records, "held_ns"), blocks_of(missed, "time_ns") if missed else 0)
         columns: dict[str, Callable[[], np.ndarray]] = {
-            "unit": lambda: unit_of_run[self._joined(records["run"], missed.get("run", 0))],
+            "unit": lambda: unit_of_run[self._sample_column(records["run"], missed.get("run", 0))],
             "block": lambda: block,
-            "credit": lambda: self._joined(self._ok.astype(float), 0.0),
-            "catastrophic": lambda: self._joined(self._catastrophic(), True),
+            "credit": lambda: self._sample_column(self._ok.astype(float), 0.0),
+            "catastrophic": lambda: self._sample_column(self._catastrophic(), True),
         }
         for name in (*self._metrics, *AXES, "score", "depth_support", "latency_s"):
             if name in RATES or any(name in rows and not np.isnan(rows[name]).all() for rows in (records, missed)):
@@ -148,10 +148,10 @@ class _Estimates:
         return LazyTable(columns, lambda name, rows: columns[name]()[rows], range(count))
 
     def frames(self, samples: Columns) -> Table:
-        """The samples as judged time, in which each frame weighs the same."""
+        """Converts the samples to a table of judged time, in which every frame has the same weight."""
         if not samples:
             return {}
-        states = self._joined(np.array(["error", "ok", "lost"], object)[self._ok + 2 * self._invalid], "lost")
+        states = self._sample_column(np.array(["error", "ok", "lost"], object)[self._ok + 2 * self._invalid], "lost")
         places = {name: samples[name] for name in ("unit", "block")}
         return places | {
             "state": states,
@@ -172,8 +172,8 @@ class _Estimates:
             "extra": float(extra.sum()),
         }
 
-    def _joined(self, of_records: np.ndarray, of_missed: Any) -> np.ndarray:
-        """A value for each sample, from one for each record and one for each row of misses."""
+    def _sample_column(self, of_records: np.ndarray, of_missed: Any) -> np.ndarray:
+        """Builds a column of the samples, from a value for each record and a value for each row of misses."""
         own = of_records if self._counted.all() else of_records[self._counted]
         if not len(self._misses):
             return own
@@ -189,20 +189,20 @@ class _Estimates:
     def _measured(self, name: str) -> np.ndarray:
         records, of_missed = self._records, self._missed.get(name, np.nan)
         if name in RATES:
-            values = _rates(records, RATES[name]) if "truth" in records else tables.column(records, name)
-            # Were only the misses of a slow estimator to have a speed, every speed would look like failure.
-            return self._joined(values, np.nan if len(values) and np.isnan(values).all() else of_missed)
+            values = _speeds(records, RATES[name]) if "truth" in records else tables.column(records, name)
+            # If only the misses of a slow estimator had a speed, every speed bin would look like failure.
+            return self._sample_column(values, np.nan if len(values) and np.isnan(values).all() else of_missed)
         values = tables.column(records, name)
-        if name == "depth_support":  # Where depth was looked at and gave no answer, the pose is trusted least.
+        if name == "depth_support":  # If depth was checked but was inconclusive, the pose ranks last.
             looked_at = ~self._invalid & poses.is_valid(records["truth"]) & (records.get("depth_note", "") == "")
             values = np.where(looked_at, np.fmax(values, -np.inf), np.nan)
         elif name in self._metrics:
             values, of_missed = np.where(self._scored, values, np.inf), np.inf
-        return self._joined(values, of_missed)
+        return self._sample_column(values, of_missed)
 
 
 def _outranks_a_right_pose(records: Columns, wrong: np.ndarray, tolerance: dict[str, float]) -> np.ndarray:
-    """Wrong candidates that have no lower a score than a right one of the same stamp, be that matched or extra."""
+    """Marks the wrong poses that score at least as high as a right pose, matched or extra, with the same stamp."""
     new_stamp = np.diff(records["stamp_ns"], prepend=-1) != 0
     if "score" not in records or new_stamp.all():
         return np.zeros_like(wrong)
@@ -211,8 +211,8 @@ def _outranks_a_right_pose(records: Columns, wrong: np.ndarray, tolerance: dict[
     return wrong & ~right & (records["score"] >= lowest_right[new_stamp.cumsum() - 1])
 
 
-def _rates(records: Columns, distances: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """How fast the true object moved in the estimate's frame, since the stamp before."""
+def _speeds(records: Columns, distances: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Returns the ground truth's linear or angular speed since the previous stamp, in the estimate's frame."""
     count = tables.length(records)
     instances = [rows for (name,), rows in tables.group_rows(records, "instance") if name]
     if len(instances) < 2:

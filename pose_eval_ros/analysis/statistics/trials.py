@@ -1,4 +1,4 @@
-"""The one form in which the statistics see tracking and BOP results, and its division into clusters."""
+"""The common form of tracking and BOP results for the statistics, and its division into clusters."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,10 +13,10 @@ BLOCKS = 10
 MOST_CLUSTERS = 256  # Beyond this, clusters are merged. That keeps them independent, and bounds the cost.
 
 
-class Unit(NamedTuple):
-    """A stretch of data that is independent of the others: a run, or a scene of a dataset."""
+class SamplingUnit(NamedTuple):
+    """Data that is statistically independent of the rest: a run, or a scene of a dataset."""
 
-    key: str  # Equal wherever the truth is the same.
+    key: str  # Equal for units with the same ground truth.
     name: str
     tags: dict[str, str]
     failed: bool = False  # It could not be scored.
@@ -24,7 +24,7 @@ class Unit(NamedTuple):
 
 @dataclass(frozen=True)
 class Trials:
-    """What one estimator was judged on for one object.
+    """The judged samples and time of one estimator on one object.
 
     Every table has `unit`, an index into `units`, and `block`, which tenth of that unit the row lies in.
     `samples` has a row for each estimate that counts, or for BOP each target: its `credit` from 0 to 1,
@@ -35,7 +35,7 @@ class Trials:
 
     estimator: str
     object: str
-    units: Sequence[Unit]
+    units: Sequence[SamplingUnit]
     samples: Columns
     time: Table = field(default_factory=dict)
     candidates: Table = field(default_factory=dict)
@@ -44,31 +44,33 @@ class Trials:
     failed_metrics: tuple[str, ...] = ()  # Those of them whose function failed on an estimate.
 
     def only(self, wanted: np.ndarray) -> "Trials":
-        """The rows of the units for which `wanted` is true."""
+        """Keeps the rows of the units for which `wanted` is true."""
         parts = {name: getattr(self, name) for name in ("samples", "time", "candidates")}
         kept: dict[str, Any] = {name: tables.take(rows, wanted[rows["unit"]]) for name, rows in parts.items() if rows}
         units = [unit._replace(failed=unit.failed and bool(keep)) for unit, keep in zip(self.units, wanted)]
         return replace(self, units=units, **kept)
 
 
-def joined(parts: Sequence[Trials], name: str, table: str = "samples") -> np.ndarray:
-    """One column of several trials."""
+def concatenate_column(parts: Sequence[Trials], name: str, table: str = "samples") -> np.ndarray:
+    """Concatenates one column of several `Trials`."""
     columns = [tables.column(getattr(part, table), name) for part in parts]
     return columns[0] if len(columns) == 1 else np.concatenate(columns)
 
 
 def confidences(parts: Sequence[Trials]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Each measure of trust that the estimates have, with their credit. False detections are among them."""
+    """Returns (confidence, credit) for the score and the depth support, where present. Includes false detections."""
     table = "candidates" if any(part.candidates for part in parts) else "samples"
     names = [name for name in ("score", "depth_support") if any(name in getattr(part, table) for part in parts)]
     if not names:
         return {}
-    credit = joined(parts, "credit", table)
-    return {name: (joined(parts, name, table)[~np.isnan(credit)], credit[~np.isnan(credit)]) for name in names}
+    credit = concatenate_column(parts, "credit", table)
+    return {
+        name: (concatenate_column(parts, name, table)[~np.isnan(credit)], credit[~np.isnan(credit)]) for name in names
+    }
 
 
-def used_units(parts: Sequence[Trials]) -> dict[str, Unit]:
-    used: dict[str, Unit] = {}
+def used_units(parts: Sequence[Trials]) -> dict[str, SamplingUnit]:
+    used: dict[str, SamplingUnit] = {}
     for part in parts:
         seen = np.array([unit.failed for unit in part.units], bool)
         for rows in filter(None, (part.samples, part.time)):
@@ -78,7 +80,10 @@ def used_units(parts: Sequence[Trials]) -> dict[str, Unit]:
 
 
 class Clusters:
-    """What is resampled: whole units, or blocks of them where a side has only one. Sides share their numbers."""
+    """The groups of rows that the bootstrap resamples: whole units, or blocks of them if a method has only one.
+
+    The compared methods share one numbering of the clusters.
+    """
 
     def __init__(self, *sides: Sequence[Trials]) -> None:
         keys = [used_units(side) for side in sides]
@@ -101,6 +106,7 @@ class Clusters:
         return {"unit": part, "count": self.independent, "note": note}
 
     def of(self, part: Trials, rows: Columns) -> np.ndarray:
+        """Returns the cluster number of each row."""
         if not rows:
             return np.zeros(0, np.int64)
         first = np.array([self.numbers.get(unit.key, 0) * self._blocks for unit in part.units], np.int64)
@@ -112,7 +118,7 @@ class Clusters:
     def sums(
         self, parts: Sequence[Trials], table: str, hit: Callable[[Columns], np.ndarray], total: str = ""
     ) -> np.ndarray:
-        """The hits and the totals, each (clusters, objects).
+        """Returns (2, clusters, objects): the sums of the hits and of the totals.
 
         A unit that could not be scored counts as one of average size in which everything went wrong.
         """

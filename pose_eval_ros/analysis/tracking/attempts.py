@@ -6,8 +6,8 @@ import numpy as np
 
 from pose_eval_ros.analysis.distributions import number, ratio
 from pose_eval_ros.analysis.tracking.success import success_by_error, supported_tolerance
-from pose_eval_ros.analysis.tracking.track import SegmentKey, Track, time_within
-from pose_eval_ros.evaluation.metrics import needing
+from pose_eval_ros.analysis.tracking.track_results import SegmentKey, TrackResults, time_within
+from pose_eval_ros.evaluation.metrics import metrics_needing
 from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.tables import Table, column, concatenate, length, pick, take
 
@@ -16,12 +16,12 @@ WORST_FIRST = (*FAILING_STATES, "unjudged", "ok", "unverified")
 ANY = -1  # The run and segment of an outcome from a file, which only its time can place.
 
 
-def is_active(track: Track, key: SegmentKey, time_ns: np.ndarray) -> np.ndarray:
+def is_active(track: TrackResults, key: SegmentKey, time_ns: np.ndarray) -> np.ndarray:
     changes = track.events_of(key, "active")
     return np.append(True, changes["value"])[changes["time_ns"].searchsorted(time_ns, "right")]
 
 
-def attempts(track: Track) -> dict[str, Any] | None:
+def attempts(track: TrackResults) -> dict[str, Any] | None:
     """Each span in which `active` was true, judged by the pose in hand when it ended, or at its outcome."""
     if not track.config.active:
         return None
@@ -32,7 +32,7 @@ def attempts(track: Track) -> dict[str, Any] | None:
     return {"count": len(entries), "judged": judged, **rates, "each": entries}
 
 
-def outcomes(track: Track) -> dict[str, Any] | None:
+def outcomes(track: TrackResults) -> dict[str, Any] | None:
     """How the task's success depends on the error of the pose in hand."""
     if not track.config.outcomes:
         return None
@@ -54,13 +54,13 @@ def outcomes(track: Track) -> dict[str, Any] | None:
     }
 
 
-def _error_columns(track: Track) -> list[str]:
+def _error_columns(track: TrackResults) -> list[str]:
     """The errors that a task may depend on: the limited ones, and those of its own frame if it has one."""
-    own = needing("task") if track.target.task else ("translation_m", "rotation_deg")
+    own = metrics_needing("task") if track.target.task else ("translation_m", "rotation_deg")
     return [name for name in dict.fromkeys([*own, *track.target.tolerance.limits()]) if name in track.records]
 
 
-def _attempt_spans(track: Track, key: SegmentKey) -> tuple[np.ndarray, np.ndarray]:
+def _attempt_spans(track: TrackResults, key: SegmentKey) -> tuple[np.ndarray, np.ndarray]:
     changes = track.events_of(key, "active")
     edges = np.diff(changes["value"].astype(int), prepend=0, append=0)
     times_ns = np.append(changes["time_ns"], track.extent_ns(key)[1])
@@ -70,7 +70,7 @@ def _attempt_spans(track: Track, key: SegmentKey) -> tuple[np.ndarray, np.ndarra
     return start_ns[within], np.minimum(end_ns[within], last_ns)
 
 
-def _attempt_entries(track: Track, key: SegmentKey) -> list[dict[str, Any]]:
+def _attempt_entries(track: TrackResults, key: SegmentKey) -> list[dict[str, Any]]:
     start_ns, end_ns = _attempt_spans(track, key)
     reports = _outcomes_of(track, key)
     moment_ns, outcome = end_ns.copy(), np.full(len(start_ns), None)
@@ -88,7 +88,7 @@ def _attempt_entries(track: Track, key: SegmentKey) -> list[dict[str, Any]]:
     return _entries({**_labels(key, len(start_ns)), **spans, **_in_hand(track, key, moment_ns)})
 
 
-def _outcomes_of(track: Track, key: SegmentKey) -> Table:
+def _outcomes_of(track: TrackResults, key: SegmentKey) -> Table:
     """A segment's outcomes. One that is reported after an attempt has the pose with which that attempt ended."""
     start_ns, end_ns = track.extent_ns(key)
     filed = concatenate([track.events_of((ANY, ANY), "outcome"), track.events_of((key[0], ANY), "outcome")])
@@ -104,7 +104,7 @@ def _outcomes_of(track: Track, key: SegmentKey) -> Table:
     return {**_labels(key, len(time_ns)), **found, **_in_hand(track, key, moment_ns)}
 
 
-def _in_hand(track: Track, key: SegmentKey, moment_ns: np.ndarray) -> Table:
+def _in_hand(track: TrackResults, key: SegmentKey, moment_ns: np.ndarray) -> Table:
     """The timeline's state just before each moment, and the errors of the pose in hand. The worst instance counts."""
     found = [_held_of(track, key, instance, moment_ns) for instance in track.timelines[key]]
     ranks = [[_rank(state, reason) for state, reason in zip(own["state"], own.pop("reason"))] for own in found]
@@ -118,7 +118,7 @@ def _rank(state: str, reason: str) -> int:
     return len(WORST_FIRST) if reason == "out_of_view" else WORST_FIRST.index(state)
 
 
-def _held_of(track: Track, key: SegmentKey, instance: str, moment_ns: np.ndarray) -> Table:
+def _held_of(track: TrackResults, key: SegmentKey, instance: str, moment_ns: np.ndarray) -> Table:
     """The errors are against the truth at the moment, which the span has where the evaluator knew of that moment.
 
     An outcome from a file has the errors at the pose's stamp instead, or none if the pose had gone stale.

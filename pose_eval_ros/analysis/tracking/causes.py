@@ -10,9 +10,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from pose_eval_ros.analysis.tracking.series import USUAL_SCALE_M, Series
+from pose_eval_ros.analysis.tracking.series import USUAL_SCALE_M, PoseSeries
 from pose_eval_ros.analysis.tracking.steadiness import turn_deg
-from pose_eval_ros.evaluation.metrics import needing
+from pose_eval_ros.evaluation.metrics import metrics_needing
 from pose_eval_ros.tables import by_blocks
 
 HISTORY_S = 2.0
@@ -27,7 +27,7 @@ SLOW_HISTORY_S = (2.0, 8.0, 32.0, 128.0)  # Two seconds of a slow drift are lost
 EPISODES_AT_ONCE = 2048
 
 
-def error_causes(series: Series, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+def error_causes(series: PoseSeries, first: np.ndarray, last: np.ndarray) -> np.ndarray:
     """The first cause that fits each episode, given the rows of its first and last failing estimate."""
     history = _History(series)
     causes = np.full(len(first), "unknown", object)
@@ -45,7 +45,7 @@ def error_causes(series: Series, first: np.ndarray, last: np.ndarray) -> np.ndar
 class _History:
     """What is known of every row of a series, in forms that answer for any window at once."""
 
-    def __init__(self, series: Series) -> None:
+    def __init__(self, series: PoseSeries) -> None:
         limits = {
             name: limit
             for name, limit in series.track.target.tolerance.limits().items()
@@ -83,7 +83,7 @@ class _History:
         return (sizes[last + 1] - sizes[first]) / np.maximum(counts[last + 1] - counts[first], 1)
 
 
-def _moved(series: Series, rows: slice) -> np.ndarray:
+def _moved(series: PoseSeries, rows: slice) -> np.ndarray:
     """Whether the estimate after each differs from it."""
     estimate = series.estimate(slice(rows.start, rows.stop + 1))
     return (estimate[1:] != estimate[:-1]).any(axis=1)
@@ -93,14 +93,14 @@ def _latest(marked: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return marked[marked.searchsorted(rows, "right") - 1]
 
 
-def _reach_s(series: Series) -> float:
+def _reach_s(series: PoseSeries) -> float:
     """How far back an estimate still tells how the next came about."""
     return float(np.fmax(HISTORY_S, 1.5 * series.period_s))
 
 
 @dataclass(frozen=True)
 class _Episodes:
-    series: Series
+    series: PoseSeries
     history: _History
     first: np.ndarray
     last: np.ndarray
@@ -189,7 +189,7 @@ def _frozen(episodes: _Episodes) -> np.ndarray:
     return fits & ~(_swap(episodes) & _jump(episodes))
 
 
-def _own_motion(series: Series, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+def _own_motion(series: PoseSeries, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """As sent or as aligned, whichever is less: either may step between symmetric poses."""
     as_sent = series.places(series.estimate(end)) - series.places(series.estimate(start))
     return np.minimum(_size(as_sent), _size(series.estimated_places(end) - series.estimated_places(start)))
@@ -223,7 +223,7 @@ def _lag_misses(episodes: _Episodes) -> tuple[np.ndarray, np.ndarray]:
     return _size(estimates - lagged), _size(estimates - series.true_places(probes))
 
 
-def _best_lag_s(series: Series, probes: np.ndarray, estimates: np.ndarray) -> np.ndarray:
+def _best_lag_s(series: PoseSeries, probes: np.ndarray, estimates: np.ndarray) -> np.ndarray:
     """The lag that fits three of the probes best. The true path is taken as straight between the lags tried."""
     some = slice(1, None, PROBES // 3)
     lags_s = np.arange(0, HISTORY_S + LAG_STEP_S / 2, LAG_STEP_S)
@@ -241,7 +241,7 @@ def _fails_by_latency_alone(episodes: _Episodes) -> np.ndarray:
     over = {True: np.zeros(rows.shape, bool), False: np.zeros(rows.shape, bool)}
     for name, limit in track.target.tolerance.limits().items():
         if name in track.records:
-            over[name in needing("arrival")] |= episodes.series.column(name, rows) >= limit
+            over[name in metrics_needing("arrival")] |= episodes.series.column(name, rows) >= limit
     return _most(over[True] & ~over[False])
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pose_eval_ros.analysis.distributions import number
-from pose_eval_ros.analysis.tracking.series import Series
+from pose_eval_ros.analysis.tracking.series import PoseSeries
 from pose_eval_ros.tables import by_blocks
 
 BLOCK_S = 0.5
@@ -13,7 +13,7 @@ STANDARD_ERRORS = 3.0
 ROUNDING = 1e-9
 
 
-def drift(series: Series, errors: np.ndarray) -> dict[str, float | None]:
+def drift(series: PoseSeries, errors: np.ndarray) -> dict[str, float | None]:
     """Negative where the error shrinks. Null with too few estimates to tell."""
     if len(series) < 3 or np.isnan(series.period_s):
         return {"translation_m_per_s": None, "rotation_deg_per_s": None}
@@ -24,7 +24,7 @@ def drift(series: Series, errors: np.ndarray) -> dict[str, float | None]:
     return {"translation_m_per_s": number(shift_rate), "rotation_deg_per_s": number(turn_rate)}
 
 
-def _levels(series: Series, vectors: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _levels(series: PoseSeries, vectors: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The size of (3, N) error vectors in blocks of `size` rows, with each block's time and stream.
 
     A noisy vector is too long on average. So the median vector is measured, less what noise still adds to it.
@@ -42,7 +42,7 @@ def _levels(series: Series, vectors: np.ndarray, size: int) -> tuple[np.ndarray,
     return series.time_s[starts + size // 2], levels, series.stream[starts]
 
 
-def _block_size(series: Series, column: str) -> int:
+def _block_size(series: PoseSeries, column: str) -> int:
     """An odd count of estimates. Several blocks must fit into the longest stream, and between plain resets."""
     steps = np.diff(series.column(column))[series.continues]
     far = 6 * _deviation(steps[:: len(steps) // MOST_PAIRS + 1]) + 2 * abs(np.median(steps[:MOST_PAIRS])) + ROUNDING

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.analysis.tracking.causes import error_causes
-from pose_eval_ros.analysis.tracking.series import Series
-from pose_eval_ros.analysis.tracking.track import InstanceKey, Track, no_rows
+from pose_eval_ros.analysis.tracking.series import PoseSeries
+from pose_eval_ros.analysis.tracking.track_results import InstanceKey, TrackResults, no_rows
 from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.tables import Table, concatenate, length, pick, take, text
 
@@ -32,7 +32,7 @@ EPISODE_COLUMNS = {
 }
 
 
-def find_episodes(track: Track, series: Series) -> Table:
+def find_episodes(track: TrackResults, series: PoseSeries) -> Table:
     """A track's episodes, by run, segment and start."""
     parts = [
         _episodes_of(track, series, key, kind)
@@ -80,7 +80,7 @@ class _Entry:
             setattr(self, name, None)
 
 
-def _episodes_of(track: Track, series: Series, key: InstanceKey, kind: str) -> Table:
+def _episodes_of(track: TrackResults, series: PoseSeries, key: InstanceKey, kind: str) -> Table:
     """One instance's episodes of one kind. `first` and `last` are an error's rows in the series, and otherwise -1."""
     spans = track.spans[key]
     start_ns, end_ns = (spans[name][spans["state"] == kind] for name in ("start_ns", "end_ns"))
@@ -109,7 +109,9 @@ def _episodes_of(track: Track, series: Series, key: InstanceKey, kind: str) -> T
     }
 
 
-def _rows_in_hand(series: Series, key: InstanceKey, start_ns: np.ndarray, end_ns: np.ndarray) -> tuple[np.ndarray, ...]:
+def _rows_in_hand(
+    series: PoseSeries, key: InstanceKey, start_ns: np.ndarray, end_ns: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """The failing estimates that were held at the start and at the end of each episode.
 
     Both are -1 where the records are missing, as they are after a full disk.
@@ -128,7 +130,7 @@ def _rows_in_hand(series: Series, key: InstanceKey, start_ns: np.ndarray, end_ns
     return np.where(known, np.minimum(opening, closing), -1), np.where(known, np.maximum(opening, closing), -1)
 
 
-def _reasons(track: Track, key: InstanceKey, kind: str, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
+def _reasons(track: TrackResults, key: InstanceKey, kind: str, start_ns: np.ndarray, end_ns: np.ndarray) -> np.ndarray:
     rows = track.segments[key[:2]]
     if kind == "suspect":
         doubts = pick(track.records, "suspect", rows)
@@ -147,7 +149,7 @@ def _reasons(track: Track, key: InstanceKey, kind: str, start_ns: np.ndarray, en
     return np.array(["silent" if kind == "lost" else "", *REASONS[kind]], object)[np.argmax(sent, axis=0)]
 
 
-def _ends_in_a_gap(track: Track, key: InstanceKey, end_ns: np.ndarray) -> np.ndarray:
+def _ends_in_a_gap(track: TrackResults, key: InstanceKey, end_ns: np.ndarray) -> np.ndarray:
     """Whether the message that ended each silence showed that those before it were lost on the way."""
     losses = track.events_of(key[:2], "transport_loss")
     noticed_ns = losses["time_ns"][losses["estimator"] == track.estimator]

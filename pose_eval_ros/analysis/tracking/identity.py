@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.analysis.distributions import ratio
-from pose_eval_ros.analysis.tracking.series import Series
+from pose_eval_ros.analysis.tracking.series import PoseSeries
 from pose_eval_ros.analysis.tracking.timing import distinct
-from pose_eval_ros.analysis.tracking.track import SegmentKey, Track, time_within
+from pose_eval_ros.analysis.tracking.track_results import SegmentKey, TrackResults, time_within
 from pose_eval_ros.tables import Table, group_rows, pick
 
 
-def identity(track: Track, series: Series) -> dict[str, Any]:
+def identity(track: TrackResults, series: PoseSeries) -> dict[str, Any]:
     """The scores on the evaluator's own matches. An estimator that sends no ids has no switches, and no IDF1."""
     has_ids = track.has_truth and bool((track.records["track_id"] != "").any())
     totals: Counter[str] = Counter()
@@ -26,7 +26,7 @@ def identity(track: Track, series: Series) -> dict[str, Any]:
     }
 
 
-def _segment_counts(track: Track, series: Series, key: SegmentKey, has_ids: bool) -> Counter[str]:
+def _segment_counts(track: TrackResults, series: PoseSeries, key: SegmentKey, has_ids: bool) -> Counter[str]:
     rows = track.segments[key]
     frames = _frames(track, rows[~track.has_status("invalid", rows)])
     counts: Counter[str] = Counter()
@@ -46,7 +46,7 @@ def _segment_counts(track: Track, series: Series, key: SegmentKey, has_ids: bool
     return counts
 
 
-def _frames(track: Track, rows: np.ndarray) -> Table:
+def _frames(track: TrackResults, rows: np.ndarray) -> Table:
     """The stamps that the estimator answered, each with the time at which an answer came into hand."""
     stamps_ns = track.records["stamp_ns"][rows]
     frames_ns = distinct(stamps_ns)
@@ -62,7 +62,7 @@ def _passed_over(frames: Table, spans: Table, matched: np.ndarray) -> np.ndarray
     return others[time_within(spans, _is_due(spans), held_ns, held_ns + 1) > 0]
 
 
-def _silent_frames(track: Track, key: SegmentKey, frames: Table, spans: Table) -> int:
+def _silent_frames(track: TrackResults, key: SegmentKey, frames: Table, spans: Table) -> int:
     """How many frames would have come at the usual rate in the silences that are longer than `max_age_s`."""
     if len(frames["held_ns"]) < 2:
         return 0

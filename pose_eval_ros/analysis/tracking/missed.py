@@ -5,13 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from pose_eval_ros.evaluation.records import RunTables
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.tables import Columns, Table, group_rows, groups, has_value, length, pick, take, with_columns
 
 KEYS = ("estimator", "object", "run", "segment", "instance")
 UNKNOWN_PERIOD_S = 0.1  # Stands in for that of an estimator which never gave two outputs.
 
 
-def counted_misses(tables: RunTables, period_s: Mapping[tuple[str, str], float], by_frame: bool) -> Columns:
+def counted_misses(tables: RunTables, period_s: Mapping[TrackKey, float], by_frame: bool) -> Columns:
     """The evaluator's descriptions of lost objects, each with the `count` of missed samples that it stands for.
 
     Frame by frame, each is one frame. In a stream, lost time adds samples at the estimator's usual rate.
@@ -38,7 +39,7 @@ def _invalid_poses(records: Columns) -> Columns:
     return take(records, has_value(records, "status", "invalid") & records["taken"]) if length(records) else {}
 
 
-def _period_s(track: tuple[str, str], period_s: Mapping[tuple[str, str], float]) -> float:
+def _period_s(track: TrackKey, period_s: Mapping[TrackKey, float]) -> float:
     """The track's own, or else the shortest of its estimator's, or else of any estimator's."""
     same_estimator = [seconds for (estimator, _), seconds in period_s.items() if estimator == track[0]]
     return period_s.get(track) or min(same_estimator or period_s.values(), default=UNKNOWN_PERIOD_S)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.analysis.distributions import describe, ratio
-from pose_eval_ros.analysis.tracking.track import Track
+from pose_eval_ros.analysis.tracking.track_results import TrackResults
 from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.tables import Table, concatenate, length
 
@@ -14,7 +14,7 @@ GOOD_STATES = ("ok", "unverified")
 UNJUDGED_REASONS = ("no_truth", "unchecked", "out_of_view", "starting", "inactive")
 
 
-def time_budget(track: Track) -> dict[str, Any]:
+def time_budget(track: TrackResults) -> dict[str, Any]:
     """Seconds in each state, summed over instances. `judged` is all but `unjudged`."""
     spans = concatenate(list(track.spans.values()))
 
@@ -32,7 +32,7 @@ def judged_share(time_s: dict[str, Any]) -> float | None:
     return ratio(time_s["judged"], time_s["judged"] + reasons["no_truth"] + reasons.get("unchecked", 0.0))
 
 
-def failures(track: Track, episodes: Table) -> dict[str, Any]:
+def failures(track: TrackResults, episodes: Table) -> dict[str, Any]:
     """A failure is failing time of any kinds, until the pose has been good for `recover_s`."""
     recover_ns = max(round(track.config.recover_s * 1e9), 1)
     recoveries_s, firsts_s, good_s, judged_s = [np.empty(0)], [], 0.0, 0.0

@@ -5,7 +5,7 @@ import numpy as np
 from pose_eval_ros.tables import Columns, Table, group_rows, groups, length, pick, take, with_columns
 
 
-def published(records: Columns) -> np.ndarray:
+def counts_in_precision(records: Columns) -> np.ndarray:
     """The poses that count in the precision: all that could be judged, except invalid ones out of view."""
     counts = records["ok"].copy()
     if len(rest := np.flatnonzero(~counts)):
@@ -15,9 +15,9 @@ def published(records: Columns) -> np.ndarray:
     return counts
 
 
-def sampled(records: Columns, by_frame: bool) -> np.ndarray:
+def counts_in_success_rate(records: Columns, by_frame: bool) -> np.ndarray:
     """The records that count in the success rate, beside the missed samples. A frame has one pose of each instance."""
-    counts = published(records)
+    counts = counts_in_precision(records)
     if "idle" in records:
         counts &= ~records["idle"]
     return counts & _flag(records, "taken", np.arange(length(records))) if by_frame else counts

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pose_eval_ros.analysis.tracking.track import InstanceKey, Track
-from pose_eval_ros.evaluation.metrics import needing
+from pose_eval_ros.analysis.tracking.track_results import InstanceKey, TrackResults
+from pose_eval_ros.evaluation.metrics import metrics_needing
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Rows, by_blocks, group_rows, pick
 
@@ -13,13 +13,13 @@ STREAM_GAP_S = 10_000.0  # Longer than any interval that is looked across.
 USUAL_SCALE_M = 0.05
 
 
-class Series:
+class PoseSeries:
     """A stream is one instance in one segment. Streams lie end to end and far apart, so one search serves all.
 
     Poses are fetched for the rows that are asked for, since those of a long run would not all fit in memory.
     """
 
-    def __init__(self, track: Track) -> None:
+    def __init__(self, track: TrackResults) -> None:
         self.track = track
         stamps_ns, scored = track.records["stamp_ns"], track.has_status("scored")
         self.streams: dict[InstanceKey, slice] = {}
@@ -98,7 +98,7 @@ class Series:
         shift_m = min((limit for name, limit in limits.items() if name.endswith("_m")), default=USUAL_SCALE_M)
         shift_m = shift_m if np.isfinite(shift_m) else USUAL_SCALE_M
         turns = [np.radians(limit) for name, limit in limits.items() if name.endswith("_deg")]
-        if diameter_m and limits.keys() & needing("mesh"):
+        if diameter_m and limits.keys() & metrics_needing("mesh"):
             turns.append(2 * shift_m / diameter_m)
         return shift_m, min(turns, default=np.inf)
 

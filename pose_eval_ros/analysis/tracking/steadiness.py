@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.analysis.distributions import describe, rms
-from pose_eval_ros.analysis.tracking.series import Series
+from pose_eval_ros.analysis.tracking.series import PoseSeries
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import blocks, by_blocks
 
@@ -14,7 +14,7 @@ INTERVAL_SLACK = 0.1
 SYMMETRIC_JUMP_DEG = 10.0
 
 
-def jitter(series: Series, errors: np.ndarray) -> dict[str, float | None]:
+def jitter(series: PoseSeries, errors: np.ndarray) -> dict[str, float | None]:
     """The RMS change of the error between consecutive estimates in tolerance."""
     ok, before, after = series.column("ok"), errors[:-1], errors[1:]
     steady = series.continues & ok[1:] & ok[:-1]
@@ -28,7 +28,7 @@ def jitter(series: Series, errors: np.ndarray) -> dict[str, float | None]:
     }
 
 
-def relative_pose_error(series: Series, errors: np.ndarray) -> dict[str, Any]:
+def relative_pose_error(series: PoseSeries, errors: np.ndarray) -> dict[str, Any]:
     """The error of the motion from each estimate to the one `rpe_interval_frames` or else `rpe_interval_s` later.
 
     It is (Q_i⁻¹ Q_j)⁻¹ (P_i⁻¹ P_j) for truth Q and estimate P (Sturm et al. 2012), as evo's RPE with all pairs.
@@ -55,7 +55,7 @@ def relative_pose_error(series: Series, errors: np.ndarray) -> dict[str, Any]:
     }
 
 
-def symmetric_jumps(series: Series) -> int | None:
+def symmetric_jumps(series: PoseSeries) -> int | None:
     """How often the estimate turned at once from one of the equivalent poses to another."""
     if not len(series):
         return None
@@ -72,13 +72,13 @@ def symmetric_jumps(series: Series) -> int | None:
     return jumps
 
 
-def _pairs_by_count(series: Series, rows: np.ndarray, frames: int) -> tuple[np.ndarray, np.ndarray]:
+def _pairs_by_count(series: PoseSeries, rows: np.ndarray, frames: int) -> tuple[np.ndarray, np.ndarray]:
     later = rows + min(frames, len(series))
     paired = later <= series.bounds[series.stream[rows], 1]
     return rows[paired], later[paired]
 
 
-def _pairs_by_time(series: Series, rows: np.ndarray, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
+def _pairs_by_time(series: PoseSeries, rows: np.ndarray, interval_s: float) -> tuple[np.ndarray, np.ndarray]:
     time_s, wanted_s = series.time_s, series.time_s[rows] + interval_s
     after = np.minimum(time_s.searchsorted(wanted_s), len(time_s) - 1)
     later = after - (wanted_s - time_s[after - 1] < time_s[after] - wanted_s)

@@ -6,8 +6,8 @@ import numpy as np
 
 from pose_eval_ros.analysis.distributions import describe, ratio
 from pose_eval_ros.analysis.tracking.attempts import is_active
-from pose_eval_ros.analysis.tracking.series import Series
-from pose_eval_ros.analysis.tracking.track import SegmentKey, Track
+from pose_eval_ros.analysis.tracking.series import PoseSeries
+from pose_eval_ros.analysis.tracking.track_results import SegmentKey, TrackResults
 from pose_eval_ros.tables import column
 
 LONGEST_LAG_S = 2.0
@@ -19,7 +19,7 @@ LEAST_CONTRAST = 0.5  # Of the log cost. The best lag must leave 40% less of the
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def timing(track: Track, series: Series) -> dict[str, Any]:
+def timing(track: TrackResults, series: PoseSeries) -> dict[str, Any]:
     latency, lag_s = describe(column(track.records, "latency_s")), stamp_lag_s(series)
     median_latency_s = latency and latency["median"]
     stamps_ns = {key: _answered_stamps(track, rows) for key, rows in track.segments.items()}
@@ -35,7 +35,7 @@ def timing(track: Track, series: Series) -> dict[str, Any]:
     }
 
 
-def stamp_lag_s(series: Series) -> float | None:
+def stamp_lag_s(series: PoseSeries) -> float | None:
     """How much older than their stamps the estimates are. None unless the motion tells.
 
     Displacements between pairs of estimates are compared, so that a bias or a slow drift does not read as lag.
@@ -79,7 +79,7 @@ def _nearest_deep_minimum(lags_s: np.ndarray, costs: np.ndarray) -> float:
     return float(lags_s[rivals][np.abs(lags_s[rivals]).argmin()])
 
 
-def _moving_pairs(series: Series, reach_s: float) -> np.ndarray:
+def _moving_pairs(series: PoseSeries, reach_s: float) -> np.ndarray:
     """(2, pairs) of rows, with room for any lag on both sides, between which the truth moves most."""
     time_s = series.time_s
     first = np.unique(np.linspace(0, len(series) - 1, 8 * MOST_PAIRS).astype(int))
@@ -93,7 +93,7 @@ def _moving_pairs(series: Series, reach_s: float) -> np.ndarray:
     return pairs[:, :: pairs.shape[1] // MOST_PAIRS + 1]
 
 
-def _answered_stamps(track: Track, rows: np.ndarray) -> np.ndarray:
+def _answered_stamps(track: TrackResults, rows: np.ndarray) -> np.ndarray:
     return distinct(track.records["stamp_ns"][rows[~track.has_status("invalid", rows)]])
 
 
@@ -103,7 +103,7 @@ def distinct(times_ns: np.ndarray) -> np.ndarray:
     return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
 
 
-def _frames_answered(track: Track, key: SegmentKey, stamps_ns: np.ndarray) -> tuple[int, int]:
+def _frames_answered(track: TrackResults, key: SegmentKey, stamps_ns: np.ndarray) -> tuple[int, int]:
     """How many frames of its camera have an estimate stamped within half a frame of them, and how many there are."""
     frames = track.events_of(key, "camera_frame")
     own = frames["estimator"] == track.estimator if len(track.config.all_cameras()) > 1 else slice(None)

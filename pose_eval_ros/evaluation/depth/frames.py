@@ -1,4 +1,4 @@
-"""Recent depth images, and the depth columns of the estimates that they belong to."""
+"""Buffers recent depth images, and computes each estimate's depth columns from the image at its stamp."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
@@ -19,7 +19,7 @@ from pose_eval_ros.geometry.edge import ALWAYS
 from pose_eval_ros.tables import Table
 
 DEPTH_HISTORY_NS = 3_000_000_000  # How long a live image is kept for its estimate.
-SAME_MOMENT_NS = 20_000_000
+STAMP_TOLERANCE_NS = 20_000_000
 ALIVE_NS = 1_000_000_000  # Estimates wait for an image only while images keep coming.
 # Topics start at different times, and cameras drop a frame now and then.
 USUAL_MISSING_COUNT, USUAL_MISSING_SHARE = 5, 0.05
@@ -40,7 +40,10 @@ NOTES = {
 
 
 def depth_findings(notes: Counter[str], camera: str = ONLY_CAMERA) -> list[Finding]:
-    """`notes` counts one camera's estimates with each note, and under "" those that were scored on depth."""
+    """Returns a finding for each reason why unusually many estimates have no depth columns.
+
+    `notes` counts one camera's estimates by `depth_note`. The key "" counts those that were scored on depth.
+    """
     usual = max(USUAL_MISSING_COUNT, USUAL_MISSING_SHARE * notes[""])
     which, key = "estimates" if camera == ONLY_CAMERA else f"estimates on the camera {camera}", camera_key(camera)
     return [
@@ -51,6 +54,8 @@ def depth_findings(notes: Counter[str], camera: str = ONLY_CAMERA) -> list[Findi
 
 
 class DepthFrames:
+    """One camera's recent depth images, in stamp order. While `shed` is set, no estimate is scored on depth."""
+
     def __init__(self, wait_ns: int) -> None:
         self.shed = False
         self._wait_ns = wait_ns
@@ -66,20 +71,21 @@ class DepthFrames:
 
     def forget(self, arrived_before_ns: int) -> None:
         if self._frames and self._frames[0].arrival_ns != ALWAYS:
-            del self._frames[: self._arrived_by(arrived_before_ns - DEPTH_HISTORY_NS - 1)]
+            del self._frames[: self._count_arrived_by(arrived_before_ns - DEPTH_HISTORY_NS - 1)]
 
     def settled(self, stamp_ns: int, arrival_ns: int, now_ns: int) -> bool:
-        """Whether an estimate has no reason left to wait for its image."""
+        """Whether an estimate can stop waiting for its depth image, because it has arrived or none is expected."""
         after = bisect_left(self._frames, stamp_ns, key=lambda frame: frame.stamp_ns)
         has_come = after < len(self._frames) and self._frames[after].arrival_ns < now_ns
-        return has_come or not self._patience_ns(arrival_ns)
+        return has_come or not self._max_wait_ns(arrival_ns)
 
     def columns(
         self, targets: Sequence[Target], camera: Camera | None, rows: Table, estimate: np.ndarray, truth: np.ndarray
     ) -> Table:
-        """From each row's target, and its poses in the depth camera's frame. `rows["wanted"]` picks the rows.
+        """Computes the depth columns for the rows where `rows["wanted"]` is true.
 
-        A row with no estimate still gets the columns that describe the true object.
+        `targets` has each row's object. `estimate` and `truth` are (N, 7) poses in the depth camera's frame. A row with
+        no estimate still gets the columns that describe the true object.
         """
         columns = {name: np.full(len(estimate), np.nan) for name in COLUMNS}
         notes = np.full(len(estimate), "", object)
@@ -97,7 +103,7 @@ class DepthFrames:
     def _score_one(
         self, target: Target, camera: Camera | None, frame: DepthFrame | None, estimate: np.ndarray, truth: np.ndarray
     ) -> dict[str, float] | str:
-        """The columns, or the note that says why there are none."""
+        """Returns one estimate's depth columns, or the key in NOTES that says why there are none."""
         from pose_eval_ros.evaluation.depth.scores import DepthScorer
 
         if self.shed:
@@ -114,20 +120,21 @@ class DepthFrames:
             return "other_camera"
         return DepthScorer(target.model, camera).score(depth_m, estimate, truth) if target.model else {}
 
-    def _arrived_by(self, time_ns: int) -> int:
+    def _count_arrived_by(self, time_ns: int) -> int:
         return bisect_right(self._frames, time_ns, key=lambda frame: frame.arrival_ns)
 
-    def _patience_ns(self, arrival_ns: int) -> int:
-        count = self._arrived_by(arrival_ns)
+    def _max_wait_ns(self, arrival_ns: int) -> int:
+        """How long an estimate that arrived at this time waits for its image. Zero if images have stopped."""
+        count = self._count_arrived_by(arrival_ns)
         return self._wait_ns if count and self._frames[count - 1].arrival_ns > arrival_ns - ALIVE_NS else 0
 
     def _find(self, stamp_ns: int, arrival_ns: int) -> DepthFrame | None:
         after = bisect_left(self._frames, stamp_ns, key=lambda frame: frame.stamp_ns)
-        earliest_ns, latest_ns = arrival_ns - DEPTH_HISTORY_NS, arrival_ns + self._patience_ns(arrival_ns)
+        earliest_ns, latest_ns = arrival_ns - DEPTH_HISTORY_NS, arrival_ns + self._max_wait_ns(arrival_ns)
         candidates = [
             frame
             for frame in self._frames[max(after - 1, 0) : after + 1]
-            if abs(frame.stamp_ns - stamp_ns) <= SAME_MOMENT_NS
+            if abs(frame.stamp_ns - stamp_ns) <= STAMP_TOLERANCE_NS
             and (frame.arrival_ns == ALWAYS or earliest_ns <= frame.arrival_ns <= latest_ns)
         ]
         return min(candidates, key=lambda frame: abs(frame.stamp_ns - stamp_ns), default=None)

@@ -1,4 +1,4 @@
-"""Depth images of a camera with lens distortion, as the ideal pinhole of the renderer would have taken them."""
+"""Undistorts depth images, so that they can be compared with the renderer's ideal pinhole images."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -15,7 +15,9 @@ WHOLE: Window = (slice(None), slice(None))
 
 
 class Pinhole:
-    """`camera` has the real one's focal lengths, no distortion, and an image that holds all it sees.
+    """The ideal pinhole equivalent of a real camera.
+
+    `camera` has the focal lengths of `real`, no distortion, and an image that covers the real field of view.
 
     A fisheye is cut off at twice its own width and height. Without distortion, nothing is copied.
     """
@@ -24,17 +26,17 @@ class Pinhole:
         self.real = self.camera = real
         self._source: np.ndarray | None = None  # For each ideal pixel, the real pixel's flat index, or -1.
         if real.lens or real.skew:
-            self.camera, self._source = _ideal(real)
+            self.camera, self._source = _undistortion_map(real)
 
     def render(self, model: ObjectModel, T_camera_object: np.ndarray) -> DepthPatch:
-        """What the real camera can see of the model at a (4, 4) pose."""
+        """Renders the model at a (4, 4) pose, leaving out the pixels that the real camera cannot see."""
         patch = render(model, T_camera_object, self.camera)
         if self._source is not None:
             patch.depth_m[self._source[patch.window] < 0] = 0
         return patch
 
     def image(self, depth_m: np.ndarray, *windows: Window) -> np.ndarray:
-        """The ideal image, which is filled in only inside the windows. Depths are never blended."""
+        """Undistorts a depth image by nearest neighbour. If windows are given, only those are filled in."""
         depth_m = np.ascontiguousarray(depth_m, np.float32)
         if self._source is None:
             return read_only(depth_m)
@@ -46,7 +48,8 @@ class Pinhole:
 
 
 @lru_cache(maxsize=4)  # It takes a tenth of a second, and serves every object.
-def _ideal(real: Camera) -> tuple[Camera, np.ndarray]:
+def _undistortion_map(real: Camera) -> tuple[Camera, np.ndarray]:
+    """Returns the ideal camera and, for each of its pixels, the flat index of the real pixel or -1."""
     size = np.array([real.width, real.height])
     ticks = np.linspace(0, 1, 33)
     grid = np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2) * (size - 1)

@@ -24,7 +24,7 @@ class DepthScorer:
     def score(
         self, depth_m: np.ndarray, T_camera_estimate: np.ndarray, T_camera_truth: np.ndarray | None = None
     ) -> dict[str, float]:
-        """Each of COLUMNS, NaN where it is unknown. VSD is BOP's of 2019, with τ 20 mm and δ 15 mm."""
+        """Returns a value for each of COLUMNS, NaN if unknown. VSD is BOP's of 2019, with τ 20 mm and δ 15 mm."""
         scores = dict.fromkeys(COLUMNS, math.nan)
         real, camera = self._pinhole.real, self._pinhole.camera
         if self._model.faces is None or depth_m.shape != (real.height, real.width):
@@ -32,7 +32,7 @@ class DepthScorer:
         estimate, truth = self._render(T_camera_estimate), self._render(T_camera_truth)
         if not (estimate or truth):
             return scores
-        image = self._pinhole.image(depth_m, *(_surroundings(patch) for patch in (estimate, truth) if patch))
+        image = self._pinhole.image(depth_m, *(_padded_window(patch) for patch in (estimate, truth) if patch))
         if estimate:
             scores["depth_support"] = depth_support(estimate, image).value
         if truth and (pixels := count_pixels(truth, camera, image)).covered:
@@ -50,7 +50,7 @@ class DepthScorer:
         return self._pinhole.render(self._model, poses.to_matrix(T_camera_object))
 
 
-def _surroundings(patch: DepthPatch) -> Window:
+def _padded_window(patch: DepthPatch) -> Window:
     margin = reach_px(patch.depth_m.size)
     rows, columns = (slice(max(part.start - margin, 0), part.stop + margin) for part in patch.window)
     return rows, columns

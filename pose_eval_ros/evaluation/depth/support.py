@@ -15,7 +15,7 @@ from pose_eval_ros.geometry.render import DepthPatch
 
 BASE_TOLERANCE_M, TOLERANCE_PER_M2 = 0.007, 0.005  # Depth noise grows with the square of the range.
 MAX_BIAS = 0.0125  # A depth sensor may be off by this share of the range.
-BIAS_PENALTY = 0.1  # What a pose loses if it needs all of that bias.
+BIAS_PENALTY = 0.1  # The share of the support that is lost if the full bias is needed.
 CLEARLY_IN_FRONT_M = 0.06
 OCCLUDED_PER_AGREEING = 2.0  # Each pixel that agrees excuses this many under a close occluder.
 MIN_PIXELS, MIN_SHARE = 40, 0.1
@@ -33,7 +33,7 @@ class Support(NamedTuple):
 
 
 def depth_support(patch: DepthPatch, depth_m: np.ndarray) -> Support:
-    """For a rendering and a whole pinhole image, which is read up to `reach_px` around the patch."""
+    """Compares a rendered patch with a full undistorted depth image, up to `reach_px` beyond the patch."""
     return Support(*_support(patch.depth_m, patch.left, patch.top, depth_m))
 
 
@@ -69,7 +69,7 @@ def _support(rendered: np.ndarray, left: int, top: int, image: np.ndarray) -> tu
 
 @kernel
 def _residuals(rendered: np.ndarray, left: int, top: int, image: np.ndarray) -> tuple[np.ndarray, int, float]:
-    """Measured less rendered depth, NaN where either is missing; the covered pixels; and their mean depth."""
+    """Returns measured minus rendered depth (NaN if either is missing), the rendered pixel count and mean depth."""
     residuals = np.empty_like(rendered)
     covered, total_m = 0, 0.0
     for row in range(rendered.shape[0]):
@@ -83,7 +83,7 @@ def _residuals(rendered: np.ndarray, left: int, top: int, image: np.ndarray) -> 
 
 @kernel
 def _bias(residuals: np.ndarray, limit_m: float, tolerance_m: float) -> float:
-    """The offset, within the limit, around which the most residuals gather (by mean shift from zero)."""
+    """Estimates the sensor's depth bias, up to `limit_m`, as the mode of the residuals (mean shift from zero)."""
     bias_m, samples = 0.0, residuals.ravel()
     for window_m in (limit_m + tolerance_m, tolerance_m, tolerance_m):
         total_m, count = 0.0, 0
@@ -98,7 +98,7 @@ def _bias(residuals: np.ndarray, limit_m: float, tolerance_m: float) -> float:
 def _classify(
     rendered: np.ndarray, residuals: np.ndarray, bias_m: float, tolerance_m: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's kind, and the count of each kind."""
+    """Returns each pixel's class (AGREES, IN_FRONT and so on), and the pixel count of each class."""
     kinds, counts = np.empty(residuals.shape, np.uint8), np.zeros(6, np.int64)
     for row in range(residuals.shape[0]):
         for column in range(residuals.shape[1]):
@@ -118,9 +118,9 @@ def _classify(
 
 @kernel
 def _smooth_share(kinds: np.ndarray, residuals: np.ndarray, tolerance_m: float) -> float:
-    """Of the pixels with something close in front, the share that runs out of agreeing pixels with no step.
+    """Returns the share of IN_FRONT pixels that connect to agreeing pixels without a step in depth.
 
-    Each row and column is walked both ways.
+    Each row and column is scanned in both directions.
     """
     smooth = judged = 0
     for line_kinds, line_residuals in ((kinds, residuals), (kinds.T.copy(), residuals.T.copy())):
@@ -143,9 +143,9 @@ def _smooth_share(kinds: np.ndarray, residuals: np.ndarray, tolerance_m: float) 
 
 @kernel
 def _spill(kinds: np.ndarray, left: int, top: int, image: np.ndarray, reach: int, tolerance_m: float) -> int:
-    """For how many pixels the measured surface runs straight on, where the model's ends or steps back.
+    """Counts the pixels where the measured surface continues beyond the edge of the agreeing region.
 
-    That exposes a model that has slid along its own face, or is sunk into a table, though its pixels agree.
+    This detects a model that has slid along its own face, or is sunk into a table, although its pixels agree.
     """
     spill, back = 0, max(reach // 2, 2)
     for row in range(kinds.shape[0]):

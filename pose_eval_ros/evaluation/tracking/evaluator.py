@@ -7,13 +7,13 @@ import numpy as np
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output
-from pose_eval_ros.evaluation.samples import EdgeSamples, Event, InputBatch
+from pose_eval_ros.evaluation.samples import EdgeSamples, Event, InputBatch, TrackKey
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.findings import restamped_findings
 from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
 from pose_eval_ros.evaluation.tracking.frames.graph_builder import FrameGraphBuilder
 from pose_eval_ros.evaluation.tracking.history import RunHistory
-from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment, TrackKey
+from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment
 from pose_eval_ros.evaluation.tracking.segment import Segment, is_negligible
 from pose_eval_ros.evaluation.tracking.time.clocks import ClockMapper
 from pose_eval_ros.evaluation.tracking.time.window import WHOLE, Window

@@ -8,10 +8,10 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.depth.frames import depth_findings
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.evaluation.tracking.camera_state import wrong_camera_findings
 from pose_eval_ros.evaluation.tracking.findings import OTHER_CLOCK, gap_finding, repeat_finding, unconnected_finding
 from pose_eval_ros.evaluation.tracking.frames.chains import side_frame_findings
-from pose_eval_ros.evaluation.tracking.offline.loaded_segment import TrackKey
 from pose_eval_ros.evaluation.tracking.segment import Segment
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentPosition
 from pose_eval_ros.evaluation.tracking.time.timebase import StampTimebase

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Tolerance
-from pose_eval_ros.evaluation.metrics import METRICS, measure, needing
-from pose_eval_ros.evaluation.pose_pairs import PosePairs, distance_and_turn
+from pose_eval_ros.evaluation.metrics import METRICS, measure, metrics_needing
+from pose_eval_ros.evaluation.pose_pairs import PosePairs, distance_and_angle
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.geometry import poses
@@ -159,7 +159,9 @@ class Judge:
 
     def errors(self, held: Table, truth: np.ndarray) -> Table:
         """The limited errors against the present truth, with the translation, the rotation and those of the task."""
-        return self._errors(held, truth, {*self.limits, *ALWAYS_MEASURED, *needing("task"), *needing("camera_frame")})
+        return self._errors(
+            held, truth, {*self.limits, *ALWAYS_MEASURED, *metrics_needing("task"), *metrics_needing("camera_frame")}
+        )
 
     def _severity(self, held: Table, truth: np.ndarray) -> np.ndarray:
         errors = self._errors(held, truth, {"translation_m", *self.limits} - {"adds_m"})
@@ -179,7 +181,7 @@ class Judge:
             seen_nearest = seen_truth if symmetry.trivial else poses.between(held["camera"], pairs.nearest)
             errors |= measure(pairs.with_poses(seen, seen_truth, seen_nearest), "camera", only=wanted)
         if "moved_m" in wanted or "turned_deg" in wanted:
-            moved = distance_and_turn(held["truth"], symmetry.nearest(truth, held["truth"]))
+            moved = distance_and_angle(held["truth"], symmetry.nearest(truth, held["truth"]))
             errors["moved_m"], errors["turned_deg"] = moved
         return errors
 

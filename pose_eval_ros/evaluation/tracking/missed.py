@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pose_eval_ros.evaluation.pose_pairs import distance_and_turn
+from pose_eval_ros.evaluation.pose_pairs import distance_and_angle
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.evaluation.tracking.frames.chains import InstanceChains
@@ -32,7 +32,7 @@ def describe_misses(
 
     truth = at(chains.in_frame)
     seen = at(chains.in_camera) if camera.info else truth
-    moved_m, turned_deg = distance_and_turn(at(chains.in_frame, earlier_ns), truth)
+    moved_m, turned_deg = distance_and_angle(at(chains.in_frame, earlier_ns), truth)
     seconds = np.where(time_ns > earlier_ns, (time_ns - earlier_ns) / 1e9, np.nan)
     columns = {"speed_m_per_s": moved_m / seconds, "turn_rate_deg_per_s": turned_deg / seconds}
     columns |= viewpoint(seen)

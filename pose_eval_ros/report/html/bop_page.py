@@ -8,8 +8,8 @@ import numpy as np
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.bop_trials import bop_trials
-from pose_eval_ros.analysis.statistics.sweep import excess_of, passing
-from pose_eval_ros.analysis.statistics.trials import Trials, joined
+from pose_eval_ros.analysis.statistics.sweep import error_ratios, passing
+from pose_eval_ros.analysis.statistics.trials import Trials, concatenate_column
 from pose_eval_ros.report import bop_text, wording
 from pose_eval_ros.report.html import evidence_blocks as shared
 from pose_eval_ros.report.html.blocks import Block, Grid, Note, Page, Section, Tiles
@@ -90,7 +90,7 @@ def _objects(entry: dict[str, Any]) -> list[Block]:
 
 
 def _errors(entry: dict[str, Any], parts: Sequence[Trials]) -> list[Block]:
-    matched = np.isfinite(joined(parts, "translation_m")).sum()
+    matched = np.isfinite(concatenate_column(parts, "translation_m")).sum()
     caption = (
         f"Of the {matched:,} matched targets. {wording.percent(entry['catastrophic_rate'])} of all "
         "targets are catastrophic: missed, or with an MSSD of half the diameter or more."
@@ -101,8 +101,8 @@ def _errors(entry: dict[str, Any], parts: Sequence[Trials]) -> list[Block]:
 
 
 def _slider(parts: Sequence[Trials]) -> list[Block]:
-    errors = {name: np.nan_to_num(joined(parts, name), nan=np.inf, posinf=np.inf) for name in SLIDER_START}
-    within = passing(excess_of(errors, SLIDER_START)) / tables.length(errors)
+    errors = {name: np.nan_to_num(concatenate_column(parts, name), nan=np.inf, posinf=np.inf) for name in SLIDER_START}
+    within = passing(error_ratios(errors, SLIDER_START)) / tables.length(errors)
     return shared.tolerance_slider(SLIDER_START, {"Targets within": within})
 
 

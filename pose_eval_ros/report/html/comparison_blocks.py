@@ -3,7 +3,7 @@
 from typing import Any
 
 from pose_eval_ros.analysis.comparison import Comparison
-from pose_eval_ros.analysis.pooling import some
+from pose_eval_ros.analysis.pooling import abbreviated_list
 from pose_eval_ros.report import comparison_text as text
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html.blocks import Block, Chart, Grid, Note, Range, Ranges, Section, Tiles
@@ -32,7 +32,7 @@ def regressions(summary: dict[str, Any], pair: dict[str, Any]) -> str:
     rows = [*text.losing_slices(text.of_pair(summary["slices"], pair)), *text.of_pair(summary["differences"], pair)]
     names = [f"“{text.cells(row)[0]}”" for row in rows if row["verdict"] == "worse"]
     if names:
-        return f"It is clearly worse in {some(names)}."
+        return f"It is clearly worse in {abbreviated_list(names)}."
     metrics = text.of_pair(summary["differences"], pair)
     if unclear := sum(row["verdict"] == "unclear" for row in metrics):
         return f"The data cannot tell whether it is worse in {unclear} of {len(metrics)} metrics."

@@ -8,7 +8,7 @@ import numpy as np
 from pose_eval_ros.analysis.statistics.measures import AREAS
 from pose_eval_ros.analysis.statistics.risk import risk_coverage, risk_curve
 from pose_eval_ros.analysis.statistics.sweep import FACTORS
-from pose_eval_ros.analysis.statistics.trials import Trials, confidences, joined
+from pose_eval_ros.analysis.statistics.trials import Trials, concatenate_column, confidences
 from pose_eval_ros.evaluation.metrics import BUILT_IN
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html.blocks import Block, Chart, Grid, Note, Range, Ranges, Shares, Slider
@@ -63,7 +63,7 @@ def recall_charts(
         traces = []
         for index, (name, parts) in enumerate(named.items()):
             if having := [part for part in parts if column in part.samples]:
-                errors = np.sort(joined(having, column))
+                errors = np.sort(concatenate_column(having, column))
                 traces.append(
                     line(thresholds * factor, errors.searchsorted(thresholds) / max(len(errors), 1), name, index)
                 )

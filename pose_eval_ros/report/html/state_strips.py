@@ -6,8 +6,8 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.evaluation.records import FAILING_STATES
+from pose_eval_ros.report.html.downsampling import seconds_within
 from pose_eval_ros.report.html.figures import STATE_COLOURS
-from pose_eval_ros.report.html.thinning import seconds_within
 from pose_eval_ros.tables import Table
 
 MOST_STRIPS = 8

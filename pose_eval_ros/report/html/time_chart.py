@@ -9,9 +9,9 @@ from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics.tracking_trials import RunClock
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html import figures
+from pose_eval_ros.report.html.downsampling import extremes
 from pose_eval_ros.report.html.figures import SERIES, Figure, axis, literal, numbers, rule
 from pose_eval_ros.report.html.state_strips import state_strips
-from pose_eval_ros.report.html.thinning import extremes
 from pose_eval_ros.tables import Columns, Table
 
 ALWAYS_SHOWN = ("translation_m", "rotation_deg")
@@ -22,7 +22,7 @@ STRIP_PX, PLOT_PX, GAP_PX = 30, 120, 22
 LOGARITHMIC_ABOVE = 10  # Times the median.
 
 
-class Axis:
+class TimeAxis:
     """Seconds along the page, with the runs laid end to end."""
 
     def __init__(self, timeline: Table) -> None:
@@ -40,7 +40,7 @@ class Axis:
 
 
 def time_chart(
-    along: Axis, records: Columns, spans: Table, episodes: Table, limits: dict[str, float], buckets: int
+    along: TimeAxis, records: Columns, spans: Table, episodes: Table, limits: dict[str, float], buckets: int
 ) -> Figure:
     """`limits` has the limit of each column that has one. Each series keeps two points in each of `buckets`."""
     placed = {f"{end}_s": along.seconds(spans, f"{end}_ns") for end in ("start", "end") if tables.length(spans)}
@@ -82,7 +82,7 @@ def time_chart(
 
 
 def _thinned(
-    along: Axis, records: Columns, names: Sequence[str], buckets: int
+    along: TimeAxis, records: Columns, names: Sequence[str], buckets: int
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """The seconds and values to draw, in the unit that people see, of each column that has any."""
     if not tables.length(records):
@@ -131,7 +131,7 @@ def _series(
     }
 
 
-def _labels(along: Axis, episodes: Table) -> list[dict[str, Any]]:
+def _labels(along: TimeAxis, episodes: Table) -> list[dict[str, Any]]:
     """The causes of the longest episodes, as far as they fit side by side."""
     if not tables.length(episodes):
         return []

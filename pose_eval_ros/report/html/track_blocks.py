@@ -7,12 +7,13 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.tracking.causes import CAUSES
-from pose_eval_ros.evaluation.metrics import needing
+from pose_eval_ros.evaluation.metrics import metrics_needing
 from pose_eval_ros.report import track_text as text
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html.blocks import Block, Facts, Grid, Note, Range, Ranges
 from pose_eval_ros.report.html.evidence_blocks import error_table
-from pose_eval_ros.report.html.time_chart import Axis
+from pose_eval_ros.report.html.time_chart import TimeAxis
+from pose_eval_ros.report.track_text import TrackSummary
 from pose_eval_ros.report.wording import NOTHING, percent, scaled, seconds
 from pose_eval_ros.tables import Table
 
@@ -22,7 +23,6 @@ MEANINGS = {
     **{name: cause.meaning for name, cause in CAUSES.items()},
     **{state: meaning.capitalize() for state, meaning in wording.FAILURES.items()},
 }
-Track = dict[str, Any]
 
 
 def _cause_name(cause: str) -> str:
@@ -34,7 +34,9 @@ def episode_name(episode: Mapping[str, Any]) -> str:
     return _cause_name(cause) + (f" ({reason})" if reason and reason != cause else "")
 
 
-def episodes(track: Track, own: Table, along: Axis, run_names: Mapping[int, str], by_frame: bool) -> list[Block]:
+def episodes(
+    track: TrackSummary, own: Table, along: TimeAxis, run_names: Mapping[int, str], by_frame: bool
+) -> list[Block]:
     if not tables.length(own):
         return [Note(f"There were none in the {seconds(track['time_s']['judged'])} that could be judged.")]
     causes = [
@@ -64,14 +66,14 @@ def episodes(track: Track, own: Table, along: Axis, run_names: Mapping[int, str]
     ]
 
 
-def errors(track: Track, by_frame: bool) -> list[Block]:
+def errors(track: TrackSummary, by_frame: bool) -> list[Block]:
     caption = f"Of the {track['counts']['scored']:,} scored estimates, each at its own timestamp."
     if track.get("catastrophic_rate") is not None:
         caption += (
             f" {percent(track['catastrophic_rate'])} of all samples are catastrophic: with no matched, valid pose, or "
             "off by 45° or by half the object's diameter (10 cm with no mesh)."
         )
-    if any(track["errors"].get(name) for name in needing("arrival")):
+    if any(track["errors"].get(name) for name in metrics_needing("arrival")):
         caption += " A consumed error is against the truth at arrival, so it includes the latency."
     counts = [*text.counts(track, by_frame), ("Judged time", text.judged_time(track))]
     if text.has_truth(track):
@@ -84,7 +86,7 @@ def errors(track: Track, by_frame: bool) -> list[Block]:
     ]
 
 
-def consistency(track: Track) -> list[Block]:
+def consistency(track: TrackSummary) -> list[Block]:
     if "consistency" not in track:
         return []
     found = track["consistency"]
@@ -103,7 +105,7 @@ def consistency(track: Track) -> list[Block]:
     return [*blocks, Grid(headings, rows, 0, title="By viewpoint")] if rows else blocks
 
 
-def attempts(track: Track, along: Axis) -> list[Block]:
+def attempts(track: TrackSummary, along: TimeAxis) -> list[Block]:
     blocks: list[Block] = [Facts(facts)] if (facts := text.task(track)) else []
     outcomes = track["outcomes"] or {"by_error": {}}
     for name, bins in outcomes["by_error"].items():
@@ -127,7 +129,7 @@ def attempts(track: Track, along: Axis) -> list[Block]:
     return blocks
 
 
-def _attempt_table(each: list[dict[str, Any]], along: Axis) -> Grid:
+def _attempt_table(each: list[dict[str, Any]], along: TimeAxis) -> Grid:
     """Where not all fit, those that went wrong are shown."""
     went_well = [attempt["state"] == "ok" and attempt["outcome"] is not False for attempt in each]
     numbers = np.sort(np.argsort(went_well, kind="stable")[:MOST_ATTEMPTS]).tolist()

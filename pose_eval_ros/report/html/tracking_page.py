@@ -17,9 +17,9 @@ from pose_eval_ros.report import wording
 from pose_eval_ros.report.html import evidence_blocks as shared
 from pose_eval_ros.report.html import track_blocks
 from pose_eval_ros.report.html.blocks import Block, Chart, Gallery, Grid, Note, Page, Section
-from pose_eval_ros.report.html.time_chart import BUCKETS_A_BAR, Axis, time_chart
+from pose_eval_ros.report.html.time_chart import BUCKETS_A_BAR, TimeAxis, time_chart
 from pose_eval_ros.report.html.tracking_verdict import basis, opening, verdict
-from pose_eval_ros.report.moments import MOST_TRACKS, Moment, worst_moments
+from pose_eval_ros.report.worst_moments import MOST_TRACKS, WorstMoment, worst_moments
 from pose_eval_ros.tables import Columns, Table
 
 MOST_BUCKETS = 1500
@@ -55,7 +55,7 @@ ESTIMATED_RATE = "The success rate is an estimate: with other limits, an extra p
 
 
 @dataclass(frozen=True)
-class Subject:
+class TrackData:
     """One track, with its own rows of each table."""
 
     track: dict[str, Any]
@@ -68,7 +68,7 @@ class Subject:
 def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
     """`pictures` has a JPEG in base64 for some of the worst moments, by the number of the record."""
     summary, subjects = results.summary, _subjects(results)
-    along, moments = Axis(results.timeline), worst_moments(results)
+    along, moments = TimeAxis(results.timeline), worst_moments(results)
     buckets = min(MOST_BUCKETS, BUCKETS_IN_ALL // max(len(subjects), 1))
     run_names = {run["run"]: run["name"] for run in results.protocol["runs"]}
     by_frame, leads = is_by_frame(results), LEADS if "scoring" in summary else LEADS | FIRST_RULES_LEADS
@@ -105,7 +105,7 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
     )
 
 
-def _subjects(results: Results) -> list[Subject]:
+def _subjects(results: Results) -> list[TrackData]:
     """The worst first, since that is where the reader should look."""
     trials = {(each.estimator, each.object): each for each in tracking_trials(results)}
     records = dict(tables.groups(results.records, "estimator", "object"))
@@ -113,11 +113,11 @@ def _subjects(results: Results) -> list[Subject]:
     subjects = []
     for track in text.worst_first(results.summary["tracks"])[:MOST_TRACKS]:
         key = track["estimator"], track["object"]
-        subjects.append(Subject(track, trials[key], records.get(key, {}), spans.get(key, {}), episodes.get(key, {})))
+        subjects.append(TrackData(track, trials[key], records.get(key, {}), spans.get(key, {}), episodes.get(key, {})))
     return subjects
 
 
-def _timeline(subject: Subject, along: Axis, buckets: int) -> Chart:
+def _timeline(subject: TrackData, along: TimeAxis, buckets: int) -> Chart:
     limits = {key.removeprefix("max_"): limit for key, limit in subject.track["tolerance"].items()}
     records, spans = subject.records, subject.timeline
     if "taken" in records and not (taken := records["taken"]).all():
@@ -140,7 +140,7 @@ def _loss(track: dict[str, Any], by_frame: bool) -> list[Block]:
     return shared.loss_bars(loss | {"time": None}, "frames") if by_frame else shared.loss_bars(loss, "samples")
 
 
-def _slider(subject: Subject, by_frame: bool, diameter_m: float) -> list[Block]:
+def _slider(subject: TrackData, by_frame: bool, diameter_m: float) -> list[Block]:
     track, records, tolerance = subject.track, subject.records, subject.track["tolerance"]
     if not track["counts"]["scored"] or track["time_in_tolerance"] is None:
         return []
@@ -159,7 +159,7 @@ def _slider(subject: Subject, by_frame: bool, diameter_m: float) -> list[Block]:
     return shared.tolerance_slider(error_limits(tolerance), grids, estimated, " ".join(estimated.values()))
 
 
-def _gallery(records: Columns, moments: list[Moment], pictures: Mapping[str, str], along: Axis) -> list[Block]:
+def _gallery(records: Columns, moments: list[WorstMoment], pictures: Mapping[str, str], along: TimeAxis) -> list[Block]:
     cards = []
     for moment in moments:
         heading, episode = "The largest error", moment.episode
@@ -172,7 +172,7 @@ def _gallery(records: Columns, moments: list[Moment], pictures: Mapping[str, str
     return [Gallery(cards, caption=caption)] if cards else []
 
 
-def _remark(records: Columns, moment: Moment, along: Axis) -> str:
+def _remark(records: Columns, moment: WorstMoment, along: TimeAxis) -> str:
     episode, opening = moment.episode or {"kind": ""}, ""
     if moment.episode:
         start_s = along.seconds({key: np.array([episode[key]]) for key in ("run", "segment", "start_ns")}, "start_ns")

@@ -9,7 +9,7 @@ from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.coarse_meshes import for_drawing
-from pose_eval_ros.report.sightings import Sightings
+from pose_eval_ros.report.recent_poses import RecentPoses
 from pose_eval_ros.ros.display.markers import Markers
 from pose_eval_ros.ros.message_types import message_class
 from pose_eval_ros.ros.names import clean_names
@@ -30,7 +30,7 @@ class Displays:
     ) -> None:
         self.shed = False  # Set it to stop all drawing.
         self._clock = clock
-        self._sightings = Sightings(config, {name: for_drawing(target) for name, target in targets.items()})
+        self._sightings = RecentPoses(config, {name: for_drawing(target) for name, target in targets.items()})
         self._markers = Markers(self._sightings)
         self._overlays: dict[str, Overlay] = {}  # By camera, while it is drawn.
         self._marker_topic = node.create_publisher(message_class("visualization_msgs/MarkerArray"), "~/markers", 1)

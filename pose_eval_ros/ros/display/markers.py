@@ -9,9 +9,9 @@ import numpy as np
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.report.appearance import AXES, GOOD_RGB, TRUTH_RGB, Rgb, plain, state_rgb
+from pose_eval_ros.report.appearance import AXES, GOOD_RGB, TRUTH_RGB, Rgb, state_rgb, to_ascii
 from pose_eval_ros.report.coarse_meshes import coarsened
-from pose_eval_ros.report.sightings import HISTORY_NS, Sighting, Sightings
+from pose_eval_ros.report.recent_poses import HISTORY_NS, DisplayedPose, RecentPoses
 from pose_eval_ros.ros.display import marker_array as kinds
 from pose_eval_ros.ros.display.marker_array import Marker, marker_array
 
@@ -24,12 +24,12 @@ FARTHEST_M = 1e7  # rviz works in float32, and an overflow there is as bad as Na
 
 
 class Markers:
-    def __init__(self, sightings: Sightings) -> None:
-        self._sightings = sightings
+    def __init__(self, recent: RecentPoses) -> None:
+        self._recent = recent
         self._shapes: dict[str, Marker] = {}
         self._shown: dict[tuple[str, int], Marker] = {}
         self._label_positions: dict[tuple[str, str], tuple[str, np.ndarray]] = {}
-        meshes = 2 * sum(max(len(sightings.targets[name].instances), 1) for _, name in sightings.history)
+        meshes = 2 * sum(max(len(recent.targets[name].instances), 1) for _, name in recent.history)
         self._most_faces = int(np.clip(MAX_TOTAL_FACES // meshes, *FACES_PER_MESH))
 
     def message(self, evaluator: Evaluator) -> bytes:
@@ -44,16 +44,16 @@ class Markers:
     def _markers(self, evaluator: Evaluator) -> Iterator[Marker]:
         rows: Counter[tuple[str, str]] = Counter()  # How many estimators have labelled each instance.
         truth_drawn = set()
-        for sighting in self._sightings.current(evaluator)[:MOST_SIGHTINGS]:
-            if not sighting.answered and sighting.state != "no_truth":
-                sighting = self._sightings.with_truth(sighting, evaluator)
-            elif sighting.state == "stale":
-                sighting = self._sightings.against_newest_truth(sighting, evaluator)
-            target, name = self._sightings.targets[sighting.track[1]], plain(sighting.track[0])
-            frame, (estimate, truth), past = self._in_fixed_frame(sighting, evaluator)
+        for shown in self._recent.current(evaluator)[:MOST_SIGHTINGS]:
+            if not shown.answered and shown.state != "no_truth":
+                shown = self._recent.with_truth(shown, evaluator)
+            elif shown.state == "stale":
+                shown = self._recent.against_newest_truth(shown, evaluator)
+            target, name = self._recent.targets[shown.track[1]], to_ascii(shown.track[0])
+            frame, (estimate, truth), past = self._in_fixed_frame(shown, evaluator)
             estimated_trail, true_trail = _trails(past)
-            shape, rgb, key = self._shape(target), state_rgb(sighting.state), (target.name, sighting.instance)
-            if sighting.instance and _drawable(truth) and key not in truth_drawn:
+            shape, rgb, key = self._shape(target), state_rgb(shown.state), (target.name, shown.instance)
+            if shown.instance and _drawable(truth) and key not in truth_drawn:
                 truth_drawn.add(key)
                 yield replace(shape, namespace="truth", frame=frame, pose=truth, alpha=0.5)
                 yield from _line("truth/trail", frame, true_trail, TRUTH_RGB, target.size_m / 100)
@@ -67,21 +67,23 @@ class Markers:
             if known:
                 self._label_positions[key] = frame, known[0]
             place = self._label_positions.get(key, (frame, np.zeros(3)))
-            yield _label(f"{name}/status", *place, sighting, target, rows[key])
+            yield _label(f"{name}/status", *place, shown, target, rows[key])
             rows[key] += 1
 
-    def _in_fixed_frame(self, sighting: Sighting, evaluator: Evaluator) -> tuple[str, np.ndarray, list[Sighting]]:
+    def _in_fixed_frame(
+        self, shown: DisplayedPose, evaluator: Evaluator
+    ) -> tuple[str, np.ndarray, list[DisplayedPose]]:
         """The fixed frame's name, the (2, 7) estimated and true poses in it, and past poses for a trail.
 
         Without a transform to the fixed frame, it uses the estimate's own frame and gives no trail.
         """
-        pair, chains = np.array([sighting.estimate, sighting.truth]), evaluator.chains(*sighting.track, sighting.frame)
-        if not (chains and _drawable(sighting.T_fixed_frame)):
-            return sighting.frame or DEFAULT_FRAME, pair, []
-        since_ns, history = self._sightings.now_ns - HISTORY_NS, self._sightings.history[sighting.track]
-        past = [each for each in history if each.instance == sighting.instance and each.decided_ns >= since_ns]
+        pair, chains = np.array([shown.estimate, shown.truth]), evaluator.chains(*shown.track, shown.frame)
+        if not (chains and _drawable(shown.T_fixed_frame)):
+            return shown.frame or DEFAULT_FRAME, pair, []
+        since_ns, history = self._recent.now_ns - HISTORY_NS, self._recent.history[shown.track]
+        past = [each for each in history if each.instance == shown.instance and each.decided_ns >= since_ns]
         thinned = past[:: -(len(past) // TRAIL_POINTS + 1)]
-        return chains.fixed or DEFAULT_FRAME, poses.compose(sighting.T_fixed_frame, pair), thinned
+        return chains.fixed or DEFAULT_FRAME, poses.compose(shown.T_fixed_frame, pair), thinned
 
     def _shape(self, target: Target) -> Marker:
         if target.name not in self._shapes:
@@ -93,7 +95,7 @@ def _drawable(values: np.ndarray) -> np.ndarray:
     return (np.abs(values) < FARTHEST_M).all(axis=-1)
 
 
-def _trails(past: list[Sighting]) -> np.ndarray:
+def _trails(past: list[DisplayedPose]) -> np.ndarray:
     """(2, N, 3): the estimated and the true positions, in the fixed frame."""
     rows = np.array([(each.T_fixed_frame, each.estimate, each.truth) for each in past]).reshape(-1, 3, 7)
     return poses.transform(rows[:, :1], rows[:, 1:, :3]).swapaxes(0, 1)
@@ -111,14 +113,14 @@ def _dots(namespace: str, frame: str, points: np.ndarray, rgb: Rgb, size_m: floa
     return [marker] if len(points) else []
 
 
-def _label(namespace: str, frame: str, xyz: np.ndarray, sighting: Sighting, target: Target, row: int) -> Marker:
+def _label(namespace: str, frame: str, xyz: np.ndarray, shown: DisplayedPose, target: Target, row: int) -> Marker:
     """A text marker above the object, in line `row`. It has no spaces, which some rviz2 releases draw a metre wide."""
     height_m = target.size_m / 9
-    state, *errors = sighting.words()
-    lines = [f"{sighting.track[0]}/{sighting.instance or target.name}:{state}", "/".join(errors)]
-    text = "\n".join(plain(line).replace(" ", "_") for line in lines if line)
+    state, *errors = shown.words()
+    lines = [f"{shown.track[0]}/{shown.instance or target.name}:{state}", "/".join(errors)]
+    text = "\n".join(to_ascii(line).replace(" ", "_") for line in lines if line)
     above = np.array([*xyz[:2], xyz[2] + 0.7 * target.size_m + 2.7 * row * height_m, 0, 0, 0, 1])
-    return Marker(namespace, 0, kinds.TEXT, frame, state_rgb(sighting.state), (0, 0, height_m), above, text=text)
+    return Marker(namespace, 0, kinds.TEXT, frame, state_rgb(shown.state), (0, 0, height_m), above, text=text)
 
 
 def _shape(target: Target, most_faces: int) -> Marker:

@@ -5,7 +5,8 @@ from collections import defaultdict
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import ONLY_CAMERA, camera_key
-from pose_eval_ros.evaluation.depth.frames import SAME_MOMENT_NS
+from pose_eval_ros.evaluation.depth.frames import STAMP_TOLERANCE_NS
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
@@ -14,8 +15,8 @@ from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.appearance import FAILING_RGB, TRUTH_RGB, Rgb, state_rgb
-from pose_eval_ros.report.overlay import MOST_CAPTIONS, Figure, draw_overlay, outline
-from pose_eval_ros.report.sightings import HISTORY_NS, Sighting, Sightings, Track, pose_at
+from pose_eval_ros.report.overlay import MOST_CAPTIONS, OverlayObject, draw_overlay, outline
+from pose_eval_ros.report.recent_poses import HISTORY_NS, DisplayedPose, RecentPoses, pose_at
 
 MOST_BYTES = 128 << 20
 MOST_IMAGES = 200
@@ -24,7 +25,7 @@ GRACE_NS = 100_000_000  # Extra wait for an image's ground truth, or for a sligh
 LONGEST_WAIT_NS = 2_000_000_000
 
 
-def warm_up(sightings: Sightings) -> None:
+def warm_up(sightings: RecentPoses) -> None:
     """Loads OpenCV and the renderer, so that the first subscriber does not hold up scoring."""
     ahead = poses.from_rpy((0, 0, 0), (0, 0, 1))
     for target in sightings.targets.values():
@@ -34,15 +35,15 @@ def warm_up(sightings: Sightings) -> None:
 class Overlay:
     """Draws on one camera's colour images the estimates of the estimators that use that camera."""
 
-    def __init__(self, sightings: Sightings, topic: str, camera: str = ONLY_CAMERA) -> None:
+    def __init__(self, sightings: RecentPoses, topic: str, camera: str = ONLY_CAMERA) -> None:
         self.problem = ""
         self._sightings, self._topic, self._camera = sightings, topic, camera
         self._estimators = set(sightings.config.estimators_on(camera))
         self._decoder: Decoder | None = None
         self._images: list[tuple[LazyImage, int]] = []  # By stamp, each with when it was added.
         self._last_bare_frame: LazyImage | None = None  # The last frame shown with no estimate on it.
-        self._last_frame: tuple[LazyImage | None, list[Sighting]] = None, []  # With the estimates drawn on it.
-        self._stale: set[tuple[Track, str]] = set()  # Instances that the last frame showed as stale.
+        self._last_frame: tuple[LazyImage | None, list[DisplayedPose]] = None, []  # With the estimates drawn on it.
+        self._stale: set[tuple[TrackKey, str]] = set()  # Instances that the last frame showed as stale.
         self._added_ns = self._shown_ns = sightings.now_ns
 
     def add(self, messages: Messages) -> None:
@@ -95,7 +96,7 @@ class Overlay:
             return encoder.image(image.stamp_ns, image.frame, draw_overlay(pixels, camera, figures, captions), "rgb8")
         return None
 
-    def _frame_with_estimates(self, tracks: set[Track]) -> tuple[LazyImage | None, list[Sighting]]:
+    def _frame_with_estimates(self, tracks: set[TrackKey]) -> tuple[LazyImage | None, list[DisplayedPose]]:
         """The newest image with the most tracks' estimates, among those done waiting for the slowest track."""
         newest = [self._sightings.history[track][-1] for track in tracks]
         delays_ns = [each.decided_ns - each.stamp_ns for each in newest]
@@ -109,18 +110,18 @@ class Overlay:
                 return image, sightings
         return None, []
 
-    def _estimates_by_image(self, tracks: set[Track]) -> dict[int, dict[Track, list[Sighting]]]:
+    def _estimates_by_image(self, tracks: set[TrackKey]) -> dict[int, dict[TrackKey, list[DisplayedPose]]]:
         """By image index and track: the estimates whose stamp is nearest to the image's."""
         stamps = [image.stamp_ns for image, _ in self._images]
-        estimates: dict[int, dict[Track, list[Sighting]]] = defaultdict(dict)
+        estimates: dict[int, dict[TrackKey, list[DisplayedPose]]] = defaultdict(dict)
         for track in tracks if stamps else ():
             for sighting in self._sightings.history[track]:
-                if not stamps[0] - SAME_MOMENT_NS <= sighting.stamp_ns <= stamps[-1] + SAME_MOMENT_NS:
+                if not stamps[0] - STAMP_TOLERANCE_NS <= sighting.stamp_ns <= stamps[-1] + STAMP_TOLERANCE_NS:
                     continue
                 after = bisect_left(stamps, sighting.stamp_ns)
                 near = range(max(after - 1, 0), min(after + 1, len(stamps)))
                 apart_ns, index = min((abs(stamps[index] - sighting.stamp_ns), index) for index in near)
-                if apart_ns <= SAME_MOMENT_NS:
+                if apart_ns <= STAMP_TOLERANCE_NS:
                     group = estimates[index].setdefault(track, [])
                     if group and apart_ns < abs(stamps[index] - group[0].stamp_ns):
                         group.clear()
@@ -137,8 +138,8 @@ class Overlay:
         return settled[-1]
 
     def _drawing(
-        self, evaluator: Evaluator, image: LazyImage, estimates: list[Sighting], current: list[Sighting]
-    ) -> tuple[list[Figure], list[tuple[str, Rgb]]]:
+        self, evaluator: Evaluator, image: LazyImage, estimates: list[DisplayedPose], current: list[DisplayedPose]
+    ) -> tuple[list[OverlayObject], list[tuple[str, Rgb]]]:
         answered = {(each.track, each.instance) for each in estimates}
         others = [each for each in current if each.instance and (each.track, each.instance) not in answered]
         figures, captions, truth_drawn = [], [], set()
@@ -157,16 +158,16 @@ class Overlay:
             T_camera_frame = pose_at(chains.to_camera if chains else None, sighting.stamp_ns)
             if chains and chains.to_camera is None:
                 words.append("(no path to the camera's frame)")
-            figures.append(Figure(target, poses.compose(T_camera_frame, sighting.estimate), rgb))
+            figures.append(OverlayObject(target, poses.compose(T_camera_frame, sighting.estimate), rgb))
             if sighting.instance and poses.is_valid(sighting.truth) and sighting.instance not in truth_drawn:
                 truth_drawn.add(sighting.instance)
-                figures.append(Figure(target, poses.compose(T_camera_frame, sighting.truth), dashed=True))
+                figures.append(OverlayObject(target, poses.compose(T_camera_frame, sighting.truth), dashed=True))
             captions.append((f"{sighting.track[0]} / {sighting.instance or target.name}: {'  '.join(words)}", rgb))
         crowded = len(captions) >= MOST_CAPTIONS  # Lines keep their places, unless a failure would be cut off.
         captions.sort(key=lambda caption: (crowded and caption[1] != FAILING_RGB, caption[0]))
         return figures, [*captions, ("- - truth", TRUTH_RGB)] if truth_drawn else captions
 
-    def _explain_missing_overlay(self, estimates: list[Sighting]) -> None:
+    def _explain_missing_overlay(self, estimates: list[DisplayedPose]) -> None:
         long_ago_ns = self._sightings.now_ns - HISTORY_NS
         if self._added_ns < long_ago_ns and not self.problem:
             self._set_problem(f"no image is coming on {self._topic}. Check that the camera publishes it.")

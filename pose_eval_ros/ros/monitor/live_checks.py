@@ -7,10 +7,10 @@ from pose_eval_ros.analysis.checks import MOST_TRACKS, quick_checks
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.tables import Table, concatenate
 
-Track = tuple[str, str]
 SAMPLE_DURATION_NS = 10_000_000_000
 PAUSE_NS = 20_000_000_000
 
@@ -22,7 +22,7 @@ class LiveChecks:
         self._track_groups = deque(
             frozenset(tracks[first:][:MOST_TRACKS]) for first in range(0, len(tracks), MOST_TRACKS)
         )
-        self._found: dict[frozenset[Track], list[Finding]] = {}
+        self._found: dict[frozenset[TrackKey], list[Finding]] = {}
         self._gathered: list[Table] = []
         self._gather_from_ns: int | None = None
         self._worker = ThreadPoolExecutor(1)  # A check takes several ticks.

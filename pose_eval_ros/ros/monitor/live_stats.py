@@ -10,12 +10,12 @@ from typing import Any
 from pose_eval_ros.analysis.tracking.reliability import judged_share
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import FAILING_STATES, Output, Verdict
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.report.dashboard import TrackRow
 from pose_eval_ros.report.staleness import stale_reason
 from pose_eval_ros.ros.timers import RateMeter
 from pose_eval_ros.tables import Table, length, take
 
-Track = tuple[str, str]
 SHOWN_COLUMNS = ("translation_m", "rotation_deg", "latency_s", "depth_support")
 WORST_FIRST = (*FAILING_STATES, "ok", "unverified", "unjudged")
 MAX_RECENT = 100  # Ticks.
@@ -59,10 +59,10 @@ class LiveStats:
     def __init__(self, config: Config) -> None:
         self._config, self._recover_ns = config, max(config.recover_s * 1e9, 1)
         self._instances: dict[tuple[str, str, str], _InstanceTotals] = {}
-        self._recent: dict[Track, deque[Table]] = {track: deque(maxlen=MAX_RECENT) for track in config.tracks()}
-        self._estimates: Counter[Track] = Counter()
+        self._recent: dict[TrackKey, deque[Table]] = {track: deque(maxlen=MAX_RECENT) for track in config.tracks()}
+        self._estimates: Counter[TrackKey] = Counter()
         self._rates = RateMeter()
-        self._verdicts: dict[Track, Verdict] = {}
+        self._verdicts: dict[TrackKey, Verdict] = {}
 
     def add(self, output: Output) -> None:
         for recent in self._recent.values() if output.restarted else ():
@@ -79,7 +79,7 @@ class LiveStats:
         self._rates.note(now_ns, self._estimates)
         instances = {key: copy(instance) for key, instance in self._instances.items()}
         self._add_spans(instances, open_spans)
-        by_track: dict[Track, list[_InstanceTotals]] = {track: [] for track in self._config.tracks()}
+        by_track: dict[TrackKey, list[_InstanceTotals]] = {track: [] for track in self._config.tracks()}
         for (estimator, name, _), instance in instances.items():
             by_track[estimator, name].append(instance)
         return [self._row(track, members or [_InstanceTotals()]) for track, members in by_track.items()]
@@ -91,7 +91,7 @@ class LiveStats:
                 instances[key] = _InstanceTotals(span["run"])
             instances[key].add(span, self._recover_ns)
 
-    def _row(self, track: Track, instances: list[_InstanceTotals]) -> TrackRow:
+    def _row(self, track: TrackKey, instances: list[_InstanceTotals]) -> TrackRow:
         worst = min(instances, key=lambda instance: WORST_FIRST.index(instance.state))
         judged_ns, failed_ns = sum(each.judged_ns for each in instances), sum(each.failed_ns for each in instances)
         has_truth = bool(self._config.instances(track[1]))

@@ -11,13 +11,13 @@ from std_msgs.msg import Bool, Float64
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.metrics import METRICS
 from pose_eval_ros.evaluation.records import Output, Verdict
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.io.messages.encoder import encode
 from pose_eval_ros.ros.names import clean_names
 from pose_eval_ros.ros.subscription import NeverExecutedGroup
 from pose_eval_ros.ros.timers import PeriodicTimer
 from pose_eval_ros.tables import Table
 
-Track = tuple[str, str]
 REPEAT_NS = 100_000_000
 CLOCK_STOPPED_NS = 500_000_000  # Verdicts become unknown after /clock stops for this long, or they would never expire.
 ALSO_PLOTTED = ("latency_s", "depth_support")  # Beside the metrics.
@@ -28,7 +28,7 @@ FLOAT64 = struct.Struct("<4sd")
 LITTLE_ENDIAN_CDR = b"\0\1\0\0"
 
 
-def topic_prefixes(config: Config) -> dict[Track, str]:
+def topic_prefixes(config: Config) -> dict[TrackKey, str]:
     estimators, objects = clean_names(config.estimators), clean_names(config.objects)
     return {(estimator, name): f"~/{estimators[estimator]}/{objects[name]}" for estimator, name in config.tracks()}
 
@@ -48,7 +48,7 @@ class VerdictTopics:
         }
         self._reasons = node.create_publisher(DiagnosticArray, "~/verdicts", 10)
         self._payloads = {value: encode("std_msgs/msg/Bool", data=value) for value in (False, True)}
-        self._published_ok: dict[Track, bool] = {}
+        self._published_ok: dict[TrackKey, bool] = {}
         self._clock = (0, 0)  # The evaluator's time, and the tick in which it last moved.
         self._repeat = PeriodicTimer(REPEAT_NS)
         self._set_all_unknown("no estimate yet")
@@ -99,9 +99,9 @@ class ErrorTopics:
 
     def __init__(self, node: Any, config: Config) -> None:
         self._node, self._prefixes, self._group = node, topic_prefixes(config), NeverExecutedGroup()
-        self._publishers: dict[Track, dict[str, Any]] = {track: {} for track in self._prefixes}
+        self._publishers: dict[TrackKey, dict[str, Any]] = {track: {} for track in self._prefixes}
         self._may_advertise = 0
-        self._subscribed_columns: dict[Track, list[str]] = {}
+        self._subscribed_columns: dict[TrackKey, list[str]] = {}
         self._refresh_timers = {track: PeriodicTimer(REPEAT_NS) for track in self._prefixes}
         for track in self._prefixes:
             for column in ALWAYS_PLOTTED:
@@ -118,7 +118,7 @@ class ErrorTopics:
                     if value == value:
                         self._publishers[track][column].publish(FLOAT64.pack(LITTLE_ENDIAN_CDR, value))
 
-    def _refresh_topics(self, track: Track, records: Table) -> None:
+    def _refresh_topics(self, track: TrackKey, records: Table) -> None:
         publishers = self._publishers[track]
         for column in (*METRICS, *ALSO_PLOTTED):
             is_new = column not in publishers and column in records and not np.isnan(records[column]).all()
@@ -129,6 +129,6 @@ class ErrorTopics:
             column for column, publisher in publishers.items() if publisher.get_subscription_count()
         ]
 
-    def _advertise(self, track: Track, column: str) -> None:
+    def _advertise(self, track: TrackKey, column: str) -> None:
         name = f"{self._prefixes[track]}/{column}"
         self._publishers[track][column] = self._node.create_publisher(Float64, name, 100, callback_group=self._group)

@@ -9,10 +9,10 @@ import numpy as np
 
 from pose_eval_ros.analysis.calibration.fit import PARTS, Calibration, fit_offsets
 from pose_eval_ros.analysis.calibration.frame_edits import FrameEdits
-from pose_eval_ros.analysis.calibration.pairing import Pairing, in_units, pose_in_units
-from pose_eval_ros.analysis.doctor.subject import tolerance_of
+from pose_eval_ros.analysis.calibration.pairing import EstimatesWithTruth, in_units, pose_in_units
+from pose_eval_ros.analysis.doctor.diagnosis_input import tolerance_of
 from pose_eval_ros.analysis.doctor.truth_quality import ACCURACY_RATIO
-from pose_eval_ros.analysis.doctor.wording import amount, scale_words
+from pose_eval_ros.analysis.doctor.wording import format_error, scale_words
 from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.inputs.recording import Recording
@@ -101,7 +101,7 @@ def _choose(tracks: list[Track], estimator: str | None, name: str | None, findin
     return track
 
 
-def _with_clock(pairing: Pairing, named: Collection[str]) -> Pairing:
+def _with_clock(pairing: EstimatesWithTruth, named: Collection[str]) -> EstimatesWithTruth:
     """By default all moving edges share one clock, unless some are far from the estimates' time and others are not."""
     spans = {link.name: link.span_ns for link in pairing.links if link.span_ns}
     if not set(named) <= set(spans):
@@ -121,7 +121,7 @@ def _doubts(track: Track, result: Calibration, config: Config, free: set[str]) -
     if np.any(result.held_out > tolerance):
         yield Finding(
             "poor_fit",
-            f"Even calibrated, the median error is {amount(result.held_out)}, which is outside the tolerance.",
+            f"Even calibrated, the median error is {format_error(result.held_out)}, which is outside the tolerance.",
             "Run `pose-eval doctor` on the same inputs. If it finds nothing else, calibrate with a better estimator.",
         )
     entry = config.objects[track.target.name]
@@ -136,7 +136,7 @@ def _doubts(track: Track, result: Calibration, config: Config, free: set[str]) -
         if np.any(ACCURACY_RATIO * widest > tolerance):
             yield Finding(
                 "weak_fit",
-                f"The {part} offset is only known to {amount(widest)}, which is coarse beside the tolerance.",
+                f"The {part} offset is only known to {format_error(widest)}, which is coarse beside the tolerance.",
                 "Record for longer, with wider turns about two axes.",
             )
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.frame_edits import FrameEdits, Slot
-from pose_eval_ros.analysis.calibration.pairing import Offsets, Pairing, product
+from pose_eval_ros.analysis.calibration.frame_edits import FixedEdge, FrameEdits
+from pose_eval_ros.analysis.calibration.pairing import EstimatesWithTruth, Offsets, compose_links
 from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.workflows.setup.pairings import Track
 
-FittedEdge = tuple[Slot, Callable[[Offsets], np.ndarray]]  # An edge, and its pose as a function of the offsets.
+FittedEdge = tuple[FixedEdge, Callable[[Offsets], np.ndarray]]  # An edge, and its pose as a function of the offsets.
 
 
 @dataclass(frozen=True)
 class Unknowns:
     free: set[str]
     edge_indices: dict[str, int]  # For "world" and "object": the static link that absorbs that offset, if any.
-    pairing: Pairing
+    pairing: EstimatesWithTruth
 
 
 def choose_unknowns(track: Track, edits: FrameEdits, fit: Collection[str], named: Sequence[str]) -> Unknowns:
@@ -93,11 +93,11 @@ def _object_edge(track: Track, unknowns: Unknowns, edits: FrameEdits) -> FittedE
 
 
 def _static_product(track: Track, start: int, stop: int) -> np.ndarray:
-    return product(track.pairing.links[start:stop], track.pairing.stamp_ns[:1])[0]
+    return compose_links(track.pairing.links[start:stop], track.pairing.stamp_ns[:1])[0]
 
 
 def _fitted_edge(track: Track, index: int, link_pose: Callable[[Offsets], np.ndarray]) -> FittedEdge:
     """The chain's edge at `index`, given its pose in the chain's direction. It is inverted if walked backwards."""
     edge, inverted = track.steps[index]
-    slot = Slot(edge.parent, edge.child)
+    slot = FixedEdge(edge.parent, edge.child)
     return slot, (lambda offsets: poses.invert(link_pose(offsets))) if inverted else link_pose

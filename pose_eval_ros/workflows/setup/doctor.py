@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import Link, Pairing, in_units
+from pose_eval_ros.analysis.calibration.pairing import ChainLink, EstimatesWithTruth, in_units
 from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS
 from pose_eval_ros.analysis.calibration.search import could_be_related, search
 from pose_eval_ros.analysis.doctor.diagnosis import diagnose
+from pose_eval_ros.analysis.doctor.diagnosis_input import DiagnosisInput
 from pose_eval_ros.analysis.doctor.explain import THOROUGH_SAMPLE
 from pose_eval_ros.analysis.doctor.mesh_checks import mesh_findings
-from pose_eval_ros.analysis.doctor.subject import Subject
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.tracking.findings import unshared_time
@@ -56,7 +56,9 @@ def _examine(track: Track, config: Config) -> tuple[list[Finding], dict[str, Any
     pairing = _with_still_object_link(track.pairing, target.name) if target.static_in else track.pairing
     instance = target.name if target.static_in else track.instance
     frozen = sum(edge.counts["frozen"] for edge, _ in track.steps)
-    subject = Subject(config, track.estimator, target.name, instance, pairing, target.model, track.latency_s, frozen)
+    subject = DiagnosisInput(
+        config, track.estimator, target.name, instance, pairing, target.model, track.latency_s, frozen
+    )
     diagnosis = diagnose(subject)
     # A world offset is expected with alignment or a missing edge, and an object offset for a still object.
     expected = {"world_offset": config.align != "none" or track.bridge, "object_offset": target.static_in}
@@ -75,10 +77,10 @@ def _examine(track: Track, config: Config) -> tuple[list[Finding], dict[str, Any
     return findings, summary
 
 
-def _with_still_object_link(pairing: Pairing, name: str) -> Pairing:
+def _with_still_object_link(pairing: EstimatesWithTruth, name: str) -> EstimatesWithTruth:
     """Extends the chain from a still object's frame to the object, with a pose fitted to the estimates."""
     pose = search(pairing.sample(THOROUGH_SAMPLE), ["object"]).offsets.object
-    still = Link(name, lambda stamp_ns: np.tile(pose, (len(stamp_ns), 1)))
+    still = ChainLink(name, lambda stamp_ns: np.tile(pose, (len(stamp_ns), 1)))
     return replace(pairing, links=(*pairing.links, still))
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.analysis.calibration.pairing import Link, Pairing, product
+from pose_eval_ros.analysis.calibration.pairing import ChainLink, EstimatesWithTruth, compose_links
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.sources import parse_source
@@ -34,7 +34,7 @@ class Track:
     frame: str  # That of the estimates.
     graph: FrameGraph
     steps: tuple[Step, ...]  # Empty if the graph lacks the instance.
-    pairing: Pairing
+    pairing: EstimatesWithTruth
     latency_s: float
     unconnected: Finding | None
     bridge: Edge | None  # An identity, standing in for a missing edge between the roots of the two sides.
@@ -55,7 +55,7 @@ def tracks_of(recording: Recording, config: Config, targets: Mapping[str, Target
         ways = [_steps(segment.graph, estimator, frame, instance) for instance in instances]
         chains = [tuple(way.values()) for way, _, _ in ways]
         for instance, (way, unconnected, bridge), links, own in zip(instances, ways, chains, _own_rows(rows, chains)):
-            pairing = Pairing(rows["stamp_ns"][own], rows["pose"][own], links, target.symmetry)
+            pairing = EstimatesWithTruth(rows["stamp_ns"][own], rows["pose"][own], links, target.symmetry)
             yield Track(
                 estimator, target, instance, frame, segment.graph, tuple(way), pairing, latency_s, unconnected, bridge
             )
@@ -87,7 +87,7 @@ def _valid_estimates(segment: LoadedSegment, config: Config, estimator: str, nam
 
 def _steps(
     graph: FrameGraph, estimator: str, frame: str, instance: str
-) -> tuple[dict[Step, Link], Finding | None, Edge | None]:
+) -> tuple[dict[Step, ChainLink], Finding | None, Edge | None]:
     chain = graph.chain(frame, instance)
     if chain and chain.links:
         return _links(graph, chain), None, None
@@ -96,10 +96,10 @@ def _steps(
         return {}, finding, None
     bridge = Edge(graph.root(instance), graph.root(frame), "static", 0)
     up, down = _links(graph, graph.chain(frame, bridge.child)), _links(graph, graph.chain(bridge.parent, instance))
-    return up | {(bridge, True): Link.along(bridge, True)} | down, finding, bridge
+    return up | {(bridge, True): ChainLink.along(bridge, True)} | down, finding, bridge
 
 
-def _links(graph: FrameGraph, chain: Chain | None) -> dict[Step, Link]:
+def _links(graph: FrameGraph, chain: Chain | None) -> dict[Step, ChainLink]:
     """A link for each edge. Where a frame changes its parent, those under all its parents, ordered up and then down."""
 
     def order(step: Step) -> int:
@@ -108,26 +108,26 @@ def _links(graph: FrameGraph, chain: Chain | None) -> dict[Step, Link]:
     links = {}
     for link, inverted in chain.links if chain else ():
         if isinstance(link, Edge):
-            links[link, inverted] = Link.along(link, inverted)
+            links[link, inverted] = ChainLink.along(link, inverted)
         else:
             links |= {step: _switched_link(link, step) for step in sorted(dict.fromkeys(link.steps()), key=order)}
     return links
 
 
-def _switched_link(switch: ParentSwitch, step: Step) -> Link:
+def _switched_link(switch: ParentSwitch, step: Step) -> ChainLink:
     """An edge that counts only while the parents lead through it. It need not be known at other times."""
 
     def at(stamp_ns: np.ndarray) -> np.ndarray:
         pose = np.where(switch.is_connected(stamp_ns)[:, None], step[0].at(stamp_ns), np.nan)
         return link.where_used(pose, stamp_ns)
 
-    link = replace(Link.along(*step), at=at, skipped=partial(switch.skips, step))
-    if link.span_ns and (spans_ns := [span_ns for edge in switch.moving if (span_ns := Link.along(edge).span_ns)]):
+    link = replace(ChainLink.along(*step), at=at, skipped=partial(switch.skips, step))
+    if link.span_ns and (spans_ns := [span_ns for edge in switch.moving if (span_ns := ChainLink.along(edge).span_ns)]):
         link = replace(link, span_ns=(min(first for first, _ in spans_ns), max(last for _, last in spans_ns)))
     return link
 
 
-def _own_rows(estimates: Table, chains: list[tuple[Link, ...]]) -> list[tables.Rows]:
+def _own_rows(estimates: Table, chains: list[tuple[ChainLink, ...]]) -> list[tables.Rows]:
     """For each instance, at most one estimate a stamp: the nearest of those that no other instance is nearer to.
 
     While its truth is unknown, an instance takes an estimate that is left over, so that its gaps still count.
@@ -137,7 +137,7 @@ def _own_rows(estimates: Table, chains: list[tuple[Link, ...]]) -> list[tables.R
         return [slice(None)] * len(chains)
     nearest, nearest_m, hidden = np.full(len(moment), -1), np.full(len(moment), np.inf), []
     for index, links in enumerate(chains):
-        xyz = product(links, stamps)[:, :3] if links else np.full((len(stamps), 3), np.nan)
+        xyz = compose_links(links, stamps)[:, :3] if links else np.full((len(stamps), 3), np.nan)
         distance_m = poses.norm(xyz[moment] - estimates["pose"][:, :3])
         nearer = distance_m < nearest_m
         nearest[nearer], nearest_m[nearer] = index, distance_m[nearer]

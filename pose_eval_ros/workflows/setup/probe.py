@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.frame_edits import FrameEdits, Slot
+from pose_eval_ros.analysis.calibration.frame_edits import FixedEdge, FrameEdits
 from pose_eval_ros.analysis.calibration.pairing import pose_in_units
 from pose_eval_ros.analysis.calibration.probing import fit_probed
 from pose_eval_ros.errors import Finding, InputError, listing
@@ -37,7 +37,7 @@ def calibrate_by_points(path: Path, config: Config, bag: BagSource | None, name:
         raise InputError(f"{path}: {error}") from None
 
     before = poses.IDENTITY if body == instance else next(f for f in config.frames if f.child == instance).pose()
-    slot = edits.slot_under_instance(name, instance) if body == instance else Slot(body, instance)
+    slot = edits.slot_under_instance(name, instance) if body == instance else FixedEdge(body, instance)
     edits.place(slot, probing.T_markers_mesh)
     std_m, std_rad = poses.norm(probing.std).tolist()
     uncertainty = {"truth_std_m": _positive(std_m), "truth_std_deg": _positive(np.degrees(std_rad))}

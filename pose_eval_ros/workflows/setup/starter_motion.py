@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import LEVER_M, even_rows, typical
+from pose_eval_ros.analysis.calibration.pairing import LEVER_M, error_quantile, even_rows
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.workflows.setup.survey import Stream
 
@@ -75,7 +75,7 @@ def _poses_at_same_times(estimate: Stream, bodies: Sequence[Stream]) -> tuple[np
 def _similarity(seen: np.ndarray, true: np.ndarray) -> np.ndarray:
     """Compares distances and angles moved between pairs of times, which depend little on the choice of frames."""
     own, others = (_separation_m(side, np.roll(side, len(seen) // 3, axis=-2)) for side in (seen, true))
-    differ, both = typical(np.stack([np.abs(own - others).sum(axis=-1), (own + others).sum(axis=-1)], axis=-1)).T
+    differ, both = error_quantile(np.stack([np.abs(own - others).sum(axis=-1), (own + others).sum(axis=-1)], axis=-1)).T
     moved = np.isfinite(both) & (both > 1e-9)
     return np.maximum(1 - 3 * np.divide(differ, both, out=np.ones(len(true)), where=moved), 0)
 

@@ -2,9 +2,10 @@
 
 from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.findings import unconnected_finding, unshared_time
-from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment, TrackKey
+from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment
 from pose_eval_ros.evaluation.tracking.segment import Segment
 from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.geometry.edge import Edge

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pose_eval_ros.allocator import release_freed_memory
-from pose_eval_ros.evaluation.samples import DepthFrame, Estimates, Event, InputBatch
+from pose_eval_ros.evaluation.samples import DepthFrame, Estimates, Event, InputBatch, TrackKey
 from pose_eval_ros.evaluation.tracking.frames.graph_builder import FrameGraphBuilder
 from pose_eval_ros.evaluation.tracking.time.window import Window
 from pose_eval_ros.geometry.camera import Camera
@@ -18,8 +18,6 @@ from pose_eval_ros.tables import Table, length, take
 ROWS_PER_BATCH = 8192
 ROWS_PER_BATCH_WITH_DEPTH = 64
 IMAGES_PER_BATCH = 32  # Depth images are read in order, and only the last few can be read again.
-
-TrackKey = tuple[str, str]  # Estimator and object.
 
 
 @dataclass

@@ -8,10 +8,10 @@ from itertools import chain
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.samples import EdgeSamples, Estimates, InputBatch
+from pose_eval_ros.evaluation.samples import EdgeSamples, Estimates, InputBatch, TrackKey
 from pose_eval_ros.evaluation.tracking.frame_by_frame import are_frames, frame_bounds, on_frames
 from pose_eval_ros.evaluation.tracking.frames.graph_builder import FrameGraphBuilder
-from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment, TrackKey
+from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment
 from pose_eval_ros.evaluation.tracking.offline.segment_buffer import SegmentBuffer
 from pose_eval_ros.evaluation.tracking.offline.stamp_time import (
     Span,

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from pose_eval_ros.evaluation.samples import DepthFrame, Event, InputBatch
-from pose_eval_ros.evaluation.tracking.offline.loaded_segment import TrackKey
+from pose_eval_ros.evaluation.samples import DepthFrame, Event, InputBatch, TrackKey
 from pose_eval_ros.geometry.edge import ALWAYS, EdgeKind
 from pose_eval_ros.scratch import ArrayStore
 from pose_eval_ros.tables import Table, concatenate, length, take

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.pose_pairs import distance_and_turn
+from pose_eval_ros.evaluation.pose_pairs import distance_and_angle
 from pose_eval_ros.evaluation.records import Output, Verdict
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.evaluation.tracking.judge import WORDS, states_at_stamp
@@ -20,9 +21,8 @@ from pose_eval_ros.report.appearance import error_words
 from pose_eval_ros.report.staleness import stale_instances
 from pose_eval_ros.tables import Table, column, take
 
-Track = tuple[str, str]
 HISTORY_NS = 3_000_000_000
-MOST_SIGHTINGS = 1000  # Of one track.
+MAX_POSES_PER_TRACK = 1000  # Of one track.
 
 
 def _unknown() -> np.ndarray:
@@ -30,10 +30,10 @@ def _unknown() -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class DisplayedPose:
     """One estimate with its truth, or an instance that has no fresh estimate. Unknown poses are NaN."""
 
-    track: Track
+    track: TrackKey
     instance: str
     state: str  # A state or reason of the timeline, or the status of a record that was not scored.
     frame: str
@@ -49,7 +49,7 @@ class Sighting:
     def answered(self) -> bool:
         return self.decided_ns != NEVER
 
-    def gone_stale(self) -> "Sighting":
+    def gone_stale(self) -> "DisplayedPose":
         """A pose that failed at its stamp keeps that state."""
         return replace(self, state="stale") if self.state in ("ok", "unchecked") else self
 
@@ -57,13 +57,15 @@ class Sighting:
         return [self.state.upper(), *error_words(self.translation_m, self.rotation_deg)]
 
 
-class Sightings:
+class RecentPoses:
     def __init__(self, config: Config, targets: dict[str, Target]) -> None:
         self.config, self.targets = config, targets
-        self.history: dict[Track, deque[Sighting]] = {track: deque(maxlen=MOST_SIGHTINGS) for track in config.tracks()}
+        self.history: dict[TrackKey, deque[DisplayedPose]] = {
+            track: deque(maxlen=MAX_POSES_PER_TRACK) for track in config.tracks()
+        }
         self.now_ns = 0
-        self._unread: dict[Track, tuple[Table, int]] = {}
-        self._verdicts: dict[Track, Verdict] = {}
+        self._unread: dict[TrackKey, tuple[Table, int]] = {}
+        self._verdicts: dict[TrackKey, Verdict] = {}
 
     def add(self, output: Output, watched: bool) -> None:
         """While nobody watches, only each track's newest table is kept, unread: a robot may look just once."""
@@ -81,7 +83,7 @@ class Sightings:
         if watched:
             self._read()
 
-    def current(self, evaluator: Evaluator) -> list[Sighting]:
+    def current(self, evaluator: Evaluator) -> list[DisplayedPose]:
         """Each track's newest estimates until they expire, in their present state, and each instance that has none."""
         max_age_s = evaluator.max_age_s()
         spans = {
@@ -101,12 +103,12 @@ class Sightings:
                     state = spans.get((*track, instance), "starting")
                     if history and state in ("ok", "error", "stale", "late", "suspect", "unverified"):
                         state = "lost"  # The timeline, which waits for late truth, is about to say so.
-                    sightings.append(Sighting(track, instance, state, history[-1].frame if history else UNNAMED))
+                    sightings.append(DisplayedPose(track, instance, state, history[-1].frame if history else UNNAMED))
         return sightings
 
-    def with_truth(self, sighting: Sighting, evaluator: Evaluator, stamp_ns: int | None = None) -> Sighting:
+    def with_truth(self, sighting: DisplayedPose, evaluator: Evaluator, stamp_ns: int | None = None) -> DisplayedPose:
         """The instance alone, with its true pose at a stamp, or else at the newest that is known."""
-        bare = Sighting(sighting.track, sighting.instance, sighting.state, sighting.frame)
+        bare = DisplayedPose(sighting.track, sighting.instance, sighting.state, sighting.frame)
         chains, instances = evaluator.chains(*sighting.track, sighting.frame), self.targets[sighting.track[1]].instances
         if not chains or sighting.instance not in instances:
             return bare
@@ -116,12 +118,14 @@ class Sightings:
         truth, T_fixed_frame = pose_at(chain, stamp_ns), pose_at(chains.to_fixed, stamp_ns)
         return replace(bare, stamp_ns=stamp_ns, truth=truth, T_fixed_frame=T_fixed_frame)
 
-    def against_newest_truth(self, sighting: Sighting, evaluator: Evaluator) -> Sighting:
+    def against_newest_truth(self, sighting: DisplayedPose, evaluator: Evaluator) -> DisplayedPose:
         """A held pose, with the truth and the errors of now in place of those of its stamp."""
         now = self.with_truth(sighting, evaluator)
         truth = poses.between(sighting.T_fixed_frame, poses.compose(now.T_fixed_frame, now.truth))[None]
         estimate = sighting.estimate[None]
-        metres, degrees = distance_and_turn(estimate, self.targets[sighting.track[1]].symmetry.nearest(truth, estimate))
+        metres, degrees = distance_and_angle(
+            estimate, self.targets[sighting.track[1]].symmetry.nearest(truth, estimate)
+        )
         return replace(sighting, truth=truth[0], translation_m=float(metres[0]), rotation_deg=float(degrees[0]))
 
     def _read(self) -> None:
@@ -132,11 +136,11 @@ class Sightings:
                 history.popleft()
         self._unread.clear()
 
-    def _rows(self, track: Track, records: Table, decided_ns: int) -> Iterator[Sighting]:
-        records = take(records, slice(-MOST_SIGHTINGS, None))
+    def _rows(self, track: TrackKey, records: Table, decided_ns: int) -> Iterator[DisplayedPose]:
+        records = take(records, slice(-MAX_POSES_PER_TRACK, None))
         translation_m, rotation_deg = column(records, "translation_m"), column(records, "rotation_deg")
         for row, state in enumerate(_states(records, self.targets[track[1]])):
-            yield Sighting(
+            yield DisplayedPose(
                 track,
                 records["instance"][row],
                 state,

@@ -8,6 +8,7 @@ import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import EVENT_COLUMNS, RECORD_COLUMNS, STATUSES, RunTables
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.tables import Columns, Table, coded, group_rows, groups, length, take, text, with_columns
 
@@ -23,7 +24,7 @@ _TYPES = {"int": np.int64, "bool": bool, "text": object}
 
 
 @dataclass(frozen=True)
-class Track:
+class TrackResults:
     estimator: str
     target: Target
     records: Columns
@@ -95,8 +96,8 @@ def split_tracks(
     config: Config,
     targets: Mapping[str, Target],
     tables: RunTables,
-    max_age_s: Mapping[tuple[str, str], float],
-) -> Iterator[Track]:
+    max_age_s: Mapping[TrackKey, float],
+) -> Iterator[TrackResults]:
     """Every configured track, also one that has no records."""
     records, timeline, events, missed = tables
     misses = {key: int(rows["count"].sum()) for key, rows in groups(missed, "estimator", "object")}
@@ -106,7 +107,7 @@ def split_tracks(
     for key in config.tracks():
         estimator, name = key
         instances = groups(spans_of.get(key, {}), "run", "segment", "instance")
-        yield Track(
+        yield TrackResults(
             estimator,
             targets[name],
             _complete(records_of.pop(key, {})),

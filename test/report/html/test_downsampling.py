@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from pose_eval_ros.report.html.downsampling import extremes, seconds_within
 from pose_eval_ros.report.html.state_strips import state_strips
-from pose_eval_ros.report.html.thinning import extremes, seconds_within
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pose_eval_ros.analysis.calibration.pairing import Pairing
+from pose_eval_ros.analysis.calibration.pairing import EstimatesWithTruth
 from pose_eval_ros.evaluation.config import Config, Tolerance
 from pose_eval_ros.geometry.model import ObjectModel
 
 
 @dataclass(frozen=True)
-class Subject:
+class DiagnosisInput:
     config: Config
     estimator: str
     object: str
     instance: str
-    pairing: Pairing
+    pairing: EstimatesWithTruth
     model: ObjectModel | None = None
     latency_s: float = np.nan  # The median, where arrival times are known.
     frozen: int = 0  # Samples of the truth that were dropped as freezes.

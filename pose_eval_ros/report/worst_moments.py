@@ -7,6 +7,7 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.results import Results
+from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.report.track_text import worst_first
 
 MOST_TRACKS = 40  # That a report shows in detail.
@@ -15,7 +16,7 @@ IN_ALL = 24  # Or one for each track, if that is more.
 
 
 @dataclass(frozen=True)
-class Moment:
+class WorstMoment:
     row: int | None  # In the records. None for an episode with no valid pose in it or before it.
     episode: dict[str, Any] | None  # None for the largest error of a track that never failed.
 
@@ -26,7 +27,7 @@ class Moment:
         return self.row is not None and episode.get("kind") != "stale" and episode.get("cause") != "unplaced"
 
 
-def worst_moments(results: Results) -> dict[tuple[str, str], list[Moment]]:
+def worst_moments(results: Results) -> dict[TrackKey, list[WorstMoment]]:
     """By estimator and object."""
     tracks = worst_first(results.summary["tracks"])[:MOST_TRACKS]
     count = int(np.clip(IN_ALL // max(len(tracks), 1), 1, PER_TRACK))
@@ -42,14 +43,14 @@ def worst_moments(results: Results) -> dict[tuple[str, str], list[Moment]]:
     }
 
 
-def _of_track(records: tables.Columns, rows: np.ndarray, track: dict[str, Any], count: int) -> list[Moment]:
+def _of_track(records: tables.Columns, rows: np.ndarray, track: dict[str, Any], count: int) -> list[WorstMoment]:
     episodes = _varied(track["episodes"])[:count]
     if len(rows):
         rows = rows[tables.pick(records, "status", rows) != "invalid"]
     if "taken" in records:  # Results that were stored under the first rules have no such column.
         rows = rows[tables.pick(records, "taken", rows)]
     if not len(rows):
-        return [Moment(None, episode) for episode in episodes]
+        return [WorstMoment(None, episode) for episode in episodes]
     run, segment, held_ns, instance = (
         tables.pick(records, name, rows) for name in ("run", "segment", "held_ns", "instance")
     )
@@ -59,7 +60,7 @@ def _of_track(records: tables.Columns, rows: np.ndarray, track: dict[str, Any], 
         if name in records:
             excess = np.fmax(excess, tables.pick(records, name, rows) / limit)
 
-    moments: list[Moment] = []
+    moments: list[WorstMoment] = []
     for episode in episodes:
         own = (run == episode["run"]) & (segment == episode["segment"])
         at = np.flatnonzero(own & (never_matched | (instance == episode["instance"])))
@@ -67,9 +68,9 @@ def _of_track(records: tables.Columns, rows: np.ndarray, track: dict[str, Any], 
         first = max(held_ns[at].searchsorted(episode["start_ns"], "right") - 1, 0)
         until_ns = episode["start_ns"] + 1 if episode["kind"] in ("lost", "stale") else episode["end_ns"]
         at = at[first : held_ns[at].searchsorted(until_ns)]
-        moments.append(Moment(int(rows[at[excess[at].argmax()]]) if len(at) else None, episode))
+        moments.append(WorstMoment(int(rows[at[excess[at].argmax()]]) if len(at) else None, episode))
     if not moments and excess.max() >= 0:
-        return [Moment(int(rows[excess.argmax()]), None)]
+        return [WorstMoment(int(rows[excess.argmax()]), None)]
     return moments
 
 
