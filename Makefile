@@ -40,5 +40,5 @@ endif
 	touch $@
 
 .venv/ready-for-tests: .venv/ready
-	$(BIN)/python -m pip install -e '.[dev,cluster,registration]' "numpy==$$($(BIN)/python -c 'import numpy; print(numpy.__version__)')"
+	$(BIN)/python -m pip install -e '.[dev,cluster,mujoco,registration]' "numpy==$$($(BIN)/python -c 'import numpy; print(numpy.__version__)')"
 	touch $@

@@ -328,7 +328,7 @@ class Config(Section):
         """
         given = self.tolerance.model_dump(exclude_unset=True)
         given |= own.model_dump(exclude_unset=True) if (own := self.objects[name].tolerance) else {}
-        at_task = any(given.get(metric.name) for metric in BUILT_IN if metric.default_task_limit)
+        at_task = any(given.get(metric.name) for metric in BUILT_IN if "task" in metric.needs)
         return Tolerance.model_construct(**(TASK_DEFAULTS if at_task else {}) | given)
 
     def tracks(self) -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ from pose_eval_ros.tables import Table
 MOST_BINS = 8
 FEWEST_PER_BIN = 5
 LEAST_EVIDENCE = 6.0  # Gain in log likelihood. Outcomes that do not depend on an error seldom reach it by chance.
-ROUNDS = 3
+ROUNDS = 4
 NOTABLE_DROP = 0.25  # The share of the successes whose loss must be ruled out before an error has no effect.
 
 
@@ -26,7 +26,7 @@ def success_by_error(errors: np.ndarray, success: np.ndarray) -> list[dict[str, 
 def supported_tolerance(errors: Table, success: np.ndarray) -> dict[str, Any] | None:
     """The limits that best part the outcomes into a likelier success inside and a rarer one outside.
 
-    Each limit is the largest error that was seen inside. It is null for an error whose effect was not shown.
+    Each limit lies halfway between the nearest errors on its two sides. It is null if no effect of the error was shown.
     That is no proof that it has none: `no_effect_up_to` says where the outcomes could have shown one.
     """
     errors = {name: values for name, values in errors.items() if np.isfinite(values).any()}
@@ -34,19 +34,10 @@ def supported_tolerance(errors: Table, success: np.ndarray) -> dict[str, Any] | 
         return None
     known = np.logical_and.reduce([np.isfinite(values) for values in errors.values()])
     errors, success = {name: values[known] for name, values in errors.items()}, success[known]
-    limits = dict.fromkeys(errors, np.inf)
-
-    def inside(but: str = "") -> np.ndarray:
-        within = [errors[name] <= limit for name, limit in limits.items() if name != but]
-        return np.logical_and.reduce([np.ones(len(success), bool), *within])
-
-    # Errors go together, so the one that tells most is limited first, and the others only for what it leaves.
-    order = sorted(errors, key=lambda name: -_best_limit(errors[name], success)[1])
-    for name in order * ROUNDS:
-        rest = inside(but=name)
-        limit, gain = _best_limit(errors[name][rest], success[rest])
-        limits[name] = limit if gain >= LEAST_EVIDENCE else np.inf
-    within = inside()
+    # Errors go together, and the one that is limited first can hide a better one. So each has a turn at being first.
+    fits = [_fit_limits(errors, success, first) for first in errors]
+    limits = max(fits, key=lambda limits: _merit(limits, _inside(errors, limits), success))
+    within = _inside(errors, limits)
     return {
         "limits": {name: limit if limit < np.inf else None for name, limit in limits.items()},
         "no_effect_up_to": {
@@ -72,20 +63,49 @@ def _no_effect_up_to(errors: np.ndarray, success: np.ndarray) -> float | None:
     return float(np.median(errors[large])) if largest_drop < NOTABLE_DROP * below["success_rate"] else None
 
 
-def _best_limit(errors: np.ndarray, success: np.ndarray) -> tuple[float, float]:
-    """The error past which success drops, and how much two success rates gain over one in log likelihood."""
-    order, count, total = np.argsort(errors), len(errors), success.sum()
-    errors, below, wins = errors[order], np.arange(1, count), np.cumsum(success[order])[:-1]
-    drops = (errors[1:] > errors[:-1]) & (wins * count > total * below)
-    if not drops.any():
-        return np.inf, 0.0
-    gains = (_fit(wins, below) + _fit(total - wins, count - below) - _fit(total, count)) * drops
-    return float(errors[gains.argmax()]), float(gains.max())
+def _inside(errors: Table, limits: dict[str, float]) -> np.ndarray:
+    return np.logical_and.reduce([errors[name] < limit for name, limit in limits.items()])
 
 
-def _fit(wins: Any, count: Any) -> Any:
-    """The log likelihood of outcomes under their own success rate."""
-    return sum(part * np.log(np.maximum(part, 1) / count) for part in (wins, count - wins))
+def _fit_limits(errors: Table, success: np.ndarray, first: str) -> dict[str, float]:
+    """Limits `first`, and then improves one limit at a time while the others stay. Infinity is no limit."""
+    limits = dict.fromkeys(errors, np.inf)
+    for name in [first, *list(errors) * ROUNDS]:
+        limits[name] = _best_limit(errors[name], success, _inside(errors, limits | {name: np.inf}))
+    return limits
+
+
+def _best_limit(errors: np.ndarray, success: np.ndarray, allowed: np.ndarray) -> float:
+    """The limit on one error that best separates all the outcomes, of which the other limits let in `allowed`."""
+    order = np.flatnonzero(allowed)[np.argsort(errors[allowed])]
+    errors, count, wins = errors[order], np.arange(1, len(order) + 1), np.cumsum(success[order])
+    cuts = np.flatnonzero(errors[1:] > errors[:-1])
+    if not len(cuts):
+        return np.inf
+    cut = cuts[_separation(wins[cuts], count[cuts], success).argmax()]
+    gain = _log_likelihood(wins[cut], count[cut], success) - _log_likelihood(wins[-1], count[-1], success)
+    is_shown = gain >= LEAST_EVIDENCE and _separation(wins[cut], count[cut], success) > 0
+    return float(errors[cut : cut + 2].mean()) if is_shown else np.inf
+
+
+def _merit(limits: dict[str, float], inside: np.ndarray, success: np.ndarray) -> float:
+    """The log likelihood of the outcomes under these limits, less the evidence that each limit needs."""
+    limited = np.isfinite(list(limits.values())).sum()
+    return _log_likelihood(success[inside].sum(), inside.sum(), success) - LEAST_EVIDENCE * limited
+
+
+def _separation(wins: Any, count: Any, success: np.ndarray) -> Any:
+    """Grows with the correlation between success and being inside, where `count` are inside and `wins` succeeded.
+
+    It is greatest with the limit where the success rate is halfway between the rates inside and outside.
+    """
+    return (wins - count * success.mean()) / np.sqrt(count * (len(success) - count))
+
+
+def _log_likelihood(wins: Any, count: Any, success: np.ndarray) -> float:
+    """Of all the outcomes, under one success rate for the `count` inside and another for the rest."""
+    sides = (wins, count), (success.sum() - wins, len(success) - count)
+    return sum(part * np.log(part / total) for won, total in sides for part in (won, total - won) if part)
 
 
 def _rate(success: np.ndarray) -> dict[str, Any]:

@@ -90,6 +90,24 @@ def test_the_limits_of_a_gripper_are_found_from_its_outcomes(seed):
     assert found["inside"]["success_rate"] > 0.85 and found["outside"]["success_rate"] < 0.12
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_limit_lies_where_half_the_grasps_fail_however_many_outcomes_there_are(seed):
+    errors, luck = trials(seed, 5000)
+    # Success falls steadily from 8 to 16 mm, and one in ten grasps fails from 4° of roll.
+    chance = np.interp(errors["across_m"], [0.008, 0.016], [1, 0]) * np.where(errors["roll_deg"] < 4, 1, 0.9)
+    limits = supported_tolerance(errors, luck < chance)["limits"]
+    assert limits == {"across_m": pytest.approx(0.012, abs=0.0012), "roll_deg": None}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_axis_that_decides_is_limited_and_not_the_distance_that_goes_with_it(seed):
+    x, y = np.abs(np.random.default_rng(seed).normal(0, 0.012, (2, 300)))
+    errors = {"across_m": np.hypot(x, y), "across_x_m": x, "across_y_m": y}
+    found = supported_tolerance(errors, y < 0.014)
+    assert found["limits"] == {"across_m": None, "across_x_m": None, "across_y_m": pytest.approx(0.014, rel=0.05)}
+    assert np.array_equal(y < found["limits"]["across_y_m"], y < 0.014)  # A tolerance passes what is strictly below.
+
+
 def test_outcomes_that_do_not_depend_on_the_error_seldom_support_a_limit():
     found = [supported_tolerance(errors, luck < 0.7)["limits"] for errors, luck in map(trials, range(100))]
     assert sum(any(limits.values()) for limits in found) <= 5

@@ -87,6 +87,16 @@ def test_task_errors_are_taken_at_the_task_frame_along_its_axes(tmp_path, shift,
     assert track["success_rate"] == all(error < limit for error, limit in zip(expected, limits.values()))
 
 
+@pytest.mark.parametrize(("limited", "passes"), [("across_x_m", False), ("across_y_m", True)])
+def test_each_axis_across_the_approach_has_its_own_error_and_limit(tmp_path, limited, passes):
+    scenario = tracking_scenario(seconds=1, speed=0)
+    # The task frame's x is the object's -z. The 57 mm in all would fail the default limit on translation.
+    scenario.estimates.move(Rotation.from_quat(scenario.estimates.pose[:, 3:]).apply((0.04, 0.003, 0.04)))
+    track = scenario.track(tmp_path, objects={"drill": {"task": GRIP, "tolerance": {limited: 0.01}}})
+    assert [track["errors"][name]["max"] for name in ("across_x_m", "across_y_m")] == pytest.approx([0.04, 0.003])
+    assert track["success_rate"] == passes
+
+
 def test_only_estimates_on_the_other_object_sit_on_it(tmp_path):
     scenario = tracking_scenario()
     plant_fault(scenario, "jump", 2, 3)
