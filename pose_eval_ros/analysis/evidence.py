@@ -3,6 +3,7 @@
 import operator
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +15,14 @@ from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.bop_trials import bop_trials, precision_losses
 from pose_eval_ros.analysis.statistics.intervals import interval
 from pose_eval_ros.analysis.statistics.measures import scores
-from pose_eval_ros.analysis.statistics.risk import risk_coverage
+from pose_eval_ros.analysis.statistics.risk import pooled_risk_coverage, risk_coverage
 from pose_eval_ros.analysis.statistics.slices import slices
 from pose_eval_ros.analysis.statistics.tracking_trials import tracking_trials
-from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, concatenate_column, confidences
+from pose_eval_ros.analysis.statistics.trials import CONFIDENCES, Clusters, Trials, concatenate_column, confidences
+from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.metrics import BUILT_IN_NAMES
 
+MOST_SAMPLES_SORTED = 500_000  # In memory, for one curve of risk.
 TIME_LOSSES = {"missed": "lost", "wrongly_posed": "error", "stale": "stale", "late": "late"}
 
 
@@ -64,9 +67,21 @@ def evidence(parts: Sequence[Trials], task: str) -> dict[str, Any]:
             place[group] = place.get(group, {}) | {name: value} if name else value
     return found | {
         "loss": _loss(parts) | ({"ap": precision_losses(parts)} if task == "bop_detection" else {}),
-        "risk_coverage": {name: risk_coverage(*values) for name, values in confidences(parts).items()},
+        "risk_coverage": _risk_coverages(parts),
         "slices": slices(parts, clusters),
     }
+
+
+def _risk_coverages(parts: Sequence[Trials]) -> dict[str, Any]:
+    is_long = sum(tables.length(part.samples) for part in parts) > MOST_SAMPLES_SORTED
+    if is_long and len(parts) > 1 and not any(part.candidates for part in parts):
+        with suppress(InputError, OSError):  # Without room for temporary files, memory has to do.
+            return {
+                name: pooled_risk_coverage((part.samples[name], part.samples["credit"]) for part in having)
+                for name in CONFIDENCES
+                if (having := [part for part in parts if name in part.samples])
+            }
+    return {name: risk_coverage(*values) for name, values in confidences(parts).items()}
 
 
 def _loss(parts: Sequence[Trials]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from pose_eval_ros import tables
 from pose_eval_ros.tables import Columns, Table
 
 BLOCKS = 10
+CONFIDENCES = ("score", "depth_support")
 MOST_CLUSTERS = 256  # Beyond this, clusters are merged. That keeps them independent, and bounds the cost.
 
 
@@ -60,7 +61,7 @@ def concatenate_column(parts: Sequence[Trials], name: str, table: str = "samples
 def confidences(parts: Sequence[Trials]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Returns (confidence, credit) for the score and the depth support, where present. Includes false detections."""
     table = "candidates" if any(part.candidates for part in parts) else "samples"
-    names = [name for name in ("score", "depth_support") if any(name in getattr(part, table) for part in parts)]
+    names = [name for name in CONFIDENCES if any(name in getattr(part, table) for part in parts)]
     if not names:
         return {}
     credit = concatenate_column(parts, "credit", table)

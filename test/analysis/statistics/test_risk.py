@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pose_eval_ros.analysis.statistics import risk
 from pose_eval_ros.analysis.statistics.risk import risk_coverage
 
 
@@ -35,3 +36,15 @@ def test_a_threshold_is_short_yet_keeps_the_stated_poses_among_crowded_scores(sc
         assert (point["kept"], point["failed"]) == (kept.sum(), (kept & ~good).sum())
     points = risk_coverage(np.array([0.912345, 0.7, 0.69991, 0.6999]), np.ones(4))["points"]
     assert [point["at_least"] for point in points] == [0.912, 0.7, 0.69991, 0.699]
+
+
+@pytest.mark.parametrize("digits", [0, 2, 12])
+def test_tracks_merged_band_by_band_give_the_curve_of_all_their_rows(monkeypatch, digits):
+    monkeypatch.setattr(risk, "BAND_ROWS", 40)
+    monkeypatch.setattr(risk, "MARK_STEP", 4)
+    random, parts = np.random.default_rng(digits), []
+    for rows in (300, 0, 1, 700):
+        confidence = random.random(rows).round(digits)
+        credit = (random.random(rows) < confidence).astype(float)
+        parts.append((confidence + random.choice([0, np.nan, -np.inf], rows, p=[0.9, 0.05, 0.05]), credit))
+    assert risk.pooled_risk_coverage(parts) == risk_coverage(*map(np.concatenate, zip(*parts)))
