@@ -52,8 +52,8 @@ RECORD_COLUMNS = {
     "clutter": "float",  # Other true instances within two diameters.
 }
 
-# Spans that cover each instance's time. The state is `ok`, one of FAILING_STATES, `unverified` (an object with no
-# ground truth, whose pose is plausible), or `unjudged` with a reason: `no_truth`, `unchecked`,
+# Spans that cover each instance's time. The state is `ok`, one of FAILING_STATES, `unverified` (a plausible
+# pose of an object with no ground truth), or `unjudged` with a reason: `no_truth`, `unchecked`,
 # `out_of_view`, `starting` or `inactive`. A span that ends where the robot acted, at the end of an attempt or at an
 # outcome, also has the errors of the held pose against the ground truth at that time.
 TIMELINE_COLUMNS = {
@@ -68,8 +68,8 @@ TIMELINE_COLUMNS = {
     "reason": "text",
 }
 
-# Samples of the ground truth while the object was lost. The evaluator leaves out `count`, which is known only
-# once the run has shown the estimator's usual rate.
+# Samples of the ground truth while the object was lost. The evaluator leaves out `count`, which is known
+# only once the run has shown the estimator's usual rate.
 MISSED_COLUMNS = {
     "run": "int",
     "segment": "int",

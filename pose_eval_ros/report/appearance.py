@@ -1,4 +1,4 @@
-"""The colours and words of markers and overlays. Blue, white and orange stay apart for every kind of colour vision."""
+"""The colours and text of markers and overlays. Blue, white and orange are distinct in every kind of colour vision."""
 
 import math
 import unicodedata
@@ -12,12 +12,12 @@ TRUTH_RGB = (70, 170, 255)
 GOOD_RGB = (255, 255, 255)
 FAILING_RGB = (255, 150, 0)
 UNJUDGED_RGB = (165, 165, 165)
-AXES = (0.5, 0.35, 0.2)  # What stands for an object with no mesh. Their lengths, in diameters, tell x, y and z apart.
+AXES = (0.5, 0.35, 0.2)  # The x, y and z axis lengths, in diameters, drawn for an object with no mesh.
 LONGEST_TEXT = 120
 
 
 def state_rgb(state: str) -> Rgb:
-    """For a state of the timeline, or the status of a record."""
+    """Returns the colour for a timeline state or a record status."""
     failing = state in (*FAILING_STATES, "invalid", "unmatched", "unplaced")
     return FAILING_RGB if failing else GOOD_RGB if state == "ok" else UNJUDGED_RGB
 
@@ -28,6 +28,6 @@ def error_words(translation_m: float, rotation_deg: float) -> list[str]:
 
 
 def to_ascii(text: str) -> str:
-    """Printable ASCII, which is all that the fonts of OpenCV and rviz have. Accents are dropped."""
+    """Converts text to printable ASCII, which is all that the fonts of OpenCV and rviz have. Accents are dropped."""
     letters = unicodedata.normalize("NFKD", text[:LONGEST_TEXT].replace("−", "-"))
     return "".join(letter if " " <= letter <= "~" else "?" for letter in letters if not unicodedata.combining(letter))

@@ -32,7 +32,7 @@ def board_pdf(fiducial: Fiducial, paper: str) -> str:
 
 
 def _page_mm(fiducial: Fiducial, paper: str) -> tuple[float, float]:
-    """The paper, turned if the pattern fits only that way. A lone marker needs a cell of white around it."""
+    """Returns the page size, in landscape if only that fits. A single marker needs a white border of one cell."""
     quiet_mm = 0 if fiducial.squares else 1000 * fiducial.size_m / (patterns.dictionary_of(fiducial).markerSize + 2)
     width, height = (
         patterns.extent_m(fiducial) * 1000 + 2 * max(quiet_mm, PRINTER_MARGIN_MM) + np.array([0, CAPTION_MM])
@@ -51,7 +51,7 @@ def _page_mm(fiducial: Fiducial, paper: str) -> tuple[float, float]:
 
 
 def _caption(fiducial: Fiducial) -> str:
-    """The dictionary's name is one of OpenCV's by now, so nothing in it needs escaping."""
+    """Returns the caption. The dictionary's name is already validated, so it needs no PDF escaping."""
     marker = f"{fiducial.dictionary.upper()}, id {fiducial.id}, marker {fiducial.size_m * 1000:g} mm"
     if not (fiducial.squares and fiducial.square_m):
         return marker

@@ -1,4 +1,4 @@
-"""Lighter meshes for drawing. Errors are never computed on them."""
+"""Simplified meshes for drawing. Errors are never computed on them."""
 
 from dataclasses import replace
 

@@ -42,7 +42,7 @@ def cells(row: dict[str, Any]) -> list[str]:
 
 
 def _interval(row: dict[str, Any]) -> str:
-    """An end is left open where it would take the baseline's measured value past what the metric can be."""
+    """Formats the interval. An end is left open if it would take the baseline's value outside the metric's range."""
     if not row["ci95"]:
         return f"too few {_whole_unit(row['unit'])}s" if row["too_few_runs"] else wording.NOTHING
     low, high = (change(end, row["metric"]) for end in row["ci95"])
@@ -90,7 +90,7 @@ def _next_step(pair: dict[str, Any], headline: dict[str, Any]) -> str:
 
 
 def basis(pair: dict[str, Any], headline: dict[str, Any] | None = None) -> str:
-    """What the comparison rests on and, given its headline, what would decide it."""
+    """Describes the data that the comparison rests on and, given `headline`, how much more would decide it."""
     clusters, deltas = pair["clusters"], [unit["delta"] for unit in pair["units"]]
     ahead, behind = sum(delta > 1e-12 for delta in deltas), sum(delta < -1e-12 for delta in deltas)
     record = f"It is ahead in {ahead} and behind in {behind}." if deltas else clusters["note"] or ""
@@ -101,18 +101,18 @@ def basis(pair: dict[str, Any], headline: dict[str, Any] | None = None) -> str:
 
 
 def is_telling(row: dict[str, Any]) -> bool:
-    """Whether a slice has data enough for an interval that rules anything out."""
+    """Whether a slice has enough data for an informative interval."""
     return bool(row["ci95"]) and row["ci95"][1] - row["ci95"][0] < 1 and row["slice"] != "unknown"
 
 
 def losing_slices(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Where the candidate scores lower: the clear cases first, then by the samples lost."""
+    """Returns the slices where the candidate scores lower: the significant ones first, then by samples lost."""
     losing = [row for row in rows if row["delta"] < -1e-12 and (is_telling(row) or row["axis"] == "object")]
     return sorted(losing, key=lambda row: (row["verdict"] != "worse", row["delta"] * row["counts"][1]))
 
 
 def unit_rows(pair: dict[str, Any]) -> list[list[str]]:
-    """Under the first four HEADINGS, with the candidate's worst first."""
+    """Returns a row for each run or scene, under the first four HEADINGS, with the candidate's worst first."""
     units = sorted(pair["units"], key=lambda unit: unit["delta"])
     return [
         [it["name"], wording.percent(it["a"]), wording.percent(it["b"]), change(it["delta"], it["metric"])]

@@ -68,7 +68,7 @@ class InputRow:
 
 
 class Dashboard:
-    """Redraws in place on a terminal. Anywhere else it logs a line when something changes."""
+    """The live display. It redraws in place on a terminal, and otherwise logs a line when something changes."""
 
     def __init__(self, console: "Console | None" = None, clock: Callable[[], float] = time.monotonic) -> None:
         from rich.console import Console
@@ -92,13 +92,13 @@ class Dashboard:
     def show(self, tracks: Sequence[TrackRow], inputs: Sequence[InputRow] = (), notes: Sequence[str] = ()) -> None:
         elapsed_s = self._clock() - self._started_s
         if self._console.is_interactive:
-            self._remember(tracks, int(elapsed_s / CELL_S))
+            self._update_history(tracks, int(elapsed_s / CELL_S))
             self._live.update(self._screen(tracks, inputs, notes, elapsed_s), refresh=True)
         else:
             self._log(tracks, inputs, notes, elapsed_s)
 
-    def _remember(self, tracks: Sequence[TrackRow], cell: int) -> None:
-        """A cell keeps the worst state that it saw, so that a short failure is not drawn over."""
+    def _update_history(self, tracks: Sequence[TrackRow], cell: int) -> None:
+        """Updates the history strips. Each cell keeps its worst state, so that a short failure stays visible."""
         for track in tracks:
             strip = self._history.setdefault((track.estimator, track.object), deque([track.state], CELLS))
             strip.extend([track.state] * min(cell - self._cell, CELLS))
@@ -147,17 +147,17 @@ class Dashboard:
     def _log(
         self, tracks: Sequence[TrackRow], inputs: Sequence[InputRow], notes: Sequence[str], elapsed_s: float
     ) -> None:
-        # A note's figures run on, and do not make it news.
+        # Notes are keyed without their numbers, so that a changed count is not logged again.
         entries: dict[Any, TrackKey] = {re.sub(r"\d[\d,.]*", "", note): ("note", note) for note in notes}
         entries |= {row.topic: ("problem", f"{row.topic}: {row.problem}") for row in inputs if row.problem}
         entries |= {(track.estimator, track.object): (track.state, _log_line(track)) for track in tracks}
         earlier, self._logged = self._logged, {}
         for key, (state, line) in entries.items():
-            said, said_s = earlier.get(key, ("", 0.0))
-            if said != state or (state != "note" and elapsed_s - said_s >= REPEAT_S):
+            logged_state, logged_s = earlier.get(key, ("", 0.0))
+            if logged_state != state or (state != "note" and elapsed_s - logged_s >= REPEAT_S):
                 self._console.out(f"{elapsed_s:6.1f} s  {printable(line)}", highlight=False)
-                said_s = elapsed_s
-            self._logged[key] = state, said_s
+                logged_s = elapsed_s
+            self._logged[key] = state, logged_s
 
 
 def _log_line(track: TrackRow) -> str:

@@ -39,20 +39,20 @@ class OverlayObject:
 
 
 def draw_overlay(
-    image: np.ndarray, camera: Camera, figures: Sequence[OverlayObject], captions: Sequence[tuple[str, Rgb]] = ()
+    image: np.ndarray, camera: Camera, objects: Sequence[OverlayObject], captions: Sequence[tuple[str, Rgb]] = ()
 ) -> np.ndarray:
-    """A new RGB image, from one of the camera's size. It is scaled to between 640 and 1280 pixels wide."""
+    """Draws outlines and captions on a copy of the camera's RGB image, scaled to between 640 and 1280 pixels wide."""
     scale = min(np.clip(camera.width, *WIDTHS_PX) / camera.width, WIDTHS_PX[1] / camera.height)
     size = max(round(camera.width * scale), 1), max(round(camera.height * scale), 1)
     canvas = cv2.resize(image, size) if scale != 1 else np.array(image, order="C")
-    for figure in sorted(figures, key=lambda figure: figure.dashed):  # Dashes go on top, so that both show.
-        lines = outline(figure.target, figure.T_camera_object, camera)
+    for drawn in sorted(objects, key=lambda drawn: drawn.dashed):  # Dashes go on top, so that both show.
+        lines = outline(drawn.target, drawn.T_camera_object, camera)
         lines = [(line + 0.5 - camera.pixel_offset) * scale - 0.5 for line in lines]
         fixed = [(line * (1 << _SHIFT)).round().astype(np.int32) for line in lines]
-        if figure.dashed:
+        if drawn.dashed:
             fixed = [dash for line in lines for dash in (_dashes(line) * (1 << _SHIFT)).round().astype(np.int32)]
-        cv2.polylines(canvas, fixed, False, figure.rgb, 2, cv2.LINE_AA, _SHIFT)
-    _write(canvas, captions)
+        cv2.polylines(canvas, fixed, False, drawn.rgb, 2, cv2.LINE_AA, _SHIFT)
+    _draw_captions(canvas, captions)
     return canvas
 
 
@@ -72,7 +72,7 @@ def outline(target: Target, T_camera_object: np.ndarray, camera: Camera) -> list
 
 
 def _silhouette(target: Target, T_camera_object: np.ndarray, camera: Camera) -> list[np.ndarray]:
-    """As (x/z, y/z), from a rendering with no lens, so that the lens then bends only the outline."""
+    """Returns the silhouette as (x/z, y/z) lines. It is rendered without distortion, which is applied afterwards."""
     from pose_eval_ros.geometry.render import render
 
     assert target.model is not None
@@ -98,7 +98,7 @@ def _covering_pinhole(camera: Camera) -> Camera:
 
 
 def _smooth_loop(pixels: np.ndarray) -> np.ndarray:
-    """A closed line through every third pixel, without the staircase."""
+    """Smooths a contour's pixel staircase, and returns a closed line through every third point."""
     means = (pixels + np.roll(pixels, 1, axis=0) + np.roll(pixels, -1, axis=0))[::3] / 3
     return np.concatenate([means, means[:1]])
 
@@ -124,7 +124,7 @@ def _dashes(line: np.ndarray) -> np.ndarray:
     return np.stack([np.interp(ends, along, coordinate) for coordinate in line.T], axis=-1)
 
 
-def _write(canvas: np.ndarray, captions: Sequence[tuple[str, Rgb]]) -> None:
+def _draw_captions(canvas: np.ndarray, captions: Sequence[tuple[str, Rgb]]) -> None:
     if len(captions) > MOST_CAPTIONS:
         captions = [*captions[: MOST_CAPTIONS - 1], (f"and {len(captions) - MOST_CAPTIONS + 1} more", TRUTH_RGB)]
     for row, (text, rgb) in enumerate(captions):

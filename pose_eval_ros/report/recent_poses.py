@@ -1,4 +1,4 @@
-"""The last few seconds of each track, as the markers and the overlay show them."""
+"""The last few seconds of each track's poses, for the markers and the overlay."""
 
 import math
 from collections import deque
@@ -50,7 +50,7 @@ class DisplayedPose:
         return self.decided_ns != NEVER
 
     def gone_stale(self) -> "DisplayedPose":
-        """A pose that failed at its stamp keeps that state."""
+        """Returns a copy marked as stale, unless the pose had already failed at its stamp."""
         return replace(self, state="stale") if self.state in ("ok", "unchecked") else self
 
     def words(self) -> list[str]:
@@ -58,83 +58,87 @@ class DisplayedPose:
 
 
 class RecentPoses:
+    """Keeps each track's recent records, converted to `DisplayedPose`."""
+
     def __init__(self, config: Config, targets: dict[str, Target]) -> None:
         self.config, self.targets = config, targets
         self.history: dict[TrackKey, deque[DisplayedPose]] = {
             track: deque(maxlen=MAX_POSES_PER_TRACK) for track in config.tracks()
         }
         self.now_ns = 0
-        self._unread: dict[TrackKey, tuple[Table, int]] = {}
+        self._pending: dict[TrackKey, tuple[Table, int]] = {}
         self._verdicts: dict[TrackKey, Verdict] = {}
 
     def add(self, output: Output, watched: bool) -> None:
-        """While nobody watches, only each track's newest table is kept, unread: a robot may look just once."""
+        """Adds the evaluator's output.
+
+        Unless a display is `watched`, only each track's newest table is kept, unconverted, for a later subscriber: a
+        robot may estimate a pose just once.
+        """
         self.now_ns = output.now_ns
         self._verdicts = {(verdict.estimator, verdict.object): verdict for verdict in output.verdicts}
         if output.restarted:
-            self._unread.clear()
+            self._pending.clear()
             for history in self.history.values():
                 history.clear()
             return
         for records in output.records:
             if watched:
-                self._read()
-            self._unread[records["estimator"][0], records["object"][0]] = records, output.now_ns
+                self._convert_pending()
+            self._pending[records["estimator"][0], records["object"][0]] = records, output.now_ns
         if watched:
-            self._read()
+            self._convert_pending()
 
     def current(self, evaluator: Evaluator) -> list[DisplayedPose]:
-        """Each track's newest estimates until they expire, in their present state, and each instance that has none."""
+        """Returns each track's newest unexpired estimates in their current state, and each instance that has none."""
         max_age_s = evaluator.max_age_s()
         spans = {
             (span["estimator"][0], span["object"][0], span["instance"][0]): span["reason"][0] or span["state"][0]
             for span in evaluator.open_spans()
         }
-        sightings = []
+        displayed = []
         for track, history in self.history.items():
             newest = [each for each in history if each.stamp_ns == history[-1].stamp_ns]
             fresh = [each for each in newest if (self.now_ns - each.decided_ns) / 1e9 <= max_age_s.get(track, 0)]
             target = self.targets[track[1]]
             states = {instance: spans.get((*track, instance), "starting") for instance in target.instances}
             stale = stale_instances(self._verdicts.get(track), states)
-            sightings += [each.gone_stale() if each.instance in stale else each for each in fresh]
+            displayed += [each.gone_stale() if each.instance in stale else each for each in fresh]
             for instance in target.instances or (() if fresh else (target.name,)):
                 if all(each.instance != instance for each in fresh):
                     state = spans.get((*track, instance), "starting")
                     if history and state in ("ok", "error", "stale", "late", "suspect", "unverified"):
                         state = "lost"  # The timeline, which waits for late truth, is about to say so.
-                    sightings.append(DisplayedPose(track, instance, state, history[-1].frame if history else UNNAMED))
-        return sightings
+                    displayed.append(DisplayedPose(track, instance, state, history[-1].frame if history else UNNAMED))
+        return displayed
 
-    def with_truth(self, sighting: DisplayedPose, evaluator: Evaluator, stamp_ns: int | None = None) -> DisplayedPose:
-        """The instance alone, with its true pose at a stamp, or else at the newest that is known."""
-        bare = DisplayedPose(sighting.track, sighting.instance, sighting.state, sighting.frame)
-        chains, instances = evaluator.chains(*sighting.track, sighting.frame), self.targets[sighting.track[1]].instances
-        if not chains or sighting.instance not in instances:
+    def with_truth(self, shown: DisplayedPose, evaluator: Evaluator, stamp_ns: int | None = None) -> DisplayedPose:
+        """Returns the instance without its estimate, with the ground truth at `stamp_ns` or else the newest known."""
+        bare = DisplayedPose(shown.track, shown.instance, shown.state, shown.frame)
+        chains, instances = evaluator.chains(*shown.track, shown.frame), self.targets[shown.track[1]].instances
+        if not chains or shown.instance not in instances:
             return bare
-        chain = chains.truths[instances.index(sighting.instance)]
+        chain = chains.truths[instances.index(shown.instance)]
         if stamp_ns is None:
             stamp_ns = min([self.now_ns, *(edge.settled_until(self.now_ns) for edge in chains.read_at_stamp)])
         truth, T_fixed_frame = pose_at(chain, stamp_ns), pose_at(chains.to_fixed, stamp_ns)
         return replace(bare, stamp_ns=stamp_ns, truth=truth, T_fixed_frame=T_fixed_frame)
 
-    def against_newest_truth(self, sighting: DisplayedPose, evaluator: Evaluator) -> DisplayedPose:
-        """A held pose, with the truth and the errors of now in place of those of its stamp."""
-        now = self.with_truth(sighting, evaluator)
-        truth = poses.between(sighting.T_fixed_frame, poses.compose(now.T_fixed_frame, now.truth))[None]
-        estimate = sighting.estimate[None]
-        metres, degrees = distance_and_angle(
-            estimate, self.targets[sighting.track[1]].symmetry.nearest(truth, estimate)
-        )
-        return replace(sighting, truth=truth[0], translation_m=float(metres[0]), rotation_deg=float(degrees[0]))
+    def against_newest_truth(self, shown: DisplayedPose, evaluator: Evaluator) -> DisplayedPose:
+        """Returns a held pose with its ground truth and errors updated to the newest ground truth."""
+        now = self.with_truth(shown, evaluator)
+        truth = poses.between(shown.T_fixed_frame, poses.compose(now.T_fixed_frame, now.truth))[None]
+        estimate = shown.estimate[None]
+        metres, degrees = distance_and_angle(estimate, self.targets[shown.track[1]].symmetry.nearest(truth, estimate))
+        return replace(shown, truth=truth[0], translation_m=float(metres[0]), rotation_deg=float(degrees[0]))
 
-    def _read(self) -> None:
-        for track, (records, decided_ns) in self._unread.items():
+    def _convert_pending(self) -> None:
+        for track, (records, decided_ns) in self._pending.items():
             history = self.history[track]
             history.extend(self._rows(track, records, decided_ns))
             while history[0].decided_ns < decided_ns - HISTORY_NS:
                 history.popleft()
-        self._unread.clear()
+        self._pending.clear()
 
     def _rows(self, track: TrackKey, records: Table, decided_ns: int) -> Iterator[DisplayedPose]:
         records = take(records, slice(-MAX_POSES_PER_TRACK, None))

@@ -13,9 +13,10 @@ def stale_reason(verdict: Verdict | None) -> str:
 
 
 def stale_instances(verdict: Verdict | None, timeline_states: Mapping[str, str]) -> set[str]:
-    """From a track's present verdict, and the newest state of each instance's timeline, which waits for late truth.
+    """Returns the stale instances, from a track's current verdict and each instance's newest timeline state.
 
-    The verdict does not name an instance. Until the timeline tells which one is stale, none is shown as good.
+    The verdict does not name an instance, and the timeline lags because it waits for late ground truth. Until it tells
+    which instance is stale, all are shown as stale.
     """
     if verdict and verdict.state == "good":
         return set()

@@ -36,12 +36,12 @@ def name(track: TrackSummary) -> str:
 
 
 def has_truth(track: TrackSummary) -> bool:
-    """Time that was judged against a truth has clusters. With no judged time, a truth is assumed."""
+    """Whether the track has ground truth. It is assumed if no time was judged and the object is not static."""
     return "clusters" in track or not ("consistency" in track or track["time_s"]["judged"])
 
 
 def worst_first(tracks: list[TrackSummary]) -> list[TrackSummary]:
-    """By time in tolerance. Those that could not be judged follow, the most troubled first."""
+    """Sorts tracks by time in tolerance. Those that could not be judged come last, with the most failures first."""
 
     def rank(track: TrackSummary) -> tuple[float, int]:
         share = track["time_in_tolerance"]
@@ -63,7 +63,7 @@ def scoring(summary: dict[str, Any]) -> str:
 
 
 def judged_share(tracks: list[TrackSummary]) -> float | None:
-    """Of the tracks' time together. Worked out here, since results of earlier releases do not state it."""
+    """Computes the judged share of the tracks' pooled time. Results of earlier releases do not store it."""
     budgets = [track["time_s"] for track in tracks if has_truth(track)]
     reasons: Counter[str] = Counter(no_truth=0)
     for budget in budgets:
@@ -84,7 +84,7 @@ def overview_cells(track: TrackSummary) -> list[str]:
 
 
 def counts(track: TrackSummary, by_frame: bool) -> LabelledValues:
-    """The estimates by status, and apart from them the samples for which none came."""
+    """Lists the estimates by status, and the samples that had no estimate."""
     found = track["counts"]
     parts = [f"{found[status]:,} {words}" for status, words in STATUS_WORDS.items() if found.get(status)]
     estimates = f"{found['estimates']:,}: {', '.join(parts)}" if len(parts) > 1 else "".join(parts) or "none"
@@ -114,8 +114,8 @@ def causes(track: TrackSummary) -> str:
     return ", ".join(f"{it['episodes']:,} {cause} ({seconds(it['duration_s'])})" for cause, it in by_cause) or "none"
 
 
-def _both(values: dict[str, Any] | None, statistic: str = "") -> str:
-    """A translation and a rotation, as in "2.10 mm, 0.310°"."""
+def _translation_and_rotation(values: dict[str, Any] | None, statistic: str = "") -> str:
+    """Formats a translation and a rotation, as in "2.10 mm, 0.310°"."""
     columns = [
         (key, it)
         for key, it in (values or {}).items()
@@ -125,14 +125,14 @@ def _both(values: dict[str, Any] | None, statistic: str = "") -> str:
 
 
 def tolerance(track: TrackSummary) -> str:
-    """With how far the truth itself can be trusted, where that was measured."""
-    uncertainty = _both(track["truth_std"])
+    """Formats the tolerance, with the ground truth's standard deviation if it is configured."""
+    uncertainty = _translation_and_rotation(track["truth_std"])
     limits = wording.limits_text(track["tolerance"]) or "lifted"
     return f"{limits} (the truth's own standard deviation is {uncertainty})" if uncertainty else limits
 
 
 def fitted_notice(protocol: dict[str, Any]) -> str:
-    """What was fitted to the estimator under test, and so flatters it. "" if nothing was."""
+    """Returns a warning about anything that was fitted to the estimator under test, or ""."""
     notices = []
     if (align := protocol["rules"].get("align", "none")) != "none":
         notices.append(f"The estimates were aligned to the truth ({align}), which hides their bias.")
@@ -161,7 +161,9 @@ def reliability(track: TrackSummary, by_frame: bool) -> LabelledValues:
 
 
 def drift_and_jitter(track: TrackSummary) -> LabelledValues:
-    return known([("Drift", _both(track["drift"])), ("Jitter", _both(track["jitter"]))])
+    return known(
+        [("Drift", _translation_and_rotation(track["drift"])), ("Jitter", _translation_and_rotation(track["jitter"]))]
+    )
 
 
 def steadiness(track: TrackSummary) -> LabelledValues:
@@ -170,7 +172,7 @@ def steadiness(track: TrackSummary) -> LabelledValues:
     return known(
         [
             *drift_and_jitter(track),
-            (f"Relative pose error over {interval}, RMSE", _both(rpe, "rmse")),
+            (f"Relative pose error over {interval}, RMSE", _translation_and_rotation(rpe, "rmse")),
             ("Jumps between symmetric poses", str(track["symmetric_jumps"] or "")),
             ("Identity switches", "" if track["id_switches"] is None else f"{track['id_switches']:,}"),
             ("IDF1", percent(track["idf1"])),
@@ -193,7 +195,7 @@ def timing(track: TrackSummary) -> LabelledValues:
 
 
 def attempts_text(attempts: dict[str, Any]) -> str:
-    """As in "0 of 10 ended with a good pose (10 stale)"."""
+    """Summarises the attempts, as in "0 of 10 ended with a good pose (10 stale)"."""
     ended = Counter(attempt["state"] for attempt in attempts["each"])
     others = ", ".join(f"{ended[state]:,} {words}" for state, words in ATTEMPT_WORDS.items() if ended[state])
     return f"{ended['ok']:,} of {attempts['count']:,} ended with a good pose" + (f" ({others})" if others else "")
@@ -234,8 +236,8 @@ def consistency(track: TrackSummary) -> LabelledValues:
     view = found["viewpoint"]
     shares = f"{percent(view['translation_explained'])} of the shift, {percent(view['rotation_explained'])} of the turn"
     return [
-        ("Spread, median", _both(found, "median")),
-        ("Spread, P95", _both(found, "p95")),
+        ("Spread, median", _translation_and_rotation(found, "median")),
+        ("Spread, P95", _translation_and_rotation(found, "p95")),
         ("Flips", f"{found['flips']['count']:,} ({percent(found['flips']['share'])})"),
         (
             "Follows the viewpoint",
@@ -245,7 +247,7 @@ def consistency(track: TrackSummary) -> LabelledValues:
 
 
 def bag_rows(bags: list[dict[str, Any]]) -> list[list[str]]:
-    """Under BAG_HEADINGS, the worst first. A bag with several tracks shows its worst, and its least judged share."""
+    """Returns rows under BAG_HEADINGS, the worst first. A bag shows its worst track and its lowest judged share."""
 
     def row(bag: dict[str, Any]) -> tuple[float, list[str]]:
         judged = [track for track in bag.get("tracks", []) if track["time_in_tolerance"] is not None]

@@ -1,4 +1,4 @@
-"""How numbers and names read to people, in the terminal and in the report alike."""
+"""Formats numbers and names for the terminal and the HTML report."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -48,7 +48,7 @@ FAILURES = {
     "lost": "there was no recent, valid pose",
     "suspect": "something spoke against the pose",
 }
-MOSTLY_JUDGED = 0.95  # A judged share under this stands beside the headline.
+MOSTLY_JUDGED = 0.95  # A judged share under this is shown beside the headline.
 
 
 def _suffix(name: str) -> str:
@@ -75,7 +75,7 @@ def titled(name: str) -> str:
 
 
 def metric_title(path: str) -> str:
-    """For a path in the summary, such as `errors.add_m.p95`."""
+    """Returns the title for a path in the summary, such as `errors.add_m.p95`."""
     if path.startswith(("errors.", "latency_s.")):
         column, statistic = path.split(".")[-2:]
         return f"{label(column)} {statistic.replace('p9', 'P9')}, {unit(column)[0]}".removesuffix(", ")
@@ -83,7 +83,7 @@ def metric_title(path: str) -> str:
 
 
 def number(value: float | None, signed: bool = False) -> str:
-    """Three significant digits, or a whole number. Only what a diverged estimator gives has an exponent."""
+    """Formats a number with three significant digits or as a whole number, and with an exponent from 1e9."""
     if value is None or value != value:
         return NOTHING
     size, sign = abs(value), "+" if signed else ""
@@ -107,7 +107,7 @@ def _with_unit(shown: str, symbol: str) -> str:
 
 
 def limits_text(limits: Mapping[str, float]) -> str:
-    """As in "translation 50 mm, rotation 5°"."""
+    """Formats limits, as in "translation 50 mm, rotation 5°"."""
     parts = []
     for name, limit in limits.items():
         (symbol, factor), word = unit(name), label(name)
@@ -116,7 +116,7 @@ def limits_text(limits: Mapping[str, float]) -> str:
 
 
 def error_rows(errors: Mapping[str, Any], statistics: Sequence[str]) -> tuple[list[str], list[list[str]]]:
-    """The headings and the rows of a table of errors. One that only repeats the rotation is left out."""
+    """Returns the headings and rows of a table of errors. The raw rotation is left out if it equals the rotation."""
     known = {name: values for name, values in errors.items() if values and values["median"] is not None}
     if known.get("rotation_raw_deg") == known.get("rotation_deg"):
         known.pop("rotation_raw_deg", None)
@@ -126,14 +126,14 @@ def error_rows(errors: Mapping[str, Any], statistics: Sequence[str]) -> tuple[li
 
 
 def percent(share: float | None) -> str:
-    """Never rounds to 0% or 100% what is neither."""
+    """Formats a share as a percentage. Only exactly 0 and 1 are shown as 0% and 100%."""
     if share is None or share != share:
         return NOTHING
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
 
 
 def judged_note(judged_share: float | None) -> str:
-    """As in "only 5.0% judged". "" where nearly all the time was."""
+    """Returns a note such as "only 5.0% judged", or "" if nearly all the time was judged."""
     if judged_share is None or not judged_share < MOSTLY_JUDGED:
         return ""
     return f"only {percent(judged_share)} judged" if judged_share else "none judged"
@@ -160,5 +160,5 @@ def counted(count: int, noun: str) -> str:
 
 
 def printable(name: str) -> str:
-    """A name from a file or a message, with no character that could steer a terminal or break XML."""
+    """Escapes the control characters in a name, which could otherwise control a terminal or break XML."""
     return "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in name)

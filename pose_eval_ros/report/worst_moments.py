@@ -1,4 +1,4 @@
-"""The worst moments of the worst tracks: their longest episodes, each with a pose that the robot held."""
+"""Selects the moments that the report shows: the longest episodes of the worst tracks, each with a held pose."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.report.track_text import worst_first
 
-MOST_TRACKS = 40  # That a report shows in detail.
+MOST_TRACKS = 40  # How many tracks a report shows in detail.
 PER_TRACK = 6
 IN_ALL = 24  # Or one for each track, if that is more.
 
@@ -22,13 +22,13 @@ class WorstMoment:
 
     @property
     def can_be_drawn(self) -> bool:
-        """A picture is of the pose's own stamp. There a stale pose looks right, and an unplaced one has no truth."""
+        """Whether a picture is useful. At its own stamp a stale pose looks right, and an unplaced one has no truth."""
         episode = self.episode or {}
         return self.row is not None and episode.get("kind") != "stale" and episode.get("cause") != "unplaced"
 
 
 def worst_moments(results: Results) -> dict[TrackKey, list[WorstMoment]]:
-    """By estimator and object."""
+    """Returns the moments to show for each of the worst tracks."""
     tracks = worst_first(results.summary["tracks"])[:MOST_TRACKS]
     count = int(np.clip(IN_ALL // max(len(tracks), 1), 1, PER_TRACK))
     shown = {(track["estimator"], track["object"]): track for track in tracks}
@@ -64,7 +64,7 @@ def _of_track(records: tables.Columns, rows: np.ndarray, track: dict[str, Any], 
     for episode in episodes:
         own = (run == episode["run"]) & (segment == episode["segment"])
         at = np.flatnonzero(own & (never_matched | (instance == episode["instance"])))
-        # The pose in hand when the episode began, and then those that came during it.
+        # The pose held when the episode began, and those that arrived during it.
         first = max(held_ns[at].searchsorted(episode["start_ns"], "right") - 1, 0)
         until_ns = episode["start_ns"] + 1 if episode["kind"] in ("lost", "stale") else episode["end_ns"]
         at = at[first : held_ns[at].searchsorted(until_ns)]
@@ -75,7 +75,7 @@ def _of_track(records: tables.Columns, rows: np.ndarray, track: dict[str, Any], 
 
 
 def _varied(episodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The longest of each cause, and then the longest of the rest."""
+    """Orders episodes for display: the longest of each cause, and then the longest of the rest."""
     by_length = sorted(episodes, key=lambda episode: -episode["duration_s"])
     longest_of: dict[str, int] = {}
     for index, episode in enumerate(by_length):

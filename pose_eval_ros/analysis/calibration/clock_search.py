@@ -1,4 +1,4 @@
-"""Places two clocks against each other by the motion itself, however far apart they are."""
+"""Finds the offset between two clocks from the motion, however large the offset is."""
 
 from collections.abc import Collection
 
@@ -20,13 +20,13 @@ MAX_STEPS = 400_000  # Beyond five hours the steps grow, so that the cost does n
 NEAR_S = 3.0  # Clocks that are meant to agree are rarely further apart.
 SAME_S = 0.3  # Guesses this close lead to the same fit.
 CLEARLY_BETTER = 1.25
-ALIKE = 0.4  # The least correlation of speeds that is worth a fit.
+MIN_CORRELATION = 0.4  # The least correlation of speeds that is worth a fit.
 
 
 def search_all_times(
     pairing: EstimatesWithTruth, free: Collection[str], count: int, guesses: list[float] | None = None
 ) -> list[OffsetFit]:
-    """Fits of the `free` parts that are about as good as the best, nearest to no clock offset first.
+    """Returns the fits of the `free` parts that are about as good as the best, smallest clock offset first.
 
     There are several only if the motion repeats.
     """
@@ -38,7 +38,7 @@ def search_all_times(
         if all(abs(guess - fit.offsets.time_s) > SAME_S for fit in fits if np.isfinite(fit.misfit)):
             shared = shared_time(pairing, guess).sample(count, guess)
             fit = search(shared, free, guess)
-            if abs(guess) < NEAR_S or _follows(shared, fit):
+            if abs(guess) < NEAR_S or _tracks_the_motion(shared, fit):
                 fits.append(fit)
     best = min(fit.misfit for fit in fits)
     good = sorted((fit for fit in fits if fit.misfit <= CLEARLY_BETTER * best), key=lambda fit: fit.misfit)
@@ -50,8 +50,8 @@ def search_all_times(
     return sorted(distinct, key=lambda fit: abs(fit.offsets.time_s))
 
 
-def _follows(sample: EstimatesWithTruth, fit: OffsetFit) -> bool:
-    """Whether the error is small beside the motion. Among all offsets, some brief overlap matches roughly by chance."""
+def _tracks_the_motion(sample: EstimatesWithTruth, fit: OffsetFit) -> bool:
+    """Whether the error is small compared with the motion. This rejects brief overlaps that match by chance."""
     moved = error_quantile(
         errors_between(sample.estimate, np.roll(sample.estimate, len(sample) // 3, axis=0), sample.symmetry)
     )
@@ -59,13 +59,13 @@ def _follows(sample: EstimatesWithTruth, fit: OffsetFit) -> bool:
 
 
 def truth_span(pairing: EstimatesWithTruth) -> tuple[int, int] | None:
-    """The stamps that all the delayed links cover."""
+    """Returns the first and last stamp covered by all links that the clock offset applies to."""
     spans = [link.span_ns for link in pairing.links if link.delayed and link.span_ns]
     return (max(first for first, _ in spans), min(last for _, last in spans)) if spans else None
 
 
 def shared_time(pairing: EstimatesWithTruth, time_s: float) -> EstimatesWithTruth:
-    """The estimates within the span of the truth, under a clock offset."""
+    """Keeps the estimates that fall within the ground truth's time span, given a clock offset."""
     span = truth_span(pairing)
     if span is None:
         return pairing
@@ -74,9 +74,9 @@ def shared_time(pairing: EstimatesWithTruth, time_s: float) -> EstimatesWithTrut
 
 
 def likely_offsets(pairing: EstimatesWithTruth) -> list[float]:
-    """Clock offsets at which the speeds of both sides rise and fall together, the likeliest first.
+    """Returns the clock offsets at which the estimated and true speeds correlate, the likeliest first.
 
-    No fixed transform changes how fast a body turns, and a short one hardly changes how fast it travels.
+    A fixed transform does not change a body's angular speed, and a short one hardly changes its linear speed.
     """
     span = truth_span(pairing)
     if span is None or min(span[1] - span[0], np.ptp(pairing.stamp_ns)) < 4e9 * STRIDE_S:
@@ -88,14 +88,18 @@ def likely_offsets(pairing: EstimatesWithTruth) -> list[float]:
     estimated_speeds = _speeds(pairing.stamp_ns, pairing.estimate, pairing.symmetry, step_ns)
 
     (travel, travel_alike), (turn, turn_alike) = (
-        _agreement(true_speeds[:, kind], estimated_speeds[:, kind]) for kind in range(2)
+        _cross_correlation(true_speeds[:, kind], estimated_speeds[:, kind]) for kind in range(2)
     )
     lags = np.arange(1 - len(estimated_speeds), len(true_speeds))
     offsets_s = (span[0] - int(pairing.stamp_ns[0])) / 1e9 + lags * (step_ns / 1e9)
     both = travel + turn
     near = np.where(np.abs(offsets_s) < NEAR_S, both, 0)
     found = [*_peaks(both, 1), *_peaks(near, 1), *_peaks(both, 3), *_peaks(turn, 2), *_peaks(travel, 2)]
-    return [float(offsets_s[lag]) for lag in dict.fromkeys(found) if max(travel_alike[lag], turn_alike[lag]) > ALIKE]
+    return [
+        float(offsets_s[lag])
+        for lag in dict.fromkeys(found)
+        if max(travel_alike[lag], turn_alike[lag]) > MIN_CORRELATION
+    ]
 
 
 def _speeds(stamp_ns: np.ndarray, pose: np.ndarray, symmetry: Symmetry, step_ns: int) -> np.ndarray:
@@ -117,13 +121,13 @@ def _speeds(stamp_ns: np.ndarray, pose: np.ndarray, symmetry: Symmetry, step_ns:
 
 
 def _running_median(values: np.ndarray, width: int) -> np.ndarray:
-    """SciPy's would take longer to import than the whole search does to run."""
+    """A median filter. Importing SciPy's would take longer than the whole search."""
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(values, width // 2, "reflect"), width)
     return np.sort(windows, axis=1)[:, width // 2]
 
 
-def _agreement(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """At each lag of `a` behind `b`, over the steps that both know: their correlation's significance, and itself."""
+def _cross_correlation(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cross-correlates two series with NaN gaps. Returns the significance and the correlation at each lag."""
     count = len(a) + len(b) - 1
     size = 1 << count.bit_length()
     left, right = (

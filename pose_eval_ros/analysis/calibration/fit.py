@@ -1,4 +1,4 @@
-"""Calibration: the offsets, how well they are known, and how well they predict time that the fit did not see."""
+"""Fits the calibration offsets, with their confidence intervals and their error on held-out data."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -40,7 +40,7 @@ class Calibration:
         )
 
     def pose_interval(self, pose: Callable[[Offsets], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The same for a pose: metres along, and radians about, the axes of its parent."""
+        """Returns the half-widths for a pose: metres along, and radians about, the axes of its parent frame."""
         back = poses.invert(pose(self.offsets))
         turned = self.interval(lambda offsets: poses.to_rotation_vector(poses.compose(pose(offsets), back)))
         return self.interval(lambda offsets: pose(offsets)[:3]), turned
@@ -54,17 +54,17 @@ def fit_offsets(pairing: EstimatesWithTruth, free: Collection[str] = PARTS) -> C
     offsets = refine(used, refine(used, start, free, 10), free, reject=True)
     scaled = _with_scale(used, offsets, free)
     fitted = {*free, "scale"} if scaled else free
-    offsets = _plainest(used, scaled or offsets, free)
+    offsets = _least_rotation(used, scaled or offsets, free)
 
-    here = linearise(used, offsets, fitted)
-    _require_pairs(len(here.residual))
-    used = used.take(here.known)
+    linearised = linearise(used, offsets, fitted)
+    _require_pairs(len(linearised.residual))
+    used = used.take(linearised.known)
     _require_agreement(used, offsets)
     require_motion(used, offsets, free)
-    residual, _ = here.decorrelated()
+    residual, _ = linearised.decorrelated()
     return Calibration(
         offsets,
-        _jackknife(here),
+        _jackknife(linearised),
         pairs=len(used),
         outliers=int(np.count_nonzero(poses.norm(residual) >= REJECT_SIGMAS)),
         before=evaluate_offsets(used, Offsets()).error,
@@ -82,7 +82,7 @@ def _with_truth(pairing: EstimatesWithTruth, start: Offsets) -> EstimatesWithTru
 
 
 def _with_scale(pairing: EstimatesWithTruth, rigid: Offsets, free: Collection[str]) -> Offsets | None:
-    """The fit with a scale too, if the distances clearly have one. A rigid fit would hide it in the offsets."""
+    """Fits a scale too, and returns that fit if it is clearly better. A rigid fit would absorb it in the offsets."""
     scaled = refine(pairing, refine(pairing, rigid, {*free, "scale"}, 10), {*free, "scale"}, reject=True)
     clear = SCALE_GAIN * evaluate_offsets(pairing, scaled).error[0] < evaluate_offsets(pairing, rigid).error[0]
     return scaled if clear and abs(scaled.scale - 1) > LEAST_SCALE else None
@@ -124,18 +124,18 @@ def _start(pairing: EstimatesWithTruth, free: Collection[str]) -> Offsets:
     )
 
 
-def _plainest(pairing: EstimatesWithTruth, offsets: Offsets, free: Collection[str]) -> Offsets:
-    """Of the object offsets that a symmetry makes equivalent, the one that turns least."""
+def _least_rotation(pairing: EstimatesWithTruth, offsets: Offsets, free: Collection[str]) -> Offsets:
+    """Picks the object offset with the smallest rotation among its symmetric equivalents."""
     if "object" not in free or any(link.span_ns for link in pairing.links[len(pairing.links) - pairing.outer[1] :]):
         return offsets
     after = pairing.parts(offsets.time_s)[2][:1]
-    plainest = pairing.symmetry.nearest(poses.compose(offsets.object, after), after)
-    return replace(offsets, object=poses.compose(plainest, poses.invert(after))[0])
+    least = pairing.symmetry.nearest(poses.compose(offsets.object, after), after)
+    return replace(offsets, object=poses.compose(least, poses.invert(after))[0])
 
 
-def _jackknife(here: Linearised) -> list[Offsets]:
-    """One Newton step from the fit for each block of time left out."""
-    residual, jacobian = here.decorrelated()
+def _jackknife(linearised: Linearised) -> list[Offsets]:
+    """Approximates the fit without each block of time, by one Newton step from the full fit."""
+    residual, jacobian = linearised.decorrelated()
     weight = biweight(np.einsum("ni,ni->n", residual, residual))
     pull = np.einsum("nij,ni->nj", jacobian, residual)
     # A weight falls as its residual grows. Without that term the intervals would come out too narrow.
@@ -150,11 +150,11 @@ def _jackknife(here: Linearised) -> list[Offsets]:
         ]
     )
     steps = map(solve, curvatures.sum(axis=0) - curvatures, gradients.sum(axis=0) - gradients)
-    return [here.moved(step) for step in steps]
+    return [linearised.moved(step) for step in steps]
 
 
 def _held_out(pairing: EstimatesWithTruth, offsets: Offsets, free: Collection[str]) -> np.ndarray:
-    """The median error over contiguous folds, each under a fit to the other folds."""
+    """Cross-validates over contiguous folds, and returns the median error in metres and radians."""
     fold = np.arange(len(pairing)) * FOLDS // len(pairing)
     refits = [refine(pairing.take(fold != index), offsets, free, reject=True) for index in range(FOLDS)]
     errors = [pairing.take(fold == index).errors(replace(refit, scale=1.0)) for index, refit in enumerate(refits)]

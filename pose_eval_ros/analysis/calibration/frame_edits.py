@@ -14,7 +14,7 @@ from pose_eval_ros.geometry.frame_graph import UNNAMED, FrameGraph
 
 @dataclass(frozen=True)
 class FixedEdge:
-    """A fixed edge that takes a fitted pose."""
+    """The fixed edge that a fitted pose is written to."""
 
     parent: str
     child: str
@@ -43,22 +43,23 @@ class FrameEdits:
         return bool(entry and not (entry.get("source") or entry.get("fiducial")))
 
     def place(self, slot: FixedEdge, pose: np.ndarray) -> None:
+        """Sets the (7,) pose of a fixed edge, and adds the edge if it is new."""
         entry = self.entry(slot.child) or self._add(child=slot.child)
         entry.clear()
         xyz, quaternion = pose[:3].round(6) + 0.0, (pose[3:] * np.copysign(1, pose[6])).round(7) + 0.0
         entry.update(child=slot.child, parent=slot.parent, xyz=xyz.tolist(), quat_xyzw=quaternion.tolist())
-        self._credit(entry)
+        self._mark_fitted(entry)
 
     def delay(self, edges: list[Edge], time_s: float) -> None:
-        """Adds to the time offset of each moving edge, once for each entry that several of them share."""
+        """Adds `time_s` to the time offset of each moving edge. A config entry shared by several is changed once."""
         entries = [self._source_of(edge) for edge in edges]
         for entry in {id(entry): entry for entry in entries}.values():
             entry["time_offset_s"] = round(entry.get("time_offset_s", 0.0) + time_s, 5) + 0.0
-            self._credit(entry)
+            self._mark_fitted(entry)
 
     def slot_under_body(self, child: str, suffix: str, use: Callable[[str], None]) -> FixedEdge:
-        """A new edge below a moving one. `use` is told if the frame at its end has a new name."""
-        entry = self._stream(child)
+        """Makes room for a fixed edge below the moving frame `child`. If a new frame is added, `use` gets its name."""
+        entry = self._renamable_entry(child)
         if entry and self._bodies is not None:
             if child in self._bodies and entry.get("source") and not parse_source(entry["source"]).body:
                 entry["source"] += f"#{child}"  # The child's name no longer picks the body.
@@ -78,8 +79,11 @@ class FrameEdits:
         return self.slot_under_body(instance, "mesh", use)
 
     def slot_above_world(self, edge: Edge, estimator: str, frame: str) -> tuple[FixedEdge, bool]:
-        """A new edge between the estimates' frame and a moving edge given in it, and whether it points down."""
-        if not (entry := self._stream(edge.child)):
+        """Makes room for a fixed edge between the estimates' frame and a moving edge that is given in that frame.
+
+        Returns the edge, and whether the estimates' frame is its parent.
+        """
+        if not (entry := self._renamable_entry(edge.child)):
             slot = FixedEdge(edge.parent, self._unused(f"{edge.parent}_calibrated"))
             self.set_frame(estimator, slot.child)
             return slot, False
@@ -97,8 +101,8 @@ class FrameEdits:
         self.settings["objects"][name].update(values)
         self.changed.add("objects")
 
-    def _stream(self, child: str) -> dict[str, Any] | None:
-        """The frame's entry, if its poses come from anywhere but tf, so that its two names are the config's to give."""
+    def _renamable_entry(self, child: str) -> dict[str, Any] | None:
+        """Returns the frame's entry if it is moving and not from tf, so that its parent and child can be renamed."""
         entry = self.entry(child)
         return (
             entry if entry and not self.is_fixed(child) and not (entry.get("source") or "").startswith("tf:") else None
@@ -116,7 +120,7 @@ class FrameEdits:
         self._frames.append(entry)
         return entry
 
-    def _credit(self, entry: dict[str, Any]) -> None:
+    def _mark_fitted(self, entry: dict[str, Any]) -> None:
         if self._fitted_to:
             entry["fitted_to"] = self._fitted_to
 

@@ -30,8 +30,8 @@ def require_motion(pairing: EstimatesWithTruth, offsets: Offsets, free: Collecti
 def _weakest_effect(
     pairing: EstimatesWithTruth, offsets: Offsets, free: Collection[str], of_time: bool = False
 ) -> float:
-    """The RMS change of the residuals along the unit change of the offsets that moves them least."""
-    # The truth's noise would pass for motion. It averages out of a product of derivatives taken a moment apart.
+    """Measures observability: the smallest RMS change of the residuals for a unit change of the offsets."""
+    # Noise in the ground truth would look like motion. It averages out of a product of Jacobians at two nearby times.
     later = replace(pairing, stamp_ns=pairing.stamp_ns + round(SPEED_SPAN_S / 2 * 1e9))
     first, second = linearise(pairing, offsets, free), linearise(later, offsets, free)
     both = first.known & second.known
@@ -44,7 +44,7 @@ def _weakest_effect(
         for side in (first, second)
     )
     information = (left.T @ right + right.T @ left) / (2 * both.sum())
-    if of_time:  # What is left of the last column once the others have mimicked it.
+    if of_time:  # The information on the clock offset after marginalising the other offsets.
         others, shared = information[:-1, :-1], information[:-1, -1]
         left_over = information[-1, -1] - shared @ np.linalg.solve(others + 1e-9 * np.eye(len(others)), shared)
         return float(np.sqrt(max(left_over, 0)))
@@ -58,7 +58,7 @@ def _weakest_effect(
 
 def _turning_advice(pairing: EstimatesWithTruth, offsets: Offsets, rigid: set[str]) -> str:
     rotations = poses.to_matrix(pairing.parts(offsets.time_s)[1])[:, :3, :3]
-    # A direction that keeps its place throughout is an axis that the body never tilts.
+    # A singular value near 1 of the mean rotation marks an axis that the body never tilts.
     kept = np.linalg.svd(rotations.mean(axis=0), compute_uv=False)
     least_deg, _, most_deg = np.degrees(np.arccos(np.minimum(kept, 1)))
     moved = (

@@ -1,4 +1,4 @@
-"""Estimates of one object beside the chain of edges that gives its truth."""
+"""The estimates of one object, paired with the chain of transforms that gives its ground truth."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,9 +10,9 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import Edge
 from pose_eval_ros.geometry.symmetry import Symmetry
 
-LEVER_M = 0.3  # Where a turn must be weighed against a distance, one radian counts as this far.
+LEVER_M = 0.3  # The distance that one radian counts as, where rotation is weighed against translation.
 STRIDE_S = 0.5  # Long enough for motion to stand out from noise, and short enough to follow a symmetric object.
-FEW = 100  # So few estimates are all kept in a sample.
+FEW = 100  # With this many estimates or fewer, a sample keeps them all.
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ class Offsets:
 
 @dataclass(frozen=True)
 class EstimatesWithTruth:
-    """Valid estimates in order of their stamps, and their truth.
+    """Valid estimates in stamp order, with the chain of links that gives their ground truth.
 
-    The world offset goes in front of all links but the first `outer[0]`, and the object offset behind all
-    but the last `outer[1]`. That is how any two edges of a chain can be the unknown ones.
+    The world offset is inserted after the first `outer[0]` links, and the object offset before the last `outer[1]`. In
+    this way, any two edges of a chain can be the unknown ones.
     """
 
     stamp_ns: np.ndarray
@@ -63,7 +63,9 @@ class EstimatesWithTruth:
     links: tuple[ChainLink, ...]
     symmetry: Symmetry
     outer: tuple[int, int] = (0, 0)
-    _read: dict[float, tuple[np.ndarray, ...]] = field(default_factory=dict, init=False, compare=False, repr=False)
+    _parts_cache: dict[float, tuple[np.ndarray, ...]] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     def __len__(self) -> int:
         return len(self.stamp_ns)
@@ -75,24 +77,24 @@ class EstimatesWithTruth:
         return self if len(self) <= count else self.take(even_rows(len(self), count))
 
     def parts(self, time_s: float = 0.0) -> tuple[np.ndarray, ...]:
-        """The truth in three factors: before the world offset, between the two offsets, and after."""
-        if time_s not in self._read:
-            if len(self._read) > 8:
-                self._read.clear()
+        """Returns the ground truth as three (N, 7) factors: before, between and after the two offsets."""
+        if time_s not in self._parts_cache:
+            if len(self._parts_cache) > 8:
+                self._parts_cache.clear()
             first, last = self.outer[0], len(self.links) - self.outer[1]
             groups = self.links[:first], self.links[first:last], self.links[last:]
-            self._read[time_s] = tuple(compose_links(group, self.stamp_ns, time_s) for group in groups)
-        return self._read[time_s]
+            self._parts_cache[time_s] = tuple(compose_links(group, self.stamp_ns, time_s) for group in groups)
+        return self._parts_cache[time_s]
 
     def frames(self, offsets: Offsets) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """In the estimate's frame: the frames that the world offset and the object offset lead to, and the object."""
+        """Returns the chain's pose, in the estimates' frame, after the world offset, the object offset and its end."""
         before, middle, after = self.parts(offsets.time_s)
         world = poses.compose(before, offsets.world) if self.outer[0] else offsets.world
         body = poses.compose(poses.compose(world, middle), offsets.object)
         return world, body, poses.compose(body, after) if self.outer[1] else body
 
     def truth(self, offsets: Offsets) -> np.ndarray:
-        """(N, 7): what a perfect estimator would have said, if the offsets are right."""
+        """Returns (N, 7): the ground truth with the offsets applied, which a perfect estimator would report."""
         truth = np.array(np.broadcast_to(self.frames(offsets)[2], self.estimate.shape))
         truth[:, :3] *= offsets.scale
         return truth
@@ -101,9 +103,9 @@ class EstimatesWithTruth:
         return errors_between(self.truth(offsets), self.estimate, self.symmetry)
 
     def sample(self, count: int, time_s: float = 0.0) -> "EstimatesWithTruth":
-        """About that many rows, in threes: one, the next, which shows noise, and one a stride on, which shows motion.
+        """Picks about `count` rows, in triples: a row, the next (for noise), and one STRIDE_S later (for motion).
 
-        Time at rest is mostly left out. It says little, and would outvote the motion in every median.
+        Time at rest is mostly left out, because it carries little information and would dominate every median.
         """
         if len(self) <= FEW:
             return self
@@ -111,8 +113,8 @@ class EstimatesWithTruth:
         later = np.minimum(self.stamp_ns.searchsorted(self.stamp_ns[rows] + round(STRIDE_S * 1e9)), len(self) - 1)
         start, end = (compose_links(self.links, self.stamp_ns[at], time_s) for at in (rows, later))
         moved = errors_between(start, end, Symmetry()) @ [1, LEVER_M]
-        briskness = moved / (error_quantile(moved[:, None], 0.9)[0] + 1e-12)
-        weight = np.cumsum(np.clip(np.nan_to_num(briskness), 0.03, 0.25) ** 2)
+        relative_speed = moved / (error_quantile(moved[:, None], 0.9)[0] + 1e-12)
+        weight = np.cumsum(np.clip(np.nan_to_num(relative_speed), 0.03, 0.25) ** 2)
         picked = weight.searchsorted(np.linspace(0, weight[-1], count // 3 if len(self) > count else len(self)))
         return self.take(np.unique(np.concatenate([rows[picked], rows[picked] + 1, later[picked]])))
 
@@ -142,7 +144,7 @@ def error_quantile(errors: np.ndarray, share: float = 0.5) -> np.ndarray:
 
 
 def in_units(error: np.ndarray) -> dict[str, float] | None:
-    """Metres and radians as results give them, or null if they are unknown."""
+    """Converts an error in metres and radians to the summary's metres and degrees. None if it is unknown."""
     known = np.isfinite(error).all()
     return {"translation_m": float(error[0]), "rotation_deg": float(np.degrees(error[1]))} if known else None
 

@@ -1,4 +1,4 @@
-"""The object offset from points probed on the real object, which owes nothing to any estimator."""
+"""Fits the object offset to points probed on the real object, independently of any estimator."""
 
 from dataclasses import dataclass
 
@@ -10,15 +10,15 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.geometry import poses
 
 MIN_POINTS = 4  # Three fix a pose, and a fourth checks them.
-SLIP_M = 0.001  # A point is a slip if it misses by more than this, and by far more than the others.
-SLIP_RATIO = 6.0
+OUTLIER_M = 0.001  # A point is an outlier if its residual is above this, and far above those of the others.
+OUTLIER_RATIO = 6.0
 WORST_FIT = 0.1  # The RMS miss, as a share of the points' spread, beyond which they are not the same points.
 
 
 @dataclass(frozen=True)
 class ProbedFit:
     T_markers_mesh: np.ndarray
-    miss_m: np.ndarray  # Of each point.
+    miss_m: np.ndarray  # Each point's residual.
     used: np.ndarray
     rms_m: float
     std: np.ndarray  # (2, 3): standard errors of the position and the rotation, along the markers' axes.
@@ -30,10 +30,10 @@ class ProbedFit:
 
 
 def fit_probed(probed: np.ndarray, on_mesh: np.ndarray) -> ProbedFit:
-    """Both are (N, 3) metres: in the markers' frame, and in the mesh's. Slips are left out."""
+    """Fits `T_markers_mesh` to (N, 3) points in metres, in the markers' frame and the mesh's. Outliers are left out."""
     if len(probed) < MIN_POINTS:
         raise InputError(f"{len(probed)} points are too few. Probe at least {MIN_POINTS}, and better 8, far apart.")
-    used = _without_slips(probed, on_mesh)
+    used = _inliers(probed, on_mesh)
     spread, probed_spread = (
         np.linalg.svd(each[used] - each[used].mean(axis=0), compute_uv=False) for each in (on_mesh, probed)
     )
@@ -45,7 +45,7 @@ def fit_probed(probed: np.ndarray, on_mesh: np.ndarray) -> ProbedFit:
             "x, y and z are metres, and the mesh's points are in the units of the object's mesh."
         )
     pose = poses.fit_points(probed[used], on_mesh[used])
-    miss_m = _misses(pose, probed, on_mesh)
+    miss_m = _residuals_m(pose, probed, on_mesh)
     rms_m = float(np.sqrt(np.mean(miss_m[used] ** 2)))
     if rms_m > WORST_FIT * np.linalg.norm(spread) / np.sqrt(used.sum()):
         raise InputError(
@@ -63,14 +63,14 @@ def fit_probed(probed: np.ndarray, on_mesh: np.ndarray) -> ProbedFit:
     return ProbedFit(pose, miss_m, used, rms_m, np.sqrt([np.diag(shift), np.diag(turn)]))
 
 
-def _misses(pose: np.ndarray, probed: np.ndarray, on_mesh: np.ndarray) -> np.ndarray:
+def _residuals_m(pose: np.ndarray, probed: np.ndarray, on_mesh: np.ndarray) -> np.ndarray:
     return poses.norm(poses.transform(pose, on_mesh) - probed)
 
 
-def _without_slips(probed: np.ndarray, on_mesh: np.ndarray) -> np.ndarray:
-    """A rigid move keeps distances, so the half of the points that keeps them best gives a fit to judge all by."""
+def _inliers(probed: np.ndarray, on_mesh: np.ndarray) -> np.ndarray:
+    """Marks the inliers, using a fit to the two thirds of the points that best preserve their mutual distances."""
     others = even_rows(len(probed), 50)
     apart = [poses.norm(points[:, None] - points[others]) for points in (probed, on_mesh)]
     core = np.argsort(np.median(np.abs(apart[0] - apart[1]), axis=1))[: max(MIN_POINTS, 2 * len(probed) // 3)]
-    miss_m = _misses(poses.fit_points(probed[core], on_mesh[core]), probed, on_mesh)
-    return miss_m < max(SLIP_M, SLIP_RATIO * np.sqrt(np.sum(miss_m[core] ** 2) / (len(core) - 2)))
+    miss_m = _residuals_m(poses.fit_points(probed[core], on_mesh[core]), probed, on_mesh)
+    return miss_m < max(OUTLIER_M, OUTLIER_RATIO * np.sqrt(np.sum(miss_m[core] ** 2) / (len(core) - 2)))

@@ -19,9 +19,9 @@ MEDIAN_PER_SIGMA = 1.538  # The median length of a standard normal vector in thr
 REJECT_SIGMAS = 8.0  # Where Tukey's biweight reaches zero, which costs 2% of the efficiency on clean data.
 SPEED_SPAN_S = 0.06  # Over a shorter span, a speed is mostly the truth's noise.
 MAX_TIME_STEP_S = 0.25
-MAX_SCALE = 5.0  # Beyond it lies a wrong unit, not a wrong size.
+MAX_SCALE = 5.0  # A larger scale means a wrong unit, not a wrong size.
 SMALLEST_SIGMA = 1e-6
-SHRINKAGE = 0.2  # Towards equal and independent axes, since errors that last give few independent samples.
+SHRINKAGE = 0.2  # Shrinks the covariance towards the identity, since correlated errors give few independent samples.
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Linearised:
         return self.residual / sigma, self.jacobian / sigma[:, None]
 
     def decorrelated(self) -> tuple[np.ndarray, np.ndarray]:
-        """Whitened with a full covariance: cameras err most in depth, and a wrong turn shifts a distant origin."""
+        """Whitens with a full covariance, since errors are largest in depth and rotation couples with translation."""
         residual, jacobian = self.whitened()
         weight = biweight(np.einsum("ni,ni->n", residual, residual))
         covariance = (residual.T * weight) @ residual / weight.sum()
@@ -49,14 +49,15 @@ class Linearised:
         return residual @ root.T, root @ jacobian
 
     def moved(self, step: np.ndarray) -> Offsets:
+        """Returns the offsets after a step in the free parameters."""
         full = np.zeros(COLUMN_COUNT)
         full[self.columns] = step
         world, body, (time_s,), (log_scale,) = (full[where] for where in COLUMNS.values())
         offsets = self.offsets
         return Offsets(
             offsets.time_s + float(np.clip(time_s, -MAX_TIME_STEP_S, MAX_TIME_STEP_S)),
-            _nudged(offsets.world, world, self.pivots[0]),
-            _nudged(offsets.object, body, self.pivots[1]),
+            _apply_step(offsets.world, world, self.pivots[0]),
+            _apply_step(offsets.object, body, self.pivots[1]),
             float(np.clip(offsets.scale * np.exp(np.clip(log_scale, -1, 1)), 1 / MAX_SCALE, MAX_SCALE)),
         )
 
@@ -64,19 +65,19 @@ class Linearised:
 def refine(
     pairing: EstimatesWithTruth, start: Offsets, free: Collection[str], steps: int = 30, reject: bool = False
 ) -> Offsets:
-    """The best offsets near a start. Outliers are weighted down, or with `reject`, for a last polish, left out."""
+    """Refines the offsets from a nearby start. Outliers are down-weighted, or with `reject` given zero weight."""
     offsets = start
     for _ in range(steps):
-        here = linearise(pairing, offsets, free)
-        if len(here.residual) < MIN_PAIRS:
+        linearised = linearise(pairing, offsets, free)
+        if len(linearised.residual) < MIN_PAIRS:
             break
-        residual, jacobian = here.decorrelated() if reject else here.whitened()
+        residual, jacobian = linearised.decorrelated() if reject else linearised.whitened()
         squares = np.einsum("ni,ni->n", residual, residual)
         root = np.sqrt(biweight(squares) if reject else 1 / (1 + squares / 6))
-        rows = (jacobian * root[:, None, None]).reshape(-1, len(here.columns))
+        rows = (jacobian * root[:, None, None]).reshape(-1, len(linearised.columns))
         gradient = rows.T @ (residual * root[:, None]).ravel()
         step = solve(rows.T @ rows, gradient)
-        offsets = here.moved(step)
+        offsets = linearised.moved(step)
         settled = 0.01 if reject else 0.02 * len(residual)  # The step's squared length, in standard errors.
         if step @ gradient < settled:
             break
@@ -89,7 +90,7 @@ def biweight(squares: np.ndarray) -> np.ndarray:
 
 
 def solve(information: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """The Newton step, with none along directions of which the data says nothing."""
+    """Returns the Newton step, damped so that it is zero along unobservable directions."""
     diagonal = np.abs(np.diag(information))
     size = np.sqrt(diagonal + 1e-9 * diagonal.max() + 1e-12)
     return np.linalg.solve(information / np.outer(size, size) + 1e-9 * np.eye(len(size)), gradient / size) / size
@@ -128,7 +129,7 @@ def linearise(pairing: EstimatesWithTruth, offsets: Offsets, free: Collection[st
 
 
 def _centre(pairing: EstimatesWithTruth, pose: np.ndarray) -> np.ndarray:
-    """The point whose position is compared: one that no turn about a continuous axis moves."""
+    """Returns the point whose position is compared: one on the continuous symmetry axis, or else the origin."""
     return poses.transform(pose, pairing.symmetry.through_m[0]) if len(pairing.symmetry.axes) else pose[:, :3]
 
 
@@ -140,7 +141,7 @@ def _difference(pairing: EstimatesWithTruth, start: np.ndarray, end: np.ndarray)
 
 
 def _rigid_columns(frame: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How the object moves as a frame shifts along, and turns about, its own axes; and the pivot of those turns."""
+    """Returns the (N, 6, 6) Jacobian of the object's pose for a step in `frame`'s own axes, and the step's pivot."""
     pivot = poses.transform(poses.invert(frame), centre).mean(axis=0)
     x, y, z = (centre - poses.transform(frame, pivot)).T[:, :, None]
     axes = poses.to_matrix(frame)[..., :3, :3]
@@ -153,9 +154,9 @@ def _rigid_columns(frame: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, n
     return columns, pivot
 
 
-def _nudged(pose: np.ndarray, step: np.ndarray, pivot: np.ndarray) -> np.ndarray:
+def _apply_step(pose: np.ndarray, step: np.ndarray, pivot: np.ndarray) -> np.ndarray:
     if not step.any():
         return pose
-    nudge = poses.from_rotation_vector(step[3:])
-    nudge[:3] = step[:3] + pivot - poses.rotate(nudge, pivot)
-    return poses.compose(pose, nudge)
+    increment = poses.from_rotation_vector(step[3:])
+    increment[:3] = step[:3] + pivot - poses.rotate(increment, pivot)
+    return poses.compose(pose, increment)

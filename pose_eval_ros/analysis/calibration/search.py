@@ -18,7 +18,7 @@ from pose_eval_ros.analysis.calibration.refine import MIN_PAIRS, refine, residua
 from pose_eval_ros.geometry import poses
 
 NEGLIGIBLE = np.array([1e-4, 2e-4])  # Metres and radians that make no difference between two fits.
-ANCHORS = 7  # Pairs that are each tried as the one that sets an offset. One sound pair among them is enough.
+ANCHORS = 7  # How many pose pairs are each tried as an initial guess. One good pair is enough.
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class OffsetFit:
 
 
 def misfit(error: np.ndarray) -> np.ndarray:
-    """One figure for (..., 2) errors, by which halving either of the two is worth the same."""
+    """Combines (..., 2) translation and rotation errors into one number: their geometric mean."""
     return np.sqrt(np.prod(error + NEGLIGIBLE, axis=-1))
 
 
@@ -47,17 +47,17 @@ def estimated_range_m(sample: EstimatesWithTruth) -> float:
 
 
 def travel_m(pose: np.ndarray) -> float:
-    """How far the positions usually are from their middle."""
+    """Returns the median distance of the positions from their median."""
     return float(np.median(poses.norm(pose[:, :3] - np.median(pose[:, :3], axis=0))))
 
 
 def could_be_related(sample: EstimatesWithTruth, error: np.ndarray) -> bool:
-    """Unrelated motions also come closer under a fit, but not as close as a poor estimator does."""
+    """Whether the remaining error is small enough for the estimates and the ground truth to be of the same body."""
     return bool(error[0] < max(0.1, 0.25 * estimated_range_m(sample)) and error[1] < np.radians(25))
 
 
 def is_noise(sample: EstimatesWithTruth, fit: OffsetFit) -> bool:
-    """Whether the error changes from one estimate to the next by as much as its size, so nothing steady is left."""
+    """Whether the remaining error is only noise: it changes between consecutive estimates by about its own size."""
     gaps = np.diff(sample.stamp_ns)
     steps = np.diff(residuals(sample, fit.offsets), axis=0)[gaps <= np.quantile(gaps, 0.4)]
     # Outliers spoil twice the share of steps that they do of poses, so a lower quantile stands for the median.
@@ -116,13 +116,13 @@ def _starts(sample: EstimatesWithTruth, free: Collection[str], time_s: float) ->
 
 
 def _world_from_shifts(seen: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """The world's rotation, if the object offset is short beside the distances that the object travels."""
+    """Guesses the world rotation from displacements, assuming that the object offset is small compared with them."""
     other = np.roll(np.arange(len(seen)), len(seen) // 7)
     return _rotation_between(seen[other, :3] - seen[:, :3], given[other, :3] - given[:, :3])
 
 
 def _world_from_turns(sample: EstimatesWithTruth, seen: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """The world's rotation, which maps the axis of each true turn to that of the estimated one."""
+    """Guesses the world rotation as the one that maps the true rotation axes to the estimated ones."""
     start, end = slice(None, -2), slice(2, None)
     turns = (
         poses.compose(sample.symmetry.nearest(seen[end], seen[start]), poses.invert(seen[start])),
@@ -132,7 +132,7 @@ def _world_from_turns(sample: EstimatesWithTruth, seen: np.ndarray, given: np.nd
 
 
 def _rotation_between(vectors_a: np.ndarray, vectors_b: np.ndarray) -> np.ndarray:
-    """The `T_a_b` of a robust Kabsch fit. No rotation changes a length, so lengths show the first outliers."""
+    """Returns the rotation `T_a_b` by a robust Kabsch fit. Differences in length give the initial outlier weights."""
     miss = np.abs(poses.norm(vectors_a) - poses.norm(vectors_b))
     for _ in range(3):
         weights = 1 / (1 + np.minimum(miss / (2 * np.median(miss) + 1e-9), 1e6) ** 2) ** 2

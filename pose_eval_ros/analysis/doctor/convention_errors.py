@@ -1,4 +1,4 @@
-"""Mistakes that need no fitting: each is one other way to read the poses of one source."""
+"""Convention errors in one source, which need no fitting: units, quaternion order, inverted poses and swapped axes."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ UNITS = {unit: metres for unit, metres in METRES_PER_UNIT.items() if unit != "m"
 
 @dataclass(frozen=True)
 class PoseConversion:
-    """The source's poses, put right, are: left · (the pose, reordered, inverted and scaled) · right."""
+    """A correction of a source's poses: left · (the pose, reordered, inverted and scaled) · right."""
 
     code: str
     roll: int = 0  # Places by which the quaternion's numbers move to the right.
@@ -41,16 +41,20 @@ class PoseConversion:
 
 
 @dataclass(frozen=True)
-class ConventionError:
-    reading: PoseConversion
-    link: int | None  # Which link of the truth is misread. None for the estimates.
+class ConventionMistake:
+    """A source whose poses use the wrong convention, and the conversion that corrects them."""
+
+    conversion: PoseConversion
+    link: int | None  # The index of the ground-truth link with the error. None for the estimates.
 
     def corrected(self, pairing: EstimatesWithTruth) -> EstimatesWithTruth:
         if self.link is None:
-            return replace(pairing, estimate=self.reading.apply(pairing.estimate))
+            return replace(pairing, estimate=self.conversion.apply(pairing.estimate))
         link = pairing.links[self.link]
-        mended = replace(link, at=lambda stamp_ns: link.where_used(self.reading.apply(link.at(stamp_ns)), stamp_ns))
-        return replace(pairing, links=(*pairing.links[: self.link], mended, *pairing.links[self.link + 1 :]))
+        corrected_link = replace(
+            link, at=lambda stamp_ns: link.where_used(self.conversion.apply(link.at(stamp_ns)), stamp_ns)
+        )
+        return replace(pairing, links=(*pairing.links[: self.link], corrected_link, *pairing.links[self.link + 1 :]))
 
 
 REORDERINGS = (PoseConversion("quaternion_order", roll=-1), PoseConversion("quaternion_order", roll=1))
@@ -58,43 +62,43 @@ INVERSES = (PoseConversion("inverse_pose", inverse=True), PoseConversion("invers
 MIRROR = PoseConversion("axis_convention", scale=-1.0)
 
 
-def apply_correction(pairing: EstimatesWithTruth, misreading: ConventionError | None) -> EstimatesWithTruth:
-    return misreading.corrected(pairing) if misreading else pairing
+def apply_correction(pairing: EstimatesWithTruth, mistake: ConventionMistake | None) -> EstimatesWithTruth:
+    return mistake.corrected(pairing) if mistake else pairing
 
 
-def best_convention_error(sample: EstimatesWithTruth) -> ConventionError:
-    """The one that leaves the least error, with no offset fitted."""
+def best_convention_error(sample: EstimatesWithTruth) -> ConventionMistake:
+    """Returns the convention error whose correction leaves the least error, with no offset fitted."""
     sample = sample.thinned(48)
     relabellings = _relabellings()
     mirrored, left, right = np.array([(each.scale < 0, each.left, each.right) for each in relabellings]).T[:, :, None]
 
-    best: list[tuple[float, ConventionError]] = []
+    best: list[tuple[float, ConventionMistake]] = []
     for link, pose, errors_with in _sources(sample):
-        readings = [*_unit_readings(sample, link), *REORDERINGS, *INVERSES]
+        conversions = [*_unit_conversions(sample, link), *REORDERINGS, *INVERSES]
         relabelled = _relabelled(np.where(mirrored[..., None], MIRROR.apply(pose), pose), left, right)  # All at once.
         misfits = misfit(
-            error_quantile(errors_with(np.concatenate([[each.apply(pose) for each in readings], relabelled])))
+            error_quantile(errors_with(np.concatenate([[each.apply(pose) for each in conversions], relabelled])))
         )
-        misfits[len(readings) :] *= 1.2  # Among so many relabellings, one may fit a brief motion by luck.
+        misfits[len(conversions) :] *= 1.2  # Among so many relabellings, one may fit a brief motion by luck.
         row = int(np.argmin(misfits))
-        reading = [*readings, *relabellings][row]
-        # Many mistakes can be put right on either side. The first source keeps those ties.
-        best.append((misfits[row] * (1 + 0.001 * len(best)), ConventionError(reading, link)))
+        conversion = [*conversions, *relabellings][row]
+        # Many mistakes can be corrected on either side. The first source wins those ties.
+        best.append((misfits[row] * (1 + 0.001 * len(best)), ConventionMistake(conversion, link)))
     return min(best, key=lambda entry: entry[0])[1]
 
 
-def convention_errors_to_fit(sample: EstimatesWithTruth) -> Iterator[ConventionError]:
-    """Those that no fixed offset can stand in for, and so are worth trying together with unknown offsets."""
+def convention_errors_to_fit(sample: EstimatesWithTruth) -> Iterator[ConventionMistake]:
+    """Yields the convention errors that no fixed offset can mimic, to be tried together with fitted offsets."""
     moving = [index for index, link in enumerate(sample.links) if link.span_ns]
     for link in (None, *moving):
-        yield from (ConventionError(reading, link) for reading in (*REORDERINGS, *INVERSES, MIRROR))
-        for reading in _unit_readings(sample, link):
-            if _travels_alike(ConventionError(reading, link).corrected(sample)) and not _travels_alike(sample):
-                yield ConventionError(reading, link)
+        yield from (ConventionMistake(conversion, link) for conversion in (*REORDERINGS, *INVERSES, MIRROR))
+        for conversion in _unit_conversions(sample, link):
+            if _travels_alike(ConventionMistake(conversion, link).corrected(sample)) and not _travels_alike(sample):
+                yield ConventionMistake(conversion, link)
 
 
 def _relabellings() -> list[PoseConversion]:
-    """The axes of the parent, of the child or of both, turned; and those of both, mirrored."""
+    """Returns every relabelling of the axes of the parent, of the child or of both, and the mirrored ones of both."""
     turns, code = range(1, len(quarter_turns())), MIRROR.code
     return [
         *(PoseConversion(code, left=turn) for turn in turns),
@@ -109,7 +113,7 @@ def _relabelled(pose: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.nda
 
 
 def _sources(sample: EstimatesWithTruth) -> Iterator[tuple[int | None, np.ndarray, Callable[[np.ndarray], np.ndarray]]]:
-    """Each source's poses, with a function that gives the errors if they were other poses."""
+    """Yields each source's link index and poses, and a function that gives the errors for replacement poses."""
     truth = sample.truth(Offsets())
     yield None, sample.estimate, lambda estimate: errors_between(truth, estimate, sample.symmetry)
     for index, link in enumerate(sample.links):
@@ -125,7 +129,7 @@ def _sources(sample: EstimatesWithTruth) -> Iterator[tuple[int | None, np.ndarra
         yield index, np.broadcast_to(link.at(sample.stamp_ns), truth.shape), errors_with
 
 
-def _unit_readings(sample: EstimatesWithTruth, link: int | None) -> list[PoseConversion]:
+def _unit_conversions(sample: EstimatesWithTruth, link: int | None) -> list[PoseConversion]:
     range_m = estimated_range_m(sample)
     scales = [scale for metres in UNITS.values() for scale in (metres, 1 / metres)]
     if link is None:
@@ -134,7 +138,7 @@ def _unit_readings(sample: EstimatesWithTruth, link: int | None) -> list[PoseCon
 
 
 def _travels_alike(sample: EstimatesWithTruth) -> bool:
-    """Whether both sides range over about the same distance, as they must in the same unit."""
+    """Whether the estimates and the ground truth cover similar distances, as they must if their units agree."""
     spans = [link.span_ns for link in sample.links if link.span_ns]
     truth = sample.truth(Offsets())
     if spans and np.isnan(truth[:, 6]).all():  # No shared time.

@@ -1,7 +1,7 @@
-"""Finds an "estimator" whose poses are the truth's own, as when a mocap driver publishes on a topic and on /tf.
+"""Detects estimates that are copies of the ground truth, as when a mocap driver publishes on a topic and on /tf.
 
-The copy may have other stamps, so its errors are small but not zero. What gives it away is that its poses equal
-the truth's samples to a micrometre. No estimator is that good, and independent noise never repeats.
+The copy may have other stamps, so its errors are small but not zero. It is recognised because its poses equal
+ground-truth samples to a micrometre, which no real estimator achieves.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ BENT_M = 20 * SAME_M
 
 
 def copies_in_segments(segments: Sequence[LoadedSegment], instances: Mapping[str, Sequence[str]]) -> list[Finding]:
-    """Where the truth's own samples are at hand. `instances` are each object's true frames."""
+    """Compares the estimates with the raw ground-truth samples. `instances` has each object's ground-truth frames."""
     findings = []
     for segment in segments:
         for (estimator, name), rows in segment.estimates.items():
@@ -41,7 +41,7 @@ def copies_in_segments(segments: Sequence[LoadedSegment], instances: Mapping[str
 
 
 def copies_in_records(track: Columns, target: Target) -> Iterator[Finding]:
-    """From one track's records, as the monitor has them: the truth there is interpolated at the estimates' stamps."""
+    """Detects copies from one track's records, in which the ground truth is interpolated at the estimates' stamps."""
     scored = np.flatnonzero(track["status"] == "scored")
     if not (len(scored) and target.instances):
         return
@@ -50,7 +50,7 @@ def copies_in_records(track: Columns, target: Target) -> Iterator[Finding]:
     path = tables.pick(track, "estimate", scored[nearby.ravel()]).reshape(*nearby.shape, 7)
     truth = tables.pick(track, "truth", scored[rows])
     copied = _is_same(path[NEARBY_SAMPLES], truth)
-    # Any exact estimator that lags has the truth on its path, if that is straight.
+    # On a straight path, the ground truth also lies on the path of an exact but lagging estimator, so require a bend.
     bent = ~_is_on_step(path[NEARBY_SAMPLES], path[NEARBY_SAMPLES - 1], path[NEARBY_SAMPLES + 1], BENT_M / SAME_M)
     copied |= bent & _is_on_step(truth, path[:-1], path[1:]).any(axis=0)
     if copied.mean() >= COPIED_SHARE:

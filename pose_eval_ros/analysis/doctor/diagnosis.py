@@ -1,4 +1,4 @@
-"""The doctor's examination of one estimator on one instance."""
+"""Diagnoses one estimator on one instance."""
 
 from dataclasses import dataclass, replace
 
@@ -25,41 +25,42 @@ from pose_eval_ros.errors import Finding
 @dataclass(frozen=True)
 class Diagnosis:
     findings: list[Finding]
-    error: np.ndarray  # Median metres and radians as things are, infinite if too few estimates have truth,
-    remaining: np.ndarray  # and with the findings put right.
+    error: np.ndarray  # Median metres and radians before any fix. Infinite with too little ground truth.
+    remaining: np.ndarray  # The same, with the findings fixed.
 
 
 def diagnose(subject: DiagnosisInput, thorough: bool = True, truth: np.ndarray | None = None) -> Diagnosis:
-    """The findings, with the likeliest cause of the error first. `truth` saves looking it up at every stamp."""
+    """Returns the findings, with the likeliest cause of the error first. Pass `truth` if it is already looked up."""
     pairing = subject.pairing
     if len(pairing) < MIN_PAIRS:
         return Diagnosis([], np.full(2, np.inf), np.full(2, np.inf))
     truth = pairing.truth(Offsets()) if truth is None else truth
     flips = truth_quality.flips(subject, truth)
 
-    believed, tried = explain(pairing, subject.tolerance, thorough)
+    accepted, tried = explain(pairing, subject.tolerance, thorough)
     error = tried[0].fit.error
-    # A symmetry hides errors for good, so it is only offered for turns that nothing else explains.
-    missing = None if flips else _missing_symmetry(subject, believed, thorough)
+    # A symmetry hides errors permanently, so it is suggested only for rotations that nothing else explains.
+    missing = None if flips else _missing_symmetry(subject, accepted, thorough)
     if missing:
-        believed, tried = explain(replace(pairing, symmetry=missing.symmetry), subject.tolerance, thorough)
+        accepted, tried = explain(replace(pairing, symmetry=missing.symmetry), subject.tolerance, thorough)
     causes = [symmetry_finding(subject, missing)] if missing else []
-    causes += explanation_findings(subject, believed, tried)
+    causes += explanation_findings(subject, accepted, tried)
 
-    subject = replace(subject, pairing=apply_correction(pairing, believed.misreading))  # Millimetres are not noise.
-    causes += parent_findings(subject, believed.fit.offsets)
+    # Fix the units before measuring the noise.
+    subject = replace(subject, pairing=apply_correction(pairing, accepted.mistake))
+    causes += parent_findings(subject, accepted.fit.offsets)
     quality = [] if flips else truth_quality.noise(subject)
     quality += truth_quality.gaps(subject, pairing.stamp_ns, ~np.isnan(truth[:, 6]))
-    return Diagnosis([*flips, *causes, *quality], error, believed.fit.error)
+    return Diagnosis([*flips, *causes, *quality], error, accepted.fit.error)
 
 
-def _missing_symmetry(subject: DiagnosisInput, believed: Explanation, thorough: bool) -> MissingSymmetry | None:
-    if error_quantile(believed.sample.errors(believed.fit.offsets), 1 - LEAST_SHARE)[1] <= TURNED:
+def _missing_symmetry(subject: DiagnosisInput, accepted: Explanation, thorough: bool) -> MissingSymmetry | None:
+    if error_quantile(accepted.sample.errors(accepted.fit.offsets), 1 - LEAST_SHARE)[1] <= TURNED:
         return None
     sample = subject.pairing.thinned(THOROUGH_SAMPLE if thorough else QUICK_SAMPLE)
     missing = missing_symmetry(sample, Offsets(), subject.tolerance, subject.model)
     if missing or not thorough:
         return missing
     return symmetry_behind_offsets(
-        apply_correction(subject.pairing, believed.misreading), subject.tolerance, subject.model
+        apply_correction(subject.pairing, accepted.mistake), subject.tolerance, subject.model
     )

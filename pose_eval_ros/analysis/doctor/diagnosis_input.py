@@ -31,7 +31,7 @@ class DiagnosisInput:
 
 
 def tolerance_of(config: Config, name: str) -> np.ndarray:
-    """Metres and radians. A limit that the config lifts still gives the scale on which an error matters."""
+    """Returns an object's tolerance in metres and radians. A disabled limit is replaced by the default."""
     own, usual = config.tolerance_of(name), Tolerance()
     metres, degrees = own.translation_m or usual.translation_m, own.rotation_deg or usual.rotation_deg
     return np.array([metres, degrees], float) * [1, np.pi / 180]

@@ -1,7 +1,7 @@
-"""Picks the simplest explanation of an error: one misread source, some fitted offsets, both or nothing.
+"""Picks the simplest explanation of an error: a convention error in one source, fitted offsets, both or nothing.
 
-A fit always lowers the error a little, and a poor estimator's bias by a good deal. So a richer explanation
-is only believed if it takes away most of the error, or all of it but noise.
+A fit always lowers the error a little, and a poor estimator's bias by a good deal. So an explanation with more unknowns
+is accepted only if it removes most of the error, or all of it but noise.
 """
 
 from collections.abc import Iterator
@@ -23,75 +23,77 @@ from pose_eval_ros.analysis.calibration.search import (
     travel_m,
 )
 from pose_eval_ros.analysis.doctor.convention_errors import (
-    ConventionError,
+    ConventionMistake,
     apply_correction,
     best_convention_error,
     convention_errors_to_fit,
 )
 
-UNKNOWNS = {"time": 2, "scale": 2, "object": 6, "world": 6}  # A misreading counts as one.
+UNKNOWNS = {"time": 2, "scale": 2, "object": 6, "world": 6}  # A convention error counts as one.
 QUICK_FITS = (("time",), ("scale",), ("object",), ("world",), ("object", "world"))
 THOROUGH_SAMPLE, QUICK_SAMPLE = 450, 150
 
-MOST = 2.2  # By this factor an explanation must cut the position or the rotation error,
-MORE_PER_UNKNOWN = 0.3  # and by this much more for each unknown that it adds;
-ALL_BUT_NOISE = 1.4  # or by this, if only noise is left.
-LUCK = 2.5  # Both grow by this share for each added unknown to an estimate, since few estimates fit anything.
+MIN_GAIN = 2.2  # By this factor an explanation must cut the position or the rotation error,
+GAIN_PER_UNKNOWN = 0.3  # and by this much more for each unknown that it adds;
+MIN_GAIN_TO_NOISE = 1.4  # or by this, if only noise is left.
+SMALL_SAMPLE_PENALTY = (
+    2.5  # Both factors grow by this times the added unknowns per estimate, since few estimates fit anything.
+)
 AS_GOOD = 1.15
 MATERIAL = 0.1  # The share of the tolerance below which an error needs no explanation.
 
 
 @dataclass(frozen=True)
 class Explanation:
-    misreading: ConventionError | None
+    mistake: ConventionMistake | None
     free: tuple[str, ...]
-    sample: EstimatesWithTruth  # With the misreading put right.
+    sample: EstimatesWithTruth  # With the convention error corrected.
     fit: OffsetFit
 
     @property
     def unknowns(self) -> int:
-        return bool(self.misreading) + sum(UNKNOWNS[part] for part in self.free)
+        return bool(self.mistake) + sum(UNKNOWNS[part] for part in self.free)
 
 
 def explain(
     pairing: EstimatesWithTruth, tolerance: np.ndarray, thorough: bool
 ) -> tuple[Explanation, list[Explanation]]:
-    """The explanation that is believed, and all that were tried. The first of those is that nothing is wrong."""
+    """Returns the accepted explanation, and all that were tried. The first of those is that nothing is wrong."""
     sample = pairing.sample(THOROUGH_SAMPLE if thorough else QUICK_SAMPLE)
     plain = Explanation(None, (), sample, evaluate_offsets(sample, Offsets()))
     tried = [plain]
-    if _settled(plain, tolerance):
+    if _explains_all(plain, tolerance):
         return plain, tried
-    misreading = best_convention_error(sample)
-    corrected = misreading.corrected(sample)
-    tried.append(Explanation(misreading, (), corrected, evaluate_offsets(corrected, Offsets())))
-    believed = _believed(tried, tolerance)
-    if thorough and not _settled(believed, tolerance):
-        tried += _all_fits(pairing, believed.misreading)
-    elif not thorough and _could_be_offset(pairing, believed.misreading):
+    mistake = best_convention_error(sample)
+    corrected = mistake.corrected(sample)
+    tried.append(Explanation(mistake, (), corrected, evaluate_offsets(corrected, Offsets())))
+    accepted = _accepted(tried, tolerance)
+    if thorough and not _explains_all(accepted, tolerance):
+        tried += _all_fits(pairing, accepted.mistake)
+    elif not thorough and _could_be_offset(pairing, accepted.mistake):
         for free in QUICK_FITS:
-            if not _settled(_believed(tried, tolerance), tolerance):
+            if not _explains_all(_accepted(tried, tolerance), tolerance):
                 tried.append(Explanation(None, free, sample, search(sample, free)))
-    return _believed(tried, tolerance), tried
+    return _accepted(tried, tolerance), tried
 
 
 def as_good(one: Explanation, other: Explanation) -> bool:
     return bool(np.all(one.fit.error <= AS_GOOD * other.fit.error + NEGLIGIBLE))
 
 
-def _settled(explanation: Explanation, tolerance: np.ndarray) -> bool:
+def _explains_all(explanation: Explanation, tolerance: np.ndarray) -> bool:
     """Whether nothing is left to explain."""
     return bool(np.all(explanation.fit.error < MATERIAL * tolerance)) or _only_noise(explanation, tolerance)
 
 
-def _believed(tried: list[Explanation], tolerance: np.ndarray) -> Explanation:
+def _accepted(tried: list[Explanation], tolerance: np.ndarray) -> Explanation:
     by_simplicity = sorted(tried, key=lambda explanation: (explanation.unknowns, explanation.fit.misfit))
-    believed = by_simplicity[0]
+    accepted = by_simplicity[0]
     for explanation in by_simplicity[1:]:
-        if _beats(explanation, believed, tolerance):
-            believed = explanation
+        if _beats(explanation, accepted, tolerance):
+            accepted = explanation
     # On an object that hardly turns, a world offset is only a roundabout way to state an object offset.
-    alike = [explanation for explanation in by_simplicity if as_good(explanation, believed)]
+    alike = [explanation for explanation in by_simplicity if as_good(explanation, accepted)]
     return min(alike, key=lambda explanation: (explanation.unknowns, "world" in explanation.free))
 
 
@@ -101,48 +103,50 @@ def _beats(richer: Explanation, simpler: Explanation, tolerance: np.ndarray) -> 
         return False
     added = richer.unknowns - simpler.unknowns
     material = before**2 - left**2 > (MATERIAL * tolerance) ** 2
-    gain = np.max(np.where(material, before / (left + NEGLIGIBLE), 0)) / (1 + LUCK * added / len(richer.sample))
-    most = MOST + MORE_PER_UNKNOWN * added
-    enough = gain >= most or (gain >= ALL_BUT_NOISE and _only_noise(richer, tolerance))
+    gain = np.max(np.where(material, before / (left + NEGLIGIBLE), 0)) / (
+        1 + SMALL_SAMPLE_PENALTY * added / len(richer.sample)
+    )
+    required = MIN_GAIN + GAIN_PER_UNKNOWN * added
+    enough = gain >= required or (gain >= MIN_GAIN_TO_NOISE and _only_noise(richer, tolerance))
     # A mistake is there from the start, and a tracker's drift is not.
-    return bool(enough and _at_first(richer) <= AS_GOOD * _at_first(simpler))
+    return bool(enough and _initial_misfit(richer) <= AS_GOOD * _initial_misfit(simpler))
 
 
 def _only_noise(explanation: Explanation, tolerance: np.ndarray) -> bool:
     return bool(np.all(explanation.fit.error < tolerance)) and is_noise(explanation.sample, explanation.fit)
 
 
-def _at_first(explanation: Explanation) -> float:
+def _initial_misfit(explanation: Explanation) -> float:
     """The misfit over the first tenth of the estimates that have truth."""
     errors = explanation.sample.errors(explanation.fit.offsets)
     errors = errors[~np.isnan(errors[:, 0])]
     return float(misfit(error_quantile(errors[: max(15, len(errors) // 10)])))
 
 
-def _all_fits(pairing: EstimatesWithTruth, found: ConventionError | None) -> Iterator[Explanation]:
-    """Every subset of the offsets: as the poses are, and under each misreading that shows promise."""
+def _all_fits(pairing: EstimatesWithTruth, found: ConventionMistake | None) -> Iterator[Explanation]:
+    """Fits every subset of the offsets, under each promising convention error or none."""
     plain = pairing.sample(THOROUGH_SAMPLE)
     # On motion that repeats, the clock offset that suits all the offsets together may be half a period out.
     yield Explanation(None, ("time",), plain, search(plain, ["time"]))
-    for misreading, time_s in _promising(pairing, found).items():
-        shifted, as_stamped = _sample(pairing, misreading, time_s), apply_correction(plain, misreading)
+    for mistake, time_s in _promising(pairing, found).items():
+        shifted, as_stamped = _sample(pairing, mistake, time_s), apply_correction(plain, mistake)
         for count in range(len(UNKNOWNS) + 1):
             for free in combinations(UNKNOWNS, count):
                 sample, start_s = (shifted, time_s) if "time" in free else (as_stamped, 0.0)
                 fit = search(sample, free, start_s) if free else evaluate_offsets(sample, Offsets())
-                yield Explanation(misreading, free, sample, fit)
+                yield Explanation(mistake, free, sample, fit)
 
 
-def _promising(pairing: EstimatesWithTruth, found: ConventionError | None) -> dict[ConventionError | None, float]:
-    """Ways to read the poses that are worth all the fits, each with its clock offset."""
+def _promising(pairing: EstimatesWithTruth, found: ConventionMistake | None) -> dict[ConventionMistake | None, float]:
+    """Returns the convention errors that are worth fitting in full, each with its clock offset. None means no error."""
     guesses = likely_offsets(pairing)
     richest = search_all_times(apply_correction(pairing, found), UNKNOWNS, THOROUGH_SAMPLE, guesses)[0]
     time_s = richest.offsets.time_s
     promising = dict.fromkeys([found, None] if _could_be_offset(pairing, found) else [found], time_s)
-    if found is None:  # A clock offset may have hidden a plain misreading.
+    if found is None:  # A clock offset may have hidden a simple convention error.
         sample = _sample(pairing, None, time_s)
         plain = best_convention_error(replace(sample, stamp_ns=sample.stamp_ns + round(time_s * 1e9)))
-        if evaluate_offsets(plain.corrected(sample), Offsets(time_s)).misfit < ALL_BUT_NOISE * richest.misfit:
+        if evaluate_offsets(plain.corrected(sample), Offsets(time_s)).misfit < MIN_GAIN_TO_NOISE * richest.misfit:
             promising[plain] = time_s
     if is_noise(_sample(pairing, found, time_s), richest):
         return promising
@@ -152,21 +156,21 @@ def _promising(pairing: EstimatesWithTruth, found: ConventionError | None) -> di
         corrected = hidden.corrected(pairing)
         fit = search_all_times(corrected, ("time", "object", "world"), QUICK_SAMPLE, guesses[:1])[0]
         # Shrinking any estimates shrinks their error, so it counts only if they then follow the truth's travels.
-        if hidden.reading.code != "units" or 3 * fit.error[0] < travel_m(corrected.estimate):
+        if hidden.conversion.code != "units" or 3 * fit.error[0] < travel_m(corrected.estimate):
             fits[hidden] = fit
     # Two, since with both offsets free a mistake on one side can fit as well as its twin on the other.
     for hidden in sorted(fits, key=lambda hidden: fits[hidden].misfit)[:2]:
-        if ALL_BUT_NOISE * fits[hidden].misfit < richest.misfit:
+        if MIN_GAIN_TO_NOISE * fits[hidden].misfit < richest.misfit:
             promising[hidden] = fits[hidden].offsets.time_s
     return promising
 
 
-def _could_be_offset(pairing: EstimatesWithTruth, misreading: ConventionError | None) -> bool:
-    """Any offset is near some relabelling of the axes, and any misreading of a fixed edge is just another pose."""
-    if misreading is None or misreading.reading.code == "axis_convention":
+def _could_be_offset(pairing: EstimatesWithTruth, mistake: ConventionMistake | None) -> bool:
+    """Whether a fixed offset could mimic the convention error: true for swapped axes, a fixed edge, or no error."""
+    if mistake is None or mistake.conversion.code == "axis_convention":
         return True
-    return misreading.link is not None and not pairing.links[misreading.link].span_ns
+    return mistake.link is not None and not pairing.links[mistake.link].span_ns
 
 
-def _sample(pairing: EstimatesWithTruth, misreading: ConventionError | None, time_s: float) -> EstimatesWithTruth:
-    return apply_correction((shared_time(pairing, time_s) or pairing).sample(THOROUGH_SAMPLE, time_s), misreading)
+def _sample(pairing: EstimatesWithTruth, mistake: ConventionMistake | None, time_s: float) -> EstimatesWithTruth:
+    return apply_correction((shared_time(pairing, time_s) or pairing).sample(THOROUGH_SAMPLE, time_s), mistake)

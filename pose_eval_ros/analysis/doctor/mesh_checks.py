@@ -1,4 +1,4 @@
-"""Finds a mesh that loads and is likely wrong: in the wrong unit for its distance, or cut before its faces."""
+"""Detects a mesh that loads but is probably wrong: in the wrong unit, or truncated before its faces."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ UNIT_NAMES = {"mm": "millimetres", "cm": "centimetres", "in": "inches", "m": "me
 
 
 def mesh_findings(config: Config, target: Target, estimates: np.ndarray) -> list[Finding]:
-    """`estimates` are (N, 7) poses of the object, which are taken to be in a camera's frame."""
+    """Checks an object's mesh against its (N, 7) estimated poses, which are assumed to be in a camera's frame."""
     if not ((mesh := config.objects[target.name].mesh) and target.model):
         return []
     findings = _wrong_unit(target.name, mesh, target.model.diameter_m, norm(estimates[:, :3]))

@@ -1,4 +1,4 @@
-"""Finds an error that is there under only one parent of a frame, which the median of a whole recording can hide."""
+"""Detects an error that occurs under only one parent of a frame, which the median of a whole recording can hide."""
 
 import numpy as np
 

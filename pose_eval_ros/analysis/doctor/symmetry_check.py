@@ -1,4 +1,4 @@
-"""Notices an estimator that switches between poses which look the same, when the config does not say that they do."""
+"""Detects a symmetry missing from the config, from estimates that switch between poses which look the same."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,16 +13,16 @@ from pose_eval_ros.geometry.symmetry import Symmetry
 
 SAMPLE = 300
 TURNED = np.radians(15)
-LEAST_SHARE = 0.2  # Of the estimates, which the symmetry must put right. Fewer are an estimator's own flips.
+LEAST_SHARE = 0.2  # The share of estimates that the symmetry must correct. Fewer are the estimator's own flips.
 ORDERS = (2, 3, 4, 6, "continuous")
 SAME_SHAPE = 0.025  # ADD-S between the mesh and its turned self, in diameters.
 
-Turn = tuple[np.ndarray, int | str, np.ndarray]  # An axis, its order and a point on it.
+SymmetryGenerator = tuple[np.ndarray, int | str, np.ndarray]  # An axis, its order and a point on it.
 
 
 @dataclass(frozen=True)
 class MissingSymmetry:
-    turns: list[Turn]
+    turns: list[SymmetryGenerator]
     symmetry: Symmetry
     turned_before: float  # Shares of the estimates.
     turned_after: float
@@ -57,23 +57,27 @@ def missing_symmetry(
 def symmetry_behind_offsets(
     pairing: EstimatesWithTruth, tolerance: np.ndarray, model: ObjectModel | None
 ) -> MissingSymmetry | None:
-    """Positions alone give all the offsets but the object's turn, and any one sound estimate gives that."""
+    """Looks for a missing symmetry when the offsets are unknown too.
+
+    Positions alone determine all offsets except the object's rotation, which is taken from a few good estimates in
+    turn.
+    """
     ball = Symmetry.about([(axis, "continuous", (0, 0, 0)) for axis in "xy"])
     fit = search_all_times(replace(pairing, symmetry=ball), ("time", "world", "object"), SAMPLE)[0]
     if fit.error[0] > tolerance[0]:
         return None
     sample = shared_time(pairing, fit.offsets.time_s).thinned(SAMPLE)
     difference = poses.between(sample.truth(fit.offsets), sample.estimate)
-    sound = difference[poses.norm(difference[:, :3]) <= fit.error[0]]
-    for turn in sound[even_rows(len(sound), 3)] * [0, 0, 0, 1, 1, 1, 1]:
+    inliers = difference[poses.norm(difference[:, :3]) <= fit.error[0]]
+    for turn in inliers[even_rows(len(inliers), 3)] * [0, 0, 0, 1, 1, 1, 1]:
         offsets = replace(fit.offsets, object=poses.compose(fit.offsets.object, turn))
         if missing := missing_symmetry(sample, offsets, tolerance, model):
             return missing
     return None
 
 
-def _guesses(difference: np.ndarray) -> Iterator[list[Turn]]:
-    """Symmetries that might give these turns, the smallest groups first."""
+def _guesses(difference: np.ndarray) -> Iterator[list[SymmetryGenerator]]:
+    """Yields symmetries that could explain these (N, 7) pose differences, the smallest groups first."""
     vectors = poses.to_rotation_vector(difference)
     angles = poses.norm(vectors)[:, None]
     axes = vectors / angles

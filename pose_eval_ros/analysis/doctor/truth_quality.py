@@ -1,4 +1,4 @@
-"""Judges the truth itself, as the estimates met it: flips, noise and gaps."""
+"""Checks the ground truth itself at the estimates' stamps, for flips, noise and gaps."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ RMS_PER_MEDIAN = 1.126  # For the length of a normal vector in three dimensions.
 
 
 def flips(subject: DiagnosisInput, truth: np.ndarray) -> list[Finding]:
-    """Steps in which the truth turns far more than in those around, while the estimate does not."""
+    """Reports steps in which the ground truth rotates far more than in nearby steps, while the estimate does not."""
     pairing = subject.pairing
     cosine = np.abs(np.einsum("ni,ni->n", truth[1:, 3:], truth[:-1, 3:]))
     steps = np.flatnonzero(cosine < np.cos(FLIP / 2))
@@ -74,7 +74,7 @@ def noise(subject: DiagnosisInput) -> list[Finding]:
 
 
 def gaps(subject: DiagnosisInput, stamp_ns: np.ndarray, known: np.ndarray) -> list[Finding]:
-    """Estimates with no truth, between the first and the last that have it."""
+    """Reports estimates with no ground truth, between the first and the last that have it."""
     rows = np.flatnonzero(known)
     if len(rows) < 2 or (share := 1 - len(rows) / (rows[-1] - rows[0] + 1)) < GAP_SHARE:
         return []

@@ -1,4 +1,4 @@
-"""Puts an explanation into words: the evidence, and the fix."""
+"""Turns an explanation into findings, each with its evidence and its fix."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from pose_eval_ros.analysis.calibration.pairing import Offsets
 from pose_eval_ros.analysis.calibration.search import evaluate_offsets, quarter_turns
-from pose_eval_ros.analysis.doctor.convention_errors import UNITS, ConventionError, PoseConversion
+from pose_eval_ros.analysis.doctor.convention_errors import UNITS, ConventionMistake, PoseConversion
 from pose_eval_ros.analysis.doctor.diagnosis_input import DiagnosisInput
 from pose_eval_ros.analysis.doctor.explain import Explanation, as_good
 from pose_eval_ros.analysis.doctor.symmetry_check import MissingSymmetry
@@ -22,7 +22,7 @@ Words = tuple[str, str, str]  # A code, what follows "if", and the fix.
 
 
 def format_error(error: np.ndarray) -> str:
-    """Metres and radians as people read them."""
+    """Formats an error in metres and radians, as in "12 mm and 3.4°"."""
     metres, degrees = float(error[0]), float(np.degrees(error[1]))
     distance = f"{metres:.1f} m" if metres >= 10 else f"{metres * 1e3:.{0 if metres >= 0.01 else 1}f} mm"
     return f"{distance} and {degrees:.{0 if degrees >= 10 else 1}f}°"
@@ -32,25 +32,25 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.0f} ms" if abs(seconds) < 1 else f"{seconds:.3f} s"
 
 
-def explanation_findings(subject: DiagnosisInput, believed: Explanation, tried: list[Explanation]) -> list[Finding]:
-    """One finding for each part of the explanation, the weightiest first."""
-    offsets, none = believed.fit.offsets, Offsets()
+def explanation_findings(subject: DiagnosisInput, accepted: Explanation, tried: list[Explanation]) -> list[Finding]:
+    """Returns one finding for each part of the explanation, the one with the largest effect first."""
+    offsets, none = accepted.fit.offsets, Offsets()
 
     def misfit_without(part: str) -> float:
         name = "time_s" if part == "time" else part
-        return evaluate_offsets(believed.sample, replace(offsets, **{name: getattr(none, name)})).misfit
+        return evaluate_offsets(accepted.sample, replace(offsets, **{name: getattr(none, name)})).misfit
 
-    parts = [_offset_words(subject, part, offsets) for part in sorted(believed.free, key=misfit_without, reverse=True)]
-    if believed.misreading:
-        parts.insert(0, _misreading_words(subject, believed.misreading))
+    parts = [_offset_words(subject, part, offsets) for part in sorted(accepted.free, key=misfit_without, reverse=True)]
+    if accepted.mistake:
+        parts.insert(0, _convention_words(subject, accepted.mistake))
 
     before = tried[0].fit.error
     now = f"median error {format_error(before)}" if np.isfinite(before).all() else "no estimate has truth at its stamp"
     others = ", with the other findings put right" if len(parts) > 1 else ""
     # The figures are those of the whole explanation, so only its first part gives them.
-    messages = [f"{now}; {format_error(believed.fit.error)} if {part[1]}{others}" for part in parts[:1]]
+    messages = [f"{now}; {format_error(accepted.fit.error)} if {part[1]}{others}" for part in parts[:1]]
     messages += [f"more of the error goes if {part[1]}" for part in parts[1:]]
-    who, doubt = f"{subject.estimator} on {subject.instance}", _doubt(believed, tried)
+    who, doubt = f"{subject.estimator} on {subject.instance}", _ambiguity_note(accepted, tried)
     return [Finding(code, f"{who}: {message}.{doubt}", fix) for (code, _, fix), message in zip(parts, messages)]
 
 
@@ -70,10 +70,10 @@ def symmetry_finding(subject: DiagnosisInput, missing: MissingSymmetry) -> Findi
     )
 
 
-def _doubt(believed: Explanation, tried: list[Explanation]) -> str:
+def _ambiguity_note(accepted: Explanation, tried: list[Explanation]) -> str:
     for other in tried:
-        rival = other.misreading == believed.misreading and other.unknowns == believed.unknowns
-        if rival and set(other.free) ^ set(believed.free) == {"world", "object"} and as_good(other, believed):
+        rival = other.mistake == accepted.mistake and other.unknowns == accepted.unknowns
+        if rival and set(other.free) ^ set(accepted.free) == {"world", "object"} and as_good(other, accepted):
             return " The object turns too little to tell an object offset from a world offset, or from a steady bias."
     return ""
 
@@ -117,49 +117,49 @@ def _clock_words(subject: DiagnosisInput, time_s: float) -> Words:
     )
 
 
-def _misreading_words(subject: DiagnosisInput, misreading: ConventionError) -> Words:
-    reading, link = misreading.reading, misreading.link
+def _convention_words(subject: DiagnosisInput, mistake: ConventionMistake) -> Words:
+    conversion, link = mistake.conversion, mistake.link
     source = "the estimate" if link is None else f"the pose of {subject.pairing.links[link].name}"
-    if reading.code == "units":
-        unit = min(UNITS, key=lambda unit: abs(abs(np.log(reading.scale)) + np.log(UNITS[unit])))
-        if reading.scale < 1:
+    if conversion.code == "units":
+        unit = min(UNITS, key=lambda unit: abs(abs(np.log(conversion.scale)) + np.log(UNITS[unit])))
+        if conversion.scale < 1:
             return (
                 "units",
                 f"{source} is read in {UNIT_NAMES[unit]}",
                 f"Set `units: {unit}` on its source, or give it in metres.",
             )
         fix = f"It was converted from {unit} once too often. Remove `units: {unit}`, or the same step in its driver."
-        return "units", f"{source} is multiplied by {reading.scale:.4g}", fix
-    if reading.code == "quaternion_order":
-        if reading.roll < 0:
+        return "units", f"{source} is multiplied by {conversion.scale:.4g}", fix
+    if conversion.code == "quaternion_order":
+        if conversion.roll < 0:
             fix = "Its quaternion is written w, x, y, z. ROS messages, TUM files and quat_xyzw take x, y, z, w."
-            return reading.code, f"the quaternion of {source} is read w first", fix
+            return conversion.code, f"the quaternion of {source} is read w first", fix
         fix = "Its quaternion was reordered as if it had w first, and it had w last. Remove that step."
-        return reading.code, f"the quaternion of {source} is read as if written y, z, w, x", fix
-    if reading.transposed:
+        return conversion.code, f"the quaternion of {source} is read as if written y, z, w, x", fix
+    if conversion.transposed:
         fix = "Its matrix was read by columns instead of rows, or its quaternion is in JPL form. Mend it at the source."
-        return reading.code, f"the rotation of {source} is inverted, and its position kept", fix
-    if reading.code == "inverse_pose":
+        return conversion.code, f"the rotation of {source} is inverted, and its position kept", fix
+    if conversion.code == "inverse_pose":
         fix = (
             "A pose must map the child's points into its parent: the object in the camera, not the camera in the "
             "object. Invert whichever of the truth and the estimate does not, or swap its parent and child."
         )
-        return reading.code, f"{source} is inverted", fix
-    return _axis_words(source, reading)
+        return conversion.code, f"{source} is inverted", fix
+    return _axis_words(source, conversion)
 
 
-def _axis_words(source: str, reading: PoseConversion) -> Words:
-    matrix = reading.scale * poses.to_matrix(quarter_turns()[reading.left or reading.right])[:3, :3]
+def _axis_words(source: str, conversion: PoseConversion) -> Words:
+    matrix = conversion.scale * poses.to_matrix(quarter_turns()[conversion.left or conversion.right])[:3, :3]
     axes = ", ".join(("−" if row.sum() < 0 else "") + "xyz"[np.abs(row).argmax()] for row in matrix)
-    if reading.scale < 0:
+    if conversion.scale < 0:
         fix = "One side is left-handed, as Unity and Unreal are. Mirror one of its axes at the source."
-        return reading.code, f"{source} is mirrored, so that x, y, z are its {axes}", fix
-    if reading.left and reading.right:
+        return conversion.code, f"{source} is mirrored, so that x, y, z are its {axes}", fix
+    if conversion.left and conversion.right:
         frame, hint = "both frames", "One side converts its axes, as from Y-up to Z-up, and the other does not."
-    elif reading.left:
+    elif conversion.left:
         frame, hint = "the parent frame", "An optical frame has z forward and a link frame x; Motive's world is Y-up."
     else:
         frame, hint = "the child frame", "The mesh and the truth put the object's axes differently."
-    turn = np.degrees(poses.angle(quarter_turns()[reading.left or reading.right]))
+    turn = np.degrees(poses.angle(quarter_turns()[conversion.left or conversion.right]))
     condition = f"{frame} of {source} {'are' if frame == 'both frames' else 'is'} turned by {turn:.0f}°"
-    return reading.code, f"{condition}, so that x, y, z are its {axes}", f"{hint} {CALIBRATE}"
+    return conversion.code, f"{condition}, so that x, y, z are its {axes}", f"{hint} {CALIBRATE}"

@@ -1,4 +1,4 @@
-"""Results for a robot that looks and then acts: each attempt, and each outcome beside the pose that led to it."""
+"""Results for a robot that looks and then acts: each attempt, and each task outcome with the pose that led to it."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def is_active(track: TrackResults, key: SegmentKey, time_ns: np.ndarray) -> np.n
 
 
 def attempts(track: TrackResults) -> dict[str, Any] | None:
-    """Each span in which `active` was true, judged by the pose in hand when it ended, or at its outcome."""
+    """Summarises the attempts: spans in which `active` was true, judged by the held pose at their end or outcome."""
     if not track.config.active:
         return None
     entries = [entry for key in track.timelines for entry in _attempt_entries(track, key)]
@@ -33,7 +33,7 @@ def attempts(track: TrackResults) -> dict[str, Any] | None:
 
 
 def outcomes(track: TrackResults) -> dict[str, Any] | None:
-    """How the task's success depends on the error of the pose in hand."""
+    """Summarises how the task's success depends on the error of the held pose."""
     if not track.config.outcomes:
         return None
     joined = concatenate([_outcomes_of(track, key) for key in track.timelines])
@@ -55,7 +55,7 @@ def outcomes(track: TrackResults) -> dict[str, Any] | None:
 
 
 def _error_columns(track: TrackResults) -> list[str]:
-    """The errors that a task may depend on: the limited ones, and those of its own frame if it has one."""
+    """Returns the errors with a limit, plus the task-frame errors, or without a task frame translation and rotation."""
     own = metrics_needing("task") if track.target.task else ("translation_m", "rotation_deg")
     return [name for name in dict.fromkeys([*own, *track.target.tolerance.limits()]) if name in track.records]
 
@@ -85,11 +85,11 @@ def _attempt_entries(track: TrackResults, key: SegmentKey) -> list[dict[str, Any
     with np.errstate(invalid="ignore"):
         share = np.divide(good_ns, judged_ns) * (1.0 if track.has_truth else np.nan)
     spans = {"start_ns": start_ns, "end_ns": end_ns, "time_in_tolerance": share, "outcome": outcome}
-    return _entries({**_labels(key, len(start_ns)), **spans, **_in_hand(track, key, moment_ns)})
+    return _entries({**_labels(key, len(start_ns)), **spans, **_worst_held_pose(track, key, moment_ns)})
 
 
 def _outcomes_of(track: TrackResults, key: SegmentKey) -> Table:
-    """A segment's outcomes. One that is reported after an attempt has the pose with which that attempt ended."""
+    """Returns a segment's outcomes. One reported after an attempt gets the pose held at the end of that attempt."""
     start_ns, end_ns = track.extent_ns(key)
     filed = concatenate([track.events_of((ANY, ANY), "outcome"), track.events_of((key[0], ANY), "outcome")])
     filed = take(filed, (filed["time_ns"] >= start_ns) & (filed["time_ns"] <= end_ns))
@@ -101,12 +101,12 @@ def _outcomes_of(track: TrackResults, key: SegmentKey) -> Table:
         time_ns, np.append(np.iinfo(np.int64).max, ended_ns)[begun_ns.searchsorted(time_ns, "right")]
     )
     found = {"time_ns": time_ns, "success": reports["value"]}
-    return {**_labels(key, len(time_ns)), **found, **_in_hand(track, key, moment_ns)}
+    return {**_labels(key, len(time_ns)), **found, **_worst_held_pose(track, key, moment_ns)}
 
 
-def _in_hand(track: TrackResults, key: SegmentKey, moment_ns: np.ndarray) -> Table:
-    """The timeline's state just before each moment, and the errors of the pose in hand. The worst instance counts."""
-    found = [_held_of(track, key, instance, moment_ns) for instance in track.timelines[key]]
+def _worst_held_pose(track: TrackResults, key: SegmentKey, moment_ns: np.ndarray) -> Table:
+    """Returns the timeline's state just before each time, and the held pose's errors, for the worst instance."""
+    found = [_instance_held_pose(track, key, instance, moment_ns) for instance in track.timelines[key]]
     ranks = [[_rank(state, reason) for state, reason in zip(own["state"], own.pop("reason"))] for own in found]
     sizes = [np.nan_to_num(column(own, "translation_m")) for own in found]
     worst = np.lexsort(np.array([np.negative(sizes), ranks]), axis=0)[0] if len(moment_ns) else np.empty(0, int)
@@ -114,14 +114,15 @@ def _in_hand(track: TrackResults, key: SegmentKey, moment_ns: np.ndarray) -> Tab
 
 
 def _rank(state: str, reason: str) -> int:
-    """An instance that is out of view, with no pose in hand, speaks only if no other does."""
+    """Ranks a state, with 0 the worst. An instance that is out of view ranks last."""
     return len(WORST_FIRST) if reason == "out_of_view" else WORST_FIRST.index(state)
 
 
-def _held_of(track: TrackResults, key: SegmentKey, instance: str, moment_ns: np.ndarray) -> Table:
-    """The errors are against the truth at the moment, which the span has where the evaluator knew of that moment.
+def _instance_held_pose(track: TrackResults, key: SegmentKey, instance: str, moment_ns: np.ndarray) -> Table:
+    """Returns one instance's state and held-pose errors at each time.
 
-    An outcome from a file has the errors at the pose's stamp instead, or none if the pose had gone stale.
+    The errors are against the ground truth at that time, if the evaluator knew of the time and stored them in the span.
+    For an outcome from a file they are the errors at the pose's stamp, or NaN if the pose had gone stale.
     """
     spans = track.timelines[key][instance]
     spans = take(spans, np.maximum(spans["start_ns"].searchsorted(moment_ns) - 1, 0))

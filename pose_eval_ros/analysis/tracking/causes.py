@@ -1,7 +1,7 @@
-"""Why an episode happened. Each cause is one entry of `CAUSES`, at the end, which the summary and the report read.
+"""Classifies the cause of each `error` episode. The causes are listed in `CAUSES`, at the end of this file.
 
-Each test looks at all `error` episodes at once, through a few probes of each.
-Sizes are in tolerances: a severity of 1 is the limit, and so is a distance of 1 between places.
+Each test handles many episodes at once, using a few sampled rows (probes) of each. Sizes are in units of the tolerance:
+a severity (the largest error over its limit) of 1 is the limit, and so is a distance of 1 in scaled coordinates.
 """
 
 from collections.abc import Callable
@@ -43,7 +43,7 @@ def error_causes(series: PoseSeries, first: np.ndarray, last: np.ndarray) -> np.
 
 
 class _History:
-    """What is known of every row of a series, in forms that answer for any window at once."""
+    """The severity of each row of a series, with cumulative sums that give statistics of any window of rows."""
 
     def __init__(self, series: PoseSeries) -> None:
         limits = {
@@ -55,7 +55,7 @@ class _History:
         for name, limit in limits.items():
             np.fmax(self.severity, series.column(name) / limit, out=self.severity)
         self.severity = np.minimum(self.severity, 1e3)  # So that a wild pose does not swamp the running sums.
-        self.follows = np.append(False, series.continues & (np.diff(series.time_s) <= _reach_s(series)))
+        self.follows = np.append(False, series.continues & (np.diff(series.time_s) <= _max_gap_s(series)))
         self.steps = np.diff(self.severity, prepend=0.0) * self.follows
 
         ok = series.column("ok")
@@ -68,23 +68,28 @@ class _History:
         self._noise_sums = np.append(0.0, np.cumsum(np.abs(self.steps) * quiet)), np.append(0, np.cumsum(quiet))
 
     def onset(self, rows: np.ndarray) -> np.ndarray:
-        """Where the failing began. An episode that follows a gap in the truth thereby keeps its cause."""
+        """Returns the first row of the run of failures that each row is in.
+
+        An episode that resumes after a gap in the ground truth thereby keeps its cause.
+        """
         return _latest(self._onsets, rows)
 
     def first_repeat(self, rows: np.ndarray) -> np.ndarray:
+        """Returns the first row of the run of identical estimates that each row is in."""
         return _latest(self._fresh, rows)
 
     def level(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """Returns the mean severity from each `first` row to its `last`, inclusive."""
         return (self._severity_sums[last + 1] - self._severity_sums[first]) / (last + 1 - first)
 
     def noise(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-        """The mean step of the severity between estimates in tolerance."""
+        """Returns the mean absolute change of the severity between consecutive estimates that are in tolerance."""
         sizes, counts = self._noise_sums
         return (sizes[last + 1] - sizes[first]) / np.maximum(counts[last + 1] - counts[first], 1)
 
 
 def _moved(series: PoseSeries, rows: slice) -> np.ndarray:
-    """Whether the estimate after each differs from it."""
+    """Returns, for each row, whether the next estimate differs from it."""
     estimate = series.estimate(slice(rows.start, rows.stop + 1))
     return (estimate[1:] != estimate[:-1]).any(axis=1)
 
@@ -93,8 +98,8 @@ def _latest(marked: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return marked[marked.searchsorted(rows, "right") - 1]
 
 
-def _reach_s(series: PoseSeries) -> float:
-    """How far back an estimate still tells how the next came about."""
+def _max_gap_s(series: PoseSeries) -> float:
+    """Returns the longest gap across which two estimates still count as consecutive."""
     return float(np.fmax(HISTORY_S, 1.5 * series.period_s))
 
 
@@ -109,23 +114,24 @@ class _Episodes:
         return _Episodes(self.series, self.history, self.first[which], self.last[which])
 
     def row_before(self, seconds: float) -> np.ndarray:
-        """The earliest row of the stream within so long of the start."""
+        """Returns the earliest row of the stream that is at most `seconds` before each episode's start."""
         return self.series.time_s.searchsorted(self.series.time_s[self.first] - seconds)
 
     def failing_until(self, last: np.ndarray) -> np.ndarray:
-        """(episodes, PROBES) rows, spread evenly over the failing ones."""
+        """Returns (episodes, PROBES) rows, spread evenly over the failing rows from each episode's start to `last`."""
         failing = self.history.failing
-        return failing[_spread(failing.searchsorted(self.first), failing.searchsorted(last, "right") - 1)]
+        return failing[_even_rows(failing.searchsorted(self.first), failing.searchsorted(last, "right") - 1)]
 
     @cached_property
     def opening(self) -> np.ndarray:
+        """The probes in the first OPENING_S of each episode."""
         time_s = self.series.time_s
         return self.failing_until(np.minimum(self.last, time_s.searchsorted(time_s[self.first] + OPENING_S) - 1))
 
     @cached_property
     def lead_in(self) -> np.ndarray:
         """The last row at which the error had come only a third of the way from its recent low to the limit."""
-        rows = _spread(self.row_before(HISTORY_S), self.first, HISTORY_PROBES)[:, ::-1]
+        rows = _even_rows(self.row_before(HISTORY_S), self.first, HISTORY_PROBES)[:, ::-1]
         severity = self.history.severity[rows]
         low = severity.min(axis=1, keepdims=True)
         return rows[np.arange(len(rows)), (severity <= low + np.maximum(1 - low, 0) / 3).argmax(axis=1)]
@@ -136,27 +142,27 @@ class _Episodes:
 
     @cached_property
     def scatter(self) -> np.ndarray:
-        """How far noise alone puts two estimates apart. Second differences leave out a steady growth."""
+        """The distance between two estimates that noise alone causes. Second differences remove any steady growth."""
         earliest = self.row_before(HISTORY_S)
-        rows = np.maximum(_spread(earliest, self.first)[:, 1:, None] - np.arange(1, 4), earliest[:, None, None])
-        errors = self.series.estimated_places(rows) - self.series.true_places(rows)
-        return np.median(_size(np.diff(errors, 2, axis=2))[..., 0], axis=1) / np.sqrt(3)
+        rows = np.maximum(_even_rows(earliest, self.first)[:, 1:, None] - np.arange(1, 4), earliest[:, None, None])
+        errors = self.series.scaled_estimate(rows) - self.series.scaled_truth(rows)
+        return np.median(_norm(np.diff(errors, 2, axis=2))[..., 0], axis=1) / np.sqrt(3)
 
 
-def _spread(first: np.ndarray, last: np.ndarray, count: int = PROBES) -> np.ndarray:
+def _even_rows(first: np.ndarray, last: np.ndarray, count: int = PROBES) -> np.ndarray:
     return first[:, None] + np.rint((last - first)[:, None] * np.linspace(0, 1, count)).astype(int)
 
 
-def _size(vectors: np.ndarray) -> np.ndarray:
+def _norm(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("...i,...i", vectors, vectors))
 
 
-def _most(votes: np.ndarray, share: float = 0.5) -> np.ndarray:
+def _majority(votes: np.ndarray, share: float = 0.5) -> np.ndarray:
     return votes.mean(axis=1) > share
 
 
 def _truth_flip(episodes: _Episodes) -> np.ndarray:
-    """It is the truth that turns at once, and at the end turns back, as that of an ambiguous marker does."""
+    """Tests whether the ground truth rotates abruptly at both ends of the episode, as an ambiguous marker's does."""
     series, first, last = episodes.series, episodes.first, episodes.last
     after = np.minimum(last + 1, len(series) - 1)
     fits = episodes.history.follows[first] & episodes.history.follows[after]
@@ -169,84 +175,88 @@ def _truth_flip(episodes: _Episodes) -> np.ndarray:
 
 
 def _frozen(episodes: _Episodes) -> np.ndarray:
-    """The estimate stands while the truth moves: since it was last right, or since it leapt to where it is."""
+    """Tests whether the estimate stays still while the object moves, since it was last right or last changed."""
     series, probes = episodes.series, episodes.failing_until(episodes.last)
-    true_places = series.true_places(probes)
+    scaled_truth = series.scaled_truth(probes)
 
     def wander_since(anchor: np.ndarray, least_motion: float) -> np.ndarray:
-        """How far the estimates stray from the anchor's. Infinite unless that counts as standing."""
-        motion = np.sqrt(np.mean(_size(true_places - series.true_places(anchor[:, None])) ** 2, axis=1))
-        own = np.quantile(_own_motion(series, anchor[:, None], probes), 0.75, axis=1)
+        """Returns how far the estimates move from the one at `anchor`, or infinity if they do not count as still."""
+        motion = np.sqrt(np.mean(_norm(scaled_truth - series.scaled_truth(anchor[:, None])) ** 2, axis=1))
+        own = np.quantile(_estimate_motion(series, anchor[:, None], probes), 0.75, axis=1)
         stands = (motion > least_motion) & (own < np.minimum(0.25 * motion + 1.5 * episodes.scatter, 0.5 * motion))
         return np.where(stands, own, np.inf)
 
     first_repeat = episodes.history.first_repeat(episodes.first)
     wander = np.minimum(wander_since(episodes.lead_in, 0.25), wander_since(first_repeat, 0.5))
     fits = np.isfinite(wander)
-    # A lagging estimate also stands for a moment wherever the truth did. Then the closer explanation wins.
+    # A lagging estimate also pauses wherever the object did. In that case the better-fitting explanation wins.
     if fits.any() and (brief := fits & (wander_since(episodes.row_before(1.0), 0.25) > 2 * episodes.scatter)).any():
-        fits[brief] = np.median(_lag_misses(episodes.take(brief))[0], axis=1) >= 0.85 * wander[brief]
+        fits[brief] = np.median(_lag_residuals(episodes.take(brief))[0], axis=1) >= 0.85 * wander[brief]
     return fits & ~(_swap(episodes) & _jump(episodes))
 
 
-def _own_motion(series: PoseSeries, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """As sent or as aligned, whichever is less: either may step between symmetric poses."""
-    as_sent = series.places(series.estimate(end)) - series.places(series.estimate(start))
-    return np.minimum(_size(as_sent), _size(series.estimated_places(end) - series.estimated_places(start)))
+def _estimate_motion(series: PoseSeries, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Returns how far the estimate moved, as sent or as aligned, whichever is less: either may jump by a symmetry."""
+    as_sent = series.scaled_coordinates(series.estimate(end)) - series.scaled_coordinates(series.estimate(start))
+    return np.minimum(_norm(as_sent), _norm(series.scaled_estimate(end) - series.scaled_estimate(start)))
 
 
 def _flip(episodes: _Episodes) -> np.ndarray:
-    """It is in the right place and turned far, from the start. A turn about the centre moves the origin."""
+    """Tests whether the episode starts with a large rotation error at about the right position.
+
+    The position limit is generous, since a rotation about the object's centre moves its origin.
+    """
     series, track, rows = episodes.series, episodes.series.track, episodes.opening
     near_m = max(series.scales[0], track.diameter_m / 2 if track.diameter_m else USUAL_SCALE_M)
-    return _most((series.column("rotation_deg", rows) > FLIP_DEG) & (series.column("translation_m", rows) < near_m))
+    return _majority((series.column("rotation_deg", rows) > FLIP_DEG) & (series.column("translation_m", rows) < near_m))
 
 
 def _swap(episodes: _Episodes) -> np.ndarray:
-    return _most(episodes.series.column("sits_on", episodes.failing_until(episodes.last)) != "")
+    """Tests whether most failing estimates lie on another instance."""
+    return _majority(episodes.series.column("sits_on", episodes.failing_until(episodes.last)) != "")
 
 
 def _lag(episodes: _Episodes) -> np.ndarray:
-    """One lag explains most of the error, from when that began to build up."""
-    unexplained, error = _lag_misses(episodes)
+    """Tests whether a single time lag explains most of the error, from when the error began to build up."""
+    unexplained, error = _lag_residuals(episodes)
     allowed = np.minimum(0.3 * error + episodes.scatter[:, None], 0.55 * error)
-    return _most(unexplained < allowed, 0.6) | _fails_by_latency_alone(episodes)
+    return _majority(unexplained < allowed, 0.6) | _fails_by_latency_alone(episodes)
 
 
-def _lag_misses(episodes: _Episodes) -> tuple[np.ndarray, np.ndarray]:
-    """How far the probes are from the truth at the best lag, and at none."""
+def _lag_residuals(episodes: _Episodes) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each probe's distance from the ground truth at the best-fitting lag, and with no lag."""
     series = episodes.series
     began = np.where(_jump(episodes), episodes.first, np.minimum(episodes.lead_in + 1, episodes.first))
-    probes = _spread(began, episodes.last)
-    estimates = series.estimated_places(probes)
-    lagged = series.true_places_before(probes, _best_lag_s(series, probes, estimates)[:, None])
-    return _size(estimates - lagged), _size(estimates - series.true_places(probes))
+    probes = _even_rows(began, episodes.last)
+    estimates = series.scaled_estimate(probes)
+    lagged = series.scaled_truth_before(probes, _best_lag_s(series, probes, estimates)[:, None])
+    return _norm(estimates - lagged), _norm(estimates - series.scaled_truth(probes))
 
 
 def _best_lag_s(series: PoseSeries, probes: np.ndarray, estimates: np.ndarray) -> np.ndarray:
-    """The lag that fits three of the probes best. The true path is taken as straight between the lags tried."""
+    """Returns the lag that best fits three of the probes, interpolating linearly between the lags tried."""
     some = slice(1, None, PROBES // 3)
     lags_s = np.arange(0, HISTORY_S + LAG_STEP_S / 2, LAG_STEP_S)
-    misses = estimates[:, None, some] - series.true_places_before(probes[:, None, some], lags_s[:, None])
+    misses = estimates[:, None, some] - series.scaled_truth_before(probes[:, None, some], lags_s[:, None])
     misses = misses.reshape(len(probes), len(lags_s), -1)
     starts, moves = misses[:, :-1], misses[:, :-1] - misses[:, 1:]
-    along = np.clip(np.einsum("...i,...i", starts, moves) / (_size(moves) ** 2 + 1e-12), 0, 1)
-    best = _size(starts - along[..., None] * moves).argmin(axis=1)
+    along = np.clip(np.einsum("...i,...i", starts, moves) / (_norm(moves) ** 2 + 1e-12), 0, 1)
+    best = _norm(starts - along[..., None] * moves).argmin(axis=1)
     return lags_s[best] + LAG_STEP_S * along[np.arange(len(best)), best]
 
 
 def _fails_by_latency_alone(episodes: _Episodes) -> np.ndarray:
-    """It was right for its stamp, and only a consumed error is over its limit."""
+    """Tests whether the estimates were right at their stamps, and only a consumed error is over its limit."""
     track, rows = episodes.series.track, episodes.opening
     over = {True: np.zeros(rows.shape, bool), False: np.zeros(rows.shape, bool)}
     for name, limit in track.target.tolerance.limits().items():
         if name in track.records:
             over[name in metrics_needing("arrival")] |= episodes.series.column(name, rows) >= limit
-    return _most(over[True] & ~over[False])
+    return _majority(over[True] & ~over[False])
 
 
 def _drift(episodes: _Episodes) -> np.ndarray:
-    """It left with no step, and the error is clearly above where it was some time before."""
+    """Tests whether the error crossed the limit without a jump, and is clearly larger than some time before."""
     history, first = episodes.history, episodes.first
     starts = [episodes.row_before(seconds) for seconds in SLOW_HISTORY_S]
     earlier = np.min([history.level(start, start + (first - start) // 4) for start in starts], axis=0)
@@ -255,7 +265,7 @@ def _drift(episodes: _Episodes) -> np.ndarray:
 
 
 def _jump(episodes: _Episodes) -> np.ndarray:
-    """It left in one step, which is large or far beyond the noise, and is not just one more of its kind."""
+    """Tests whether the error crossed the limit in one step that is far above the noise and the step before."""
     steps, first = episodes.history.steps, episodes.first
     step, previous = steps[first], steps[np.maximum(first - 1, 0)]
     return (step > np.clip(6 * episodes.noise, 0.1, 0.5)) & (step > 2 * previous)

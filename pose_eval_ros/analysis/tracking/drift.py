@@ -14,20 +14,20 @@ ROUNDING = 1e-9
 
 
 def drift(series: PoseSeries, errors: np.ndarray) -> dict[str, float | None]:
-    """Negative where the error shrinks. Null with too few estimates to tell."""
+    """Returns the growth rates of the translation and rotation errors. Negative if they shrink, None with few data."""
     if len(series) < 3 or np.isnan(series.period_s):
         return {"translation_m_per_s": None, "rotation_deg_per_s": None}
-    time_s, shift_m, stream = _levels(series, errors.T[:3], _block_size(series, "translation_m"))
-    shift_rate = _growth(time_s, shift_m, stream)
-    time_s, sine, stream = _levels(series, errors.T[3:6], _block_size(series, "rotation_deg"))
-    turn_rate = _growth(time_s, np.degrees(2 * np.arcsin(np.minimum(sine, 1))), stream)
+    time_s, shift_m, stream = _block_errors(series, errors.T[:3], _block_size(series, "translation_m"))
+    shift_rate = _growth_rate(time_s, shift_m, stream)
+    time_s, sine, stream = _block_errors(series, errors.T[3:6], _block_size(series, "rotation_deg"))
+    turn_rate = _growth_rate(time_s, np.degrees(2 * np.arcsin(np.minimum(sine, 1))), stream)
     return {"translation_m_per_s": number(shift_rate), "rotation_deg_per_s": number(turn_rate)}
 
 
-def _levels(series: PoseSeries, vectors: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The size of (3, N) error vectors in blocks of `size` rows, with each block's time and stream.
+def _block_errors(series: PoseSeries, vectors: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the time, error magnitude and stream of each block of `size` rows, from (3, N) error vectors.
 
-    A noisy vector is too long on average. So the median vector is measured, less what noise still adds to it.
+    Noise makes a vector longer on average, so this measures the median vector and subtracts the remaining noise bias.
     """
     starts = np.concatenate([np.arange(first, last + 2 - size, size) for first, last in series.bounds])
 
@@ -36,28 +36,28 @@ def _levels(series: PoseSeries, vectors: np.ndarray, size: int) -> tuple[np.ndar
 
     medians = by_blocks(middles, len(starts)).T
     some = np.arange(1, len(series), len(series) // MOST_PAIRS + 1)
-    variance = np.mean([_deviation(steps) ** 2 / 2 for steps in vectors[:, some] - vectors[:, some - 1]])
+    variance = np.mean([_robust_std(steps) ** 2 / 2 for steps in vectors[:, some] - vectors[:, some - 1]])
     excess = 2 * variance * (np.pi / 2) / (size + np.pi / 2 - 1)
     levels = np.sqrt(np.maximum((medians * medians).sum(axis=0) - excess, 0))
     return series.time_s[starts + size // 2], levels, series.stream[starts]
 
 
 def _block_size(series: PoseSeries, column: str) -> int:
-    """An odd count of estimates. Several blocks must fit into the longest stream, and between plain resets."""
+    """Returns an odd block size, small enough for several blocks in the longest stream and between tracker resets."""
     steps = np.diff(series.column(column))[series.continues]
-    far = 6 * _deviation(steps[:: len(steps) // MOST_PAIRS + 1]) + 2 * abs(np.median(steps[:MOST_PAIRS])) + ROUNDING
+    far = 6 * _robust_std(steps[:: len(steps) // MOST_PAIRS + 1]) + 2 * abs(np.median(steps[:MOST_PAIRS])) + ROUNDING
     falls, rises = np.count_nonzero(steps < -far), np.count_nonzero(steps > far)
     resets = falls if falls > 2 * rises else 0  # An outlier is a rise and a fall.
     unbroken = min(np.diff(series.bounds).max() + 1, len(series) / (resets + 1))
     return int(min(BLOCK_S / series.period_s, unbroken / FEWEST_BLOCKS)) | 1
 
 
-def _deviation(values: np.ndarray) -> float:
+def _robust_std(values: np.ndarray) -> float:
     """The standard deviation that the median absolute deviation implies."""
     return 1.4826 * float(np.median(np.abs(values - np.median(values))))
 
 
-def _growth(time_s: np.ndarray, level: np.ndarray, stream: np.ndarray) -> float:
+def _growth_rate(time_s: np.ndarray, level: np.ndarray, stream: np.ndarray) -> float:
     """The typical slope between blocks some way apart.
 
     A longer baseline is more precise, until too many pairs span a reset. So it is doubled for as long as its
@@ -81,7 +81,7 @@ def _growth(time_s: np.ndarray, level: np.ndarray, stream: np.ndarray) -> float:
 
 
 def _densest(values: np.ndarray) -> tuple[float, float]:
-    """The mean of the main cluster and its standard error. The cluster grows from the shortest half of the values."""
+    """Returns the mean of the densest cluster of values and its standard error, starting from the shortest half."""
     ordered, half = np.sort(values), len(values) // 2
     widths = ordered[half:] - ordered[: len(ordered) - half]
     start = widths.argmin()
@@ -89,4 +89,4 @@ def _densest(values: np.ndarray) -> tuple[float, float]:
     for _ in range(8):
         cluster = ordered[np.abs(ordered - cluster.mean()) <= 3 * deviation + ROUNDING]
         deviation = cluster.std()
-    return float(cluster.mean()), float(max(deviation, _deviation(values)) / np.sqrt(len(cluster)) + ROUNDING)
+    return float(cluster.mean()), float(max(deviation, _robust_std(values)) / np.sqrt(len(cluster)) + ROUNDING)

@@ -91,10 +91,10 @@ def _episodes_of(track: TrackResults, series: PoseSeries, key: InstanceKey, kind
     reasons = _reasons(track, key, kind, start_ns, end_ns)
     causes = np.full(count, "unknown" if kind == "error" else "", object)
     if kind == "error":
-        first, last = (np.where(reasons == "", rows, -1) for rows in _rows_in_hand(series, key, start_ns, end_ns))
+        first, last = (np.where(reasons == "", rows, -1) for rows in _held_rows(series, key, start_ns, end_ns))
         causes[reasons != ""] = reasons[reasons != ""]
     elif kind == "lost":
-        causes[(reasons == "silent") & _ends_in_a_gap(track, key, end_ns)] = "transport"
+        causes[(reasons == "silent") & _ends_with_transport_loss(track, key, end_ns)] = "transport"
     return {
         "run": np.full(count, key[0]),
         "segment": np.full(count, key[1]),
@@ -109,10 +109,10 @@ def _episodes_of(track: TrackResults, series: PoseSeries, key: InstanceKey, kind
     }
 
 
-def _rows_in_hand(
+def _held_rows(
     series: PoseSeries, key: InstanceKey, start_ns: np.ndarray, end_ns: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """The failing estimates that were held at the start and at the end of each episode.
+    """Returns the series rows of the failing poses that were held at the start and at the end of each episode.
 
     Both are -1 where the records are missing, as they are after a full disk.
     """
@@ -134,8 +134,8 @@ def _reasons(track: TrackResults, key: InstanceKey, kind: str, start_ns: np.ndar
     rows = track.segments[key[:2]]
     if kind == "suspect":
         doubts = pick(track.records, "suspect", rows)
-        in_hand = track.records["held_ns"][rows[doubts != ""]].searchsorted(start_ns, "right")
-        return np.append(text("", 1), doubts[doubts != ""])[in_hand]
+        held = track.records["held_ns"][rows[doubts != ""]].searchsorted(start_ns, "right")
+        return np.append(text("", 1), doubts[doubts != ""])[held]
     if kind not in REASONS:
         return text("", len(start_ns))
     sent = [np.full(len(start_ns), 0.5)]  # The first reason holds if no pose was taken at all.
@@ -149,8 +149,8 @@ def _reasons(track: TrackResults, key: InstanceKey, kind: str, start_ns: np.ndar
     return np.array(["silent" if kind == "lost" else "", *REASONS[kind]], object)[np.argmax(sent, axis=0)]
 
 
-def _ends_in_a_gap(track: TrackResults, key: InstanceKey, end_ns: np.ndarray) -> np.ndarray:
-    """Whether the message that ended each silence showed that those before it were lost on the way."""
+def _ends_with_transport_loss(track: TrackResults, key: InstanceKey, end_ns: np.ndarray) -> np.ndarray:
+    """Returns whether the message that ended each silence revealed that earlier ones were lost in transport."""
     losses = track.events_of(key[:2], "transport_loss")
     noticed_ns = losses["time_ns"][losses["estimator"] == track.estimator]
     return noticed_ns.searchsorted(end_ns, "right") > noticed_ns.searchsorted(end_ns - LOSS_LEAD_NS)

@@ -13,7 +13,7 @@ from pose_eval_ros.tables import Table, group_rows, pick
 
 
 def identity(track: TrackResults, series: PoseSeries) -> dict[str, Any]:
-    """The scores on the evaluator's own matches. An estimator that sends no ids has no switches, and no IDF1."""
+    """Computes the identity scores from the evaluator's matches. Without track ids, there are no switches or IDF1."""
     has_ids = track.has_truth and bool((track.records["track_id"] != "").any())
     totals: Counter[str] = Counter()
     for key in track.timelines if track.has_truth else ():
@@ -34,20 +34,20 @@ def _segment_counts(track: TrackResults, series: PoseSeries, key: SegmentKey, ha
     for instance, spans in track.timelines[key].items():
         own = series.rows[series.streams.get((*key, instance), slice(0))]
         matched = frames["stamp_ns"].searchsorted(track.records["stamp_ns"][own])
-        passed_over = _passed_over(frames, spans, matched)
-        counts.update(fragmentations=int(np.count_nonzero(np.diff(passed_over.searchsorted(matched)))))
+        skipped = _skipped_frames(frames, spans, matched)
+        counts.update(fragmentations=int(np.count_nonzero(np.diff(skipped.searchsorted(matched)))))
         if has_ids:
-            counts.update(missed=len(passed_over) + _silent_frames(track, key, frames, spans))
+            counts.update(missed=len(skipped) + _silent_frames(track, key, frames, spans))
             ids = pick(track.records, "track_id", own)
             ids = ids[ids != ""]
             counts.update(switches=int(np.count_nonzero(ids[1:] != ids[:-1])))
             matches.append({name: len(found) for (name,), found in group_rows({"id": ids}, "id")})
-    counts.update(kept=_most_kept(matches))
+    counts.update(kept=_id_true_positives(matches))
     return counts
 
 
 def _frames(track: TrackResults, rows: np.ndarray) -> Table:
-    """The stamps that the estimator answered, each with the time at which an answer came into hand."""
+    """Returns the distinct stamps that have an estimate, each with the time at which an estimate for it took effect."""
     stamps_ns = track.records["stamp_ns"][rows]
     frames_ns = distinct(stamps_ns)
     held_ns = np.empty_like(frames_ns)
@@ -55,11 +55,11 @@ def _frames(track: TrackResults, rows: np.ndarray) -> Table:
     return {"stamp_ns": frames_ns, "held_ns": held_ns}
 
 
-def _passed_over(frames: Table, spans: Table, matched: np.ndarray) -> np.ndarray:
-    """The frames, by number, that have estimates but none for an instance that could be seen."""
+def _skipped_frames(frames: Table, spans: Table, matched: np.ndarray) -> np.ndarray:
+    """Returns the indices of the frames that have estimates, but none for this instance although one was expected."""
     others = np.delete(np.arange(len(frames["held_ns"])), matched)
     held_ns = frames["held_ns"][others]
-    return others[time_within(spans, _is_due(spans), held_ns, held_ns + 1) > 0]
+    return others[time_within(spans, _expects_estimate(spans), held_ns, held_ns + 1) > 0]
 
 
 def _silent_frames(track: TrackResults, key: SegmentKey, frames: Table, spans: Table) -> int:
@@ -69,18 +69,18 @@ def _silent_frames(track: TrackResults, key: SegmentKey, frames: Table, spans: T
     start_ns, end_ns = track.extent_ns(key)
     edges_ns = np.concatenate([[start_ns], frames["held_ns"], [end_ns]])
     gaps = np.flatnonzero(np.diff(edges_ns) > track.max_age_s * 1e9)
-    silent_ns = time_within(spans, _is_due(spans), edges_ns[gaps], edges_ns[gaps + 1])
+    silent_ns = time_within(spans, _expects_estimate(spans), edges_ns[gaps], edges_ns[gaps + 1])
     periods = np.rint(silent_ns / np.median(np.diff(frames["stamp_ns"])))
     # A gap between two frames is one period longer than the frames that are missing from it.
     return int(np.maximum(periods - ((gaps > 0) & (gaps < len(edges_ns) - 2)), 0).sum())
 
 
-def _is_due(spans: Table) -> np.ndarray:
+def _expects_estimate(spans: Table) -> np.ndarray:
     return (spans["state"] != "unjudged") | (spans["reason"] == "starting")
 
 
-def _most_kept(matches: list[dict[str, int]]) -> int:
-    """The most matches that remain when each instance keeps one id, and each id one instance."""
+def _id_true_positives(matches: list[dict[str, int]]) -> int:
+    """Returns the most matches that a one-to-one assignment of track ids to instances can keep (IDTP)."""
     favourites = [Counter(counts).most_common(len(matches)) for counts in matches if counts]
     if len({ranked[0][0] for ranked in favourites}) == len(favourites):
         return sum(ranked[0][1] for ranked in favourites)

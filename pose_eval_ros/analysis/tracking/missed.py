@@ -9,11 +9,11 @@ from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.tables import Columns, Table, group_rows, groups, has_value, length, pick, take, with_columns
 
 KEYS = ("estimator", "object", "run", "segment", "instance")
-UNKNOWN_PERIOD_S = 0.1  # Stands in for that of an estimator which never gave two outputs.
+UNKNOWN_PERIOD_S = 0.1  # The period assumed if no estimator ever gave two outputs.
 
 
 def counted_misses(tables: RunTables, period_s: Mapping[TrackKey, float], by_frame: bool) -> Columns:
-    """The evaluator's descriptions of lost objects, each with the `count` of missed samples that it stands for.
+    """Adds `count` to the evaluator's table of missed samples: how many samples each row stands for.
 
     Frame by frame, each is one frame. In a stream, lost time adds samples at the estimator's usual rate.
     """
@@ -40,13 +40,13 @@ def _invalid_poses(records: Columns) -> Columns:
 
 
 def _period_s(track: TrackKey, period_s: Mapping[TrackKey, float]) -> float:
-    """The track's own, or else the shortest of its estimator's, or else of any estimator's."""
+    """Returns the track's output period, or else the shortest of its estimator, or else of any estimator."""
     same_estimator = [seconds for (estimator, _), seconds in period_s.items() if estimator == track[0]]
     return period_s.get(track) or min(same_estimator or period_s.values(), default=UNKNOWN_PERIOD_S)
 
 
 def _samples_due(time_ns: np.ndarray, lost: Table, invalid_ns: np.ndarray, period_s: float) -> np.ndarray:
-    """The samples that fall between each time and the next within its lost span. Invalid poses are samples already."""
+    """Returns how many samples were expected from each time to the next in its lost span, less any invalid poses."""
     start_ns, end_ns = lost["start_ns"], lost["end_ns"]
     due, sent = (
         (end_ns - start_ns) / 1e9 / period_s,

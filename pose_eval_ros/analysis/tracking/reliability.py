@@ -1,4 +1,4 @@
-"""Where a track's time went, how often it failed, and how soon it recovered."""
+"""A track's time in each state, how often it failed, and how soon it recovered."""
 
 from collections import Counter
 from typing import Any
@@ -27,13 +27,13 @@ def time_budget(track: TrackResults) -> dict[str, Any]:
 
 
 def judged_share(time_s: dict[str, Any]) -> float | None:
-    """Judged time over itself plus the time with no truth or an unchecked limit. None if there is no such time."""
+    """Returns judged time / (judged time + time with no ground truth or an unchecked limit). None if that is 0 / 0."""
     reasons = time_s["unjudged_by_reason"]
     return ratio(time_s["judged"], time_s["judged"] + reasons["no_truth"] + reasons.get("unchecked", 0.0))
 
 
 def failures(track: TrackResults, episodes: Table) -> dict[str, Any]:
-    """A failure is failing time of any kinds, until the pose has been good for `recover_s`."""
+    """Summarises the failures. A failure is failing time of any kind, until the pose has been good for `recover_s`."""
     recover_ns = max(round(track.config.recover_s * 1e9), 1)
     recoveries_s, firsts_s, good_s, judged_s = [np.empty(0)], [], 0.0, 0.0
     for spans in track.spans.values():
@@ -76,7 +76,7 @@ def _recoveries_s(durations_ns: np.ndarray, good: np.ndarray, recover_ns: int) -
 
 
 def _by_cause(episodes: Table) -> dict[str, dict[str, float]]:
-    """Episodes by cause, or by kind for those that have none, the longest in all first."""
+    """Totals the episodes by cause, or by kind if they have no cause, with the longest total duration first."""
     if not length(episodes):
         return {}
     names = np.where(episodes["cause"] == "", episodes["kind"], episodes["cause"])

@@ -6,7 +6,7 @@ from pose_eval_ros.tables import Columns, Table, group_rows, groups, length, pic
 
 
 def counts_in_precision(records: Columns) -> np.ndarray:
-    """The poses that count in the precision: all that could be judged, except invalid ones out of view."""
+    """Marks the records that count in the precision: all that could be judged, except invalid ones out of view."""
     counts = records["ok"].copy()
     if len(rest := np.flatnonzero(~counts)):
         status = pick(records, "status", rest)
@@ -16,7 +16,7 @@ def counts_in_precision(records: Columns) -> np.ndarray:
 
 
 def counts_in_success_rate(records: Columns, by_frame: bool) -> np.ndarray:
-    """The records that count in the success rate, beside the missed samples. A frame has one pose of each instance."""
+    """Marks the records that count in the success rate. With `by_frame`, only those that became the held pose."""
     counts = counts_in_precision(records)
     if "idle" in records:
         counts &= ~records["idle"]
@@ -33,11 +33,11 @@ def with_idle(records: Columns, events: Table) -> Columns:
         if own := changes.get(key[:2]):
             stamp_ns, held_ns = pick(records, "stamp_ns", rows), pick(records, "held_ns", rows)
             active = np.append(False, own["value"])[own["time_ns"].searchsorted(held_ns, "right")]
-            in_hand = held_ns.searchsorted(own["time_ns"][own["value"]]) - 1
-            idle[rows] = ~(active | np.isin(stamp_ns, stamp_ns[in_hand[in_hand >= 0]]))
+            held = held_ns.searchsorted(own["time_ns"][own["value"]]) - 1
+            idle[rows] = ~(active | np.isin(stamp_ns, stamp_ns[held[held >= 0]]))
     return with_columns(records, {"idle": idle})
 
 
 def _flag(records: Columns, name: str, rows: np.ndarray) -> np.ndarray:
-    """Results that were stored under the first rules have no such column."""
+    """Reads a bool column, or all False if it is missing, as in results stored under version 1 of the rules."""
     return pick(records, name, rows) if name in records else np.zeros(len(rows), bool)

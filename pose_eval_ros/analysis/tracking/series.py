@@ -1,4 +1,4 @@
-"""A track's scored estimates as motion: by instance and in stamp order, on one time axis."""
+"""A track's scored estimates as a time series: grouped by instance and in stamp order, on one time axis."""
 
 from functools import cached_property
 
@@ -14,7 +14,9 @@ USUAL_SCALE_M = 0.05
 
 
 class PoseSeries:
-    """A stream is one instance in one segment. Streams lie end to end and far apart, so one search serves all.
+    """The scored records of a track, as streams. A stream is one instance in one segment.
+
+    Streams lie one after another on `time_s`, STREAM_GAP_S apart, so that one binary search serves all of them.
 
     Poses are fetched for the rows that are asked for, since those of a long run would not all fit in memory.
     """
@@ -47,7 +49,7 @@ class PoseSeries:
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """(streams, 2): the first and the last row of each."""
+        """(streams, 2): the first and the last row of each stream."""
         return np.array([(rows.start, rows.stop - 1) for rows in self.streams.values()], int).reshape(-1, 2)
 
     @cached_property
@@ -65,7 +67,7 @@ class PoseSeries:
 
     @cached_property
     def variant(self) -> np.ndarray:
-        """The symmetry that takes the truth nearest to each estimate."""
+        """(N, 7): the symmetry transform that takes each ground-truth pose nearest to its estimate."""
 
         def variant(rows: slice) -> np.ndarray:
             truth = self.truth(rows)
@@ -80,7 +82,10 @@ class PoseSeries:
         return poses.compose(self.estimate(rows), poses.invert(self.variant[rows]))
 
     def errors(self) -> np.ndarray:
-        """(N, 7): the shift and the turn from truth to estimate, along the axes of the estimates' frame, with w ≥ 0."""
+        """Returns (N, 7): the translation and rotation from ground truth to estimate, in the estimates' frame.
+
+        The quaternions have w ≥ 0.
+        """
 
         def error(rows: slice) -> np.ndarray:
             aligned, truth = self.aligned(rows), self.truth(rows)
@@ -93,7 +98,7 @@ class PoseSeries:
 
     @cached_property
     def scales(self) -> tuple[float, float]:
-        """A shift in metres and a turn in radians that each use up the tolerance. Infinite if no turn does."""
+        """The translation (m) and rotation (rad) that each reach the tolerance. Infinite if no rotation does."""
         limits, diameter_m = self.track.target.tolerance.limits(), self.track.diameter_m
         shift_m = min((limit for name, limit in limits.items() if name.endswith("_m")), default=USUAL_SCALE_M)
         shift_m = shift_m if np.isfinite(shift_m) else USUAL_SCALE_M
@@ -102,44 +107,46 @@ class PoseSeries:
             turns.append(2 * shift_m / diameter_m)
         return shift_m, min(turns, default=np.inf)
 
-    def places(self, pose: np.ndarray) -> np.ndarray:
-        """Poses as 7 coordinates in which a distance of 1 is about one tolerance, and a symmetric spin is none."""
+    def scaled_coordinates(self, pose: np.ndarray) -> np.ndarray:
+        """Maps poses to 7 coordinates in which distance 1 is about one tolerance. Continuous symmetries drop out."""
         symmetry, (shift_m, turn) = self.track.target.symmetry, self.scales
         if not len(symmetry.axes):
             return pose * np.repeat([1 / shift_m, 2 / turn], [3, 4])
-        places = np.zeros(pose.shape)
-        places[..., :3] = poses.transform(pose, symmetry.through_m[0]) / shift_m
-        places[..., 3:6] = poses.rotate(pose, symmetry.axes[0]) / turn * (len(symmetry.axes) == 1)
-        return places
+        scaled_coordinates = np.zeros(pose.shape)
+        scaled_coordinates[..., :3] = poses.transform(pose, symmetry.through_m[0]) / shift_m
+        scaled_coordinates[..., 3:6] = poses.rotate(pose, symmetry.axes[0]) / turn * (len(symmetry.axes) == 1)
+        return scaled_coordinates
 
-    def true_places(self, rows: np.ndarray) -> np.ndarray:
-        """With quaternion signs that never jump, so that places can be interpolated."""
-        return self.places(_turned_over(self.truth(rows), self._true_signs[rows]))
+    def scaled_truth(self, rows: np.ndarray) -> np.ndarray:
+        """Returns the ground truth in scaled coordinates, with continuous quaternion signs for interpolation."""
+        return self.scaled_coordinates(_with_quaternion_sign(self.truth(rows), self._true_signs[rows]))
 
-    def estimated_places(self, rows: np.ndarray) -> np.ndarray:
+    def scaled_estimate(self, rows: np.ndarray) -> np.ndarray:
         aligned = self.aligned(rows)
-        return self.places(_turned_over(aligned, _agreement(aligned, self.truth(rows)) * self._true_signs[rows]))
+        return self.scaled_coordinates(
+            _with_quaternion_sign(aligned, _quaternion_sign(aligned, self.truth(rows)) * self._true_signs[rows])
+        )
 
-    def true_places_before(self, rows: np.ndarray, lag_s: np.ndarray | float) -> np.ndarray:
-        """The truth `lag_s` before the stamps of these rows, held at the ends of their streams. The two broadcast."""
+    def scaled_truth_before(self, rows: np.ndarray, lag_s: np.ndarray | float) -> np.ndarray:
+        """Interpolates the ground truth `lag_s` before each row's stamp, clamped to its stream. The two broadcast."""
         first, last = self.bounds[self.stream[rows], 0], self.bounds[self.stream[rows], 1]
         time_s = np.clip(self.time_s[rows] - lag_s, self.time_s[first], self.time_s[last])
         before = self.time_s.searchsorted(time_s, "right") - 1
         after = np.minimum(before + 1, last)
         fraction = (time_s - self.time_s[before]) / np.maximum(self.time_s[after] - self.time_s[before], 1e-9)
-        start = self.true_places(before)
-        return start + (self.true_places(after) - start) * fraction[..., None]
+        start = self.scaled_truth(before)
+        return start + (self.scaled_truth(after) - start) * fraction[..., None]
 
     @cached_property
     def _true_signs(self) -> np.ndarray:
         def agreement(rows: slice) -> np.ndarray:
             truth = self.truth(slice(rows.start, rows.stop + 1))
-            return _agreement(truth[1:], truth[:-1])
+            return _quaternion_sign(truth[1:], truth[:-1])
 
         return np.cumprod(np.append(np.int8(1), by_blocks(agreement, len(self) - 1)), dtype=np.int8)
 
     def _in_one_frame(self, name: str, rows: Rows) -> np.ndarray:
-        """An estimator that changes between frames, as with two cameras, is followed in the fixed frame."""
+        """Reads a pose column, in the fixed frame if the estimator changes frames, as with two cameras."""
         pose = self.column(name, rows)
         if not self._changes_frame:
             return pose
@@ -152,10 +159,10 @@ class PoseSeries:
         return bool(((frames[1:] != frames[:-1]) & self.continues).any())
 
 
-def _agreement(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _quaternion_sign(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The sign that takes the quaternion of one pose nearest to that of the other."""
     return np.copysign(1, np.einsum("...i,...i", a[..., 3:], b[..., 3:])).astype(np.int8)
 
 
-def _turned_over(pose: np.ndarray, signs: np.ndarray) -> np.ndarray:
+def _with_quaternion_sign(pose: np.ndarray, signs: np.ndarray) -> np.ndarray:
     return np.concatenate([pose[..., :3], pose[..., 3:] * signs[..., None]], axis=-1)

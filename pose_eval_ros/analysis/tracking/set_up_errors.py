@@ -1,4 +1,4 @@
-"""An estimator none of whose poses ever reached the truth was not measured, so it has not failed."""
+"""Keeps a set-up error from counting as failure: a track that never connected to its ground truth was not measured."""
 
 import numpy as np
 
@@ -7,9 +7,9 @@ from pose_eval_ros.tables import LazyTable, Rows, group_rows, has_value, length,
 
 
 def without_set_up_errors(tables: RunTables) -> RunTables:
-    """Tracks that have unplaced poses and no placed one lose those failures: the poses, and that time, had no truth.
+    """For tracks with unplaced poses and no placed one, relabels those poses and their error time as `no_truth`.
 
-    Offline such input is refused. The monitor cannot know before the run ends, and its findings name the cause.
+    Offline, such input is refused. The monitor cannot know before the run ends, and its findings name the cause.
     """
     records, timeline = tables.records, tables.timeline
     if not length(records) or not length(timeline) or not (excused := has_value(records, "status", "unplaced")).any():

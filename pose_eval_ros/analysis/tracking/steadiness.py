@@ -56,7 +56,7 @@ def relative_pose_error(series: PoseSeries, errors: np.ndarray) -> dict[str, Any
 
 
 def symmetric_jumps(series: PoseSeries) -> int | None:
-    """How often the estimate turned at once from one of the equivalent poses to another."""
+    """Counts how often the estimate jumped from one symmetric equivalent to another."""
     if not len(series):
         return None
     if series.track.target.symmetry.trivial:
@@ -66,7 +66,7 @@ def symmetric_jumps(series: PoseSeries) -> int | None:
     for block in blocks(len(upright)):
         rows = upright[block.start : block.stop + 1]
         variant, estimate, stream = series.variant[rows], series.estimate(rows), series.stream[rows]
-        # A steady estimate of an object that spins about its axis changes variant, and upsets nobody.
+        # A steady estimate of an object that spins about its axis changes variant too, which is harmless.
         turns_deg = np.minimum(turn_deg(variant[:-1], variant[1:]), turn_deg(estimate[:-1], estimate[1:]))
         jumps += int(np.count_nonzero((turns_deg > SYMMETRIC_JUMP_DEG) & (stream[1:] == stream[:-1])))
     return jumps

@@ -1,4 +1,4 @@
-"""The success of a task against the error of the pose, and the tolerance that the outcomes support."""
+"""Relates task success to the pose error, and finds the tolerance that the outcomes support."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def success_by_error(errors: np.ndarray, success: np.ndarray) -> list[dict[str, 
 
 
 def supported_tolerance(errors: Table, success: np.ndarray) -> dict[str, Any] | None:
-    """The limits that best part the outcomes into a likelier success inside and a rarer one outside.
+    """Finds the error limits that best separate a higher success rate inside from a lower one outside.
 
     Each limit lies halfway between the nearest errors on its two sides. It is null if no effect of the error was shown.
     That is no proof that it has none: `no_effect_up_to` says where the outcomes could have shown one.

@@ -36,24 +36,24 @@ def timing(track: TrackResults, series: PoseSeries) -> dict[str, Any]:
 
 
 def stamp_lag_s(series: PoseSeries) -> float | None:
-    """How much older than their stamps the estimates are. None unless the motion tells.
+    """Estimates from the motion how much older the estimates are than their stamps. None if it is inconclusive.
 
     Displacements between pairs of estimates are compared, so that a bias or a slow drift does not read as lag.
     """
     if not len(series):
         return None
-    reach_s = min(LONGEST_LAG_S, np.diff(series.time_s[series.bounds]).max() / 4)
-    pairs = _moving_pairs(series, reach_s)
-    if pairs.shape[1] < FEWEST_PAIRS or reach_s < 2 * LAG_STEP_S:
+    max_lag_s = min(LONGEST_LAG_S, np.diff(series.time_s[series.bounds]).max() / 4)
+    pairs = _moving_pairs(series, max_lag_s)
+    if pairs.shape[1] < FEWEST_PAIRS or max_lag_s < 2 * LAG_STEP_S:
         return None
-    estimated = np.diff(series.estimated_places(pairs), axis=0)
+    estimated = np.diff(series.scaled_estimate(pairs), axis=0)
 
     def misfits(lags_s: np.ndarray, every: int = 1) -> np.ndarray:
         """(lags, pairs, 2): the squared misfit of the shift and of the turn."""
-        start, end = series.true_places_before(pairs[:, None, ::every], lags_s[:, None])
+        start, end = series.scaled_truth_before(pairs[:, None, ::every], lags_s[:, None])
         return np.add.reduceat((estimated[:, ::every] - (end - start)) ** 2, [0, 3], axis=-1)
 
-    lags_s = LAG_STEP_S * np.arange(-(count := int(reach_s / LAG_STEP_S)), count + 1)
+    lags_s = LAG_STEP_S * np.arange(-(count := int(max_lag_s / LAG_STEP_S)), count + 1)
     costs = _cost(misfits(lags_s, every=pairs.shape[1] // 200 + 1), 1e-4)
     lag_s = _nearest_deep_minimum(lags_s, costs)
     if np.median(costs) - costs.min() < LEAST_CONTRAST or abs(lag_s) == lags_s[-1]:
@@ -70,7 +70,7 @@ def _cost(misfits: np.ndarray, noise: np.ndarray | float) -> np.ndarray:
 
 
 def _nearest_deep_minimum(lags_s: np.ndarray, costs: np.ndarray) -> float:
-    """A motion that repeats fits as well a whole period later, so of equally good lags the shortest is taken."""
+    """Returns the shortest of the lags that fit about equally well, since periodic motion also fits a period later."""
     padded = np.pad(costs, 1, mode="edge")
     rivals = (costs <= padded[:-2]) & (costs <= padded[2:])
     # The true minimum lies between grid points, so one is as good as another if it beats that one's neighbours.
@@ -79,16 +79,16 @@ def _nearest_deep_minimum(lags_s: np.ndarray, costs: np.ndarray) -> float:
     return float(lags_s[rivals][np.abs(lags_s[rivals]).argmin()])
 
 
-def _moving_pairs(series: PoseSeries, reach_s: float) -> np.ndarray:
-    """(2, pairs) of rows, with room for any lag on both sides, between which the truth moves most."""
+def _moving_pairs(series: PoseSeries, max_lag_s: float) -> np.ndarray:
+    """Returns (2, pairs): rows between which the object moves, at least `max_lag_s` from their stream's ends."""
     time_s = series.time_s
     first = np.unique(np.linspace(0, len(series) - 1, 8 * MOST_PAIRS).astype(int))
-    shortest_s, longest_s = np.minimum(PAIR_SPAN_S, [reach_s / 2, 1.5 * reach_s])
+    shortest_s, longest_s = np.minimum(PAIR_SPAN_S, [max_lag_s / 2, 1.5 * max_lag_s])
     spans_s = shortest_s + (longest_s - shortest_s) * (np.arange(len(first)) * _GOLDEN % 1)
     second = np.minimum(time_s.searchsorted(time_s[first] + spans_s), len(series) - 1)
     start_s, end_s = time_s[series.bounds[series.stream[first]]].T
-    pairs = np.array([first, second])[:, (time_s[first] >= start_s + reach_s) & (time_s[second] <= end_s - reach_s)]
-    motion = np.linalg.norm(np.diff(series.true_places(pairs), axis=0)[0], axis=1)
+    pairs = np.array([first, second])[:, (time_s[first] >= start_s + max_lag_s) & (time_s[second] <= end_s - max_lag_s)]
+    motion = np.linalg.norm(np.diff(series.scaled_truth(pairs), axis=0)[0], axis=1)
     pairs = pairs[:, motion > 0.1 * np.percentile(motion, 99)] if len(motion) else pairs
     return pairs[:, :: pairs.shape[1] // MOST_PAIRS + 1]
 
@@ -104,7 +104,7 @@ def distinct(times_ns: np.ndarray) -> np.ndarray:
 
 
 def _frames_answered(track: TrackResults, key: SegmentKey, stamps_ns: np.ndarray) -> tuple[int, int]:
-    """How many frames of its camera have an estimate stamped within half a frame of them, and how many there are."""
+    """Returns how many camera frames have an estimate within half a frame period, and the number of frames."""
     frames = track.events_of(key, "camera_frame")
     own = frames["estimator"] == track.estimator if len(track.config.all_cameras()) > 1 else slice(None)
     frames_ns = distinct(frames["time_ns"][own])

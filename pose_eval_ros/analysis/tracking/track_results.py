@@ -44,7 +44,7 @@ class TrackResults:
 
     @cached_property
     def status(self) -> np.ndarray:
-        """Each record's place in STATUSES, which is much quicker to compare than text."""
+        """Each record's index in STATUSES, which is much quicker to compare than text."""
         words, places = coded(self.records["status"])
         return np.array([STATUSES.index(word) for word in words], np.int8)[places]
 
@@ -53,7 +53,7 @@ class TrackResults:
 
     @cached_property
     def segments(self) -> dict[SegmentKey, np.ndarray]:
-        """The rows of each segment's records, in the order in which they came into hand."""
+        """The rows of each segment's records, in the order in which they took effect."""
         found = {key[:2]: np.empty(0, int) for key in self.spans}
         for (run, segment), rows in group_rows(self.records, "run", "segment"):
             found[run, segment] = rows[np.argsort(self.records["held_ns"][rows], kind="stable")]
@@ -98,7 +98,7 @@ def split_tracks(
     tables: RunTables,
     max_age_s: Mapping[TrackKey, float],
 ) -> Iterator[TrackResults]:
-    """Every configured track, also one that has no records."""
+    """Yields the results of every configured track, including those with no records."""
     records, timeline, events, missed = tables
     misses = {key: int(rows["count"].sum()) for key, rows in groups(missed, "estimator", "object")}
     records_of = dict(groups(records, "estimator", "object"))
@@ -125,7 +125,7 @@ def _in_order(table: Table, name: str) -> Table:
 
 
 def _complete(records: Columns) -> Columns:
-    """The records, with the text and pose columns that were left out for being null."""
+    """Adds back the text and pose columns that were left out because they were null throughout."""
     if not (count := length(records)):
         return no_rows(RECORD_COLUMNS)
     nulls = {"text": text("", count), "pose": np.broadcast_to(np.nan, (count, 7))}

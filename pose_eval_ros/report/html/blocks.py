@@ -1,4 +1,4 @@
-"""What a page is made of. Every string in these is plain text, which the template escapes."""
+"""The building blocks of a page. Every string in them is plain text, which the template escapes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from pose_eval_ros.report.wording import NOTHING
 
 @dataclass(frozen=True, kw_only=True)
 class Block:
-    """The template has a macro for each kind, under its name in lower case."""
+    """The base class of blocks. The template has a macro for each subclass, named after it in lower case."""
 
     title: str = ""
     caption: str = ""
@@ -94,7 +94,7 @@ class Listing(Block):
 
 @dataclass(frozen=True)
 class Section:
-    """Its blocks, and then those of whichever subject (a track or a dataset) the reader has picked."""
+    """A section of a page: its `blocks`, and then those of the track or dataset that the reader has selected."""
 
     name: str
     lead: str = ""

@@ -1,4 +1,4 @@
-"""The release checklist: what these results show to be in order, what they do not, and what only a person can say."""
+"""The release checklist: the items that these results meet, those they do not, and those a person must check."""
 
 from typing import Any
 
@@ -60,7 +60,7 @@ def _set_up(summary: dict[str, Any]) -> Item:
 
 
 def _unexamined(summary: dict[str, Any]) -> Item | None:
-    """A lack of findings says nothing where the checks had too few estimates to run."""
+    """Returns an unmet item if there are no findings only because the checks had too few estimates to run."""
     scored = [track["counts"]["scored"] for track in summary.get("tracks", [])]
     if summary["findings"] or not scored or max(scored) >= MIN_PAIRS:
         return None

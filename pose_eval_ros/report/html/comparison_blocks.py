@@ -56,16 +56,16 @@ def comparison_sections(comparison: Comparison, in_full: bool) -> list[Section]:
         rates = [row for row in rows if not text.is_quantile(row["metric"])]
         said_above = in_full and len(summary["pairs"]) == 1
         words = {} if said_above else {"title": text.verdict(pair, rows[0]), "caption": text.basis(pair, rows[0])}
-        differences.append(_forest(rates, text.HEADINGS, False, **words))
+        differences.append(_forest_plot(rates, text.HEADINGS, False, **words))
         if quantiles := [row for row in rows if row not in rates]:
-            differences.append(_forest(quantiles, text.HEADINGS, relative=True))
+            differences.append(_forest_plot(quantiles, text.HEADINGS, relative=True))
         if units := text.unit_rows(pair):
             heading = f"{wording.metric_title(pair['units'][0]['metric'])}, from the candidate's worst"
             differences.append(Grid([heading, *text.HEADINGS[1:4]], units[:MOST_UNITS]))
         rows = text.of_pair(summary["slices"], pair)
         if worst := text.losing_slices(rows)[:MOST_LOSING]:
             losing.append(
-                _forest(
+                _forest_plot(
                     worst,
                     ("Slice", *text.HEADINGS[1:]),
                     title=f"Where {pair['candidate']} scores lower than {pair['baseline']}",
@@ -91,7 +91,7 @@ def comparison_sections(comparison: Comparison, in_full: bool) -> list[Section]:
 
 
 def _ranges(rows: list[dict[str, Any]], cells: list[list[str]], relative: bool, reach: float = 0) -> list[Range]:
-    """On one scale about zero. Quantiles have different units, so theirs is relative to the larger value."""
+    """Places the differences on one scale centred on zero. With `relative`, each is divided by its larger value."""
     scales = [max(abs(row["a"] or 0), abs(row["b"] or 0), 1e-12) if relative else 1 for row in rows]
     ends = [abs(end) / scale for row, scale in zip(rows, scales) for end in row["ci95"] or [row["delta"] or 0]]
     reach = reach or min(max([*ends, 1e-9]), 1.5)
@@ -110,7 +110,7 @@ def _ranges(rows: list[dict[str, Any]], cells: list[list[str]], relative: bool, 
     ]
 
 
-def _forest(rows: list[dict[str, Any]], headings: tuple[str, ...], relative: bool = False, **words: str) -> Ranges:
+def _forest_plot(rows: list[dict[str, Any]], headings: tuple[str, ...], relative: bool = False, **words: str) -> Ranges:
     ranges = _ranges(rows, [text.cells(row) for row in rows], relative)
     return Ranges(headings, ranges, 0.5, "lower | higher", **words)
 

@@ -1,4 +1,4 @@
-"""Cuts long series down to what a screen can show, without losing a spike."""
+"""Downsamples long series to what a screen can show, without losing spikes."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from pose_eval_ros import tables
 
 
 def extremes(time_s: np.ndarray, values: np.ndarray, buckets: int) -> np.ndarray:
-    """The rows of the highest and the lowest finite value in each of some equal spans of time, in order of time."""
+    """Returns the rows of the highest and lowest finite value in each of `buckets` equal time spans, in time order."""
     if len(values) <= 2 * buckets:
         rows = np.flatnonzero(np.isfinite(values))
     else:
@@ -34,7 +34,7 @@ def _of_each_group(rows: np.ndarray, groups: np.ndarray, values: np.ndarray) -> 
 
 
 def seconds_within(start_s: np.ndarray, end_s: np.ndarray, borders_s: np.ndarray) -> np.ndarray:
-    """How much time these spans, which may overlap, spend between each two borders."""
+    """Returns the total time of the spans, which may overlap, between each pair of neighbouring borders."""
     start_s, end_s = np.sort(start_s), np.sort(end_s)
     begun, ended = start_s.searchsorted(borders_s), end_s.searchsorted(borders_s)
     # In this order of terms, the total stands exactly still wherever no span is open.

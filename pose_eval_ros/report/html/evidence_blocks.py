@@ -54,7 +54,7 @@ def loss_bars(loss: Mapping[str, Any], samples: str) -> list[Block]:
 def recall_charts(
     named: Mapping[str, Sequence[Trials]], limits: Mapping[str, float], areas: Mapping[str, Any]
 ) -> list[Block]:
-    """The share of samples under each threshold, a line for each name. A miss is under none."""
+    """Charts the share of samples under each error threshold, with a line for each name. A miss is under none."""
     charts = []
     own = {name for parts in named.values() for part in parts for name in part.user_metrics}
     ends = CURVE_ENDS | {name: 2 * limit for name, limit in limits.items() if name in own}
@@ -83,7 +83,7 @@ def recall_charts(
 
 
 def risk_charts(parts: Sequence[Trials], names: Iterable[str]) -> list[Block]:
-    """For each named confidence. The curve and its table are both worked out from the records."""
+    """Builds a risk-coverage chart and a table of thresholds for each named confidence."""
     blocks: list[Block] = []
     known = confidences(parts)
     for name in names:
@@ -123,13 +123,13 @@ def risk_charts(parts: Sequence[Trials], names: Iterable[str]) -> list[Block]:
 
 
 def _threshold_row(point: Mapping[str, Any]) -> list[str]:
-    """The threshold has every digit that it needs, in a form that a program reads."""
+    """Formats one threshold's row. The threshold keeps all its digits, so that it can be pasted into a program."""
     threshold = "anything" if point["at_least"] == -np.inf else repr(point["at_least"]).removesuffix(".0")
     return [threshold, f"{point['kept']:,}", percent(point["coverage"]), f"{point['failed']:,}", percent(point["risk"])]
 
 
 def slice_tables(slices: Mapping[str, Any], overall: float | None, metric: str) -> list[Block]:
-    """An axis on which nothing varies is left out."""
+    """Builds a table for each slice axis that has at least two bins."""
     blocks: list[Block] = []
     for name, bins in slices.items():
         if len(bins) < 2:
@@ -155,7 +155,7 @@ def _tone(interval: list[float] | None, overall: float | None) -> str:
 def tolerance_slider(
     limits: Mapping[str, float], grids: Mapping[str, np.ndarray], estimated: Collection[str] = (), caption: str = ""
 ) -> list[Block]:
-    """`grids` holds each score, by the factor on the distances and the factor on the angles.
+    """Builds the tolerance slider. `grids` holds each score, by distance factor and angle factor.
 
     The scores named in `estimated` are exact only where both factors are 1.
     """
@@ -190,7 +190,7 @@ def tolerance_slider(
 
 
 def _as_printed(share: float) -> float | None:
-    """Rounded here, since a browser would round a half the other way than the headline does."""
+    """Rounds a share as the headline does, since a browser would round halves differently."""
     return None if np.isnan(share) else round(float(percent(share).removesuffix("%")) / 100, 3)
 
 

@@ -23,12 +23,12 @@ Figure = dict[str, Any]
 
 
 def literal(text: str) -> str:
-    """Plotly reads tags in its text, links among them."""
+    """Escapes text for Plotly, which would otherwise interpret HTML tags in it, including links."""
     return html.escape(wording.printable(text), quote=False)
 
 
 def numbers(values: np.ndarray, digits: int = 4) -> list[float | None]:
-    """To few significant digits, which keeps the page small. What is not finite is a gap."""
+    """Rounds values to a few significant digits, to keep the page small. Non-finite values become None."""
     return [
         float(f"{value:.{digits}g}") if abs(value) < np.inf else None for value in np.asarray(values, float).tolist()
     ]

@@ -17,9 +17,9 @@ LEAST_SHARE = 0.08  # The height of a failure in a column, however short it was.
 
 
 def state_strips(spans: Table, length_s: float, most_bars: int) -> tuple[list[dict[str, Any]], list[str]]:
-    """Plotly's traces and the strips' names. `spans` has `instance`, `state`, `start_s` and `end_s`.
+    """Returns the Plotly traces and the strips' names. `spans` has `instance`, `state`, `start_s` and `end_s`.
 
-    Each span is a bar. Too many would cover one another, so then each column shows the states' shares of its time.
+    Each span is a bar. With more than `most_bars`, time is cut into columns that show each state's share.
     """
     strips = {name: rows for (name,), rows in tables.groups(spans, "instance")}
     if len(strips) > MOST_STRIPS:
@@ -53,7 +53,7 @@ def _spans(spans: Table, row: int) -> Table:
 
 
 def _shares(spans: Table, row: int, borders_s: np.ndarray) -> Table:
-    """In each column the states are stacked, with the failures at the top."""
+    """Returns bars that stack the states' shares of each column of time, with the failures at the top."""
     states = np.array(list(STATE_COLOURS), object)
     in_state = (tables.take(spans, spans["state"] == state) for state in states)
     seconds = np.array([seconds_within(own["start_s"], own["end_s"], borders_s) for own in in_state])

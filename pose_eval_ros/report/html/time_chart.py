@@ -23,7 +23,7 @@ LOGARITHMIC_ABOVE = 10  # Times the median.
 
 
 class TimeAxis:
-    """Seconds along the page, with the runs laid end to end."""
+    """The report's time axis in seconds, with the runs laid end to end."""
 
     def __init__(self, timeline: Table) -> None:
         self.clock = RunClock(timeline)
@@ -40,12 +40,12 @@ class TimeAxis:
 
 
 def time_chart(
-    along: TimeAxis, records: Columns, spans: Table, episodes: Table, limits: dict[str, float], buckets: int
+    time_axis: TimeAxis, records: Columns, spans: Table, episodes: Table, limits: dict[str, float], buckets: int
 ) -> Figure:
-    """`limits` has the limit of each column that has one. Each series keeps two points in each of `buckets`."""
-    placed = {f"{end}_s": along.seconds(spans, f"{end}_ns") for end in ("start", "end") if tables.length(spans)}
-    traces, instances = state_strips(spans | placed, along.length_s, buckets // BUCKETS_A_BAR)
-    series = _thinned(along, records, (*ALWAYS_SHOWN, *limits, "depth_support", "latency_s"), buckets)
+    """Builds one track's chart. `limits` is by column. Each series keeps two points in each of `buckets` time spans."""
+    placed = {f"{end}_s": time_axis.seconds(spans, f"{end}_ns") for end in ("start", "end") if tables.length(spans)}
+    traces, instances = state_strips(spans | placed, time_axis.length_s, buckets // BUCKETS_A_BAR)
+    series = _downsampled(time_axis, records, (*ALWAYS_SHOWN, *limits, "depth_support", "latency_s"), buckets)
     plot_px = PLOT_PX if len(series) > 3 else PLOT_PX * 4 // 3
     domains, height_px = _stacked([STRIP_PX * max(len(instances), 1), *[plot_px] * len(series)])
 
@@ -56,16 +56,16 @@ def time_chart(
     axes = {
         "yaxis": axis(domain=domains[0], range=[len(instances) - 0.5, -0.5], showgrid=False, fixedrange=True, **ticks)
     }
-    shapes = [rule("x", at_s) for at_s in along.starts_s[1:].tolist() if len(along.starts_s) <= MOST_RUN_RULES]
+    shapes = [rule("x", at_s) for at_s in time_axis.starts_s[1:].tolist() if len(time_axis.starts_s) <= MOST_RUN_RULES]
     for number, (name, (time_s, values)) in enumerate(series.items(), 2):
-        values, scale = _on_a_scale(values)
+        values, scale = _choose_scale(values)
         axes[f"yaxis{number}"] = axis(wording.titled(name), domain=domains[number - 1], fixedrange=True, **scale)
-        traces.append(_series(time_s, values, name, f"y{number}", len(instances) < 2, along.length_s / buckets))
+        traces.append(_series(time_s, values, name, f"y{number}", len(instances) < 2, time_axis.length_s / buckets))
         if name in limits:
             shapes.append(rule("y", limits[name] * wording.unit(name)[1], on=f"y{number}"))
-    title = "Seconds" if len(along.starts_s) == 1 else "Seconds, with the runs end to end"
+    title = "Seconds" if len(time_axis.starts_s) == 1 else "Seconds, with the runs end to end"
     axes["xaxis"] = axis(
-        title, range=[0, along.length_s], anchor=f"y{len(domains)}" if series else "y", hoverformat=".2f"
+        title, range=[0, time_axis.length_s], anchor=f"y{len(domains)}" if series else "y", hoverformat=".2f"
     )
     above = {"x": 1, "xanchor": "right", "y": 1 + 24 / height_px, "yanchor": "bottom"}
     return figures.figure(
@@ -76,18 +76,18 @@ def time_chart(
         margin={"l": 70, "r": 16, "t": 56, "b": 44},
         barmode="overlay",
         shapes=shapes,
-        annotations=_labels(along, episodes),
+        annotations=_labels(time_axis, episodes),
         **axes,
     )
 
 
-def _thinned(
-    along: TimeAxis, records: Columns, names: Sequence[str], buckets: int
+def _downsampled(
+    time_axis: TimeAxis, records: Columns, names: Sequence[str], buckets: int
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """The seconds and values to draw, in the unit that people see, of each column that has any."""
+    """Returns the downsampled times and values, in display units, of each named column that has values."""
     if not tables.length(records):
         return {}
-    time_s, series = along.seconds(records, "held_ns"), {}
+    time_s, series = time_axis.seconds(records, "held_ns"), {}
     for name in dict.fromkeys(names):
         values = tables.column(records, name)
         if len(rows := extremes(time_s, values, buckets)):
@@ -96,7 +96,7 @@ def _thinned(
 
 
 def _stacked(heights_px: list[int]) -> tuple[list[list[float]], int]:
-    """Where each plot lies, from the top down, as shares of their whole height; and that height."""
+    """Returns the vertical domain of each stacked plot, from the top down, and their total height in pixels."""
     whole_px, domains, top = sum(heights_px) + GAP_PX * (len(heights_px) - 1), [], 1.0
     for height_px in heights_px:
         domains.append([max(top - height_px / whole_px, 0), top])
@@ -104,8 +104,8 @@ def _stacked(heights_px: list[int]) -> tuple[list[list[float]], int]:
     return domains, whole_px
 
 
-def _on_a_scale(values: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
-    """A logarithmic scale where spikes would flatten all else. Values near zero are then raised into sight."""
+def _choose_scale(values: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
+    """Picks a logarithmic axis if spikes would flatten the rest, and then raises values near zero into its range."""
     typical = np.median(np.abs(values))
     if typical > 1e-6 and values.min() >= 0 and values.max() > LOGARITHMIC_ABOVE * typical:
         return np.maximum(values, typical / 100), {"type": "log", "dtick": 1, "tickformat": ",~g"}
@@ -131,15 +131,15 @@ def _series(
     }
 
 
-def _labels(along: TimeAxis, episodes: Table) -> list[dict[str, Any]]:
+def _labels(time_axis: TimeAxis, episodes: Table) -> list[dict[str, Any]]:
     """The causes of the longest episodes, as far as they fit side by side."""
     if not tables.length(episodes):
         return []
-    start_s, end_s = along.seconds(episodes, "start_ns"), along.seconds(episodes, "end_ns")
+    start_s, end_s = time_axis.seconds(episodes, "start_ns"), time_axis.seconds(episodes, "end_ns")
     labels: list[dict[str, Any]] = []
     for row in np.argsort(start_s - end_s)[: 20 * MOST_LABELS]:
         middle = float(start_s[row] + end_s[row]) / 2
-        if all(abs(middle - label["x"]) > along.length_s / (1.5 * MOST_LABELS) for label in labels):
+        if all(abs(middle - label["x"]) > time_axis.length_s / (1.5 * MOST_LABELS) for label in labels):
             text = literal(episodes["cause"][row].replace("unknown", "") or episodes["kind"][row])
             place = {"x": middle, "y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False}
             labels.append({"text": text, **place, "font": {"color": figures.INK, "size": 11}})

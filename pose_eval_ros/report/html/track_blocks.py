@@ -35,7 +35,7 @@ def episode_name(episode: Mapping[str, Any]) -> str:
 
 
 def episodes(
-    track: TrackSummary, own: Table, along: TimeAxis, run_names: Mapping[int, str], by_frame: bool
+    track: TrackSummary, own: Table, time_axis: TimeAxis, run_names: Mapping[int, str], by_frame: bool
 ) -> list[Block]:
     if not tables.length(own):
         return [Note(f"There were none in the {seconds(track['time_s']['judged'])} that could be judged.")]
@@ -44,7 +44,7 @@ def episodes(
         for cause, it in track["failures"]["by_cause"].items()
     ]
     longest = np.sort(np.argsort(-own["duration_s"], kind="stable")[:MOST_EPISODES])
-    shown, start_s = tables.take(own, longest), along.seconds(own, "start_ns")[longest]
+    shown, start_s = tables.take(own, longest), time_axis.seconds(own, "start_ns")[longest]
     columns = {"Episode": [episode_name({key: shown[key][row] for key in shown}) for row in range(len(longest))]}
     if len(run_names) > 1:
         columns["Run"] = [run_names[run] for run in shown["run"].tolist()]
@@ -105,7 +105,7 @@ def consistency(track: TrackSummary) -> list[Block]:
     return [*blocks, Grid(headings, rows, 0, title="By viewpoint")] if rows else blocks
 
 
-def attempts(track: TrackSummary, along: TimeAxis) -> list[Block]:
+def attempts(track: TrackSummary, time_axis: TimeAxis) -> list[Block]:
     blocks: list[Block] = [Facts(facts)] if (facts := text.task(track)) else []
     outcomes = track["outcomes"] or {"by_error": {}}
     for name, bins in outcomes["by_error"].items():
@@ -125,15 +125,15 @@ def attempts(track: TrackSummary, along: TimeAxis) -> list[Block]:
             headings = [wording.titled(name), "Outcomes", "Success"]
             blocks.append(Ranges(headings, rows, outcomes["success_rate"], "0 to 100%", width="half"))
     if track["attempts"] and (each := track["attempts"]["each"]):
-        blocks.append(_attempt_table(each, along))
+        blocks.append(_attempt_table(each, time_axis))
     return blocks
 
 
-def _attempt_table(each: list[dict[str, Any]], along: TimeAxis) -> Grid:
-    """Where not all fit, those that went wrong are shown."""
+def _attempt_table(each: list[dict[str, Any]], time_axis: TimeAxis) -> Grid:
+    """Builds the table of attempts. If there are too many, those that went wrong are shown first."""
     went_well = [attempt["state"] == "ok" and attempt["outcome"] is not False for attempt in each]
     numbers = np.sort(np.argsort(went_well, kind="stable")[:MOST_ATTEMPTS]).tolist()
-    start_s = along.seconds(
+    start_s = time_axis.seconds(
         {key: np.array([it[key] for it in each]) for key in ("run", "segment", "start_ns")}, "start_ns"
     )
     names = [name for name in each[0] if name.endswith(("_m", "_deg", "_px"))]

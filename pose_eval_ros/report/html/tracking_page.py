@@ -66,9 +66,9 @@ class TrackData:
 
 
 def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
-    """`pictures` has a JPEG in base64 for some of the worst moments, by the number of the record."""
+    """Builds the page. `pictures` has a base64 JPEG for some of the worst moments, by record number."""
     summary, subjects = results.summary, _subjects(results)
-    along, moments = TimeAxis(results.timeline), worst_moments(results)
+    time_axis, moments = TimeAxis(results.timeline), worst_moments(results)
     buckets = min(MOST_BUCKETS, BUCKETS_IN_ALL // max(len(subjects), 1))
     run_names = {run["run"]: run["name"] for run in results.protocol["runs"]}
     by_frame, leads = is_by_frame(results), LEADS if "scoring" in summary else LEADS | FIRST_RULES_LEADS
@@ -79,13 +79,13 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
         own_moments = moments.get((track["estimator"], track["object"]), [])
         blocks.append(
             {
-                "Timeline": [_timeline(subject, along, buckets)],
-                "Episodes": track_blocks.episodes(track, subject.episodes, along, run_names, by_frame),
-                "Worst moments": _gallery(results.records, own_moments, pictures, along),
+                "Timeline": [_timeline(subject, time_axis, buckets)],
+                "Episodes": track_blocks.episodes(track, subject.episodes, time_axis, run_names, by_frame),
+                "Worst moments": _gallery(results.records, own_moments, pictures, time_axis),
                 "Tolerance": _slider(subject, by_frame, objects[track["object"]]["diameter_m"] or 0.0),
                 "Errors": track_blocks.errors(track, by_frame),
                 "Consistency": track_blocks.consistency(track),
-                "Attempts": track_blocks.attempts(track, along),
+                "Attempts": track_blocks.attempts(track, time_axis),
                 "Loss": _loss(track, by_frame),
                 "Curves": shared.recall_charts({"": parts}, track["tolerance"], track.get("auc", {})),
                 "Confidence": shared.risk_charts(parts, track.get("risk_coverage", {})),
@@ -106,7 +106,7 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
 
 
 def _subjects(results: Results) -> list[TrackData]:
-    """The worst first, since that is where the reader should look."""
+    """Returns the data of the tracks that the report shows in detail, the worst first."""
     trials = {(each.estimator, each.object): each for each in tracking_trials(results)}
     records = dict(tables.groups(results.records, "estimator", "object"))
     spans, episodes = (dict(tables.groups(it, "estimator", "object")) for it in (results.timeline, results.episodes))
@@ -117,12 +117,12 @@ def _subjects(results: Results) -> list[TrackData]:
     return subjects
 
 
-def _timeline(subject: TrackData, along: TimeAxis, buckets: int) -> Chart:
+def _timeline(subject: TrackData, time_axis: TimeAxis, buckets: int) -> Chart:
     limits = {key.removeprefix("max_"): limit for key, limit in subject.track["tolerance"].items()}
     records, spans = subject.records, subject.timeline
     if "taken" in records and not (taken := records["taken"]).all():
         records = tables.take(records, taken)
-    chart = time_chart(along, records, spans, subject.episodes, limits, buckets)
+    chart = time_chart(time_axis, records, spans, subject.episodes, limits, buckets)
     shown = set(spans["state"]) if tables.length(spans) else set()
     notes = [f"{state.capitalize()}: {meaning}." for state, meaning in wording.FAILURES.items() if state in shown]
     if tables.length(spans) > buckets // BUCKETS_A_BAR:
@@ -135,7 +135,7 @@ def _timeline(subject: TrackData, along: TimeAxis, buckets: int) -> Chart:
 
 
 def _loss(track: dict[str, Any], by_frame: bool) -> list[Block]:
-    """Frame by frame, the loss of time would only repeat that of the frames."""
+    """Builds the loss bars. When scoring by frame, the bar for time is left out, as it equals that for frames."""
     loss = track.get("loss", {})
     return shared.loss_bars(loss | {"time": None}, "frames") if by_frame else shared.loss_bars(loss, "samples")
 
@@ -159,23 +159,27 @@ def _slider(subject: TrackData, by_frame: bool, diameter_m: float) -> list[Block
     return shared.tolerance_slider(error_limits(tolerance), grids, estimated, " ".join(estimated.values()))
 
 
-def _gallery(records: Columns, moments: list[WorstMoment], pictures: Mapping[str, str], along: TimeAxis) -> list[Block]:
+def _gallery(
+    records: Columns, moments: list[WorstMoment], pictures: Mapping[str, str], time_axis: TimeAxis
+) -> list[Block]:
     cards = []
     for moment in moments:
         heading, episode = "The largest error", moment.episode
         if episode:
             heading = f"{track_blocks.episode_name(episode)} for {wording.seconds(episode['duration_s'])}"
         picture = pictures.get(str(moment.row)) if moment.can_be_drawn else None
-        cards.append((picture, heading, _remark(records, moment, along)))
+        cards.append((picture, heading, _remark(records, moment, time_axis)))
     lacking = any(moment.can_be_drawn for moment in moments) and not any(picture for picture, _, _ in cards)
     caption = "Pictures need a camera, and its colour images or a mesh." if lacking else ""
     return [Gallery(cards, caption=caption)] if cards else []
 
 
-def _remark(records: Columns, moment: WorstMoment, along: TimeAxis) -> str:
+def _remark(records: Columns, moment: WorstMoment, time_axis: TimeAxis) -> str:
     episode, opening = moment.episode or {"kind": ""}, ""
     if moment.episode:
-        start_s = along.seconds({key: np.array([episode[key]]) for key in ("run", "segment", "start_ns")}, "start_ns")
+        start_s = time_axis.seconds(
+            {key: np.array([episode[key]]) for key in ("run", "segment", "start_ns")}, "start_ns"
+        )
         opening = f"From {start_s[0]:.2f} s."
     if moment.row is None:
         return f"{opening} There is no valid pose to show."
@@ -190,7 +194,7 @@ def _remark(records: Columns, moment: WorstMoment, along: TimeAxis) -> str:
         "stale": " at its timestamp. Then the object moved.",
         "late": f". It came {latency} after its timestamp.",
     }.get(episode["kind"], ".")
-    return f"{opening} {pose}, held from {along.seconds(record, 'held_ns')[0]:.2f} s, {error}{ending}".strip()
+    return f"{opening} {pose}, held from {time_axis.seconds(record, 'held_ns')[0]:.2f} s, {error}{ending}".strip()
 
 
 def _bags(summary: dict[str, Any]) -> Section:

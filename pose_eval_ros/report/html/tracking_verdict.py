@@ -1,4 +1,4 @@
-"""How a tracking report opens: one sentence, what it rests on, and the main numbers."""
+"""The top of a tracking report: a one-sentence verdict, the data that it rests on, and the main numbers."""
 
 from typing import Any
 

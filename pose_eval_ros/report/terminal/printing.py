@@ -1,4 +1,4 @@
-"""Lines, tables, findings and checks in the terminal. No name from a file is ever markup."""
+"""Prints lines, tables, findings and checks in the terminal. Names from files are never interpreted as markup."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +14,7 @@ UNLIMITED_WIDTH = 1000
 
 
 def terminal(stderr: bool = False) -> Console:
-    """A log or a pipe has no width, so its tables need not be squeezed."""
+    """Returns a console. For a log file or a pipe its width is unlimited, so that tables do not wrap."""
     console = Console(stderr=stderr)
     return console if console.is_terminal else Console(stderr=stderr, width=UNLIMITED_WIDTH)
 

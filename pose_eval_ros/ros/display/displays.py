@@ -30,8 +30,8 @@ class Displays:
     ) -> None:
         self.shed = False  # Set it to stop all drawing.
         self._clock = clock
-        self._sightings = RecentPoses(config, {name: for_drawing(target) for name, target in targets.items()})
-        self._markers = Markers(self._sightings)
+        self._recent = RecentPoses(config, {name: for_drawing(target) for name, target in targets.items()})
+        self._markers = Markers(self._recent)
         self._overlays: dict[str, Overlay] = {}  # By camera, while it is drawn.
         self._marker_topic = node.create_publisher(message_class("visualization_msgs/MarkerArray"), "~/markers", 1)
         with_color = [name for name, camera in config.all_cameras().items() if camera.color]
@@ -51,7 +51,7 @@ class Displays:
         if with_color:
             from pose_eval_ros.ros.display.overlay import warm_up
 
-            warm_up(self._sightings)
+            warm_up(self._recent)
 
     @property
     def problem(self) -> str:
@@ -74,7 +74,7 @@ class Displays:
             self._wants_markers = self._marker_topic.get_subscription_count() > 0
             self._watched_cameras = [name for name, it in self._overlay_topics.items() if it.get_subscription_count()]
         marking, drawing = self._wants_markers and not self.shed, bool(self.drawn_cameras)
-        self._sightings.add(output, watched=marking or drawing)
+        self._recent.add(output, watched=marking or drawing)
         if marking and self._marker_timer.due(now_ns):
             self._marker_topic.publish(self._markers.message(run.evaluator))
         if output.restarted or not drawing:
@@ -87,7 +87,7 @@ class Displays:
 
         topics, due = run.input_decoder.color_topics, self._overlay_timer.due(now_ns)
         self._overlays = {
-            camera: self._overlays.get(camera) or Overlay(self._sightings, topics[camera], camera)
+            camera: self._overlays.get(camera) or Overlay(self._recent, topics[camera], camera)
             for camera in self.drawn_cameras
         }
         for camera, overlay in self._overlays.items():

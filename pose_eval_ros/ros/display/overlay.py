@@ -37,7 +37,7 @@ class Overlay:
 
     def __init__(self, sightings: RecentPoses, topic: str, camera: str = ONLY_CAMERA) -> None:
         self.problem = ""
-        self._sightings, self._topic, self._camera = sightings, topic, camera
+        self._recent, self._topic, self._camera = sightings, topic, camera
         self._estimators = set(sightings.config.estimators_on(camera))
         self._decoder: Decoder | None = None
         self._images: list[tuple[LazyImage, int]] = []  # By stamp, each with when it was added.
@@ -47,7 +47,7 @@ class Overlay:
         self._added_ns = self._shown_ns = sightings.now_ns
 
     def add(self, messages: Messages) -> None:
-        now_ns = self._sightings.now_ns
+        now_ns = self._recent.now_ns
         try:
             self._decoder = self._decoder or Decoder(messages.topic)
             images = self._decoder.images(messages)
@@ -66,14 +66,14 @@ class Overlay:
 
     def message(self, evaluator: Evaluator) -> bytes | None:
         """The next overlay as a serialized Image, or None if there is nothing new to show."""
-        current = [each for each in self._sightings.current(evaluator) if each.track[0] in self._estimators]
+        current = [each for each in self._recent.current(evaluator) if each.track[0] in self._estimators]
         active_tracks = {each.track for each in current if each.answered}
         image, estimates = (
             self._frame_with_estimates(active_tracks) if active_tracks else (self._frame_without_estimates(), [])
         )
         stale = {(each.track, each.instance) for each in current if each.state == "stale"}
         if image is not None:
-            self._shown_ns = self._sightings.now_ns
+            self._shown_ns = self._recent.now_ns
         elif active_tracks and stale != self._stale:  # The last image stays on screen, so update its captions.
             image, estimates = self._last_frame
         self._last_frame, self._stale = (image, estimates) if image else self._last_frame, stale
@@ -98,13 +98,13 @@ class Overlay:
 
     def _frame_with_estimates(self, tracks: set[TrackKey]) -> tuple[LazyImage | None, list[DisplayedPose]]:
         """The newest image with the most tracks' estimates, among those done waiting for the slowest track."""
-        newest = [self._sightings.history[track][-1] for track in tracks]
+        newest = [self._recent.history[track][-1] for track in tracks]
         delays_ns = [each.decided_ns - each.stamp_ns for each in newest]
         wait_ns = min(max(delays_ns) - min(delays_ns) + GRACE_NS, LONGEST_WAIT_NS)
         estimates = self._estimates_by_image(tracks)
         for index in sorted(estimates, key=lambda index: (len(estimates[index]), index), reverse=True):
             sightings = [each for group in estimates[index].values() for each in group]
-            waited_ns = self._sightings.now_ns - min(each.decided_ns for each in sightings)
+            waited_ns = self._recent.now_ns - min(each.decided_ns for each in sightings)
             if len(estimates[index]) == len(tracks) or waited_ns > wait_ns:
                 image, self._images = self._images[index][0], self._images[index + 1 :]
                 return image, sightings
@@ -115,23 +115,23 @@ class Overlay:
         stamps = [image.stamp_ns for image, _ in self._images]
         estimates: dict[int, dict[TrackKey, list[DisplayedPose]]] = defaultdict(dict)
         for track in tracks if stamps else ():
-            for sighting in self._sightings.history[track]:
-                if not stamps[0] - STAMP_TOLERANCE_NS <= sighting.stamp_ns <= stamps[-1] + STAMP_TOLERANCE_NS:
+            for displayed in self._recent.history[track]:
+                if not stamps[0] - STAMP_TOLERANCE_NS <= displayed.stamp_ns <= stamps[-1] + STAMP_TOLERANCE_NS:
                     continue
-                after = bisect_left(stamps, sighting.stamp_ns)
+                after = bisect_left(stamps, displayed.stamp_ns)
                 near = range(max(after - 1, 0), min(after + 1, len(stamps)))
-                apart_ns, index = min((abs(stamps[index] - sighting.stamp_ns), index) for index in near)
+                apart_ns, index = min((abs(stamps[index] - displayed.stamp_ns), index) for index in near)
                 if apart_ns <= STAMP_TOLERANCE_NS:
                     group = estimates[index].setdefault(track, [])
                     if group and apart_ns < abs(stamps[index] - group[0].stamp_ns):
                         group.clear()
-                    if not group or group[0].stamp_ns == sighting.stamp_ns:
-                        group.append(sighting)
+                    if not group or group[0].stamp_ns == displayed.stamp_ns:
+                        group.append(displayed)
         return estimates
 
     def _frame_without_estimates(self) -> LazyImage | None:
         """The newest image not yet shown, to draw the ground truth alone while no estimator publishes."""
-        settled = [image for image, added_ns in self._images if added_ns < self._sightings.now_ns - GRACE_NS]
+        settled = [image for image, added_ns in self._images if added_ns < self._recent.now_ns - GRACE_NS]
         if not settled or settled[-1] is self._last_bare_frame:
             return None
         self._last_bare_frame = settled[-1]
@@ -143,32 +143,32 @@ class Overlay:
         answered = {(each.track, each.instance) for each in estimates}
         others = [each for each in current if each.instance and (each.track, each.instance) not in answered]
         figures, captions, truth_drawn = [], [], set()
-        for sighting in [*estimates, *others][:MOST_FIGURES]:
-            words, rgb = sighting.words(), state_rgb(sighting.state)
-            if sighting.state == "stale":
+        for displayed in [*estimates, *others][:MOST_FIGURES]:
+            words, rgb = displayed.words(), state_rgb(displayed.state)
+            if displayed.state == "stale":
                 words = [words[0], "(the object has moved since)"]
-            if sighting not in estimates:
-                if sighting.answered and sighting.state != "stale":
+            if displayed not in estimates:
+                if displayed.answered and displayed.state != "stale":
                     words, rgb = ["no answer to this frame"], state_rgb("")
-                sighting = self._sightings.with_truth(sighting, evaluator, image.stamp_ns)
+                displayed = self._recent.with_truth(displayed, evaluator, image.stamp_ns)
             chains, target = (
-                evaluator.chains(*sighting.track, sighting.frame),
-                self._sightings.targets[sighting.track[1]],
+                evaluator.chains(*displayed.track, displayed.frame),
+                self._recent.targets[displayed.track[1]],
             )
-            T_camera_frame = pose_at(chains.to_camera if chains else None, sighting.stamp_ns)
+            T_camera_frame = pose_at(chains.to_camera if chains else None, displayed.stamp_ns)
             if chains and chains.to_camera is None:
                 words.append("(no path to the camera's frame)")
-            figures.append(OverlayObject(target, poses.compose(T_camera_frame, sighting.estimate), rgb))
-            if sighting.instance and poses.is_valid(sighting.truth) and sighting.instance not in truth_drawn:
-                truth_drawn.add(sighting.instance)
-                figures.append(OverlayObject(target, poses.compose(T_camera_frame, sighting.truth), dashed=True))
-            captions.append((f"{sighting.track[0]} / {sighting.instance or target.name}: {'  '.join(words)}", rgb))
+            figures.append(OverlayObject(target, poses.compose(T_camera_frame, displayed.estimate), rgb))
+            if displayed.instance and poses.is_valid(displayed.truth) and displayed.instance not in truth_drawn:
+                truth_drawn.add(displayed.instance)
+                figures.append(OverlayObject(target, poses.compose(T_camera_frame, displayed.truth), dashed=True))
+            captions.append((f"{displayed.track[0]} / {displayed.instance or target.name}: {'  '.join(words)}", rgb))
         crowded = len(captions) >= MOST_CAPTIONS  # Lines keep their places, unless a failure would be cut off.
         captions.sort(key=lambda caption: (crowded and caption[1] != FAILING_RGB, caption[0]))
         return figures, [*captions, ("- - truth", TRUTH_RGB)] if truth_drawn else captions
 
     def _explain_missing_overlay(self, estimates: list[DisplayedPose]) -> None:
-        long_ago_ns = self._sightings.now_ns - HISTORY_NS
+        long_ago_ns = self._recent.now_ns - HISTORY_NS
         if self._added_ns < long_ago_ns and not self.problem:
             self._set_problem(f"no image is coming on {self._topic}. Check that the camera publishes it.")
         elif self._added_ns >= long_ago_ns and any(each.decided_ns > self._shown_ns + HISTORY_NS for each in estimates):
