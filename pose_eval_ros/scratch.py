@@ -13,11 +13,13 @@ from typing import IO, Any, Generic, TypeVar
 
 import numpy as np
 
+from pose_eval_ros import tables
 from pose_eval_ros.errors import InputError
 
 Item = TypeVar("Item")
 
 MAPPED_BYTES = 2**28  # Arrays are cut from mappings of at least this size, so that there are few of them.
+COPIED_BYTES = 2**23  # How much is copied within the store before its memory is given back.
 LEFT_FREE_BYTES = 100 * 2**20
 
 
@@ -114,6 +116,10 @@ class ArrayStore:
         """The table, moved into the store."""
         return table
 
+    def concatenate(self, parts: list[tables.Table]) -> tables.Table:
+        """The tables joined into one in the store."""
+        return tables.concatenate(parts)
+
     def release(self) -> None:
         """Gives back the memory of what has been read from the store."""
 
@@ -158,6 +164,25 @@ class MappedArrays(ArrayStore):
                 kept[name] = np.broadcast_to(values[:1].copy(), len(values))
         self.release()
         return kept
+
+    def concatenate(self, parts: list[tables.Table]) -> tables.Table:
+        """Copies a part at a time, so that the whole is never in memory."""
+        joined: tables.Table = {}
+        for name, example in tables.concatenate([tables.take(part, slice(1)) for part in parts]).items():
+            columns = (it[name] if name in it else tables.nulls_like(example, tables.length(it)) for it in parts)
+            if example.dtype == object:
+                joined |= self.keep({name: np.concatenate(list(columns))})
+                continue
+            joined[name] = self.empty((sum(map(tables.length, parts)), *example.shape[1:]), example.dtype)
+            start = copied = 0
+            for values in columns:
+                joined[name][start : start + len(values)] = values
+                start, copied = start + len(values), copied + values.nbytes
+                if copied > COPIED_BYTES:
+                    self.release()
+                    copied = 0
+            self.release()
+        return joined
 
     def release(self) -> None:
         for mapping in self._maps:

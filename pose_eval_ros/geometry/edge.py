@@ -29,6 +29,7 @@ RECENT_SAMPLES = 16
 MAX_UNREAD_PARTS = 64
 RELEASE_ROWS = 1 << 19
 PARTS_PER_RELEASE = 2
+ROWS_PER_SECTION = 1 << 18  # How much of an edge on disk one lookup may have in memory at a time.
 _FIRST_ROW = np.array([[1], [0]])
 
 
@@ -57,6 +58,8 @@ class Edge:
         self._size = 0
         self._decided = 0  # Later samples repeat a pose, and may yet turn out to be a freeze.
         self._last_pose = np.full((1, 7), np.nan)
+        self._store = IN_MEMORY
+        self._section_starts_ns: np.ndarray | None = None  # Only for a long edge on disk.
 
     def append(self, rows: Table) -> None:
         """Takes samples as they arrive. They are read when the edge is next looked up, or once many have come."""
@@ -67,11 +70,11 @@ class Edge:
 
     def preload(self, parts: list[Table], store: ArrayStore = IN_MEMORY) -> None:
         """Takes all the samples at once, in any order, as known from the start. Empties `parts` to save memory."""
-        stamps = np.concatenate([part["stamp_ns"] for part in parts])
-        if (stamps[1:] < stamps[:-1]).any():
-            parts[:] = [take(concatenate(parts), np.argsort(stamps, kind="stable"))]
-        self._reserve(len(stamps), store.empty)
-        del stamps
+        if not _is_sorted(parts, store):
+            rows = concatenate(parts)
+            parts[:] = [take(rows, np.argsort(rows["stamp_ns"], kind="stable"))]
+            del rows
+        self._reserve(sum(map(length, parts)), store.empty)
         parts[:] = filter(length, parts[::-1])
         while parts:
             part = parts.pop()
@@ -81,7 +84,10 @@ class Edge:
                 self._absorb(part["stamp_ns"][block], np.full(len(part["pose"][block]), ALWAYS), part["pose"][block])
             if len(parts) % PARTS_PER_RELEASE == 0:
                 store.release()
-        self._decided, self.preloaded = self._size, True
+        self._decided, self.preloaded, self._store = self._size, True, store
+        if store.on_disk and self._size > ROWS_PER_SECTION:
+            self._section_starts_ns = self._stamp_ns[: self._size : ROWS_PER_SECTION].copy()
+            store.release()
 
     def change(self, pose: np.ndarray, from_ns: int, arrival_ns: int = NEVER) -> None:
         """Gives a static edge a new value from a time on. With `arrival_ns`, `forget` may drop the old one later."""
@@ -186,6 +192,20 @@ class Edge:
 
         The first row is the last sample before `keys_ns[0]`, and the second the first sample from `keys_ns[1]` on.
         """
+        if self._section_starts_ns is None:
+            return self._read_around(keys_ns)
+        sections = self._section_starts_ns.searchsorted(keys_ns[0])
+        if not len(sections) or np.ptp(sections) < 2:
+            return self._read_around(keys_ns)
+        found = np.empty_like(keys_ns), np.empty((*keys_ns.shape, 7)), np.empty_like(keys_ns)
+        for section in np.unique(sections):
+            own = np.flatnonzero(sections == section)
+            for whole, part in zip(found, self._read_around(keys_ns[:, own])):
+                whole[:, own] = part
+            self._store.release()
+        return found
+
+    def _read_around(self, keys_ns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         stamps, samples = self.samples()
         if not len(stamps):
             return np.zeros_like(keys_ns), np.full((*keys_ns.shape, 7), np.nan), np.zeros_like(keys_ns)
@@ -327,6 +347,18 @@ def edges_at(edges: Sequence[Edge], times: LookupTimes) -> np.ndarray:
     fraction = (wanted - start) / np.maximum(span, 1)
     fraction[unknown] = np.nan
     return poses.interpolate(samples[0], samples[1], fraction)
+
+
+def _is_sorted(parts: list[Table], store: ArrayStore) -> bool:
+    last_ns = np.empty(0, np.int64)
+    for number, part in enumerate(parts, 1):
+        stamps = np.concatenate([last_ns, part["stamp_ns"]])
+        if (stamps[1:] < stamps[:-1]).any():
+            return False
+        last_ns = stamps[-1:]
+        if number % PARTS_PER_RELEASE == 0:
+            store.release()
+    return True
 
 
 def _grown(array: np.ndarray, size: int, empty: Callable[..., np.ndarray]) -> np.ndarray:

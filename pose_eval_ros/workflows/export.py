@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pose_eval_ros import tables
 from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.geometry import poses
@@ -15,10 +16,9 @@ from pose_eval_ros.io.bags.source import OtherBags, bag_source
 from pose_eval_ros.io.outputs import kinds
 from pose_eval_ros.io.outputs.guard import claim_folder, guard_files, staged
 from pose_eval_ros.io.outputs.swap import files_below
-from pose_eval_ros.io.text.pose_files import write_tum
-from pose_eval_ros.tables import Table, by_blocks, groups, length, take
+from pose_eval_ros.io.text.pose_files import write_tum_parts
 from pose_eval_ros.workflows.export_manifest import MANIFEST, checksums, earlier_export, is_manifest
-from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names, scored_tracks
+from pose_eval_ros.workflows.export_tracks import UNMATCHED, ScoredTrack, distinct_names, scored_tracks
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.targets import load_targets
 
@@ -89,20 +89,23 @@ def _other_scene_files(folder: Path, exported: set[str]) -> list[Finding]:
 
 def _write_tum(folder: Path, tracks: list[ScoredTrack]) -> dict[str, Any]:
     """A pair of files for each true instance. A name says only what sets its pair apart from the others."""
-    parts = [(track, *part) for track in tracks for part in _by_instance(track)]
+    parts = [(track, instance) for track in tracks for instance in _instance_names(track)]
     keys = [
         (track.estimator, track.target.name, instance, track.chains.frame, f"segment{track.segment}")
-        for track, instance, _ in parts
+        for track, instance in parts
     ]
     varies = [len({key[place] for key in keys}) > 1 for place in range(5)]
     names = distinct_names(["_".join(dict.fromkeys(np.compress(varies, key))) for key in keys])
     trajectories = []
-    for name, (track, instance, records) in zip(names, parts):
+    for name, (track, instance) in zip(names, parts):
         estimate_file, truth_file = (f"{name}_{kind}.txt".lstrip("_") for kind in ("estimate", "truth"))
-        write_tum(folder / estimate_file, records["stamp_ns"], records["estimate"])
-        if has_truth := instance in track.target.instances:
-            truth = _truth(track, track.target.instances.index(instance), records)
-            write_tum(folder / truth_file, truth["stamp_ns"], truth["pose"])
+        has_truth = instance in track.target.instances
+        place = track.target.instances.index(instance) if has_truth else UNMATCHED
+        rows = _rows_by_stamp(track, place)
+        estimates = ((records["stamp_ns"], records["estimate"]) for records in track.record_blocks(rows))
+        write_tum_parts(folder / estimate_file, estimates)
+        if has_truth:
+            write_tum_parts(folder / truth_file, _truth(track, place, track.records["stamp_ns"][rows]))
         trajectories.append(
             {
                 "estimator": track.estimator,
@@ -112,34 +115,50 @@ def _write_tum(folder: Path, tracks: list[ScoredTrack]) -> dict[str, Any]:
                 "segment": track.segment,
                 "estimate": estimate_file,
                 "truth": truth_file if has_truth else None,
-                "estimates": length(records),
-                "invalid": int((records["status"] == "invalid").sum()),
+                "estimates": len(rows),
+                "invalid": int(track.records["is_invalid"][rows].sum()),
             }
         )
     return {"trajectories": trajectories}
 
 
-def _by_instance(track: ScoredTrack) -> Iterator[tuple[str, Table]]:
-    """Each instance's records, then those that belong to none."""
-    instances = track.target.instances
-    records = take(track.records, np.argsort(track.records["stamp_ns"], kind="stable"))
-    if len(instances) < 2:
-        yield instances[0] if instances else "", records
-        return
-    matched = {instance: rows for (instance,), rows in groups(records, "instance")}
-    for instance in instances:
-        yield instance, matched.get(instance, take(records, slice(0)))
-    if "" in matched:
-        yield "unmatched", matched[""]
+def _instance_names(track: ScoredTrack) -> list[str]:
+    """Each instance, then a name for the records that belong to none."""
+    instances = list(track.target.instances)
+    has_unmatched = len(instances) > 1 and (track.records["instance"] == UNMATCHED).any()
+    track.store.release()
+    return [*instances, "unmatched"] if has_unmatched else instances or [""]
 
 
-def _truth(track: ScoredTrack, instance: int, records: Table) -> Table:
+def _rows_by_stamp(track: ScoredTrack, instance: int) -> np.ndarray:
+    """The row numbers of an instance's records, in order of their stamps. A lone instance gets all the records."""
+    rows = np.argsort(track.records["stamp_ns"], kind="stable")
+    return rows if len(track.target.instances) < 2 else rows[track.records["instance"][rows] == instance]
+
+
+def _truth(track: ScoredTrack, instance: int, estimated_ns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The truth at its own stamps, and at each estimate's so that pairing by nearest stamp adds no error."""
     chain = track.chains.truths[instance]
-    own = [edge.samples()[0] - edge.offset_ns for edge in (chain.moving if chain else ())]
     first_ns, last_ns = track.span_ns
-    stamp_ns = np.concatenate([records["stamp_ns"], *(at[(at >= first_ns) & (at <= last_ns)] for at in own)])
-    stamp_ns = np.unique(stamp_ns)
-    pose = by_blocks(lambda rows: track.truth_at(instance, stamp_ns[rows]), len(stamp_ns))
-    known = poses.is_valid(pose)
-    return take({"stamp_ns": stamp_ns, "pose": pose}, slice(None) if known.all() else known)
+    sources = [(estimated_ns, 0)]
+    for edge in chain.moving if chain else ():
+        at_ns = edge.samples()[0]
+        start, stop = at_ns.searchsorted([first_ns + edge.offset_ns, last_ns + edge.offset_ns + 1])
+        sources.append((at_ns[start:stop], edge.offset_ns))
+    for stamp_ns in _merged_stamps(sources):
+        pose = track.truth_at(instance, stamp_ns)
+        known = poses.is_valid(pose)
+        yield stamp_ns[known], pose[known]
+        track.store.release()
+
+
+def _merged_stamps(sources: list[tuple[np.ndarray, int]]) -> Iterator[np.ndarray]:
+    """The distinct stamps of several sorted arrays, each less its offset, in order and a block at a time."""
+    while sources := [(at_ns, offset_ns) for at_ns, offset_ns in sources if len(at_ns)]:
+        until_ns = min(int(at_ns[: tables.BLOCK_ROWS][-1]) - offset_ns for at_ns, offset_ns in sources)
+        taken = []
+        for index, (at_ns, offset_ns) in enumerate(sources):
+            count = at_ns.searchsorted(until_ns + offset_ns, "right")
+            taken.append(at_ns[:count] - offset_ns)
+            sources[index] = at_ns[count:], offset_ns
+        yield np.unique(np.concatenate(taken))

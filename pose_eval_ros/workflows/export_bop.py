@@ -4,8 +4,7 @@ A segment is a scene. Its images are the stamps at which an estimator spoke, eve
 those at which it should have.
 """
 
-from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,6 @@ from pose_eval_ros.evaluation.depth.frames import STAMP_TOLERANCE_NS
 from pose_eval_ros.evaluation.samples import DepthFrame
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
-from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.inputs.recording import Recording, monitor_settings, topic_resolver
 from pose_eval_ros.io.bags.source import BagSource, open_bag
@@ -26,8 +24,11 @@ from pose_eval_ros.io.bop import writer as bop_writer
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.progress import progress
-from pose_eval_ros.tables import Table, column, concatenate, length, take
+from pose_eval_ros.tables import length
+from pose_eval_ros.workflows.export_bop_scene import Scene
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names
+
+ALL_TARGETS = "test_targets_bop19.json"
 
 
 def write_bop(
@@ -41,41 +42,55 @@ def write_bop(
     numbers = _write_models(root, targets)
     tracks = [track for track in tracks if track.target.name in numbers]
     scenes = _scenes(config, tracks)
-    estimates: dict[str, list[Table]] = defaultdict(list)
-    wanted: dict[str, list[Table]] = defaultdict(list)
-    stamps, with_depth = {}, True
-    for scene, own in scenes.items():
+    estimators = list(dict.fromkeys(track.estimator for own in scenes.values() for track in own))
+    names = dict(zip(estimators, distinct_names([name.replace("_", "-") for name in estimators])))
+    results_files = {estimator: f"{name}_recording-test.csv" for estimator, name in names.items()}
+    # Each of several estimators answers only for its own stamps.
+    own_targets = {estimator: f"test_targets_of_{name}.json" for estimator, name in names.items() if len(names) > 1}
+    targets_files = {name: bop_writer.JsonInParts(root / name, "[]") for name in (ALL_TARGETS, *own_targets.values())}
+    for name in results_files.values():
+        bop_writer.start_results(root / name)
+
+    stamps, with_depth, exported = {}, True, Counter[str]()
+    for number, own in scenes.items():
         camera = _calibration(own[0].camera)
         depth = [frame for frame in recording.segments[own[0].segment].depth if frame.camera == own[0].camera.name]
-        due_ns = [np.append(track.spoken_ns, _silent_stamps(track, depth)) for track in own]
-        stamps[scene] = stamp_ns = np.unique(np.concatenate(due_ns))
-        instances = _instances(own, numbers, stamp_ns, scene)
-        for track, own_due_ns in zip(own, due_ns):
-            of_object = take(instances, instances["object"] == numbers[track.target.name])
-            due = np.isin(stamp_ns[of_object["image"]], own_due_ns)
-            wanted[track.estimator].append(take(of_object, due & of_object["wanted"]))
-            estimates[track.estimator].append(_estimates(track, stamp_ns, of_object, scene, numbers))
+        scene = Scene(number, own, numbers, depth)
+        stamps[number] = scene.stamp_ns
         is_aligned = own[0].camera.depth_info == camera
-        depth_units_mm = _write_depth(root, scene, depth, camera, stamp_ns) if is_aligned else {}
-        with_depth &= depth_units_mm.keys() >= set(instances["image"].tolist())
-        bop_writer.write_scene(root, scene, camera, stamp_ns, instances, depth_units_mm)
-    if not bop_writer.write_targets(root / "test_targets_bop19.json", [t for own in wanted.values() for t in own]):
+        depth_units_mm = _write_depth(root, number, depth, camera, scene.stamp_ns) if is_aligned else {}
+        writer = bop_writer.SceneWriter(root, number, camera, depth_units_mm)
+        for stamp_ns, instances in scene.true_instances():
+            with_depth &= depth_units_mm.keys() >= set(instances["image"].tolist())
+            writer.add_images(stamp_ns, instances)
+            wanted = scene.targets_by_estimator(instances)
+            targets_files[ALL_TARGETS].extend(bop_writer.target_entries(list(wanted.values())))
+            for estimator in wanted.keys() & own_targets.keys():
+                targets_files[own_targets[estimator]].extend(bop_writer.target_entries([wanted[estimator]]))
+        writer.close()
+        for track in own:
+            for table in scene.estimates(track):
+                bop_writer.append_results(root / results_files[track.estimator], table)
+                exported[track.estimator] += length(table)
+    for file in targets_files.values():
+        file.close()
+    if not targets_files[ALL_TARGETS].count:
         raise InputError("No estimate has a known true pose in front of the camera. Run pose-eval doctor.")
     for name, settings in config.all_cameras().items():
-        own_stamps = {scene: stamps[scene] for scene, own in scenes.items() if own[0].camera.name == name}
+        own_stamps = {number: stamps[number] for number, own in scenes.items() if own[0].camera.name == name}
         if bag and settings.color and own_stamps:
             _write_color(root, bag, settings.color, own_stamps)
 
-    results = []
-    for name, estimator in zip(distinct_names([name.replace("_", "-") for name in estimates]), estimates):
-        entry = {"estimator": estimator, "file": f"{name}_recording-test.csv", "targets": "test_targets_bop19.json"}
-        if len(estimates) > 1:  # Each answers only for its own stamps.
-            entry["targets"] = f"test_targets_of_{name}.json"
-            bop_writer.write_targets(root / entry["targets"], wanted[estimator])
-        table = concatenate(estimates[estimator])
-        bop_writer.write_results(root / entry["file"], table)
-        total = sum(length(track.records) for track in tracks if track.estimator == estimator)
-        results.append({**entry, "estimates": length(table), "left_out": total - length(table)})
+    results = [
+        {
+            "estimator": name,
+            "file": results_files[name],
+            "targets": own_targets.get(name, ALL_TARGETS),
+            "estimates": exported[name],
+            "left_out": sum(length(track.records) for track in tracks if track.estimator == name) - exported[name],
+        }
+        for name in estimators
+    ]
     images = sum(map(len, stamps.values()))
     return {"objects": numbers, "images": images, "has_depth": with_depth, "results": results}
 
@@ -113,68 +128,9 @@ def _calibration(camera: CameraState) -> Camera:
     raise InputError(f"A BOP dataset needs a camera. Set {key}.info or {key}.intrinsics in a config.")
 
 
-def _silent_stamps(track: ScoredTrack, depth: list[DepthFrame]) -> np.ndarray:
-    """Stamps at the estimator's usual rate while it had lost the object and said nothing. BOP counts only images."""
-    if not length(track.lost):
-        return np.zeros(0, np.int64)
-    spoken_ns = np.unique(track.spoken_ns)
-    period_ns = max(int(np.median(np.diff(spoken_ns))), 10**6) if len(spoken_ns) > 1 else 10**9
-    spans_ns = zip(track.lost["start_ns"].tolist(), track.lost["end_ns"].tolist())
-    # Whole periods, so that the spans of several instances give the same stamps.
-    stamp_ns = np.concatenate([np.arange(-(-start // period_ns), end // period_ns + 1) for start, end in spans_ns])
-    stamp_ns *= period_ns
-    if depth:  # Each image needs its depth.
-        taken_ns = np.unique([frame.stamp_ns for frame in depth])
-        stamp_ns = taken_ns[taken_ns.searchsorted(stamp_ns).clip(max=len(taken_ns) - 1)]
-    near_ns = period_ns * 3 // 4
-    is_silent = spoken_ns.searchsorted(stamp_ns - near_ns) == spoken_ns.searchsorted(stamp_ns + near_ns)
-    return np.unique(stamp_ns[is_silent])
-
-
-def _instances(tracks: list[ScoredTrack], numbers: dict[str, int], stamp_ns: np.ndarray, scene: int) -> Table:
-    """Each true instance in each image where it is known. It is wanted if it is in view, or was scored."""
-    tables = []
-    for name, track in {track.target.name: track for track in reversed(tracks)}.items():
-        to_camera = track.to_camera_at(stamp_ns)
-        for index, instance in enumerate(track.target.instances):
-            pose = poses.compose(to_camera, track.truth_at(index, stamp_ns))
-            scored_ns = [
-                records["stamp_ns"][(records["instance"] == instance) & (records["status"] == "scored")]
-                for records in (other.records for other in tracks if other.target.name == name)
-            ]
-            table = {
-                "scene": np.full(len(pose), scene),
-                "image": np.arange(len(pose)),
-                "object": np.full(len(pose), numbers[name]),
-                "instance": np.full(len(pose), index),
-                "pose": pose,
-                "wanted": track.camera.sees(pose[:, :3]) | np.isin(stamp_ns, np.concatenate(scored_ns)),
-            }
-            tables.append(take(table, poses.is_valid(pose)))
-    return concatenate(tables)
-
-
-def _estimates(
-    track: ScoredTrack, stamp_ns: np.ndarray, instances: Table, scene: int, numbers: dict[str, int]
-) -> Table:
-    """Those with no truth are left out. So are invalid ones, whose targets then count as missed."""
-    records = track.records
-    image, score = stamp_ns.searchsorted(records["stamp_ns"]), column(records, "score")
-    pose = poses.compose(track.to_camera_at(records["stamp_ns"]), records["estimate"])
-    table = {
-        "scene": np.full(len(image), scene),
-        "image": image,
-        "object": np.full(len(image), numbers[track.target.name]),
-        "score": np.where(np.isfinite(score), score, 1.0),
-        "pose": pose,
-    }
-    judged = (records["status"] == "scored") | (records["status"] == "unmatched")
-    return take(table, judged & poses.is_valid(pose) & np.isin(image, instances["image"]))
-
-
-def _nearest(stamps_ns: list[int], stamp_ns: int) -> int | None:
+def _nearest(stamps_ns: np.ndarray, stamp_ns: int) -> int | None:
     """The place of the stamp that is of the same moment, if any is."""
-    after = bisect_left(stamps_ns, stamp_ns)
+    after = int(stamps_ns.searchsorted(stamp_ns))
     near = range(max(after - 1, 0), min(after + 1, len(stamps_ns)))
     place = min(near, key=lambda place: abs(stamps_ns[place] - stamp_ns), default=None)
     return place if place is not None and abs(stamps_ns[place] - stamp_ns) <= STAMP_TOLERANCE_NS else None
@@ -186,7 +142,7 @@ def _write_depth(
     """Writes depth images that are aligned to the camera, and gives the unit of each."""
     if not depth:
         return {}
-    units_mm, taken_ns = {}, [frame.stamp_ns for frame in depth]
+    units_mm, taken_ns = {}, np.array([frame.stamp_ns for frame in depth])
     with progress("Writing depth", len(stamp_ns)) as advance:
         for image, at_ns in enumerate(stamp_ns.tolist()):
             place = _nearest(taken_ns, at_ns)
@@ -199,18 +155,17 @@ def _write_depth(
 
 def _write_color(root: Path, bag: BagSource, topic: str, stamps: dict[int, np.ndarray]) -> None:
     """Gives each image the picture nearest its stamp. Where stamps come round again, scenes take theirs in turn."""
-    scenes = {scene: stamp_ns.tolist() for scene, stamp_ns in stamps.items()}
-    misses_ns: dict[tuple[int, int], int] = {}
-    with progress("Writing colour", sum(map(len, scenes.values()))) as advance:
+    misses_ns = {scene: np.full(len(stamp_ns), np.inf) for scene, stamp_ns in stamps.items()}
+    with progress("Writing colour", sum(map(len, stamps.values()))) as advance:
         for picture in _pictures(bag, topic):
-            for scene, stamps_ns in scenes.items():
+            for scene, stamps_ns in stamps.items():
                 if (image := _nearest(stamps_ns, picture.stamp_ns)) is None:
                     continue
                 miss_ns = abs(stamps_ns[image] - picture.stamp_ns)
-                if miss_ns < misses_ns.get((scene, image), np.inf) and (pixels := picture.color()) is not None:
+                if miss_ns < misses_ns[scene][image] and (pixels := picture.color()) is not None:
                     bop_writer.write_color(root, scene, image, pixels)
-                    advance((scene, image) not in misses_ns)
-                    misses_ns[scene, image] = miss_ns
+                    advance(int(misses_ns[scene][image] == np.inf))
+                    misses_ns[scene][image] = miss_ns
                     break
 
 

@@ -1,6 +1,8 @@
 """What every export starts from: the evaluator's own records, each with the way to its truth."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +12,23 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
+from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment, TrackKey
 from pose_eval_ros.evaluation.tracking.segment import Segment
 from pose_eval_ros.geometry.frame_graph import Chain
 from pose_eval_ros.inputs.recording import Recording
-from pose_eval_ros.tables import Table, concatenate, length, take
+from pose_eval_ros.scratch import ArrayStore
+from pose_eval_ros.tables import Table, blocks, column, concatenate, group_rows, groups, length, take
 from pose_eval_ros.workflows.score import require_scorable
+
+UNMATCHED = -1
+# The columns that exports need. `instance` is a place among the target's instances, or UNMATCHED.
+_NO_RECORDS: Table = {
+    "stamp_ns": np.zeros(0, np.int64),
+    "estimate": np.zeros((0, 7)),
+    "score": np.zeros(0),
+    "instance": np.zeros(0, np.int32),
+    **{f"is_{status}": np.zeros(0, bool) for status in ("scored", "unmatched", "invalid")},
+}
 
 
 @dataclass(frozen=True)
@@ -24,12 +38,19 @@ class ScoredTrack:
     segment: int
     estimator: str
     target: Target
-    records: Table
+    records: Table  # Those of a long recording are on disk: read them by `record_blocks`.
     chains: TransformChains
     camera: CameraState  # At the segment's start.
     spoken_ns: np.ndarray  # The stamps of its messages, with those that did not list the object.
     span_ns: tuple[int, int]  # The segment's.
     lost: Table  # The spans of the timeline in which the robot had no pose of the object.
+    store: ArrayStore  # Of its records and its truth.
+
+    def record_blocks(self, rows: np.ndarray | None = None) -> Iterator[Table]:
+        """All the records, or those with these row numbers, a block at a time."""
+        for block in blocks(length(self.records) if rows is None else len(rows)):
+            yield take(self.records, block if rows is None else rows[block])
+            self.store.release()
 
     def truth_at(self, instance: int, stamp_ns: np.ndarray) -> np.ndarray:
         """T_frame_instance, NaN where unknown."""
@@ -40,27 +61,81 @@ class ScoredTrack:
         return _at(self.chains.to_camera, stamp_ns)
 
 
+class _RecordBuffer:
+    """Collects the columns that exports need from one track's records, in the recording's own store."""
+
+    def __init__(self, target: Target, store: ArrayStore, expected: int) -> None:
+        self._places = {instance: place for place, instance in enumerate(target.instances)}
+        self._store, self._expected = store, expected
+        self._columns, self._size = _NO_RECORDS, 0
+
+    @property
+    def records(self) -> Table:
+        return take(self._columns, slice(self._size))
+
+    def append(self, records: Table) -> None:
+        new = slice(self._size, self._size + length(records))
+        if new.stop > length(self._columns):
+            size, old = max(new.stop, 2 * self._size, self._expected), self.records
+            self._columns = {name: self._store.empty((size, *it.shape[1:]), it.dtype) for name, it in old.items()}
+            for name, values in old.items():
+                self._columns[name][: self._size] = values
+        for name in ("stamp_ns", "estimate", "score"):
+            self._columns[name][new] = column(records, name)
+        for status in ("scored", "unmatched", "invalid"):
+            self._columns[f"is_{status}"][new] = records["status"] == status
+        for (instance,), rows in group_rows(records, "instance"):
+            self._columns["instance"][new][rows] = self._places.get(instance, UNMATCHED)
+        self._size = new.stop
+
+
 def scored_tracks(config: Config, targets: dict[str, Target], recording: Recording) -> list[ScoredTrack]:
     require_scorable(config, targets, recording)
-    tracks = []
-    for number, source in enumerate(recording.segments):
-        outputs = list(Evaluator(config, targets).score_loaded([replace(source, depth=[])]))
-        every_record = [table for output in outputs for table in output.records]
-        lost_spans = [take(table, table["state"] == "lost") for output in outputs for table in output.timeline]
-        segment = Segment.from_loaded(config, targets, source)
-        for key, rows in source.estimates.items():
-            records, lost = _of_track(every_record, key), _of_track(lost_spans, key)
-            # An object that was never seen still has its truth, in the camera's frame.
-            camera = segment.tracks[key].camera
-            frames = set(rows["frame"][~rows["absent"]]) or {camera.frame}
-            by_frame = {chains.frame: chains for chains in map(segment.tracks[key].chains.for_frame, sorted(frames))}
-            for frame, chains in by_frame.items():
-                own = take(records, records["frame"] == frame) if records else _no_records()
-                span_ns = source.start_ns, source.end_ns
-                tracks.append(
-                    ScoredTrack(number, key[0], targets[key[1]], own, chains, camera, rows["stamp_ns"], span_ns, lost)
-                )
-    return tracks
+    return [
+        track
+        for number, loaded in enumerate(recording.segments)
+        for track in _score_segment(config, targets, number, loaded)
+    ]
+
+
+def _score_segment(config: Config, targets: dict[str, Target], number: int, loaded: LoadedSegment) -> list[ScoredTrack]:
+    segment, store = Segment.from_loaded(config, targets, loaded), loaded.builder.store
+    chains: dict[tuple[TrackKey, str], TransformChains] = {}  # By track and frame.
+    buffers = {}
+    for key, rows in loaded.estimates.items():
+        # An object that was never seen still has its truth, in the camera's frame.
+        frames = set(rows["frame"][~rows["absent"]]) or {segment.tracks[key].camera.frame}
+        by_frame = {own.frame: own for own in map(segment.tracks[key].chains.for_frame, sorted(frames))}
+        for frame, own in by_frame.items():
+            chains[key, frame] = own
+            buffers[key, frame] = _RecordBuffer(targets[key[1]], store, length(rows) // len(by_frame))
+        loaded.release()
+
+    lost: dict[TrackKey, list[Table]] = defaultdict(list)
+    for output in Evaluator(config, targets).score_loaded([replace(loaded, depth=[])]):
+        for table in output.records:
+            for (frame,), records in groups(table, "frame"):
+                if buffer := buffers.get((_track_key(table), frame)):
+                    buffer.append(records)
+        for table in filter(length, output.timeline):
+            if (is_lost := table["state"] == "lost").any():
+                lost[_track_key(table)].append({name: table[name][is_lost] for name in ("start_ns", "end_ns")})
+    loaded.release()
+    return [
+        ScoredTrack(
+            segment=number,
+            estimator=key[0],
+            target=targets[key[1]],
+            records=buffers[key, frame].records,
+            chains=own,
+            camera=segment.tracks[key].camera,
+            spoken_ns=loaded.estimates[key]["stamp_ns"],
+            span_ns=(loaded.start_ns, loaded.end_ns),
+            lost=concatenate(lost[key]),
+            store=store,
+        )
+        for (key, frame), own in chains.items()
+    ]
 
 
 def distinct_names(names: list[str]) -> list[str]:
@@ -76,15 +151,9 @@ def distinct_names(names: list[str]) -> list[str]:
     return list(taken.values())
 
 
-def _of_track(tables: list[Table], key: tuple[str, str]) -> Table:
-    own = [table for table in tables if length(table) and (table["estimator"][0], table["object"][0]) == key]
-    return concatenate(own)
+def _track_key(table: Table) -> TrackKey:
+    return table["estimator"][0], table["object"][0]
 
 
 def _at(chain: Chain | None, stamp_ns: np.ndarray) -> np.ndarray:
     return np.broadcast_to(chain.at(stamp_ns) if chain is not None else np.nan, (len(stamp_ns), 7))
-
-
-def _no_records() -> Table:
-    nothing = np.zeros(0, object)
-    return {"stamp_ns": np.zeros(0, np.int64), "estimate": np.zeros((0, 7)), "instance": nothing, "status": nothing}

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -65,8 +65,8 @@ def take_pictures(results: Results, bag: BagSource | None) -> dict[str, str]:
             _look_in_bag(camera, bag, own)
 
     targets, placed = load_targets(config), zip(rows, shots, _camera_poses(config, bag, shots))
-    drawn = {row: _draw(shot, targets[shot.record["object"]], T_camera_frame) for row, shot, T_camera_frame in placed}
-    return {str(row): _jpeg(image) for row, image in drawn.items() if image is not None}
+    drawn = ((row, _draw(shot, targets[shot.record["object"]], T_camera_frame)) for row, shot, T_camera_frame in placed)
+    return {str(row): _jpeg(image) for row, image in drawn if image is not None}
 
 
 def _draw(shot: Shot, target: Target, T_camera_frame: np.ndarray) -> np.ndarray | None:
@@ -127,20 +127,22 @@ def _match_images(shots: list[Shot], parts: Iterable[Messages]) -> None:
                 if earlier and image.stamp_ns <= earlier.stamp_ns and image.arrival_ns > earlier.arrival_ns + AFTER_NS:
                     ambiguous.add(index)
                 if not earlier or abs(image.stamp_ns - stamp_ns) < abs(earlier.stamp_ns - stamp_ns):
-                    shots[index].image = image
+                    shots[index].image = replace(image, data=image.data.copy())  # A view would keep its whole block.
     for index in ambiguous:
         shots[index].image = None
 
 
 def _camera_at(bag: Bag, topic: str, logged_ns: int, rectified: bool) -> Camera | None:
     """The last one logged by then, or else the first. Most drivers repeat theirs, and some send it only once."""
-    cameras: list[tuple[int, int, Camera]] = []
+    first = last = None
     for start_ns in (logged_ns - BEFORE_NS, 0):
-        parts = _between(bag, topic, start_ns, logged_ns)
-        cameras = [each for messages in parts for each in Decoder(messages.topic).cameras(messages, rectified)]
-        if earlier := [camera for arrival_ns, _, camera in cameras if arrival_ns <= logged_ns]:
-            return earlier[-1]
-    return cameras[0][2] if cameras else None
+        first = None
+        for messages in _between(bag, topic, start_ns, logged_ns):
+            for arrival_ns, _, camera in Decoder(messages.topic).cameras(messages, rectified):
+                first, last = first or camera, camera if arrival_ns <= logged_ns else last
+        if last:
+            break
+    return last or first
 
 
 def _camera_poses(config: Config, bag: BagSource | None, shots: list[Shot]) -> list[np.ndarray]:
@@ -154,6 +156,8 @@ def _camera_poses(config: Config, bag: BagSource | None, shots: list[Shot]) -> l
         segments = segments or (load_recording(config, bag).segments if bag else [])
         chains = filter(None, (segment.graph.chain(own, frame) for segment in segments))
         placed = [chain.at(np.array([shot.record["stamp_ns"]]))[0] for chain in chains]
+        for segment in segments:
+            segment.release()
         known = list(filter(poses.is_valid, placed))  # Several, if the clock went back and came by there again.
         found.append(known[0] if known and np.allclose(known, known[0]) else np.full(7, np.nan))
     return found

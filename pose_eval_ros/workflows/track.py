@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,11 +21,14 @@ from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.io.outputs.guard import staged
-from pose_eval_ros.io.text.pose_files import write_tum
+from pose_eval_ros.io.text.pose_files import write_tum_parts
 from pose_eval_ros.perception.tracking import registration
 from pose_eval_ros.perception.tracking.finder import check_trackable
 from pose_eval_ros.perception.tracking.tracker import Tracker, TrackerResult
 from pose_eval_ros.progress import progress
+from pose_eval_ros.scratch import SpillingList
+
+POSES_IN_MEMORY = 32_768  # Older ones wait on disk until they are saved.
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class Tracking:
         self._waiting = bool(inputs.initial_from)  # For the first pose that fits.
         self._last_pose = inputs.initial
         self._stamps_ns, self._poses = array("q"), array("d")
+        self._older_poses: SpillingList[tuple[np.ndarray, np.ndarray]] = SpillingList()
 
     def feed(self, messages: list[Messages], newest_only: bool = False) -> list[Tracked]:
         """A topic of the wrong type is an InputError. `newest_only` keeps a live tracker from falling behind."""
@@ -93,7 +98,18 @@ class Tracking:
     def save(self, out: Path) -> None:
         """Writes the poses as a TUM file. An image in which the object was lost has no row."""
         with staged(out.parent, [out.name]) as scratch:
-            write_tum(scratch / out.name, np.array(self._stamps_ns, np.int64), np.reshape(self._poses, (-1, 7)))
+            write_tum_parts(scratch / out.name, chain(self._older_poses, [self._newest_poses()]))
+
+    def _newest_poses(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self._stamps_ns, np.int64), np.array(self._poses).reshape(-1, 7)
+
+    def _keep_pose(self, stamp_ns: int, pose: np.ndarray) -> None:
+        if len(self._stamps_ns) == POSES_IN_MEMORY:
+            self._older_poses.spill()
+            self._older_poses.append(self._newest_poses())
+            del self._stamps_ns[:], self._poses[:]
+        self._stamps_ns.append(stamp_ns)
+        self._poses.extend(pose)
 
     def _read(self, role: str, message: Messages) -> Tracked | None:
         if role not in self._decoders:
@@ -154,8 +170,7 @@ class Tracking:
         if step.T_camera_object is not None:
             self._waiting, self._last_pose = False, step.T_camera_object
             if self._keep:
-                self._stamps_ns.append(stamp_ns)
-                self._poses.extend(step.T_camera_object)
+                self._keep_pose(stamp_ns, step.T_camera_object)
         return Tracked(stamp_ns, image.frame or camera.frame, step)
 
     def _unusable(self, problem: str) -> Tracked | None:

@@ -9,10 +9,12 @@ from support.scenario.times import EPOCH_NS
 
 from pose_eval_ros.cli import track
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.io.meshes import load_model
 from pose_eval_ros.perception.scene import VGA, Scene, downscale_camera
 from pose_eval_ros.perception.scene_images import SceneRenderer
 from pose_eval_ros.perception.scene_mesh import write_drill
 from pose_eval_ros.perception.tracking import registration
+from pose_eval_ros.workflows.track import TrackInputs, track_bag
 
 SCENE = Scene(camera=downscale_camera(VGA, 2))
 FIRST = " ".join(map(str, SCENE.T_camera_object(0.0)))
@@ -45,6 +47,14 @@ def assert_true_poses(path, count):
     assert len(rows) == count
     for row in rows:
         assert np.less(miss(row[1:], SCENE.T_camera_object(row[0] - EPOCH_NS / 1e9)), (0.002, 1)).all()
+
+
+def test_poses_that_waited_on_disk_are_saved_in_order(tmp_path, monkeypatch, mesh):
+    monkeypatch.setattr("pose_eval_ros.workflows.track.POSES_IN_MEMORY", 4)
+    inputs = TrackInputs("/depth", "/info", load_model(mesh), SCENE.T_camera_object(0.0))
+    track_bag(write_bag(tmp_path / "bag"), inputs).save(tmp_path / "poses.tum")
+    assert_true_poses(tmp_path / "poses.tum", 15)
+    assert (np.diff(np.loadtxt(tmp_path / "poses.tum")[:, 0]) > 0).all()
 
 
 def test_a_bag_with_late_info_and_a_damaged_image_gives_a_tum_file(tmp_path, mesh):

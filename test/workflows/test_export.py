@@ -188,3 +188,19 @@ def test_bop_needs_a_mesh_and_a_camera(tmp_path, mesh):
     with pytest.raises(InputError, match="needs a camera"):
         export(bag, **SOURCES, mesh=mesh, format="bop", out=out)
     assert not out.exists()
+
+
+@pytest.mark.parametrize("window", [{}, {"start_s": 1.1, "end_s": 3.1}])
+@pytest.mark.parametrize("format", ["tum", "bop"])
+def test_a_long_bag_is_exported_in_blocks_to_the_same_bytes(tmp_path, monkeypatch, mesh, format, window):
+    estimators = {name: {"source": "/estimate"} for name in ("one", "two")}
+    config = two_boxes(mesh, camera={"intrinsics": INTRINSICS}, estimators=estimators)
+    bag = write_bag(tmp_path / "run", two_boxes_rows())
+    at_once = export(bag, config, out=tmp_path / "at_once", format=format, **window)
+    monkeypatch.setattr("pose_eval_ros.inputs.recording.MOST_POSES_IN_MEMORY", 1)
+    monkeypatch.setattr("pose_eval_ros.evaluation.tracking.offline.loaded_segment.ROWS_PER_BATCH", 16)
+    monkeypatch.setattr("pose_eval_ros.geometry.edge.ROWS_PER_SECTION", 10)
+    monkeypatch.setattr("pose_eval_ros.tables.BLOCK_ROWS", 7)
+    monkeypatch.setattr("pose_eval_ros.workflows.export_bop_scene.INSTANCES_PER_BLOCK", 6)
+    assert export(bag, config, out=tmp_path / "in_blocks", format=format, **window) == at_once
+    assert len(at_once["sha256"]) >= 8

@@ -102,7 +102,7 @@ def test_an_export_that_fails_leaves_the_earlier_one(run, earlier, monkeypatch):
         raise OSError(28, "No space left on device")
 
     before = contents(earlier)
-    monkeypatch.setattr(writer, "write_results", full)
+    monkeypatch.setattr(writer, "append_results", full)
     with pytest.raises(InputError, match="No space left"):
         export(*run, out=earlier / "export_bop", format="bop", overwrite=True)
     assert contents(earlier) == before

@@ -17,10 +17,14 @@ from support.scenario.times import ticks
 from pose_eval_ros import score
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.tracking.offline import segment_buffer
+from pose_eval_ros.geometry import poses
 from pose_eval_ros.inputs import recording
 from pose_eval_ros.io.bags import order
 from pose_eval_ros.workflows.inputs import make_config
+from pose_eval_ros.workflows.setup import pairings
+from pose_eval_ros.workflows.setup.calibrate import calibrate
 from pose_eval_ros.workflows.setup.doctor import doctor
+from pose_eval_ros.workflows.targets import load_targets
 
 TRUTH_S, FRAMES_S = ticks(0, 10, 100), ticks(0.003, 9.9, 30)
 STILL = [[0, 0, 0, 0, 0, 0, 1.0]] * len(TRUTH_S)
@@ -30,6 +34,7 @@ def as_if_long(monkeypatch):
     monkeypatch.setattr(recording, "MOST_POSES_IN_MEMORY", 100)
     monkeypatch.setattr(segment_buffer, "ROWS_PER_SPILL", 200)
     monkeypatch.setattr(order, "BLOCK_BYTES", 1)
+    monkeypatch.setattr("pose_eval_ros.geometry.edge.ROWS_PER_SECTION", 150)
 
 
 @pytest.mark.parametrize("clock", ["arrival", "other", "looped"])
@@ -86,3 +91,22 @@ def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(0))
     with pytest.raises(InputError, match="TMPDIR"):
         score(bag, CONFIG)
+
+
+def tumble(time_s):
+    waves = np.sin(time_s[:, None] * np.sqrt([0.3, 0.5, 0.7, 1.1, 1.3, 1.7]))
+    return poses.from_rotation_vector(waves[:, :3], 0.3 * waves[:, 3:])
+
+
+def test_doctor_and_calibrate_find_a_clock_offset_in_a_sample_of_a_long_track(tmp_path, monkeypatch):
+    truth_s, frames_s = ticks(0, 60, 100), ticks(0.003, 59, 30)
+    sent = {"/mug": topics.poses(truth_s, tumble(truth_s)), "/poses": topics.poses(frames_s, tumble(frames_s + 0.2))}
+    as_if_long(monkeypatch)
+    monkeypatch.setattr(pairings, "MOST_ESTIMATES", 600)
+    monkeypatch.setattr(pairings, "STRETCH_ESTIMATES", 100)
+    config = make_config(CONFIG)
+    loaded = recording.load_recording(config, write_bag(tmp_path / "bag", sent))
+    (track,) = pairings.tracks_of(loaded, config, load_targets(config))
+    assert len(track.pairing) == 600 and np.ptp(track.pairing.stamp_ns) / 1e9 == pytest.approx(np.ptp(frames_s))
+    assert [finding["code"] for finding in doctor(loaded, config)["findings"]] == ["clock_offset"]
+    assert abs(calibrate(loaded, config).summary["time_offset_s"]) == pytest.approx(0.2, abs=1e-4)

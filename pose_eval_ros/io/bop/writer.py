@@ -22,50 +22,75 @@ def write_models(root: Path, models: list[ObjectModel]) -> None:
             (folder / f"obj_{number:06d}.ply").write_bytes(_ply(model))
 
 
-def write_scene(
-    root: Path, scene: int, camera: Camera, stamp_ns: np.ndarray, instances: Table, depth_units_mm: dict[int, float]
-) -> None:
-    """Writes one scene's ground truth and cameras. `instances` has the columns `image`, `object`, `pose` and `wanted`.
+class JsonInParts:
+    """A file with one JSON list or object, which is written some entries at a time."""
+
+    def __init__(self, path: Path, brackets: str) -> None:
+        self._path, self._closing = path, brackets[1]
+        self.count = 0
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(brackets[0], encoding="ascii")
+
+    def extend(self, entries: list[Any] | dict[int, Any]) -> None:
+        if entries:
+            _append(self._path, (", " if self.count else "") + json.dumps(entries)[1:-1])
+            self.count += len(entries)
+
+    def close(self) -> None:
+        _append(self._path, self._closing)
+
+
+class SceneWriter:
+    """Writes one scene's ground truth and cameras, some images at a time.
 
     Without depth images, each instance that is `wanted` is written as fully visible.
     """
-    truth: dict[int, list[dict[str, Any]]] = {image: [] for image in range(len(stamp_ns))}
-    info: dict[int, list[dict[str, Any]]] = {image: [] for image in truth}
-    columns = (instances[name].tolist() for name in ("image", "object", "wanted"))
-    for image, number, wanted, rotation, translation in zip(*columns, *_rotations_and_millimetres(instances["pose"])):
-        truth[image].append({"obj_id": number, "cam_R_m2c": rotation, "cam_t_m2c": translation})
-        info[image].append({"visib_fract": float(wanted)})
-    matrix, folder = camera.matrix.ravel().tolist(), _scene_folder(root, scene)
-    cameras = {
-        image: {"cam_K": matrix, "depth_scale": depth_units_mm.get(image, 1.0), "stamp_ns": at_ns}
-        for image, at_ns in enumerate(stamp_ns.tolist())
-    }
-    _write_json(folder / "scene_gt.json", truth)
-    _write_json(folder / "scene_camera.json", cameras)
-    if not depth_units_mm:
-        _write_json(folder / "scene_gt_info.json", info)
-    intrinsics = {name: getattr(camera, name) for name in ("fx", "fy", "cx", "cy", "width", "height")}
-    _write_json(root / "camera.json", {**intrinsics, "depth_scale": 1.0})
+
+    def __init__(self, root: Path, scene: int, camera: Camera, depth_units_mm: dict[int, float]) -> None:
+        names = ["scene_gt", "scene_camera", *([] if depth_units_mm else ["scene_gt_info"])]
+        self._files = [JsonInParts(_scene_folder(root, scene) / f"{name}.json", "{}") for name in names]
+        self._matrix, self._depth_units_mm = camera.matrix.ravel().tolist(), depth_units_mm
+        intrinsics = {name: getattr(camera, name) for name in ("fx", "fy", "cx", "cy", "width", "height")}
+        _write_json(root / "camera.json", {**intrinsics, "depth_scale": 1.0})
+
+    def add_images(self, stamp_ns: np.ndarray, instances: Table) -> None:
+        """Adds the next images. `instances` has the columns `image`, `object`, `pose` and `wanted`."""
+        cameras = {
+            image: {"cam_K": self._matrix, "depth_scale": self._depth_units_mm.get(image, 1.0), "stamp_ns": at_ns}
+            for image, at_ns in enumerate(stamp_ns.tolist(), self._files[0].count)
+        }
+        truth: dict[int, list[dict[str, Any]]] = {image: [] for image in cameras}
+        info: dict[int, list[dict[str, Any]]] = {image: [] for image in cameras}
+        columns = (instances[name].tolist() for name in ("image", "object", "wanted"))
+        for image, number, wanted, rotation, xyz in zip(*columns, *_rotations_and_millimetres(instances["pose"])):
+            truth[image].append({"obj_id": number, "cam_R_m2c": rotation, "cam_t_m2c": xyz})
+            info[image].append({"visib_fract": float(wanted)})
+        contents: list[dict[int, Any]] = [truth, cameras, info]
+        for file, entries in zip(self._files, contents):
+            file.extend(entries)
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
 
 
-def write_targets(path: Path, tables: list[Table]) -> int:
-    """Writes a targets file, and returns its number of entries.
-
-    Each table has the columns `scene`, `image`, `object` and `instance`. Repeated rows count once.
-    """
+def target_entries(tables: list[Table]) -> list[dict[str, int]]:
+    """Entries of a targets file, from the columns `scene`, `image`, `object` and `instance`. Repeats count once."""
     keys = ("scene", "image", "object", "instance")
     instances = {row for table in tables for row in zip(*(table[key].tolist() for key in keys))}
     counts = Counter(row[:3] for row in sorted(instances))
     names = ("scene_id", "im_id", "obj_id", "inst_count")
-    _write_json(path, [dict(zip(names, (*ids, count))) for ids, count in counts.items()])
-    return len(counts)
+    return [dict(zip(names, (*ids, count))) for ids, count in counts.items()]
 
 
-def write_results(path: Path, estimates: Table) -> None:
-    """Writes a results file from the columns `scene`, `image`, `object`, `score` and `pose`, with unknown times."""
+def start_results(path: Path) -> None:
+    path.write_bytes(b"scene_id,im_id,obj_id,score,R,t,time\n")
+
+
+def append_results(path: Path, estimates: Table) -> None:
+    """Adds rows to a results file from the columns `scene`, `image`, `object`, `score` and `pose`, with no times."""
     columns = (estimates[name].tolist() for name in ("scene", "image", "object", "score"))
-    with path.open("w", encoding="ascii", newline="\n") as file:
-        file.write("scene_id,im_id,obj_id,score,R,t,time\n")
+    with path.open("a", encoding="ascii", newline="\n") as file:
         for *numbers, rotation, translation in zip(*columns, *_rotations_and_millimetres(estimates["pose"])):
             cells = [*map(repr, numbers), " ".join(map(repr, rotation)), " ".join(map(repr, translation)), "-1"]
             file.write(",".join(cells) + "\n")
@@ -98,6 +123,11 @@ def _rotations_and_millimetres(pose: np.ndarray) -> tuple[list[list[float]], lis
 def _write_json(path: Path, content: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content), encoding="ascii")
+
+
+def _append(path: Path, text: str) -> None:
+    with path.open("a", encoding="ascii") as file:
+        file.write(text)
 
 
 def _write_png(path: Path, pixels: np.ndarray) -> None:

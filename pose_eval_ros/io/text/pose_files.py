@@ -1,6 +1,7 @@
 """Reads pose files of every supported format, which is detected from the content, and writes TUM files."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 
@@ -68,15 +69,20 @@ def read_poses(
 
 def write_tum(path: Path | str, stamp_ns: np.ndarray, poses: np.ndarray) -> None:
     """Writes (N, 7) poses as a TUM file, at full precision so that they read back exactly."""
+    write_tum_parts(path, ((stamp_ns[rows], poses[rows]) for rows in blocks(len(stamp_ns))))
+
+
+def write_tum_parts(path: Path | str, parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
+    """Like `write_tum`, for stamps and poses that come a part at a time."""
     import pyarrow as pa
     import pyarrow.csv
 
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter=" ", quoting_style="none")
     with Path(path).open("wb") as file:
         file.write(b"# timestamp tx ty tz qx qy qz qw\n")
-        for rows in blocks(len(stamp_ns)):
-            seconds = pa.array([f"{Decimal(time_ns).scaleb(-9):.9f}" for time_ns in stamp_ns[rows].tolist()], "string")
-            pyarrow.csv.write_csv(pa.table([seconds, *poses[rows].T], names=list("txyzijkw")), file, options)
+        for stamp_ns, poses in parts:
+            seconds = pa.array([f"{Decimal(time_ns).scaleb(-9):.9f}" for time_ns in stamp_ns.tolist()], "string")
+            pyarrow.csv.write_csv(pa.table([seconds, *poses.T], names=list("txyzijkw")), file, options)
 
 
 def _read_file(path: Path, layout: str | None, rate_hz: float | None) -> Trajectories:

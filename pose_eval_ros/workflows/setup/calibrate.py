@@ -1,6 +1,6 @@
 """`pose-eval calibrate`: fits a track's offsets, and writes them into its config."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from operator import attrgetter
 from typing import Any
@@ -47,7 +47,7 @@ def calibrate(
     clock: Collection[str] = (),
 ) -> Calibrated:
     """By their child frames, `edges` names the fixed edges to fit, and `clock` the moving ones to delay."""
-    track = _choose(list(tracks_of(recording, config, load_targets(config))), estimator, name, recording.findings)
+    track = _choose(tracks_of(recording, config, load_targets(config)), estimator, name, recording.findings)
     edits = FrameEdits(config, track.graph, body_names(recording), fitted_to=track.estimator)
     unknowns = choose_unknowns(track, edits, fit, edges)
     pairing, free = _with_clock(unknowns.pairing, clock), unknowns.free
@@ -65,8 +65,14 @@ def calibrate(
     return Calibrated(_summary(track, result, free, fitted, findings, edits), edits)
 
 
-def _choose(tracks: list[Track], estimator: str | None, name: str | None, findings: list[Finding]) -> Track:
-    if not tracks:
+def _choose(tracks: Iterable[Track], estimator: str | None, name: str | None, findings: list[Finding]) -> Track:
+    names = []
+    chosen: list[Track] = []
+    for track in tracks:
+        names.append(f"{track.estimator} on {track.target.name if track.target.static_in else track.instance}")
+        if estimator in (None, track.estimator) and name in (None, track.target.name, track.instance):
+            chosen = [*chosen[:1], track]  # Two are enough to refuse, and each holds its estimates in memory.
+    if not names:
         raise InputError(
             "no estimator has a valid estimate of an object with a truth, or with `truth: {static_in: FRAME}`. "
             + (
@@ -74,15 +80,7 @@ def _choose(tracks: list[Track], estimator: str | None, name: str | None, findin
                 or "Check the config against `pose-eval init`."
             )
         )
-    chosen = [
-        track
-        for track in tracks
-        if estimator in (None, track.estimator) and name in (None, track.target.name, track.instance)
-    ]
     if len(chosen) != 1:
-        names = (
-            f"{each.estimator} on {each.target.name if each.target.static_in else each.instance}" for each in tracks
-        )
         raise InputError(
             f"calibrate fits one track at a time. Pick one of {listing(names)} with --estimator and --object."
         )

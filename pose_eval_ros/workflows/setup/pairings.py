@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.analysis.calibration.pairing import ChainLink, EstimatesWithTruth, compose_links
+from pose_eval_ros.analysis.calibration.pairing import ChainLink, EstimatesWithTruth, compose_links, even_rows
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.sources import parse_source
@@ -20,6 +20,9 @@ from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain, FrameGraph
 from pose_eval_ros.geometry.parent_switch import ParentSwitch
 from pose_eval_ros.inputs.recording import Recording
 from pose_eval_ros.tables import Table
+
+MOST_ESTIMATES = 250_000  # Of one track: over two hours at 30 Hz. A longer track is sampled.
+STRETCH_ESTIMATES = 2000
 
 Step = tuple[Edge, bool]  # An edge, and whether it is walked from its child to its parent.
 
@@ -44,8 +47,8 @@ def tracks_of(recording: Recording, config: Config, targets: Mapping[str, Target
     """Every track that has valid estimates, and a truth or a frame that it is still in."""
     for estimator, name in config.tracks():
         target = targets[name]
-        found = [(_valid_estimates(segment, config, estimator, name), segment) for segment in recording.segments]
-        rows, segment = max(found, key=lambda entry: tables.length(entry[0]), default=({}, None))
+        found = ((*_valid_sample(segment, config, estimator, name), segment) for segment in recording.segments)
+        rows, _, segment = max(found, key=lambda entry: entry[1], default=({}, 0, None))
         if segment is None or not tables.length(rows):
             continue
         frame = rows["frame"][0]
@@ -66,9 +69,30 @@ def body_names(recording: Recording) -> set[str]:
     return {body for counts in recording.inputs.values() for body in counts.bodies}
 
 
-def _valid_estimates(segment: LoadedSegment, config: Config, estimator: str, name: str) -> Table:
-    """In their commonest frame, and in order of their stamps."""
+def _valid_sample(segment: LoadedSegment, config: Config, estimator: str, name: str) -> tuple[Table, float]:
+    """A track's valid estimates, or a sample if there are very many, and about how many there are in all.
+
+    The sample is unbroken stretches, spread evenly from start to end, since speeds and flips need neighbouring poses.
+    """
     rows = segment.estimates.get((estimator, name), {})
+    total = tables.length(rows)
+    if total > MOST_ESTIMATES:
+        stretches = []
+        for start in even_rows(total - STRETCH_ESTIMATES + 1, MOST_ESTIMATES // STRETCH_ESTIMATES):
+            stretch = tables.take(rows, slice(start, start + STRETCH_ESTIMATES))
+            stretches.append(
+                {key: stretch[key].copy() for key in ("stamp_ns", "arrival_ns", "frame", "pose", "absent")}
+            )
+            segment.builder.store.release()
+        rows = tables.concatenate(stretches)
+        del stretches
+    valid = _valid_estimates(rows, segment, config, estimator)
+    segment.release()
+    return valid, tables.length(valid) * total / max(tables.length(rows), 1)
+
+
+def _valid_estimates(rows: Table, segment: LoadedSegment, config: Config, estimator: str) -> Table:
+    """In their commonest frame, and in order of their stamps."""
     if not tables.length(rows):
         return {}
     pose = poses.normalise(rows["pose"])

@@ -12,7 +12,7 @@ from pose_eval_ros.evaluation.tracking.frames.graph_builder import FrameGraphBui
 from pose_eval_ros.evaluation.tracking.time.window import Window
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.frame_graph import FrameGraph
-from pose_eval_ros.tables import Table, length, take
+from pose_eval_ros.tables import Table, blocks, take
 
 # Small enough to stay in the cache and to move a progress bar, large enough that Python's share vanishes.
 ROWS_PER_BATCH = 8192
@@ -73,8 +73,13 @@ def within_window(segments: list[LoadedSegment], window: Window) -> list[LoadedS
         elapsed_ns += segment.end_ns - segment.start_ns
         if first_ns > segment.end_ns or last_ns < segment.start_ns:
             continue
-        estimates = {key: take(rows, own.contains(rows["stamp_ns"])) for key, rows in segment.estimates.items()}
-        estimates = {key: rows for key, rows in estimates.items() if length(rows)}
+        estimates, store = {}, segment.builder.store
+        for key, rows in segment.estimates.items():
+            inside = own.contains(rows["stamp_ns"])
+            if parts := [
+                store.keep(take(take(rows, it), inside[it])) for it in blocks(len(inside)) if inside[it].any()
+            ]:
+                estimates[key] = store.concatenate(parts)
         start_ns, end_ns = max(first_ns, segment.start_ns), min(last_ns, segment.end_ns)
         kept.append(replace(segment, estimates=estimates, start_ns=start_ns, end_ns=end_ns))
     window.require_overlap(elapsed_ns)

@@ -144,7 +144,7 @@ class OfflineLoader:
 
     def _load(self, buffer: SegmentBuffer) -> LoadedSegment:
         buffer.spill()
-        estimates = {key: self._store.keep(concatenate(parts)) for key, parts in buffer.estimates.items()}
+        estimates = {key: self._store.concatenate(parts) for key, parts in buffer.estimates.items()}
         answers: list[Stream] = [(key, self._answer_times(rows)) for key, rows in estimates.items()]
         answers = [(key, rows) for key, rows in answers if length(rows)]
         truths: list[Stream] = [
