@@ -8,8 +8,10 @@ import numpy as np
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.metrics import BUILT_IN
 from pose_eval_ros.evaluation.samples import TrackKey
+from pose_eval_ros.geometry.edge import NEVER
 from pose_eval_ros.tables import Columns, Table, length, sorted_by, take
 
+INACTIVE = "inactive"  # The reason of a verdict on a good pose between attempts.
 STATUSES = ("scored", "invalid", "no_truth", "unmatched", "unplaced")
 FAILING_STATES = ("lost", "error", "stale", "late", "suspect")
 
@@ -88,6 +90,18 @@ MISSED_COLUMNS = {
 EVENT_COLUMNS = {"run": "int", "segment": "int", "time_ns": "int", "kind": "text", "value": "bool", "estimator": "text"}
 
 
+class PoseOrigin(NamedTuple):
+    """The estimate that an instance's held pose came from."""
+
+    instance: str
+    sent: Table  # Estimates as they were received.
+    records: Table
+    row: int  # In both tables.
+    stamp_ns: int
+    arrival_ns: int
+    expires_ns: int  # On the arrival clock.
+
+
 @dataclass(frozen=True)
 class Verdict:
     """Whether a robot may act on an estimator's newest output for an object, until `expires_ns`."""
@@ -96,8 +110,16 @@ class Verdict:
     object: str
     state: Literal["good", "bad", "unknown"]
     reason: str
-    stamp_ns: int
-    expires_ns: int  # On the evaluator's clock, which `Output.now_ns` reads.
+    stamp_ns: int = 0
+    expires_ns: int = NEVER  # On the evaluator's clock, which `Output.now_ns` reads.
+    # The held poses that are good, even if another instance's is not, or no attempt is under way.
+    good_poses: tuple[PoseOrigin, ...] = field(default=(), compare=False, repr=False)
+    pending_since_ns: int = field(default=NEVER, compare=False, repr=False)  # When the oldest unscored estimate came.
+
+    @property
+    def pose_is_good(self) -> bool:
+        """Whether it is good, or would be during an attempt."""
+        return self.state == "good" or self.reason == INACTIVE
 
 
 @dataclass

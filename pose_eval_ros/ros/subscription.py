@@ -1,10 +1,12 @@
-"""A raw subscription whose queue is polled, without an executor."""
+"""Raw subscriptions and services whose queues are polled, without an executor."""
 
+from contextlib import suppress
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.qos import QoSProfile
 
+MAX_REQUESTS_PER_TAKE = 100
 Received = tuple[bytes, dict[str, Any]]  # A message's bytes, and the middleware's info on it.
 
 
@@ -42,3 +44,28 @@ class PolledSubscription:
 
     def close(self) -> None:
         self._node.destroy_subscription(self._own)
+
+
+class PolledService:
+    """A service whose requests have no content, and may be answered later."""
+
+    def __init__(self, node: Any, kind: Any, name: str) -> None:
+        self._node, self._request_type = node, kind.Request
+        self._own = node.create_service(kind, name, lambda _, response: response, callback_group=NeverExecutedGroup())
+
+    def take(self) -> list[Any]:
+        """The header of each waiting request. Like `take_message`, `service_take_request` is rclpy's private API."""
+        headers: list[Any] = []
+        with self._own.handle:
+            while len(headers) < MAX_REQUESTS_PER_TAKE:
+                if (header := self._own.handle.service_take_request(self._request_type)[1]) is None:
+                    break
+                headers.append(header)
+        return headers
+
+    def respond(self, header: Any, response: Any) -> None:
+        with suppress(RuntimeError):  # The caller has gone.
+            self._own.send_response(response, header)
+
+    def close(self) -> None:
+        self._node.destroy_service(self._own)

@@ -5,6 +5,7 @@ Polling the queues a few dozen times a second costs a tenth of the CPU of execut
 
 import time
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,6 +14,8 @@ import numpy as np
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.adaptive_subscription import AdaptiveSubscription
 from pose_eval_ros.ros.arrival_clock import ArrivalClock
+from pose_eval_ros.ros.send_times import SendTimeArrivals
+from pose_eval_ros.ros.subscription import Received, sent_ns
 
 DISCOVERY_TICK_S = 0.05
 USUAL_DISCOVERY_S = 1.5
@@ -33,10 +36,13 @@ class TopicPoller:
         self.step_ns: int | None = None  # When the system clock stepped, if it did in the last window.
         self._match_due_ns = dict.fromkeys(self.subscriptions, 0)
         self._next_window: dict[str, tuple[list[int], list[bytes]]] = {}
+        self._has_receive_times, self._take_began_ns = False, 0
+        self._from_send_times: dict[str, SendTimeArrivals] = defaultdict(SendTimeArrivals)
 
     def drain(self) -> list[Messages]:
         """Advances `until_ns` to now, and returns the messages that the middleware received in that window."""
         start_ns, self.until_ns = self.until_ns, max(self.clock.now_ns(), self.until_ns + 1)
+        self._take_began_ns = time.time_ns()
         taken = {
             name: messages
             for name, subscription in self.subscriptions.items()
@@ -48,9 +54,10 @@ class TopicPoller:
         drained = []
         for name, subscription in self.subscriptions.items():
             arrivals, payloads = carried_over.get(name, ([], []))
-            for payload, info in taken.get(name, ()):
-                # Cyclone DDS on Humble gives no receive time.
-                arrival_ns = (info["received_timestamp"] or self.until_ns - 1 + lead_before_ns) - lead_before_ns
+            messages = taken.get(name, [])
+            times_ns = self._receive_times(name, messages, start_ns + lead_before_ns, now_ns + lead_before_ns)
+            for (payload, _), received_ns in zip(messages, times_ns):
+                arrival_ns = received_ns - lead_before_ns
                 if self.step_ns is not None:
                     arrival_ns = self._correct_for_clock_step(arrival_ns, lead_before_ns, start_ns, now_ns)
                 # Arrival times must be distinct, since they identify the items of one message.
@@ -67,6 +74,18 @@ class TopicPoller:
     def close(self) -> None:
         for subscription in self.subscriptions.values():
             subscription.close()
+
+    def _receive_times(self, name: str, messages: list[Received], start_ns: int, end_ns: int) -> list[int]:
+        """When messages that were taken between these times arrived. All times are on the system clock.
+
+        The middleware is trusted once it has dated any message before the take. Until then, send times serve.
+        """
+        times_ns = [info["received_timestamp"] for _, info in messages]
+        if times_ns and not self._has_receive_times:
+            self._has_receive_times = 0 < min(times_ns) < self._take_began_ns
+            if not self._has_receive_times:
+                return self._from_send_times[name].estimate(list(map(sent_ns, messages)), start_ns, end_ns)
+        return times_ns
 
     def _correct_for_clock_step(self, arrival_ns: int, lead_before_ns: int, start_ns: int, now_ns: int) -> int:
         """Corrects an arrival time for a system clock step. One inside the window predates the step, and is kept."""

@@ -1,10 +1,10 @@
 """The poses that the robot holds of an instance, one after another, and how long each stays usable."""
 
 from collections import Counter, deque
-from typing import NamedTuple
 
 import numpy as np
 
+from pose_eval_ros.evaluation.records import PoseOrigin
 from pose_eval_ros.evaluation.tracking.frames.chains import HeldFrames
 from pose_eval_ros.evaluation.tracking.judge import State
 from pose_eval_ros.evaluation.tracking.matching import SAME_OUTPUT_NS
@@ -99,15 +99,6 @@ class OutputPeriods:
         self._counts.update(dict(zip(periods_ns.tolist(), counts.tolist())))
         del self._stamps_ns[:-1], self._absent[:-1]
         return self._counts
-
-
-class PoseOrigin(NamedTuple):
-    """The estimate that the newest held pose came from, for the live verdict."""
-
-    sent: Table
-    records: Table
-    row: int  # In both tables.
-    expires_ns: int  # On the arrival clock.
 
 
 class HeldPoses:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pose_eval_ros.evaluation.records import Output
+from pose_eval_ros.evaluation.records import Output, PoseOrigin
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.alignment import Alignment
 from pose_eval_ros.evaluation.tracking.frame_by_frame import frame_bounds
 from pose_eval_ros.evaluation.tracking.frames.chains import ChainFinder, HeldFrames, InstanceChains
-from pose_eval_ros.evaluation.tracking.held_poses import HeldPoses, MaxAge, OutputPeriods, PoseOrigin
+from pose_eval_ros.evaluation.tracking.held_poses import HeldPoses, MaxAge, OutputPeriods
 from pose_eval_ros.evaluation.tracking.judge import Judge, limits_now
 from pose_eval_ros.evaluation.tracking.matching import Matcher, MatchingProblem
 from pose_eval_ros.evaluation.tracking.missed import describe_misses
@@ -183,7 +183,9 @@ class Track:
         for instance, taken in zip(self.instances, scored.taken.T):
             if len(rows := taken.nonzero()[0]):
                 last = int(rows[-1])
-                origin = PoseOrigin(sent, records, last, int(sent["arrival_ns"][last]) + int(live_ages_ns[last]))
+                stamp_ns, arrival_ns = int(sent["stamp_ns"][last]), int(sent["arrival_ns"][last])
+                expires_ns = arrival_ns + int(live_ages_ns[last])
+                origin = PoseOrigin(instance.name, sent, records, last, stamp_ns, arrival_ns, expires_ns)
                 instance.held.add(held if len(rows) == len(taken) else take(held, rows), frames, origin)
         return held_ns
 

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pose_eval_ros.evaluation.metrics import METRICS, user_metrics
-from pose_eval_ros.evaluation.records import Verdict
+from pose_eval_ros.evaluation.records import INACTIVE, PoseOrigin, Verdict
 from pose_eval_ros.evaluation.tracking.frames.chains import InstanceChains
-from pose_eval_ros.evaluation.tracking.held_poses import HeldPoses, PoseOrigin
+from pose_eval_ros.evaluation.tracking.held_poses import HeldPoses
 from pose_eval_ros.evaluation.tracking.judge import State, states_without_pose
 from pose_eval_ros.evaluation.tracking.matching import outranked
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
@@ -94,14 +94,15 @@ def _track_verdict(segment: SegmentState, instances: list[_InstanceNow], now_ns:
     track, answers = instances[0].track, [_answer(segment, instance, now_ns) for instance in instances]
     answer = min([it for it in answers if it is not OUT_OF_VIEW] or answers, key=lambda it: WORST_FIRST.index(it.state))
     origins = [it.held.origin for it, own in zip(instances, answers) if it.held.origin and own is not OUT_OF_VIEW]
-    if answer.state == "good":
-        if not segment.events.is_active:
-            answer = _Answer("unknown", "inactive")
-        elif track.pending.oldest_ns < now_ns - TICK_NS and not _pending_poses_pass(instances, now_ns, max_lag_ns):
-            answer = _Answer("unknown", "a newer pose waits to be checked")
-    stamp_ns = max((int(origin.sent["stamp_ns"][origin.row]) for origin in origins), default=0)
+    is_overtaken = answer.state == "good" and track.pending.oldest_ns < now_ns - TICK_NS
+    if is_overtaken and not _pending_poses_pass(instances, now_ns, max_lag_ns):
+        answer = _Answer("unknown", "a newer pose waits to be checked")
+    if answer.state == "good" and not segment.events.is_active:
+        answer = _Answer("unknown", INACTIVE)
+    stamp_ns = max((origin.stamp_ns for origin in origins), default=0)
     expires_ns = min(origin.expires_ns for origin in origins) if answer.state == "good" else NEVER
-    return Verdict(track.estimator, track.target.name, *answer, stamp_ns, expires_ns)
+    good = tuple(it.held.origin for it, own in zip(instances, answers) if it.held.origin and own.state == "good")
+    return Verdict(track.estimator, track.target.name, *answer, stamp_ns, expires_ns, good, track.pending.oldest_ns)
 
 
 def _answer(segment: SegmentState, instance: _InstanceNow, now_ns: int) -> _Answer:

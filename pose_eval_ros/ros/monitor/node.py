@@ -9,12 +9,13 @@ from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.display.displays import Displays
 from pose_eval_ros.ros.monitor.diagnostics import Diagnostics, Status
+from pose_eval_ros.ros.monitor.gate import Gate
 from pose_eval_ros.ros.monitor.input_health import Expectation, InputHealth
 from pose_eval_ros.ros.monitor.load import LoadShedder
 from pose_eval_ros.ros.monitor.screen import Screen
 from pose_eval_ros.ros.monitor.services import Services
 from pose_eval_ros.ros.monitor.session import Session
-from pose_eval_ros.ros.monitor.track_topics import ErrorTopics, VerdictTopics
+from pose_eval_ros.ros.monitor.track_topics import ErrorTopics
 from pose_eval_ros.ros.startup import StopSignal
 from pose_eval_ros.ros.timers import PeriodicTimer
 from pose_eval_ros.ros.topic_poller import TopicPoller, await_publishers
@@ -31,7 +32,8 @@ class Monitor:
 
     def __init__(self, node: Any, session: Session, out: Path | None) -> None:
         self._session, self._screen = session, Screen()
-        self._verdicts, self._errors = VerdictTopics(node, session.config), ErrorTopics(node, session.config)
+        self._gate = Gate(node, session.config, lambda: self._poller.clock.now_ns())
+        self._errors = ErrorTopics(node, session.config)
         self._displays = Displays(node, session.config, session.targets)
         self._diagnostics = Diagnostics(node)
         self._services = Services(node, session, out)
@@ -62,7 +64,7 @@ class Monitor:
                 time.sleep(max(began + self._load.period_s - time.monotonic(), 0))
             self._score()
         finally:
-            self._verdicts.close(self._session.now_ns)
+            self._gate.close()
             self._poller.close()
             self._services.close()
             self._screen.close()
@@ -70,7 +72,7 @@ class Monitor:
     def _tick(self) -> None:
         messages, output = self._score()
         now_ns = self._poller.until_ns
-        self._verdicts.update(output, now_ns)
+        self._gate.update(output, now_ns)
         self._display(messages, output)
         if self._service_timer.due(now_ns):
             self._services.serve()

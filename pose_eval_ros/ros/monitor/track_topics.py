@@ -13,13 +13,13 @@ from pose_eval_ros.evaluation.metrics import METRICS
 from pose_eval_ros.evaluation.records import Output, Verdict
 from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.io.messages.encoder import encode
+from pose_eval_ros.ros.monitor.current_verdicts import CurrentVerdicts
 from pose_eval_ros.ros.names import clean_names
 from pose_eval_ros.ros.subscription import NeverExecutedGroup
 from pose_eval_ros.ros.timers import PeriodicTimer
 from pose_eval_ros.tables import Table
 
 REPEAT_NS = 100_000_000
-CLOCK_STOPPED_NS = 500_000_000  # Verdicts become unknown after /clock stops for this long, or they would never expire.
 ALSO_PLOTTED = ("latency_s", "depth_support")  # Beside the metrics.
 ALWAYS_PLOTTED = ("translation_m", "rotation_deg", "latency_s")  # Other topics appear with their first value.
 MAX_NEW_TOPICS_PER_TICK = 8  # Each takes a millisecond, and discovery traffic to every node.
@@ -41,45 +41,29 @@ def ros_time(time_ns: int) -> Time:
 class VerdictTopics:
     """Publishes `ok` and `~/verdicts` on change and at 10 Hz. Neither is latched, so a dead monitor is silent."""
 
-    def __init__(self, node: Any, config: Config) -> None:
+    def __init__(self, node: Any, config: Config, verdicts: CurrentVerdicts) -> None:
+        self._verdicts = verdicts
         self._ok = {
             track: node.create_publisher(Bool, f"{prefix}/ok", 10, callback_group=NeverExecutedGroup())
             for track, prefix in topic_prefixes(config).items()
         }
         self._reasons = node.create_publisher(DiagnosticArray, "~/verdicts", 10)
         self._payloads = {value: encode("std_msgs/msg/Bool", data=value) for value in (False, True)}
-        self._published_ok: dict[TrackKey, bool] = {}
-        self._clock = (0, 0)  # The evaluator's time, and the tick in which it last moved.
+        self._published: dict[TrackKey, Verdict] = {}
         self._repeat = PeriodicTimer(REPEAT_NS)
-        self._set_all_unknown("no estimate yet")
 
-    def close(self, now_ns: int) -> None:
-        self._set_all_unknown("the monitor has stopped")
-        self._publish(now_ns, repeat=True, changed=True)
-
-    def _set_all_unknown(self, reason: str) -> None:
-        self._verdicts = {track: Verdict(*track, "unknown", reason, 0, np.iinfo(np.int64).max) for track in self._ok}
-
-    def update(self, output: Output, tick_ns: int) -> None:
-        if output.restarted:
-            self._set_all_unknown("no estimate since the run or the clock restarted")
-        before = self._verdicts
-        self._verdicts = before | {(verdict.estimator, verdict.object): verdict for verdict in output.verdicts}
-        if output.now_ns != self._clock[0]:
-            self._clock = output.now_ns, tick_ns
-        elif tick_ns - self._clock[1] > CLOCK_STOPPED_NS:
-            self._set_all_unknown("the clock stands still")
-        self._publish(output.now_ns, self._repeat.due(tick_ns) or output.restarted, self._verdicts != before)
-
-    def _publish(self, now_ns: int, repeat: bool, changed: bool) -> None:
-        for track, verdict in self._verdicts.items():
+    def update(self, repeat: bool = False) -> None:
+        """With `repeat`, unchanged verdicts are published too, even if that is not due."""
+        repeat |= self._repeat.due(self._verdicts.tick_ns)
+        before, self._published = self._published, {}
+        for track, publisher in self._ok.items():
+            verdict = self._published[track] = self._verdicts.now(track)
             ok = verdict.state == "good"
-            if repeat or ok != self._published_ok.get(track):
-                self._ok[track].publish(self._payloads[ok])
-                self._published_ok[track], changed = ok, True
-        if changed and self._reasons.get_subscription_count():
-            array = DiagnosticArray(status=[_status(verdict) for verdict in self._verdicts.values()])
-            array.header.stamp = ros_time(now_ns)
+            if repeat or track not in before or ok != (before[track].state == "good"):
+                publisher.publish(self._payloads[ok])
+        if self._reasons.get_subscription_count() and (repeat or self._published != before):
+            array = DiagnosticArray(status=[_status(verdict) for verdict in self._published.values()])
+            array.header.stamp = ros_time(self._verdicts.now_ns)
             self._reasons.publish(array)
 
 
