@@ -13,14 +13,14 @@ from pose_eval_ros.perception.warmup import warm_up
 from pose_eval_ros.ros.adaptive_subscription import resolve
 from pose_eval_ros.ros.startup import StopSignal, ros_node
 from pose_eval_ros.ros.topic_poller import TopicPoller
-from pose_eval_ros.workflows.track import Tracked, Tracking, TrackInputs
+from pose_eval_ros.workflows.track import TrackedFrame, TrackerSession, TrackInputs
 
 TICK_S = 0.01
 REPORT_PERIOD_S = 1.0
 SILENCE_S = 2.0
 
 
-def run_tracker(inputs: TrackInputs, pose_topic: str, keep: bool) -> Tracking:
+def run_tracker(inputs: TrackInputs, pose_topic: str, keep: bool) -> TrackerSession:
     """Runs until SIGINT or SIGTERM."""
     with StopSignal() as stop, ros_node("tracker") as node:
         tracker = TrackerNode(node, inputs, pose_topic, keep)
@@ -35,12 +35,12 @@ class TrackerNode:
         self._topics = {role: resolve(node, name) for role, name in inputs.topics().items()}
         node.get_logger().info(f"Tracking in {self._topics['depth']}; poses go to {resolve(node, pose_topic)}.")
         warm_up()
-        self.tracking = Tracking(inputs, self._topics, keep)
+        self.tracking = TrackerSession(inputs, self._topics, keep)
         self._poller = TopicPoller(node, inputs.topics().values())
         self._poses = node.create_publisher(PoseStamped, pose_topic, 10)
         self._confidence = node.create_publisher(Float64, "~/confidence", 10)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._newest: Tracked | None = None
+        self._newest: TrackedFrame | None = None
         self._problem = self._logged = ""  # The problem is reported until an image is tracked again.
         self._active_s = self._reported_s = time.monotonic()
 
@@ -56,7 +56,7 @@ class TrackerNode:
         if time.monotonic() - self._reported_s >= REPORT_PERIOD_S:
             self._report()
 
-    def _publish(self, tracked: Tracked) -> None:
+    def _publish(self, tracked: TrackedFrame) -> None:
         self._newest, self._problem, self._active_s = tracked, "", time.monotonic()
         if tracked.step.T_camera_object is not None:
             self._poses.publish(pose_stamped(tracked.stamp_ns, tracked.frame, tracked.step.T_camera_object))

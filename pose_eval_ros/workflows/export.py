@@ -36,7 +36,7 @@ def export(
     overwrite: bool = False,
     **short_form: Any,
 ) -> dict[str, Any]:
-    """What `pose-eval export` does. Takes the inputs of `score`, and gives the content of export.json."""
+    """Implements `pose-eval export`. Takes the inputs of `score`, and returns the content of export.json."""
     if format not in ("tum", "bop"):
         raise InputError(f"{format!r} is not a format to export to. Choose tum or bop.")
     config, folder, path = make_config(config, **short_form), Path(out), bag_source(bag, with_bags)
@@ -79,7 +79,7 @@ def _known_names(config: Config, format: str) -> list[str]:
 
 
 def _other_scene_files(folder: Path, exported: set[str]) -> list[Finding]:
-    """Tells of files that stay among the scenes, where BOP tools would read them with the new ones."""
+    """A finding for other files in the scene folders, which BOP tools would read along with the new ones."""
     others = {f"test/{name}" for name in files_below(folder / "test")} - exported
     if not others:
         return []
@@ -88,7 +88,7 @@ def _other_scene_files(folder: Path, exported: set[str]) -> list[Finding]:
 
 
 def _write_tum(folder: Path, tracks: list[ScoredTrack]) -> dict[str, Any]:
-    """A pair of files for each true instance. A name says only what sets its pair apart from the others."""
+    """Writes an estimate and a truth file per instance. Their names hold only the parts that differ between pairs."""
     parts = [(track, instance) for track in tracks for instance in _instance_names(track)]
     keys = [
         (track.estimator, track.target.name, instance, track.chains.frame, f"segment{track.segment}")
@@ -137,7 +137,7 @@ def _rows_by_stamp(track: ScoredTrack, instance: int) -> np.ndarray:
 
 
 def _truth(track: ScoredTrack, instance: int, estimated_ns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The truth at its own stamps, and at each estimate's so that pairing by nearest stamp adds no error."""
+    """The ground truth at its own stamps and at each estimate's, so that pairing by nearest stamp adds no error."""
     chain = track.chains.truths[instance]
     first_ns, last_ns = track.span_ns
     sources = [(estimated_ns, 0)]

@@ -1,7 +1,7 @@
-"""A recording as a BOP dataset with a results file for each estimator.
+"""Writes a recording as a BOP dataset, with a results file for each estimator.
 
-A segment is a scene. Its images are the stamps at which an estimator spoke, even if only to list nothing, and
-those at which it should have.
+Each segment is a scene. Its images are the stamps of an estimator's messages, including empty ones, and the stamps at
+which a message was due.
 """
 
 from collections import Counter, defaultdict
@@ -45,7 +45,7 @@ def write_bop(
     estimators = list(dict.fromkeys(track.estimator for own in scenes.values() for track in own))
     names = dict(zip(estimators, distinct_names([name.replace("_", "-") for name in estimators])))
     results_files = {estimator: f"{name}_recording-test.csv" for estimator, name in names.items()}
-    # Each of several estimators answers only for its own stamps.
+    # With several estimators, each is scored only at its own stamps.
     own_targets = {estimator: f"test_targets_of_{name}.json" for estimator, name in names.items() if len(names) > 1}
     targets_files = {name: bop_writer.JsonInParts(root / name, "[]") for name in (ALL_TARGETS, *own_targets.values())}
     for name in results_files.values():
@@ -96,7 +96,7 @@ def write_bop(
 
 
 def _write_models(root: Path, targets: dict[str, Target]) -> dict[str, int]:
-    """Gives the BOP id of each object that has a truth."""
+    """Writes the meshes of the objects that have ground truth, and returns their BOP ids."""
     models = {}
     for name, target in targets.items():
         if target.instances and not target.model:
@@ -129,7 +129,7 @@ def _calibration(camera: CameraState) -> Camera:
 
 
 def _nearest(stamps_ns: np.ndarray, stamp_ns: int) -> int | None:
-    """The place of the stamp that is of the same moment, if any is."""
+    """The index of the nearest of the sorted `stamps_ns`, or None if it is over `SAME_MOMENT_NS` away."""
     after = int(stamps_ns.searchsorted(stamp_ns))
     near = range(max(after - 1, 0), min(after + 1, len(stamps_ns)))
     place = min(near, key=lambda place: abs(stamps_ns[place] - stamp_ns), default=None)
@@ -139,7 +139,7 @@ def _nearest(stamps_ns: np.ndarray, stamp_ns: int) -> int | None:
 def _write_depth(
     root: Path, scene: int, depth: list[DepthFrame], camera: Camera, stamp_ns: np.ndarray
 ) -> dict[int, float]:
-    """Writes depth images that are aligned to the camera, and gives the unit of each."""
+    """Writes the depth images, which must be aligned to the camera. Returns each one's unit in mm, by image id."""
     if not depth:
         return {}
     units_mm, taken_ns = {}, np.array([frame.stamp_ns for frame in depth])
@@ -154,7 +154,7 @@ def _write_depth(
 
 
 def _write_color(root: Path, bag: BagSource, topic: str, stamps: dict[int, np.ndarray]) -> None:
-    """Gives each image the picture nearest its stamp. Where stamps come round again, scenes take theirs in turn."""
+    """Writes the colour image nearest each stamp. If stamps repeat across scenes, the scenes are filled in order."""
     misses_ns = {scene: np.full(len(stamp_ns), np.inf) for scene, stamp_ns in stamps.items()}
     with progress("Writing colour", sum(map(len, stamps.values()))) as advance:
         for picture in _pictures(bag, topic):

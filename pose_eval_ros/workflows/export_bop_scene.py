@@ -25,7 +25,7 @@ class Scene:
         self.stamp_ns = np.zeros(0, np.int64)  # Of its images.
         for track in tracks:
             silent_ns.append(_silent_stamps(track, depth))
-            self.stamp_ns = np.unique(np.concatenate([self.stamp_ns, track.spoken_ns, silent_ns[-1]]))
+            self.stamp_ns = np.unique(np.concatenate([self.stamp_ns, track.message_stamps_ns, silent_ns[-1]]))
             track.store.release()
 
         # Flags for each image: by track, by object and instance, and by object.
@@ -36,7 +36,7 @@ class Scene:
         }
         self._has_truth = {name: np.zeros(count, bool) for name in self._objects}
         for track, is_due, own_silent_ns in zip(tracks, self._is_due, silent_ns):
-            is_due[self.stamp_ns.searchsorted(np.append(track.spoken_ns, own_silent_ns))] = True
+            is_due[self.stamp_ns.searchsorted(np.append(track.message_stamps_ns, own_silent_ns))] = True
             for records in track.record_blocks():
                 scored = records["is_scored"] & (records["instance"] != UNMATCHED)
                 stamp_ns, instance = records["stamp_ns"][scored], records["instance"][scored]
@@ -57,7 +57,7 @@ class Scene:
             self._tracks[0].store.release()
 
     def targets_by_estimator(self, instances: Table) -> dict[str, Table]:
-        """The wanted instances that each estimator should have answered for."""
+        """For each estimator, the wanted instances in the images where it was due to give an estimate."""
         wanted = defaultdict(list)
         for track, is_due in zip(self._tracks, self._is_due):
             is_own = instances["object"] == self._object_ids[track.target.name]
@@ -101,11 +101,11 @@ class Scene:
 
 
 def _silent_stamps(track: ScoredTrack, depth: list[DepthFrame]) -> np.ndarray:
-    """Stamps at the estimator's usual rate while it had lost the object and said nothing. BOP counts only images."""
+    """Stamps at the estimator's usual rate during its silent losses, so that BOP counts them as missed images."""
     if not length(track.lost):
         return np.zeros(0, np.int64)
-    spoken_ns = np.unique(track.spoken_ns)
-    period_ns = max(int(np.median(np.diff(spoken_ns))), 10**6) if len(spoken_ns) > 1 else 10**9
+    message_stamps_ns = np.unique(track.message_stamps_ns)
+    period_ns = max(int(np.median(np.diff(message_stamps_ns))), 10**6) if len(message_stamps_ns) > 1 else 10**9
     spans_ns = zip(track.lost["start_ns"].tolist(), track.lost["end_ns"].tolist())
     # Whole periods, so that the spans of several instances give the same stamps.
     stamp_ns = np.concatenate([np.arange(-(-start // period_ns), end // period_ns + 1) for start, end in spans_ns])
@@ -114,5 +114,5 @@ def _silent_stamps(track: ScoredTrack, depth: list[DepthFrame]) -> np.ndarray:
         taken_ns = np.unique([frame.stamp_ns for frame in depth])
         stamp_ns = taken_ns[taken_ns.searchsorted(stamp_ns).clip(max=len(taken_ns) - 1)]
     near_ns = period_ns * 3 // 4
-    is_silent = spoken_ns.searchsorted(stamp_ns - near_ns) == spoken_ns.searchsorted(stamp_ns + near_ns)
+    is_silent = message_stamps_ns.searchsorted(stamp_ns - near_ns) == message_stamps_ns.searchsorted(stamp_ns + near_ns)
     return np.unique(stamp_ns[is_silent])

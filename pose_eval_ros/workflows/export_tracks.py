@@ -1,4 +1,4 @@
-"""What every export starts from: the evaluator's own records, each with the way to its truth."""
+"""Scores a recording for export, and returns each track's records with the chains to its ground truth."""
 
 import re
 from collections import defaultdict
@@ -21,7 +21,7 @@ from pose_eval_ros.tables import Table, blocks, column, concatenate, group_rows,
 from pose_eval_ros.workflows.score import require_scorable
 
 UNMATCHED = -1
-# The columns that exports need. `instance` is a place among the target's instances, or UNMATCHED.
+# The columns that exports need. `instance` is an index into the target's instances, or UNMATCHED.
 _NO_RECORDS: Table = {
     "stamp_ns": np.zeros(0, np.int64),
     "estimate": np.zeros((0, 7)),
@@ -41,7 +41,7 @@ class ScoredTrack:
     records: Table  # Those of a long recording are on disk: read them by `record_blocks`.
     chains: TransformChains
     camera: CameraState  # At the segment's start.
-    spoken_ns: np.ndarray  # The stamps of its messages, with those that did not list the object.
+    message_stamps_ns: np.ndarray  # Includes messages that did not list the object.
     span_ns: tuple[int, int]  # The segment's.
     lost: Table  # The spans of the timeline in which the robot had no pose of the object.
     store: ArrayStore  # Of its records and its truth.
@@ -65,7 +65,7 @@ class _RecordBuffer:
     """Collects the columns that exports need from one track's records, in the recording's own store."""
 
     def __init__(self, target: Target, store: ArrayStore, expected: int) -> None:
-        self._places = {instance: place for place, instance in enumerate(target.instances)}
+        self._indices = {instance: index for index, instance in enumerate(target.instances)}
         self._store, self._expected = store, expected
         self._columns, self._size = _NO_RECORDS, 0
 
@@ -85,7 +85,7 @@ class _RecordBuffer:
         for status in ("scored", "unmatched", "invalid"):
             self._columns[f"is_{status}"][new] = records["status"] == status
         for (instance,), rows in group_rows(records, "instance"):
-            self._columns["instance"][new][rows] = self._places.get(instance, UNMATCHED)
+            self._columns["instance"][new][rows] = self._indices.get(instance, UNMATCHED)
         self._size = new.stop
 
 
@@ -129,7 +129,7 @@ def _score_segment(config: Config, targets: dict[str, Target], number: int, load
             records=buffers[key, frame].records,
             chains=own,
             camera=segment.tracks[key].camera,
-            spoken_ns=loaded.estimates[key]["stamp_ns"],
+            message_stamps_ns=loaded.estimates[key]["stamp_ns"],
             span_ns=(loaded.start_ns, loaded.end_ns),
             lost=concatenate(lost[key]),
             store=store,

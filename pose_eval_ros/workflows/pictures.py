@@ -1,4 +1,4 @@
-"""Overlay pictures of the worst moments, on the bag's own colour images where it has them."""
+"""Draws overlays of the worst moments for the report, on the bag's colour images if it has them."""
 
 import base64
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ from pose_eval_ros.workflows.targets import load_targets
 
 COLUMNS = ("estimator", "object", "segment", "stamp_ns", "arrival_ns", "frame", "ok", "estimate", "truth")
 SAME_FRAME_NS = 50_000_000
-BEFORE_NS, AFTER_NS = 3_000_000_000, 1_000_000_000  # Where, around an estimate's arrival, its image is looked for.
+BEFORE_NS, AFTER_NS = 3_000_000_000, 1_000_000_000  # The search range for an image, around the estimate's arrival.
 WIDTH_PX = 560
 JPEG_QUALITY = 80
 BLANK = 40
@@ -40,7 +40,7 @@ class Shot:
 
 
 def take_pictures(results: Results, bag: BagSource | None) -> dict[str, str]:
-    """A JPEG in base64 by the number of the record. With neither an image nor a mesh there is nothing to see."""
+    """Returns base64 JPEGs by record row. A record with neither an image nor a mesh gets none."""
     config = results.config
     if not config:
         return {}
@@ -62,7 +62,7 @@ def take_pictures(results: Results, bag: BagSource | None) -> dict[str, str]:
         for shot in own:
             shot.camera = camera.intrinsics.camera() if camera.intrinsics else None
         if bag and own:
-            _look_in_bag(camera, bag, own)
+            _load_images(camera, bag, own)
 
     targets, placed = load_targets(config), zip(rows, shots, _camera_poses(config, bag, shots))
     drawn = ((row, _draw(shot, targets[shot.record["object"]], T_camera_frame)) for row, shot, T_camera_frame in placed)
@@ -89,28 +89,28 @@ def _draw(shot: Shot, target: Target, T_camera_frame: np.ndarray) -> np.ndarray 
     return draw_overlay(image, shot.camera, figures)
 
 
-def _look_in_bag(camera: CameraTopics, path: BagSource, shots: list[Shot]) -> None:
-    """Gives each of one camera's shots the image with its stamp, and the calibration of that time."""
+def _load_images(camera: CameraTopics, path: BagSource, shots: list[Shot]) -> None:
+    """Finds in the bag each shot's image, by stamp, and the camera calibration at that time."""
     with open_bag(path) as bag:
         resolve = topic_resolver(monitor_settings(bag))
         info, color = (resolve(name) if name else "" for name in (camera.info, camera.color))
         unplaced = []
         for shot in shots:
-            # After a jump, or on a simulated clock, an arrival says nothing of where in the bag to look.
+            # After a clock jump, or with simulated time, the arrival time is not the bag's log time.
             arrival_ns = int(shot.record["arrival_ns"])
             if shot.record["segment"] == 0 and bag.start_ns <= arrival_ns <= bag.end_ns:
-                _match_images([shot], _between(bag, color, arrival_ns - BEFORE_NS, arrival_ns + AFTER_NS))
+                _match_images([shot], _messages_between(bag, color, arrival_ns - BEFORE_NS, arrival_ns + AFTER_NS))
             else:
                 unplaced.append(shot)
         if unplaced:
-            _match_images(unplaced, _between(bag, color, 0, bag.end_ns))
+            _match_images(unplaced, _messages_between(bag, color, 0, bag.end_ns))
         for shot in shots:
             logged_ns = shot.image.arrival_ns if shot.image else int(shot.record["arrival_ns"])
             shot.camera = _camera_at(bag, info, logged_ns, is_rectified(color)) or shot.camera
 
 
-def _between(bag: Bag, topic: str, start_ns: int, end_ns: int) -> Iterator[Messages]:
-    """What was logged in that time, and somewhat more."""
+def _messages_between(bag: Bag, topic: str, start_ns: int, end_ns: int) -> Iterator[Messages]:
+    """Yields the topic's messages logged in this range, and possibly some outside it."""
     for [messages] in bag.read([topic], start_ns):
         yield messages
         if messages.arrival_ns[-1] > end_ns:
@@ -118,7 +118,7 @@ def _between(bag: Bag, topic: str, start_ns: int, end_ns: int) -> Iterator[Messa
 
 
 def _match_images(shots: list[Shot], parts: Iterable[Messages]) -> None:
-    """Each shot gets the image nearest its stamp. It gets none if the clock went back and came by there again."""
+    """Gives each shot the image nearest its stamp, or none if the clock went back and that stamp occurs twice."""
     stamps_ns, ambiguous = np.array([shot.record["stamp_ns"] for shot in shots]), set()
     for messages in parts:
         for image in Decoder(messages.topic).images(messages):
@@ -133,11 +133,11 @@ def _match_images(shots: list[Shot], parts: Iterable[Messages]) -> None:
 
 
 def _camera_at(bag: Bag, topic: str, logged_ns: int, rectified: bool) -> Camera | None:
-    """The last one logged by then, or else the first. Most drivers repeat theirs, and some send it only once."""
+    """The last CameraInfo logged by `logged_ns`, or else the first. Some drivers publish it only once."""
     first = last = None
     for start_ns in (logged_ns - BEFORE_NS, 0):
         first = None
-        for messages in _between(bag, topic, start_ns, logged_ns):
+        for messages in _messages_between(bag, topic, start_ns, logged_ns):
             for arrival_ns, _, camera in Decoder(messages.topic).cameras(messages, rectified):
                 first, last = first or camera, camera if arrival_ns <= logged_ns else last
         if last:
@@ -158,7 +158,7 @@ def _camera_poses(config: Config, bag: BagSource | None, shots: list[Shot]) -> l
         placed = [chain.at(np.array([shot.record["stamp_ns"]]))[0] for chain in chains]
         for segment in segments:
             segment.release()
-        known = list(filter(poses.is_valid, placed))  # Several, if the clock went back and came by there again.
+        known = list(filter(poses.is_valid, placed))  # Several, if the stamp occurs in several segments.
         found.append(known[0] if known and np.allclose(known, known[0]) else np.full(7, np.nan))
     return found
 

@@ -1,4 +1,4 @@
-"""Runs the reference tracker on raw messages. The node and the offline command share all of it."""
+"""Runs the reference tracker on raw messages, for both the node and the offline command."""
 
 from array import array
 from collections import Counter
@@ -47,19 +47,19 @@ class TrackInputs:
             raise InputError(f"{registration.problem()}, or give --initial or --initial-from.")
 
     def topics(self) -> dict[str, str]:
-        """By role, in the order in which messages of one moment are read."""
+        """The topic for each role, in the order in which messages with equal arrival times are processed."""
         start = {"start": self.initial_from.partition("#")[0]} if self.initial_from else {}
         return {"info": self.info, **start, "depth": self.depth}
 
 
-class Tracked(NamedTuple):
+class TrackedFrame(NamedTuple):
     stamp_ns: int
     frame: str
     step: TrackerResult
 
 
-class Tracking:
-    """`topics` has each role's full topic name. An image that cannot be used is counted, and `problem` says why."""
+class TrackerSession:
+    """Feeds messages to a tracker. `topics` maps roles to full topic names. Unusable images are counted."""
 
     def __init__(self, inputs: TrackInputs, topics: dict[str, str], keep: bool) -> None:
         self.counts: Counter[str] = Counter()  # Images: by the tracker's state, `unusable`, or `skipped`.
@@ -70,13 +70,13 @@ class Tracking:
         self._tracker: Tracker | None = None
         self._start = inputs.initial  # The pose that the next tracker, or the next image, starts from.
         self._start_problem = f"no pose to start from has come on {inputs.initial_from}. Check that estimator."
-        self._waiting = bool(inputs.initial_from)  # For the first pose that fits.
+        self._waiting = bool(inputs.initial_from)  # For a starting pose that matches the depth.
         self._last_pose = inputs.initial
         self._stamps_ns, self._poses = array("q"), array("d")
         self._older_poses: SpillingList[tuple[np.ndarray, np.ndarray]] = SpillingList()
 
-    def feed(self, messages: list[Messages], newest_only: bool = False) -> list[Tracked]:
-        """A topic of the wrong type is an InputError. `newest_only` keeps a live tracker from falling behind."""
+    def feed(self, messages: list[Messages], newest_only: bool = False) -> list[TrackedFrame]:
+        """Tracks each depth image, or only the last with `newest_only`. A topic of the wrong type raises InputError."""
         parts = [(role, part) for role, name in self._topics.items() for part in messages if part.topic.name == name]
         queue = [(int(at), role, part, row) for role, part in parts for row, at in enumerate(part.arrival_ns)]
         queue.sort(key=lambda entry: entry[0])
@@ -111,7 +111,7 @@ class Tracking:
         self._stamps_ns.append(stamp_ns)
         self._poses.extend(pose)
 
-    def _read(self, role: str, message: Messages) -> Tracked | None:
+    def _read(self, role: str, message: Messages) -> TrackedFrame | None:
         if role not in self._decoders:
             self._decoders[role] = Decoder(message.topic)
         decoder = self._decoders[role]
@@ -140,7 +140,7 @@ class Tracking:
                 "Use depth that is aligned to that camera, or give --initial."
             )
 
-    def _track(self, images: list[LazyImage], decoder: Decoder) -> Tracked | None:
+    def _track(self, images: list[LazyImage], decoder: Decoder) -> TrackedFrame | None:
         depth_m = images[0].depth_m() if images else None
         if depth_m is None:
             return self._unusable(f"a message on {self._topics['depth']} is unreadable: {decoder.last_problem}.")
@@ -160,7 +160,7 @@ class Tracking:
             self.problem = ""
         return self._step(image, depth_m, camera)
 
-    def _step(self, image: LazyImage, depth_m: np.ndarray, camera: Camera) -> Tracked:
+    def _step(self, image: LazyImage, depth_m: np.ndarray, camera: Camera) -> TrackedFrame:
         self._tracker = self._tracker or Tracker(self._inputs.model, camera)
         if self._start is not None:
             self._tracker.suggest(self._start)
@@ -171,18 +171,18 @@ class Tracking:
             self._waiting, self._last_pose = False, step.T_camera_object
             if self._keep:
                 self._keep_pose(stamp_ns, step.T_camera_object)
-        return Tracked(stamp_ns, image.frame or camera.frame, step)
+        return TrackedFrame(stamp_ns, image.frame or camera.frame, step)
 
-    def _unusable(self, problem: str) -> Tracked | None:
+    def _unusable(self, problem: str) -> TrackedFrame | None:
         self.counts["unusable"] += 1
         self.problem = problem
         return None
 
 
-def track_bag(path: BagSource, inputs: TrackInputs) -> Tracking:
+def track_bag(path: BagSource, inputs: TrackInputs) -> TrackerSession:
     """Tracks through every depth image of a bag."""
     topics = {role: absolute(name) for role, name in inputs.topics().items()}
-    tracking = Tracking(inputs, topics, keep=True)
+    tracking = TrackerSession(inputs, topics, keep=True)
     with open_bag(path) as bag:
         for name in topics.values():
             require_topic(bag, name)

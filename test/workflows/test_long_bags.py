@@ -106,7 +106,7 @@ def test_doctor_and_calibrate_find_a_clock_offset_in_a_sample_of_a_long_track(tm
     monkeypatch.setattr(pairings, "STRETCH_ESTIMATES", 100)
     config = make_config(CONFIG)
     loaded = recording.load_recording(config, write_bag(tmp_path / "bag", sent))
-    (track,) = pairings.tracks_of(loaded, config, load_targets(config))
+    (track,) = pairings.paired_tracks(loaded, config, load_targets(config))
     assert len(track.pairing) == 600 and np.ptp(track.pairing.stamp_ns) / 1e9 == pytest.approx(np.ptp(frames_s))
     assert [finding["code"] for finding in doctor(loaded, config)["findings"]] == ["clock_offset"]
     assert abs(calibrate(loaded, config).summary["time_offset_s"]) == pytest.approx(0.2, abs=1e-4)

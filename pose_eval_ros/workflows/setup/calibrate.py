@@ -17,14 +17,14 @@ from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.inputs.recording import Recording
 from pose_eval_ros.workflows.setup.calibrated_frames import choose_unknowns, fitted_edges
-from pose_eval_ros.workflows.setup.pairings import Track, body_names, tracks_of
+from pose_eval_ros.workflows.setup.pairings import PairedTrack, body_names, paired_tracks
 from pose_eval_ros.workflows.targets import load_targets
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Calibrated:
+class CalibrationResult:
     summary: dict[str, Any]
     edits: FrameEdits
 
@@ -45,9 +45,9 @@ def calibrate(
     name: str | None = None,
     edges: Sequence[str] = (),
     clock: Collection[str] = (),
-) -> Calibrated:
-    """By their child frames, `edges` names the fixed edges to fit, and `clock` the moving ones to delay."""
-    track = _choose(tracks_of(recording, config, load_targets(config)), estimator, name, recording.findings)
+) -> CalibrationResult:
+    """Fits one track. `edges` names the static edges to fit and `clock` the moving ones to delay, by child frame."""
+    track = _choose(paired_tracks(recording, config, load_targets(config)), estimator, name, recording.findings)
     edits = FrameEdits(config, track.graph, body_names(recording), fitted_to=track.estimator)
     unknowns = choose_unknowns(track, edits, fit, edges)
     pairing, free = _with_clock(unknowns.pairing, clock), unknowns.free
@@ -61,13 +61,15 @@ def calibrate(
     for slot, pose_of in fitted_edges(track, unknowns, edits):
         edits.place(slot, pose_of(result.offsets))
         fitted.append({**asdict(slot), **pose_in_units(pose_of(result.offsets), result.pose_interval(pose_of))})
-    findings = [*_doubts(track, result, config, free), *recording.findings]
-    return Calibrated(_summary(track, result, free, fitted, findings, edits), edits)
+    findings = [*_fit_findings(track, result, config, free), *recording.findings]
+    return CalibrationResult(_summary(track, result, free, fitted, findings, edits), edits)
 
 
-def _choose(tracks: Iterable[Track], estimator: str | None, name: str | None, findings: list[Finding]) -> Track:
+def _choose(
+    tracks: Iterable[PairedTrack], estimator: str | None, name: str | None, findings: list[Finding]
+) -> PairedTrack:
     names = []
-    chosen: list[Track] = []
+    chosen: list[PairedTrack] = []
     for track in tracks:
         names.append(f"{track.estimator} on {track.target.name if track.target.static_in else track.instance}")
         if estimator in (None, track.estimator) and name in (None, track.target.name, track.instance):
@@ -100,7 +102,10 @@ def _choose(tracks: Iterable[Track], estimator: str | None, name: str | None, fi
 
 
 def _with_clock(pairing: EstimatesWithTruth, named: Collection[str]) -> EstimatesWithTruth:
-    """By default all moving edges share one clock, unless some are far from the estimates' time and others are not."""
+    """Marks the links that the time offset applies to.
+
+    They are the `named` ones, or else those that share no time with the estimates, or else all moving links.
+    """
     spans = {link.name: link.span_ns for link in pairing.links if link.span_ns}
     if not set(named) <= set(spans):
         raise InputError(f"--clock takes moving edges on the way to the truth: {listing(spans)}.")
@@ -111,7 +116,7 @@ def _with_clock(pairing: EstimatesWithTruth, named: Collection[str]) -> Estimate
     return replace(pairing, links=tuple(replace(link, delayed=link.name in delayed) for link in pairing.links))
 
 
-def _doubts(track: Track, result: Calibration, config: Config, free: set[str]) -> Iterator[Finding]:
+def _fit_findings(track: PairedTrack, result: Calibration, config: Config, free: set[str]) -> Iterator[Finding]:
     tolerance = tolerance_of(config, track.target.name)
     if result.offsets.scale != 1:
         code, fact, fix = scale_words(result.offsets.scale)
@@ -140,7 +145,7 @@ def _doubts(track: Track, result: Calibration, config: Config, free: set[str]) -
 
 
 def _summary(
-    track: Track,
+    track: PairedTrack,
     result: Calibration,
     free: set[str],
     edges: list[dict[str, Any]],

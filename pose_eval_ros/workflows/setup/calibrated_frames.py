@@ -9,7 +9,7 @@ from pose_eval_ros.analysis.calibration.frame_edits import FixedEdge, FrameEdits
 from pose_eval_ros.analysis.calibration.pairing import EstimatesWithTruth, Offsets, compose_links
 from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.workflows.setup.pairings import Track
+from pose_eval_ros.workflows.setup.pairings import PairedTrack
 
 FittedEdge = tuple[FixedEdge, Callable[[Offsets], np.ndarray]]  # An edge, and its pose as a function of the offsets.
 
@@ -21,7 +21,7 @@ class Unknowns:
     pairing: EstimatesWithTruth
 
 
-def choose_unknowns(track: Track, edits: FrameEdits, fit: Collection[str], named: Sequence[str]) -> Unknowns:
+def choose_unknowns(track: PairedTrack, edits: FrameEdits, fit: Collection[str], named: Sequence[str]) -> Unknowns:
     children = [edge.child for edge, _ in track.steps]
     moving = [index for index, (edge, _) in enumerate(track.steps) if edge.kind != "static"]
     aliases = {child for child in children if edits.entry(child) and not edits.is_fixed(child)}  # Of tf frames.
@@ -48,7 +48,7 @@ def choose_unknowns(track: Track, edits: FrameEdits, fit: Collection[str], named
     return Unknowns({*fit, *always}, edge_indices, replace(track.pairing, outer=(before, 0)))
 
 
-def fitted_edges(track: Track, unknowns: Unknowns, edits: FrameEdits) -> Iterator[FittedEdge]:
+def fitted_edges(track: PairedTrack, unknowns: Unknowns, edits: FrameEdits) -> Iterator[FittedEdge]:
     if "world" in unknowns.free:
         yield _world_edge(track, unknowns, edits)
     if "object" in unknowns.free and not track.target.static_in:
@@ -68,7 +68,7 @@ def _named_edge_indices(named: Sequence[str], fixed: dict[str, int], moving: lis
     return {"world": first, "object": second[0]}
 
 
-def _world_edge(track: Track, unknowns: Unknowns, edits: FrameEdits) -> FittedEdge:
+def _world_edge(track: PairedTrack, unknowns: Unknowns, edits: FrameEdits) -> FittedEdge:
     if (edge_index := unknowns.edge_indices.get("world")) is not None:
         ahead, through = (
             _static_product(track, unknowns.pairing.outer[0], stop) for stop in (edge_index, edge_index + 1)
@@ -84,7 +84,7 @@ def _world_edge(track: Track, unknowns: Unknowns, edits: FrameEdits) -> FittedEd
     return slot, lambda offsets: offsets.world if down else poses.invert(offsets.world)
 
 
-def _object_edge(track: Track, unknowns: Unknowns, edits: FrameEdits) -> FittedEdge:
+def _object_edge(track: PairedTrack, unknowns: Unknowns, edits: FrameEdits) -> FittedEdge:
     if (edge_index := unknowns.edge_indices.get("object")) is None:
         return edits.slot_under_instance(track.target.name, track.instance), lambda offsets: offsets.object
     end = len(track.steps) - unknowns.pairing.outer[1]
@@ -92,11 +92,11 @@ def _object_edge(track: Track, unknowns: Unknowns, edits: FrameEdits) -> FittedE
     return _fitted_edge(track, edge_index, lambda offsets: poses.compose(poses.compose(onward, offsets.object), back))
 
 
-def _static_product(track: Track, start: int, stop: int) -> np.ndarray:
+def _static_product(track: PairedTrack, start: int, stop: int) -> np.ndarray:
     return compose_links(track.pairing.links[start:stop], track.pairing.stamp_ns[:1])[0]
 
 
-def _fitted_edge(track: Track, index: int, link_pose: Callable[[Offsets], np.ndarray]) -> FittedEdge:
+def _fitted_edge(track: PairedTrack, index: int, link_pose: Callable[[Offsets], np.ndarray]) -> FittedEdge:
     """The chain's edge at `index`, given its pose in the chain's direction. It is inverted if walked backwards."""
     edge, inverted = track.steps[index]
     slot = FixedEdge(edge.parent, edge.child)

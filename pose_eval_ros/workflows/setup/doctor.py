@@ -16,7 +16,7 @@ from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.tracking.findings import unshared_time
 from pose_eval_ros.inputs.recording import Recording
-from pose_eval_ros.workflows.setup.pairings import Track, tracks_of
+from pose_eval_ros.workflows.setup.pairings import PairedTrack, paired_tracks
 from pose_eval_ros.workflows.targets import load_targets
 
 FORMAT = 1
@@ -26,7 +26,7 @@ def doctor(recording: Recording, config: Config) -> dict[str, Any]:
     """Returns `findings`, likeliest cause first, and `tracks`, with each one's error before and after the fixes."""
     findings: list[Finding] = []
     examined = []
-    for track in tracks_of(recording, config, load_targets(config)):
+    for track in paired_tracks(recording, config, load_targets(config)):
         findings += mesh_findings(config, track.target, track.pairing.estimate)
         if track.unconnected and not (config.align != "none" and track.bridge):
             findings.append(track.unconnected)
@@ -51,7 +51,7 @@ def doctor(recording: Recording, config: Config) -> dict[str, Any]:
     }
 
 
-def _examine(track: Track, config: Config) -> tuple[list[Finding], dict[str, Any]]:
+def _examine(track: PairedTrack, config: Config) -> tuple[list[Finding], dict[str, Any]]:
     target = track.target
     pairing = _with_still_object_link(track.pairing, target.name) if target.static_in else track.pairing
     instance = target.name if target.static_in else track.instance
@@ -84,7 +84,7 @@ def _with_still_object_link(pairing: EstimatesWithTruth, name: str) -> Estimates
     return replace(pairing, links=(*pairing.links, still))
 
 
-def _no_truth(track: Track) -> Finding:
+def _no_truth(track: PairedTrack) -> Finding:
     first, last = track.pairing.stamp_ns[[0, -1]].tolist()
     for link in track.pairing.links:
         if link.span_ns and (link.span_ns[1] < first or link.span_ns[0] > last):

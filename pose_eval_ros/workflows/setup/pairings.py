@@ -1,4 +1,4 @@
-"""Pairs each estimator's poses in a recording with the chain of edges that gives their truth."""
+"""Pairs each estimator's poses in a recording with the chain of transforms that gives their ground truth."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -28,23 +28,23 @@ Step = tuple[Edge, bool]  # An edge, and whether it is walked from its child to 
 
 
 @dataclass(frozen=True)
-class Track:
+class PairedTrack:
     """One estimator on one true instance, in the segment that has most of its estimates."""
 
     estimator: str
     target: Target
-    instance: str  # For a still object, the frame that it is still in.
-    frame: str  # That of the estimates.
+    instance: str  # For a still object, its `static_in` frame.
+    frame: str  # The estimates' frame.
     graph: FrameGraph
     steps: tuple[Step, ...]  # Empty if the graph lacks the instance.
     pairing: EstimatesWithTruth
     latency_s: float
     unconnected: Finding | None
-    bridge: Edge | None  # An identity, standing in for a missing edge between the roots of the two sides.
+    bridge: Edge | None  # An identity edge that joins the two roots, if the frames are not connected.
 
 
-def tracks_of(recording: Recording, config: Config, targets: Mapping[str, Target]) -> Iterator[Track]:
-    """Every track that has valid estimates, and a truth or a frame that it is still in."""
+def paired_tracks(recording: Recording, config: Config, targets: Mapping[str, Target]) -> Iterator[PairedTrack]:
+    """Yields every track that has valid estimates, and either ground truth or a `static_in` frame."""
     for estimator, name in config.tracks():
         target = targets[name]
         found = ((*_valid_sample(segment, config, estimator, name), segment) for segment in recording.segments)
@@ -57,9 +57,11 @@ def tracks_of(recording: Recording, config: Config, targets: Mapping[str, Target
         instances = [target.static_in] if target.static_in else target.instances
         ways = [_steps(segment.graph, estimator, frame, instance) for instance in instances]
         chains = [tuple(way.values()) for way, _, _ in ways]
-        for instance, (way, unconnected, bridge), links, own in zip(instances, ways, chains, _own_rows(rows, chains)):
+        for instance, (way, unconnected, bridge), links, own in zip(
+            instances, ways, chains, _rows_per_instance(rows, chains)
+        ):
             pairing = EstimatesWithTruth(rows["stamp_ns"][own], rows["pose"][own], links, target.symmetry)
-            yield Track(
+            yield PairedTrack(
                 estimator, target, instance, frame, segment.graph, tuple(way), pairing, latency_s, unconnected, bridge
             )
             segment.release()
@@ -92,7 +94,7 @@ def _valid_sample(segment: LoadedSegment, config: Config, estimator: str, name: 
 
 
 def _valid_estimates(rows: Table, segment: LoadedSegment, config: Config, estimator: str) -> Table:
-    """In their commonest frame, and in order of their stamps."""
+    """The valid estimates among `rows` that are in their most common frame, sorted by stamp."""
     if not tables.length(rows):
         return {}
     pose = poses.normalise(rows["pose"])
@@ -124,7 +126,7 @@ def _steps(
 
 
 def _links(graph: FrameGraph, chain: Chain | None) -> dict[Step, ChainLink]:
-    """A link for each edge. Where a frame changes its parent, those under all its parents, ordered up and then down."""
+    """A link for each edge of the chain. A frame with changing parents adds each parent's edges, upward ones first."""
 
     def order(step: Step) -> int:
         return len(graph.edges_above([step[0].child])) * (-1 if step[1] else 1)
@@ -139,7 +141,7 @@ def _links(graph: FrameGraph, chain: Chain | None) -> dict[Step, ChainLink]:
 
 
 def _switched_link(switch: ParentSwitch, step: Step) -> ChainLink:
-    """An edge that counts only while the parents lead through it. It need not be known at other times."""
+    """A link for an edge that is in the chain only under some parents. At other times it need not be known."""
 
     def at(stamp_ns: np.ndarray) -> np.ndarray:
         pose = np.where(switch.is_connected(stamp_ns)[:, None], step[0].at(stamp_ns), np.nan)
@@ -151,10 +153,10 @@ def _switched_link(switch: ParentSwitch, step: Step) -> ChainLink:
     return link
 
 
-def _own_rows(estimates: Table, chains: list[tuple[ChainLink, ...]]) -> list[tables.Rows]:
-    """For each instance, at most one estimate a stamp: the nearest of those that no other instance is nearer to.
+def _rows_per_instance(estimates: Table, chains: list[tuple[ChainLink, ...]]) -> list[tables.Rows]:
+    """Assigns each estimate to its nearest instance, keeping only the closest one per instance and stamp.
 
-    While its truth is unknown, an instance takes an estimate that is left over, so that its gaps still count.
+    While an instance's ground truth is unknown it takes a leftover estimate, so that its gaps still count.
     """
     stamps, moment = np.unique(estimates["stamp_ns"], return_inverse=True)
     if len(chains) < 2 and len(stamps) == len(moment):

@@ -16,11 +16,13 @@ from pose_eval_ros.geometry.units import METRES_PER_UNIT
 from pose_eval_ros.inputs.recording import load_recording
 from pose_eval_ros.io.bags.source import BagSource
 from pose_eval_ros.io.text.probed_points import ProbedPoints, read_probed_points
-from pose_eval_ros.workflows.setup.calibrate import FORMAT, Calibrated
+from pose_eval_ros.workflows.setup.calibrate import FORMAT, CalibrationResult
 from pose_eval_ros.workflows.setup.pairings import body_names
 
 
-def calibrate_by_points(path: Path, config: Config, bag: BagSource | None, name: str | None = None) -> Calibrated:
+def calibrate_by_points(
+    path: Path, config: Config, bag: BagSource | None, name: str | None = None
+) -> CalibrationResult:
     """Points without stamps are in the tracked body's frame. Stamped points are in the frame that it is tracked in."""
     name, instance = _choose(config, name)
     points = read_probed_points(path)
@@ -62,7 +64,7 @@ def calibrate_by_points(path: Path, config: Config, bag: BagSource | None, name:
         "frames": edits.frames(),
         "findings": [asdict(finding) for finding in slips],
     }
-    return Calibrated(summary, edits)
+    return CalibrationResult(summary, edits)
 
 
 def _choose(config: Config, wanted: str | None) -> tuple[str, str]:
