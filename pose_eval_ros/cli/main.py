@@ -61,8 +61,9 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**given: Any) -> None:
         from pose_eval_ros.io.outputs.guard import guard_files
+        from pose_eval_ros.workflows.interrupts import exit_if_interrupted_while_compiling
 
-        with guard_files():
+        with guard_files(), exit_if_interrupted_while_compiling():
             command(**given)
 
     return run

@@ -6,6 +6,7 @@ from typing import Any
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.ros.startup import StopSignal, ros_node
+from pose_eval_ros.workflows.interrupts import INTERRUPTED_STATUS
 
 
 def declare_integer(node: Any, name: str, default: int, bounds: tuple[int, int], description: str) -> int:
@@ -37,3 +38,5 @@ def run_node(name: str, loop: Callable[[Any, StopSignal], None]) -> None:
     except InputError as error:
         print(f"{name}: {error}", file=sys.stderr)
         sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED_STATUS)

@@ -61,7 +61,8 @@ class Simulator:
 
 
 def _loop(node: Any, stop: StopSignal) -> None:
-    simulator = Simulator(node)
+    with stop.interruptible():
+        simulator = Simulator(node)
     node.get_logger().info("Publishing a simulated scene. Nothing under /sim is measured.")
     for _ in stop.ticks(TICK_S):
         simulator.tick(time.time_ns())

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.workflows.interrupts import exit_if_interrupted_while_compiling
 
 
 def require_ros() -> None:
@@ -75,6 +76,20 @@ class StopSignal:
     def __exit__(self, *_: object) -> None:
         for number, handler in self._earlier.items():
             signal.signal(number, handler)
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """For long preparations, with no work to save yet. Within it, the signals raise KeyboardInterrupt."""
+        with exit_if_interrupted_while_compiling():
+            try:
+                for number in self._earlier:
+                    signal.signal(number, signal.default_int_handler)
+                if self.requested:
+                    raise KeyboardInterrupt
+                yield
+            finally:
+                for number in self._earlier:
+                    signal.signal(number, self._request)
 
     def _request(self, *_: object) -> None:
         self.requested = True

@@ -23,7 +23,8 @@ SILENCE_S = 2.0
 def run_tracker(inputs: TrackInputs, pose_topic: str, keep: bool) -> TrackerSession:
     """Runs until SIGINT or SIGTERM."""
     with StopSignal() as stop, ros_node("tracker") as node:
-        tracker = TrackerNode(node, inputs, pose_topic, keep)
+        with stop.interruptible():
+            tracker = TrackerNode(node, inputs, pose_topic, keep)
         for _ in stop.ticks(TICK_S):
             tracker.tick()
     return tracker.tracking

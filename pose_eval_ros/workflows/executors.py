@@ -9,6 +9,7 @@ from typing import Any
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.bop.workers import usable_cores
+from pose_eval_ros.workflows.interrupts import die_on_interrupt
 
 CONNECT_S = 15
 CLUSTER_WINDOW = 4096
@@ -52,11 +53,15 @@ def _run_on_executor(
                 )
 
 
+def _process_pool(workers: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(workers, get_context("spawn"), die_on_interrupt)  # A fork would inherit locked threads.
+
+
 def _in_processes(function: Callable[[Any], Any], work: Sequence[Any], workers: int) -> Outcomes:
     waiting = deque(enumerate(work))
     while waiting:
         suspects = []
-        with ProcessPoolExecutor(workers, get_context("spawn")) as pool:  # A fork would inherit locked threads.
+        with _process_pool(workers) as pool:
             for number, outcome in _run_on_executor(pool, function, waiting, 2 * workers):
                 if outcome is None:
                     suspects.append(number)
@@ -64,7 +69,7 @@ def _in_processes(function: Callable[[Any], Any], work: Sequence[Any], workers: 
                     yield number, outcome
         # Retry each in its own process, so that only the job that kills its worker fails.
         for number in suspects:
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            with _process_pool(1) as pool:
                 [(_, outcome)] = _run_on_executor(pool, function, deque([(number, work[number])]), 1)
             yield number, DIED if outcome is None else outcome
 

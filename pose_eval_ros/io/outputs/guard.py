@@ -47,8 +47,14 @@ def guard_files() -> Iterator[_CommandFiles]:
     try:
         yield files
     finally:
+        release_all()
         _current.reset(token)
-        for claim in reversed(files.claims.values()):
+
+
+def release_all() -> None:
+    """Gives up all of the command's claims."""
+    if files := _current.get():
+        for claim in reversed(list(files.claims.values())):
             claim.release()
 
 

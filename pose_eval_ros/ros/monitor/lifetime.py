@@ -47,7 +47,8 @@ def monitor(
             out = Path(settings.out).expanduser() if settings.out else None
             if default_out and not out:  # The node's name tells the monitors of one launch file apart.
                 out = default_out(f"_{clean_name(node.get_fully_qualified_name())}")
-            session = _prepare(settings, out, partial(resolve, node))
+            with stop.interruptible():
+                session = _prepare(settings, out, partial(resolve, node))
             for _ in stop.ticks(0.05, start_s):
                 pass
             running = Monitor(node, session, out)
