@@ -10,7 +10,7 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Table, concatenate, length, take
 from pose_eval_ros.workflows.export_tracks import UNMATCHED, ScoredTrack
 
-INSTANCES_PER_BLOCK = 8192
+POSES_PER_BLOCK = 2048  # Each takes about 2 kB while it is turned into text.
 
 
 class Scene:
@@ -47,7 +47,7 @@ class Scene:
 
         An instance is `wanted` if it is in view, or was scored.
         """
-        step = max(INSTANCES_PER_BLOCK // sum(len(track.target.instances) for track in self._objects.values()), 1)
+        step = max(POSES_PER_BLOCK // sum(len(track.target.instances) for track in self._objects.values()), 1)
         for start in range(0, len(self.stamp_ns), step):
             image = np.arange(start, min(start + step, len(self.stamp_ns)))
             yield (
@@ -80,7 +80,9 @@ class Scene:
                 "pose": pose,
             }
             judged = records["is_scored"] | records["is_unmatched"]
-            yield take(table, judged & poses.is_valid(pose) & self._has_truth[track.target.name][image])
+            rows = np.flatnonzero(judged & poses.is_valid(pose) & self._has_truth[track.target.name][image])
+            for start in range(0, len(rows), POSES_PER_BLOCK):
+                yield take(table, rows[start : start + POSES_PER_BLOCK])
 
     def _instances(self, name: str, image: np.ndarray) -> Iterator[Table]:
         track, stamp_ns = self._objects[name], self.stamp_ns[image]

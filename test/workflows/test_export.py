@@ -201,6 +201,6 @@ def test_a_long_bag_is_exported_in_blocks_to_the_same_bytes(tmp_path, monkeypatc
     monkeypatch.setattr("pose_eval_ros.evaluation.tracking.offline.loaded_segment.ROWS_PER_BATCH", 16)
     monkeypatch.setattr("pose_eval_ros.geometry.edge.ROWS_PER_SECTION", 10)
     monkeypatch.setattr("pose_eval_ros.tables.BLOCK_ROWS", 7)
-    monkeypatch.setattr("pose_eval_ros.workflows.export_bop_scene.INSTANCES_PER_BLOCK", 6)
+    monkeypatch.setattr("pose_eval_ros.workflows.export_bop_scene.POSES_PER_BLOCK", 6)
     assert export(bag, config, out=tmp_path / "in_blocks", format=format, **window) == at_once
     assert len(at_once["sha256"]) >= 8
