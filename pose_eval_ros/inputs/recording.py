@@ -27,6 +27,7 @@ from pose_eval_ros.inputs.marks import MARKS_TOPIC, read_mark
 from pose_eval_ros.inputs.mixed_bodies import check_file_bodies
 from pose_eval_ros.inputs.needed_frames import needed_frames
 from pose_eval_ros.inputs.routing import PoseSource
+from pose_eval_ros.inputs.silent_estimators import silence_findings
 from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages
@@ -127,14 +128,28 @@ def require_topic(bag: Bag, name: str) -> None:
 
 
 def topics_to_read(bag: Bag, input_decoder: InputDecoder, settings: dict[str, Any] | None) -> list[str]:
-    """The bag's topics that scoring uses. A required one may be missing only if the monitor had subscribed to it."""
-    listened = set((settings or {}).get("topics", {}).values())
-    for name, subscription in input_decoder.topics.items():
-        left_out = settings and subscription.role in ("depth", "color")  # The monitor need not record images.
-        if not (subscription.optional or name in listened or left_out):
+    """The bag's topics that scoring uses. Once they are read, call `require_topics`."""
+    missing, router = _missing_topics(bag, input_decoder, settings), input_decoder.router
+    of_estimates = {source.name for source in router.bindings if router.estimators(source.name)}
+    for name in missing:
+        if name not in router.estimate_topics() or of_estimates <= set(missing):
             require_topic(bag, name)
     unused = [input_decoder.clock_topic] if settings and not settings.get("use_sim_time") else []
     return [name for name in input_decoder.scored_topics() if name in bag.topics and name not in unused]
+
+
+def require_topics(bag: Bag, input_decoder: InputDecoder, settings: dict[str, Any] | None) -> None:
+    """Raises if an estimator's topic is missing, and no other estimator spoke."""
+    for name in () if input_decoder.router.has_estimates else _missing_topics(bag, input_decoder, settings):
+        require_topic(bag, name)
+
+
+def _missing_topics(bag: Bag, input_decoder: InputDecoder, settings: dict[str, Any] | None) -> list[str]:
+    """The required topics that the bag lacks, other than those that the recording monitor had subscribed to."""
+    known = {*bag.topics, *(settings or {}).get("topics", {}).values()}
+    left_out = ("depth", "color") if settings else ()  # The monitor need not record images.
+    wanted = input_decoder.topics.items()
+    return [name for name, it in wanted if not (it.optional or name in known or it.role in left_out)]
 
 
 def read_blocks(bag: Bag, topics: list[str], input_decoder: InputDecoder) -> Iterator[tuple[list[Messages], int]]:
@@ -174,7 +189,9 @@ def recording_from_bag(config: Config, bag: Bag) -> Recording:
         steps = [step for step in steps if step.arrival_ns >= until_ns]
         decoded.add(block)
     recording = _assemble(config, input_decoder, decoded, bag.start_ns)
-    return replace(recording, findings=[*bag.findings, *recording.findings], recorded_by_monitor=bool(settings))
+    require_topics(bag, input_decoder, settings)
+    findings = [*bag.findings, *silence_findings(input_decoder, bag.topics), *recording.findings]
+    return replace(recording, findings=findings, recorded_by_monitor=bool(settings))
 
 
 def _without_pixels(decoded: Decoded, cursors: dict[str, ImageCursor]) -> Decoded:

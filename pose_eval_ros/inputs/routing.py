@@ -93,6 +93,17 @@ class Router:
         )
         return list(dict.fromkeys(binding.track[0] for binding in bindings if binding.track))
 
+    def estimate_topics(self) -> list[str]:
+        """The topics that carry estimates and no ground truth."""
+        topics = dict.fromkeys(source.name for source in self.bindings if not source.is_file)
+        truth = {source.name for source, bindings in self.bindings.items() if not all(it.track for it in bindings)}
+        return [name for name in topics if name not in truth]
+
+    @property
+    def has_estimates(self) -> bool:
+        """Whether any estimator has sent a pose."""
+        return any(it.track and it.selector.picked for bindings in self.bindings.values() for it in bindings)
+
     def preview(self, pose_source: PoseSource, names: set[str], indexed_names: set[str]) -> None:
         """Tells the selectors all the body names of a source, before any of its poses are routed.
 
@@ -178,11 +189,10 @@ class Router:
                 and seen
                 and not binding.selector.picked
             ):
-                yield Finding(
-                    "body_missing",
-                    f"'{name}' is not on {pose_source.name}. Seen there: {names}.",
-                    "Use one of those names.",
-                )
+                code, message = "body_missing", f"'{name}' is not on {pose_source.name}. Seen there: {names}."
+                if binding.track and self.has_estimates:
+                    code, message = "estimator_silent", f"{binding.track[0]} counts as lost: {message}"
+                yield Finding(code, message, "Use one of those names.")
         by_class = [
             binding for binding in bindings if binding.track and binding.selector.strict and not binding.source.body
         ]

@@ -1,6 +1,6 @@
 """Scores raw messages as they come. The monitor and the replay of its bags both use this, so they agree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict
 
 from pose_eval_ros.errors import Finding, InputError
@@ -12,6 +12,7 @@ from pose_eval_ros.evaluation.tracking.time.window import WHOLE, Window
 from pose_eval_ros.inputs.file_sources import read_files
 from pose_eval_ros.inputs.input_decoder import InputCounts, InputDecoder, absolute
 from pose_eval_ros.inputs.mixed_bodies import check_file_bodies
+from pose_eval_ros.inputs.silent_estimators import silence_findings
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.tables import Table
 
@@ -57,8 +58,9 @@ class Run:
     def findings(self) -> list[Finding]:
         return [*self.input_decoder.findings(), *self.evaluator.findings()]
 
-    def facts(self, name: str = "live") -> RunFacts:
-        return run_facts(name, self.inputs, self.input_decoder.findings(), self.evaluator)
+    def facts(self, name: str = "live", known_topics: Collection[str] = ()) -> RunFacts:
+        findings = [*silence_findings(self.input_decoder, known_topics), *self.input_decoder.findings()]
+        return run_facts(name, self.inputs, findings, self.evaluator)
 
 
 def run_facts(name: str, inputs: dict[str, InputCounts], findings: list[Finding], evaluator: Evaluator) -> RunFacts:

@@ -21,6 +21,7 @@ from pose_eval_ros.inputs.recording import (
     monitor_settings,
     read_blocks,
     recording_from_bag,
+    require_topics,
     topic_resolver,
     topics_to_read,
 )
@@ -134,8 +135,9 @@ def _read_bag(
             yield run.close()
 
         tables = collect(outputs(), out)
+        require_topics(bag, run.input_decoder, settings)
         window.require_overlap(run.evaluator.elapsed_ns)
-        facts = run.facts(_name(config, source))
+        facts = run.facts(_name(config, source), bag.topics)
         facts.findings.extend(bag.findings)
     records = tables.records
     if (

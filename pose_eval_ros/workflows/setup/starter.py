@@ -8,6 +8,7 @@ from pose_eval_ros.analysis.calibration.frame_edits import unused_name
 from pose_eval_ros.errors import InputError, listing
 from pose_eval_ros.io.config_text import yaml_line
 from pose_eval_ros.report.wording import printable
+from pose_eval_ros.workflows.setup.starter_instances import unnumbered
 from pose_eval_ros.workflows.setup.starter_motion import motion_m
 from pose_eval_ros.workflows.setup.starter_roles import Roles, could_be_estimator, guess_roles, short_name
 from pose_eval_ros.workflows.setup.survey import MessageCount, Stream, Survey
@@ -84,22 +85,28 @@ def _draft(survey: Survey, roles: Roles) -> _Draft:
     elsewhere = {stream.body.name: stream for stream in tf if stream.body.name and len(stream.sampled_poses)}
     names: dict[Stream, str] = {}  # The object name for each ground-truth stream.
     labels = {each.body.name for each in estimated}
-    for estimate, truth in sorted(roles.pairs, key=lambda pair: pair[1] is None):
-        if truth:
+    for estimate, truth in sorted(
+        roles.pairs, key=lambda pair: (pair[1] is None, -len(roles.instances.get(pair[0], ())))
+    ):
+        bodies = roles.instances.get(estimate, [truth] if truth else [])
+        for body in bodies:
             _add_ancestors(draft, survey, estimate.body.frame, elsewhere)
-            _add_ancestors(draft, survey, truth.body.name if truth.kind == "tf" else truth.body.frame, elsewhere)
+            _add_ancestors(draft, survey, body.body.name if body.kind == "tf" else body.body.frame, elsewhere)
         if truth is None:
             name = unused_name(estimate.body.name or "object", set(names.values()))
             draft.objects.setdefault(name, {"truth": []})
-        elif truth not in names:
-            # An object's name counts as a label, so it must not be another's class.
-            others = labels - {each.body.name for each, its_truth in roles.pairs if its_truth is truth}
-            name = names[truth] = unused_name(short_name(truth), {*draft.objects, *others})
-            draft.objects[name] = _true_object(draft, survey, name, truth, labels)
+        elif known := [names[body] for body in bodies if body in names]:
+            name = known[0]
         else:
-            name = names[truth]
+            # An object's name counts as a label, so it must not be another's class.
+            others = labels - {each.body.name for each, its_truth in roles.pairs if its_truth in bodies}
+            name = unused_name(_object_name(estimate, bodies), {*draft.objects, *others})
+            names |= dict.fromkeys(bodies, name)
+            own_names = [name] if len(bodies) == 1 else [_instance_name(name, body) for body in bodies]
+            frames = [_true_frame(draft, survey, own, body, labels) for own, body in zip(own_names, bodies)]
+            draft.objects[name] = {} if frames == [name] else {"truth": frames}
         _add_estimator(draft, survey, estimate, name)
-        if truth and estimate.most_at_once > 1:
+        if truth and estimate.most_at_once > 1 and len(draft.objects[name].get("truth", [name])) == 1:
             draft.several.add(name)
         if truth and estimate.body.frame:
             _connect(draft, survey, estimate.body.frame, draft.objects[name].get("truth", [name])[0], roles.camera_body)
@@ -114,7 +121,20 @@ def _add_ancestors(draft: _Draft, survey: Survey, frame: str, elsewhere: dict[st
         draft.add_frame(edge.body.name, edge.body.frame, f"From {edge.topic.name}.", **keys)
 
 
-def _true_object(draft: _Draft, survey: Survey, name: str, truth: Stream, estimated: set[str]) -> dict[str, Any]:
+def _object_name(estimate: Stream, bodies: list[Stream]) -> str:
+    """A lone body's name, or else the name that the bodies share, or else their class."""
+    if len(bodies) == 1:
+        return short_name(bodies[0])
+    shared, *others = {unnumbered(short_name(body)) for body in bodies}
+    return shared if shared and not others else estimate.body.name or "object"
+
+
+def _instance_name(name: str, body: Stream) -> str:
+    return own if (own := short_name(body)).startswith(name) else f"{name}_{own}"
+
+
+def _true_frame(draft: _Draft, survey: Survey, name: str, truth: Stream, estimated: set[str]) -> str:
+    """Adds the edges from a tracked body to its mesh, and returns the mesh's frame."""
     if truth.kind == "tf":
         markers = truth.body.name
     else:
@@ -123,7 +143,7 @@ def _true_object(draft: _Draft, survey: Survey, name: str, truth: Stream, estima
         draft.add_frame(markers, truth.body.frame, comment, source=_source(survey, truth))
     frame = name if name == draft.unused(name) and name not in estimated else draft.unused(f"{name}_mesh")
     draft.add_frame(frame, markers, "GUESS: the mesh's pose in the tracked body. `calibrate` fits it.", **IDENTITY_KEYS)
-    return {} if frame == name else {"truth": [frame]}
+    return frame
 
 
 def _add_estimator(draft: _Draft, survey: Survey, estimate: Stream, name: str) -> None:

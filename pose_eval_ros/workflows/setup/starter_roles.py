@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from pose_eval_ros.workflows.setup.starter_instances import identical_bodies
 from pose_eval_ros.workflows.setup.starter_motion import camera_carrier, copies_of, motion_m, motion_similarity
-from pose_eval_ros.workflows.setup.survey import Stream, Survey
+from pose_eval_ros.workflows.setup.survey import TRUTH_WORDS, Stream, Survey
 
-_TRUTH = re.compile(r"mocap|vrpn|vicon|optitrack|qualisys|natnet|motive|truth|gazebo|rigid_?bod|namedpose|\bgt\b|\bref")
 _ESTIMATE = re.compile(r"estimat|detect|track|dope|foundation|pose_?cnn|happypose|aruco|tag\d*|slam|amcl|output|result")
 _CAMERA = re.compile(r"cam|optical|realsense|kinect|zed|rgb")
 _COMMAND = re.compile(r"goal|initialpose|target_pose|setpoint|command|\bplan|particle|\bpath")
@@ -18,6 +18,7 @@ MOST_ESTIMATES = 100  # As many estimators as a config takes.
 @dataclass(frozen=True)
 class Roles:
     pairs: list[tuple[Stream, Stream | None]]  # Each stream of estimates, and its truth.
+    instances: dict[Stream, list[Stream]]  # All the truths of each stream that is of several identical objects.
     camera_body: Stream | None  # A tracked body that seems to carry the camera.
     only_truth: bool  # Even the streams that were taken for estimates look like truth.
     left_out: int  # Streams of estimates beyond the limit.
@@ -50,10 +51,11 @@ def guess_roles(survey: Survey) -> Roles:
         for estimate in estimates
         for truth, similarity in zip(truths, motion_similarity(estimate, truths, camera))
     }
-    truth_of = _assign(sorted(likelihood, key=likelihood.__getitem__, reverse=True))
+    instances = _instances(estimates, kinds)
+    truth_of = _assign(sorted(likelihood, key=likelihood.__getitem__, reverse=True), instances)
     pairs = [(each, truth_of.get(each)) for each in estimates]
     only_truth = all(estimate_score[each] < -1 for each in estimates)
-    return Roles(pairs, camera, only_truth, len(found) - len(estimates), copies if no_estimator else [])
+    return Roles(pairs, instances, camera, only_truth, len(found) - len(estimates), copies if no_estimator else [])
 
 
 def _estimates(estimate_score: dict[Stream, float], leaves: list[Stream]) -> list[Stream]:
@@ -79,14 +81,29 @@ def _without_camera(others: list[Stream], estimates: list[Stream]) -> tuple[list
 def could_be_estimator(survey: Survey, topic: str) -> bool:
     """Whether a topic that gave no poses may be an estimator's."""
     words = f"{topic} {survey.topics[topic].type}".lower().replace("/", " ")
-    other = topic.endswith(("/tf", "/tf_static")) or _TRUTH.search(words) or _COMMAND.search(words)
+    other = topic.endswith(("/tf", "/tf_static")) or TRUTH_WORDS.search(words) or _COMMAND.search(words)
     return survey.decoders[topic].kind == "poses" and not other
 
 
-def _assign(likeliest_first: list[tuple[Stream, Stream]]) -> dict[Stream, Stream]:
+def _instances(estimates: list[Stream], kinds: dict[Stream, tuple[bool, bool, bool]]) -> dict[Stream, list[Stream]]:
+    """The bodies of each list that is of identical objects. Only the likeliest kind of ground truth is considered."""
+    likeliest = max(kinds.values(), default=None)
+    names = {truth: short_name(truth) for truth, kind in kinds.items() if kind == likeliest}
+    found: dict[Stream, list[Stream]] = {}
+    for estimate in sorted((each for each in estimates if each.kind == "listing"), key=lambda it: -it.most_at_once):
+        taken = {body for other, bodies in found.items() if other.topic == estimate.topic for body in bodies}
+        if bodies := identical_bodies(estimate, {body: name for body, name in names.items() if body not in taken}):
+            found[estimate] = bodies
+    return found
+
+
+def _assign(
+    likeliest_first: list[tuple[Stream, Stream]], instances: dict[Stream, list[Stream]]
+) -> dict[Stream, Stream]:
     """Greedily assigns each estimate a ground truth. Different bodies on one topic never get the same one."""
-    truth_of: dict[Stream, Stream] = {}
-    taken: dict[tuple[str, Stream], str] = {}  # The body name assigned to each (topic, truth).
+    truth_of = {estimate: bodies[0] for estimate, bodies in instances.items()}
+    # The body name assigned to each (topic, truth).
+    taken = {(it.topic.name, body): it.body.name for it, bodies in instances.items() for body in bodies}
     for estimate, truth in likeliest_first:
         name = estimate.body.name
         if estimate not in truth_of and taken.setdefault((estimate.topic.name, truth), name) == name:
@@ -118,13 +135,13 @@ def _words(stream: Stream) -> str:
 
 def _is_named_as_truth(stream: Stream) -> bool:
     words = _words(stream)
-    return bool(_TRUTH.search(words) or _TRUTH.search(words.replace("_", " ")))
+    return bool(TRUTH_WORDS.search(words) or TRUTH_WORDS.search(words.replace("_", " ")))
 
 
 def _estimate_score(stream: Stream, survey: Survey) -> float:
     """Positive if the stream looks like an estimator's output, and negative if it looks like ground truth."""
     words = _words(stream)
-    truth = _is_named_as_truth(stream) or bool(_TRUTH.search(stream.body.frame.lower()))
+    truth = _is_named_as_truth(stream) or bool(TRUTH_WORDS.search(stream.body.frame.lower()))
     in_camera = _CAMERA.search(stream.body.frame.lower()) or any(
         stream.body.frame == sensor.frame != "" for sensor in survey.sensors.values()
     )

@@ -1,5 +1,6 @@
 """Surveys a bag or a running system for its pose streams, frames and cameras."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -8,6 +9,7 @@ import numpy as np
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.samples import Body, PoseRows
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.inputs.bodies import named_by_index
 from pose_eval_ros.io.bags.source import BagSource, open_bag
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages, Topic
@@ -16,6 +18,10 @@ SURVEY_DURATION_NS = 120 * 10**9  # How long each topic is watched, from its fir
 SLOT_NS = 10**8  # Each stream is downsampled to one pose per time slot of this length.
 MOST_STREAMS = 2000
 USEFUL_KINDS = ("poses", "camera_info", "image")
+MOST_SPACED = 30  # The detections of one message whose distances are kept.
+TRUTH_WORDS = re.compile(
+    r"mocap|vrpn|vicon|optitrack|qualisys|natnet|motive|truth|gazebo|rigid_?bod|namedpose|\bgt\b|\bref"
+)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -45,6 +51,7 @@ class Stream(MessageCount):
     most_at_once: int = 1
     slots: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     sampled_poses: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # One valid pose per slot.
+    spacings_m: dict[int, np.ndarray] = field(default_factory=dict)  # By slot: the distances within one message.
 
     @property
     def static(self) -> bool:
@@ -62,6 +69,11 @@ class Stream(MessageCount):
         self.most_at_once = max(self.most_at_once, int(at_once.max()))
         pose = poses.normalise(pose)
         valid = poses.is_valid(pose)
+        for start, count in zip(np.flatnonzero(begins)[at_once > 1].tolist(), at_once[at_once > 1].tolist()):
+            if (slot := int(arrival_ns[start]) // SLOT_NS) not in self.spacings_m:
+                rows = slice(start, start + min(count, MOST_SPACED))
+                if len(xyz := pose[rows][valid[rows], :3]) > 1:
+                    self.spacings_m[slot] = poses.norm(xyz[:, None] - xyz)[np.triu_indices(len(xyz), 1)]
         self.slots, first = np.unique(np.append(self.slots, arrival_ns[valid] // SLOT_NS), return_index=True)
         self.sampled_poses = np.concatenate([self.sampled_poses, pose[valid]])[first]
 
@@ -94,6 +106,8 @@ class Survey:
             self._add_poses(messages.topic, decoder.poses(messages))
 
     def _add_poses(self, topic: Topic, rows: PoseRows) -> None:
+        if TRUTH_WORDS.search(topic.name.lower()):  # Ground truth in a PoseArray keeps its order.
+            rows = named_by_index(rows)
         for index, body in enumerate(rows.bodies):
             own = np.flatnonzero(rows.body == index)
             if not len(own) or (len(self.streams) >= MOST_STREAMS and (topic.name, body) not in self.streams):

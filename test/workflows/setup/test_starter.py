@@ -167,3 +167,50 @@ def test_a_bag_without_poses_is_refused_with_its_topics(tmp_path):
 def test_real_bags_get_a_config_that_runs(data, name):
     _, tracks = scored(data / "bags" / name)
     assert max(track["counts"]["scored"] for track in tracks.values()) > 100
+
+
+ARRAY = "geometry_msgs/msg/PoseArray"
+PLACES = np.array([[0.0, 0.0, 0.8], [0.31, 0.05, 0.9], [-0.12, 0.42, 1.1], [-0.5, -0.45, 1.4]])
+
+
+def pose_array(ns, frame, rows):
+    poses = [{"position": dict(zip("xyz", row)), "orientation": {"w": 1.0}} for row in rows]
+    return encode(ARRAY, header={"stamp": {"sec": ns // 10**9, "nanosec": ns % 10**9}, "frame_id": frame}, poses=poses)
+
+
+def place(body, time_s, moving):
+    return np.array([*PLACES[body] + moving * 0.05 * np.sin((body + 1) * time_s + np.arange(3)), 0, 0, 0, 1])
+
+
+@pytest.mark.parametrize("moving", [False, True])
+@pytest.mark.parametrize("mocap_as", ["topics", "tf", "array"])
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize(
+    "names", [("cup_1", "cup_2", "cup_3", "box"), ("3", "1", "4", "2"), ("red", "green", "blue", "crate")]
+)
+def test_identical_objects_become_the_instances_of_one_object(tmp_path, names, labelled, mocap_as, moving):
+    """Three cups in a changing order, and a fourth body: a box if the detections have classes, or else unseen."""
+
+    def detections(time_s, ns):
+        random = np.random.default_rng(ns)
+        *cups, box = (place(body, time_s, moving) for body in (*random.permutation(3), 3))
+        for pose in (*cups, box):
+            pose[:3] += random.normal(0, 0.002, 3)
+        if not labelled:
+            return pose_array(ns, "optical", cups)
+        seen = [("box", box), *(("cup", cup) for cup in cups)]
+        return detection_array(ns, "optical", [(label, 1.0, "", pose) for label, pose in seen])
+
+    def on_topic(body):
+        return f"/vrpn_mocap/{names[body]}/pose", POSE, lambda t, ns: pose_stamped(ns, "world", place(body, t, moving))
+
+    def transforms(time_s, ns):
+        return tf_message(ns, [("world", name, place(body, time_s, moving)) for body, name in enumerate(names)])
+
+    kind = "vision_msgs/msg/Detection3DArray" if labelled else ARRAY
+    camera = "/tf_static", TF, lambda t, ns: tf_message(ns, [("world", "optical", [0, 0, 0, 0, 0, 0, 1])])
+    in_array = "/mocap/poses", ARRAY, lambda t, ns: pose_array(ns, "world", [place(i, t, moving) for i in range(4)])
+    truth = {"topics": map(on_topic, range(4)), "tf": [("/tf", TF, transforms)], "array": [in_array]}[mocap_as]
+    _, tracks = drafted(tmp_path, *truth, ("/detector/objects", kind, detections), camera)
+    found = sorted((track["counts"]["scored"], track["success_rate"]) for track in tracks.values())
+    assert found == [(len(TIMES), 1)] * labelled + [(3 * len(TIMES), 1)]
