@@ -9,7 +9,7 @@ from benchmarks import bag_inputs
 from benchmarks.commands import write_bag
 from benchmarks.harness import POSE_EVAL, Row, command_cost, duration
 
-MOST_MB = 300
+MAX_MB = 300
 EDGES, EDGE_HZ = 200, 20
 INTRINSICS = {"fx": 150, "fy": 150, "cx": 80, "cy": 60, "width": 160, "height": 120}
 COMMANDS = [
@@ -40,7 +40,7 @@ def run(options):
 def _row(words, title, folder):
     cost = command_cost([*POSE_EVAL, *words.split()], cwd=folder)
     peak = f"{cost.peak_mb:.0f} MB"
-    return Row(f"`{words}`, {title}", duration(cost.cpu_s), "", peak, f"{MOST_MB} MB", cost.peak_mb < MOST_MB)
+    return Row(f"`{words}`, {title}", duration(cost.cpu_s), "", peak, f"{MAX_MB} MB", cost.peak_mb < MAX_MB)
 
 
 def _write_config_with_meshes(folder):

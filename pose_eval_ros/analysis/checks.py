@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pose_eval_ros.evaluation.target import Target
 
 WINDOWS, WINDOW_ROWS = 24, 250  # A long track is sampled in evenly spaced windows.
-MOST_TRACKS = 4  # Only the worst tracks are diagnosed. A set-up mistake usually affects all of them.
+MAX_TRACKS = 4  # Only the worst tracks are diagnosed. A set-up mistake usually affects all of them.
 COLUMNS = ("run", "segment", "estimator", "object", "instance", "status", "ok", "stamp_ns", "frame", "latency_s")
 POSE_COLUMNS = ("estimate", "truth", "frame_pose")
 
@@ -41,7 +41,7 @@ def quick_checks(records: Columns, config: Config, targets: Mapping[str, "Target
     for (_, name), track in tracks.items():
         findings += copies_in_records(track, targets[name])
         findings += mesh_findings(config, targets[name], track["estimate"])
-    for _, track in judged[:MOST_TRACKS]:
+    for _, track in judged[:MAX_TRACKS]:
         rows = _one_instance({name: track[name] for name in (*COLUMNS, *POSE_COLUMNS) if name in track})
         subject = _diagnosis_input(rows, config, targets[rows["object"][0]])
         findings += diagnose(subject, thorough=False, truth=rows["truth"]).findings

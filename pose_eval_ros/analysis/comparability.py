@@ -11,9 +11,9 @@ from pose_eval_ros.analysis.statistics.methods import Method
 from pose_eval_ros.analysis.statistics.trials import SamplingUnit
 from pose_eval_ros.errors import Finding, InputError
 
-MOST_RULES_SHOWN = 12
-MOST_UNSHARED = 0.02  # The largest acceptable share of unshared time in paired runs.
-LEAST_LENGTH_RATIO = 0.8  # The least ratio of the shorter judged time to the longer, if no runs are paired.
+MAX_RULES_SHOWN = 12
+MAX_UNSHARED = 0.02  # The largest acceptable share of unshared time in paired runs.
+MIN_LENGTH_RATIO = 0.8  # The least ratio of the shorter judged time to the longer, if no runs are paired.
 
 
 def require_one_protocol(named: Sequence[tuple[str, Results]]) -> None:
@@ -39,8 +39,8 @@ def _protocol_mismatch(name_a: str, a: dict[str, Any], name_b: str, b: dict[str,
             f"{both} were scored in different ways, as {a.get('scoring')} and as {b.get('scoring')}, so their numbers "
             "do not compare. Score both with the same --scoring, either stream or frames."
         )
-    if len(lines) > MOST_RULES_SHOWN:
-        lines[MOST_RULES_SHOWN:] = [f"and {len(lines) - MOST_RULES_SHOWN} more"]
+    if len(lines) > MAX_RULES_SHOWN:
+        lines[MAX_RULES_SHOWN:] = [f"and {len(lines) - MAX_RULES_SHOWN} more"]
     heading = f"{both} were scored under different protocols, so their numbers do not compare:"
     return "\n  ".join([heading, *lines]) + "\nScore both again with the same settings."
 
@@ -83,7 +83,7 @@ def _unevenly_repeated(baseline: Method, candidate: Method) -> list[str]:
 
 def is_uneven(pair: dict[str, Any]) -> bool:
     """Whether two methods that share runs were still judged on clearly different time."""
-    return (pair["unshared"] or 0) > MOST_UNSHARED
+    return (pair["unshared"] or 0) > MAX_UNSHARED
 
 
 def time_mismatch(pair: dict[str, Any]) -> str:
@@ -93,7 +93,7 @@ def time_mismatch(pair: dict[str, Any]) -> str:
     a_s, b_s = pair["judged_s"]
     amounts = f"{pair['baseline']} covers {a_s:,.1f} s and {pair['candidate']} {b_s:,.1f} s"
     if pair["pairing"] == "unpaired":
-        return amounts if min(a_s, b_s) < LEAST_LENGTH_RATIO * max(a_s, b_s) else ""
+        return amounts if min(a_s, b_s) < MIN_LENGTH_RATIO * max(a_s, b_s) else ""
     return f"{amounts}, and {pair['unshared']:.0%} of the time is not shared" if is_uneven(pair) else ""
 
 

@@ -22,7 +22,7 @@ from pose_eval_ros.analysis.statistics.trials import CONFIDENCES, Clusters, Tria
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.metrics import BUILT_IN_NAMES
 
-MOST_SAMPLES_SORTED = 500_000  # In memory, for one curve of risk.
+MAX_SAMPLES_SORTED = 500_000  # In memory, for one curve of risk.
 TIME_LOSSES = {"missed": "lost", "wrongly_posed": "error", "stale": "stale", "late": "late"}
 
 
@@ -73,7 +73,7 @@ def evidence(parts: Sequence[Trials], task: str) -> dict[str, Any]:
 
 
 def _risk_coverages(parts: Sequence[Trials]) -> dict[str, Any]:
-    is_long = sum(tables.length(part.samples) for part in parts) > MOST_SAMPLES_SORTED
+    is_long = sum(tables.length(part.samples) for part in parts) > MAX_SAMPLES_SORTED
     if is_long and len(parts) > 1 and not any(part.candidates for part in parts):
         with suppress(InputError, OSError):  # Without room for temporary files, memory has to do.
             return {

@@ -25,7 +25,7 @@ RATE = re.compile(
     r"(.+\.)?(time_in_tolerance|\w+_rate|precision|judged_share|recall|a[rp](_\w+)?|auc\.\w+)(\.(delta|low|high|0|1))?"
 )
 MISSING = object()
-LEAST_JUDGED_SHARE = 0.8
+MIN_JUDGED_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -136,14 +136,14 @@ def _too_few_attempts_judged(tracks: list[tuple[str, dict[str, Any]]], requireme
         return []
     return [
         Check(
-            f"attempts.judged_share>={LEAST_JUDGED_SHARE}",
+            f"attempts.judged_share>={MIN_JUDGED_SHARE}",
             name,
             False,
             f"only {attempts['judged']} of {attempts['count']} attempts could be judged at their end. "
             "To accept that, add your own --require on attempts.judged_share",
         )
         for name, track in tracks
-        if (attempts := track.get("attempts")) and attempts["judged"] < LEAST_JUDGED_SHARE * attempts["count"]
+        if (attempts := track.get("attempts")) and attempts["judged"] < MIN_JUDGED_SHARE * attempts["count"]
     ]
 
 
@@ -161,9 +161,9 @@ def _too_little_judged(shares: dict[str, float | None], requirements: Sequence[s
         )
 
     return [
-        Check(f"judged_share>={LEAST_JUDGED_SHARE}", subject, False, reason(share))
+        Check(f"judged_share>={MIN_JUDGED_SHARE}", subject, False, reason(share))
         for subject, share in shares.items()
-        if (share or 0) < LEAST_JUDGED_SHARE
+        if (share or 0) < MIN_JUDGED_SHARE
     ]
 
 

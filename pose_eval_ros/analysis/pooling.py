@@ -15,7 +15,7 @@ from pose_eval_ros.evaluation.records import RunFacts, RunTables
 from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.tables import Columns, Table
 
-MOST_NAMED = 3
+MAX_NAMED = 3
 LISTED_KEYS = (
     "estimator",
     "object",
@@ -140,7 +140,7 @@ def _merged_findings(scored: Sequence[tuple[str, Results]]) -> list[Finding]:
 
 def abbreviated_list(names: Sequence[str]) -> str:
     """Joins the first few names, as in "a, b, c and 2 more"."""
-    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else "")
+    return ", ".join(names[:MAX_NAMED]) + (f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else "")
 
 
 def _summed_inputs(scored: Sequence[tuple[str, Results]]) -> dict[str, dict[str, Any]]:

@@ -36,11 +36,11 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
-class Section(BaseModel):
+class ConfigSection(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class Placement(Section):
+class Placement(ConfigSection):
     """A fixed pose. The translation defaults to zero, and the rotation to the identity."""
 
     xyz: Vector | None = None
@@ -62,18 +62,18 @@ class Placement(Section):
         return poses.from_rpy(np.radians(self.rpy_deg or (0, 0, 0)).tolist(), xyz)
 
 
-class Mesh(Section):
+class Mesh(ConfigSection):
     path: Path
     units: Units = "m"
 
 
-class SymmetryAxis(Section):
+class SymmetryAxis(ConfigSection):
     axis: Literal["x", "y", "z"] | Vector
     order: Annotated[int, Field(ge=1, le=360)] | Literal["continuous"]
     through_m: Vector = (0.0, 0.0, 0.0)
 
 
-class ModelsInfo(Section):
+class ModelsInfo(ConfigSection):
     """An object's entry in a BOP models_info.json, whose lengths are millimetres."""
 
     models_info: Path
@@ -86,11 +86,11 @@ SymmetrySetting = Literal["none", "auto"] | SymmetryAxis | list[SymmetryAxis] | 
 _LIMIT_FIELDS: dict[str, Any] = {metric.name: (Positive | None, metric.default_limit) for metric in BUILT_IN}
 if TYPE_CHECKING:
 
-    class _BuiltInLimits(Section):
+    class _BuiltInLimits(ConfigSection):
         translation_m: float | None = None
         rotation_deg: float | None = None
 else:
-    _BuiltInLimits = create_model("_BuiltInLimits", __base__=Section, **_LIMIT_FIELDS)
+    _BuiltInLimits = create_model("_BuiltInLimits", __base__=ConfigSection, **_LIMIT_FIELDS)
 
 
 class Tolerance(_BuiltInLimits):
@@ -128,11 +128,11 @@ class Task(Placement):
     symmetry: Literal["none"] | SymmetryAxis | list[SymmetryAxis] = "none"  # In the task frame.
 
 
-class StaticIn(Section):
+class StaticIn(ConfigSection):
     static_in: Name
 
 
-class Object(Section):
+class Object(ConfigSection):
     mesh: Annotated[Mesh | None, BeforeValidator(lambda mesh: {"path": mesh} if isinstance(mesh, str) else mesh)] = None
     symmetry: SymmetrySetting = "none"
     truth: Annotated[list[Name] | StaticIn | None, BeforeValidator(_as_list)] = None
@@ -143,7 +143,7 @@ class Object(Section):
     truth_std_deg: Positive | None = None
 
 
-class Fields(Section):
+class Fields(ConfigSection):
     """The dotted paths of the fields in a custom message type. Unset ones are found by type and name."""
 
     items: str | None = None  # The list, for a message with several poses. The other paths start at an item.
@@ -157,7 +157,7 @@ class Fields(Section):
     score: str | None = None
 
 
-class Stream(Section):
+class SourceSettings(ConfigSection):
     """The settings for reading poses from a source."""
 
     fields: Fields | None = None
@@ -166,14 +166,14 @@ class Stream(Section):
     start: Literal["bag"] | None = None
 
 
-class Estimator(Stream):
+class Estimator(SourceSettings):
     source: Name
     object: Name | None = None
     frame: Name | None = None  # Replaces the frame that the messages name.
     camera: Name | None = None  # Which of `cameras` it works on.
 
 
-class Fiducial(Section):
+class Fiducial(ConfigSection):
     """A printed marker, or with `squares` a ChArUco board, seen by the colour camera."""
 
     dictionary: str
@@ -184,7 +184,7 @@ class Fiducial(Section):
     max_reprojection_px: Positive = 1.5
 
 
-class Frame(Placement, Stream):
+class Frame(Placement, SourceSettings):
     """An edge of the frame graph: fixed, read from a source, or seen as a fiducial."""
 
     child: Name
@@ -211,7 +211,7 @@ class Frame(Placement, Stream):
         return not (self.source or self.fiducial)
 
 
-class Intrinsics(Section):
+class Intrinsics(ConfigSection):
     fx: Positive
     fy: Positive
     cx: Finite
@@ -227,7 +227,7 @@ class Intrinsics(Section):
         )
 
 
-class CameraTopics(Section):
+class CameraTopics(ConfigSection):
     info: Name | None = None
     intrinsics: Intrinsics | None = None  # In place of `info`, as for files.
     color: Name | None = None
@@ -245,7 +245,7 @@ def camera_key(name: str) -> str:
     return "camera" if name == ONLY_CAMERA else f"cameras.{name}"
 
 
-class Clips(Section):
+class Clips(ConfigSection):
     """The settings for recording a bag of the seconds around each failure."""
 
     before_s: Seconds = 5.0
@@ -254,7 +254,7 @@ class Clips(Section):
     max_disk_mb: Positive = 4096
 
 
-class Config(Section):
+class Config(ConfigSection):
     objects: Annotated[
         dict[Name, Annotated[Object, BeforeValidator(lambda entry: entry or {})]], Field(min_length=1, max_length=1000)
     ]

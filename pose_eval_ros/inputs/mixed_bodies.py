@@ -14,7 +14,7 @@ JUMP_M = 0.02
 LONGEST_STEP_NS = 500_000_000  # Given longer, one body may really go back and forth.
 SHARED_STAMP_SHARE = 0.25
 JUMP_SHARE = 0.15  # Of all steps. DOPE, flickering between two poses on YCB-Video, reaches 0.11.
-NEIGHBOURS, SAMPLE_STEPS, LEAST_ROWS = 16, 1000, 8
+NEIGHBOURS, SAMPLE_STEPS, MIN_ROWS = 16, 1000, 8
 FIX = "If they are several bodies, add a column `name` and pick one as FILE#NAME, or give each its own file."
 
 
@@ -39,7 +39,7 @@ def _sign_of_mixing(rows: Table) -> str | None:
     pose = rows["pose"]
     # Gaps are NaN, have no unit quaternion, or sit at the origin.
     seen = np.flatnonzero((np.abs(norm(pose[:, 3:]) - 1) < 0.1) & (norm(pose[:, :3]) > 0))
-    if len(seen) < LEAST_ROWS:
+    if len(seen) < MIN_ROWS:
         return None
     steps = np.random.default_rng(0).integers(0, len(seen) - 1, SAMPLE_STEPS)  # Evenly spaced rows might be one body's.
     around = seen[np.clip(steps[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 2), 0, len(seen) - 1)]

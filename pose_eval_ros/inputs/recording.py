@@ -37,7 +37,7 @@ from pose_eval_ros.scratch import SpillingList
 if TYPE_CHECKING:
     from pose_eval_ros.io.bags.bag import Bag
 
-MOST_POSES_IN_MEMORY = 1_000_000
+MAX_POSES_IN_MEMORY = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class _FirstPass:
             self.bodies[pose_source].update(rows.bodies)
             self.indexed_names[pose_source].update(body.name for body in named_by_index(rows).bodies)
             self._poses += len(rows.body)
-        if self._poses > MOST_POSES_IN_MEMORY:
+        if self._poses > MAX_POSES_IN_MEMORY:
             self.blocks.spill()
         self.blocks.append(decoded)
 

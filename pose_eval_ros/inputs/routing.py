@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pose_eval_ros.errors import Finding, listing
-from pose_eval_ros.evaluation.config import Config, Estimator, Fields, Frame, Stream
+from pose_eval_ros.evaluation.config import Config, Estimator, Fields, Frame, SourceSettings
 from pose_eval_ros.evaluation.samples import Body, EdgeSamples, Estimates, InputBatch, PoseRows
 from pose_eval_ros.evaluation.sources import Source, parse_source
 from pose_eval_ros.geometry.edge import EdgeKind
@@ -148,7 +148,7 @@ class Router:
             )
         return list(dict.fromkeys(found))
 
-    def _pose_source(self, source: Source, stream: Stream) -> PoseSource:
+    def _pose_source(self, source: Source, stream: SourceSettings) -> PoseSource:
         if source.kind == "file":
             layout = None if source.layout == "file" else source.layout
             return PoseSource(source.name, True, None, layout, stream.rate_hz, stream.start)

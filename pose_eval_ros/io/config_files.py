@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.config import Config, Frame, ModelsInfo, Object, Section
+from pose_eval_ros.evaluation.config import Config, ConfigSection, Frame, ModelsInfo, Object
 from pose_eval_ros.evaluation.config_rules import contradictions
 from pose_eval_ros.evaluation.metrics import METRICS
 from pose_eval_ros.evaluation.sources import parse_source
@@ -112,7 +112,7 @@ def _count_nodes(root: Any) -> int:
 def _with_absolute_paths(config: Config, folder: Path) -> Config:
     def with_files(entry: Object) -> Object:
         mesh, symmetry = entry.mesh, entry.symmetry
-        changes: dict[str, Section] = {}
+        changes: dict[str, ConfigSection] = {}
         if mesh:
             changes["mesh"] = mesh.model_copy(update={"path": _resolve_path(mesh.path, folder)})
         if isinstance(symmetry, ModelsInfo):

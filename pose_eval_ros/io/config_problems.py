@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from pose_eval_ros.evaluation.config import Config, Section
+from pose_eval_ros.evaluation.config import Config, ConfigSection
 from pose_eval_ros.evaluation.metrics import user_metrics
 from pose_eval_ros.evaluation.user_metrics import HOW_TO_LOAD
 
@@ -47,7 +47,7 @@ def _key_path(location: tuple[Any, ...], content: Any, keep_last: bool) -> tuple
 
 
 def _sibling_keys(location: tuple[int | str, ...]) -> list[str]:
-    sections: list[type[Section]] = [Config]
+    sections: list[type[ConfigSection]] = [Config]
     for step in location[:-1]:
         fields = [section.model_fields[step] for section in sections if step in section.model_fields]
         inner = [found for field in fields for found in _sections_in(field.annotation)]
@@ -55,7 +55,7 @@ def _sibling_keys(location: tuple[int | str, ...]) -> list[str]:
     return list(dict.fromkeys(key for section in sections for key in section.model_fields))
 
 
-def _sections_in(annotation: Any) -> list[type[Section]]:
+def _sections_in(annotation: Any) -> list[type[ConfigSection]]:
     if arguments := get_args(annotation):
         return [section for argument in arguments for section in _sections_in(argument)]
-    return [annotation] if isinstance(annotation, type) and issubclass(annotation, Section) else []
+    return [annotation] if isinstance(annotation, type) and issubclass(annotation, ConfigSection) else []

@@ -27,7 +27,7 @@ ROWS_IN_MEMORY = 131_072  # Of one table. This is over an hour of one track at 3
 BATCH_ROWS = 16_384
 LIVE_ROWS_IN_MEMORY, LIVE_BATCH_ROWS = 16_384, 2048  # A batch is written within one tick.
 RESERVE_ROWS = 180_000  # Live, how many records wait in memory while the disk is full: about 64 MB.
-MOST_SMALL_TABLES = 128  # A tick's tables have a row or two each, and take far more memory until they are joined.
+MAX_SMALL_TABLES = 128  # A tick's tables have a row or two each, and take far more memory until they are joined.
 
 Key = tuple[str, ...]  # The name of a table, and for a long one the estimator and the object.
 
@@ -69,7 +69,7 @@ class _Queue:
     def append(self, table: Table) -> None:
         self.newest.append(table)
         self.rows += length(table)
-        if len(self.newest) >= MOST_SMALL_TABLES:
+        if len(self.newest) >= MAX_SMALL_TABLES:
             self.joined.append(concatenate(self.newest))
             self.newest = []
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from pose_eval_ros.evaluation.target import Target
 
-MOST_FACES = 20_000  # An outline from more is no better.
+MAX_FACES = 20_000  # An outline from more is no better.
 
 
 def for_drawing(target: Target) -> Target:
     model = target.model
-    if model is None or model.faces is None or len(model.faces) <= MOST_FACES:
+    if model is None or model.faces is None or len(model.faces) <= MAX_FACES:
         return target
-    corners = coarsened(model.points, model.faces, MOST_FACES).reshape(-1, 3)
+    corners = coarsened(model.points, model.faces, MAX_FACES).reshape(-1, 3)
     return replace(target, model=model.from_points(corners, np.arange(len(corners)).reshape(-1, 3)))
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 WIDTHS_PX = (640, 1280)  # Captions need the first. More than the second costs time and shows nothing more.
 DASH_PX = 7
 LINE_HEIGHT_PX = 20
-MOST_CAPTIONS = 8
+MAX_CAPTIONS = 8
 _NEAR_M = 0.001
 _MARGIN = 0.05  # How far beyond the image an outline is followed, as a share of the image.
 _SHIFT = 4  # OpenCV takes coordinates with this many fractional bits.
@@ -125,8 +125,8 @@ def _dashes(line: np.ndarray) -> np.ndarray:
 
 
 def _draw_captions(canvas: np.ndarray, captions: Sequence[tuple[str, Rgb]]) -> None:
-    if len(captions) > MOST_CAPTIONS:
-        captions = [*captions[: MOST_CAPTIONS - 1], (f"and {len(captions) - MOST_CAPTIONS + 1} more", TRUTH_RGB)]
+    if len(captions) > MAX_CAPTIONS:
+        captions = [*captions[: MAX_CAPTIONS - 1], (f"and {len(captions) - MAX_CAPTIONS + 1} more", TRUTH_RGB)]
     for row, (text, rgb) in enumerate(captions):
         label, room = _label(to_ascii(text), rgb), canvas[row * LINE_HEIGHT_PX :][:LINE_HEIGHT_PX]
         room[:, : label.shape[1]] = label[: len(room), : room.shape[1]]

@@ -10,7 +10,7 @@ from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.report.track_text import worst_first
 
-MOST_TRACKS = 40  # How many tracks a report shows in detail.
+MAX_TRACKS = 40  # How many tracks a report shows in detail.
 PER_TRACK = 6
 IN_ALL = 24  # Or one for each track, if that is more.
 
@@ -29,7 +29,7 @@ class WorstMoment:
 
 def worst_moments(results: Results) -> dict[TrackKey, list[WorstMoment]]:
     """Returns the moments to show for each of the worst tracks."""
-    tracks = worst_first(results.summary["tracks"])[:MOST_TRACKS]
+    tracks = worst_first(results.summary["tracks"])[:MAX_TRACKS]
     count = int(np.clip(IN_ALL // max(len(tracks), 1), 1, PER_TRACK))
     shown = {(track["estimator"], track["object"]): track for track in tracks}
     found = {

@@ -34,8 +34,9 @@ class TrackerNode:
     def __init__(self, node: Any, inputs: TrackInputs, pose_topic: str, keep: bool) -> None:
         self._node = node
         self._topics = {role: resolve(node, name) for role, name in inputs.topics().items()}
-        node.get_logger().info(f"Tracking in {self._topics['depth']}; poses go to {resolve(node, pose_topic)}.")
+        pose_topic_name = resolve(node, pose_topic)
         warm_up()
+        node.get_logger().info(f"Tracking in {self._topics['depth']}; poses go to {pose_topic_name}.")
         self.tracking = TrackerSession(inputs, self._topics, keep)
         self._poller = TopicPoller(node, inputs.topics().values())
         self._poses = node.create_publisher(PoseStamped, pose_topic, 10)

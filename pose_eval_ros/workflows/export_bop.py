@@ -25,7 +25,7 @@ from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.progress import progress
 from pose_eval_ros.tables import length
-from pose_eval_ros.workflows.export_bop_scene import Scene
+from pose_eval_ros.workflows.export_bop_scene import ExportedScene
 from pose_eval_ros.workflows.export_tracks import ScoredTrack, distinct_names
 
 ALL_TARGETS = "test_targets_bop19.json"
@@ -55,7 +55,7 @@ def write_bop(
     for number, own in scenes.items():
         camera = _calibration(own[0].camera)
         depth = [frame for frame in recording.segments[own[0].segment].depth if frame.camera == own[0].camera.name]
-        scene = Scene(number, own, numbers, depth)
+        scene = ExportedScene(number, own, numbers, depth)
         stamps[number] = scene.stamp_ns
         is_aligned = own[0].camera.depth_info == camera
         depth_units_mm = _write_depth(root, number, depth, camera, scene.stamp_ns) if is_aligned else {}

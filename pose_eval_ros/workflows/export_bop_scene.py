@@ -13,7 +13,7 @@ from pose_eval_ros.workflows.export_tracks import UNMATCHED, ScoredTrack
 POSES_PER_BLOCK = 2048  # Each takes about 2 kB while it is turned into text.
 
 
-class Scene:
+class ExportedScene:
     """The tracks of one segment and one camera. Poses come out a block at a time, so memory holds only flags."""
 
     def __init__(

@@ -54,7 +54,7 @@ def small(monkeypatch):
     monkeypatch.setattr(record_store, "ROWS_IN_MEMORY", 60)
     monkeypatch.setattr(record_store, "LIVE_ROWS_IN_MEMORY", 40)
     monkeypatch.setattr(record_store, "LIVE_BATCH_ROWS", 5)
-    monkeypatch.setattr(record_store, "MOST_SMALL_TABLES", 4)
+    monkeypatch.setattr(record_store, "MAX_SMALL_TABLES", 4)
     monkeypatch.setattr(tables, "BLOCK_ROWS", 25)
     monkeypatch.setattr(tables, "LONG_RANGE_ROWS", 3)
 

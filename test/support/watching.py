@@ -20,8 +20,8 @@ class Watcher:
     def __init__(self, config, messages):
         self.config = make_config(config)
         self.targets = load_targets(self.config)
-        self.run, self.sightings = Run(self.config, self.targets), RecentPoses(self.config, self.targets)
-        self._markers, self.overlay = Markers(self.sightings), Overlay(self.sightings, COLOR)
+        self.run, self.recent_poses = Run(self.config, self.targets), RecentPoses(self.config, self.targets)
+        self._markers, self.overlay = Markers(self.recent_poses), Overlay(self.recent_poses, COLOR)
         self._messages, self._now_ns = messages, EPOCH_NS
         self.records = []
 
@@ -39,7 +39,7 @@ class Watcher:
         """Gives each overlay that was sent meanwhile, as its stamp and its pixels."""
         sent = []
         for output, color in self.ticks(until_s):
-            self.sightings.add(output, watched)
+            self.recent_poses.add(output, watched)
             for messages in color:
                 self.overlay.add(messages)
             if payload := self.overlay.message(self.run.evaluator):

@@ -18,7 +18,7 @@ def as_if_long(monkeypatch):
     monkeypatch.setattr(record_store, "ROWS_IN_MEMORY", 150)
     monkeypatch.setattr(tables, "LONG_RANGE_ROWS", 20)
     monkeypatch.setattr(tables, "BLOCK_ROWS", 70)
-    monkeypatch.setattr(track_results, "MOST_ROWS_LOADED", 0)
+    monkeypatch.setattr(track_results, "MAX_ROWS_LOADED", 0)
 
 
 def again(results, records):

@@ -31,7 +31,7 @@ STILL = [[0, 0, 0, 0, 0, 0, 1.0]] * len(TRUTH_S)
 
 
 def as_if_long(monkeypatch):
-    monkeypatch.setattr(recording, "MOST_POSES_IN_MEMORY", 100)
+    monkeypatch.setattr(recording, "MAX_POSES_IN_MEMORY", 100)
     monkeypatch.setattr(segment_buffer, "ROWS_PER_SPILL", 200)
     monkeypatch.setattr(order, "BLOCK_BYTES", 1)
     monkeypatch.setattr("pose_eval_ros.geometry.edge.ROWS_PER_SECTION", 150)
@@ -62,7 +62,7 @@ def test_depth_images_are_still_found_for_poses_on_disk(tmp_path, monkeypatch):
     config = scenario.write_config(tmp_path, mesh=True, images=True)
     in_memory = score(bag, config)
     as_if_long(monkeypatch)
-    monkeypatch.setattr(recording, "MOST_POSES_IN_MEMORY", 1)
+    monkeypatch.setattr(recording, "MAX_POSES_IN_MEMORY", 1)
     assert_same_results(in_memory, score(bag, config))
     assert not np.isnan(in_memory.records["depth_support"]).all()
 
@@ -102,7 +102,7 @@ def test_doctor_and_calibrate_find_a_clock_offset_in_a_sample_of_a_long_track(tm
     truth_s, frames_s = ticks(0, 60, 100), ticks(0.003, 59, 30)
     sent = {"/mug": topics.poses(truth_s, tumble(truth_s)), "/poses": topics.poses(frames_s, tumble(frames_s + 0.2))}
     as_if_long(monkeypatch)
-    monkeypatch.setattr(pairings, "MOST_ESTIMATES", 600)
+    monkeypatch.setattr(pairings, "MAX_ESTIMATES", 600)
     monkeypatch.setattr(pairings, "STRETCH_ESTIMATES", 100)
     config = make_config(CONFIG)
     loaded = recording.load_recording(config, write_bag(tmp_path / "bag", sent))

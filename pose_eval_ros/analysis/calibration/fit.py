@@ -17,7 +17,7 @@ PARTS = ("time", "world", "object")
 MIN_ESTIMATES = 20
 MAX_ESTIMATES = 6000  # More would sharpen the fit far beyond what any truth is good for.
 SEARCH_ESTIMATES = 300
-SCALE_GAIN, LEAST_SCALE = 1.4, 0.005  # The factor by which a scale must cut the position error, and its least size.
+SCALE_GAIN, MIN_SCALE = 1.4, 0.005  # The factor by which a scale must cut the position error, and its least size.
 FOLDS = 5
 BLOCKS = 16
 STUDENT_95 = 2.131  # For BLOCKS − 1 degrees of freedom.
@@ -85,7 +85,7 @@ def _with_scale(pairing: EstimatesWithTruth, rigid: Offsets, free: Collection[st
     """Fits a scale too, and returns that fit if it is clearly better. A rigid fit would absorb it in the offsets."""
     scaled = refine(pairing, refine(pairing, rigid, {*free, "scale"}, 10), {*free, "scale"}, reject=True)
     clear = SCALE_GAIN * evaluate_offsets(pairing, scaled).error[0] < evaluate_offsets(pairing, rigid).error[0]
-    return scaled if clear and abs(scaled.scale - 1) > LEAST_SCALE else None
+    return scaled if clear and abs(scaled.scale - 1) > MIN_SCALE else None
 
 
 def _require_pairs(count: int) -> None:

@@ -12,14 +12,14 @@ from pose_eval_ros.geometry import poses
 
 # Any change of the offsets must show in the residuals by this share of its size: about 1.5° of turning
 # about a second axis, or for the clock about 6 mm/s or 1°/s of speed that no fixed offset can mimic.
-LEAST_EFFECT = 0.02
+MIN_EFFECT = 0.02
 
 
 def require_motion(pairing: EstimatesWithTruth, offsets: Offsets, free: Collection[str]) -> None:
     rigid = set(free) - {"time"}
-    if rigid and _weakest_effect(pairing, offsets, rigid) < LEAST_EFFECT:
+    if rigid and _weakest_effect(pairing, offsets, rigid) < MIN_EFFECT:
         raise InputError(_turning_advice(pairing, offsets, rigid))
-    if "time" in free and _weakest_effect(pairing, offsets, free, of_time=True) < LEAST_EFFECT:
+    if "time" in free and _weakest_effect(pairing, offsets, free, of_time=True) < MIN_EFFECT:
         raise InputError(
             "the motion cannot determine the clock offset: the object is still whenever it is seen, or moves so "
             "steadily that a delay looks like a fixed offset. Record brisk starts, stops and changes of direction, "

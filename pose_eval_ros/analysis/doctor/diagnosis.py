@@ -12,7 +12,7 @@ from pose_eval_ros.analysis.doctor.diagnosis_input import DiagnosisInput
 from pose_eval_ros.analysis.doctor.explain import QUICK_SAMPLE, THOROUGH_SAMPLE, Explanation, explain
 from pose_eval_ros.analysis.doctor.parent_check import parent_findings
 from pose_eval_ros.analysis.doctor.symmetry_check import (
-    LEAST_SHARE,
+    MIN_SHARE,
     TURNED,
     MissingSymmetry,
     missing_symmetry,
@@ -55,7 +55,7 @@ def diagnose(subject: DiagnosisInput, thorough: bool = True, truth: np.ndarray |
 
 
 def _missing_symmetry(subject: DiagnosisInput, accepted: Explanation, thorough: bool) -> MissingSymmetry | None:
-    if error_quantile(accepted.sample.errors(accepted.fit.offsets), 1 - LEAST_SHARE)[1] <= TURNED:
+    if error_quantile(accepted.sample.errors(accepted.fit.offsets), 1 - MIN_SHARE)[1] <= TURNED:
         return None
     sample = subject.pairing.thinned(THOROUGH_SAMPLE if thorough else QUICK_SAMPLE)
     missing = missing_symmetry(sample, Offsets(), subject.tolerance, subject.model)

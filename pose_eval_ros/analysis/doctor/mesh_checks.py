@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 SMALLEST_M, LARGEST_M = 0.001, 10.0  # A mesh outside these is refused.
 # Poses in a world frame can lie at any distance from its origin, so a mesh of an everyday size is never doubted.
 EVERYDAY_M = (0.005, 1.5)
-MOST_DIAMETERS_AWAY = 200  # Further off, an object covers about three pixels of a VGA image.
+MAX_DIAMETERS_AWAY = 200  # Further off, an object covers about three pixels of a VGA image.
 UNIT_NAMES = {"mm": "millimetres", "cm": "centimetres", "in": "inches", "m": "metres"}
 
 
@@ -40,7 +40,7 @@ def _wrong_unit(name: str, mesh: Mesh, size_m: float, ranges_m: np.ndarray) -> l
     near_m, usual_m, far_m = np.quantile(ranges_m, [0.1, 0.5, 0.9])
     if size_m > max(EVERYDAY_M[1], 2 * far_m):
         effect = "which would put the camera inside it"
-    elif size_m < min(EVERYDAY_M[0], near_m / MOST_DIAMETERS_AWAY):
+    elif size_m < min(EVERYDAY_M[0], near_m / MAX_DIAMETERS_AWAY):
         effect = "where it would be too small to see"
     else:
         return []

@@ -10,7 +10,7 @@ from pose_eval_ros.analysis.doctor.wording import format_error
 from pose_eval_ros.errors import Finding
 
 SAMPLE = 2000
-LEAST_RATIO = 3  # Of the error under one parent to that under the others.
+MIN_RATIO = 3  # Of the error under one parent to that under the others.
 
 
 def parent_findings(subject: DiagnosisInput, offsets: Offsets) -> list[Finding]:
@@ -26,7 +26,7 @@ def parent_findings(subject: DiagnosisInput, offsets: Offsets) -> list[Finding]:
             continue
         with_edge, without = error_quantile(errors[~skipped]), error_quantile(errors[skipped])
         larger, smaller = np.maximum(with_edge, without), np.minimum(with_edge, without)
-        if ((larger > LEAST_RATIO * smaller) & (ACCURACY_RATIO * larger > subject.tolerance)).any():
+        if ((larger > MIN_RATIO * smaller) & (ACCURACY_RATIO * larger > subject.tolerance)).any():
             message = (
                 f"{subject.estimator} on {subject.instance}: a frame changes its parent, and the median error is "
                 f"{format_error(with_edge)} while the truth is looked up through '{link.name}', but "

@@ -13,7 +13,7 @@ from pose_eval_ros.geometry.symmetry import Symmetry
 
 SAMPLE = 300
 TURNED = np.radians(15)
-LEAST_SHARE = 0.2  # The share of estimates that the symmetry must correct. Fewer are the estimator's own flips.
+MIN_SHARE = 0.2  # The share of estimates that the symmetry must correct. Fewer are the estimator's own flips.
 ORDERS = (2, 3, 4, 6, "continuous")
 SAME_SHAPE = 0.025  # ADD-S between the mesh and its turned self, in diameters.
 
@@ -34,7 +34,7 @@ def missing_symmetry(
     errors = sample.errors(offsets)
     known = ~np.isnan(errors[:, 1])
     turned = errors[known, 1] > TURNED
-    if len(turned) < 20 or turned.mean() < LEAST_SHARE + len(turned) ** -0.5:  # A few can be chance.
+    if len(turned) < 20 or turned.mean() < MIN_SHARE + len(turned) ** -0.5:  # A few can be chance.
         return None
     sample = sample.take(known)
     difference = poses.between(sample.truth(offsets), sample.estimate)
@@ -47,7 +47,7 @@ def missing_symmetry(
         symmetry = Symmetry.about(turns)
         errors = replace(sample, symmetry=symmetry).errors(offsets)
         still_turned = float(np.mean(errors[:, 1] > TURNED))
-        if still_turned < min(0.2, turned.mean() - LEAST_SHARE) and np.all(error_quantile(errors) < tolerance):
+        if still_turned < min(0.2, turned.mean() - MIN_SHARE) and np.all(error_quantile(errors) < tolerance):
             found.append(MissingSymmetry(turns, symmetry, float(turned.mean()), still_turned))
     fewest = min((each.turned_after for each in found), default=0.0)
     smallest = next((each for each in found if each.turned_after < fewest + 0.04), None)

@@ -19,7 +19,7 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Columns, Table
 
 KEYS = ("run", "segment", "instance")
-MOST_STEPS = 100_000  # For each instance. A longer run is cut into longer steps.
+MAX_STEPS = 100_000  # For each instance. A longer run is cut into longer steps.
 SLACK = 1.25  # An interpolation that is further than this factor from the timeline's verdict missed a sudden move.
 LONG_GAP_NS = 1_000_000_000  # Only between stamps this far apart may an object be taken to have rested.
 LEVERS = {metric.name: metric.lever for metric in BUILT_IN if metric.lever}
@@ -70,7 +70,7 @@ def _steps(spans: Table, held_ns: np.ndarray) -> tuple[Table, int]:
     """
     start_ns, end_ns, states = spans["start_ns"], spans["end_ns"], spans["state"]
     first_ns, last_ns = start_ns[0], end_ns[-1]
-    regular_ns = np.arange(first_ns, last_ns, max(CHECK_STEP_NS, (last_ns - first_ns) // MOST_STEPS))
+    regular_ns = np.arange(first_ns, last_ns, max(CHECK_STEP_NS, (last_ns - first_ns) // MAX_STEPS))
     bounds_ns = np.unique(np.concatenate([start_ns, end_ns, regular_ns, held_ns.clip(first_ns, last_ns)]))
     span, hold = (times_ns.searchsorted(bounds_ns[:-1], "right") - 1 for times_ns in (start_ns, held_ns))
     passed = (states == "ok") | (spans["reason"] == "unchecked")

@@ -11,7 +11,7 @@ from pose_eval_ros.tables import Columns, Table
 
 BLOCKS = 10
 CONFIDENCES = ("score", "depth_support")
-MOST_CLUSTERS = 256  # Beyond this, clusters are merged. That keeps them independent, and bounds the cost.
+MAX_CLUSTERS = 256  # Beyond this, clusters are merged. That keeps them independent, and bounds the cost.
 
 
 class SamplingUnit(NamedTuple):
@@ -91,7 +91,7 @@ class Clusters:
         self.in_blocks = min(map(len, keys)) < 2
         self.numbers = {key: number for number, key in enumerate(sorted({key for side in keys for key in side}))}
         self._blocks = BLOCKS if self.in_blocks else 1
-        self.count = max(1, min(len(self.numbers) * self._blocks, MOST_CLUSTERS))
+        self.count = max(1, min(len(self.numbers) * self._blocks, MAX_CLUSTERS))
         self.independent = len(self.numbers) * self._blocks
         if self.in_blocks and self.independent == self.count:  # Some blocks may have nothing in them.
             filled = np.zeros(self.count, bool)

@@ -7,8 +7,8 @@ from pose_eval_ros.analysis.tracking.series import PoseSeries
 from pose_eval_ros.tables import by_blocks
 
 BLOCK_S = 0.5
-FEWEST_BLOCKS = 8
-MOST_PAIRS = 4096
+MIN_BLOCKS = 8
+MAX_PAIRS = 4096
 STANDARD_ERRORS = 3.0
 ROUNDING = 1e-9
 
@@ -35,7 +35,7 @@ def _block_errors(series: PoseSeries, vectors: np.ndarray, size: int) -> tuple[n
         return np.sort(vectors[:, starts[some, None] + np.arange(size)])[..., size // 2].T
 
     medians = by_blocks(middles, len(starts)).T
-    some = np.arange(1, len(series), len(series) // MOST_PAIRS + 1)
+    some = np.arange(1, len(series), len(series) // MAX_PAIRS + 1)
     variance = np.mean([_robust_std(steps) ** 2 / 2 for steps in vectors[:, some] - vectors[:, some - 1]])
     excess = 2 * variance * (np.pi / 2) / (size + np.pi / 2 - 1)
     levels = np.sqrt(np.maximum((medians * medians).sum(axis=0) - excess, 0))
@@ -45,11 +45,11 @@ def _block_errors(series: PoseSeries, vectors: np.ndarray, size: int) -> tuple[n
 def _block_size(series: PoseSeries, column: str) -> int:
     """Returns an odd block size, small enough for several blocks in the longest stream and between tracker resets."""
     steps = np.diff(series.column(column))[series.continues]
-    far = 6 * _robust_std(steps[:: len(steps) // MOST_PAIRS + 1]) + 2 * abs(np.median(steps[:MOST_PAIRS])) + ROUNDING
+    far = 6 * _robust_std(steps[:: len(steps) // MAX_PAIRS + 1]) + 2 * abs(np.median(steps[:MAX_PAIRS])) + ROUNDING
     falls, rises = np.count_nonzero(steps < -far), np.count_nonzero(steps > far)
     resets = falls if falls > 2 * rises else 0  # An outlier is a rise and a fall.
     unbroken = min(np.diff(series.bounds).max() + 1, len(series) / (resets + 1))
-    return int(min(BLOCK_S / series.period_s, unbroken / FEWEST_BLOCKS)) | 1
+    return int(min(BLOCK_S / series.period_s, unbroken / MIN_BLOCKS)) | 1
 
 
 def _robust_std(values: np.ndarray) -> float:
@@ -68,7 +68,7 @@ def _growth_rate(time_s: np.ndarray, level: np.ndarray, stream: np.ndarray) -> f
         first = np.flatnonzero((stream[apart:] == stream[:-apart]) & (time_s[apart:] > time_s[:-apart]))
         if not len(first):
             break
-        first = first[:: len(first) // MOST_PAIRS + 1 | 1]
+        first = first[:: len(first) // MAX_PAIRS + 1 | 1]
         slopes = (level[first + apart] - level[first]) / (time_s[first + apart] - time_s[first])
         centre, standard_error = _densest(slopes)
         margin = STANDARD_ERRORS * standard_error

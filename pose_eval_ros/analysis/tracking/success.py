@@ -7,9 +7,9 @@ import numpy as np
 from pose_eval_ros.analysis.statistics.intervals import share_interval
 from pose_eval_ros.tables import Table
 
-MOST_BINS = 8
-FEWEST_PER_BIN = 5
-LEAST_EVIDENCE = 6.0  # Gain in log likelihood. Outcomes that do not depend on an error seldom reach it by chance.
+MAX_BINS = 8
+MIN_PER_BIN = 5
+MIN_EVIDENCE = 6.0  # Gain in log likelihood. Outcomes that do not depend on an error seldom reach it by chance.
 ROUNDS = 4
 NOTABLE_DROP = 0.25  # The share of the successes whose loss must be ruled out before an error has no effect.
 
@@ -19,7 +19,7 @@ def success_by_error(errors: np.ndarray, success: np.ndarray) -> list[dict[str, 
     known = np.flatnonzero(np.isfinite(errors))
     if not len(known):
         return []
-    bins = np.array_split(known[np.argsort(errors[known])], np.clip(len(known) // FEWEST_PER_BIN, 1, MOST_BINS))
+    bins = np.array_split(known[np.argsort(errors[known])], np.clip(len(known) // MIN_PER_BIN, 1, MAX_BINS))
     return [{"from": float(errors[rows[0]]), "to": float(errors[rows[-1]]), **_rate(success[rows])} for rows in bins]
 
 
@@ -84,14 +84,14 @@ def _best_limit(errors: np.ndarray, success: np.ndarray, allowed: np.ndarray) ->
         return np.inf
     cut = cuts[_separation(wins[cuts], count[cuts], success).argmax()]
     gain = _log_likelihood(wins[cut], count[cut], success) - _log_likelihood(wins[-1], count[-1], success)
-    is_shown = gain >= LEAST_EVIDENCE and _separation(wins[cut], count[cut], success) > 0
+    is_shown = gain >= MIN_EVIDENCE and _separation(wins[cut], count[cut], success) > 0
     return float(errors[cut : cut + 2].mean()) if is_shown else np.inf
 
 
 def _merit(limits: dict[str, float], inside: np.ndarray, success: np.ndarray) -> float:
     """The log likelihood of the outcomes under these limits, less the evidence that each limit needs."""
     limited = np.isfinite(list(limits.values())).sum()
-    return _log_likelihood(success[inside].sum(), inside.sum(), success) - LEAST_EVIDENCE * limited
+    return _log_likelihood(success[inside].sum(), inside.sum(), success) - MIN_EVIDENCE * limited
 
 
 def _separation(wins: Any, count: Any, success: np.ndarray) -> Any:

@@ -12,10 +12,10 @@ from pose_eval_ros.tables import column
 
 LONGEST_LAG_S = 2.0
 LAG_STEP_S = 0.05
-MOST_PAIRS = 800
-FEWEST_PAIRS = 10
+MAX_PAIRS = 800
+MIN_PAIRS = 10
 PAIR_SPAN_S = (0.3, 3.0)
-LEAST_CONTRAST = 0.5  # Of the log cost. The best lag must leave 40% less of the squared misfit than a typical one.
+MIN_CONTRAST = 0.5  # Of the log cost. The best lag must leave 40% less of the squared misfit than a typical one.
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -44,7 +44,7 @@ def stamp_lag_s(series: PoseSeries) -> float | None:
         return None
     max_lag_s = min(LONGEST_LAG_S, np.diff(series.time_s[series.bounds]).max() / 4)
     pairs = _moving_pairs(series, max_lag_s)
-    if pairs.shape[1] < FEWEST_PAIRS or max_lag_s < 2 * LAG_STEP_S:
+    if pairs.shape[1] < MIN_PAIRS or max_lag_s < 2 * LAG_STEP_S:
         return None
     estimated = np.diff(series.scaled_estimate(pairs), axis=0)
 
@@ -56,7 +56,7 @@ def stamp_lag_s(series: PoseSeries) -> float | None:
     lags_s = LAG_STEP_S * np.arange(-(count := int(max_lag_s / LAG_STEP_S)), count + 1)
     costs = _cost(misfits(lags_s, every=pairs.shape[1] // 200 + 1), 1e-4)
     lag_s = _nearest_deep_minimum(lags_s, costs)
-    if np.median(costs) - costs.min() < LEAST_CONTRAST or abs(lag_s) == lags_s[-1]:
+    if np.median(costs) - costs.min() < MIN_CONTRAST or abs(lag_s) == lags_s[-1]:
         return None
     for step_s in LAG_STEP_S / 2.0 ** np.arange(1, 9):
         tried = misfits(lags_s := lag_s + step_s * np.array([0, -1, 1]))
@@ -82,7 +82,7 @@ def _nearest_deep_minimum(lags_s: np.ndarray, costs: np.ndarray) -> float:
 def _moving_pairs(series: PoseSeries, max_lag_s: float) -> np.ndarray:
     """Returns (2, pairs): rows between which the object moves, at least `max_lag_s` from their stream's ends."""
     time_s = series.time_s
-    first = np.unique(np.linspace(0, len(series) - 1, 8 * MOST_PAIRS).astype(int))
+    first = np.unique(np.linspace(0, len(series) - 1, 8 * MAX_PAIRS).astype(int))
     shortest_s, longest_s = np.minimum(PAIR_SPAN_S, [max_lag_s / 2, 1.5 * max_lag_s])
     spans_s = shortest_s + (longest_s - shortest_s) * (np.arange(len(first)) * _GOLDEN % 1)
     second = np.minimum(time_s.searchsorted(time_s[first] + spans_s), len(series) - 1)
@@ -90,7 +90,7 @@ def _moving_pairs(series: PoseSeries, max_lag_s: float) -> np.ndarray:
     pairs = np.array([first, second])[:, (time_s[first] >= start_s + max_lag_s) & (time_s[second] <= end_s - max_lag_s)]
     motion = np.linalg.norm(np.diff(series.scaled_truth(pairs), axis=0)[0], axis=1)
     pairs = pairs[:, motion > 0.1 * np.percentile(motion, 99)] if len(motion) else pairs
-    return pairs[:, :: pairs.shape[1] // MOST_PAIRS + 1]
+    return pairs[:, :: pairs.shape[1] // MAX_PAIRS + 1]
 
 
 def _answered_stamps(track: TrackResults, rows: np.ndarray) -> np.ndarray:

@@ -16,9 +16,7 @@ SegmentKey = tuple[int, int]  # Run and segment. Times can be compared only with
 InstanceKey = tuple[int, int, str]
 Events = dict[tuple[int, int, str], Table]  # By run, segment and kind, each in time order.
 
-MOST_ROWS_LOADED = (
-    131_072  # Of a longer track, only the columns that are looked up for each segment are kept in memory.
-)
+MAX_ROWS_LOADED = 131_072  # Of a longer track, only the columns that are looked up for each segment are kept in memory.
 KEPT_COLUMNS = ("stamp_ns", "held_ns", "ok")
 _TYPES = {"int": np.int64, "bool": bool, "text": object}
 
@@ -130,6 +128,6 @@ def _complete(records: Columns) -> Columns:
         return no_rows(RECORD_COLUMNS)
     nulls = {"text": text("", count), "pose": np.broadcast_to(np.nan, (count, 7))}
     absent = {name: nulls[kind] for name, kind in RECORD_COLUMNS.items() if kind in nulls and name not in records}
-    if count <= MOST_ROWS_LOADED:
+    if count <= MAX_ROWS_LOADED:
         return {**absent, **records}
     return with_columns(records, absent | {name: records[name] for name in KEPT_COLUMNS})

@@ -16,7 +16,7 @@ from pose_eval_ros.report.html.blocks import Block, Grid, Note, Page, Section, T
 from pose_eval_ros.tables import Columns
 
 SLIDER_START = {"translation_m": 0.05, "rotation_deg": 5.0}
-MOST_WORST = 12
+MAX_WORST = 12
 RISK_RULE = (
     "A pose fails if it passes fewer than half of BOP's thresholds, or has no target. Rows that BOP ignores are "
     "left out, except detections of an absent object."
@@ -117,7 +117,7 @@ def _worst(records: Columns) -> list[Block]:
             *(wording.scaled(values[name][row], name) for name in columns),
             wording.percent(values["visibility"][row]),
         ]
-        for row in wrong[np.argsort(-records["score"][wrong], kind="stable")[:MOST_WORST]]
+        for row in wrong[np.argsort(-records["score"][wrong], kind="stable")[:MAX_WORST]]
     ]
     headings = ["Scene", "Image", "Object", "Line", "Status", "Score", *map(wording.titled, columns), "Visible"]
     return [Grid(headings, rows, 0)] if rows else [Note("No estimate is wrong at every threshold.")]

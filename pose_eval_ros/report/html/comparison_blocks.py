@@ -7,11 +7,11 @@ from pose_eval_ros.analysis.pooling import abbreviated_list
 from pose_eval_ros.report import comparison_text as text
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html.blocks import Block, Chart, Grid, Note, Range, Ranges, Section, Tiles
-from pose_eval_ros.report.html.evidence_blocks import CURVES_LEAD, MOST_BINS, recall_charts
+from pose_eval_ros.report.html.evidence_blocks import CURVES_LEAD, MAX_BINS, recall_charts
 from pose_eval_ros.report.html.figures import MUTED, SERIES, axis, figure, literal
 
-MOST_LOSING = 8
-MOST_UNITS = 20
+MAX_LOSING = 8
+MAX_UNITS = 20
 
 
 def headline_tiles(summary: dict[str, Any], pair: dict[str, Any]) -> Tiles:
@@ -61,9 +61,9 @@ def comparison_sections(comparison: Comparison, in_full: bool) -> list[Section]:
             differences.append(_forest_plot(quantiles, text.HEADINGS, relative=True))
         if units := text.unit_rows(pair):
             heading = f"{wording.metric_title(pair['units'][0]['metric'])}, from the candidate's worst"
-            differences.append(Grid([heading, *text.HEADINGS[1:4]], units[:MOST_UNITS]))
+            differences.append(Grid([heading, *text.HEADINGS[1:4]], units[:MAX_UNITS]))
         rows = text.of_pair(summary["slices"], pair)
-        if worst := text.losing_slices(rows)[:MOST_LOSING]:
+        if worst := text.losing_slices(rows)[:MAX_LOSING]:
             losing.append(
                 _forest_plot(
                     worst,
@@ -120,7 +120,7 @@ def _slice_tables(rows: list[dict[str, Any]], title: str) -> list[Block]:
     reach = min(1.3 * max((abs(row["delta"]) for row in rows if text.is_telling(row)), default=1) + 1e-9, 1)
     for name in dict.fromkeys(row["axis"] for row in rows):
         own = [row for row in rows if row["axis"] == name]
-        own = own if len(own) <= MOST_BINS else sorted(own, key=lambda row: row["delta"])[:MOST_BINS]
+        own = own if len(own) <= MAX_BINS else sorted(own, key=lambda row: row["delta"])[:MAX_BINS]
         if len(own) > 1:
             cells = [[row["slice"], f"{row['counts'][1]:,}", *text.cells(row)[1:4]] for row in own]
             headings = [wording.label(name), "Count", "Before", "After", "Change"]

@@ -25,7 +25,7 @@ LOSS_TONES = {
     "late": "late",
     "extra": "late",
 }
-MOST_BINS = 30
+MAX_BINS = 30
 CURVES_LEAD = "The share of samples whose error is under each threshold. A miss is under none."
 RISK_LEAD = "Whether the robot could avoid bad poses by acting only on the most trusted ones."
 SLICES_LEAD = (
@@ -134,14 +134,12 @@ def slice_tables(slices: Mapping[str, Any], overall: float | None, metric: str) 
     for name, bins in slices.items():
         if len(bins) < 2:
             continue
-        shown = (
-            bins if len(bins) <= MOST_BINS else dict(sorted(bins.items(), key=lambda it: it[1]["value"])[:MOST_BINS])
-        )
+        shown = bins if len(bins) <= MAX_BINS else dict(sorted(bins.items(), key=lambda it: it[1]["value"])[:MAX_BINS])
         rows = [
             Range([key, f"{it['count']:,}", percent(it["value"])], it["value"], it["ci95"], _tone(it["ci95"], overall))
             for key, it in shown.items()
         ]
-        caption = f"The {MOST_BINS} lowest of {len(bins)}." if len(bins) > MOST_BINS else ""
+        caption = f"The {MAX_BINS} lowest of {len(bins)}." if len(bins) > MAX_BINS else ""
         blocks.append(
             Ranges([wording.label(name), "Count", metric], rows, overall, "0 to 100%", caption=caption, width="half")
         )

@@ -23,7 +23,7 @@ from pose_eval_ros.report.html.figures import STATE_COLOURS
 from pose_eval_ros.report.html.tracking_page import tracking_page
 
 TEMPLATES = Path(__file__).with_name("templates")
-MOST_RUNS = 200
+MAX_RUNS = 200
 
 
 def results_page(
@@ -64,8 +64,8 @@ def _protocol(protocol: dict[str, Any]) -> Section:
         (f"Edge to {child}", f"calibrated against {name}") for child, name in protocol.get("fitted_to", {}).items()
     ]
     runs = [f"{run['id']}  {run['name']}" for run in protocol["runs"]]
-    if len(runs) > MOST_RUNS:
-        runs[MOST_RUNS:] = [f"and {len(runs) - MOST_RUNS:,} more in protocol.json"]
+    if len(runs) > MAX_RUNS:
+        runs[MAX_RUNS:] = [f"and {len(runs) - MAX_RUNS:,} more in protocol.json"]
     listings = [Listing("Everything that the id hashes", json.dumps(rules, indent=2, ensure_ascii=False))]
     if runs:
         listings.append(Listing("The runs, with the hash of each one's truth", "\n".join(runs)))

@@ -10,10 +10,10 @@ from pose_eval_ros.report.html.downsampling import seconds_within
 from pose_eval_ros.report.html.figures import STATE_COLOURS
 from pose_eval_ros.tables import Table
 
-MOST_STRIPS = 8
+MAX_STRIPS = 8
 THICKNESS = 0.84
 RARE = 0.15  # A failing state with a smaller share of the time is outlined, so that its shortest span still shows.
-LEAST_SHARE = 0.08  # The height of a failure in a column, however short it was.
+MIN_SHARE = 0.08  # The height of a failure in a column, however short it was.
 
 
 def state_strips(spans: Table, length_s: float, most_bars: int) -> tuple[list[dict[str, Any]], list[str]]:
@@ -22,7 +22,7 @@ def state_strips(spans: Table, length_s: float, most_bars: int) -> tuple[list[di
     Each span is a bar. With more than `most_bars`, time is cut into columns that show each state's share.
     """
     strips = {name: rows for (name,), rows in tables.groups(spans, "instance")}
-    if len(strips) > MOST_STRIPS:
+    if len(strips) > MAX_STRIPS:
         strips = {f"all {len(strips)}": spans}
     in_shares = tables.length(spans) > most_bars
     borders_s = np.linspace(0, length_s, most_bars // max(len(strips), 1) + 1)
@@ -59,7 +59,7 @@ def _shares(spans: Table, row: int, borders_s: np.ndarray) -> Table:
     seconds = np.array([seconds_within(own["start_s"], own["end_s"], borders_s) for own in in_state])
     present = seconds > 1e-6
     shares = present * seconds / np.maximum(seconds.sum(axis=0), 1e-6)
-    shares = np.maximum(shares, LEAST_SHARE * (present & np.isin(states, FAILING_STATES)[:, None]))
+    shares = np.maximum(shares, MIN_SHARE * (present & np.isin(states, FAILING_STATES)[:, None]))
     heights = THICKNESS * shares / np.maximum(shares.sum(axis=0), 1)
     middles = row + THICKNESS / 2 - (heights.cumsum(axis=0) - heights / 2)
     state, column = np.nonzero(present)

@@ -15,8 +15,8 @@ from pose_eval_ros.report.html.state_strips import state_strips
 from pose_eval_ros.tables import Columns, Table
 
 ALWAYS_SHOWN = ("translation_m", "rotation_deg")
-MOST_RUN_RULES = 40
-MOST_LABELS = 14
+MAX_RUN_RULES = 40
+MAX_LABELS = 14
 BUCKETS_A_BAR = 5
 STRIP_PX, PLOT_PX, GAP_PX = 30, 120, 22
 LOGARITHMIC_ABOVE = 10  # Times the median.
@@ -56,7 +56,7 @@ def time_chart(
     axes = {
         "yaxis": axis(domain=domains[0], range=[len(instances) - 0.5, -0.5], showgrid=False, fixedrange=True, **ticks)
     }
-    shapes = [rule("x", at_s) for at_s in time_axis.starts_s[1:].tolist() if len(time_axis.starts_s) <= MOST_RUN_RULES]
+    shapes = [rule("x", at_s) for at_s in time_axis.starts_s[1:].tolist() if len(time_axis.starts_s) <= MAX_RUN_RULES]
     for number, (name, (time_s, values)) in enumerate(series.items(), 2):
         values, scale = _choose_scale(values)
         axes[f"yaxis{number}"] = axis(wording.titled(name), domain=domains[number - 1], fixedrange=True, **scale)
@@ -137,9 +137,9 @@ def _labels(time_axis: TimeAxis, episodes: Table) -> list[dict[str, Any]]:
         return []
     start_s, end_s = time_axis.seconds(episodes, "start_ns"), time_axis.seconds(episodes, "end_ns")
     labels: list[dict[str, Any]] = []
-    for row in np.argsort(start_s - end_s)[: 20 * MOST_LABELS]:
+    for row in np.argsort(start_s - end_s)[: 20 * MAX_LABELS]:
         middle = float(start_s[row] + end_s[row]) / 2
-        if all(abs(middle - label["x"]) > time_axis.length_s / (1.5 * MOST_LABELS) for label in labels):
+        if all(abs(middle - label["x"]) > time_axis.length_s / (1.5 * MAX_LABELS) for label in labels):
             text = literal(episodes["cause"][row].replace("unknown", "") or episodes["kind"][row])
             place = {"x": middle, "y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False}
             labels.append({"text": text, **place, "font": {"color": figures.INK, "size": 11}})

@@ -17,8 +17,8 @@ from pose_eval_ros.report.track_text import TrackSummary
 from pose_eval_ros.report.wording import NOTHING, percent, scaled, seconds
 from pose_eval_ros.tables import Table
 
-MOST_EPISODES = 12
-MOST_ATTEMPTS = 50
+MAX_EPISODES = 12
+MAX_ATTEMPTS = 50
 MEANINGS = {
     **{name: cause.meaning for name, cause in CAUSES.items()},
     **{state: meaning.capitalize() for state, meaning in wording.FAILURES.items()},
@@ -43,7 +43,7 @@ def episodes(
         [_cause_name(cause), MEANINGS.get(cause, ""), f"{it['episodes']:,}", seconds(it["duration_s"])]
         for cause, it in track["failures"]["by_cause"].items()
     ]
-    longest = np.sort(np.argsort(-own["duration_s"], kind="stable")[:MOST_EPISODES])
+    longest = np.sort(np.argsort(-own["duration_s"], kind="stable")[:MAX_EPISODES])
     shown, start_s = tables.take(own, longest), time_axis.seconds(own, "start_ns")[longest]
     columns = {"Episode": [episode_name({key: shown[key][row] for key in shown}) for row in range(len(longest))]}
     if len(run_names) > 1:
@@ -55,7 +55,7 @@ def episodes(
     for name in ("translation_m", "rotation_deg"):
         columns[f"Peak {wording.titled(name).lower()}"] = [scaled(peak, name) for peak in shown[f"peak_{name}"]]
     title = (
-        f"The {MOST_EPISODES} longest of {tables.length(own):,}"
+        f"The {MAX_EPISODES} longest of {tables.length(own):,}"
         if len(longest) < tables.length(own)
         else "Every episode"
     )
@@ -132,7 +132,7 @@ def attempts(track: TrackSummary, time_axis: TimeAxis) -> list[Block]:
 def _attempt_table(each: list[dict[str, Any]], time_axis: TimeAxis) -> Grid:
     """Builds the table of attempts. If there are too many, those that went wrong are shown first."""
     went_well = [attempt["state"] == "ok" and attempt["outcome"] is not False for attempt in each]
-    numbers = np.sort(np.argsort(went_well, kind="stable")[:MOST_ATTEMPTS]).tolist()
+    numbers = np.sort(np.argsort(went_well, kind="stable")[:MAX_ATTEMPTS]).tolist()
     start_s = time_axis.seconds(
         {key: np.array([it[key] for it in each]) for key in ("run", "segment", "start_ns")}, "start_ns"
     )
@@ -144,5 +144,5 @@ def _attempt_table(each: list[dict[str, Any]], time_axis: TimeAxis) -> Grid:
         when = [f"{start_s[number]:.2f}", percent(attempt["time_in_tolerance"])]
         rows.append([str(number + 1), attempt["state"], outcome, *when, *(scaled(attempt.get(it), it) for it in names)])
     headings = ["Attempt", "Pose in hand", "Outcome", "From, s", "Time in tolerance", *map(wording.titled, names)]
-    caption = f"{MOST_ATTEMPTS} of {len(each):,}, those that went wrong first." if len(each) > MOST_ATTEMPTS else ""
+    caption = f"{MAX_ATTEMPTS} of {len(each):,}, those that went wrong first." if len(each) > MAX_ATTEMPTS else ""
     return Grid(headings, rows, 3, title="Each attempt", caption=caption)

@@ -19,12 +19,12 @@ from pose_eval_ros.report.html import track_blocks
 from pose_eval_ros.report.html.blocks import Block, Chart, Gallery, Grid, Note, Page, Section
 from pose_eval_ros.report.html.time_chart import BUCKETS_A_BAR, TimeAxis, time_chart
 from pose_eval_ros.report.html.tracking_verdict import basis, opening, verdict
-from pose_eval_ros.report.worst_moments import MOST_TRACKS, WorstMoment, worst_moments
+from pose_eval_ros.report.worst_moments import MAX_TRACKS, WorstMoment, worst_moments
 from pose_eval_ros.tables import Columns, Table
 
-MOST_BUCKETS = 1500
+MAX_BUCKETS = 1500
 BUCKETS_IN_ALL = 12_000  # Over all tracks, which keeps any report under 10 MB.
-MOST_BAGS = 200
+MAX_BAGS = 200
 LEADS = {
     "Timeline": "What the robot had in hand. Dashed lines are the limits. Drag to zoom; double-click to go back.",
     "Episodes": "Spans of failing time, each with its kind, or the first cause that fits it.",
@@ -69,7 +69,7 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
     """Builds the page. `pictures` has a base64 JPEG for some of the worst moments, by record number."""
     summary, subjects = results.summary, _subjects(results)
     time_axis, moments = TimeAxis(results.timeline), worst_moments(results)
-    buckets = min(MOST_BUCKETS, BUCKETS_IN_ALL // max(len(subjects), 1))
+    buckets = min(MAX_BUCKETS, BUCKETS_IN_ALL // max(len(subjects), 1))
     run_names = {run["run"]: run["name"] for run in results.protocol["runs"]}
     by_frame, leads = is_by_frame(results), LEADS if "scoring" in summary else LEADS | FIRST_RULES_LEADS
     objects = results.protocol["rules"]["objects"]
@@ -111,7 +111,7 @@ def _subjects(results: Results) -> list[TrackData]:
     records = dict(tables.groups(results.records, "estimator", "object"))
     spans, episodes = (dict(tables.groups(it, "estimator", "object")) for it in (results.timeline, results.episodes))
     subjects = []
-    for track in text.worst_first(results.summary["tracks"])[:MOST_TRACKS]:
+    for track in text.worst_first(results.summary["tracks"])[:MAX_TRACKS]:
         key = track["estimator"], track["object"]
         subjects.append(TrackData(track, trials[key], records.get(key, {}), spans.get(key, {}), episodes.get(key, {})))
     return subjects
@@ -201,8 +201,8 @@ def _bags(summary: dict[str, Any]) -> Section:
     bags = summary.get("bags", [])
     blocks: list[Block] = []
     if failed := [[bag["name"], bag["error"]] for bag in bags if bag["status"] == "failed"]:
-        blocks.append(Grid(["Could not be scored", "Why"], failed[:MOST_BAGS], 2))
+        blocks.append(Grid(["Could not be scored", "Why"], failed[:MAX_BAGS], 2))
     if bags:
-        caption = f"The {MOST_BAGS} worst of {len(bags):,}." if len(bags) > MOST_BAGS else ""
-        blocks.append(Grid(text.BAG_HEADINGS, text.bag_rows(bags)[:MOST_BAGS], 2, caption=caption))
+        caption = f"The {MAX_BAGS} worst of {len(bags):,}." if len(bags) > MAX_BAGS else ""
+        blocks.append(Grid(text.BAG_HEADINGS, text.bag_rows(bags)[:MAX_BAGS], 2, caption=caption))
     return Section("Bags", "The worst first. Each has its own results under bags/.", blocks)

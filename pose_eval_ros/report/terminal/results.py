@@ -14,8 +14,8 @@ from pose_eval_ros.report.terminal.printing import grid, print_findings, say, te
 from pose_eval_ros.report.wording import percent, printable
 
 STATISTICS = ("median", "mean", "rmse", "p95", "max")
-MOST_TRACKS_IN_FULL = 3
-MOST_BAGS = 20
+MAX_TRACKS_IN_FULL = 3
+MAX_BAGS = 20
 INDENT = (0, 0, 1, 2)
 
 
@@ -32,7 +32,7 @@ def print_results(results: Results) -> None:
 
 def _print_tracking(console: Console, summary: dict[str, Any]) -> None:
     tracks = summary["tracks"]
-    if len(tracks) <= MOST_TRACKS_IN_FULL:
+    if len(tracks) <= MAX_TRACKS_IN_FULL:
         for track in tracks:
             _print_track(console, track, summary.get("scoring") == "frames")
     if len(tracks) > 1:
@@ -46,7 +46,7 @@ def _print_tracking(console: Console, summary: dict[str, Any]) -> None:
             wording.with_judged_note(line, track_text.judged_share(track_text.of_estimator(summary, name))) + "\n",
         )
     if bags := summary.get("bags"):
-        console.print(grid(track_text.BAG_HEADINGS, track_text.bag_rows(bags)[:MOST_BAGS], names=2))
+        console.print(grid(track_text.BAG_HEADINGS, track_text.bag_rows(bags)[:MAX_BAGS], names=2))
         statuses = ", ".join(f"{count:,} {status}" for status, count in Counter(bag["status"] for bag in bags).items())
         say(console, f"{wording.counted(len(bags), 'bag')}, the worst first: {statuses}\n")
     if any(map(track_text.has_truth, tracks)):

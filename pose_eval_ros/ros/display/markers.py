@@ -18,7 +18,7 @@ from pose_eval_ros.ros.display.marker_array import Marker, marker_array
 MAX_TOTAL_FACES = 20_000  # Every message carries its meshes, since rviz may run where the files are not.
 FACES_PER_MESH = (100, 2000)
 TRAIL_POINTS = 60
-MOST_SIGHTINGS = 200
+MAX_SIGHTINGS = 200
 DEFAULT_FRAME = "world"  # For poses whose source names no frame.
 FARTHEST_M = 1e7  # rviz works in float32, and an overflow there is as bad as NaN.
 
@@ -44,7 +44,7 @@ class Markers:
     def _markers(self, evaluator: Evaluator) -> Iterator[Marker]:
         rows: Counter[tuple[str, str]] = Counter()  # How many estimators have labelled each instance.
         truth_drawn = set()
-        for shown in self._recent.current(evaluator)[:MOST_SIGHTINGS]:
+        for shown in self._recent.current(evaluator)[:MAX_SIGHTINGS]:
             if not shown.answered and shown.state != "no_truth":
                 shown = self._recent.with_truth(shown, evaluator)
             elif shown.state == "stale":

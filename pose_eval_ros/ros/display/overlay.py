@@ -15,36 +15,36 @@ from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.report.appearance import FAILING_RGB, TRUTH_RGB, Rgb, state_rgb
-from pose_eval_ros.report.overlay import MOST_CAPTIONS, OverlayObject, draw_overlay, outline
+from pose_eval_ros.report.overlay import MAX_CAPTIONS, OverlayObject, draw_overlay, outline
 from pose_eval_ros.report.recent_poses import HISTORY_NS, DisplayedPose, RecentPoses, pose_at
 
-MOST_BYTES = 128 << 20
-MOST_IMAGES = 200
-MOST_FIGURES = 64
+MAX_BYTES = 128 << 20
+MAX_IMAGES = 200
+MAX_FIGURES = 64
 GRACE_NS = 100_000_000  # Extra wait for an image's ground truth, or for a slightly late estimate.
 LONGEST_WAIT_NS = 2_000_000_000
 
 
-def warm_up(sightings: RecentPoses) -> None:
+def warm_up(recent_poses: RecentPoses) -> None:
     """Loads OpenCV and the renderer, so that the first subscriber does not hold up scoring."""
     ahead = poses.from_rpy((0, 0, 0), (0, 0, 1))
-    for target in sightings.targets.values():
+    for target in recent_poses.targets.values():
         outline(target, ahead, Camera(1.0, 1.0, 0.0, 0.0, 2, 2))
 
 
 class Overlay:
     """Draws on one camera's colour images the estimates of the estimators that use that camera."""
 
-    def __init__(self, sightings: RecentPoses, topic: str, camera: str = ONLY_CAMERA) -> None:
+    def __init__(self, recent_poses: RecentPoses, topic: str, camera: str = ONLY_CAMERA) -> None:
         self.problem = ""
-        self._recent, self._topic, self._camera = sightings, topic, camera
-        self._estimators = set(sightings.config.estimators_on(camera))
+        self._recent, self._topic, self._camera = recent_poses, topic, camera
+        self._estimators = set(recent_poses.config.estimators_on(camera))
         self._decoder: Decoder | None = None
         self._images: list[tuple[LazyImage, int]] = []  # By stamp, each with when it was added.
         self._last_bare_frame: LazyImage | None = None  # The last frame shown with no estimate on it.
         self._last_frame: tuple[LazyImage | None, list[DisplayedPose]] = None, []  # With the estimates drawn on it.
         self._stale: set[tuple[TrackKey, str]] = set()  # Instances that the last frame showed as stale.
-        self._added_ns = self._shown_ns = sightings.now_ns
+        self._added_ns = self._shown_ns = recent_poses.now_ns
 
     def add(self, messages: Messages) -> None:
         now_ns = self._recent.now_ns
@@ -61,7 +61,7 @@ class Overlay:
                 self._images.pop()
             self._images.append((image, now_ns))
             self._added_ns = now_ns
-            room = min(max(MOST_BYTES // max(len(image.data), 1), 2), MOST_IMAGES)
+            room = min(max(MAX_BYTES // max(len(image.data), 1), 2), MAX_IMAGES)
             self._images = [each for each in self._images[-room:] if each[1] >= now_ns - HISTORY_NS]
 
     def message(self, evaluator: Evaluator) -> bytes | None:
@@ -103,11 +103,11 @@ class Overlay:
         wait_ns = min(max(delays_ns) - min(delays_ns) + GRACE_NS, LONGEST_WAIT_NS)
         estimates = self._estimates_by_image(tracks)
         for index in sorted(estimates, key=lambda index: (len(estimates[index]), index), reverse=True):
-            sightings = [each for group in estimates[index].values() for each in group]
-            waited_ns = self._recent.now_ns - min(each.decided_ns for each in sightings)
+            shown = [each for group in estimates[index].values() for each in group]
+            waited_ns = self._recent.now_ns - min(each.decided_ns for each in shown)
             if len(estimates[index]) == len(tracks) or waited_ns > wait_ns:
                 image, self._images = self._images[index][0], self._images[index + 1 :]
-                return image, sightings
+                return image, shown
         return None, []
 
     def _estimates_by_image(self, tracks: set[TrackKey]) -> dict[int, dict[TrackKey, list[DisplayedPose]]]:
@@ -143,7 +143,7 @@ class Overlay:
         answered = {(each.track, each.instance) for each in estimates}
         others = [each for each in current if each.instance and (each.track, each.instance) not in answered]
         figures, captions, truth_drawn = [], [], set()
-        for displayed in [*estimates, *others][:MOST_FIGURES]:
+        for displayed in [*estimates, *others][:MAX_FIGURES]:
             words, rgb = displayed.words(), state_rgb(displayed.state)
             if displayed.state == "stale":
                 words = [words[0], "(the object has moved since)"]
@@ -163,7 +163,7 @@ class Overlay:
                 truth_drawn.add(displayed.instance)
                 figures.append(OverlayObject(target, poses.compose(T_camera_frame, displayed.truth), dashed=True))
             captions.append((f"{displayed.track[0]} / {displayed.instance or target.name}: {'  '.join(words)}", rgb))
-        crowded = len(captions) >= MOST_CAPTIONS  # Lines keep their places, unless a failure would be cut off.
+        crowded = len(captions) >= MAX_CAPTIONS  # Lines keep their places, unless a failure would be cut off.
         captions.sort(key=lambda caption: (crowded and caption[1] != FAILING_RGB, caption[0]))
         return figures, [*captions, ("- - truth", TRUTH_RGB)] if truth_drawn else captions
 

@@ -10,7 +10,7 @@ from pose_eval_ros.io.bags.recorder import Recorder
 from pose_eval_ros.io.messages.raw import Messages
 
 # The space left free for the results and other programs: a share of the disk, within bounds.
-RESERVE_SHARE, LEAST_RESERVE_BYTES, MOST_RESERVE_BYTES = 0.02, 200e6, 2000e6
+RESERVE_SHARE, MIN_RESERVE_BYTES, MAX_RESERVE_BYTES = 0.02, 200e6, 2000e6
 CHECK_EVERY_BYTES = 10**6
 
 
@@ -44,7 +44,7 @@ class GuardedBag:
         self._checked_bytes = self.written_bytes
         with suppress(OSError):  # A folder that was moved is still written to.
             disk = shutil.disk_usage(self.path)
-            reserve = min(max(RESERVE_SHARE * disk.total, LEAST_RESERVE_BYTES), MOST_RESERVE_BYTES)
+            reserve = min(max(RESERVE_SHARE * disk.total, MIN_RESERVE_BYTES), MAX_RESERVE_BYTES)
             if disk.free < reserve:
                 self.problem = (
                     f"Recording to {self.path} stopped: under {reserve / 1e6:,.0f} MB of the disk are free. "

@@ -3,7 +3,7 @@
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from pose_eval_ros.analysis.checks import MOST_TRACKS, quick_checks
+from pose_eval_ros.analysis.checks import MAX_TRACKS, quick_checks
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import Output
@@ -20,7 +20,7 @@ class LiveChecks:
         self._config, self._targets = config, targets
         tracks = config.tracks()
         self._track_groups = deque(
-            frozenset(tracks[first:][:MOST_TRACKS]) for first in range(0, len(tracks), MOST_TRACKS)
+            frozenset(tracks[first:][:MAX_TRACKS]) for first in range(0, len(tracks), MAX_TRACKS)
         )
         self._found: dict[frozenset[TrackKey], list[Finding]] = {}
         self._gathered: list[Table] = []

@@ -21,7 +21,7 @@ from pose_eval_ros.geometry.parent_switch import ParentSwitch
 from pose_eval_ros.inputs.recording import Recording
 from pose_eval_ros.tables import Table
 
-MOST_ESTIMATES = 250_000  # Of one track: over two hours at 30 Hz. A longer track is sampled.
+MAX_ESTIMATES = 250_000  # Of one track: over two hours at 30 Hz. A longer track is sampled.
 STRETCH_ESTIMATES = 2000
 
 Step = tuple[Edge, bool]  # An edge, and whether it is walked from its child to its parent.
@@ -78,9 +78,9 @@ def _valid_sample(segment: LoadedSegment, config: Config, estimator: str, name: 
     """
     rows = segment.estimates.get((estimator, name), {})
     total = tables.length(rows)
-    if total > MOST_ESTIMATES:
+    if total > MAX_ESTIMATES:
         stretches = []
-        for start in even_rows(total - STRETCH_ESTIMATES + 1, MOST_ESTIMATES // STRETCH_ESTIMATES):
+        for start in even_rows(total - STRETCH_ESTIMATES + 1, MAX_ESTIMATES // STRETCH_ESTIMATES):
             stretch = tables.take(rows, slice(start, start + STRETCH_ESTIMATES))
             stretches.append(
                 {key: stretch[key].copy() for key in ("stamp_ns", "arrival_ns", "frame", "pose", "absent")}

@@ -13,7 +13,7 @@ from pose_eval_ros.workflows.setup.starter_motion import motion_m
 from pose_eval_ros.workflows.setup.starter_roles import Roles, could_be_estimator, guess_roles, short_name
 from pose_eval_ros.workflows.setup.survey import MessageCount, Stream, Survey
 
-MOST_LISTED = 60
+MAX_LISTED = 60
 IDENTITY_KEYS = {"xyz": [0, 0, 0], "rpy_deg": [0, 0, 0]}
 
 
@@ -187,10 +187,10 @@ def _inventory(survey: Survey) -> Iterator[str]:
         "Silent or unreadable": [(name, survey.decoders[name].last_problem) for name in _silent(survey)],
     }
     for title, rows in sections.items():
-        width = max((len(name) for name, _ in rows[:MOST_LISTED]), default=0)
+        width = max((len(name) for name, _ in rows[:MAX_LISTED]), default=0)
         yield from ["", f"{title}:"] if rows else []
-        yield from (f"  {name:{width}}  {facts}" for name, facts in rows[:MOST_LISTED])
-        yield from [f"  and {len(rows) - MOST_LISTED} more"] if len(rows) > MOST_LISTED else []
+        yield from (f"  {name:{width}}  {facts}" for name, facts in rows[:MAX_LISTED])
+        yield from [f"  and {len(rows) - MAX_LISTED} more"] if len(rows) > MAX_LISTED else []
 
 
 def _silent(survey: Survey) -> list[str]:

@@ -9,8 +9,8 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.workflows.setup.survey import Stream
 
 SAMPLE_COUNT = 90
-MOST_PROBES, MOST_CARRIERS = 3, 100  # Limits for `camera_carrier`: estimate streams used, and bodies tried.
-LEAST_COPIED = 5  # Distinct poses, since two sources may agree on one still pose by chance.
+MAX_PROBES, MAX_CARRIERS = 3, 100  # Limits for `camera_carrier`: estimate streams used, and bodies tried.
+MIN_COPIED = 5  # Distinct poses, since two sources may agree on one still pose by chance.
 MIN_SIMILARITY, MIN_SIMILARITY_GAIN = 0.6, 0.1
 
 
@@ -31,7 +31,7 @@ def copies_of(originals: Sequence[Stream], streams: Sequence[Stream]) -> list[St
     known = np.concatenate([np.empty(0, np.int64), *map(_pose_keys, originals)])
     keys = {stream: _pose_keys(stream) for stream in streams if stream not in originals}
     # Downsampling keeps the same sample of two equal streams only some of the time.
-    return [stream for stream, own in keys.items() if np.isin(own, known).sum() >= max(LEAST_COPIED, len(own) / 10)]
+    return [stream for stream, own in keys.items() if np.isin(own, known).sum() >= max(MIN_COPIED, len(own) / 10)]
 
 
 def _pose_keys(stream: Stream) -> np.ndarray:
@@ -46,10 +46,10 @@ def camera_carrier(estimates: Sequence[Stream], bodies: Sequence[Stream]) -> Str
 
     None unless that match is clearly better than the match in the world frame.
     """
-    bodies = bodies[:MOST_CARRIERS]
+    bodies = bodies[:MAX_CARRIERS]
     if len(bodies) < 2 or not estimates:
         return None
-    probes = sorted(estimates, key=lambda estimate: -len(estimate.slots))[:MOST_PROBES]
+    probes = sorted(estimates, key=lambda estimate: -len(estimate.slots))[:MAX_PROBES]
     in_world, from_each = 0.0, np.zeros(len(bodies))
     for estimate in probes:
         seen, true = _poses_at_same_times(estimate, bodies)

@@ -12,7 +12,7 @@ _CAMERA = re.compile(r"cam|optical|realsense|kinect|zed|rgb")
 _COMMAND = re.compile(r"goal|initialpose|target_pose|setpoint|command|\bplan|particle|\bpath")
 _FILLER = {"pose", "poses", "stamped", "output", "odom", "transform", "tf", "node", "client", "vrpn", "mocap", "vicon"}
 _FILLER |= {"truth", "ground", "groundtruth", "gt", "estimate", "estimated", "markers", "body", "rigid", "true"}
-MOST_ESTIMATES = 100  # As many estimators as a config takes.
+MAX_ESTIMATES = 100  # As many estimators as a config takes.
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def guess_roles(survey: Survey) -> Roles:
     leaves = [stream for stream in moving if stream.kind == "tf" and stream.body.name not in parents]
 
     found = _estimates(estimate_score, leaves)
-    estimates, used = found[:MOST_ESTIMATES], {stream.topic.name for stream in found if stream.kind != "tf"}
+    estimates, used = found[:MAX_ESTIMATES], {stream.topic.name for stream in found if stream.kind != "tf"}
     others = [
         each for each in moving if estimate_score[each] <= 0 and each not in found and each.topic.name not in used
     ]

@@ -16,7 +16,7 @@ from pose_eval_ros.io.messages.raw import Messages, Topic
 
 SURVEY_DURATION_NS = 120 * 10**9  # How long each topic is watched, from its first message.
 SLOT_NS = 10**8  # Each stream is downsampled to one pose per time slot of this length.
-MOST_STREAMS = 2000
+MAX_STREAMS = 2000
 USEFUL_KINDS = ("poses", "camera_info", "image")
 MOST_SPACED = 30  # The detections of one message whose distances are kept.
 TRUTH_WORDS = re.compile(
@@ -110,7 +110,7 @@ class Survey:
             rows = named_by_index(rows)
         for index, body in enumerate(rows.bodies):
             own = np.flatnonzero(rows.body == index)
-            if not len(own) or (len(self.streams) >= MOST_STREAMS and (topic.name, body) not in self.streams):
+            if not len(own) or (len(self.streams) >= MAX_STREAMS and (topic.name, body) not in self.streams):
                 continue
             stream = self.streams.setdefault((topic.name, body), Stream(topic, body, rows.kind))
             stream.add(rows.stamp_ns[own], rows.arrival_ns[own], rows.pose[own])

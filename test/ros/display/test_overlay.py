@@ -130,6 +130,6 @@ def test_the_overlay_recovers_from_a_bad_image_and_from_a_wild_stamp(tmp_path):
 
 
 def test_images_that_wait_take_bounded_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(overlay, "MOST_BYTES", 5 * 160 * 120 * 3)
+    monkeypatch.setattr(overlay, "MAX_BYTES", 5 * 160 * 120 * 3)
     watcher = watch(tmp_path, simulated_scenario(1, 2, [Fault("lost", 0, 2)], scene=SCENE, rate_hz=15))
     assert len(watcher.play(2)) > 20 and len(watcher.overlay._images) == 5
