@@ -89,13 +89,16 @@ class Dashboard:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
-    def show(self, tracks: Sequence[TrackRow], inputs: Sequence[InputRow] = (), notes: Sequence[str] = ()) -> None:
+    def show(
+        self, tracks: Sequence[TrackRow], inputs: Sequence[InputRow] = (), notes: Sequence[str] = (), hint: str = ""
+    ) -> None:
+        """`notes` are problems. The `hint` is advice, and is shown less boldly."""
         elapsed_s = self._clock() - self._started_s
         if self._console.is_interactive:
             self._update_history(tracks, int(elapsed_s / CELL_S))
-            self._live.update(self._screen(tracks, inputs, notes, elapsed_s), refresh=True)
+            self._live.update(self._screen(tracks, inputs, notes, hint, elapsed_s), refresh=True)
         else:
-            self._log(tracks, inputs, notes, elapsed_s)
+            self._log(tracks, inputs, [*notes, hint] if hint else notes, elapsed_s)
 
     def _update_history(self, tracks: Sequence[TrackRow], cell: int) -> None:
         """Updates the history strips. Each cell keeps its worst state, so that a short failure stays visible."""
@@ -106,14 +109,14 @@ class Dashboard:
         self._cell = cell
 
     def _screen(
-        self, tracks: Sequence[TrackRow], inputs: Sequence[InputRow], notes: Sequence[str], elapsed_s: float
+        self, tracks: Sequence[TrackRow], inputs: Sequence[InputRow], notes: Sequence[str], hint: str, elapsed_s: float
     ) -> "Text":
         from rich.text import Text
 
         width, height = self._console.size
         failing = sum(track.state in FAILING_STATES for track in tracks)
         title = f"pose-eval   {int(elapsed_s) // 60}:{int(elapsed_s) % 60:02d}   {failing} of {len(tracks)} failing"
-        footer = _footer(inputs, notes, width)[: height // 3]
+        footer = _footer(inputs, notes, hint, width)[: height // 3]
         cells = max(min(CELLS, width - 40), 10)
         keys = "  ".join(f"{symbol}\N{NO-BREAK SPACE}{state}" for state, symbol in SYMBOLS.items())
         legend = textwrap.wrap(f"last {cells * CELL_S:.0f} s: {keys}", width)[: max(height // 12, 1)]
@@ -150,7 +153,7 @@ class Dashboard:
         # Notes are keyed without their numbers, so that a changed count is not logged again.
         entries: dict[Any, TrackKey] = {re.sub(r"\d[\d,.]*", "", note): ("note", note) for note in notes}
         entries |= {row.topic: ("problem", f"{row.topic}: {row.problem}") for row in inputs if row.problem}
-        entries |= {(track.estimator, track.object): (track.state, _log_line(track)) for track in tracks}
+        entries |= {(track.estimator, track.object): (track.state, state_line(track)) for track in tracks}
         earlier, self._logged = self._logged, {}
         for key, (state, line) in entries.items():
             logged_state, logged_s = earlier.get(key, ("", 0.0))
@@ -160,7 +163,8 @@ class Dashboard:
             self._logged[key] = state, logged_s
 
 
-def _log_line(track: TrackRow) -> str:
+def state_line(track: TrackRow) -> str:
+    """A track's state and errors as one line of a log."""
     state = f"{track.state.upper()} ({track.reason})" if track.reason else track.state.upper()
     headline = with_judged_note(f"{percent(track.time_in_tolerance)} in tolerance", track.judged_share)
     share = [] if math.isnan(track.time_in_tolerance) else [headline]
@@ -171,13 +175,17 @@ def _figures(track: TrackRow) -> list[str]:
     return [quantity(getattr(track, column), column) for column in ("translation_m", "rotation_deg", "latency_s")]
 
 
-def _footer(inputs: Sequence[InputRow], notes: Sequence[str], width: int) -> list["Text"]:
+def _footer(inputs: Sequence[InputRow], notes: Sequence[str], hint: str, width: int) -> list["Text"]:
     from rich.text import Text
 
     problems = [f"{row.topic}: {row.problem}" for row in inputs if row.problem] + list(notes)
     rates = [printable(f"{row.topic} {_rate(row.rate_hz)}") for row in inputs if not row.problem]
     unbroken = ", ".join(rate.replace(" ", "\N{NO-BREAK SPACE}") for rate in rates)
-    paragraphs = [*((f"! {printable(problem)}", BAD) for problem in problems), (unbroken, "dim")]
+    paragraphs = [
+        *((f"! {printable(problem)}", BAD) for problem in problems),
+        (printable(hint), "dim"),
+        (unbroken, "dim"),
+    ]
     return [Text(line, style) for text, style in paragraphs for line in textwrap.wrap(text, width)]
 
 

@@ -87,6 +87,10 @@ class Evaluator:
         """The transforms through which a track's estimates in this frame are scored at present."""
         return self._segment.tracks[estimator, target].chains.for_frame(frame) if self._segment else None
 
+    def main_chains(self) -> list[TransformChains]:
+        """The chains in the usual frame of each track that has had an estimate or ground truth."""
+        return list(self._segment.main_chains()) if self._segment else []
+
     def open_spans(self) -> list[Table]:
         """Each instance's present span of the timeline, which no output holds yet."""
         tracks = self._segment.tracks.values() if self._segment else ()

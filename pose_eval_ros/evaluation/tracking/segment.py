@@ -13,6 +13,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.association import look_up_poses, match_instances
 from pose_eval_ros.evaluation.tracking.batch import ready_batches
 from pose_eval_ros.evaluation.tracking.camera_state import CAMERA_EVENTS
+from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
 from pose_eval_ros.evaluation.tracking.frames.graph_builder import FrameGraphBuilder
 from pose_eval_ros.evaluation.tracking.judge import judge_at_stamp
 from pose_eval_ros.evaluation.tracking.measuring import measure_errors
@@ -24,6 +25,7 @@ from pose_eval_ros.evaluation.tracking.time.timebase import StampTimebase, Timeb
 from pose_eval_ros.evaluation.tracking.time.timebase_choice import StreamTimes, TimebaseChoice
 from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.geometry.edge import ALWAYS, HISTORY_NS, NEVER, Edge
+from pose_eval_ros.geometry.frame_graph import UNNAMED
 from pose_eval_ros.geometry.units import nanoseconds
 
 # Extending the timelines more often would cost more and change nothing.
@@ -149,6 +151,12 @@ class Segment:
         """By child, the edges above the true frames and above the frames that the estimates come in."""
         frames = [track.main_frame for track in self.tracks.values() if track.main_frame]
         return self.state.graph.edges_by_child((*self.state.instances, *frames))
+
+    def main_chains(self) -> Iterator[TransformChains]:
+        for track in self.tracks.values():
+            chains = track.chains.for_frame(track.main_frame or UNNAMED)
+            if track.main_frame is not None or (any(chains.truths) and chains.fixed not in self.state.expected_frames):
+                yield chains
 
     def truth_hash(self) -> bytes:
         """A SHA-256 of this segment's ground truth. It does not depend on which estimators ran."""

@@ -91,6 +91,12 @@ class Markers:
         return self._shapes[target.name]
 
 
+def marker_frames(evaluator: Evaluator) -> list[str]:
+    """The frames that the markers are in, the commonest first. They need not be on /tf."""
+    frames = (chains.fixed if chains.to_fixed else chains.frame for chains in evaluator.main_chains())
+    return [frame for frame, _ in Counter(frame or DEFAULT_FRAME for frame in frames).most_common()]
+
+
 def _drawable(values: np.ndarray) -> np.ndarray:
     return (np.abs(values) < FARTHEST_M).all(axis=-1)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
-from pose_eval_ros.errors import Finding
+from pose_eval_ros.errors import Finding, listing
 from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.inputs.routing import FATAL_CODES
 from pose_eval_ros.report.dashboard import TrackRow
@@ -26,6 +26,15 @@ class Status:
     findings: list[Finding]
     problems: list[str]  # Problems of the monitor itself, such as overload.
     figures: dict[str, Any]
+    marker_frames: list[str]  # The frames that the markers are sent in, the commonest first.
+
+    @property
+    def rviz_hint(self) -> str:
+        if not self.marker_frames:
+            return ""
+        first, *others = self.marker_frames
+        elsewhere = f" Some are in {listing(others)}." if others else ""
+        return f"To see the markers in rviz, set Fixed Frame to '{first}'.{elsewhere}"
 
     def notes(self) -> list[str]:
         return [*self.problems, *(f"{finding.message} {finding.fix}" for finding in self.findings)]
@@ -59,9 +68,8 @@ class Diagnostics:
         return self._status("inputs", level, message + more, values)
 
     def _monitor_status(self, status: Status) -> DiagnosticStatus:
-        return self._status(
-            "monitor", WARN if status.problems else OK, " ".join(status.problems) or "running", status.figures
-        )
+        values = status.figures | ({"rviz_fixed_frame": status.marker_frames[0]} if status.marker_frames else {})
+        return self._status("monitor", WARN if status.problems else OK, " ".join(status.problems) or "running", values)
 
     def _status(self, part: str, level: int, message: str, values: dict[str, Any]) -> DiagnosticStatus:
         return DiagnosticStatus(

@@ -23,6 +23,7 @@ from pose_eval_ros.ros.monitor.clips import CLIPS_FOLDER
 from pose_eval_ros.ros.monitor.node import Monitor
 from pose_eval_ros.ros.monitor.session import Session
 from pose_eval_ros.ros.monitor.settings import Settings, declare
+from pose_eval_ros.ros.monitor.status_log import NO_CONSOLE_LOG
 from pose_eval_ros.ros.names import clean_name
 from pose_eval_ros.ros.startup import StopSignal, ros_node
 from pose_eval_ros.workflows.inputs import make_config
@@ -42,7 +43,7 @@ def monitor(
 ) -> tuple[Results, Path | None]:
     """Returns the results and their folder. `default_out(suffix)` makes a folder if the settings name none."""
     with StopSignal() as stop:
-        with ros_node(NODE_NAME) as node:
+        with ros_node(NODE_NAME, [*NO_CONSOLE_LOG, *sys.argv]) as node:
             settings = declare(node, defaults)
             out = Path(settings.out).expanduser() if settings.out else None
             if default_out and not out:  # The node's name tells the monitors of one launch file apart.

@@ -8,6 +8,7 @@ from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.display.displays import Displays
+from pose_eval_ros.ros.display.markers import marker_frames
 from pose_eval_ros.ros.monitor.diagnostics import Diagnostics, Status
 from pose_eval_ros.ros.monitor.gate import Gate
 from pose_eval_ros.ros.monitor.input_health import Expectation, InputHealth
@@ -15,6 +16,7 @@ from pose_eval_ros.ros.monitor.load import LoadShedder
 from pose_eval_ros.ros.monitor.screen import Screen
 from pose_eval_ros.ros.monitor.services import Services
 from pose_eval_ros.ros.monitor.session import Session
+from pose_eval_ros.ros.monitor.status_log import StatusLog
 from pose_eval_ros.ros.monitor.track_topics import ErrorTopics
 from pose_eval_ros.ros.startup import StopSignal
 from pose_eval_ros.ros.timers import PeriodicTimer
@@ -36,6 +38,7 @@ class Monitor:
         self._errors = ErrorTopics(node, session.config)
         self._displays = Displays(node, session.config, session.targets)
         self._diagnostics = Diagnostics(node)
+        self._log = StatusLog(node.get_logger())
         self._services = Services(node, session, out)
         self._load = LoadShedder()
         self._service_timer, self._screen_timer, self._diagnostics_timer = (
@@ -79,6 +82,7 @@ class Monitor:
         if self._screen_timer.due(now_ns):
             status = self._status(now_ns)
             self._screen.show(status)
+            self._log.update(status, now_ns)
             if self._diagnostics_timer.due(now_ns):
                 self._diagnostics.publish(status, output.now_ns)
 
@@ -120,6 +124,7 @@ class Monitor:
             [finding for finding in session.findings() if finding.code not in REPORTED_PER_TOPIC],
             [problem for problem in problems if problem],
             figures,
+            marker_frames(session.run.evaluator),
         )
 
 

@@ -37,4 +37,4 @@ class Screen:
                 self._changed.clear()
                 if (status := self._status) is None:
                     return
-                board.show(status.tracks, [each.row for each in status.inputs], status.notes())
+                board.show(status.tracks, [each.row for each in status.inputs], status.notes(), status.rviz_hint)
