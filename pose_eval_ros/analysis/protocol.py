@@ -46,6 +46,8 @@ def tracking_protocol(config: "Config", targets: Mapping[str, "Target"], runs: l
         **config.model_dump(include={"align", "all_truth", "fixed_frame", "max_gap_s", "max_wait_s", "recover_s"}),
         "rpe_interval": f"{frames} frames" if (frames := config.rpe_interval_frames) else f"{config.rpe_interval_s} s",
     }
+    if config.gripper:
+        rules["gripper"] = config.gripper.model_dump(exclude={"source"}, exclude_none=True)
     for metric in user_metrics():
         described = {"unit": metric.unit, "label": metric.label, "needs": metric.needs, "source": metric.source_hash}
         rules["metrics"] = rules.get("metrics", {}) | {metric.name: described}

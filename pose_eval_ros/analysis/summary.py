@@ -7,7 +7,7 @@ import numpy as np
 
 from pose_eval_ros.analysis.consistency import consistency
 from pose_eval_ros.analysis.distributions import describe, number, ratio
-from pose_eval_ros.analysis.tracking.attempts import attempts, outcomes
+from pose_eval_ros.analysis.tracking.attempts import attempts_and_outcomes
 from pose_eval_ros.analysis.tracking.drift import drift
 from pose_eval_ros.analysis.tracking.episodes import episode_entries, episode_table, find_episodes
 from pose_eval_ros.analysis.tracking.identity import identity
@@ -53,8 +53,7 @@ def _entry(track: TrackResults, series: PoseSeries, episodes: Table) -> dict[str
         **identity(track, series),
         "failures": failures(track, episodes),
         "episodes": episode_entries(episodes),
-        "attempts": attempts(track),
-        "outcomes": outcomes(track),
+        **attempts_and_outcomes(series, episodes),
     }
     if isinstance(settings.truth, StaticIn):
         entry["consistency"] = consistency(track.records, track.target.symmetry)

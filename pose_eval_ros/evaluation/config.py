@@ -171,6 +171,8 @@ class Estimator(SourceSettings):
     object: Name | None = None
     frame: Name | None = None  # Replaces the frame that the messages name.
     camera: Name | None = None  # Which of `cameras` it works on.
+    committed: Name | None = None  # A topic of the poses that the robot's stack planned with.
+    on_request: bool = False  # It answers only when asked, so it is charged only at attempts.
 
 
 class Fiducial(ConfigSection):
@@ -245,6 +247,23 @@ def camera_key(name: str) -> str:
     return "camera" if name == ONLY_CAMERA else f"cameras.{name}"
 
 
+class Gripper(ConfigSection):
+    """The joint whose closing marks a grasp. `open` and `closed` are its positions, in its own unit."""
+
+    source: Name = "/joint_states"
+    joint: Name
+    open: Finite
+    closed: Finite
+    tool: Name | None = None  # The frame between the fingertips.
+    reach_m: Positive | None = None  # A closing farther than this from every object is no attempt.
+
+    @model_validator(mode="after")
+    def _check_travel(self) -> "Gripper":
+        if self.open == self.closed:
+            raise ValueError("open and closed are equal; give the joint's position at each end of its travel")
+        return self
+
+
 class Clips(ConfigSection):
     """The settings for recording a bag of the seconds around each failure."""
 
@@ -278,7 +297,8 @@ class Config(ConfigSection):
     rpe_interval_s: Seconds = 1.0
     # Replaces `rpe_interval_s` with a number of frames, as in evo.
     rpe_interval_frames: Annotated[int, Field(gt=0)] | None = None
-    active: Name | None = None  # A Bool topic.
+    active: Name | None = None  # A Bool topic, or a String topic that names the target.
+    gripper: Gripper | None = None
     outcomes: Name | None = None  # A Bool topic, or a CSV file.
     clips: Annotated[
         Clips | None, BeforeValidator(lambda on: {True: {}, False: None}[on] if type(on) is bool else on)
@@ -297,6 +317,19 @@ class Config(ConfigSection):
         # A larger offset converts between clocks with different epochs, and is not a real delay.
         offsets_s = [frame.time_offset_s for frame in self.frames if frame.time_offset_s < LONGEST_WAIT_S]
         return self.max_wait_s + max([0.0, *offsets_s])
+
+    @property
+    def has_attempts(self) -> bool:
+        return bool(self.active or self.gripper)
+
+    @property
+    def tells_of_grasps(self) -> bool:
+        """Whether more is known of each attempt than when it was: the gripper's closing, or the pose that it used."""
+        return bool(self.gripper) or any(it.committed or it.on_request for it in self.estimators.values())
+
+    def target_names(self, name: str, instance: str) -> frozenset[str]:
+        """The names by which `active` can name an instance of an object. A name of an object means only that object."""
+        return frozenset({name} | ({instance, *self.objects[name].labels} - self.objects.keys()))
 
     def all_cameras(self) -> dict[str, CameraTopics]:
         """The cameras by name, whether they are written as `camera:` or `cameras:`. There is always at least one."""

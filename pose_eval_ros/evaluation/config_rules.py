@@ -59,6 +59,11 @@ def _check_estimators(config: Config) -> Iterator[str]:
             yield f"estimators.{name}.object: '{estimator.object}' is not under objects: ({listing(config.objects)})"
         if (source.kind == "tf" or source.body) and not estimator.object and len(config.objects) > 1:
             yield f"estimators.{name}: its source is one body, so say which object it is with object:"
+        for key in ("committed", "on_request"):
+            if getattr(estimator, key) and not config.has_attempts:
+                yield f"estimators.{name}.{key}: it needs attempts; add active: or gripper:"
+        if estimator.committed and config.align != "none":
+            yield f"estimators.{name}.committed: the robot acted on it unaligned; remove align, or this key"
         for frame in config.frames:
             truth = parse_source(frame.source or "fixed")
             if source.kind == truth.kind == "tf" and source.name == truth.name:

@@ -87,6 +87,9 @@ MISSED_COLUMNS = {
 # `active` (on change) and `outcome` with their value, on the timeline's clock; `camera_frame` at the stamp of each
 # camera info message; and `transport_loss` when messages of an estimator turned out to be missing. With several
 # cameras, a `camera_frame` has a row for each estimator on that camera.
+# Attempts with a target add columns. `active` then has the `target` that it named. An `attempt` has a row for each
+# track that it counts for, or one with no estimator if there is none, with the `object`, `instance`, `state`, `pose`,
+# `committed_stamp_ns`, `truth_age_s` and errors, and whether it was a `closing`. An `empty_closing` was near no object.
 EVENT_COLUMNS = {"run": "int", "segment": "int", "time_ns": "int", "kind": "text", "value": "bool", "estimator": "text"}
 
 
@@ -164,7 +167,8 @@ def in_stored_order(tracks: list[TrackKey], tables: RunTables) -> RunTables:
         return (*key[:2], rank[key[2:4]], *key[4:])
 
     if length(events):
-        kinds = np.select([events["kind"] == kind for kind in ("active", "outcome", "camera_frame")], [0, 1, 2], 3)
+        first = ("active", "outcome", "camera_frame", "transport_loss")
+        kinds = np.select([events["kind"] == kind for kind in first], range(len(first)), len(first))
         events = take(events, np.lexsort([kinds, events["time_ns"], events["segment"], events["run"]]))
     names = ("run", "segment", "estimator", "object", "instance")
     records, timeline = sorted_by(records, names[:-1], order), sorted_by(timeline, names, order)

@@ -72,13 +72,31 @@ class DepthFrame:
     camera: str = ONLY_CAMERA
 
 
+class Closing(NamedTuple):
+    """A gripper's closing, which becomes clear only a little after it has started."""
+
+    start_stamp_ns: int  # Of the last position before the fingers moved. Zero if that had no stamp.
+    since_start_ns: int
+    after_opening: bool  # False if the fingers had stopped, and now only close further.
+
+
+class CommittedPose(NamedTuple):
+    """A pose that the robot's stack planned with."""
+
+    estimator: str
+    stamp_ns: int
+    frame: str
+    pose: np.ndarray  # (7,), in metres and as sent.
+
+
 class Event(NamedTuple):
     """A change of state or a notification, which takes effect at its arrival time.
 
     `start`, `reset` and `stop` bound runs. `clock_step` gives the nanoseconds by which the system clock now
     leads the arrival clock. `camera` and `depth_camera` give a Camera; `active`, `outcome` and `shed_depth`
     a bool; `camera_frame` a stamp; `transport_loss` an estimator. `jump` starts a segment, and
-    `rewind` gives the child frame and the stamp of an edge that went back in time.
+    `rewind` gives the child frame and the stamp of an edge that went back in time. `active` may also give the
+    name of a target, `closing` gives a Closing, and `committed` a CommittedPose.
     """
 
     arrival_ns: int

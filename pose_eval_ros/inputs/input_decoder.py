@@ -12,10 +12,12 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import CameraTopics, Config
-from pose_eval_ros.evaluation.samples import DepthFrame, Event, InputBatch, PoseRows
+from pose_eval_ros.evaluation.samples import CommittedPose, DepthFrame, Event, InputBatch, PoseRows
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.units import METRES_PER_UNIT
 from pose_eval_ros.inputs.fiducial_edges import FiducialEdges
+from pose_eval_ros.inputs.gripper_closings import GripperClosings
 from pose_eval_ros.inputs.marks import MARKS_TOPIC, read_mark
 from pose_eval_ros.inputs.routing import PoseSource, Router
 from pose_eval_ros.io.messages.camera_info import is_rectified
@@ -24,7 +26,7 @@ from pose_eval_ros.io.messages.images import LazyImage
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.tables import concatenate
 
-Role = Literal["poses", "tf_static", "camera_info", "color", "depth", "bool", "clock"]
+Role = Literal["poses", "tf_static", "camera_info", "color", "depth", "joints", "actions", "clock"]
 # A batch without poses, and the poses that are not yet routed.
 Decoded = tuple[InputBatch, list[tuple[PoseSource, PoseRows]]]
 
@@ -37,7 +39,19 @@ class CameraUse(NamedTuple):
     rectified: bool = False  # Whether a camera info is read for a rectified image.
 
 
-Use = PoseSource | CameraUse | str  # A string is "active", "outcome", "clock" or "mark".
+class CommittedUse(NamedTuple):
+    """A topic of the poses that the robot's stack planned with."""
+
+    estimator: str
+    units: str
+
+
+Use = PoseSource | CameraUse | CommittedUse | str  # A string is "active", "outcome", "gripper", "clock" or "mark".
+_VALUE_TYPES = {  # For each use of a single value: the types that it can have, and the message types that give them.
+    "active": ((bool, object), "std_msgs/msg/Bool or std_msgs/msg/String"),
+    "outcome": ((bool,), "std_msgs/msg/Bool"),
+    "clock": ((np.int64,), "rosgraph_msgs/msg/Clock"),
+}
 
 
 @dataclass(frozen=True)
@@ -72,6 +86,7 @@ class InputDecoder:
         # Both are keyed by camera name, and omit cameras without fiducials or a colour topic.
         self.fiducials = {name: FiducialEdges(seen) for name in cameras if (seen := config.fiducials_seen_by(name))}
         self.color_topics = {name: resolve(camera.color) for name, camera in cameras.items() if camera.color}
+        self._closings = GripperClosings(config.gripper) if config.gripper else None
         self._uses: dict[str, list[Use]] = defaultdict(list)
         self._decoders: dict[tuple[Topic, Use], Decoder] = {}
         self._counts: dict[str, InputCounts] = defaultdict(InputCounts)
@@ -89,12 +104,15 @@ class InputDecoder:
         has_mesh = any(entry.mesh for entry in config.objects.values())
         others: list[tuple[str | None, Role, Use]] = [
             *(each for name in cameras for each in self._camera_topics(name, cameras[name], has_mesh, resolve)),
-            (config.active, "bool", "active"),
-            (outcomes.name if outcomes and outcomes.kind == "topic" else None, "bool", "outcome"),
+            (config.active, "actions", "active"),
+            (config.gripper.source if config.gripper else None, "joints", "gripper"),
+            *((it.committed, "actions", CommittedUse(name, it.units)) for name, it in config.estimators.items()),
+            (outcomes.name if outcomes and outcomes.kind == "topic" else None, "actions", "outcome"),
         ]
         for name, role, use in others:
             if name:
-                self._add_topic(resolve(name), TopicRequirement(role, optional=use in ("", "outcome")), use)
+                optional = use in ("", "outcome") or isinstance(use, CommittedUse)
+                self._add_topic(resolve(name), TopicRequirement(role, optional), use)
         self.clock_topic = resolve("/clock")
         self._add_topic(self.clock_topic, TopicRequirement("clock", optional=True), "clock")
         self._uses[MARKS_TOPIC].append("mark")
@@ -128,6 +146,8 @@ class InputDecoder:
                         poses.append((use, decoder.poses(part)))
                     elif isinstance(use, str):
                         self._decode_other(use, decoder, part, batch)
+                    elif isinstance(use, CommittedUse):
+                        batch.events.extend(_committed_events(use, decoder, part))
                     elif use.kind == "color":
                         images[use.camera] += decoder.images(part)
                     else:
@@ -163,6 +183,7 @@ class InputDecoder:
 
     def findings(self) -> list[Finding]:
         found = [*self.router.findings(), *(each for edges in self.fiducials.values() for each in edges.findings())]
+        found += self._closings.findings() if self._closings else []
         for name, counts in self.counts().items():
             if counts.malformed:
                 message = (
@@ -219,11 +240,15 @@ class InputDecoder:
         if use == "mark":
             for arrival_ns, content in decoder.values(messages):
                 self._apply_mark(arrival_ns, str(content), batch)
+        elif use == "gripper" and self._closings:
+            batch.events.extend(self._closings.events(decoder.joints(messages)))
         else:
             arrivals_ns, values = decoder.value_columns(messages)
-            if values.dtype != (np.int64 if use == "clock" else bool):
-                wanted = "rosgraph_msgs/msg/Clock" if use == "clock" else "std_msgs/msg/Bool"
+            dtypes, wanted = _VALUE_TYPES[use]
+            if values.dtype not in dtypes:
                 raise InputError(f"{messages.topic.name} is a {messages.topic.type}. Use a topic of type {wanted}.")
+            if values.dtype == object:  # An empty name says that there is no attempt.
+                values = np.array([name.strip().lstrip("/") or False for name in values], object)
             if use != "clock":
                 batch.events.extend(
                     Event(at_ns, use, value) for at_ns, value in zip(arrivals_ns.tolist(), values.tolist())
@@ -238,3 +263,16 @@ class InputDecoder:
                 batch.events.extend(Event(arrival_ns, "transport_loss", name) for name in self.router.estimators(topic))
             case ("start" | "reset" | "stop" | "clock_step" | "shed_depth") as kind, value:
                 batch.events.append(Event(arrival_ns, kind, value))
+
+
+def _committed_events(use: CommittedUse, decoder: Decoder, messages: Messages) -> list[Event]:
+    rows, topic = decoder.poses(messages), messages.topic
+    if rows.kind != "single":
+        raise InputError(f"{topic.name} is a {topic.type}. Commit to one pose, as a geometry_msgs/msg/PoseStamped.")
+    in_metres = rows.pose * np.repeat([METRES_PER_UNIT[use.units], 1.0], [3, 4])
+    return [
+        Event(arrival_ns, "committed", CommittedPose(use.estimator, stamp_ns, rows.bodies[body].frame, pose))
+        for arrival_ns, stamp_ns, body, pose in zip(
+            rows.arrival_ns.tolist(), rows.stamp_ns.tolist(), rows.body, in_metres
+        )
+    ]

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pose_eval_ros.analysis.doctor.copied_truth import copies_in_segments
 from pose_eval_ros.errors import Finding, InputError, listing
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.samples import Body, Event, InputBatch
+from pose_eval_ros.evaluation.samples import Body, CommittedPose, Event, InputBatch
 from pose_eval_ros.evaluation.tracking.findings import restamped_findings
 from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment, within_window
 from pose_eval_ros.evaluation.tracking.offline.loader import OfflineLoader
@@ -57,12 +57,12 @@ class _FirstPass:
         self.blocks: SpillingList[Decoded] = SpillingList()
         self.bodies: dict[PoseSource, set[Body]] = defaultdict(set)
         self.indexed_names: dict[PoseSource, set[str]] = defaultdict(set)  # Unnamed poses are named by index.
-        self.camera_frames: set[str] = set()
+        self.event_frames: set[str] = set()  # Of the cameras and the committed poses.
         self._poses = 0
 
     def add(self, decoded: Decoded) -> None:
         batch, poses = decoded
-        self.camera_frames |= {event.value.frame for event in batch.events if isinstance(event.value, Camera)}
+        self.event_frames |= {it.value.frame for it in batch.events if isinstance(it.value, Camera | CommittedPose)}
         for pose_source, rows in poses:
             self.bodies[pose_source].update(rows.bodies)
             self.indexed_names[pose_source].update(body.name for body in named_by_index(rows).bodies)
@@ -214,7 +214,7 @@ def _assemble(config: Config, input_decoder: InputDecoder, decoded: _FirstPass, 
     findings = check_file_bodies(config, files)
     transforms = decoded.bodies.pop(router.tf, set()) | decoded.bodies.pop(router.tf_static, set())
     headers = {body.frame for bodies in decoded.bodies.values() for body in bodies}
-    router.needed_frames = needed_frames(config, transforms, headers | decoded.camera_frames)
+    router.needed_frames = needed_frames(config, transforms, headers | decoded.event_frames)
     batches: SpillingList[InputBatch] = SpillingList()
     if decoded.blocks.on_disk:
         batches.spill()

@@ -7,7 +7,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 # The last value of these types stays valid, so a latched one is useful. A latched pose would be stale.
-STATE_TYPES = ("sensor_msgs/msg/CameraInfo", "std_msgs/msg/Bool")
+STATE_TYPES = ("sensor_msgs/msg/CameraInfo", "std_msgs/msg/Bool", "std_msgs/msg/String")
 QUEUE_DEPTH = 4000
 IMAGE_QUEUE_DEPTH = 30
 

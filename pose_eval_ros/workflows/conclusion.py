@@ -6,6 +6,7 @@ from pose_eval_ros.analysis.evidence import with_evidence
 from pose_eval_ros.analysis.protocol import tracking_protocol
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.summary import summarise_tracks
+from pose_eval_ros.analysis.tracking.attempt_findings import attempt_findings
 from pose_eval_ros.analysis.tracking.missed import counted_misses
 from pose_eval_ros.analysis.tracking.samples import with_idle
 from pose_eval_ros.analysis.tracking.set_up_errors import without_set_up_errors
@@ -27,14 +28,14 @@ def conclude(config: Config, targets: dict[str, Target], tables: RunTables, fact
         tables = tables._replace(events=concatenate([tables.events, read_outcomes(source.name)]))
     tables = without_set_up_errors(in_stored_order(config.tracks(), tables))
     if config.active:
-        tables = tables._replace(records=with_idle(tables.records, tables.events))
+        tables = tables._replace(records=with_idle(tables.records, tables.events, config))
     if "count" not in tables.missed:  # A fleet's bags are already counted, each at its own rate.
-        tables = tables._replace(missed=counted_misses(tables, facts.period_s, config.scoring == "frames"))
+        tables = tables._replace(missed=counted_misses(tables, facts.period_s, config))
     records, timeline, events, missed = tables
     release_freed_memory()
     tracks, episodes = summarise_tracks(split_tracks(config, targets, tables, facts.max_age_s))
     findings = [*quick_checks(records, config, targets), *record_findings(records, targets), *facts.findings]
-    findings += failure_findings(records)
+    findings += [*failure_findings(records), *attempt_findings(config, events, tracks)]
     if outside := max(((track["outcomes"] or {}).get("outside_the_run", 0) for track in tracks), default=0):
         message = f"{outside} outcomes in {config.outcomes} lie outside the recording."
         findings.append(Finding("outcomes_outside", message, "Write their times on the clock of the message stamps."))

@@ -56,6 +56,7 @@ class _History:
             np.fmax(self.severity, series.column(name) / limit, out=self.severity)
         self.severity = np.minimum(self.severity, 1e3)  # So that a wild pose does not swamp the running sums.
         self.follows = np.append(False, series.continues & (np.diff(series.time_s) <= _max_gap_s(series)))
+        self.follows &= not series.track.on_request  # Each answer stands alone.
         self.steps = np.diff(self.severity, prepend=0.0) * self.follows
 
         ok = series.column("ok")

@@ -85,6 +85,9 @@ def _episodes_of(track: TrackResults, series: PoseSeries, key: InstanceKey, kind
     spans = track.spans[key]
     start_ns, end_ns = (spans[name][spans["state"] == kind] for name in ("start_ns", "end_ns"))
     apart = start_ns[1:] - end_ns[:-1] >= max(round(track.config.recover_s * 1e9), 1)
+    if track.on_request:  # A gap in the ground truth does not divide one wrong answer's time.
+        answers_ns = track.records["held_ns"][track.segments[key[:2]]]
+        apart &= answers_ns.searchsorted(start_ns[1:], "right") > answers_ns.searchsorted(end_ns[:-1])
     start_ns, end_ns = start_ns[np.append(True, apart)], end_ns[np.append(apart, True)]
     count = len(start_ns)
     first = last = np.full(count, -1)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import RunTables
 from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.tables import Columns, Table, group_rows, groups, has_value, length, pick, take, with_columns
@@ -12,21 +13,23 @@ KEYS = ("estimator", "object", "run", "segment", "instance")
 UNKNOWN_PERIOD_S = 0.1  # The period assumed if no estimator ever gave two outputs.
 
 
-def counted_misses(tables: RunTables, period_s: Mapping[TrackKey, float], by_frame: bool) -> Columns:
+def counted_misses(tables: RunTables, period_s: Mapping[TrackKey, float], config: Config) -> Columns:
     """Adds `count` to the evaluator's table of missed samples: how many samples each row stands for.
 
-    Frame by frame, each is one frame. In a stream, lost time adds samples at the estimator's usual rate.
+    Frame by frame, each is one frame, and on request one request. In a stream, lost time adds samples at the estimator's usual rate.
     """
     missed = tables.missed
     if not length(missed):
         return {}
-    if by_frame:
+    if config.scoring == "frames":
         return with_columns(missed, {"count": np.ones(length(missed), np.int64)})
     lost = dict(groups(take(tables.timeline, tables.timeline["state"] == "lost"), *KEYS))
     invalid = dict(groups(_invalid_poses(tables.records), *KEYS))
     counts, owed = np.zeros(length(missed), np.int64), dict.fromkeys((key[:2] for key in lost), 0.0)
     for key, rows in group_rows(missed, *KEYS):
-        if key in lost:
+        if config.estimators[key[0]].on_request:
+            counts[rows] = 1
+        elif key in lost:
             invalid_ns = invalid[key]["held_ns"] if key in invalid else np.empty(0, np.int64)
             due = _samples_due(pick(missed, "time_ns", rows), lost[key], invalid_ns, _period_s(key[:2], period_s))
             # Rounding the running total keeps the sum right where each row stands for a fraction of a sample.

@@ -1,7 +1,10 @@
 """Which records count in which rate."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.tables import Columns, Table, group_rows, groups, length, pick, take, with_columns
 
 
@@ -23,14 +26,25 @@ def counts_in_success_rate(records: Columns, by_frame: bool) -> np.ndarray:
     return counts & _flag(records, "taken", np.arange(length(records))) if by_frame else counts
 
 
-def with_idle(records: Columns, events: Table) -> Columns:
-    """Adds `idle`: whether a pose came while `active` was false, and was replaced before it became true."""
+def is_active_for(changes: Table, config: Config, name: str, instances: Iterable[str]) -> np.ndarray:
+    """Returns whether each change of `active` was to true, or to a name of one of these instances of an object."""
+    if "target" not in changes:
+        return changes["value"]
+    names = {"", *(each for instance in instances for each in config.target_names(name, instance))}
+    return changes["value"] & np.array([target in names for target in changes["target"]], bool)
+
+
+def with_idle(records: Columns, events: Table, config: Config) -> Columns:
+    """Adds `idle`: whether a pose came outside its target's attempts, and was replaced before the next began."""
     if not length(records):
         return records
     idle = np.ones(length(records), bool)
     changes = dict(groups(take(events, events["kind"] == "active"), "run", "segment")) if length(events) else {}
-    for key, rows in group_rows(records, "run", "segment", "estimator", "object"):
+    by_instance = ["instance"] * ("target" in events and "instance" in records)
+    for key, rows in group_rows(records, "run", "segment", "estimator", "object", *by_instance):
         if own := changes.get(key[:2]):
+            instances = key[4:] if any(key[4:]) else config.instances(key[3]) or [key[3]]
+            own = own | {"value": is_active_for(own, config, key[3], instances)}
             stamp_ns, held_ns = pick(records, "stamp_ns", rows), pick(records, "held_ns", rows)
             active = np.append(False, own["value"])[own["time_ns"].searchsorted(held_ns, "right")]
             held = held_ns.searchsorted(own["time_ns"][own["value"]]) - 1

@@ -15,12 +15,16 @@ def without_set_up_errors(tables: RunTables) -> RunTables:
     if not length(records) or not length(timeline) or not (excused := has_value(records, "status", "unplaced")).any():
         return tables
     states, reasons = timeline["state"].copy(), timeline["reason"].copy()
+    events = tables.events | ({"state": tables.events["state"].copy()} if "state" in tables.events else {})
     spans_of = dict(group_rows(timeline, "estimator", "object"))
     for track, rows in group_rows(records, "estimator", "object"):
         if not (found := set(pick(records, "status", rows))) & {"scored", "unmatched"} and "unplaced" in found:
             spans = spans_of.get(track, np.empty(0, int))
             failing = spans[states[spans] == "error"]
             states[failing], reasons[failing] = "unjudged", "no_truth"
+            if "state" in events:  # Of attempts.
+                is_own = (events["estimator"] == track[0]) & (events["object"] == track[1])
+                events["state"][is_own & (events["state"] == "error")] = "unjudged"
         else:
             excused[rows] = False
 
@@ -30,4 +34,5 @@ def without_set_up_errors(tables: RunTables) -> RunTables:
     return tables._replace(
         records=with_columns(records, LazyTable(["status"], status, range(length(records)))),
         timeline=timeline | {"state": states, "reason": reasons},
+        events=events,
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros.analysis.distributions import describe, ratio
-from pose_eval_ros.analysis.tracking.attempts import is_active
+from pose_eval_ros.analysis.tracking.samples import is_active_for
 from pose_eval_ros.analysis.tracking.series import PoseSeries
 from pose_eval_ros.analysis.tracking.track_results import SegmentKey, TrackResults
 from pose_eval_ros.tables import column
@@ -108,9 +108,11 @@ def _frames_answered(track: TrackResults, key: SegmentKey, stamps_ns: np.ndarray
     frames = track.events_of(key, "camera_frame")
     own = frames["estimator"] == track.estimator if len(track.config.all_cameras()) > 1 else slice(None)
     frames_ns = distinct(frames["time_ns"][own])
-    if len(frames_ns) < 2:  # A latched camera info says nothing of frames.
+    if len(frames_ns) < 2 or track.on_request:  # A latched camera info says nothing of frames.
         return 0, 0
     half_ns = int(np.median(np.diff(frames_ns))) // 2
-    frames_ns = frames_ns[is_active(track, key, frames_ns)]
+    changes, name = track.events_of(key, "active"), track.target.name
+    active = np.append(True, is_active_for(changes, track.config, name, track.target.instances or [name]))
+    frames_ns = frames_ns[active[changes["time_ns"].searchsorted(frames_ns, "right")]]
     answered = stamps_ns.searchsorted(frames_ns + half_ns, "right") > stamps_ns.searchsorted(frames_ns - half_ns)
     return int(answered.sum()), len(frames_ns)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.metrics import metrics_needing
 from pose_eval_ros.evaluation.records import EVENT_COLUMNS, RECORD_COLUMNS, STATUSES, RunTables
 from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.evaluation.target import Target
@@ -39,6 +40,16 @@ class TrackResults:
     @property
     def diameter_m(self) -> float | None:
         return self.target.model.diameter_m if self.target.model else None
+
+    @property
+    def on_request(self) -> bool:
+        return self.config.estimators[self.estimator].on_request
+
+    @cached_property
+    def task_errors(self) -> list[str]:
+        """The errors with a limit, plus the task-frame errors, or without a task frame translation and rotation."""
+        own = metrics_needing("task") if self.target.task else ("translation_m", "rotation_deg")
+        return [name for name in dict.fromkeys([*own, *self.target.tolerance.limits()]) if name in self.records]
 
     @cached_property
     def status(self) -> np.ndarray:

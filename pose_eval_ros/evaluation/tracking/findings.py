@@ -96,6 +96,22 @@ def repeat_finding(estimator: str, name: str, count: int) -> Finding:
     return Finding("repeated_stamps", message, "Publish each result once, with the stamp of its image.")
 
 
+def unknown_tool_finding(tool: str, fixed: str) -> Finding:
+    return Finding(
+        "tool_unknown",
+        f"At some attempts, the pose of the tool '{tool}' in '{fixed}' was unknown, so it could not tell their target.",
+        "Check the name in gripper.tool, and that the robot's transforms are on /tf or under frames:.",
+    )
+
+
+def committed_frame_finding(estimator: str, frame: str) -> Finding:
+    return Finding(
+        "committed_frame",
+        f"Committed poses of {estimator} are in '{frame}', which is not connected to the truth, so none is judged.",
+        "Publish each with the frame and the stamp of the estimate, or in another frame of the TF tree.",
+    )
+
+
 def unshared_time(estimator: str, estimated_ns: tuple[int, int], child: str, true_ns: tuple[int, int]) -> str:
     (start, end), (true_start, true_end) = (tuple(ns / 1e9 for ns in span) for span in (estimated_ns, true_ns))
     larger, smaller = sorted([abs(end), abs(true_end)], reverse=True)

@@ -132,6 +132,13 @@ class HeldPoses:
         else:
             self._runs.append((frames, [held]))
 
+    def last_before(self, time_ns: int) -> tuple[HeldFrames | None, Table]:
+        """The pose that was held just before a time that the timeline has not passed, with its frames."""
+        for frames, parts in reversed(self._runs):
+            if count := (held := concatenate(parts))["held_ns"].searchsorted(time_ns):
+                return frames, take(held, slice(count - 1, count))
+        raise AssertionError("the timeline has passed that time")
+
     def during(self, start_ns: int, end_ns: int) -> tuple[HeldFrames | None, Table, int]:
         """The poses held from `start_ns` on, with their frames and an end: `end_ns`, or sooner if the frames change.
 

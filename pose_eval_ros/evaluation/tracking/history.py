@@ -105,6 +105,7 @@ def _setup_findings(segment: Segment) -> dict[object, Finding]:
             chains = track.chains.for_frame(track.main_frame)
             wrong_camera = wrong_camera_findings(track.estimator, chains.frame, track.camera, state.cameras)
             found |= {it.message: it for it in (*side_frame_findings(state, chains, track.camera), *wrong_camera)}
+    found |= {("attempts", subject, ""): finding for subject, finding in segment.attempts.findings.items()}
     if isinstance(state.timebase, StampTimebase):
         found["timebase"] = OTHER_CLOCK
     return found

@@ -11,6 +11,7 @@ from pose_eval_ros.evaluation.samples import Event, InputBatch
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.association import look_up_poses, match_instances
+from pose_eval_ros.evaluation.tracking.attempts.attempt_log import AttemptLog
 from pose_eval_ros.evaluation.tracking.batch import ready_batches
 from pose_eval_ros.evaluation.tracking.camera_state import CAMERA_EVENTS
 from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
@@ -27,6 +28,7 @@ from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.geometry.edge import ALWAYS, HISTORY_NS, NEVER, Edge
 from pose_eval_ros.geometry.frame_graph import UNNAMED
 from pose_eval_ros.geometry.units import nanoseconds
+from pose_eval_ros.tables import text
 
 # Extending the timelines more often would cost more and change nothing.
 TIMELINE_PERIOD_NS, CROWDED_TIMELINE_PERIOD_NS = 200_000_000, 800_000_000
@@ -55,6 +57,7 @@ class Segment:
         self.builder = builder
         self.state = state = SegmentState(config, targets, builder.graph, position)
         self.tracks = {key: Track(state, key[0], targets[key[1]]) for key in config.tracks()}
+        self.attempts = AttemptLog(state, list(self.tracks.values()))
         self.has_timebase = self.has_estimates = False
         self.end_ns = start_ns  # Of its timelines, once it is closed.
         self._start_ns = self._written_ns = self._forgot_ns = start_ns
@@ -90,8 +93,8 @@ class Segment:
         """Takes over what is announced once and holds until it changes: the cameras, and an attempt under way."""
         for name, camera in self.state.cameras.items():
             camera.inherit(previous.state.cameras[name])
-        if self.state.config.active and previous.state.events.is_active:
-            self.state.events.add([Event(self._start_ns, "active", True)])
+        if self.state.config.active and previous.state.events.active:
+            self.state.events.add([Event(self._start_ns, "active", previous.state.events.active)])
 
     def push(self, batch: InputBatch, output: Output) -> None:
         """Takes in a batch and scores what it can.
@@ -126,8 +129,7 @@ class Segment:
             for track, own in batch.split(scored):
                 output.records += track.accept(own)
         if flush or final or now_ns - self._written_ns >= self._timeline_period_ns:
-            for track in self.tracks.values():
-                track.extend_timelines(now_ns, output, self._neighbours_of_misses, final)
+            self._extend_timelines(now_ns, output, final)
             self._written_ns = now_ns
             self._forget(now_ns)
 
@@ -166,6 +168,22 @@ class Segment:
             parts.append(str(self.state.timebase.start_ns // 10**9).encode())
         return hashlib.sha256(b"".join(parts)).digest()
 
+    def _extend_timelines(self, now_ns: int, output: Output, final: bool) -> None:
+        """Writes each timeline as far as it is settled. Attempts concern all tracks, so these then move together."""
+        state, tracks, neighbours = self.state, self.tracks.values(), self._neighbours_of_misses
+        ends_ns = [track.settled_until(now_ns, final) for track in tracks]
+        last_ns = min(ends_ns) if final else min(state.window.last_ns, state.end_ns)
+        if state.events.has_targets:
+            ends_ns = [min(ends_ns)] * len(tracks)
+            for moment in self.attempts.moments(ends_ns[0], ends_ns[0] == last_ns):
+                for track in tracks:
+                    track.extend_timelines(moment.time_ns, output, neighbours, moment.time_ns == last_ns)
+                self.attempts.judge(moment, output, neighbours)
+        for track, end_ns in zip(tracks, ends_ns):
+            track.extend_timelines(end_ns, output, neighbours, end_ns == last_ns)
+            if final:
+                output.timeline += track.open_spans()
+
     def _start_timelines(self, timebase: Timebase) -> None:
         self.state.set_timebase(timebase)
         self.has_timebase = True
@@ -202,6 +220,8 @@ class Segment:
                 camera.is_changed_by(event) for camera in self.state.cameras.values()
             ):
                 yield event.arrival_ns
+            if event.kind == "committed" and self.builder.usage.first_new(text(event.value.frame, 1)) is not None:
+                yield event.arrival_ns
         if not self.has_timebase:
             yield from self._timebase_choice.decision_times(self._stream_times(batch), batch.until_ns)
 
@@ -213,6 +233,8 @@ class Segment:
             self.tracks[estimates.estimator, estimates.object].note_first_pose(estimates.rows)
             self.builder.usage.add_frames(estimates.rows["frame"])
         for event in instant.events:
+            if event.kind == "committed":
+                self.builder.usage.add_frames([event.value.frame])
             for camera in self.state.cameras.values() if event.kind in CAMERA_EVENTS else ():
                 camera.apply(event)
                 self.builder.usage.add_frames(calibration.frame for calibration in camera.calibrations.values())
@@ -243,5 +265,7 @@ class Segment:
             edge.forget(scored_ns - HISTORY_NS)
         if isinstance(state.timebase, StampTimebase):
             state.timebase.forget(scored_ns - HISTORY_NS)
+        for track in self.tracks.values():
+            track.commitments.forget(scored_ns - HISTORY_NS)
         timelines = (instance.timeline for track in self.tracks.values() for instance in track.instances)
         state.events.forget(min((timeline.written_ns for timeline in timelines), default=ALWAYS))

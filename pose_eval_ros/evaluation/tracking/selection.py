@@ -102,6 +102,8 @@ def _held_columns(batch: TrackBatch, lookup: PoseLookup, matches: Matches, recor
     unjudgeable = ~poses.is_valid(matches.truth) if batch.instance_count > 1 else matches.predates_jump
     if unjudgeable.any():
         held["pose"] = np.where(unjudgeable[:, None], np.nan, lookup.in_fixed)
+        if batch.instance_count > 1:  # At an attempt, a recent ground truth may still tell.
+            held["unmatched_pose"] = np.where(unjudgeable[:, None], lookup.in_fixed, np.nan)
     if judge.needs_stamp_truth:
         held |= {"truth": poses.compose(T_fixed_frame, matches.truth), "adds_m": column(records, "adds_m")}
     if judge.needs_camera:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pose_eval_ros.evaluation.tracking.attempts.charging import ChargedTime
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.evaluation.tracking.frames.chains import InstanceChains
 from pose_eval_ros.evaluation.tracking.judge import (
@@ -44,18 +45,18 @@ class Timeline:
         return min(end_ns, (self._unknown_until(chains.in_fixed) // LONGEST_ADVANCE_NS + 1) * LONGEST_ADVANCE_NS)
 
     def advance(
-        self, end_ns: int, held: Table, chains: InstanceChains, actions_ns: np.ndarray
+        self, end_ns: int, held: Table, chains: InstanceChains, actions_ns: np.ndarray, charged: ChargedTime
     ) -> tuple[Table, np.ndarray]:
         """Advances to `end_ns`. Returns the spans that ended, and the instants at which to describe a missed object.
 
         The robot acts at `actions_ns`. A judged span ends there, with the errors of the held pose.
         """
-        active = self._segment.events.active_steps()
+        active = charged.active_steps()
         times, states = self._states(end_ns, held, chains, [active[0], actions_ns])
         if len(unheld := holds_nothing(states).nonzero()[0]) and chains.in_camera:
             seen = self._at(chains.in_camera, times[unheld])
             states[unheld] = states_without_pose(states[unheld], self._camera, seen)
-        states[~_value_at(active, times)] = State.INACTIVE
+        charged.excuse(states, times, active, held)
         before = np.append(self._state, states)[:-1]
         begins = states != before
         if len(actions_ns):
@@ -74,6 +75,11 @@ class Timeline:
     def times_before(self, time_ns: np.ndarray) -> np.ndarray:
         """The earlier times since which a missed object's speed is measured."""
         return time_ns - MISS_STEP_NS
+
+    def settle_wait(self, state: int) -> None:
+        """If the open span is a wait for an answer that never came, gives it the state of the attempt that ends it."""
+        if self._state == State.STARTING:
+            self._state = state
 
     def open_span(self) -> Table:
         return self._spans(np.array([self._since_ns, self.written_ns]), np.array([self._state]))

@@ -7,10 +7,12 @@ import numpy as np
 from pose_eval_ros.evaluation.records import Output, PoseOrigin
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.alignment import Alignment
+from pose_eval_ros.evaluation.tracking.attempts.charging import ChargedTime
+from pose_eval_ros.evaluation.tracking.attempts.commitments import Commitments
 from pose_eval_ros.evaluation.tracking.frame_by_frame import frame_bounds
 from pose_eval_ros.evaluation.tracking.frames.chains import ChainFinder, HeldFrames, InstanceChains
 from pose_eval_ros.evaluation.tracking.held_poses import HeldPoses, MaxAge, OutputPeriods
-from pose_eval_ros.evaluation.tracking.judge import Judge, limits_now
+from pose_eval_ros.evaluation.tracking.judge import Judge, State, limits_now
 from pose_eval_ros.evaluation.tracking.matching import Matcher, MatchingProblem
 from pose_eval_ros.evaluation.tracking.missed import describe_misses
 from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
@@ -42,6 +44,7 @@ class TrackedInstance(NamedTuple):
     name: str
     held: HeldPoses
     timeline: Timeline
+    charged: ChargedTime
 
 
 class Track:
@@ -57,7 +60,10 @@ class Track:
         self.judge = Judge(target, {})
         self.instances: list[TrackedInstance] = []  # Empty until `start_timelines`.
         self.pending, self.repeats = PendingEstimates(), RepeatFilter(len(target.instances))
-        self.max_age, self.periods = MaxAge(target.tolerance.max_age_s), OutputPeriods(len(target.instances))
+        self.settings = state.config.estimators[estimator]
+        max_age_s = target.tolerance.max_age_s or (np.inf if self.settings.on_request else None)
+        self.max_age, self.periods = MaxAge(max_age_s), OutputPeriods(len(target.instances))
+        self.commitments = Commitments(state, self.chains)
         self._state = state
         self._matcher, self._plausibility, self._alignment = Matcher(target), PlausibilityCheck(target), Alignment()
         names = target.instances or (target.name,)
@@ -98,7 +104,8 @@ class Track:
                 else Timeline(state, self.judge, self.camera, start_ns)
             )
             held = HeldPoses(state.timebase.start_ns, self.max_age.latest_ns)
-            self.instances.append(TrackedInstance(name, held, timeline))
+            charged = ChargedTime(state.events, state.config.target_names(target.name, name), self.settings.on_request)
+            self.instances.append(TrackedInstance(name, held, timeline, charged))
 
     def receive(self, rows: Table) -> None:
         """Queues new estimates, without repeats and without those that can change nothing within the window."""
@@ -109,6 +116,8 @@ class Track:
             rows = take(rows, window.contains(state.timebase.time_of(rows)))
         if length(rows):
             self.pending.append(rows)
+            if self.settings.committed:
+                self.commitments.note_estimates(rows)
 
     def next_estimates(self) -> Table:
         """The oldest queued estimates that share a frame. They stay queued until `accept`."""
@@ -143,30 +152,48 @@ class Track:
                 self.unconnected[chains.frame, instance] = None
         return [records]
 
-    def extend_timelines(self, now_ns: int, output: Output, neighbours: Neighbours, final: bool) -> None:
-        """Writes the timelines as far as no later input can change them, or if `final` up to now."""
+    def settled_until(self, now_ns: int, final: bool) -> int:
+        """How far no later input can change the timelines. If `final`, that is up to now."""
         state = self._state
         if final:
             end_ns = state.timebase.now(now_ns)
         else:
             settled_ns = state.timebase.earliest_held(min(now_ns - state.wait_ns, self.pending.oldest_ns))
             end_ns = (settled_ns - 1) // CHECK_STEP_NS * CHECK_STEP_NS
-        end_ns = min(end_ns, state.window.last_ns, state.end_ns)
-        is_last = final or end_ns in (state.window.last_ns, state.end_ns)
-        actions_ns = state.events.action_times_ns(end_ns if is_last else None)
-        for index, (name, held_poses, timeline) in enumerate(self.instances):
+        return min(end_ns, state.window.last_ns, state.end_ns)
+
+    def extend_timelines(self, end_ns: int, output: Output, neighbours: Neighbours, is_last: bool = False) -> None:
+        """Writes the timelines up to a time that is settled. With `is_last`, they end there."""
+        actions_ns = self._state.events.action_times_ns(end_ns if is_last else None)
+        for index, (name, held_poses, timeline, charged) in enumerate(self.instances):
             while timeline.written_ns < end_ns:
                 frames, held, stop_ns = held_poses.during(timeline.written_ns, end_ns)
                 chains = self.instance_chains(index, frames)
-                spans, missed_ns = timeline.advance(timeline.next_stop(stop_ns, chains), held, chains, actions_ns)
+                stop_ns = timeline.next_stop(stop_ns, chains)
+                spans, missed_ns = timeline.advance(stop_ns, held, chains, actions_ns, charged)
                 output.timeline += self._with_keys(name, spans)
-                if len(missed_ns) and self.target.instances:
+                if len(missed_ns) and self.target.instances and not self.settings.on_request:
                     output.missed += self._with_keys(name, self._misses(index, chains, missed_ns, neighbours))
-        if final:
-            output.timeline += self.open_spans()
+
+    def settle_request(self, index: int, state: int, is_missed: bool, output: Output, neighbours: Neighbours) -> None:
+        """For an estimator that answers on request, charges an attempt that got no new answer, with that state."""
+        name, held_poses, timeline, _ = self.instances[index]
+        if self.settings.on_request:
+            timeline.settle_wait(State.LOST if is_missed else state)
+            if is_missed:
+                chains = self.instance_chains(index, held_poses.last_before(timeline.written_ns)[0])
+                missed = self._misses(index, chains, np.array([timeline.written_ns - 1]), neighbours)
+                output.missed += self._with_keys(name, missed)
+
+    def note_attempt(self, time_ns: int, targets: list[int]) -> None:
+        """Uses up the poses that an attempt was made with. `targets` are the indices of its instances in this track."""
+        for index, instance in enumerate(self.instances):
+            instance.charged.note_attempt(time_ns, is_target=index in targets)
+        if (commitment := self.commitments.newest) and (targets or not commitment.is_own):
+            self.commitments.newest = None
 
     def open_spans(self) -> list[Table]:
-        return [spans for name, _, timeline in self.instances for spans in self._with_keys(name, timeline.open_span())]
+        return [spans for each in self.instances for spans in self._with_keys(each.name, each.timeline.open_span())]
 
     def instance_chains(self, index: int, frames: HeldFrames | None) -> InstanceChains:
         return self.chains.to_instance(index, frames, self.main_frame)

@@ -57,7 +57,7 @@ def live_verdicts(segment: SegmentState, tracks: Iterable[Track], now_ns: int) -
     by_track = [
         [
             _InstanceNow(track, name, held, track.instance_chains(index, held.frames), UNKNOWN_POSE)
-            for index, (name, held, _) in enumerate(track.instances)
+            for index, (name, held, *_) in enumerate(track.instances)
         ]
         for track in tracks
     ]
@@ -97,7 +97,7 @@ def _track_verdict(segment: SegmentState, instances: list[_InstanceNow], now_ns:
     is_overtaken = answer.state == "good" and track.pending.oldest_ns < now_ns - TICK_NS
     if is_overtaken and not _pending_poses_pass(instances, now_ns, max_lag_ns):
         answer = _Answer("unknown", "a newer pose waits to be checked")
-    if answer.state == "good" and not segment.events.is_active:
+    if answer.state == "good" and not any(instance.charged.is_active for instance in track.instances):
         answer = _Answer("unknown", INACTIVE)
     stamp_ns = max((origin.stamp_ns for origin in origins), default=0)
     expires_ns = min(origin.expires_ns for origin in origins) if answer.state == "good" else NEVER

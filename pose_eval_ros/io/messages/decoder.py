@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +19,17 @@ from pose_eval_ros.io.messages.pose_layout import PoseLayout
 from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.io.messages.scanner import CDR_HEADER_BYTES
 from pose_eval_ros.io.messages.schema import Field, parse_schema
+
+
+class JointRows(NamedTuple):
+    """Each joint of each JointState message, in order. The position is NaN if the message has none."""
+
+    message: np.ndarray  # Equal for the joints of one message.
+    stamp_ns: np.ndarray
+    arrival_ns: np.ndarray
+    position: np.ndarray
+    name: np.ndarray  # Indices into `names`.
+    names: list[str]
 
 
 class Decoder:
@@ -44,7 +55,7 @@ class Decoder:
 
     @property
     def kind(self) -> str:
-        """What the type holds: "poses", "camera_info", "image", "value", or "" for none of them."""
+        """What the type holds: "poses", "camera_info", "image", "value", "joints", or "" for none of them."""
         for kind in self._layout_factories:
             try:
                 self._layouts_for(kind)
@@ -83,6 +94,12 @@ class Decoder:
             data, shape = rows.block("data", row), shapes[row] if sizes else None
             images.append(LazyImage(stamp_ns, arrival_ns, frame.lstrip("/"), encoding, data, shape, self._report))
         return images
+
+    def joints(self, messages: Messages) -> JointRows:
+        layout, rows = self._locate("joints", messages)
+        position = layout.fill_absent(rows, "position", rows.numbers("position", "d"), np.nan)
+        times_ns = layout.stamps_ns(rows), messages.arrival_ns[rows.message]
+        return JointRows(rows.message, *times_ns, position, rows.label, [it[0] if it else "" for it in rows.labels])
 
     def values(self, messages: Messages) -> list[tuple[int, Any]]:
         """Returns (arrival_ns, value) for each single-field message: a bool, number, string or time in nanoseconds."""

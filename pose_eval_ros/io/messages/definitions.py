@@ -40,6 +40,7 @@ _BUILT_IN = {
     "tf2_msgs/TFMessage": "geometry_msgs/TransformStamped[] transforms",
     "sensor_msgs/Image": f"{_HEADER}; uint32 height; uint32 width; string encoding; uint8 is_bigendian; uint32 step;"
     " uint8[] data",
+    "sensor_msgs/JointState": f"{_HEADER}; string[] name; float64[] position; float64[] velocity; float64[] effort",
     "sensor_msgs/CompressedImage": f"{_HEADER}; string format; uint8[] data",
     "sensor_msgs/RegionOfInterest": "uint32 x_offset; uint32 y_offset; uint32 height; uint32 width; bool do_rectify",
     "sensor_msgs/CameraInfo": f"{_HEADER}; uint32 height; uint32 width; string distortion_model; float64[] d;"

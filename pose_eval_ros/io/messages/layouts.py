@@ -1,4 +1,4 @@
-"""Says which fields of a message type to read for camera info, an image or a single value.
+"""Says which fields of a message type to read for camera info, an image, joint positions or a single value.
 
 Each wanted field is a "slot", with a fixed name such as "stamp" or "frame" whatever its path in the message is.
 """
@@ -86,6 +86,12 @@ def _image(schema: Field, encoding: str) -> Layout:
     return Layout(schema, encoding, paths, ("frame", "encoding"))
 
 
+def _joints(schema: Field, encoding: str) -> Layout:
+    wanted = {"stamp": "header.stamp", "name": "name", "position": "position"}
+    paths = _standard_paths(schema, wanted, "sensor_msgs/msg/JointState")
+    return Layout(schema, encoding, paths, ("name",), row_lists=(paths["name"], paths["position"]))
+
+
 def _value(schema: Field, encoding: str) -> Layout:
     field = schema.members[0] if len(schema.members) == 1 else None
     if not field or field.is_list or not (field.code or field.type == "string" or field.type.endswith("/Time")):
@@ -94,7 +100,12 @@ def _value(schema: Field, encoding: str) -> Layout:
 
 
 # Each factory raises InputError if the message type does not hold that kind of data.
-LAYOUTS: dict[str, Callable[[Field, str], Layout]] = {"camera_info": _camera_info, "image": _image, "value": _value}
+LAYOUTS: dict[str, Callable[[Field, str], Layout]] = {
+    "camera_info": _camera_info,
+    "image": _image,
+    "value": _value,
+    "joints": _joints,
+}
 
 
 def _standard_paths(schema: Field, wanted: dict[str, str], standard_type: str) -> dict[str, FieldPath]:

@@ -135,7 +135,7 @@ def _expectations(session: Session, simulated: bool) -> dict[str, Expectation]:
     return {
         name: Expectation(
             needed=not wanted.optional or wanted.role == "clock",
-            steady=wanted.role in ("poses", "color", "depth") and name not in estimates,
+            steady=wanted.role in ("poses", "color", "depth", "joints") and name not in estimates,
         )
         for name, wanted in session.run.topics.items()
         if wanted.role != "clock" or simulated

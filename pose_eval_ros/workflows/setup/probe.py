@@ -82,7 +82,7 @@ def _truth_only(config: Config) -> Config:
         name: camera if config.fiducials_seen_by(name) else CameraTopics()
         for name, camera in config.all_cameras().items()
     }
-    return config.with_cameras(cameras).model_copy(update={"estimators": {}, "active": None})
+    return config.with_cameras(cameras).model_copy(update={"estimators": {}, "active": None, "gripper": None})
 
 
 def _in_body(points: ProbedPoints, graphs: list[FrameGraph], body: str) -> np.ndarray:
