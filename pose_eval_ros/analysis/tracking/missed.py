@@ -16,7 +16,8 @@ UNKNOWN_PERIOD_S = 0.1  # The period assumed if no estimator ever gave two outpu
 def counted_misses(tables: RunTables, period_s: Mapping[TrackKey, float], config: Config) -> Columns:
     """Adds `count` to the evaluator's table of missed samples: how many samples each row stands for.
 
-    Frame by frame, each is one frame, and on request one request. In a stream, lost time adds samples at the estimator's usual rate.
+    Frame by frame, each is one frame, and on request one request.
+    In a stream, lost time adds samples at the estimator's usual rate.
     """
     missed = tables.missed
     if not length(missed):

@@ -4,11 +4,11 @@ import numpy as np
 
 from pose_eval_ros.analysis.tracking.track_results import SegmentKey, TrackResults
 from pose_eval_ros.evaluation.tracking.attempts.schedule import OUTCOME_LAG_NS
-from pose_eval_ros.tables import Table, column, length, take, text
+from pose_eval_ros.tables import Table, column, length, take
 
 
 def has_targets(track: TrackResults, key: SegmentKey) -> bool:
-    return track.config.tells_of_grasps or track.events_of(key, "active").get("target", text("", 0)).any()
+    return track.config.tells_of_grasps or any(track.events_of(key, "active").get("target", ()))
 
 
 def targeted_attempts(track: TrackResults, key: SegmentKey, reports: Table) -> tuple[Table, Table]:

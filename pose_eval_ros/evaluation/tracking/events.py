@@ -40,7 +40,8 @@ class EventLog:
         """Puts the new events on the timeline's clock, and returns their table if there are any."""
         if not self._unwritten:
             return []
-        rows, targets = [], {}
+        rows: list[tuple[int, str, bool, str]] = []
+        targets = {}  # By row.
         for event in sorted(self._unwritten, key=lambda event: event.arrival_ns):
             time_ns = self._time_of(event, timebase)
             if event.kind == "active":

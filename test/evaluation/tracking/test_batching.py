@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from support.scenario.batches import edge, estimates, whole
 from support.scenario.motions import glide
-from support.scenario.times import EPOCH_NS, ns, ticks
+from support.scenario.times import EPOCH_NS, ns, seconds, ticks
 from support.streams import Evaluation, assert_same_tables
 
-from pose_eval_ros.evaluation.samples import Event
+from pose_eval_ros.evaluation.config import Gripper
+from pose_eval_ros.evaluation.samples import Closing, CommittedPose, Event
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.perception.scene_mesh import write_drill
 from pose_eval_ros.tables import take
@@ -116,16 +117,49 @@ def troubled_run(seed, mesh):
     return config, batch, rng
 
 
+def with_grasps(config, batch, rng, seed):
+    """Adds named targets, closings near the objects and far from them, committed poses and answers on request."""
+    net, icp = config.estimators.values()
+    estimators = {"net": net.model_copy(update={"committed": "/planned", "on_request": seed % 3 == 1})}
+    estimators["icp"] = icp.model_copy(update={"on_request": seed % 2 == 0})
+    gripper = Gripper(joint="finger", open=1, closed=0, tool="tool") if seed % 6 != 4 else None
+    active = "/target" if seed % 3 else None
+    config = config.model_copy(update={"estimators": estimators, "gripper": gripper, "active": active})
+    events = [event for event in batch.events if event.kind != "active"]
+
+    def times_ns(count):
+        return ns(np.sort(rng.uniform(0, SECONDS, count))).tolist()
+
+    for at_ns in times_ns(14) if active else ():
+        events.append(Event(at_ns, "active", ["mug", "bolt", "bolt_1", "stray", "spoon", False][rng.integers(6)]))
+    for at_ns in times_ns(25) if gripper else ():
+        lead_ns = int(rng.uniform(0, 0.8e9))
+        events.append(Event(at_ns, "closing", Closing((at_ns - lead_ns) * (seed % 2), lead_ns, rng.random() < 0.9)))
+    for part in (part for part in batch.estimates if part.estimator == "net"):
+        for row in rng.integers(len(part.rows["pose"]), size=5):
+            stamp_ns, arrival_ns, pose = (part.rows[name][row] for name in ("stamp_ns", "arrival_ns", "pose"))
+            sent = CommittedPose("net", int(stamp_ns + rng.choice([0, 10**8])), rng.choice(["camera", "world"]), pose)
+            sent = sent._replace(pose=pose + rng.choice([0, 0.001]))
+            events.append(Event(min(int(arrival_ns + rng.uniform(-0.1e9, 1e9)), batch.until_ns - 1), "committed", sent))
+    mount = next(part for part in batch.edges if part.child == "mount")
+    tool = glide(seconds(mount.rows["arrival_ns"]), 0.25 + 0.3 * np.sin(np.arange(len(mount.rows["pose"])) / 9))
+    edges = [*batch.edges, replace(mount, child="tool", rows=mount.rows | {"pose": tool})]
+    return config, replace(batch, edges=edges, events=sorted(events, key=lambda event: event.arrival_ns))
+
+
 @pytest.fixture(scope="module")
 def mesh(tmp_path_factory):
     write_drill(path := tmp_path_factory.mktemp("mesh") / "drill.ply")
     return path
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(24))
 def test_batch_boundaries_never_change_a_result(seed, mesh):
     config, batch, rng = troubled_run(seed, mesh)
+    if has_grasps := seed >= 12:
+        config, batch = with_grasps(config, batch, rng, seed)
     at_once = Evaluation(config, batch)
+    assert not has_grasps or len(set(at_once.events["state"])) > 2
     assert {"scored", "no_truth"} <= set(at_once.records["status"])
     repeats = sum(int(it.message.split()[0]) for it in at_once.evaluator.findings() if it.code == "repeated_stamps")
     assert len(at_once.records["status"]) + repeats == sum((~part.rows["absent"]).sum() for part in batch.estimates)

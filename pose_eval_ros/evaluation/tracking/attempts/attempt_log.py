@@ -12,14 +12,14 @@ from pose_eval_ros.evaluation.tracking.attempts.candidate import Candidate, Judg
 from pose_eval_ros.evaluation.tracking.attempts.schedule import AttemptSchedule, Moment
 from pose_eval_ros.evaluation.tracking.attempts.targeting import nearest_to_commitment, nearest_to_tool, tool_positions
 from pose_eval_ros.evaluation.tracking.findings import committed_frame_finding, unknown_tool_finding
-from pose_eval_ros.evaluation.tracking.judge import STATE_NAMES, State, holds_nothing
+from pose_eval_ros.evaluation.tracking.judge import STATE_NAMES, State
 from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
 from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.tables import Table
 
-_WORST_FIRST = (State.LOST, State.STARTING, State.ERROR, State.STALE, State.LATE, State.SUSPECT, State.NO_TRUTH)
-_WORST_FIRST += (State.UNCHECKED, State.OK, State.UNVERIFIED, State.OUT_OF_VIEW)
+_FAILING = (State.LOST, State.ERROR, State.STALE, State.LATE)
+_WORST_FIRST = (*_FAILING, State.NO_TRUTH, State.UNCHECKED, State.OK, State.UNVERIFIED, State.OUT_OF_VIEW)
 
 
 class AttemptLog:
@@ -82,16 +82,16 @@ class AttemptLog:
         tracks = [track for track in self._tracks if track.estimator == event.value.estimator]
         sent = event.value._replace(stamp_ns=event.value.stamp_ns or self._state.timebase.now(event.arrival_ns))
         originals = [track.commitments.original(sent, event.arrival_ns) for track in tracks]
+        newest_ns = max((original.stamp_ns for original in originals if original), default=None)
         for track, original in zip(tracks, originals):
-            if original or not any(originals):
+            if newest_ns is None or (original and original.stamp_ns == newest_ns):
                 is_own = original is not None
                 if not track.commitments.commit(original or sent, event.arrival_ns, track.main_frame, is_own):
                     self.findings[f"committed {sent.estimator}"] = committed_frame_finding(sent.estimator, sent.frame)
 
     def _judged_row(self, moment: Moment, candidate: Candidate, judgement: Judgement) -> Table:
         track, commitment = candidate.track, candidate.commitment
-        has_no_pose = holds_nothing(np.array(judgement.state)) or judgement.state == State.OUT_OF_VIEW
-        state = "lost" if has_no_pose else STATE_NAMES[judgement.state]
+        state = "lost" if judgement.state == State.OUT_OF_VIEW else STATE_NAMES[judgement.state]
         texts = {
             "estimator": track.estimator,
             "object": track.target.name,
