@@ -121,14 +121,15 @@ def has_value(table: Columns, name: str, value: Any) -> np.ndarray:
     return by_blocks(compare, length(table)) if table else np.zeros(0, bool)
 
 
-def blocks(count: int) -> list[slice]:
+def blocks(count: int, size: int = 0) -> list[slice]:
     """At least one, so that an empty table is still worked on once."""
-    return [slice(start, min(start + BLOCK_ROWS, count)) for start in range(0, max(count, 1), BLOCK_ROWS)]
+    size = size or BLOCK_ROWS
+    return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]
 
 
-def by_blocks(function: Callable[[slice], np.ndarray], count: int) -> np.ndarray:
+def by_blocks(function: Callable[[slice], np.ndarray], count: int, size: int = 0) -> np.ndarray:
     """`function(slice(0, count))`, a block of rows at a time, so that what it needs on the way stays small."""
-    first, *others = blocks(count)
+    first, *others = blocks(count, size)
     part = function(first)
     if not others:
         return part

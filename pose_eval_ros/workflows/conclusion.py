@@ -22,6 +22,7 @@ from pose_eval_ros.tables import concatenate
 
 
 def conclude(config: Config, targets: dict[str, Target], tables: RunTables, facts: RunFacts) -> Results:
+    release_freed_memory()
     if config.outcomes and (source := parse_source(config.outcomes)).kind == "file":
         from pose_eval_ros.io.text.outcomes import read_outcomes
 
@@ -32,7 +33,6 @@ def conclude(config: Config, targets: dict[str, Target], tables: RunTables, fact
     if "count" not in tables.missed:  # A fleet's bags are already counted, each at its own rate.
         tables = tables._replace(missed=counted_misses(tables, facts.period_s, config))
     records, timeline, events, missed = tables
-    release_freed_memory()
     tracks, episodes = summarise_tracks(split_tracks(config, targets, tables, facts.max_age_s))
     findings = [*quick_checks(records, config, targets), *record_findings(records, targets), *facts.findings]
     findings += [*failure_findings(records), *attempt_findings(config, events, tracks)]
@@ -47,4 +47,5 @@ def conclude(config: Config, targets: dict[str, Target], tables: RunTables, fact
         "inputs": facts.inputs,
         "runs": facts.runs,
     }
+    release_freed_memory()
     return with_evidence(Results(summary, records, timeline, episodes, events, protocol, config, missed))

@@ -33,6 +33,7 @@ def save(results: Results, out: Path, bag: BagSource | None = None, require: Seq
 
     The bag, if any, supplies the report's pictures. The report starts with the outcome of the `require` checks.
     """
+    release_freed_memory()
     write_results(results, Path(out))
     with suppress(InputError):  # A bag or a mesh that has gone since it was scored costs only the pictures.
         _save_pictures(results, Path(out), bag)

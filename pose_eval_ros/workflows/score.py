@@ -82,6 +82,7 @@ def score(
         config = _with_inferred_settings(config, read, source)
         read = _score_loaded(config, targets, read, window, _name(config, source), folder)
     results = conclude(config, targets, *read)
+    del read  # The results have sorted copies.
     if folder:
         from pose_eval_ros.workflows.publish import save
 

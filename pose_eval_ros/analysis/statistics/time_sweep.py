@@ -20,6 +20,7 @@ from pose_eval_ros.tables import Columns, Table
 
 KEYS = ("run", "segment", "instance")
 MAX_STEPS = 100_000  # For each instance. A longer run is cut into longer steps.
+BLOCK_STEPS = 4096  # Interpolation needs about a kilobyte a step.
 SLACK = 1.25  # An interpolation that is further than this factor from the timeline's verdict missed a sudden move.
 LONG_GAP_NS = 1_000_000_000  # Only between stamps this far apart may an object be taken to have rested.
 LEVERS = {metric.name: metric.lever for metric in BUILT_IN if metric.lever}
@@ -92,10 +93,12 @@ def _error_ratios_now(held: Columns, steps: Table, limits: Mapping[str, float], 
     if not len(known):
         return np.zeros((2, len(hold)))
     stamp_ns, first = np.unique(held["stamp_ns"][known], return_index=True)
-    path = truth[known[first]]
+    path = known[first]  # The rows of the true poses, in order of time.
     after = stamp_ns.searchsorted(steps["time_ns"]).clip(max=len(path) - 1)
     before = (after - 1).clip(0)
     fraction = (steps["time_ns"] - stamp_ns[before]) / np.maximum(stamp_ns[after] - stamp_ns[before], 1)
+    in_long_gap = stamp_ns[after] - stamp_ns[before] > LONG_GAP_NS
+    before, after = path[before], path[after]
     errors = {name: tables.column(held, name) for name in {*limits, "rotation_deg", "rotation_raw_deg"}}
 
     def against(truth_now: Callable[[slice], np.ndarray]) -> np.ndarray:
@@ -104,15 +107,15 @@ def _error_ratios_now(held: Columns, steps: Table, limits: Mapping[str, float], 
             now = _errors_now(tables.take(errors, own), estimate[own], truth[own], truth_now(rows), diameter_m)
             return sweep.error_ratios(now, limits).T
 
-        return np.ascontiguousarray(tables.by_blocks(of_block, len(hold)).T)
+        return np.ascontiguousarray(tables.by_blocks(of_block, len(hold), BLOCK_STEPS).T)
 
     fraction = fraction.clip(0)  # It exceeds 1 at the end, which extrapolates.
-    ratios = against(lambda rows: poses.interpolate(path[before[rows]], path[after[rows]], fraction[rows]))
+    ratios = against(lambda rows: poses.interpolate(truth[before[rows]], truth[after[rows]], fraction[rows]))
     largest = ratios.max(axis=0)
     contradicted = (steps["passed"] & (largest > SLACK)) | (stale & (largest < 1 / SLACK))
     if (jumped := np.isin(hold, hold[contradicted])).any():
-        rested = jumped & steps["passed"] & (stamp_ns[after] - stamp_ns[before] > LONG_GAP_NS)
-        ratios = np.where(jumped & stale, against(lambda rows: path[after[rows]]), ratios)
+        rested = jumped & steps["passed"] & in_long_gap
+        ratios = np.where(jumped & stale, against(lambda rows: truth[after[rows]]), ratios)
         ratios[:, rested] = against(lambda rows: truth[hold[rows]])[:, rested]
         largest = ratios.max(axis=0)
     nearly = stale & (largest < 1) & (largest >= 1 / SLACK)
@@ -124,7 +127,7 @@ def _in_fixed_frame(records: Columns, name: str) -> np.ndarray:
     def of_block(rows: slice) -> np.ndarray:
         return poses.compose(tables.pick(records, "frame_pose", rows), tables.pick(records, name, rows))
 
-    return tables.by_blocks(of_block, tables.length(records))
+    return tables.by_blocks(of_block, tables.length(records), BLOCK_STEPS)
 
 
 def _errors_now(

@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.analysis.comparison import Comparison
 from pose_eval_ros.analysis.gate import Check
 from pose_eval_ros.analysis.results import Results
@@ -33,6 +34,7 @@ def results_page(
     comparison: Comparison | None = None,
 ) -> str:
     page = tracking_page(results, pictures or {}) if results.is_tracking else bop_page(results)
+    release_freed_memory()
     compared = comparison_sections(comparison, in_full=False) if comparison else []
     closing = [_protocol(results.protocol), checklist(results.protocol, results.summary, comparison)]
     return _render(page, results.summary["findings"], checks, [*compared, *closing])
