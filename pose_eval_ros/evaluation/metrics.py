@@ -114,8 +114,8 @@ BUILT_IN = (
            default_task_limit=0.05),
     Metric("roll_deg", "deg", "Roll", ("task",), _roll_deg, default_task_limit=5.0),
     Metric("tilt_deg", "deg", "Tilt", ("task",), _tilt_deg, default_task_limit=5.0),
-    Metric("across_x_m", "m", "Across, along x", ("task",), lambda p: np.abs(p.task_error[:, 0])),
-    Metric("across_y_m", "m", "Across, along y", ("task",), lambda p: np.abs(p.task_error[:, 1])),
+    Metric("across_x_m", "m", "Along the task's x", ("task",), lambda p: np.abs(p.task_error[:, 0])),
+    Metric("across_y_m", "m", "Along the task's y", ("task",), lambda p: np.abs(p.task_error[:, 1])),
 )
 # fmt: on
 BUILT_IN_NAMES = tuple(metric.name for metric in BUILT_IN)
