@@ -159,9 +159,10 @@ def measure(
     return {name: function(pairs) for name, function in functions if only is None or name in only}
 
 
-def needs_object(stage: Stage, target: Target, camera: Camera | None) -> bool:
+def needs_object(stage: Stage, target: Target, camera: Camera | None, only: Container[str] | None = None) -> bool:
     """Whether `measure` has any metric to compute for this object with `per_object`."""
-    return bool(_computable(stage, True, bool(target.model), bool(target.task), camera is not None))
+    functions = _computable(stage, True, bool(target.model), bool(target.task), camera is not None)
+    return any(only is None or name in only for name, _ in functions)
 
 
 @cache

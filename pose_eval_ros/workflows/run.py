@@ -26,6 +26,7 @@ class Run:
         targets: dict[str, Target],
         resolve: Callable[[str], str] = absolute,
         window: Window = WHOLE,
+        defer_errors: bool = False,
     ) -> None:
         if config.align == "se3":
             raise InputError("align: se3 needs the whole recording. Record it and score the bag, or use align: origin.")
@@ -38,7 +39,7 @@ class Run:
         check_file_bodies(config, files)
         if files.estimates:
             raise InputError(f"The estimates of {files.estimates[0].estimator} are a file. Use pose-eval score for it.")
-        self.evaluator = Evaluator(config, targets, files.edges, window)
+        self.evaluator = Evaluator(config, targets, files.edges, window, defer_errors)
 
     def feed(self, messages: list[Messages], until_ns: int) -> Output:
         """Takes every message that arrived since the last call and before `until_ns`."""

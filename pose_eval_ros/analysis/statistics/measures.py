@@ -48,7 +48,10 @@ def scores(parts: Sequence[Trials], clusters: Clusters, task: str) -> dict[str, 
 def _area(parts: Sequence[Trials], clusters: Clusters, column: str, limit: float) -> Statistic:
     """Computes the area under the recall curve, over the objects that have this error (ADD needs a mesh)."""
     parts = [part for part in parts if column in part.samples]
-    return share(*clusters.sums(parts, "samples", lambda rows: np.fmax(0, 1 - rows[column] / limit)).sum(axis=2))
+    areas, totals = clusters.sums(parts, "samples", lambda rows: np.fmax(0, 1 - rows[column] / limit)).sum(axis=2)
+    if thinned := [part for part in parts if part.has_shed_errors]:
+        totals = totals - clusters.sums(thinned, "samples", lambda rows: np.isnan(rows[column]))[0].sum(axis=1)
+    return share(areas, totals)
 
 
 def quantiles(parts: Sequence[Trials], clusters: Clusters, columns: Sequence[str] = ()) -> dict[str, Statistic]:

@@ -60,6 +60,8 @@ def record_error_ratios(
     if "unchecked" in records:  # Under version 1 of the rules, a null error passed.
         for name in tolerance:
             unchecked |= np.isnan(tables.column(records, "latency_s" if name == "max_latency_s" else name))
+    if "shed" in records:  # Their verdicts are known, although their ADD-S is null.
+        unchecked &= ~records["shed"] | records["unchecked"]
     matched = status == "scored"
     if with_rivals and (extra := status == "unmatched").any():
         return _worst_rivals(records, ratios, matched, extra), unchecked

@@ -50,7 +50,9 @@ def tracking_trials(results: Results) -> list[Trials]:
             rows = records.pop(key, no_rows(RECORD_COLUMNS))
             own = _TrackSamples(rows, missed.get(key, {}), rules["diameter_m"], by_frame, user_metrics)
             failed = [name for name in user_metrics if name in rows and np.isinf(rows[name]).any()]
-            trials = replace(trials, user_metrics=user_metrics, failed_metrics=tuple(failed))
+            trials = replace(
+                trials, user_metrics=user_metrics, failed_metrics=tuple(failed), has_shed_errors="shed" in rows
+            )
             trials = replace(trials, samples=own.samples(clock, unit_of_run), losses=own.losses(track["tolerance"]))
             trials = replace(trials, time=own.frames(trials.samples)) if by_frame else trials
         if key in spans and has_truth(rules) and not by_frame:
@@ -191,14 +193,22 @@ class _TrackSamples:
         if name in RATES:
             values = _speeds(records, RATES[name]) if "truth" in records else tables.column(records, name)
             # If only the misses of a slow estimator had a speed, every speed bin would look like failure.
-            return self._sample_column(values, np.nan if len(values) and np.isnan(values).all() else of_missed)
+            return self._sample_column(values, np.nan if _all_null(values) else of_missed)
         values = tables.column(records, name)
         if name == "depth_support":  # If depth was checked but was inconclusive, the pose ranks last.
             looked_at = ~self._invalid & poses.is_valid(records["truth"]) & (records.get("depth_note", "") == "")
             values = np.where(looked_at, np.fmax(values, -np.inf), np.nan)
         elif name in self._metrics:
+            was_shed = "shed" in records and _all_null(values[records["shed"] & self._scored])
             values, of_missed = np.where(self._scored, values, np.inf), np.inf
+            if was_shed:  # Failures and misses are left out at the same rate, or they would weigh too much.
+                values[records["shed"]] = np.nan
+                return self._sample_column(values, np.where(self._missed.get("shed", False), np.nan, np.inf))
         return self._sample_column(values, of_missed)
+
+
+def _all_null(values: np.ndarray) -> bool:
+    return bool(len(values) and np.isnan(values).all())
 
 
 def _outranks_a_right_pose(records: Columns, wrong: np.ndarray, tolerance: dict[str, float]) -> np.ndarray:

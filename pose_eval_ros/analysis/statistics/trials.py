@@ -43,6 +43,7 @@ class Trials:
     losses: dict[str, float] = field(default_factory=dict)  # The credit that the samples lost, by reason.
     user_metrics: tuple[str, ...] = ()  # The names of the users' own metrics.
     failed_metrics: tuple[str, ...] = ()  # Those of them whose function failed on an estimate.
+    has_shed_errors: bool = False  # Whether a live monitor computed some errors for only a random share of samples.
 
     def only(self, wanted: np.ndarray) -> "Trials":
         """Keeps the rows of the units for which `wanted` is true."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import ONLY_CAMERA, camera_key
-from pose_eval_ros.evaluation.depth import COLUMNS
+from pose_eval_ros.evaluation.depth.jobs import DepthJob
 from pose_eval_ros.evaluation.samples import DepthFrame
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.time.clocks import JUMP_BACK_NS
@@ -33,8 +33,8 @@ NOTES = {
     "other_camera": ("the depth image's size or frame is not that of the camera info", "Set {key}.depth_info."),
     "malformed": ("the depth image could not be decoded", "Publish 16UC1 or 32FC1 depth, raw or compressedDepth."),
     "shed": (
-        "the monitor was overloaded",
-        "Lower the image rate or size. Scoring its bag with --all-truth sheds none.",
+        "the monitor or its disk was overloaded",
+        "Lower the image rate or size. Scoring its bag with --all-truth uses every image that was recorded.",
     ),
 }
 
@@ -62,6 +62,12 @@ class DepthFrames:
         self._frames: list[DepthFrame] = []
         self._decode = lru_cache(KEPT_DECODED)(lambda frame: frame.metres())
 
+    def set_shed(self, shed: bool) -> None:
+        """Shedding forgets the images, so that no estimate waits for the next if the monitor drops them too."""
+        if shed and not self.shed:
+            self._frames.clear()
+        self.shed = shed
+
     def add(self, frames: list[DepthFrame]) -> None:
         for frame in frames:
             if self._frames and frame.stamp_ns < self._frames[-1].stamp_ns - JUMP_BACK_NS:
@@ -79,46 +85,28 @@ class DepthFrames:
         has_come = after < len(self._frames) and self._frames[after].arrival_ns < now_ns
         return has_come or not self._max_wait_ns(arrival_ns)
 
-    def columns(
+    def job(
         self, targets: Sequence[Target], camera: Camera | None, rows: Table, estimate: np.ndarray, truth: np.ndarray
-    ) -> Table:
-        """Computes the depth columns for the rows where `rows["wanted"]` is true.
+    ) -> DepthJob:
+        """Finds the images of the rows where `rows["wanted"]` is true, and returns the job that scores them.
 
         `targets` has each row's object. `estimate` and `truth` are (N, 7) poses in the depth camera's frame. A row with
         no estimate still gets the columns that describe the true object.
         """
-        columns = {name: np.full(len(estimate), np.nan) for name in COLUMNS}
-        notes = np.full(len(estimate), "", object)
-        by_stamp = np.argsort(rows["stamp_ns"], kind="stable")  # So that each image is decoded once.
-        for row in by_stamp[rows["wanted"][by_stamp]]:
-            frame = self._find(int(rows["stamp_ns"][row]), int(rows["arrival_ns"][row]))
-            scores = self._score_one(targets[row], camera, frame, estimate[row], truth[row])
-            if isinstance(scores, str):
-                notes[row] = scores
+        frames, notes = {}, np.full(len(estimate), "", object)
+        has_pose = poses.is_valid(estimate) | poses.is_valid(truth)
+        for row in rows["wanted"].nonzero()[0].tolist():
+            if self.shed:
+                notes[row] = "shed"
+            elif (frame := self._find(int(rows["stamp_ns"][row]), int(rows["arrival_ns"][row]))) is None:
+                notes[row] = "no_image"
+            elif camera is None:
+                notes[row] = "no_info"
+            elif not has_pose[row]:
+                notes[row] = "no_path"
             else:
-                for name, value in scores.items():
-                    columns[name][row] = value
-        return {**columns, "depth_note": notes}
-
-    def _score_one(
-        self, target: Target, camera: Camera | None, frame: DepthFrame | None, estimate: np.ndarray, truth: np.ndarray
-    ) -> dict[str, float] | str:
-        """Returns one estimate's depth columns, or the key in NOTES that says why there are none."""
-        from pose_eval_ros.evaluation.depth.scores import DepthScorer
-
-        if self.shed:
-            return "shed"
-        if frame is None:
-            return "no_image"
-        if camera is None:
-            return "no_info"
-        if not (poses.is_valid(estimate) or poses.is_valid(truth)):
-            return "no_path"
-        if (depth_m := self._decode(frame)) is None:
-            return "malformed"
-        if depth_m.shape != (camera.height, camera.width) or (frame.frame and camera.frame not in ("", frame.frame)):
-            return "other_camera"
-        return DepthScorer(target.model, camera).score(depth_m, estimate, truth) if target.model else {}
+                frames[row] = frame
+        return DepthJob(targets, camera, estimate, truth, frames, notes, self._decode)
 
     def _count_arrived_by(self, time_ns: int) -> int:
         return bisect_right(self._frames, time_ns, key=lambda frame: frame.arrival_ns)

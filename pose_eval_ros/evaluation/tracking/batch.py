@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
 from pose_eval_ros.evaluation.tracking.matching import SAME_OUTPUT_NS, StampGroups
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
@@ -58,6 +59,7 @@ class TrackBatch:
         self.tracks: tuple[Track, ...]
         self.chains: tuple[TransformChains, ...]
         self.tracks, self.chains, self._own_rows = zip(*members)
+        self.deferred_metrics = self.tracks[0].deferred_metrics
         self.instance_count, self.camera = len(self.chains[0].truths), self.tracks[0].camera
         self.rows, self.track_slices = concatenate(self._own_rows), TrackSlices(list(map(length, self._own_rows)))
         self.groups = groups = StampGroups.of(self.rows, self.track_slices)
@@ -88,6 +90,10 @@ class TrackBatch:
         for (track, own), sent in zip(self, self._own_rows):
             kept = None if recorded is None else recorded[own]
             yield track, ScoredEstimates(sent, take(records, own), take(held, own), instance[own], taken[own], kept)
+
+    @property
+    def row_targets(self) -> list[Target]:
+        return [track.target for track, own in self for _ in range(own.start, own.stop)]
 
     @property
     def uses_depth(self) -> bool:

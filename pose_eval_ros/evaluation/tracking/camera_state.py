@@ -35,7 +35,7 @@ class CameraState:
 
     def apply(self, event: Event) -> None:
         if event.kind == "shed_depth":
-            self.depth.shed = event.value
+            self.depth.set_shed(event.value)
         elif event.camera == self.name:
             self._calibrate({event.kind: event.value})
 

@@ -31,9 +31,18 @@ class Evaluator:
     """
 
     def __init__(
-        self, config: Config, targets: dict[str, Target], files: Sequence[EdgeSamples] = (), window: Window = WHOLE
+        self,
+        config: Config,
+        targets: dict[str, Target],
+        files: Sequence[EdgeSamples] = (),
+        window: Window = WHOLE,
+        defer_errors: bool = False,
     ) -> None:
-        """`files` are edges for `push` whose samples are all known beforehand."""
+        """`files` are edges for `push` whose samples are all known beforehand.
+
+        With `defer_errors`, `push` leaves the errors that no verdict needs as jobs, as `deferred.py` describes.
+        """
+        self._defer_errors = defer_errors
         self._config, self._targets, self._files = config, targets, files
         truth_frames = {name for target in targets.values() for name in target.instances}
         truth_frames |= {frame.parent for frame in config.frames if frame.parent}
@@ -165,6 +174,8 @@ class Evaluator:
             if previous:
                 builder.inherit(previous.builder)
         position = self._history.position
-        self._segment = self._latest = Segment(self._config, self._targets, builder, start_ns, position, awaits_clock)
+        self._segment = self._latest = Segment(
+            self._config, self._targets, builder, start_ns, position, awaits_clock, self._defer_errors
+        )
         if previous:
             self._segment.inherit(previous)

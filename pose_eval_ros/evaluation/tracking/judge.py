@@ -14,6 +14,7 @@ from pose_eval_ros.evaluation.config import Tolerance
 from pose_eval_ros.evaluation.metrics import METRICS, measure, metrics_needing
 from pose_eval_ros.evaluation.pose_pairs import PosePairs, distance_and_angle
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.adds_bounds import adds_now
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Columns, Table, column, length, take
@@ -163,10 +164,14 @@ class Judge:
             held, truth, {*self.limits, *ALWAYS_MEASURED, *metrics_needing("task"), *metrics_needing("camera_frame")}
         )
 
-    def _severity(self, held: Table, truth: np.ndarray) -> np.ndarray:
+    def reproducible_severity(self, held: Table, truth: np.ndarray) -> np.ndarray:
+        """With a limit on ADD-S, the severity from `states` may rest on any upper bound. This one is always the same."""
+        return self._severity(held, truth, reproducible=True)
+
+    def _severity(self, held: Table, truth: np.ndarray, reproducible: bool = False) -> np.ndarray:
         errors = self._errors(held, truth, {"translation_m", *self.limits} - {"adds_m"})
         if "adds_m" in self.limits:
-            errors["adds_m"] = self._adds_or_bound(held, truth)
+            errors["adds_m"] = adds_now(self._target, held, truth, self.limits["adds_m"], reproducible)
         severity = 0 * errors["translation_m"]  # NaN where either pose is unknown.
         for name, limit in self.limits.items():
             severity = np.maximum(severity, errors[name] / limit)
@@ -184,12 +189,3 @@ class Judge:
             moved = distance_and_angle(held["truth"], symmetry.nearest(truth, held["truth"]))
             errors["moved_m"], errors["turned_deg"] = moved
         return errors
-
-    def _adds_or_bound(self, held: Table, truth: np.ndarray) -> np.ndarray:
-        """ADD-S is slow, and cannot grow by more than the true points moved. Under the limit, that bound stands in."""
-        moved = measure(PosePairs(held["truth"], truth, truth, self._target), "stamp", only={"add_m"})["add_m"]
-        adds_m = held["adds_m"] + moved
-        if len(rows := (~(adds_m < self.limits["adds_m"])).nonzero()[0]):
-            pairs = PosePairs(held["pose"][rows], truth[rows], truth[rows], self._target)
-            adds_m[rows] = measure(pairs, "stamp", only={"adds_m"})["adds_m"]
-        return adds_m

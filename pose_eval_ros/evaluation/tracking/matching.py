@@ -179,8 +179,11 @@ class Matcher:
             return {}
         rows, instances, target = list(last.values()), list(last), self._target
         estimate, truth = estimates[rows], truths[instances]
-        errors = measure(PosePairs(estimate, truth, target.symmetry.nearest(truth, estimate), target), "stamp")
-        close = ~check_limits(errors, target.tolerance.limits())[0] & np.isfinite(distance[rows, instances])
+        pairs, limits = (
+            PosePairs(estimate, truth, target.symmetry.nearest(truth, estimate), target),
+            target.tolerance.limits(),
+        )
+        close = ~check_limits(measure(pairs, "stamp", only=limits), limits)[0] & np.isfinite(distance[rows, instances])
         return {instance: row for instance, row, stays in zip(instances, rows, close) if stays}
 
 

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from pose_eval_ros.evaluation.metrics import Stage, measure, needs_object
+from pose_eval_ros.evaluation.metrics import METRICS, Stage, measure, needs_object
 from pose_eval_ros.evaluation.pose_pairs import PosePairs
 from pose_eval_ros.evaluation.tracking.association import Matches, PoseLookup, look_up_instances, truth_of_rows
 from pose_eval_ros.evaluation.tracking.batch import TrackBatch
+from pose_eval_ros.evaluation.tracking.deferred import run_or_defer_depth, verdict_needs_depth
+from pose_eval_ros.evaluation.tracking.deferred_metrics import defer_metrics
 from pose_eval_ros.evaluation.tracking.matching import INVALID, NO_TRUTH, UNMATCHED, UNPLACED
 from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
 from pose_eval_ros.evaluation.tracking.time.clocks import same_clock
@@ -61,6 +63,8 @@ def _errors_at_stamp(batch: TrackBatch, estimate: np.ndarray, truth: np.ndarray)
     in_frame = estimate, truth, _nearest_symmetric(batch, truth, estimate)
     in_camera = transform_poses([chains.to_camera for chains in batch.chains], batch.row_times, *in_frame)
     columns = _metrics(batch, "stamp", *in_frame) | _metrics(batch, "camera", *in_camera) | viewpoint(in_camera[1])
+    if batch.deferred_metrics:
+        columns |= defer_metrics(batch, in_frame, in_camera, columns)
     if batch.tracks[0].target.model and (camera := batch.camera.info):
         columns["size_px"] = batch.per_track(lambda track, own: size_px(track.target.model, camera, own), in_camera[1])
     return columns
@@ -83,11 +87,11 @@ def _nearest_symmetric(batch: TrackBatch, truth: np.ndarray, estimate: np.ndarra
 
 def _metrics(batch: TrackBatch, stage: Stage, estimate: np.ndarray, truth: np.ndarray, nearest: np.ndarray) -> Table:
     """One stage of the table of metrics: in one pass, but for those that need each object's mesh or task frame."""
-    camera = batch.camera.info
-    columns = measure(PosePairs(estimate, truth, nearest, None, camera), stage, per_object=False)
-    if needs_object(stage, batch.tracks[0].target, camera):
+    camera, only = batch.camera.info, METRICS.keys() - batch.deferred_metrics if batch.deferred_metrics else None
+    columns = measure(PosePairs(estimate, truth, nearest, None, camera), stage, per_object=False, only=only)
+    if needs_object(stage, batch.tracks[0].target, camera, only):
         pairs = (PosePairs(estimate[own], truth[own], nearest[own], track.target, camera) for track, own in batch)
-        columns |= concatenate([measure(each, stage, per_object=True) for each in pairs])
+        columns |= concatenate([measure(each, stage, per_object=True, only=only) for each in pairs])
     return columns
 
 
@@ -106,7 +110,7 @@ def _depth_columns(batch: TrackBatch, records: Table, outcome: np.ndarray) -> Ta
     rows = {"stamp_ns": records["stamp_ns"], "arrival_ns": batch.query_time_ns, "wanted": wanted}
     to_camera = [chains.to_depth_camera for chains in batch.chains]
     estimate, truth = transform_poses(to_camera, batch.row_times, records["estimate"], records["truth"])
-    targets = [track.target for track, own in batch for _ in range(own.start, own.stop)]
-    columns = camera.depth.columns(targets, camera.depth_info, rows, estimate, truth)
+    job = camera.depth.job(batch.row_targets, camera.depth_info, rows, estimate, truth)
+    columns = run_or_defer_depth(job, batch.state.defers_errors and not verdict_needs_depth(batch.tracks[0].target))
     camera.depth_notes.update(columns["depth_note"][wanted].tolist())
     return columns

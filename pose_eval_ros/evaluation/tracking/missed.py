@@ -1,10 +1,13 @@
 """Describes the true object while the estimator has lost it, so that slices by range or speed count the misses."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pose_eval_ros.evaluation.pose_pairs import distance_and_angle
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
+from pose_eval_ros.evaluation.tracking.deferred import run_or_defer_depth
 from pose_eval_ros.evaluation.tracking.frames.chains import InstanceChains
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
 from pose_eval_ros.evaluation.viewpoint import size_px, viewpoint
@@ -41,6 +44,6 @@ def describe_misses(
     if target.model and camera.settings.depth:
         rows = {"stamp_ns": time_ns, "arrival_ns": query_time_ns, "wanted": poses.is_valid(truth)}
         in_depth = poses.compose(at(chains.of_track.to_depth_camera), truth)
-        depth = camera.depth.columns([target] * len(time_ns), camera.depth_info, rows, np.nan * truth, in_depth)
-        columns |= {name: depth[name] for name in ("visibility", "depth_valid")}
+        job = camera.depth.job([target] * len(time_ns), camera.depth_info, rows, np.nan * truth, in_depth)
+        columns |= run_or_defer_depth(replace(job, only=("visibility", "depth_valid")), state.defers_errors)
     return columns, truth

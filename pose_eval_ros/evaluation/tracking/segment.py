@@ -52,10 +52,11 @@ class Segment:
         start_ns: int,
         position: SegmentPosition,
         awaits_clock: bool = False,
+        defers_errors: bool = False,
     ) -> None:
         """With `awaits_clock`, simulated time was asked for and /clock has not spoken yet."""
         self.builder = builder
-        self.state = state = SegmentState(config, targets, builder.graph, position)
+        self.state = state = SegmentState(config, targets, builder.graph, position, defers_errors)
         self.tracks = {key: Track(state, key[0], targets[key[1]]) for key in config.tracks()}
         self.attempts = AttemptLog(state, list(self.tracks.values()))
         self.has_timebase = self.has_estimates = False

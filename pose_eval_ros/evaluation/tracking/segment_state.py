@@ -27,9 +27,15 @@ class SegmentPosition(NamedTuple):
 
 class SegmentState:
     def __init__(
-        self, config: Config, targets: dict[str, Target], graph: FrameGraph, position: SegmentPosition
+        self,
+        config: Config,
+        targets: dict[str, Target],
+        graph: FrameGraph,
+        position: SegmentPosition,
+        defers_errors: bool,
     ) -> None:
         self.config, self.targets, self.graph, self.position = config, targets, graph, position
+        self.defers_errors = defers_errors  # Whether the errors that no verdict needs are left as jobs.
         self.instances = tuple(name for target in targets.values() for name in target.instances)  # The true frames.
         self.wait_ns = nanoseconds(config.wait_s)  # How long an estimate waits for its ground truth.
         self.cameras = {name: CameraState(name, camera, self.wait_ns) for name, camera in config.all_cameras().items()}

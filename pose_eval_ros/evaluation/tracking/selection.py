@@ -106,6 +106,8 @@ def _held_columns(batch: TrackBatch, lookup: PoseLookup, matches: Matches, recor
             held["unmatched_pose"] = np.where(unjudgeable[:, None], lookup.in_fixed, np.nan)
     if judge.needs_stamp_truth:
         held |= {"truth": poses.compose(T_fixed_frame, matches.truth), "adds_m": column(records, "adds_m")}
+    if "adds_m" in judge.limits and batch.deferred_metrics:  # Then `adds_m` may be only a bound.
+        held |= {"recorded_estimate": records["estimate"], "recorded_truth": records["truth"]}
     if judge.needs_camera:
         T_camera_frame = chains_at([chains.to_camera for chains in batch.chains], batch.row_times)
         held["camera"] = poses.compose(T_fixed_frame, poses.invert(T_camera_frame))

@@ -126,8 +126,11 @@ class Timeline:
         crosses = (((opening < 1) & (closing >= 1)) | ((opening >= 1) & (closing < 1))) & (np.diff(bounds) > 1)
         if not len(at := crosses.nonzero()[0]):
             return times, states[:count]
-        lengths_ns = bounds[at + 1] - bounds[at]
-        share = np.nan_to_num((1 - opening[at]) / (closing[at] - opening[at]), nan=1.0)
+        if "adds_m" in self._judge.limits:
+            passing = np.where(opening[at] < 1, at, ends[at])
+            severity[passing] = self._judge.reproducible_severity(take(judged, passing), truth[passing])
+        lengths_ns, opening, closing = bounds[at + 1] - bounds[at], severity[at], severity[ends[at]]
+        share = np.nan_to_num((1 - opening) / (closing - opening), nan=1.0)
         crossings_ns = bounds[at] + np.clip((share * lengths_ns).astype(np.int64), 1, lengths_ns - 1)
         return np.insert(times, at + 1, crossings_ns), np.insert(states[:count], at + 1, states[ends[at]])
 

@@ -9,6 +9,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.alignment import Alignment
 from pose_eval_ros.evaluation.tracking.attempts.charging import ChargedTime
 from pose_eval_ros.evaluation.tracking.attempts.commitments import Commitments
+from pose_eval_ros.evaluation.tracking.deferred import deferrable_metrics
 from pose_eval_ros.evaluation.tracking.frame_by_frame import frame_bounds
 from pose_eval_ros.evaluation.tracking.frames.chains import ChainFinder, HeldFrames, InstanceChains
 from pose_eval_ros.evaluation.tracking.held_poses import HeldPoses, MaxAge, OutputPeriods
@@ -53,6 +54,7 @@ class Track:
     def __init__(self, state: SegmentState, estimator: str, target: Target) -> None:
         self.estimator, self.target, self.limits = estimator, target, target.tolerance.limits()
         self.camera = state.camera_of(estimator)
+        self.deferred_metrics = deferrable_metrics(target) if state.defers_errors else frozenset()
         self.chains = ChainFinder(state, estimator, target)
         self.main_frame: str | None = None  # The frame of its first pose. Offline, of its first connected one.
         self.has_been_connected = False  # Whether a pose has come in a frame that is connected to the ground truth.

@@ -64,6 +64,8 @@ def recall_charts(
         for index, (name, parts) in enumerate(named.items()):
             if having := [part for part in parts if column in part.samples]:
                 errors = np.sort(concatenate_column(having, column))
+                if any(part.has_shed_errors for part in having):
+                    errors = errors[~np.isnan(errors)]
                 traces.append(
                     line(thresholds * factor, errors.searchsorted(thresholds) / max(len(errors), 1), name, index)
                 )
