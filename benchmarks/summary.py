@@ -43,6 +43,7 @@ def run(options):
 def conclude_and_save(spell, objects, minutes, out):
     """Runs in a process of its own, for the sake of its peak memory."""
     from pose_eval_ros.evaluation.records import Output, RunFacts
+    from pose_eval_ros.io.journal import Checkpoint
     from pose_eval_ros.io.record_store import RecordStore
     from pose_eval_ros.ros.monitor.saver import RunSnapshot
     from pose_eval_ros.workflows.inputs import make_config
@@ -57,7 +58,7 @@ def conclude_and_save(spell, objects, minutes, out):
     facts = RunFacts([], {}, dict.fromkeys(config.tracks(), 0.5), [{"run": 0, "name": "live", "id": ""}])
 
     start_s = time.process_time()
-    results = RunSnapshot(config, load_targets(config), store.snapshot(), [], facts).results()
+    results = RunSnapshot(load_targets(config), store.snapshot(), Checkpoint(config, [], facts)).results()
     concluded_s, peak_mb = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     save(results, out)
     sizes = {"records": length(results.records), "episodes": length(results.episodes), "summary_mb": peak_mb}

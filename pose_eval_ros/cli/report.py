@@ -1,5 +1,6 @@
 """`pose-eval report`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +17,10 @@ def command(
     with_bags: options.WithBags = None,
     baseline: Annotated[str | None, Option(metavar="DIR", help="Add the comparison with these results.")] = None,
 ) -> None:
-    """Build a results folder's report.html again."""
+    """Build a results folder's report.html again, or complete the results of a monitor that was killed."""
     from pose_eval_ros.workflows.publish import report
+    from pose_eval_ros.workflows.recovery import killed_run_notices
 
     print(report(folder, bag, baseline, with_bags=with_bags))
+    for notice in killed_run_notices(folder):
+        print(notice, file=sys.stderr)

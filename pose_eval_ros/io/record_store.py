@@ -25,7 +25,7 @@ LONG_PARTS = ("records", "missed")  # These are stored track by track, and stay 
 
 ROWS_IN_MEMORY = 131_072  # Of one table. This is over an hour of one track at 30 Hz.
 BATCH_ROWS = 16_384
-LIVE_ROWS_IN_MEMORY, LIVE_BATCH_ROWS = 16_384, 2048  # A batch is written within one tick.
+LIVE_ROWS_IN_MEMORY, LIVE_BATCH_ROWS = 16_384, 2048
 RESERVE_ROWS = 180_000  # Live, how many records wait in memory while the disk is full: about 64 MB.
 MAX_SMALL_TABLES = 128  # A tick's tables have a row or two each, and take far more memory until they are joined.
 
@@ -89,8 +89,8 @@ class _Queue:
 class RecordStore:
     """Collects the evaluator's outputs. Its file lies `near` the results, and is removed however the process ends.
 
-    What the disk cannot take stays in memory. A `live` store does little work in each call, and its memory is
-    bounded even then: beyond a reserve it drops records, and keeps the timeline, which holds the headline score.
+    What the disk cannot take stays in memory. A `live` store's memory is bounded even then:
+    beyond a reserve it drops records, and keeps the timeline, which holds the headline score.
     Without `by_track`, all rows keep their order.
     """
 
@@ -138,8 +138,10 @@ class RecordStore:
     def findings(self) -> list[Finding]:
         if not self.lost_records:
             return []
-        message = f"The disk was full, so {self.lost_records} records are missing from the counts and the errors."
-        return [Finding("records_lost", message, "Free some space, and repeat the run.")]
+        message = (
+            f"The disk was full or stalled, so {self.lost_records} records are missing from the counts and the errors."
+        )
+        return [Finding("records_lost", message, "Free some space or use another disk, and repeat the run.")]
 
     def _add(self, part: str, table: Table) -> None:
         count = length(table)
@@ -165,7 +167,7 @@ class RecordStore:
             self._write(part)
 
     def _write(self, part: str) -> None:
-        """Offline, writes all the rows of a table. Live, writes one batch of its fullest queue."""
+        """Offline, writes all the rows of a table. Live, writes its fullest queues until enough memory is free."""
         if not self._live:
             self._sort_incoming(part)
         queues = {label: queue for label, (key, queue) in enumerate(self._queues.items()) if key[0] == part}
@@ -174,7 +176,7 @@ class RecordStore:
                 while queue.rows:
                     self._rows[part] -= self._write_batch(queue, label)
                     self.problem, self._retry_at[part] = "", 0
-                    if self._live:
+                    if self._live and self._rows[part] < LIVE_ROWS_IN_MEMORY:
                         return
         except OSError as error:
             self.problem, self._retry_at[part] = error.strerror or str(error), self._rows[part] + self._batch_rows

@@ -26,6 +26,7 @@ TABLES = {
     "missed": MISSED_COLUMNS,
 }
 GATE, PICTURES, FLEET, COMPARISON = "gate.json", "pictures.json", "fleet.json", "comparison.json"
+JOURNAL_PREFIX = "unfinished_"  # Of the folders that `journal.py` writes.
 FILES = {
     **{f"{name}.parquet": kinds.parquet_table for name in TABLES},
     PROTOCOL: kinds.json_with("id"),
@@ -56,7 +57,7 @@ def write_result_files(results: Results, scratch: Path) -> None:
     for name, columns in TABLES.items() if results.is_tracking else [("records", {})]:
         write_table(scratch / f"{name}.parquet", getattr(results, name), columns)
     if results.config:
-        (scratch / CONFIG).write_text(_config_text(results.config), encoding="utf-8")
+        (scratch / CONFIG).write_text(config_text(results.config), encoding="utf-8")
     (scratch / PROTOCOL).write_text(json_text(results.protocol), encoding="utf-8")
     with open(scratch / SUMMARY, "w", encoding="utf-8") as file:
         file.writelines(json_pieces(results.summary))
@@ -74,7 +75,7 @@ def json_pieces(content: Any) -> Iterator[str]:
     yield "\n"
 
 
-def _config_text(config: "Config") -> str:
+def config_text(config: "Config") -> str:
     import yaml
 
     content = config.model_dump(exclude_none=True)
@@ -93,6 +94,10 @@ def read_results(folder: Path | str) -> Results:
     if not (folder / SUMMARY).is_file():
         if (folder / COMPARISON).exists():
             raise InputError(f"{folder} holds a comparison. Give a results folder, or run pose-eval compare again.")
+        if any(folder.glob(f"{JOURNAL_PREFIX}*")):
+            raise InputError(
+                f"The monitor of {folder} has not finished. If it was killed, run: pose-eval report {folder}"
+            )
         cause = (
             f"it has no {SUMMARY}" if folder.is_dir() else "it is a file" if folder.exists() else "it does not exist"
         )
@@ -104,7 +109,7 @@ def read_results(folder: Path | str) -> Results:
     records = read_long_table(folder / "records.parquet")
     timeline, episodes, events = (read_table(folder / f"{name}.parquet") for name in ("timeline", "episodes", "events"))
     missed = read_long_table(folder / "missed.parquet") if protocol["rules"].get("rules") != 1 else {}
-    return Results(summary, records, timeline, episodes, events, protocol, _read_config(folder / CONFIG), missed)
+    return Results(summary, records, timeline, episodes, events, protocol, read_config(folder / CONFIG), missed)
 
 
 def read_json(path: Path, expected_key: str) -> dict[str, Any]:
@@ -120,7 +125,7 @@ def read_json(path: Path, expected_key: str) -> dict[str, Any]:
     return content
 
 
-def _read_config(path: Path) -> "Config":
+def read_config(path: Path) -> "Config":
     import yaml
 
     from pose_eval_ros.evaluation.config import STORED, Config

@@ -1,5 +1,7 @@
 """Turns a run's tables into its results: the last step for the monitor, a bag and a fleet."""
 
+from typing import TYPE_CHECKING
+
 from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.analysis.checks import quick_checks
 from pose_eval_ros.analysis.evidence import with_evidence
@@ -14,11 +16,22 @@ from pose_eval_ros.analysis.tracking.track_results import split_tracks
 from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.records import RunFacts, RunTables, in_stored_order
+from pose_eval_ros.evaluation.shedding import mark_shed
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.findings import record_findings
 from pose_eval_ros.evaluation.user_metrics import failure_findings
 from pose_eval_ros.tables import concatenate
+
+if TYPE_CHECKING:
+    from pose_eval_ros.io.journal import Checkpoint
+
+
+def conclude_live(checkpoint: "Checkpoint", targets: dict[str, Target], tables: RunTables) -> Results:
+    """The results of a monitor's run up to a checkpoint."""
+    tables = tables._replace(timeline=concatenate([tables.timeline, *checkpoint.open_spans]))
+    tables = mark_shed(checkpoint.config, targets, tables, checkpoint.kept_share)
+    return conclude(checkpoint.config, targets, tables, checkpoint.facts)
 
 
 def conclude(config: Config, targets: dict[str, Target], tables: RunTables, facts: RunFacts) -> Results:

@@ -50,13 +50,19 @@ def report(
     *,
     with_bags: OtherBags = None,
 ) -> Path:
-    """Builds a folder's report again. The bag adds pictures, and a baseline's folder adds the comparison with it."""
+    """Builds a folder's report again. The bag adds pictures, and a baseline's folder adds the comparison with it.
+
+    A folder whose monitor was killed is first completed from its journal.
+    """
+    from pose_eval_ros.workflows.recovery import complete_killed_run
+
     folder, source = Path(folder), bag_source(bag, with_bags)
+    was_killed = complete_killed_run(folder)
     if (folder / SUMMARY).is_file():
         claim_folder(folder, {name: FILES[name] for name in (PICTURES, REPORT)}, overwrite=True)
     results = read_results(folder)
     comparison = compare_sides(sides([baseline, folder])) if baseline else _compare_estimators(results)
-    if source:
+    if source or was_killed:
         _save_pictures(results, folder, source)
     _write_report(results, folder, comparison)
     return folder / REPORT

@@ -40,6 +40,7 @@ def play(session, messages, each=lambda: None):
     session.start(start_ns)
     for window, until_ns in ticks:
         session.step(window, until_ns)
+        session.flush()
         each()
     session.stop()
     return session.progress().results()

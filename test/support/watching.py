@@ -42,7 +42,7 @@ class Watcher:
             self.recent_poses.add(output, watched)
             for messages in color:
                 self.overlay.add(messages)
-            if payload := self.overlay.message(self.run.evaluator):
+            if (draw := self.overlay.prepare(self.run.evaluator)) and (payload := draw()):
                 image = TYPES.deserialize_cdr(payload, "sensor_msgs/msg/Image")
                 stamp_ns = image.header.stamp.sec * 10**9 + image.header.stamp.nanosec
                 sent.append((stamp_ns, image.data.reshape(image.height, image.width, 3)))
@@ -50,7 +50,7 @@ class Watcher:
 
     def markers(self):
         """The markers of the next message, as rosbags reads them, after the checks that rviz2 makes."""
-        payload = self._markers.message(self.run.evaluator)
+        payload = self._markers.prepare(self.run.evaluator)()
         markers = TYPES.deserialize_cdr(payload, "visualization_msgs/msg/MarkerArray").markers
         assert len({(marker.ns, marker.id) for marker in markers}) == len(markers)
         for marker in markers:

@@ -165,7 +165,7 @@ class Judge:
         )
 
     def reproducible_severity(self, held: Table, truth: np.ndarray) -> np.ndarray:
-        """With a limit on ADD-S, the severity from `states` may rest on any upper bound. This one is always the same."""
+        """With a limit on ADD-S, the severity from `states` may rest on any upper bound. This one never varies."""
         return self._severity(held, truth, reproducible=True)
 
     def _severity(self, held: Table, truth: np.ndarray, reproducible: bool = False) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Publishes `~/markers` and an overlay image per camera. Each is built only while it has a subscriber."""
+"""Publishes `~/markers` and an overlay image per camera. Each is drawn in a thread, while it has a subscriber."""
 
 import time
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from pose_eval_ros.ros.display.markers import Markers
 from pose_eval_ros.ros.message_types import message_class
 from pose_eval_ros.ros.names import clean_names
 from pose_eval_ros.ros.timers import PeriodicTimer
+from pose_eval_ros.ros.worker import Worker
 from pose_eval_ros.workflows.run import Run
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Displays:
         self, node: Any, config: Config, targets: dict[str, Target], clock: Callable[[], int] = time.monotonic_ns
     ) -> None:
         self.shed = False  # Set it to stop all drawing.
-        self._clock = clock
+        self._clock, self._drawer = clock, Worker("displays")
         self._recent = RecentPoses(config, {name: for_drawing(target) for name, target in targets.items()})
         self._markers = Markers(self._recent)
         self._overlays: dict[str, Overlay] = {}  # By camera, while it is drawn.
@@ -75,17 +76,23 @@ class Displays:
             self._watched_cameras = [name for name, it in self._overlay_topics.items() if it.get_subscription_count()]
         marking, drawing = self._wants_markers and not self.shed, bool(self.drawn_cameras)
         self._recent.add(output, watched=marking or drawing)
-        if marking and self._marker_timer.due(now_ns):
-            self._marker_topic.publish(self._markers.message(run.evaluator))
+        is_idle = self._drawer.is_idle  # While it is not, frames are skipped.
+        if marking and is_idle and self._marker_timer.due(now_ns):
+            self._drawer.submit(_publish, self._marker_topic, self._markers.prepare(run.evaluator))
         if output.restarted or not drawing:
             self._overlays = {}  # Frees their images.
         else:
-            self._update_overlays(run, messages, now_ns)
+            self._update_overlays(run, messages, due=is_idle and self._overlay_timer.due(now_ns))
+        self._drawer.raise_if_failed()
 
-    def _update_overlays(self, run: Run, messages: list[Messages], now_ns: int) -> None:
+    def flush(self) -> None:
+        """Waits for what is being drawn. Call it before the node is destroyed."""
+        self._drawer.flush()
+
+    def _update_overlays(self, run: Run, messages: list[Messages], due: bool) -> None:
         from pose_eval_ros.ros.display.overlay import Overlay
 
-        topics, due = run.input_decoder.color_topics, self._overlay_timer.due(now_ns)
+        topics = run.input_decoder.color_topics
         self._overlays = {
             camera: self._overlays.get(camera) or Overlay(self._recent, topics[camera], camera)
             for camera in self.drawn_cameras
@@ -93,5 +100,10 @@ class Displays:
         for camera, overlay in self._overlays.items():
             for images in (each for each in messages if each.topic.name == topics[camera]):
                 overlay.add(images)
-            if due and (image := overlay.message(run.evaluator)):
-                self._overlay_topics[camera].publish(image)
+            if due and (draw := overlay.prepare(run.evaluator)):
+                self._drawer.submit(_publish, self._overlay_topics[camera], draw)
+
+
+def _publish(publisher: Any, draw: Callable[[], bytes | None]) -> None:
+    if payload := draw():
+        publisher.publish(payload)

@@ -1,8 +1,10 @@
 """Builds the rviz markers: the ground truth in translucent blue, solid estimates, error lines, trails and labels."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,15 @@ DEFAULT_FRAME = "world"  # For poses whose source names no frame.
 FARTHEST_M = 1e7  # rviz works in float32, and an overflow there is as bad as NaN.
 
 
+class _Placed(NamedTuple):
+    """A pose to show, with what `_in_fixed_frame` gives for it."""
+
+    shown: DisplayedPose
+    frame: str
+    estimate_and_truth: np.ndarray
+    past: list[DisplayedPose]
+
+
 class Markers:
     def __init__(self, recent: RecentPoses) -> None:
         self._recent = recent
@@ -32,25 +43,31 @@ class Markers:
         meshes = 2 * sum(max(len(recent.targets[name].instances), 1) for _, name in recent.history)
         self._most_faces = int(np.clip(MAX_TOTAL_FACES // meshes, *FACES_PER_MESH))
 
-    def message(self, evaluator: Evaluator) -> bytes:
-        """A serialized MarkerArray that adds the current markers and deletes those no longer shown."""
-        counts: Counter[str] = Counter()
-        earlier, self._shown = self._shown, {}
-        for marker in self._markers(evaluator):
-            self._shown[marker.namespace, counts[marker.namespace]] = replace(marker, id=counts[marker.namespace])
-            counts[marker.namespace] += 1
-        return marker_array(list(self._shown.values()), [earlier[key] for key in earlier.keys() - self._shown.keys()])
-
-    def _markers(self, evaluator: Evaluator) -> Iterator[Marker]:
-        rows: Counter[tuple[str, str]] = Counter()  # How many estimators have labelled each instance.
-        truth_drawn = set()
+    def prepare(self, evaluator: Evaluator) -> Callable[[], bytes]:
+        """Reads the evaluator, and returns a function that builds the message. That may run in another thread."""
+        placed = []
         for shown in self._recent.current(evaluator)[:MAX_SIGHTINGS]:
             if not shown.answered and shown.state != "no_truth":
                 shown = self._recent.with_truth(shown, evaluator)
             elif shown.state == "stale":
                 shown = self._recent.against_newest_truth(shown, evaluator)
+            placed.append(_Placed(shown, *self._in_fixed_frame(shown, evaluator)))
+        return partial(self._message, placed)
+
+    def _message(self, placed: list[_Placed]) -> bytes:
+        """A serialized MarkerArray that adds the current markers and deletes those no longer shown."""
+        counts: Counter[str] = Counter()
+        earlier, self._shown = self._shown, {}
+        for marker in self._markers(placed):
+            self._shown[marker.namespace, counts[marker.namespace]] = replace(marker, id=counts[marker.namespace])
+            counts[marker.namespace] += 1
+        return marker_array(list(self._shown.values()), [earlier[key] for key in earlier.keys() - self._shown.keys()])
+
+    def _markers(self, placed: list[_Placed]) -> Iterator[Marker]:
+        rows: Counter[tuple[str, str]] = Counter()  # How many estimators have labelled each instance.
+        truth_drawn = set()
+        for shown, frame, (estimate, truth), past in placed:
             target, name = self._recent.targets[shown.track[1]], to_ascii(shown.track[0])
-            frame, (estimate, truth), past = self._in_fixed_frame(shown, evaluator)
             estimated_trail, true_trail = _trails(past)
             shape, rgb, key = self._shape(target), state_rgb(shown.state), (target.name, shown.instance)
             if shown.instance and _drawable(truth) and key not in truth_drawn:

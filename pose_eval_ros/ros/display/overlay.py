@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import ONLY_CAMERA, camera_key
@@ -64,8 +66,8 @@ class Overlay:
             room = min(max(MAX_BYTES // max(len(image.data), 1), 2), MAX_IMAGES)
             self._images = [each for each in self._images[-room:] if each[1] >= now_ns - HISTORY_NS]
 
-    def message(self, evaluator: Evaluator) -> bytes | None:
-        """The next overlay as a serialized Image, or None if there is nothing new to show."""
+    def prepare(self, evaluator: Evaluator) -> Callable[[], bytes | None] | None:
+        """Returns a function that draws the next overlay in any thread, or None if there is nothing new to show."""
         current = [each for each in self._recent.current(evaluator) if each.track[0] in self._estimators]
         active_tracks = {each.track for each in current if each.answered}
         image, estimates = (
@@ -81,8 +83,14 @@ class Overlay:
             self._explain_missing_overlay([each for each in current if each.answered])
             return None
         estimates = [each.gone_stale() if (each.track, each.instance) in stale else each for each in estimates]
-        camera, pixels = evaluator.camera_info(self._camera), image.color()
-        if pixels is None:
+        figures, captions = self._drawing(evaluator, image, estimates, current)
+        return partial(self._draw, image, evaluator.camera_info(self._camera), figures, captions)
+
+    def _draw(
+        self, image: LazyImage, camera: Camera | None, figures: list[OverlayObject], captions: list[tuple[str, Rgb]]
+    ) -> bytes | None:
+        """The overlay as a serialized Image. If it cannot be drawn, `problem` says why."""
+        if (pixels := image.color()) is None:
             self._set_problem(f"{self._topic}: {self._decoder and self._decoder.last_problem}.")
         elif camera is None:
             self._set_problem(
@@ -92,7 +100,6 @@ class Overlay:
             self._set_problem(f"{self._topic} is {mismatch}. Choose the image and the info of one camera.")
         else:
             self.problem = ""
-            figures, captions = self._drawing(evaluator, image, estimates, current)
             return encoder.image(image.stamp_ns, image.frame, draw_overlay(pixels, camera, figures, captions), "rgb8")
         return None
 

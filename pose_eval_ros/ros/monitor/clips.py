@@ -25,7 +25,7 @@ CLIPS_FOLDER = "clips"  # In the results folder.
 DETECTION_DELAY_S = 0.5  # Added to `wait_s`: how long a failure takes to appear in the timeline.
 MAX_FAILURE_NS = 10_000_000_000  # A clip covers at most this much of one failure.
 LONGEST_CLIP_NS = 60_000_000_000
-WINDOWS_PER_TICK = 3  # Writing the whole buffer at once would stall the tick.
+WINDOWS_PER_TICK = 3  # Writing the whole buffer at once would hold up the bag, which shares the thread.
 WINDOW_OVERHEAD_BYTES = 600  # Of the arrays of one topic's messages.
 Failure = tuple[str, str, str, str, int]  # Estimator, object, instance, state and start.
 

@@ -28,9 +28,11 @@ from pose_eval_ros.ros.names import clean_name
 from pose_eval_ros.ros.startup import StopSignal, ros_node
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.publish import save
+from pose_eval_ros.workflows.recovery import killed_run_notices
 from pose_eval_ros.workflows.targets import load_targets
 
 NODE_NAME = "pose_eval"
+SWITCH_INTERVAL_S = 0.0005  # The longest that another thread keeps the interpreter from the tick. Python's is 5 ms.
 
 
 @guard_files()
@@ -54,6 +56,7 @@ def monitor(
                 pass
             running = Monitor(node, session, out)
             gc.freeze()  # Otherwise each full collection walks every imported module, and takes several ticks.
+            sys.setswitchinterval(SWITCH_INTERVAL_S)
             try:
                 running.run(stop, None if end_s is None else end_s - start_s)
             except Exception:  # A bug. What was scored before it is still worth having.
@@ -73,6 +76,8 @@ def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str]
     config = make_config(Path(settings.config).expanduser() if settings.config else None, **options)
     bag = Path(settings.record).expanduser() if settings.record else None
     claim(out, settings.overwrite)
+    for notice in killed_run_notices(out) if out else ():
+        _print_notice(notice)
     if out and config.clips:
         claim_folder(out / CLIPS_FOLDER, {}, overwrite=False)
     if bag:
@@ -104,7 +109,7 @@ def _compile_kernels(camera: bool, depth: bool) -> None:
 
 def _write_results(session: Session, out: Path | None, require: Sequence[str] = ()) -> tuple[Results, Path | None]:
     """Computes and saves the results. A live run cannot be repeated, so on failure it tries a temporary folder."""
-    results, bag = session.progress().results(), session.bag.path if session.bag else None
+    results, bag = session.progress().results(), session.bag_path
     if out is None:
         return results, None
     try:
@@ -118,6 +123,7 @@ def _write_results(session: Session, out: Path | None, require: Sequence[str] = 
                 print_results(results)
             raise error from None
         _print_notice(f"{error} The results were written to {out} instead.")
+    session.records.discard_journal()
     return results, out
 
 

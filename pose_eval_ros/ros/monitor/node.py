@@ -1,4 +1,4 @@
-"""The monitor node. On each tick it polls its topics, records and scores the messages, and publishes the results."""
+"""The monitor node. On each tick it polls its topics, scores the messages, and publishes the verdicts first."""
 
 import time
 from pathlib import Path
@@ -46,7 +46,6 @@ class Monitor:
             PeriodicTimer(SHOW_NS),
             PeriodicTimer(DIAGNOSE_NS),
         )
-        self._shedding_depth = False
         self._display_problem = ""
 
         simulated = node.get_parameter("use_sim_time").value
@@ -65,17 +64,18 @@ class Monitor:
                 self._tick()
                 self._load.note(time.monotonic() - began)
                 time.sleep(max(began + self._load.period_s - time.monotonic(), 0))
-            self._score()
+            self._session.step(self._receive(), self._poller.until_ns)
         finally:
             self._gate.close()
+            self._displays.flush()
             self._poller.close()
             self._services.close()
             self._screen.close()
 
     def _tick(self) -> None:
-        messages, output = self._score()
+        messages = self._receive()
         now_ns = self._poller.until_ns
-        self._gate.update(output, now_ns)
+        output = self._session.step(messages, now_ns, lambda output: self._gate.update(output, now_ns))
         self._display(messages, output)
         if self._service_timer.due(now_ns):
             self._services.serve()
@@ -86,7 +86,7 @@ class Monitor:
             if self._diagnostics_timer.due(now_ns):
                 self._diagnostics.publish(status, output.now_ns)
 
-    def _score(self) -> tuple[list[Messages], Output]:
+    def _receive(self) -> list[Messages]:
         poller, session = self._poller, self._session
         messages = poller.drain()
         if poller.step_ns is not None:
@@ -95,16 +95,14 @@ class Monitor:
             if subscription.lost > self._lost[name]:
                 session.mark("lost", [name, subscription.lost - self._lost[name]])
                 self._lost[name] = subscription.lost
-        if self._load.shed_depth != self._shedding_depth:
-            self._shedding_depth = self._load.shed_depth
-            session.mark("shed_depth", self._shedding_depth)
-        return messages, session.step(messages, poller.until_ns)
+        session.is_overloaded = self._load.shed_depth
+        return messages
 
     def _display(self, messages: list[Messages], output: Output) -> None:
         displays, session = self._displays, self._session
         displays.shed = self._load.shed_displays
         if not displays.shed:
-            self._errors.update(output, self._poller.until_ns)
+            self._errors.update(output, session.late_errors, self._poller.until_ns)
         try:
             displays.update(output, session.run, messages)
         except Exception as error:  # A display error must not end the run.

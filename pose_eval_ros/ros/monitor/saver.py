@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, replace
@@ -11,15 +12,13 @@ from pathlib import Path
 
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import InputError
-from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.metrics import set_user_metrics, user_metrics
-from pose_eval_ros.evaluation.records import RunFacts
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.io.journal import Checkpoint
 from pose_eval_ros.io.outputs.guard import staged
 from pose_eval_ros.io.record_store import Snapshot
 from pose_eval_ros.io.results import FILES
-from pose_eval_ros.tables import Table, concatenate
-from pose_eval_ros.workflows.conclusion import conclude
+from pose_eval_ros.workflows.conclusion import conclude_live
 from pose_eval_ros.workflows.publish import save
 
 
@@ -27,35 +26,31 @@ from pose_eval_ros.workflows.publish import save
 class RunSnapshot:
     """Everything needed to compute the results of a run so far."""
 
-    config: Config
     targets: dict[str, Target]
     stored: Snapshot
-    open_spans: list[Table]
-    facts: RunFacts
+    checkpoint: Checkpoint
 
     def results(self) -> Results:
-        tables = self.stored.tables()
-        tables = tables._replace(timeline=concatenate([tables.timeline, *self.open_spans]))
-        return conclude(self.config, self.targets, tables, self.facts)
+        return conclude_live(self.checkpoint, self.targets, self.stored.tables())
 
 
 class Saver:
     def __init__(self) -> None:
         self._waiter = ThreadPoolExecutor(1)
 
-    def start(self, progress: RunSnapshot, out: Path, bag: Path | None) -> "Future[str]":
+    def start(self, progress: Callable[[], RunSnapshot], out: Path, bag: Path | None) -> "Future[str]":
         """Queues a save. The future's result is "" on success, or else the error message."""
-        metrics = [replace(metric, function=None) for metric in user_metrics()]  # The errors are already computed.
-        job = pickle.dumps((progress, bag, metrics))
-        # The context holds the claim on `out`.
-        return self._waiter.submit(copy_context().run, _save, job, progress.stored.fd, out)
+        return self._waiter.submit(copy_context().run, _save, progress, out, bag)  # The context holds the claim.
 
     def close(self) -> None:
         self._waiter.shutdown(cancel_futures=True)
 
 
-def _save(job: bytes, descriptor: int, out: Path) -> str:
+def _save(progress: Callable[[], RunSnapshot], out: Path, bag: Path | None) -> str:
     """Runs the writer process. It only fills a scratch folder, so if the monitor is killed it replaces nothing."""
+    snapshot = progress()
+    metrics = [replace(metric, function=None) for metric in user_metrics()]  # The errors are already computed.
+    job, descriptor = pickle.dumps((snapshot, bag, metrics)), snapshot.stored.fd
     try:
         with staged(out, list(FILES)) as scratch:
             command = [sys.executable, "-c", f"import {__name__} as saver; saver.main()", str(scratch)]

@@ -54,8 +54,8 @@ class Services:
         elif self._saving:
             problem = "An earlier save is still being written. Call again when it has answered."
         else:
-            bag = self._session.bag.path if self._session.bag else None
-            self._saving = self._saver.start(self._session.progress(), self._out, bag), Future(executor=self._executor)
+            job = self._saver.start(self._session.request_progress(), self._out, self._session.bag_path)
+            self._saving = job, Future(executor=self._executor)
             problem = await self._saving[1]
         response.success, response.message = not problem, problem or f"Results are in {self._out}"
         return response

@@ -12,6 +12,7 @@ from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.metrics import METRICS
 from pose_eval_ros.evaluation.records import Output, Verdict
 from pose_eval_ros.evaluation.samples import TrackKey
+from pose_eval_ros.evaluation.tracking.deferred import without_jobs
 from pose_eval_ros.io.messages.encoder import encode
 from pose_eval_ros.ros.monitor.current_verdicts import CurrentVerdicts
 from pose_eval_ros.ros.names import clean_names
@@ -86,16 +87,17 @@ class ErrorTopics:
         self._publishers: dict[TrackKey, dict[str, Any]] = {track: {} for track in self._prefixes}
         self._may_advertise = 0
         self._subscribed_columns: dict[TrackKey, list[str]] = {}
-        self._refresh_timers = {track: PeriodicTimer(REPEAT_NS) for track in self._prefixes}
+        self._refresh_timers = {track: (PeriodicTimer(REPEAT_NS), PeriodicTimer(REPEAT_NS)) for track in self._prefixes}
         for track in self._prefixes:
             for column in ALWAYS_PLOTTED:
                 self._advertise(track, column)
 
-    def update(self, output: Output, tick_ns: int) -> None:
+    def update(self, output: Output, late_errors: list[Table], tick_ns: int) -> None:
+        """`late_errors` has the deferred columns of earlier outputs. They have a refresh timer of their own."""
         self._may_advertise = MAX_NEW_TOPICS_PER_TICK
-        for records in output.records:
+        for number, records in enumerate([*map(without_jobs, output.records), *late_errors]):
             track = records["estimator"][0], records["object"][0]
-            if self._refresh_timers[track].due(tick_ns):
+            if self._refresh_timers[track][number >= len(output.records)].due(tick_ns):
                 self._refresh_topics(track, records)
             for column in self._subscribed_columns[track]:
                 for value in records[column][records["taken"]].tolist() if column in records else ():

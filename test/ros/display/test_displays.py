@@ -101,6 +101,7 @@ def test_displays_are_built_only_while_watched_and_not_shed(tmp_path):
         for output, color in watcher.ticks(second + 1):
             now_ns = output.now_ns
             displays.update(output, watcher.run, color)
+            displays.flush()
         counts.append((node.sent.pop("~/markers", 0), node.sent.pop("~/overlay", 0), displays.wants_color))
     assert counts[0] == (0, 0, False) and counts[2] == (0, 0, True)
     assert all(7 <= markers <= 11 and 10 <= overlays <= 18 for markers, overlays, _ in counts[1::2])

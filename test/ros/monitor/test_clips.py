@@ -86,5 +86,5 @@ def test_the_memory_cap_shortens_clips_and_is_reported(tmp_path):
 def test_the_disk_cap_holds_and_is_reported(tmp_path):
     session, live, clips = run_with_clips(tmp_path, max_disk_mb=0.4)
     assert len(clips) == 1 and sum(path.stat().st_size for path in clips[0].iterdir()) < 0.42e6
-    assert "max_disk_mb" in session.problems()[0] and session.clip_recorder.missed == 1
+    assert "max_disk_mb" in session.problems()[0] and session.recorder.clips.missed == 1
     assert len(live.summary["tracks"][0]["episodes"]) == 2
