@@ -150,7 +150,7 @@ def _to_json(checkpoint: Checkpoint, journal_bytes: int) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "journal_bytes": journal_bytes,
-        "facts": facts | {name: list(facts[name].items()) for name in BY_TRACK},
+        "facts": facts | {name: list(getattr(checkpoint.facts, name).items()) for name in BY_TRACK},
         "open_spans": {name: (values.dtype.str, values) for name, values in concatenate(checkpoint.open_spans).items()},
         "kept_share": checkpoint.kept_share,
         "metrics": [asdict(replace(metric, function=None)) for metric in user_metrics()],

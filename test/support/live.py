@@ -35,12 +35,14 @@ def windows(messages, tick_ns=20_000_000):
     return start_ns, zip(owned, ends_ns)
 
 
-def play(session, messages, each=lambda: None):
+def play(session, messages, each=lambda: None, waits=True):
+    """Feeds faster than real time. It `waits` for the session's threads after each tick, so that nothing is shed."""
     start_ns, ticks = windows(messages)
     session.start(start_ns)
     for window, until_ns in ticks:
         session.step(window, until_ns)
-        session.flush()
+        if waits:
+            session.flush()
         each()
     session.stop()
     return session.progress().results()
@@ -53,6 +55,22 @@ def assert_same_results(live, offline):
         for column in ours:
             np.testing.assert_array_equal(ours[column], theirs[column], err_msg=f"{name}.{column}")
     assert live.summary["tracks"] == offline.summary["tracks"]
+
+
+def assert_same_but_for_shed(live, offline):
+    """Each column is the bag's, or null in exactly the records that are marked as shed. Returns those columns."""
+    shed, thinned = live.records["shed"], []
+    for name, theirs in offline.records.items():
+        ours = live.records[name]
+        np.testing.assert_array_equal(ours[~shed], theirs[~shed], err_msg=name)
+        if name == "depth_note" and "shed" in ours:
+            assert (ours[shed] == "shed").all()
+        elif theirs.dtype == float and np.isnan(ours[shed]).all() and not np.isnan(theirs[shed]).all():
+            thinned.append(name)
+        else:
+            np.testing.assert_array_equal(ours, theirs, err_msg=name)
+    np.testing.assert_equal(dict(live.timeline), dict(offline.timeline))
+    return sorted(thinned)
 
 
 class Monitor:

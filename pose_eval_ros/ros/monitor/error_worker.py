@@ -79,8 +79,11 @@ class ErrorWorker:
         self._waiting = []
 
     def _take_complete(self) -> Output:
-        complete, self._complete = self._complete, defaultdict(list)
-        return Output(*([concatenate(complete[part])] if complete[part] else [] for part in RunTables._fields))
+        output = Output()
+        for part, tables in self._complete.items():
+            getattr(output, part).append(concatenate(tables))
+        self._complete.clear()
+        return output
 
     def _work(self, outputs: list[Output]) -> None:
         for output in outputs:
