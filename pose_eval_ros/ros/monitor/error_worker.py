@@ -20,9 +20,9 @@ from pose_eval_ros.ros.worker import Worker
 from pose_eval_ros.tables import Table, concatenate, length, nulls_like, take
 
 Result = TypeVar("Result")
-MOST_BACKLOG_S = 1.0  # Of CPU time. Beyond it the share is halved. This also bounds the wait after Ctrl-C.
-MOST_SLOWDOWN = 10  # A job that takes longer than this many times its CPU time, as if it sleeps, is charged for that.
-MOST_DUTY = 0.7  # The rest of the core is left to the ticks and to the robot.
+MAX_BACKLOG_S = 1.0  # Of CPU time. Beyond it the share is halved. This also bounds the wait after Ctrl-C.
+MAX_SLOWDOWN = 10  # A job that takes longer than this many times its CPU time, as if it sleeps, is charged for that.
+MAX_DUTY = 0.7  # The rest of the core is left to the ticks and to the robot.
 STEP_S = 0.05  # The backlog is checked after about this much work.
 COSTS_REMEMBERED = 16
 
@@ -110,7 +110,7 @@ class ErrorWorker:
         if not usual:
             return 1
         row_s = max(sum(seconds for seconds, _ in usual) / sum(rows for _, rows in usual), 1e-6)
-        while (self._added_rows - self._done_rows - 1) * self.share * row_s > MOST_BACKLOG_S:
+        while (self._added_rows - self._done_rows - 1) * self.share * row_s > MAX_BACKLOG_S:
             self.share /= 2
         return max(int(STEP_S / row_s), 1)
 
@@ -127,8 +127,8 @@ class ErrorWorker:
         began_s, began_cpu_s = time.monotonic(), time.thread_time()
         columns = run_jobs(rows)
         now_s, cpu_s = time.monotonic(), time.thread_time() - began_cpu_s
-        self._costs.append((max(cpu_s, (now_s - began_s) / MOST_SLOWDOWN), length(rows)))
-        self._rest_until_s = max(self._rest_until_s, began_s - STEP_S) + cpu_s / MOST_DUTY
+        self._costs.append((max(cpu_s, (now_s - began_s) / MAX_SLOWDOWN), length(rows)))
+        self._rest_until_s = max(self._rest_until_s, began_s - STEP_S) + cpu_s / MAX_DUTY
         if self._rest_until_s > now_s:
             self._hurry.wait(self._rest_until_s - now_s)
         return columns

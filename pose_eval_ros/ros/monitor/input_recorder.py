@@ -13,7 +13,7 @@ from pose_eval_ros.ros.worker import Worker
 from pose_eval_ros.tables import Table
 
 # With this many bytes waiting, images that nothing scores are left out; then depth images; and then recording stops.
-SHED_UNSCORED_BYTES, SHED_DEPTH_BYTES, MOST_QUEUED_BYTES = 128e6, 192e6, 512e6
+SHED_UNSCORED_BYTES, SHED_DEPTH_BYTES, MAX_QUEUED_BYTES = 128e6, 192e6, 512e6
 RESUME_SHARE = 0.25  # Images are recorded again when the queue is down to this share of their threshold.
 HANDOVER_NS, HANDOVER_BYTES = 100_000_000, 1e6  # Waking the thread on every tick would cost more than the writing.
 STALLED_S = 10.0  # At the end of the run, a disk that takes nothing for this long is given up.
@@ -98,7 +98,7 @@ class InputRecorder:
 
     def _choose_what_to_shed(self) -> None:
         queued_bytes = self._added_bytes - self._written_bytes
-        if queued_bytes > MOST_QUEUED_BYTES and not self._has_overflowed:
+        if queued_bytes > MAX_QUEUED_BYTES and not self._has_overflowed:
             self._has_overflowed = True
             self._hand_over()
 

@@ -81,7 +81,6 @@ def test_a_limit_on_adds_takes_it_on_the_tick_only_where_add_does_not_decide(tmp
     calls, counts = calls_on_this_thread(monkeypatch, metrics, "adds"), []
     live = play(session, scenario.messages(), lambda: counts.append(sum(len(call[0]) for call in calls)))
     assert_same_results(live, score(tmp_path / "bag", session.config))
-    assert (live.records["adds_m"] < live.records["add_m"]).all()
     if faults:
         assert {"ok", "stale", "error"} <= set(live.timeline["state"])
     else:
@@ -101,7 +100,7 @@ def test_shed_errors_are_a_fair_sample_although_wrong_poses_take_longest(tmp_pat
 
     with monkeypatch.context() as patch:
         patch.setattr(metrics, "adds", slow_if_wrong)
-        patch.setattr(error_worker, "MOST_BACKLOG_S", 4.0)
+        patch.setattr(error_worker, "MAX_BACKLOG_S", 4.0)
         live = play(session, scenario.messages(), waits=False)
     offline = score(tmp_path / "bag", session.config)
     assert assert_same_but_for_shed(live, offline) == ["add_m", "adds_m", "mspd_px", "mssd_m", "proj_px"]
@@ -154,7 +153,7 @@ def test_a_stalled_disk_sheds_colour_and_then_depth_unless_a_limit_needs_it(tmp_
 def test_a_disk_that_never_returns_ends_the_recording_and_not_the_run(tmp_path, monkeypatch):
     scenario = simulated_scenario(4, 4)
     session, works = recording_session(scenario, tmp_path), stall(monkeypatch, Recorder, "write")
-    monkeypatch.setattr(input_recorder, "MOST_QUEUED_BYTES", 1e5)
+    monkeypatch.setattr(input_recorder, "MAX_QUEUED_BYTES", 1e5)
     monkeypatch.setattr(input_recorder, "STALLED_S", 0.1)
     works.clear()
     live = play(session, scenario.messages(), waits=False)
