@@ -146,6 +146,8 @@ class MappedArrays(ArrayStore):
             length = -(-size // MAPPED_BYTES) * MAPPED_BYTES
             self._file.truncate(self._map_offset + length)
             self._maps.append(mmap.mmap(self._file.fileno(), length, offset=self._map_offset))
+            # With read-ahead, Linux maps up to 2 MB around each page that a binary search touches.
+            self._maps[-1].madvise(mmap.MADV_RANDOM)
         if hasattr(os, "posix_fallocate"):  # A full disk must be an error here, and no signal at a later write.
             os.posix_fallocate(self._file.fileno(), self._map_offset + self._used, size)
         self._used += size

@@ -197,7 +197,7 @@ def test_a_long_bag_is_exported_in_blocks_to_the_same_bytes(tmp_path, monkeypatc
     config = two_boxes(mesh, camera={"intrinsics": INTRINSICS}, estimators=estimators)
     bag = write_bag(tmp_path / "run", two_boxes_rows())
     at_once = export(bag, config, out=tmp_path / "at_once", format=format, **window)
-    monkeypatch.setattr("pose_eval_ros.inputs.recording.MOST_POSES_IN_MEMORY", 1)
+    monkeypatch.setattr("pose_eval_ros.inputs.recording.MAX_POSES_IN_MEMORY", 1)
     monkeypatch.setattr("pose_eval_ros.evaluation.tracking.offline.loaded_segment.ROWS_PER_BATCH", 16)
     monkeypatch.setattr("pose_eval_ros.geometry.edge.ROWS_PER_SECTION", 10)
     monkeypatch.setattr("pose_eval_ros.tables.BLOCK_ROWS", 7)
