@@ -8,11 +8,10 @@ import numpy as np
 import trimesh
 
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.io.bags.recorder import Recorder
 from pose_eval_ros.io.messages import encoder
-from pose_eval_ros.io.messages.definitions import definition_of
-from pose_eval_ros.io.messages.raw import Messages, Topic
+from support.scenario import files
 from support.scenario.times import ns
+from support.scenario.topics import to_messages
 
 CAMERAS = {
     "left": Camera(160.0, 160.0, 79.5, 59.5, 160, 120, frame="left_optical"),
@@ -56,7 +55,7 @@ def payloads(stamp_ns, x_m, speaking, error_m=ERROR_M, cameras=tuple(CAMERAS)):
     return sent
 
 
-def messages(error_m=ERROR_M):
+def topics(error_m=ERROR_M):
     """The whole slide at 10 Hz. The cameras take turns, so that they share no stamp."""
     rows = {topic: [] for topic in TYPES}
     for step in range(200):
@@ -64,13 +63,12 @@ def messages(error_m=ERROR_M):
         speaking = [name] if SEEN_S[name][0] < time_s < SEEN_S[name][1] else []
         for topic, payload in payloads(int(ns(time_s)), 0.2 * time_s, speaking, error_m, [name]).items():
             rows[topic].append((int(ns(time_s + (0.02 if topic.endswith("pose") else 0.001))), payload))
-    return [
-        Messages.from_payloads(Topic(topic, kind, definition_of(kind)), *map(list, zip(*rows[topic])))
-        for topic, kind in TYPES.items()
-    ]
+    return {topic: (kind, rows[topic]) for topic, kind in TYPES.items()}
+
+
+def messages(error_m=ERROR_M):
+    return to_messages(topics(error_m))
 
 
 def write_bag(path, error_m=ERROR_M):
-    with Recorder(path) as recorder:
-        recorder.write(messages(error_m))
-    return path
+    return files.write_bag(path, topics(error_m))
