@@ -125,8 +125,11 @@ def hypothesis(label, score, pose):
     return {"hypothesis": {"class_id": label, "score": score}, "id": label, "score": score, "pose": {"pose": pose}}
 
 
-def write_bag(path, rows, storage="mcap", distro="jazzy", compression=None, sort=True):
-    """From rows of arrival, topic, type and value. `storage` is "mcap", "sqlite" or "ros1"."""
+def write_bag(path, rows, storage="mcap", distro="jazzy", compression=None, sort=True, silent=()):
+    """From rows of arrival, topic, type and value. `storage` is "mcap", "sqlite" or "ros1".
+
+    `silent` holds the topic and type of each topic that is listed in the bag but has no messages.
+    """
     distro = "noetic" if storage == "ros1" else distro
     if storage == "ros1":
         writer = rosbag1.Writer(path)
@@ -140,6 +143,8 @@ def write_bag(path, rows, storage="mcap", distro="jazzy", compression=None, sort
             writer.set_compression(rosbag2.CompressionMode[compression.upper()], rosbag2.CompressionFormat.ZSTD)
     connections = {}
     with writer:
+        for name, type_name in silent:
+            writer.add_connection(name, type_name.replace("/", "/msg/"), typestore=typestore(distro))
         for arrival_ns, name, type_name, value in sorted(rows, key=lambda row: row[0]) if sort else rows:
             if name not in connections:
                 full_name = type_name.replace("/", "/msg/")

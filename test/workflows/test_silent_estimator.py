@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from rosbags.rosbag2 import StoragePlugin, Writer
 from support.commands import pose_eval_json, refusal
-from support.pose_bags import STORE, pose_topic, tf_topic
+from support.scenario import topics
+from support.scenario.files import write_bag
 
 from pose_eval_ros.workflows.score import score
 
@@ -16,14 +16,9 @@ SILENT = {"absent": "/other/pose", "empty": "/empty", "misspelt": "/spare/poze",
 
 @pytest.fixture
 def bag(tmp_path):
-    rows = [row for name in ("/truth", "/net", "/spare/pose") for row in pose_topic(name, TIMES)]
-    with Writer(tmp_path / "bag", version=8, storage_plugin=StoragePlugin.MCAP) as writer:
-        connections = {"/empty": writer.add_connection("/empty", "geometry_msgs/msg/PoseStamped", typestore=STORE)}
-        for arrival_ns, topic, message in sorted(rows + tf_topic("a", "b", TIMES), key=lambda row: row[0]):
-            if topic not in connections:
-                connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=STORE)
-            writer.write(connections[topic], int(arrival_ns), STORE.serialize_cdr(message, message.__msgtype__))
-    return tmp_path / "bag"
+    sent = dict.fromkeys(["/truth", "/net", "/spare/pose"], topics.poses(TIMES, delay_s=0))
+    sent |= {"/empty": topics.poses([]), "/tf": topics.transforms(TIMES, "a", "b", delay_s=0)}
+    return write_bag(tmp_path / "bag", sent)
 
 
 def config(bag, **sources):

@@ -9,11 +9,13 @@ from support.scenario.times import EPOCH_NS, EPOCH_S, ns
 
 def write_bag(path, topics):
     """An MCAP bag of a dict of topics."""
-    rows = []
+    rows, silent = [], []
     for name, (kind, messages) in topics.items():
         short_name = kind.replace("/msg/", "/")
         rows += [(arrival_ns, name, short_name, payload) for arrival_ns, payload in messages]
-    return traffic.write_bag(path, rows)
+        if not messages:
+            silent.append((name, short_name))
+    return traffic.write_bag(path, rows, silent=silent)
 
 
 def write_tum(path, time_s, pose=None, epoch_s=EPOCH_S):
