@@ -10,7 +10,7 @@ from pose_eval_ros.analysis.comparability import describe_pair, is_uneven, pair_
 from pose_eval_ros.analysis.results import FORMAT, to_json_types
 from pose_eval_ros.analysis.statistics.differences import difference
 from pose_eval_ros.analysis.statistics.intervals import Statistic, interval, share
-from pose_eval_ros.analysis.statistics.measures import quantiles, scores
+from pose_eval_ros.analysis.statistics.measures import ATTEMPTS, quantiles, scores
 from pose_eval_ros.analysis.statistics.methods import ComparisonInput, Method, methods, pairings
 from pose_eval_ros.analysis.statistics.misses import gains_from_misses
 from pose_eval_ros.analysis.statistics.slices import slice_sums
@@ -110,12 +110,17 @@ def _compare_pair(baseline: Method, candidate: Method, task: str) -> dict[str, l
     labels = {key: pair[key] for key in ("baseline", "candidate")}
     labels |= {"paired": pair["pairing"] == "paired", "unit": pair["clusters"]["unit"]}
     measures_a, measures_b = _measures(a, clusters, task), _measures(b, clusters, task)
+    if ATTEMPTS in measures_a and ATTEMPTS in measures_b:
+        totals = (clusters.sums(side, "attempts", lambda rows: rows["credit"])[1].sum(axis=1) for side in (a, b))
+        pair["same_attempts"] = pair["pairing"] == "paired" and np.array_equal(*totals)
     seeds = [_by_repeat(method, objects, task) for method in (baseline, candidate)]
 
     def row(name: str) -> dict[str, Any]:
         old, new, repeats = measures_a[name], measures_b[name], [it[name] for it in seeds if name in it]
         gains = gains_from_misses(name, a, b) if name.startswith("errors.") else None
         bias = _bias_bounds(pair, old.is_share, gains or (0.0, 0.0))
+        if name == ATTEMPTS and pair["same_attempts"]:  # Then it does not matter which time each was charged for.
+            bias = (0.0, 0.0)
         found = difference(name, old, new, repeats, clusters.in_blocks, bias)
         return found | ({"b_with_misses": new.value + gains[1]} if gains else {}) | labels
 

@@ -37,10 +37,15 @@ def _tracking_summary(results: Results) -> dict[str, Any]:
     parts = tracking_trials(results)
     # Only the rates from `evidence` count bags that could not be scored, so they replace the track's if any failed.
     merge = operator.or_ if any("failed" in run for run in results.protocol["runs"]) else _with_missing_keys
-    tracks = [merge(track, evidence([part], "tracking")) for track, part in zip(results.summary["tracks"], parts)]
+    tracks = []
+    for track, part in zip(results.summary["tracks"], parts):
+        found = evidence([part], "tracking")
+        tracks.append(merge(track, found))
+        if "attempts" in found:
+            tracks[-1]["attempts"] = merge(track["attempts"], found["attempts"])
     estimators = {}
     for name in dict.fromkeys(part.estimator for part in parts):
-        if len(own := [part for part in parts if part.estimator == name and (part.samples or part.time)]) > 1:
+        if len(own := [part for part in parts if part.estimator == name and part.is_judged]) > 1:
             estimators[name] = evidence(own, "tracking")
     return results.summary | {"tracks": tracks, "estimators": estimators}
 
@@ -57,7 +62,7 @@ def _with_missing_keys(entry: dict[str, Any], more: dict[str, Any]) -> dict[str,
 
 def evidence(parts: Sequence[Trials], task: str) -> dict[str, Any]:
     """Computes the scores with intervals, the loss, the risk curves and the slices. Empty without ground truth."""
-    if not any(part.samples or part.time for part in parts):
+    if not any(part.is_judged for part in parts):
         return {}
     clusters = Clusters(parts)
     found: dict[str, Any] = {"ci95": {}, "clusters": clusters.described(task)}

@@ -106,13 +106,30 @@ def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
         if not subjects:
             checks.append(Check(requirement.text, "results", False, "there are no tracks"))
         elif in_subjects or look_up(summary, requirement.path) is MISSING:
-            checks += [_check(requirement, name, content) for name, content in subjects]
+            checks += [_check(requirement, name, content) for name, content in _concerned(subjects, requirement)]
         else:
             checks.append(_check(requirement, "results", summary))
     if "tracks" in summary:
-        checks += _too_little_judged({name: track["judged_share"] for name, track in subjects}, requirements)
+        if not (_are_of_attempts(requirements) and all(_is_targeted(track) for _, track in subjects)):
+            checks += _too_little_judged({name: track["judged_share"] for name, track in subjects}, requirements)
         checks += _too_few_attempts_judged(subjects, requirements)
     return checks
+
+
+def _is_targeted(track: dict[str, Any]) -> bool:
+    return bool((track.get("attempts") or {}).get("targeted"))
+
+
+def _are_of_attempts(requirements: Sequence[str]) -> bool:
+    """Whether all requirements are on attempts, for which it does not matter how much other time was judged."""
+    return all("attempts" in parse(text, True).path.split(".") for text in requirements)
+
+
+def _concerned(subjects: list[tuple[str, dict[str, Any]]], requirement: Requirement) -> list[tuple[str, Any]]:
+    """A rate of attempts does not concern an object that the robot was never after, unless it was after none."""
+    if requirement.path not in ("attempts.success_rate", "attempts.judged_share"):
+        return subjects
+    return [(name, it) for name, it in subjects if not _is_targeted(it) or it["attempts"]["count"]] or subjects
 
 
 def check_run(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
@@ -132,14 +149,14 @@ def _too_few_attempts_judged(tracks: list[tuple[str, dict[str, Any]]], requireme
     A requirement on `attempts.judged_share` replaces this default.
     """
     paths = {parse(text).path for text in requirements}
-    if "attempts.success_rate" not in paths or "attempts.judged_share" in paths:
+    if not any(path.endswith("attempts.success_rate") for path in paths) or "attempts.judged_share" in paths:
         return []
     return [
         Check(
             f"attempts.judged_share>={MIN_JUDGED_SHARE}",
             name,
             False,
-            f"only {attempts['judged']} of {attempts['count']} attempts could be judged at their end. "
+            f"only {attempts['judged']} of {attempts['count']} attempts could be judged. "
             "To accept that, add your own --require on attempts.judged_share",
         )
         for name, track in tracks
@@ -183,7 +200,7 @@ def check_comparison(summary: dict[str, Any], requirements: Sequence[str]) -> li
             checks.append(Check("nothing is left out", subject, False, f"not scored for both: {', '.join(absent)}"))
         if uneven := pair["unevenly_repeated"]:
             checks.append(Check("runs weigh alike", subject, False, f"repeated unevenly: {', '.join(uneven)}"))
-        if mismatch := time_mismatch(pair):
+        if (mismatch := time_mismatch(pair)) and not (pair.get("same_attempts") and _are_of_attempts(requirements)):
             checks.append(Check("both are judged on the same time", subject, False, mismatch))
     return list(dict.fromkeys(checks))
 

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pose_eval_ros.evaluation.records import FAILING_STATES
 from pose_eval_ros.evaluation.samples import TrackKey
@@ -44,6 +44,18 @@ SYMBOLS = {
 GOOD, BAD = "deep_sky_blue1", "bold dark_orange"
 
 
+class AttemptTally(NamedTuple):
+    """How many of a track's attempts had a good pose, and how the last one went."""
+
+    good: int = 0
+    total: int = 0
+    time_ns: int = 0
+    instance: str = ""
+    state: str = ""
+    translation_m: float = math.nan
+    rotation_deg: float = math.nan
+
+
 @dataclass(frozen=True)
 class TrackRow:
     estimator: str
@@ -58,6 +70,7 @@ class TrackRow:
     latency_s: float = math.nan
     depth_support: float = math.nan
     judged_share: float = math.nan
+    attempts: AttemptTally = AttemptTally()
 
 
 @dataclass(frozen=True)
@@ -120,14 +133,15 @@ class Dashboard:
         cells = max(min(CELLS, width - 40), 10)
         keys = "  ".join(f"{symbol}\N{NO-BREAK SPACE}{state}" for state, symbol in SYMBOLS.items())
         legend = textwrap.wrap(f"last {cells * CELL_S:.0f} s: {keys}", width)[: max(height // 12, 1)]
-        room = max((height - len(footer) - len(legend) - 5) // 2, 1)
+        attempts = [Text(line, "bold") for line in _attempt_lines(tracks).values()][: height // 6]
+        room = max((height - len(footer) - len(legend) - len(attempts) - 5) // 2, 1)
         # Tracks keep their places while all fit. Otherwise the failing ones come first.
         shown = (
             tracks if len(tracks) <= room else sorted(tracks, key=lambda row: row.state not in FAILING_STATES)[:room]
         )
         name_width = max(min(max((len(_name(track)) for track in shown), default=0), width - 59), 10)
         heading = _columns("Translation", "Rotation", "Latency", "Rate", "In tol.")
-        lines = [Text(title, "bold"), Text(f"{'':{name_width}} {'':10}{heading}", "dim")]
+        lines = [Text(title, "bold"), *attempts, Text(f"{'':{name_width}} {'':10}{heading}", "dim")]
         for track in shown:
             lines += [_numbers(track, name_width), self._strip(track, cells)]
         if len(shown) < len(tracks):
@@ -154,6 +168,7 @@ class Dashboard:
         entries: dict[Any, TrackKey] = {re.sub(r"\d[\d,.]*", "", note): ("note", note) for note in notes}
         entries |= {row.topic: ("problem", f"{row.topic}: {row.problem}") for row in inputs if row.problem}
         entries |= {(track.estimator, track.object): (track.state, state_line(track)) for track in tracks}
+        entries |= {(name, line): ("note", line) for name, line in _attempt_lines(tracks).items()}
         earlier, self._logged = self._logged, {}
         for key, (state, line) in entries.items():
             logged_state, logged_s = earlier.get(key, ("", 0.0))
@@ -169,6 +184,22 @@ def state_line(track: TrackRow) -> str:
     headline = with_judged_note(f"{percent(track.time_in_tolerance)} in tolerance", track.judged_share)
     share = [] if math.isnan(track.time_in_tolerance) else [headline]
     return ", ".join([f"{_name(track)}: {state}", *(each for each in _figures(track) if each != NOTHING), *share])
+
+
+def _attempt_lines(tracks: Sequence[TrackRow]) -> dict[str, str]:
+    """A line for each estimator that has had attempts, or one for all if each object has only one estimator."""
+    has_rivals = len({track.object for track in tracks}) < len(tracks)
+    by_name: dict[str, list[AttemptTally]] = {}
+    for track in (track for track in tracks if track.attempts.total):
+        by_name.setdefault(f"{track.estimator}: " if has_rivals else "", []).append(track.attempts)
+    lines = {}
+    for name, tallies in by_name.items():
+        good, total = sum(it.good for it in tallies), sum(it.total for it in tallies)
+        last = max(tallies, key=lambda it: it.time_ns)
+        errors = [quantity(getattr(last, column), column) for column in ("translation_m", "rotation_deg")]
+        how = ", ".join([f"{last.instance} {last.state.upper()}", *(each for each in errors if each != NOTHING)])
+        lines[name] = printable(f"{name}{good} of {counted(total, 'grasp')} had a good pose. Last: {how}")
+    return lines
 
 
 def _figures(track: TrackRow) -> list[str]:

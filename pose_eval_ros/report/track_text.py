@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from pose_eval_ros.analysis.tracking import reliability as time_budgets
-from pose_eval_ros.report import wording
+from pose_eval_ros.report import attempt_text, wording
 from pose_eval_ros.report.wording import NOTHING, counted, percent, quantity, seconds
 
 LabelledValues = list[tuple[str, str]]
@@ -23,7 +23,6 @@ STATUS_WORDS = {
     "unplaced": "in an unconnected frame or stamped outside the run",
 }
 REASON_WORDS = {"unchecked": "a limit could not be computed for"}
-ATTEMPT_WORDS = {"error": "wrong", "stale": "stale", "late": "late", "lost": "with no pose", "unjudged": "not judged"}
 SCORING_WORDS = {
     "stream": "Scored as a stream: at each moment, the pose that the robot holds is compared with the truth.",
     "frames": "Scored frame by frame: each true frame is one sample, so time in tolerance equals the success rate.",
@@ -196,9 +195,8 @@ def timing(track: TrackSummary) -> LabelledValues:
 
 def attempts_text(attempts: dict[str, Any]) -> str:
     """Summarises the attempts, as in "0 of 10 ended with a good pose (10 stale)"."""
-    ended = Counter(attempt["state"] for attempt in attempts["each"])
-    others = ", ".join(f"{ended[state]:,} {words}" for state, words in ATTEMPT_WORDS.items() if ended[state])
-    return f"{ended['ok']:,} of {attempts['count']:,} ended with a good pose" + (f" ({others})" if others else "")
+    good = sum(attempt["state"] == "ok" for attempt in attempts["each"])
+    return f"{good:,} of {attempts['count']:,} ended with a good pose{attempt_text.others(attempts['each'])}"
 
 
 def task(track: TrackSummary) -> LabelledValues:

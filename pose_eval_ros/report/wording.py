@@ -30,6 +30,7 @@ LABELS = {
     "recall_vsd18": "Recall, VSD of 2018",
     "max_latency_s": "Latency",
     "recall": "Recall per target",
+    "attempts.success_rate": "Attempts with a good pose",
     "size_px": "Size in the image",
     "azimuth_deg": "Viewpoint azimuth",
     "elevation_deg": "Viewpoint elevation",

@@ -17,6 +17,7 @@ AREAS = {
     "add_10cm": ("add_m", 0.1),
     "adds_10cm": ("adds_m", 0.1),
 }
+ATTEMPTS = "attempts.success_rate"
 LEVELS = {"median": 0.5, "p95": 0.95}
 COMPARED = (*(metric.name for metric in BUILT_IN if metric.compared), "latency_s")
 BOP_RESAMPLES = 200  # Each resample ranks all estimates again, and this many suffice for a variance.
@@ -42,6 +43,10 @@ def scores(parts: Sequence[Trials], clusters: Clusters, task: str) -> dict[str, 
     for name, (column, limit) in AREAS.items():
         if any(column in part.samples for part in parts):
             found[f"auc.{name}"] = _area(parts, clusters, column, limit)
+    if attempted := [part.attempts for part in parts if part.attempts]:
+        sums = clusters.sums(parts, "attempts", lambda rows: rows["credit"]) * BURST  # An attempt is a burst.
+        of_attempts = {ATTEMPTS: share(*sums.sum(axis=2))}
+        return of_attempts | found if any(rows["targeted"].any() for rows in attempted) else found | of_attempts
     return found
 
 

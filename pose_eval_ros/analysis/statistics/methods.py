@@ -84,7 +84,7 @@ def methods(side: ComparisonInput) -> list[Method]:
 
 def _trials(results: Results, number: int) -> list[Trials]:
     if results.is_tracking:
-        return [part for part in tracking_trials(results) if part.samples or part.time]
+        return [part for part in tracking_trials(results) if part.is_judged]
     # BOP ranks estimates within a run, so the runs of different results must not share a number.
     return [
         replace(part, candidates=part.candidates | {"run": part.candidates["run"] + (number << 16)})

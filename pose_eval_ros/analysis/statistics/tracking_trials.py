@@ -57,7 +57,7 @@ def tracking_trials(results: Results) -> list[Trials]:
             trials = replace(trials, time=own.frames(trials.samples)) if by_frame else trials
         if key in spans and has_truth(rules) and not by_frame:
             trials = replace(trials, time=_judged_time(spans[key], clock, unit_of_run))
-        found.append(trials)
+        found.append(replace(trials, attempts=_judged_attempts(track["attempts"] or {"each": []}, clock, unit_of_run)))
     return found
 
 
@@ -107,6 +107,18 @@ def _judged_time(spans: Table, clock: RunClock, unit_of_run: np.ndarray) -> Tabl
         places = {"unit": unit_of_run[spans["run"][rows]], "block": np.full(len(rows), block, np.int8)}
         parts.append(places | {"state": spans["state"][rows], "judged_s": judged_s, "good_s": judged_s * good[rows]})
     return tables.concatenate(parts) if len(judged) else {}
+
+
+def _judged_attempts(attempts: dict[str, Any], clock: RunClock, unit_of_run: np.ndarray) -> Table:
+    if not (each := [attempt for attempt in attempts["each"] if attempt["state"] != "unjudged"]):
+        return {}
+    rows = {name: np.array([attempt[name] for attempt in each]) for name in ("run", "segment", "end_ns")}
+    return {
+        "unit": unit_of_run[rows["run"]],
+        "block": clock.in_blocks(rows, "end_ns").clip(0, BLOCKS - 1).astype(np.int8),
+        "credit": np.array([attempt["state"] == "ok" for attempt in each], float),
+        "targeted": np.full(len(each), attempts.get("targeted", False)),
+    }
 
 
 class _TrackSamples:

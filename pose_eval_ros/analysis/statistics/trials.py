@@ -30,6 +30,7 @@ class Trials:
     Every table has `unit`, an index into `units`, and `block`, which tenth of that unit the row lies in.
     `samples` has a row for each estimate that counts, or for BOP each target: its `credit` from 0 to 1,
     `catastrophic`, and what is known of its errors (infinite for a miss) and its circumstances.
+    `attempts` has the `credit` of each judged attempt, and whether it is `targeted`.
     `time` has `judged_s` and `good_s`. `candidates` has what BOP's rules need of every record, and the
     `score` and `credit` of the estimates that count.
     """
@@ -44,10 +45,15 @@ class Trials:
     user_metrics: tuple[str, ...] = ()  # The names of the users' own metrics.
     failed_metrics: tuple[str, ...] = ()  # Those of them whose function failed on an estimate.
     has_shed_errors: bool = False  # Whether a live monitor computed some errors for only a random share of samples.
+    attempts: Table = field(default_factory=dict)
+
+    @property
+    def is_judged(self) -> bool:
+        return bool(self.samples or self.time or self.attempts)
 
     def only(self, wanted: np.ndarray) -> "Trials":
         """Keeps the rows of the units for which `wanted` is true."""
-        parts = {name: getattr(self, name) for name in ("samples", "time", "candidates")}
+        parts = {name: getattr(self, name) for name in ("samples", "time", "candidates", "attempts")}
         kept: dict[str, Any] = {name: tables.take(rows, wanted[rows["unit"]]) for name, rows in parts.items() if rows}
         units = [unit._replace(failed=unit.failed and bool(keep)) for unit, keep in zip(self.units, wanted)]
         return replace(self, units=units, **kept)
@@ -75,7 +81,7 @@ def used_units(parts: Sequence[Trials]) -> dict[str, SamplingUnit]:
     used: dict[str, SamplingUnit] = {}
     for part in parts:
         seen = np.array([unit.failed for unit in part.units], bool)
-        for rows in filter(None, (part.samples, part.time)):
+        for rows in filter(None, (part.samples, part.time, part.attempts)):
             seen[rows["unit"]] = True
         used |= {unit.key: unit for unit, is_used in zip(part.units, seen) if is_used}
     return used

@@ -32,16 +32,17 @@ def attempts_and_outcomes(series: PoseSeries, episodes: Table) -> dict[str, dict
         outcomes.append(_with_labels(key, own))
         within_the_run += length(reports)
     return {
-        "attempts": _attempt_summary(entries) if config.has_attempts else None,
+        "attempts": _attempt_summary(track, entries) if config.has_attempts else None,
         "outcomes": _outcome_summary(track, concatenate(outcomes), within_the_run) if config.outcomes else None,
     }
 
 
-def _attempt_summary(entries: list[dict[str, Any]]) -> dict[str, Any]:
+def _attempt_summary(track: TrackResults, entries: list[dict[str, Any]]) -> dict[str, Any]:
     states = [entry["state"] for entry in entries]
     judged = len(states) - states.count("unjudged")
     rates = {"judged_share": ratio(judged, len(entries)), "success_rate": ratio(states.count("ok"), judged)}
-    return {"count": len(entries), "judged": judged, **rates, "each": entries}
+    targeted = any(has_targets(track, key) for key in track.timelines)
+    return {"count": len(entries), "judged": judged, **rates, "targeted": targeted, "each": entries}
 
 
 def _outcome_summary(track: TrackResults, outcomes: Table, within_the_run: int) -> dict[str, Any]:

@@ -10,11 +10,12 @@ from pose_eval_ros.analysis.tracking.causes import CAUSES
 from pose_eval_ros.evaluation.metrics import metrics_needing
 from pose_eval_ros.report import track_text as text
 from pose_eval_ros.report import wording
+from pose_eval_ros.report.attempt_text import attempt_rows, cause_name
 from pose_eval_ros.report.html.blocks import Block, Facts, Grid, Note, Range, Ranges
 from pose_eval_ros.report.html.evidence_blocks import error_table
 from pose_eval_ros.report.html.time_chart import TimeAxis
 from pose_eval_ros.report.track_text import TrackSummary
-from pose_eval_ros.report.wording import NOTHING, percent, scaled, seconds
+from pose_eval_ros.report.wording import percent, scaled, seconds
 from pose_eval_ros.tables import Table
 
 MAX_EPISODES = 12
@@ -25,13 +26,9 @@ MEANINGS = {
 }
 
 
-def _cause_name(cause: str) -> str:
-    return CAUSES[cause].label if cause in CAUSES else wording.label(cause)
-
-
 def episode_name(episode: Mapping[str, Any]) -> str:
     cause, reason = episode["cause"] or episode["kind"], episode["reason"]
-    return _cause_name(cause) + (f" ({reason})" if reason and reason != cause else "")
+    return cause_name(cause) + (f" ({reason})" if reason and reason != cause else "")
 
 
 def episodes(
@@ -40,7 +37,7 @@ def episodes(
     if not tables.length(own):
         return [Note(f"There were none in the {seconds(track['time_s']['judged'])} that could be judged.")]
     causes = [
-        [_cause_name(cause), MEANINGS.get(cause, ""), f"{it['episodes']:,}", seconds(it["duration_s"])]
+        [cause_name(cause), MEANINGS.get(cause, ""), f"{it['episodes']:,}", seconds(it["duration_s"])]
         for cause, it in track["failures"]["by_cause"].items()
     ]
     longest = np.sort(np.argsort(-own["duration_s"], kind="stable")[:MAX_EPISODES])
@@ -125,24 +122,13 @@ def attempts(track: TrackSummary, time_axis: TimeAxis) -> list[Block]:
             headings = [wording.titled(name), "Outcomes", "Success"]
             blocks.append(Ranges(headings, rows, outcomes["success_rate"], "0 to 100%", width="half"))
     if track["attempts"] and (each := track["attempts"]["each"]):
-        blocks.append(_attempt_table(each, time_axis))
+        blocks.append(attempt_table(each, time_axis, "Each attempt"))
     return blocks
 
 
-def _attempt_table(each: list[dict[str, Any]], time_axis: TimeAxis) -> Grid:
+def attempt_table(each: list[dict[str, Any]], time_axis: TimeAxis, title: str) -> Grid:
     """Builds the table of attempts. If there are too many, those that went wrong are shown first."""
-    went_well = [attempt["state"] == "ok" and attempt["outcome"] is not False for attempt in each]
-    numbers = np.sort(np.argsort(went_well, kind="stable")[:MAX_ATTEMPTS]).tolist()
-    start_s = time_axis.seconds(
-        {key: np.array([it[key] for it in each]) for key in ("run", "segment", "start_ns")}, "start_ns"
-    )
-    names = [name for name in each[0] if name.endswith(("_m", "_deg", "_px"))]
-    rows = []
-    for number in numbers:
-        attempt = each[number]
-        outcome = {True: "success", False: "failure", None: NOTHING}[attempt["outcome"]]
-        when = [f"{start_s[number]:.2f}", percent(attempt["time_in_tolerance"])]
-        rows.append([str(number + 1), attempt["state"], outcome, *when, *(scaled(attempt.get(it), it) for it in names)])
-    headings = ["Attempt", "Pose in hand", "Outcome", "From, s", "Time in tolerance", *map(wording.titled, names)]
-    caption = f"{MAX_ATTEMPTS} of {len(each):,}, those that went wrong first." if len(each) > MAX_ATTEMPTS else ""
-    return Grid(headings, rows, 3, title="Each attempt", caption=caption)
+    times = {key: np.array([it[key] for it in each]) for key in ("run", "segment")}
+    times["time_ns"] = np.array([it.get("time_ns", it["end_ns"]) for it in each])
+    headings, rows, caption = attempt_rows(each, time_axis.seconds(times, "time_ns"), MAX_ATTEMPTS)
+    return Grid(headings, rows, 5, title=title, caption=caption)

@@ -14,6 +14,7 @@ from pose_eval_ros.analysis.statistics.tracking_trials import is_by_frame, track
 from pose_eval_ros.analysis.statistics.trials import Trials
 from pose_eval_ros.report import track_text as text
 from pose_eval_ros.report import wording
+from pose_eval_ros.report.attempt_text import headline_groups
 from pose_eval_ros.report.html import evidence_blocks as shared
 from pose_eval_ros.report.html import track_blocks
 from pose_eval_ros.report.html.blocks import Block, Chart, Gallery, Grid, Note, Page, Section
@@ -96,7 +97,9 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
         Section(name, lead, by_subject=[own[name] for own in blocks], packed=name == "Slices")
         for name, lead in leads.items()
     ]
-    first = opening(summary)
+    groups = headline_groups(summary)
+    first: list[Block] = [track_blocks.attempt_table(it.each, time_axis, it.title) for it in groups]
+    first += opening(summary)
     if len(subjects) < len(summary["tracks"]):
         first.append(Note(f"The sections below show the {len(subjects)} worst tracks. summary.json has them all."))
     titles = [text.name(subject.track) for subject in subjects]

@@ -5,6 +5,7 @@ from typing import Any
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.report import track_text as text
 from pose_eval_ros.report import wording
+from pose_eval_ros.report.attempt_text import headline, headline_groups
 from pose_eval_ros.report.html.blocks import Block, Grid, Tiles
 from pose_eval_ros.report.html.evidence_blocks import interval_remark
 from pose_eval_ros.report.html.track_blocks import MEANINGS
@@ -12,6 +13,14 @@ from pose_eval_ros.report.wording import counted, percent, quantity
 
 
 def verdict(summary: dict[str, Any]) -> str:
+    if len(groups := headline_groups(summary)) > 1:
+        first, *others = groups
+        rest = ", ".join(f"{group.name} {group.tally}" for group in others)
+        return f"{first.name} had a good pose in {first.tally} {first.noun}s, {rest}"
+    return headline(groups[0]) if groups else _time_verdict(summary)
+
+
+def _time_verdict(summary: dict[str, Any]) -> str:
     judged = [track for track in summary["tracks"] if track["time_in_tolerance"] is not None]
     if not judged:
         with_truth = any(map(text.has_truth, summary["tracks"]))
@@ -38,6 +47,8 @@ def basis(results: Results) -> str:
     where = f"one run, {runs[0]['name']}" if len(runs) == 1 else counted(len(runs), "run")
     tolerances = {text.tolerance(track) for track in tracks if text.has_truth(track)}
     sentences = [f"{counted(sum(track['counts']['estimates'] for track in tracks), 'estimate')} in {where}."]
+    if headline_groups(results.summary):
+        sentences.append(f"{_time_verdict(results.summary)}.")
     if tolerances:
         sentences.append(text.scoring(results.summary))
     if len(tolerances) == 1:

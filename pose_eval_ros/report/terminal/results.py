@@ -9,25 +9,41 @@ from rich.table import Table
 from rich.text import Text
 
 from pose_eval_ros.analysis.results import Results
-from pose_eval_ros.report import bop_text, track_text, wording
+from pose_eval_ros.analysis.statistics.tracking_trials import RunClock
+from pose_eval_ros.report import attempt_text, bop_text, track_text, wording
 from pose_eval_ros.report.terminal.printing import grid, print_findings, say, terminal
 from pose_eval_ros.report.wording import percent, printable
 
 STATISTICS = ("median", "mean", "rmse", "p95", "max")
 MAX_TRACKS_IN_FULL = 3
 MAX_BAGS = 20
+MAX_ATTEMPTS = 20
 INDENT = (0, 0, 1, 2)
 
 
 def print_results(results: Results) -> None:
     console, summary = terminal(), results.summary
     if results.is_tracking:
+        _print_attempts(console, results)
         _print_tracking(console, summary)
         if notice := track_text.fitted_notice(results.protocol):
             say(console, f"{notice}\n")
     else:
         _print_bop(console, summary)
     print_findings(summary["findings"], console)
+
+
+def _print_attempts(console: Console, results: Results) -> None:
+    for group in attempt_text.headline_groups(results.summary):
+        say(console, attempt_text.headline(group), "bold")
+        time_s = RunClock(results.timeline).seconds(group.times(), "time_ns")
+        headings, rows, note = attempt_text.attempt_rows(group.each, time_s, MAX_ATTEMPTS)
+        filled = [column for column in zip(headings, *rows) if set(column[1:]) != {wording.NOTHING}]
+        names = sum(column[0] in headings[:5] for column in filled)
+        headings, *rows = map(list, zip(*filled))
+        console.print(Padding(grid(headings, rows, names), INDENT, expand=False))
+        if note:
+            say(console, f"  {note}\n")
 
 
 def _print_tracking(console: Console, summary: dict[str, Any]) -> None:

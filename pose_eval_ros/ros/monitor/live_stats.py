@@ -13,6 +13,7 @@ from pose_eval_ros.evaluation.records import FAILING_STATES, Output, Verdict
 from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.report.dashboard import TrackRow
 from pose_eval_ros.report.staleness import stale_reason
+from pose_eval_ros.ros.monitor.live_attempts import LiveAttempts
 from pose_eval_ros.ros.timers import RateMeter
 from pose_eval_ros.tables import Table, length, take
 
@@ -62,6 +63,7 @@ class LiveStats:
         self._recent: dict[TrackKey, deque[Table]] = {track: deque(maxlen=MAX_RECENT) for track in config.tracks()}
         self._estimates: Counter[TrackKey] = Counter()
         self._rates = RateMeter()
+        self._attempts = LiveAttempts(config)
         self._verdicts: dict[TrackKey, Verdict] = {}
 
     def add(self, output: Output) -> None:
@@ -72,6 +74,10 @@ class LiveStats:
             if (taken := records["taken"]).any():
                 self._recent[track].append(records if taken.all() else take(records, taken))
             self._estimates[track] += length(records)
+        for events in output.events if self._config.has_attempts else ():
+            self._attempts.add_events(events)
+        for span in spans(output.timeline) if self._config.active else ():
+            self._attempts.add_span(span)
         self._add_spans(self._instances, output.timeline)
         self._verdicts = {(verdict.estimator, verdict.object): verdict for verdict in output.verdicts}
 
@@ -116,5 +122,6 @@ class LiveStats:
             time_in_tolerance=1 - failed_ns / judged_ns if judged_ns and has_truth else math.nan,
             failures=sum(instance.failures for instance in instances),
             rate_hz=self._rates.hz(track),
+            attempts=self._attempts.tally(worst.run, track),
             **errors,
         )
