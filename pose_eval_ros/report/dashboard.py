@@ -7,7 +7,7 @@ import textwrap
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pose_eval_ros.evaluation.records import FAILING_STATES
@@ -70,7 +70,7 @@ class TrackRow:
     latency_s: float = math.nan
     depth_support: float = math.nan
     judged_share: float = math.nan
-    attempts: AttemptTally = AttemptTally()
+    attempts: AttemptTally = field(default_factory=AttemptTally)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from pose_eval_ros import compare, score
 from pose_eval_ros.analysis.gate import check, check_comparison
 from pose_eval_ros.io.results import read_results
 from pose_eval_ros.report.dashboard import Dashboard
+from pose_eval_ros.report.html.page import results_page
 from pose_eval_ros.report.html.tracking_page import tracking_page
 from pose_eval_ros.report.terminal.results import print_results
 from pose_eval_ros.ros.monitor.session import Session
@@ -38,6 +39,8 @@ def test_the_terminal_and_the_report_open_with_each_grasp(stored, capsys):
     page = tracking_page(stored, {})
     assert page.verdict == lines[0] and [row[1] for row in page.opening[0].rows] == ["mug", "box", "can"] * 3
     assert page.opening[0].rows[4][2:5] == ["wrong: flip", "truth 0.5 s old", "failure"]
+    header = results_page(stored).partition('<header id="verdict">')[2].partition("</header>")[0]
+    assert header.index("wrong: flip") < header.index("over all its objects") == header.rindex("over all its objects")
 
 
 def test_a_gate_on_attempts_names_the_object_and_needs_no_truth_between_them(stored):

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from support.picks import CLOSE_S, FLIP, GRIPPER, LOOK_S, SECONDS, STARTS_S, Picks, codes, each, joint_states, names
 from support.scenario import topics
+from support.scenario.files import write_bag
 from support.scenario.times import ns, seconds, ticks
 
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.workflows.fleet import score_fleet
+from pose_eval_ros.workflows.score import score
 
 ERRORS = {1: 0.03, 4: FLIP, 8: 0.2}
 STATES = ["error" if pick in ERRORS else "ok" for pick in range(9)]
@@ -166,3 +169,22 @@ def test_an_estimator_that_answers_once_for_each_attempt_is_told_of_on_request(t
     results = picks.score(tmp_path, changed, {"on_request": True}, gripper=GRIPPER)
     assert each(results, "state") == STATES and "answers_on_request" not in codes(results)
     assert results.episodes["kind"].tolist() == ["error"] * 3
+
+
+def test_a_window_and_a_fleet_keep_each_grasp_and_its_outcome(tmp_path):
+    picks = Picks(ERRORS)
+    config = picks.config(gripper=GRIPPER, active="/target")
+    bags = [write_bag(tmp_path / name, each.topics()) for name, each in (("a", picks), ("b", Picks(belt_m_per_s=1e-3)))]
+    assert each(score(bags[0], config, start_s=8, end_s=33), "state") == STATES[1:5]
+    fleet = score_fleet(bags, config, jobs=1)
+    assert tallies(fleet) == {"mug": (6, 1), "box": (6, pytest.approx(4 / 6)), "can": (6, pytest.approx(5 / 6))}
+    assert [track["outcomes"]["count"] for track in fleet.summary["tracks"]] == [6, 6, 6]
+
+
+def test_a_bag_that_was_logged_on_another_clock_gives_the_same_grasps(tmp_path):
+    picks = Picks(ERRORS)
+    sent = picks.topics() | {"/committed": picks.committed()}
+    later = {name: (kind, [(at_ns + 10**15, data) for at_ns, data in rows]) for name, (kind, rows) in sent.items()}
+    results = picks.score(tmp_path, later, {"committed": "/committed"}, gripper=GRIPPER, active="/target")
+    assert each(results, "state") == STATES and each(results, "outcome") == [it == "ok" for it in STATES]
+    assert seconds(each(results, "time_ns")) == pytest.approx(STARTS_S + CLOSE_S, abs=0.021)

@@ -94,12 +94,12 @@ def _render(page: Page, findings: list[dict[str, str]], checks: Sequence[Check],
     plotly = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
     scripts = [path.read_text(encoding="utf-8") for path in (Path(str(plotly)), TEMPLATES / "page.js")]
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
-    tiles = [block for block in page.opening if isinstance(block, Tiles)]
+    after_tiles = max((index + 1 for index, block in enumerate(page.opening) if isinstance(block, Tiles)), default=0)
     template = _environment().get_template("page.html.j2")
     return template.render(
         page=page,
         gate=("pass" if all(check.passed for check in checks) else "fail") if checks else "",
-        opening=[*tiles, *_notices(findings, checks), *page.opening[len(tiles) :]],
+        opening=[*page.opening[:after_tiles], *_notices(findings, checks), *page.opening[after_tiles:]],
         sections=[it for it in (*page.sections, *closing) if it.blocks or any(it.by_subject)],
         style=Markup((TEMPLATES / "page.css").read_text(encoding="utf-8")),
         scripts=map(Markup, scripts),

@@ -26,6 +26,7 @@ from pose_eval_ros.tables import Columns, Table
 MAX_BUCKETS = 1500
 BUCKETS_IN_ALL = 12_000  # Over all tracks, which keeps any report under 10 MB.
 MAX_BAGS = 200
+MAX_OPENING_ATTEMPTS = 12  # The findings come below them. Each track's own section lists more.
 LEADS = {
     "Timeline": "What the robot had in hand. Dashed lines are the limits. Drag to zoom; double-click to go back.",
     "Episodes": "Spans of failing time, each with its kind, or the first cause that fits it.",
@@ -98,7 +99,7 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
         for name, lead in leads.items()
     ]
     groups = headline_groups(summary)
-    first: list[Block] = [track_blocks.attempt_table(it.each, time_axis, it.title) for it in groups]
+    first: list[Block] = [track_blocks.attempt_table(it.each, time_axis, it.title, MAX_OPENING_ATTEMPTS) for it in groups]
     first += opening(summary)
     if len(subjects) < len(summary["tracks"]):
         first.append(Note(f"The sections below show the {len(subjects)} worst tracks. summary.json has them all."))
