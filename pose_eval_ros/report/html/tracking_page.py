@@ -99,7 +99,9 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
         for name, lead in leads.items()
     ]
     groups = headline_groups(summary)
-    first: list[Block] = [track_blocks.attempt_table(it.each, time_axis, it.title, MAX_OPENING_ATTEMPTS) for it in groups]
+    first: list[Block] = [
+        track_blocks.attempt_table(it.each, time_axis, it.title, MAX_OPENING_ATTEMPTS) for it in groups
+    ]
     first += opening(summary)
     if len(subjects) < len(summary["tracks"]):
         first.append(Note(f"The sections below show the {len(subjects)} worst tracks. summary.json has them all."))
