@@ -1,4 +1,4 @@
-"""The first two steps of scoring: look up each estimate's ground truth, and match it to a true instance."""
+"""Looks up each estimate's ground truth, and matches it to a true instance."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,11 +25,11 @@ class PoseLookup(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """What each estimate is compared with. The first three are as in `MatchingProblem`."""
+    """What each estimate is compared with."""
 
-    outcome: np.ndarray
-    instance: np.ndarray
-    outranked: np.ndarray
+    outcome: np.ndarray  # The index of its instance, or why it has none: UNMATCHED, NO_TRUTH, INVALID or UNPLACED.
+    instance: np.ndarray  # The instance that it is compared with, even if it is not matched to it, or -1.
+    outranked: np.ndarray  # Poses with higher scores leave it no instance.
     truth: np.ndarray  # (rows, 7): the true pose of `instance`.
     predates_jump: np.ndarray  # It was on its way when the clock jumped, so it neither passes nor fails.
 
@@ -43,6 +43,8 @@ def look_up_poses(batch: TrackBatch) -> PoseLookup:
     sent = poses.normalise(batch.rows["pose"])
     (estimate,) = transform_poses([chains.to_frame for chains in batch.chains], batch.row_times, sent)
     truths = look_up_instances([chains.truths for chains in batch.chains], batch.group_times)
+    if batch.state.position.segment:  # The new segment may have ground truth at an old stamp, but of another scene.
+        truths[_predates_jump(batch, batch.group_times.stamp_ns, batch.group_query_ns)] = np.nan
     if batch.state.config.align != "none" and batch.instance_count:
         estimate = batch.per_track(Track.align, estimate, truths[batch.groups.of_row, 0])
     to_fixed = [chains.to_fixed for chains in batch.chains]
@@ -82,22 +84,29 @@ def truth_of_rows(batch: TrackBatch, truths: np.ndarray, instance: np.ndarray) -
     return truth
 
 
-def _unplaced(batch: TrackBatch, uncompared: np.ndarray, truths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _unplaced(batch: TrackBatch, lacks_truth: np.ndarray, truths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Among the poses with no ground truth: those that fail, and those that predate a clock jump.
 
     A pose fails if its frame is unconnected or its stamp is outside the run, since both are the estimator's doing.
     """
-    if not uncompared.any():
-        return uncompared, uncompared
+    if not lacks_truth.any():
+        return lacks_truth, lacks_truth
     state, times_ns = batch.state, (batch.rows["stamp_ns"], batch.query_time_ns)
     outside = state.timebase.is_outside_run(*times_ns, state.wait_ns)
-    outside &= uncompared & ~poses.is_valid(truths)[batch.groups.of_row].any(axis=1)
-    predates_jump = outside & state.timebase.predates_jump(*times_ns, state.position.previous_end_ns)
+    outside &= lacks_truth & ~poses.is_valid(truths)[batch.groups.of_row].any(axis=1)
+    predates_jump = outside & _predates_jump(batch, *times_ns)
     fails = outside & ~predates_jump
     for (track, own), chains in zip(batch, batch.chains):
         if not chains.is_connected:
             fails[own] = not _may_connect_later(batch, track, chains, batch.rows["frame"][own.start])
-    return fails & uncompared, predates_jump
+    return fails & lacks_truth, predates_jump
+
+
+def _predates_jump(batch: TrackBatch, stamp_ns: np.ndarray, arrival_ns: np.ndarray) -> np.ndarray:
+    """Whether poses were on their way when the clock jumped: their stamps fit the last segment, and not this one."""
+    state = batch.state
+    fits_previous = state.timebase.predates_jump(stamp_ns, arrival_ns, state.position.previous_end_ns)
+    return fits_previous & state.timebase.is_outside_run(stamp_ns, arrival_ns, state.wait_ns)
 
 
 def _may_connect_later(batch: TrackBatch, track: Track, chains: TransformChains, sent_frame: str) -> bool:

@@ -42,9 +42,9 @@ def ready_batches(state: SegmentState, tracks: Iterable[Track], now_ns: int) -> 
         for members in by_structure.values():
             batch = TrackBatch(state, members)
             counts = batch.ready_counts(now_ns)
-            whole = [member.track for member, count in zip(members, counts) if count == length(member.rows)]
-            tracks += whole
-            if len(whole) == len(members):
+            fully_ready = [member.track for member, count in zip(members, counts) if count == length(member.rows)]
+            tracks += fully_ready
+            if len(fully_ready) == len(members):
                 yield batch
             elif any(counts):
                 ready = zip(members, counts)

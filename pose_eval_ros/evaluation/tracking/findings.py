@@ -75,7 +75,7 @@ def static_parent_finding(edge: Edge, parent: str) -> Finding:
     return Finding(
         "static_changed",
         f"The static transform to '{edge.child}' was sent from '{edge.parents.latest}', and then from '{parent}'. Each "
-        "parent holds from when it was sent, and the last one before the first estimate from the start.",
+        "parent holds from when it was sent.",
         "That is right for an object that is picked up. If two nodes publish it by mistake, stop one.",
     )
 

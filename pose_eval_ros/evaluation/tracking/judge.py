@@ -137,7 +137,7 @@ class Judge:
         self.needs_stamp_truth = bool(limits.keys() & {"adds_m", "moved_m", "turned_deg"})
         self.columns = ["state", "pose", *["camera"] * self.needs_camera, *["truth", "adds_m"] * self.needs_stamp_truth]
         own_shape = not target.symmetry.trivial or any(metric.per_object for metric in limited)
-        self.key = target.name if own_shape else tuple(limits.items())  # Judges with equal keys are interchangeable.
+        self.batching_key = target.name if own_shape else tuple(limits.items())  # Equal keys judge alike.
 
     def states(self, held: Table, time_ns: np.ndarray | int, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pose's state at a time, and its severity: the largest of its errors, each as a share of its limit.

@@ -1,4 +1,4 @@
-"""The third step of scoring: measure each estimate's errors, and the circumstances in which it was made."""
+"""Measures each estimate's errors, and the circumstances in which it was made."""
 
 import numpy as np
 

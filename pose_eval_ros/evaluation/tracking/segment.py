@@ -61,7 +61,7 @@ class Segment:
         self.attempts = AttemptLog(state, list(self.tracks.values()))
         self.has_timebase = self.has_estimates = False
         self.end_ns = start_ns  # Of its timelines, once it is closed.
-        self._start_ns = self._written_ns = self._forgot_ns = start_ns
+        self._start_ns = self._extended_ns = self._forgot_ns = start_ns
         self._timeline_period_ns = CROWDED_TIMELINE_PERIOD_NS if len(self.tracks) > CROWD_TRACKS else TIMELINE_PERIOD_NS
         self._neighbours, self._neighbours_of_misses = Neighbours(state), Neighbours(state)
         from_topics = any(parse_source(frame.source).kind != "file" for frame in config.frames if frame.source)
@@ -129,9 +129,9 @@ class Segment:
             scored = select_held_poses(batch, lookup, matches, records, judgement)
             for track, own in batch.split(scored):
                 output.records += track.accept(own)
-        if flush or final or now_ns - self._written_ns >= self._timeline_period_ns:
+        if flush or final or now_ns - self._extended_ns >= self._timeline_period_ns:
             self._extend_timelines(now_ns, output, final)
-            self._written_ns = now_ns
+            self._extended_ns = now_ns
             self._forget(now_ns)
 
     def rewind_edge(self, child: str, stamp_ns: int, now_ns: int, output: Output) -> None:
@@ -228,8 +228,10 @@ class Segment:
 
     def _change_setup(self, instant: InputBatch, now_ns: int) -> None:
         """Applies the changes in input that all arrived at `now_ns`."""
-        has_begun = self.has_timebase and any(track.main_frame is not None for track in self.tracks.values())
-        self.builder.change(instant.edges, self.state.timebase.now(now_ns) if has_begun else None)
+        has_estimates = any(track.main_frame is not None for track in self.tracks.values())
+        self.builder.change(
+            instant.edges, self.state.timebase.now(now_ns) if self.has_timebase else None, has_estimates
+        )
         for estimates in instant.estimates:
             self.tracks[estimates.estimator, estimates.object].note_first_pose(estimates.rows)
             self.builder.usage.add_frames(estimates.rows["frame"])

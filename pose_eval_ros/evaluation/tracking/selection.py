@@ -1,4 +1,4 @@
-"""The last step of scoring: choose which estimates the robot takes, and so holds until the next."""
+"""Chooses which estimates the robot takes, and so holds until the next."""
 
 import numpy as np
 

@@ -72,7 +72,7 @@ def _judge_now(instances: list[_InstanceNow], now_ns: int, timeline_ns: int, max
         if chain := instance.chains.in_fixed:
             time_ns = min(timeline_ns, chain.settled_until(now_ns))
             if time_ns >= timeline_ns - max_lag_ns and not any(e.is_overdue(now_ns, TICK_NS) for e in chain.sources):
-                similar[chain.structure, instance.track.judge.key].append((instance, chain, time_ns))
+                similar[chain.structure, instance.track.judge.batching_key].append((instance, chain, time_ns))
     for members in similar.values():
         own, chains, times_ns = zip(*members)
         truths = chains_at(chains, LookupTimes(np.array(times_ns), track_slices=TrackSlices([1] * len(own))))
@@ -94,8 +94,8 @@ def _track_verdict(segment: SegmentState, instances: list[_InstanceNow], now_ns:
     track, answers = instances[0].track, [_answer(segment, instance, now_ns) for instance in instances]
     answer = min([it for it in answers if it is not OUT_OF_VIEW] or answers, key=lambda it: WORST_FIRST.index(it.state))
     origins = [it.held.origin for it, own in zip(instances, answers) if it.held.origin and own is not OUT_OF_VIEW]
-    is_overtaken = answer.state == "good" and track.pending.oldest_ns < now_ns - TICK_NS
-    if is_overtaken and not _pending_poses_pass(instances, now_ns, max_lag_ns):
+    newer_pose_waits = answer.state == "good" and track.pending.oldest_ns < now_ns - TICK_NS
+    if newer_pose_waits and not _pending_poses_pass(instances, now_ns, max_lag_ns):
         answer = _Answer("unknown", "a newer pose waits to be checked")
     if answer.state == "good" and not any(instance.charged.is_active for instance in track.instances):
         answer = _Answer("unknown", INACTIVE)

@@ -121,5 +121,6 @@ def _transforms(bag: Bag, name: str) -> _Transforms:
         bodies, from_end = np.unique(rows.body[::-1], return_index=True)
         for body, pose in zip(bodies.tolist(), rows.pose[::-1][from_end].tolist()):
             if body >= 0:  # Not the row of an empty message.
+                pose[3:] = max(pose[3:], [-value for value in pose[3:]])  # q and -q are one rotation.
                 found[rows.bodies[body].name] = rows.bodies[body].frame, pose
     return found

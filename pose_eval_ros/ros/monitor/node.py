@@ -10,7 +10,6 @@ from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.display.displays import Displays
 from pose_eval_ros.ros.display.markers import marker_frames
 from pose_eval_ros.ros.monitor.diagnostics import Diagnostics, Status
-from pose_eval_ros.ros.monitor.gate import Gate
 from pose_eval_ros.ros.monitor.input_health import Expectation, InputHealth
 from pose_eval_ros.ros.monitor.load import LoadShedder
 from pose_eval_ros.ros.monitor.screen import Screen
@@ -18,6 +17,7 @@ from pose_eval_ros.ros.monitor.services import Services
 from pose_eval_ros.ros.monitor.session import Session
 from pose_eval_ros.ros.monitor.status_log import StatusLog
 from pose_eval_ros.ros.monitor.track_topics import ErrorTopics
+from pose_eval_ros.ros.monitor.verdict_outputs import VerdictOutputs
 from pose_eval_ros.ros.startup import StopSignal
 from pose_eval_ros.ros.timers import PeriodicTimer
 from pose_eval_ros.ros.topic_poller import TopicPoller, await_publishers
@@ -34,7 +34,7 @@ class Monitor:
 
     def __init__(self, node: Any, session: Session, out: Path | None) -> None:
         self._session, self._screen = session, Screen()
-        self._gate = Gate(node, session.config, lambda: self._poller.clock.now_ns())
+        self._verdict_outputs = VerdictOutputs(node, session.config, lambda: self._poller.clock.now_ns())
         self._errors = ErrorTopics(node, session.config)
         self._displays = Displays(node, session.config, session.targets)
         self._diagnostics = Diagnostics(node)
@@ -66,7 +66,7 @@ class Monitor:
                 time.sleep(max(began + self._load.period_s - time.monotonic(), 0))
             self._session.step(self._receive(), self._poller.until_ns)
         finally:
-            self._gate.close()
+            self._verdict_outputs.close()
             self._displays.flush()
             self._poller.close()
             self._services.close()
@@ -75,7 +75,7 @@ class Monitor:
     def _tick(self) -> None:
         messages = self._receive()
         now_ns = self._poller.until_ns
-        output = self._session.step(messages, now_ns, lambda output: self._gate.update(output, now_ns))
+        output = self._session.step(messages, now_ns, lambda output: self._verdict_outputs.update(output, now_ns))
         self._display(messages, output)
         if self._service_timer.due(now_ns):
             self._services.serve()

@@ -66,10 +66,10 @@ class FrameGraphBuilder:
             return int(samples.rows["arrival_ns"][differs.argmax()]) if differs.any() else None
         return None
 
-    def change(self, arrived: Sequence[EdgeSamples], from_ns: int | None) -> None:
+    def change(self, arrived: Sequence[EdgeSamples], from_ns: int | None, has_estimates: bool) -> None:
         """Adds the new edges and static values among samples of one instant. `append` changes the other parents.
 
-        A static edge changes at `from_ns`, or else from the start.
+        `from_ns` and `has_estimates` are as in `set_static`.
         """
         for samples in sorted(arrived, key=lambda samples: (samples.child, samples.parent, samples.kind)):
             if self.next_change(samples) is None:
@@ -77,7 +77,7 @@ class FrameGraphBuilder:
             if samples.kind == "static":
                 arrival_ns = int(samples.rows["arrival_ns"][0])
                 for pose in true_poses(samples.rows["pose"]):
-                    self.set_static(samples.parent, samples.child, pose, from_ns, arrival_ns, live=True)
+                    self.set_static(samples.parent, samples.child, pose, from_ns, has_estimates, arrival_ns, live=True)
             elif not (edge := self.graph.edges.get(samples.child)) or edge.kind != samples.kind:
                 alike = (own for own in arrived if (own.child, own.kind) == (samples.child, samples.kind))
                 self.add(min(alike, key=lambda own: (own.rows["stamp_ns"][0], own.parent)))
@@ -96,10 +96,18 @@ class FrameGraphBuilder:
                 self.add_fixed(edge.parents.latest, edge.child, edge.fixed_pose)
 
     def set_static(
-        self, parent: str, child: str, pose: np.ndarray, from_ns: int | None, arrival_ns: int, live: bool = False
+        self,
+        parent: str,
+        child: str,
+        pose: np.ndarray,
+        from_ns: int | None,
+        has_estimates: bool,
+        arrival_ns: int,
+        live: bool = False,
     ) -> None:
-        """Takes a value from /tf_static. A new one holds from `from_ns` on, or without that from the start.
+        """Takes a value from /tf_static. A new one holds from `from_ns` on, or from the start if that is not known.
 
+        Before the first estimate, a new pose under the same parent is a correction, and holds from the start too.
         A `live` edge may forget its old values.
         """
         edge = self.graph.edges.get(child)
@@ -119,7 +127,8 @@ class FrameGraphBuilder:
         if poses.is_valid(edge.fixed_pose) and child not in self.static_changes:
             found = static_parent_finding(edge, parent) if new_parent else static_change_finding(edge, pose)
             self.static_changes[child] = found
-        if from_ns is None or not poses.is_valid(edge.fixed_pose):
+        is_correction = not (has_estimates or new_parent) and edge.is_constant
+        if from_ns is None or is_correction or not poses.is_valid(edge.fixed_pose):
             self._put(_fixed_edge(parent, child, pose))
             return
         edge.change(pose, from_ns, arrival_ns if live else NEVER)

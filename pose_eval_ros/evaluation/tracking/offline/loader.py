@@ -224,7 +224,7 @@ class OfflineLoader:
                 continue
             for log_ns, parent, pose in _static_values(by_parent):
                 from_ns = int(clock.at(log_ns)) if clock else log_ns
-                builder.set_static(parent, child, pose, from_ns if log_ns > first_estimate_ns else None, log_ns)
+                builder.set_static(parent, child, pose, from_ns, log_ns > first_estimate_ns, log_ns)
                 if poses.is_valid(pose):
                     self._statics[child] = parent, pose
         return builder

@@ -43,7 +43,8 @@ def arriving_by_truth(rows: Table, truth_clocks: Sequence[StampClock], store: Ar
     if not believable.any() or not 0 < np.median((arrival_ns - stamp_ns)[believable]) < MAX_INFERRED_LATENCY_NS:
         return None
     arrival_ns = np.where(believable, np.maximum(arrival_ns, stamp_ns), arrival_ns)
-    return rows | {"arrival_ns": np.maximum.accumulate(arrival_ns)}
+    # One pose with a stamp far ahead, as from before a clock reset, must not delay those that follow it.
+    return rows | {"arrival_ns": np.minimum.accumulate(arrival_ns[::-1])[::-1]}
 
 
 def arriving_at_stamps(rows: Table, clock: StampClock | None = None) -> Table:

@@ -21,7 +21,7 @@ IN_FLIGHT_NS = 10_000_000  # The caller may have received a pose that is still o
 LONGEST_CHECK_NS = 1_000_000_000  # Beyond the time that a pose may wait for its ground truth.
 
 
-class Gate:
+class VerdictOutputs:
     """Publishes each tick's verdicts in all three forms. Each is checked for expiry at the moment when it is sent."""
 
     def __init__(self, node: Any, config: Config, clock: Callable[[], int]) -> None:
