@@ -231,7 +231,7 @@ def test_the_manual_has_valid_configs_and_every_key(inputs, monkeypatch):
                 make_config(yaml.safe_load(example))
     manual = "".join(page.read_text() for page in PAGES)
     sections = [
-        value for value in vars(config).values() if isinstance(value, type) and issubclass(value, config.Section)
+        value for value in vars(config).values() if isinstance(value, type) and issubclass(value, config.ConfigSection)
     ]
     assert not [key for section in sections for key in section.model_fields if not re.search(rf"\b{key}\b", manual)]
 
