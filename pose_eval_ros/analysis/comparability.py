@@ -5,6 +5,7 @@ from typing import Any
 
 from pose_eval_ros.analysis import protocol
 from pose_eval_ros.analysis.pooling import abbreviated_list
+from pose_eval_ros.analysis.reloads import was_reloaded
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics import overlap
 from pose_eval_ros.analysis.statistics.methods import Method
@@ -18,6 +19,11 @@ MIN_LENGTH_RATIO = 0.8  # The least ratio of the shorter judged time to the long
 
 def require_one_protocol(named: Sequence[tuple[str, Results]]) -> None:
     (first_name, first), *others = named
+    if reloaded := [name for name, results in named if was_reloaded(results.protocol)]:
+        raise InputError(
+            f"The runs in {reloaded[0]} were judged under different configs, so their numbers do not pool. "
+            "Score its bag with a config that it did not record, which applies to all runs. Adding a tag is enough."
+        )
     for name, results in others:
         if results.protocol["id"] != first.protocol["id"]:
             raise InputError(_protocol_mismatch(first_name, first.protocol["rules"], name, results.protocol["rules"]))

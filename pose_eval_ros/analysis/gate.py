@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pose_eval_ros.analysis.comparability import time_mismatch
+from pose_eval_ros.analysis.reloads import runs_suffix
 from pose_eval_ros.analysis.tracking.reliability import judged_share
 from pose_eval_ros.errors import InputError
 
@@ -93,7 +94,10 @@ def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
     subjects: list[tuple[str, dict[str, Any]]]
     if "tracks" in summary:  # Results that earlier releases stored have no `judged_share`.
         subjects = [
-            (f"{track['estimator']} / {track['object']}", track | {"judged_share": judged_share(track["time_s"])})
+            (
+                f"{track['estimator']} / {track['object']}{runs_suffix(track)}",
+                track | {"judged_share": judged_share(track["time_s"])},
+            )
             for track in summary["tracks"]
         ]
     elif "datasets" not in summary:

@@ -241,6 +241,10 @@ class CameraTopics(ConfigSection):
     def is_calibrated(self) -> bool:
         return bool(self.info or self.intrinsics)
 
+    def is_same_camera(self, other: "CameraTopics | None") -> bool:
+        """Whether both are calibrated from the same input."""
+        return other is not None and self.model_dump(exclude={"range_m"}) == other.model_dump(exclude={"range_m"})
+
 
 def camera_key(name: str) -> str:
     """Returns the config key of a camera, for error messages."""

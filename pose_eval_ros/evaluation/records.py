@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pose_eval_ros.errors import Finding
+from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.metrics import BUILT_IN
 from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.geometry.edge import NEVER
@@ -156,6 +157,8 @@ class RunFacts:
     max_age_s: dict[TrackKey, float]  # The last value used, by estimator and object.
     runs: list[dict[str, Any]]  # `run`, `name`, and an `id` that hashes the truth.
     period_s: dict[TrackKey, float] = field(default_factory=dict)  # The usual time between two outputs.
+    # Each config that a reload replaced, with the facts of its runs. The fields above are of the last config.
+    earlier: list[tuple[Config, "RunFacts"]] = field(default_factory=list)
 
 
 def in_stored_order(tracks: list[TrackKey], tables: RunTables) -> RunTables:

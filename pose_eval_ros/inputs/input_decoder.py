@@ -27,6 +27,7 @@ from pose_eval_ros.io.messages.raw import Messages, Topic
 from pose_eval_ros.tables import concatenate
 
 Role = Literal["poses", "tf_static", "camera_info", "color", "depth", "joints", "actions", "clock"]
+COUNTED_PER_TOPIC = ("malformed_messages", "transport_loss")  # The findings that repeat `InputCounts`.
 # A batch without poses, and the poses that are not yet routed.
 Decoded = tuple[InputBatch, list[tuple[PoseSource, PoseRows]]]
 
@@ -79,7 +80,7 @@ class InputDecoder:
     """Decodes the topics that a config uses. `resolve` maps a topic's name in the config to its full name."""
 
     def __init__(self, config: Config, resolve: Callable[[str], str] = absolute) -> None:
-        self.router = Router(config, resolve)
+        self._config, self.router = config, Router(config, resolve)
         self.topics: dict[str, TopicRequirement] = {}
         self.refusals: dict[str, str] = {}  # The error for each topic whose message type is unsuitable.
         cameras = config.all_cameras()
@@ -116,6 +117,23 @@ class InputDecoder:
         self.clock_topic = resolve("/clock")
         self._add_topic(self.clock_topic, TopicRequirement("clock", optional=True), "clock")
         self._uses[MARKS_TOPIC].append("mark")
+
+    def inherit(self, previous: InputDecoder, counts: dict[str, InputCounts]) -> None:
+        """Goes on from the decoder of the config before a reload. `counts` are those of all topics so far."""
+        self._counts.update({name: InputCounts(**vars(counts[name])) for name in self.topics.keys() & counts.keys()})
+        if previous._config.gripper == self._config.gripper:
+            self._closings = previous._closings
+        before, cameras = previous._config.all_cameras(), self._config.all_cameras()
+        for (name, kind), calibration in previous._calibrations.items():
+            if before[name].is_same_camera(cameras.get(name)):
+                self._calibrations[name, kind] = calibration
+
+    def latched_topics_to_repeat(self, previous: InputDecoder) -> list[str]:
+        """The topics whose old messages may hold something that the config before a reload did not keep."""
+        before, cameras = previous._config.all_cameras(), self._config.all_cameras()
+        roles = ["tf_static"] if previous.router.not_from_tf - self.router.not_from_tf else []
+        roles += [] if all(it.is_same_camera(before.get(name)) for name, it in cameras.items()) else ["camera_info"]
+        return [name for name, wanted in self.topics.items() if wanted.role in roles]
 
     def scored_topics(self) -> list[str]:
         """The topics that can change a result. The others are only shown or recorded."""

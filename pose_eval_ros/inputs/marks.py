@@ -10,13 +10,13 @@ from pose_eval_ros.io.messages.raw import Messages, Topic
 MARKS_TOPIC = "/pose_eval/marks"
 FORMAT = 1
 _TYPE = "std_msgs/msg/String"
-_VALUE_TYPES = {"start": dict, "clock_step": int, "shed_depth": bool, "lost": list}
+_VALUE_TYPES = {"start": dict, "reload": dict, "clock_step": int, "shed_depth": bool, "lost": list}
 
 
-def mark(kind: str, arrival_ns: int, value: Any = None) -> Messages:
-    """Encodes an event as one JSON message on `MARKS_TOPIC`."""
+def mark(kind: str, arrival_ns: int, value: Any = None, topic_name: str = MARKS_TOPIC) -> Messages:
+    """Encodes an event as one JSON message."""
     content = json.dumps({"format": FORMAT, "kind": kind, "value": value})
-    topic = Topic(MARKS_TOPIC, _TYPE, definition_of(_TYPE))
+    topic = Topic(topic_name, _TYPE, definition_of(_TYPE))
     return Messages.from_payloads(topic, [arrival_ns], [encode(_TYPE, data=content)])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -26,6 +26,7 @@ from pose_eval_ros.inputs.input_decoder import Decoded, InputCounts, InputDecode
 from pose_eval_ros.inputs.marks import MARKS_TOPIC, read_mark
 from pose_eval_ros.inputs.mixed_bodies import check_file_bodies
 from pose_eval_ros.inputs.needed_frames import needed_frames
+from pose_eval_ros.inputs.reloads import read_reloads
 from pose_eval_ros.inputs.routing import PoseSource
 from pose_eval_ros.inputs.silent_estimators import silence_findings
 from pose_eval_ros.io.bags.source import BagSource, open_bag
@@ -103,12 +104,13 @@ def recording_from_messages(
 
 
 def monitor_settings(bag: Bag) -> dict[str, Any] | None:
-    """The settings in the bag's start mark, or None if the monitor did not record the bag."""
+    """The settings in the bag's start mark, with the topics that reloads added. None if no monitor recorded it."""
     for block in bag.read([MARKS_TOPIC]) if MARKS_TOPIC in bag.topics else ():
         for _, content in (value for part in block for value in Decoder(part.topic).values(part)):
             match read_mark(str(content)):
                 case "start", settings:
-                    return settings
+                    topics = (mark.get("topics", {}) for mark in (settings, *dict(read_reloads(bag)).values()))
+                    return settings | {"topics": dict(ChainMap(*topics))}
         break
     return None
 

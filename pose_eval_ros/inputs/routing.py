@@ -56,7 +56,7 @@ class Router:
         self.instances: dict[
             PoseSource, int
         ] = {}  # The most instances of one object that each source may carry at once.
-        self._not_from_tf: set[str] = set()  # Child frames ignored on /tf: estimates, and frames with another source.
+        self.not_from_tf: set[str] = set()  # Child frames ignored on /tf: estimates, and frames with another source.
         self._unnamed_frames: Counter[PoseSource] = Counter()
         self.needed_frames: set[str] | None = None  # If set, the other edges of /tf get only one sample.
         self._sampled_edges: set[Body] = set()
@@ -64,7 +64,7 @@ class Router:
         for frame in config.frames:
             source = parse_source(frame.source) if frame.source else None
             if not source or source.kind != "tf" or source.name != frame.child:
-                self._not_from_tf.add(frame.child)
+                self.not_from_tf.add(frame.child)
             if source and source.kind != "tf":
                 selector = BodySelector([source.body or frame.child], strict=bool(source.body))
                 self.bindings[self._pose_source(source, frame)].append(SourceBinding(frame, source, selector))
@@ -76,9 +76,9 @@ class Router:
             pose_source, count = self._pose_source(source, estimator), len(config.instances(track[1]))
             self.instances[pose_source] = max(self.instances.get(pose_source, 1), count)
             if source.kind == "tf":
-                self._not_from_tf.add(source.name)
+                self.not_from_tf.add(source.name)
             elif self._pose_source(source, estimator) == self.tf:
-                self._not_from_tf |= binding.selector.wanted
+                self.not_from_tf |= binding.selector.wanted
 
     def pose_sources(self) -> list[PoseSource]:
         return list(dict.fromkeys([*self.bindings, self.tf, self.tf_static]))
@@ -166,7 +166,7 @@ class Router:
         order = np.argsort(rows.body, kind="stable")
         bounds = rows.body[order].searchsorted(np.arange(len(rows.bodies) + 1)).tolist()
         for (parent, child), start, end in zip(rows.bodies, bounds, bounds[1:]):
-            if parent and child and end > start and child not in self._not_from_tf:
+            if parent and child and end > start and child not in self.not_from_tf:
                 if kind == "tf" and self.needed_frames is not None and child not in self.needed_frames:
                     if (parent, child) in self._sampled_edges:
                         continue

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from pose_eval_ros.analysis.results import to_json_types
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.config import Config, ConfigSection, Frame, ModelsInfo, Object
 from pose_eval_ros.evaluation.config_rules import contradictions
@@ -47,6 +48,11 @@ def config_from(content: dict[str, Any], folder: Path, origin: str) -> Config:
     config = _with_absolute_paths(config, folder.absolute())
     protect(*source_files(config), *_object_files(config))
     return config
+
+
+def config_as_json(config: Config) -> dict[str, Any]:
+    """Only the keys that were given, since an object's limit overrides the shared one only then."""
+    return to_json_types(config.model_dump(exclude_unset=True), keep_infinity=True)
 
 
 def source_files(config: Config) -> list[Path]:

@@ -21,9 +21,10 @@ import numpy as np
 
 from pose_eval_ros.analysis.results import FORMAT
 from pose_eval_ros.errors import Finding, InputError
-from pose_eval_ros.evaluation.config import Config
+from pose_eval_ros.evaluation.config import STORED, Config
 from pose_eval_ros.evaluation.metrics import Metric, user_metrics
 from pose_eval_ros.evaluation.records import Output, RunFacts, RunTables
+from pose_eval_ros.io.config_files import config_as_json
 from pose_eval_ros.io.record_store import PARTS, collect
 from pose_eval_ros.io.results import JOURNAL_PREFIX, config_text, read_config, read_json
 from pose_eval_ros.scratch import LEFT_FREE_BYTES
@@ -129,13 +130,12 @@ def read_journal(folder: Path) -> tuple[RunTables, Checkpoint, list[Metric]]:
         _require_unlocked(file, folder)
         batches = read_batches(file.fileno(), content["journal_bytes"])
         tables = collect((_output_of(PARTS[label], dict(batch)) for label, batch in batches), folder)
-        facts = content["facts"] | {"findings": [Finding(**each) for each in content["facts"]["findings"]]}
-        facts |= {name: {tuple(track): value for track, value in facts[name]} for name in BY_TRACK}
+        facts = _facts_from_json(content["facts"])
         spans = {name: np.array(values, dtype) for name, (dtype, values) in content["open_spans"].items()}
         metrics = [Metric(**each | {"needs": tuple(each["needs"])}) for each in content["metrics"]]
         return (
             tables,
-            Checkpoint(read_config(folder / CONFIG), [spans], RunFacts(**facts), content["kept_share"]),
+            Checkpoint(read_config(folder / CONFIG), [spans], facts, content["kept_share"]),
             metrics,
         )
 
@@ -146,15 +146,30 @@ def _output_of(part: str, table: Table) -> Output:
 
 
 def _to_json(checkpoint: Checkpoint, journal_bytes: int) -> dict[str, Any]:
-    facts = vars(checkpoint.facts) | {"findings": list(map(asdict, checkpoint.facts.findings))}
     return {
         "format": FORMAT,
         "journal_bytes": journal_bytes,
-        "facts": facts | {name: list(getattr(checkpoint.facts, name).items()) for name in BY_TRACK},
+        "facts": _facts_to_json(checkpoint.facts),
         "open_spans": {name: (values.dtype.str, values) for name, values in concatenate(checkpoint.open_spans).items()},
         "kept_share": checkpoint.kept_share,
         "metrics": [asdict(replace(metric, function=None)) for metric in user_metrics()],
     }
+
+
+def _facts_to_json(facts: RunFacts) -> dict[str, Any]:
+    return vars(facts) | {
+        "findings": list(map(asdict, facts.findings)),
+        "earlier": [(config_as_json(config), _facts_to_json(own)) for config, own in facts.earlier],
+        **{name: list(getattr(facts, name).items()) for name in BY_TRACK},
+    }
+
+
+def _facts_from_json(content: dict[str, Any]) -> RunFacts:
+    earlier = [(Config.model_validate(it, context=STORED), _facts_from_json(own)) for it, own in content["earlier"]]
+    facts: dict[str, Any] = content | {"earlier": earlier}
+    facts["findings"] = [Finding(**each) for each in content["findings"]]
+    facts |= {name: {tuple(track): value for track, value in facts[name]} for name in BY_TRACK}
+    return RunFacts(**facts)
 
 
 def _require_unlocked(file: IO[bytes], folder: Path) -> None:

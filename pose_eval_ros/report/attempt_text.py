@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pose_eval_ros.analysis.reloads import runs_suffix, runs_text, tracks_by_config
 from pose_eval_ros.analysis.tracking.causes import CAUSES
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.wording import NOTHING, scaled
@@ -36,16 +37,22 @@ class AttemptGroup(NamedTuple):
 
 def headline_groups(summary: dict[str, Any]) -> list[AttemptGroup]:
     """The attempts that head the results. Those with no target do only if there are several, and one object."""
-    tracks = [track for track in summary["tracks"] if (track["attempts"] or {}).get("judged")]
+    return [group for entries in tracks_by_config(summary) for group in _groups_of_one_config(entries)]
+
+
+def _groups_of_one_config(entries: list[dict[str, Any]]) -> list[AttemptGroup]:
+    tracks = [track for track in entries if (track["attempts"] or {}).get("judged")]
     if not tracks or "targeted" not in tracks[0]["attempts"]:  # Results of earlier releases do not say.
         return []
-    objects = Counter(track["object"] for track in summary["tracks"])
+    objects = Counter(track["object"] for track in entries)
     targeted = any(track["attempts"]["targeted"] for track in tracks)
     if not targeted and (len(objects) > 1 or tracks[0]["attempts"]["count"] < 2):
         return []
     by_name: dict[str, list[Attempt]] = {}
-    for track in summary["tracks"]:
+    for track in entries:
         name = track["estimator"] if max(objects.values()) > 1 else ""
+        if "runs" in track:
+            name = name + runs_suffix(track) if name else runs_text(track["runs"])
         by_name.setdefault(name, []).extend(track["attempts"]["each"])
     return [
         AttemptGroup(name, "grasp" if targeted else "attempt", sorted(each, key=_when))

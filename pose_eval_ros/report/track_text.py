@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from typing import Any
 
+from pose_eval_ros.analysis.reloads import runs_suffix
 from pose_eval_ros.analysis.tracking import reliability as time_budgets
 from pose_eval_ros.report import attempt_text, wording
 from pose_eval_ros.report.wording import NOTHING, counted, percent, quantity, seconds
@@ -31,7 +32,7 @@ SCORING_WORDS = {
 
 
 def name(track: TrackSummary) -> str:
-    return f"{track['estimator']} / {track['object']}"
+    return f"{track['estimator']} / {track['object']}{runs_suffix(track)}"
 
 
 def has_truth(track: TrackSummary) -> bool:
@@ -79,7 +80,14 @@ def overview_cells(track: TrackSummary) -> list[str]:
     rates = [headline, percent(track["success_rate"]), percent(track.get("precision"))]
     scored = f"{track['counts']['scored']:,}/{track['counts']['estimates']:,}"
     medians = [wording.scaled(median(track, column), column) for column in ("translation_m", "rotation_deg")]
-    return [track["estimator"], track["object"], *rates, scored, *medians, f"{len(track['episodes']):,}"]
+    return [
+        track["estimator"],
+        track["object"] + runs_suffix(track),
+        *rates,
+        scored,
+        *medians,
+        f"{len(track['episodes']):,}",
+    ]
 
 
 def counts(track: TrackSummary, by_frame: bool) -> LabelledValues:

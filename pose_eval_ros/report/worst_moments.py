@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros import tables
+from pose_eval_ros.analysis.reloads import entry_key
 from pose_eval_ros.analysis.results import Results
-from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.report.track_text import worst_first
 
 MAX_TRACKS = 40  # How many tracks a report shows in detail.
@@ -27,16 +27,20 @@ class WorstMoment:
         return self.row is not None and episode.get("kind") != "stale" and episode.get("cause") != "unplaced"
 
 
-def worst_moments(results: Results) -> dict[TrackKey, list[WorstMoment]]:
-    """Returns the moments to show for each of the worst tracks."""
+def worst_moments(results: Results) -> dict[tuple[Any, ...], list[WorstMoment]]:
+    """Returns the moments to show for each of the worst tracks, by `entry_key`."""
     tracks = worst_first(results.summary["tracks"])[:MAX_TRACKS]
     count = int(np.clip(IN_ALL // max(len(tracks), 1), 1, PER_TRACK))
-    shown = {(track["estimator"], track["object"]): track for track in tracks}
-    found = {
-        key: _of_track(results.records, rows, shown[key], count)
-        for key, rows in tables.group_rows(results.records, "estimator", "object")
-        if key in shown
-    }
+    shown, found = {entry_key(track): track for track in tracks}, {}
+    for names, rows in tables.group_rows(results.records, "estimator", "object"):
+        for key, track in shown.items():
+            if key[:2] == names:
+                own = (
+                    np.isin(tables.pick(results.records, "run", rows), track["runs"])
+                    if "runs" in track
+                    else slice(None)
+                )
+                found[key] = _of_track(results.records, rows[own], track, count)
     return {
         key: found[key] if key in found else _of_track({}, np.empty(0, int), track, count)
         for key, track in shown.items()

@@ -50,7 +50,7 @@ class PolledService:
     """A service whose requests have no content, and may be answered later."""
 
     def __init__(self, node: Any, kind: Any, name: str) -> None:
-        self._node, self._request_type = node, kind.Request
+        self.name, self._node, self._request_type = name, node, kind.Request
         self._own = node.create_service(kind, name, lambda _, response: response, callback_group=NeverExecutedGroup())
 
     def take(self) -> list[Any]:

@@ -28,16 +28,26 @@ class TopicPoller:
     """Subscribes to topics, which may be relative or not yet published. `subscriptions` is keyed by full name."""
 
     def __init__(self, node: Any, topics: Iterable[str]) -> None:
-        self.subscriptions = {
-            subscription.name: subscription for subscription in (AdaptiveSubscription(node, name) for name in topics)
-        }
+        self._node = node
+        self.subscriptions: dict[str, AdaptiveSubscription] = {}
         self.clock = ArrivalClock()
         self.until_ns = self.clock.now_ns()  # All messages that arrived before this have been returned.
         self.step_ns: int | None = None  # When the system clock stepped, if it did in the last window.
-        self._match_due_ns = dict.fromkeys(self.subscriptions, 0)
         self._next_window: dict[str, tuple[list[int], list[bytes]]] = {}
         self._has_receive_times, self._take_began_ns = False, 0
         self._from_send_times: dict[str, SendTimeArrivals] = defaultdict(SendTimeArrivals)
+        self.set_topics(topics)
+
+    def set_topics(self, topics: Iterable[str], again: Iterable[str] = ()) -> None:
+        """Keeps the subscriptions that are still wanted. Those in `again` get their latched messages anew."""
+        earlier = self.subscriptions
+        wanted = (AdaptiveSubscription(self._node, name) for name in topics)
+        self.subscriptions = {new.name: earlier.get(new.name, new) for new in wanted}
+        for name in (earlier.keys() & again) | (earlier.keys() - self.subscriptions.keys()):
+            earlier[name].close()
+        for subscription in self.subscriptions.values():
+            subscription.paused = False
+        self._match_due_ns = dict.fromkeys(self.subscriptions, 0)
 
     def drain(self) -> list[Messages]:
         """Advances `until_ns` to now, and returns the messages that the middleware received in that window."""

@@ -124,7 +124,7 @@ def score_bag(job: BagJob) -> Results | str:
     try:
         use_plugins(job.plugins)
         require_loaded(job.user_metrics, "Its worker was given")
-        results = score(job.bag, job.config, start_s=job.start_s, end_s=job.end_s)
+        results = score(job.bag, job.config, start_s=job.start_s, end_s=job.end_s, follow_reloads=False)
     except InputError as error:
         return str(error)
     except Exception as error:

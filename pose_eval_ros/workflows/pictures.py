@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros import tables
+from pose_eval_ros.analysis.reloads import was_reloaded
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.evaluation.config import CameraTopics, Config
 from pose_eval_ros.evaluation.target import Target
@@ -53,6 +54,9 @@ def take_pictures(results: Results, bag: BagSource | None) -> dict[str, str]:
     if not cameras:
         return {}
     rows = [moment.row for moments in worst_moments(results).values() for moment in moments if moment.can_be_drawn]
+    if rows and was_reloaded(results.protocol):  # `config` has the meshes and cameras of the last runs only.
+        first_run = results.protocol["rules"]["sequence"][-1]["runs"][0]
+        rows = [row for row, run in zip(rows, tables.pick(results.records, "run", np.array(rows))) if run >= first_run]
     if not rows:
         return {}
     columns = {name: tables.pick(results.records, name, np.array(rows)) for name in COLUMNS if name in results.records}

@@ -8,6 +8,7 @@ from pathlib import Path
 from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.analysis.comparison import Comparison, compare_sides
 from pose_eval_ros.analysis.gate import Check, check_run
+from pose_eval_ros.analysis.reloads import was_reloaded
 from pose_eval_ros.analysis.results import FORMAT, Results
 from pose_eval_ros.analysis.statistics.methods import ComparisonInput
 from pose_eval_ros.errors import InputError
@@ -70,6 +71,8 @@ def report(
 
 def _compare_estimators(results: Results) -> Comparison | None:
     """The comparison of estimators that were scored side by side on the same objects."""
+    if was_reloaded(results.protocol):
+        return None
     judged = [track for track in results.summary.get("tracks", []) if "clusters" in track]
     objects = [
         {it["object"] for it in judged if it["estimator"] == name} for name in {it["estimator"] for it in judged}

@@ -19,11 +19,7 @@ from pose_eval_ros.inputs.recording import (
     Recording,
     load_recording,
     monitor_settings,
-    read_blocks,
     recording_from_bag,
-    require_topics,
-    topic_resolver,
-    topics_to_read,
 )
 from pose_eval_ros.inputs.routing import FATAL_CODES
 from pose_eval_ros.io.bags.source import BagGroup, BagSource, OtherBags, bag_source, first_path, open_bag
@@ -34,7 +30,8 @@ from pose_eval_ros.progress import progress
 from pose_eval_ros.tables import has_value, length
 from pose_eval_ros.workflows.conclusion import conclude
 from pose_eval_ros.workflows.inputs import make_config
-from pose_eval_ros.workflows.run import Run, run_facts
+from pose_eval_ros.workflows.replay import Replay
+from pose_eval_ros.workflows.run import run_facts
 from pose_eval_ros.workflows.targets import load_targets
 
 Scored = tuple[RunTables, RunFacts]
@@ -59,8 +56,12 @@ def score(
     out: Path | str | None = None,
     overwrite: bool = False,
     require: Sequence[str] = (),
+    follow_reloads: bool = True,
 ) -> Results:
-    """What `pose-eval score` does. Nothing is written without `out`. Bad input raises InputError."""
+    """What `pose-eval score` does. Nothing is written without `out`. Bad input raises InputError.
+
+    Without `follow_reloads`, the config applies to all of a monitor's runs, even if it is one that the bag recorded.
+    """
     config = make_config(
         config,
         truth=truth,
@@ -77,12 +78,19 @@ def score(
     claim(folder, overwrite)
     targets = load_targets(config)
     window = Window.of(start_s, end_s)
-    read = _read_bag(config, targets, source, start_s, end_s, folder) if source else load_recording(config, None)
+    read = (
+        _read_bag(config, targets, source, start_s, end_s, folder, follow_reloads)
+        if source
+        else load_recording(config, None)
+    )
     if isinstance(read, Recording):
         config = _with_inferred_settings(config, read, source)
-        read = _score_loaded(config, targets, read, window, _name(config, source), folder)
-    results = conclude(config, targets, *read)
-    del read  # The results have sorted copies.
+        tables, facts = _score_loaded(config, targets, read, window, _name(config, source), folder)
+        del read
+        results = conclude(config, targets, tables, facts)
+        del tables  # The results have sorted copies.
+    else:
+        results = read
     if folder:
         from pose_eval_ros.workflows.publish import save
 
@@ -119,7 +127,8 @@ def _read_bag(
     start_s: float | None,
     end_s: float | None,
     out: Path | None,
-) -> Scored | Recording:
+    follow_reloads: bool,
+) -> Results | Recording:
     """Replays and scores a bag that the monitor recorded. Any other bag is only loaded, to be scored afterwards."""
     with open_bag(source) as bag:
         if not _can_replay(config, source) or (settings := monitor_settings(bag)) is None:
@@ -128,26 +137,22 @@ def _read_bag(
             return recording
         window = Window.of(start_s, end_s)
         require_loaded(settings.get("metrics", ()), f"{bag.path} was recorded with")
-        run = Run(config, targets, topic_resolver(settings), window)
-        blocks = read_blocks(bag, topics_to_read(bag, run.input_decoder, settings), run.input_decoder)
-
-        def outputs() -> Iterator[Output]:
-            yield from (run.feed(*block) for block in blocks)
-            yield run.close()
-
-        tables = collect(outputs(), out)
-        require_topics(bag, run.input_decoder, settings)
+        replay = Replay(bag, settings, config, targets, window, follow_reloads)
+        tables, run = collect(replay.outputs(), out), replay.run
         window.require_overlap(run.evaluator.elapsed_ns)
         facts = run.facts(_name(config, source), bag.topics)
-        facts.findings.extend(bag.findings)
+        facts.findings.extend([*replay.findings, *bag.findings])
     records = tables.records
     if (
         length(records)
+        and not facts.earlier
         and not has_value(records, "status", "scored").any()
         and any(t.instances for t in targets.values())
     ):
         require_scorable(config, targets, load_recording(config, source))
-    return tables, facts
+    last, earlier_targets = run.setup, run.earlier_targets
+    del replay, run  # Frees the ground truth.
+    return conclude(last.config, last.targets, tables, facts, earlier_targets)
 
 
 def _score_loaded(

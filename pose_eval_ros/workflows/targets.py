@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from pose_eval_ros.evaluation.config import Config, ModelsInfo, StaticIn, SymmetryAxis, SymmetrySetting
 from pose_eval_ros.evaluation.target import Target, TaskFrame
@@ -45,3 +48,15 @@ def _symmetry(setting: SymmetrySetting, model: ObjectModel | None) -> Symmetry:
         return read_symmetry(setting.models_info, setting.id)
     axes = [setting] if isinstance(setting, SymmetryAxis) else setting if isinstance(setting, list) else []
     return Symmetry.about([(axis.axis, axis.order, axis.through_m) for axis in axes])
+
+
+def sharing_models(targets: dict[str, Target], earlier: dict[str, Target]) -> dict[str, Target]:
+    """The targets, with the earlier models in place of equal ones. Reloads then add no memory, and keep the caches."""
+
+    def shared(target: Target, other: Target | None) -> Target:
+        if not (target.model and other and other.model and target.model.content_hash == other.model.content_hash):
+            return target
+        is_same = np.array_equal(target.symmetry.transforms(), other.symmetry.transforms())
+        return replace(target, model=other.model if is_same else other.model.with_symmetry(target.symmetry))
+
+    return {name: shared(target, earlier.get(name)) for name, target in targets.items()}

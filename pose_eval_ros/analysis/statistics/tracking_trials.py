@@ -10,6 +10,7 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.protocol import user_metric_rules
+from pose_eval_ros.analysis.reloads import split_by_config, was_reloaded
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.intervals import BURST
 from pose_eval_ros.analysis.statistics.slices import AXES
@@ -31,6 +32,8 @@ LONGEST_STEP_S = 0.5  # Estimates further apart say nothing of the speed.
 
 def tracking_trials(results: Results) -> list[Trials]:
     """Returns one `Trials` for each track of the summary, in the same order."""
+    if was_reloaded(results.protocol):
+        return [trials for part in split_by_config(results) for trials in tracking_trials(part)]
     runs = results.protocol["runs"]
     tags = results.config.tags if results.config else {}
     units = [SamplingUnit(run["id"], run["name"], tags | run.get("tags", {}), "failed" in run) for run in runs]

@@ -43,9 +43,10 @@ class CameraState:
         """Takes a calibration unless the config has given one."""
         self._calibrate({kind: calibration} | self.calibrations)
 
-    def inherit(self, previous: "CameraState") -> None:
-        self.depth.shed = previous.depth.shed
-        self._calibrate(previous.calibrations)
+    def inherit(self, previous: Mapping[str, "CameraState"]) -> None:
+        self.depth.shed = any(camera.depth.shed for camera in previous.values())
+        if (own := previous.get(self.name)) and self.settings.is_same_camera(own.settings):
+            self._calibrate(own.calibrations)
 
     def _calibrate(self, calibrations: dict[str, Camera]) -> None:
         self.calibrations |= calibrations

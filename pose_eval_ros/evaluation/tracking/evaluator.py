@@ -1,6 +1,6 @@
 """The one driver of the tracking evaluation. It knows nothing of ROS, files or the wall clock."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,11 +10,13 @@ from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.samples import EdgeSamples, Event, InputBatch, TrackKey
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.findings import restamped_findings
+from pose_eval_ros.evaluation.tracking.frames.carry_over import carry_over
 from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
 from pose_eval_ros.evaluation.tracking.frames.graph_builder import FrameGraphBuilder
 from pose_eval_ros.evaluation.tracking.history import RunHistory
 from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment
 from pose_eval_ros.evaluation.tracking.segment import Segment, is_negligible
+from pose_eval_ros.evaluation.tracking.segment_state import SegmentPosition
 from pose_eval_ros.evaluation.tracking.time.clocks import ClockMapper
 from pose_eval_ros.evaluation.tracking.time.window import WHOLE, Window
 from pose_eval_ros.evaluation.tracking.verdicts import live_verdicts
@@ -44,11 +46,10 @@ class Evaluator:
         """
         self._defer_errors = defer_errors
         self._config, self._targets, self._files = config, targets, files
-        truth_frames = {name for target in targets.values() for name in target.instances}
-        truth_frames |= {frame.parent for frame in config.frames if frame.parent}
-        self._clocks = ClockMapper(lambda edge: edge.kind == "stream" or edge.child in truth_frames, live=True)
-        self._history = RunHistory(window)
+        self._clocks = ClockMapper(_truth_test(config, targets), live=True)
+        self._history = RunHistory(SegmentPosition(window=window))
         self._uses_sim_time = False
+        self._is_reloaded = False  # Since the latest segment was opened.
         self._segment: Segment | None = None  # The open one.
         self._latest: Segment | None = None  # The open one, or else the one that was closed last.
         self._now_ns = 0
@@ -71,6 +72,13 @@ class Evaluator:
     def close(self) -> Output:
         """Ends the run where the last batch ended."""
         return self._close(self._now_ns, Output(now_ns=self._now_ns), ends_run=True)
+
+    def reload(self, config: Config, targets: dict[str, Target], files: Sequence[EdgeSamples]) -> None:
+        """Changes the config between `close` and the next `reset` event. The totals start again."""
+        self._config, self._targets, self._files = config, targets, files
+        self._clocks.watched = _truth_test(config, targets)
+        self._clocks.restamped.clear()
+        self._history, self._is_reloaded = RunHistory(self._history.position), True
 
     def score_loaded(self, segments: Sequence[LoadedSegment]) -> Iterator[Output]:
         """Scores a recording that was loaded whole."""
@@ -119,6 +127,11 @@ class Evaluator:
     def run_ids(self) -> dict[int, str]:
         """A hash of each run's ground truth, by which comparisons pair runs."""
         return self._history.run_ids(self._segment)
+
+    @property
+    def run_number(self) -> int:
+        """That of the open run, or else of the next."""
+        return self._history.position.run
 
     @property
     def elapsed_ns(self) -> int:
@@ -171,11 +184,21 @@ class Evaluator:
             builder = FrameGraphBuilder(self._config, may_freeze=not self._uses_sim_time)
             for edge in builder.load_files(self._files):
                 builder.connect(edge)
-            if previous:
+            if previous and self._is_reloaded:
+                carry_over(previous.builder, previous.state.config, builder, self._config)
+            elif previous:
                 builder.inherit(previous.builder)
+        self._is_reloaded = False
         position = self._history.position
         self._segment = self._latest = Segment(
             self._config, self._targets, builder, start_ns, position, awaits_clock, self._defer_errors
         )
         if previous:
             self._segment.inherit(previous)
+
+
+def _truth_test(config: Config, targets: dict[str, Target]) -> Callable[[EdgeSamples], bool]:
+    """Returns a function that tells whether an edge is ground truth, so that a jump in its stamps is the clock's."""
+    frames = {name for target in targets.values() for name in target.instances}
+    frames |= {frame.parent for frame in config.frames if frame.parent}
+    return lambda edge: edge.kind == "stream" or edge.child in frames

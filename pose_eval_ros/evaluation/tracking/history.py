@@ -15,7 +15,6 @@ from pose_eval_ros.evaluation.tracking.frames.chains import side_frame_findings
 from pose_eval_ros.evaluation.tracking.segment import Segment
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentPosition
 from pose_eval_ros.evaluation.tracking.time.timebase import StampTimebase
-from pose_eval_ros.evaluation.tracking.time.window import WHOLE, Window
 
 UNLIMITED_AGE_S = 1e9
 
@@ -23,8 +22,8 @@ UNLIMITED_AGE_S = 1e9
 class RunHistory:
     """The totals of the closed segments. Each query also takes the open segment, if there is one, and counts it in."""
 
-    def __init__(self, window: Window = WHOLE) -> None:
-        self.position = SegmentPosition(window=window)  # Of the open segment, or of the next one.
+    def __init__(self, position: SegmentPosition) -> None:
+        self.position = position  # Of the open segment, or of the next one.
         self._periods: dict[TrackKey, Counter[int]] = defaultdict(Counter)
         self._max_age_s: dict[TrackKey, float] = {}
         self._truth_hashes: dict[int, bytes] = {}  # By run.

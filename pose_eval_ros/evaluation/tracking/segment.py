@@ -92,9 +92,10 @@ class Segment:
 
     def inherit(self, previous: "Segment") -> None:
         """Takes over what is announced once and holds until it changes: the cameras, and an attempt under way."""
-        for name, camera in self.state.cameras.items():
-            camera.inherit(previous.state.cameras[name])
-        if self.state.config.active and previous.state.events.active:
+        for camera in self.state.cameras.values():
+            camera.inherit(previous.state.cameras)
+        topic = self.state.config.active
+        if topic and topic == previous.state.config.active and previous.state.events.active:
             self.state.events.add([Event(self._start_ns, "active", previous.state.events.active)])
 
     def push(self, batch: InputBatch, output: Output) -> None:

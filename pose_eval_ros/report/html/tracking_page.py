@@ -1,12 +1,13 @@
 """The page for tracking results."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pose_eval_ros import tables
+from pose_eval_ros.analysis.reloads import entry_key, split_by_config
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.sweep import error_limits, success_rates
 from pose_eval_ros.analysis.statistics.time_sweep import time_in_tolerance
@@ -65,6 +66,7 @@ class TrackData:
     records: Columns
     timeline: Table
     episodes: Table
+    diameter_m: float
 
 
 def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
@@ -74,17 +76,16 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
     buckets = min(MAX_BUCKETS, BUCKETS_IN_ALL // max(len(subjects), 1))
     run_names = {run["run"]: run["name"] for run in results.protocol["runs"]}
     by_frame, leads = is_by_frame(results), LEADS if "scoring" in summary else LEADS | FIRST_RULES_LEADS
-    objects = results.protocol["rules"]["objects"]
     blocks: list[dict[str, list[Block]]] = []
     for subject in subjects:
         track, parts = subject.track, [subject.trials]
-        own_moments = moments.get((track["estimator"], track["object"]), [])
+        own_moments = moments.get(entry_key(track), [])
         blocks.append(
             {
                 "Timeline": [_timeline(subject, time_axis, buckets)],
                 "Episodes": track_blocks.episodes(track, subject.episodes, time_axis, run_names, by_frame),
                 "Worst moments": _gallery(results.records, own_moments, pictures, time_axis),
-                "Tolerance": _slider(subject, by_frame, objects[track["object"]]["diameter_m"] or 0.0),
+                "Tolerance": _slider(subject, by_frame, subject.diameter_m),
                 "Errors": track_blocks.errors(track, by_frame),
                 "Consistency": track_blocks.consistency(track),
                 "Attempts": track_blocks.attempts(track, time_axis),
@@ -113,14 +114,19 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
 
 def _subjects(results: Results) -> list[TrackData]:
     """Returns the data of the tracks that the report shows in detail, the worst first."""
+    subjects = {entry_key(it.track): it for part in split_by_config(results) for it in _track_data(part)}
+    return [subjects[entry_key(track)] for track in text.worst_first(results.summary["tracks"])[:MAX_TRACKS]]
+
+
+def _track_data(results: Results) -> Iterator[TrackData]:
+    """Yields the data of the worst tracks of results that have one config."""
     trials = {(each.estimator, each.object): each for each in tracking_trials(results)}
     records = dict(tables.groups(results.records, "estimator", "object"))
     spans, episodes = (dict(tables.groups(it, "estimator", "object")) for it in (results.timeline, results.episodes))
-    subjects = []
     for track in text.worst_first(results.summary["tracks"])[:MAX_TRACKS]:
-        key = track["estimator"], track["object"]
-        subjects.append(TrackData(track, trials[key], records.get(key, {}), spans.get(key, {}), episodes.get(key, {})))
-    return subjects
+        key, rules = (track["estimator"], track["object"]), results.protocol["rules"]["objects"][track["object"]]
+        own = records.get(key, {}), spans.get(key, {}), episodes.get(key, {})
+        yield TrackData(track, trials[key], *own, rules["diameter_m"] or 0.0)
 
 
 def _timeline(subject: TrackData, time_axis: TimeAxis, buckets: int) -> Chart:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pose_eval_ros.analysis.reloads import tracks_by_config
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.report import track_text as text
 from pose_eval_ros.report import wording
@@ -13,7 +14,10 @@ from pose_eval_ros.report.wording import counted, percent, quantity
 
 
 def verdict(summary: dict[str, Any]) -> str:
-    if len(groups := headline_groups(summary)) > 1:
+    groups = headline_groups(summary)
+    if groups and len(tracks_by_config(summary)) > 1:
+        return "; ".join(map(headline, groups))
+    if len(groups) > 1:
         first, *others = groups
         rest = ", ".join(f"{group.name} {group.tally}" for group in others)
         return f"{first.name} had a good pose in {first.tally} {first.noun}s, {rest}"
@@ -21,6 +25,8 @@ def verdict(summary: dict[str, Any]) -> str:
 
 
 def _time_verdict(summary: dict[str, Any]) -> str:
+    if len(tracks_by_config(summary)) > 1:
+        return "The config was reloaded, so the runs under each config are scored apart"
     judged = [track for track in summary["tracks"] if track["time_in_tolerance"] is not None]
     if not judged:
         with_truth = any(map(text.has_truth, summary["tracks"]))

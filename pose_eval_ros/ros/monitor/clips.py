@@ -57,8 +57,8 @@ class ClipRecorder:
 
     def __init__(self, config: Config, folder: Path, active_topic: str | None = None) -> None:
         assert config.clips
-        self._settings, self._folder, self._active_topic = config.clips, folder, active_topic
-        self._keep_ns = round((config.clips.before_s + config.wait_s + DETECTION_DELAY_S) * 1e9)
+        self._settings, self._folder = config.clips, folder
+        self.configure(config, active_topic)
         self._buffer: deque[TickMessages] = deque()
         self._unwritten: deque[TickMessages] = deque()  # The end of `_buffer`, while a clip is open.
         self._latched = LatchedMessages()  # From the windows already dropped from `_buffer`.
@@ -69,6 +69,10 @@ class ClipRecorder:
         self._memory_problem = self._disk_problem = ""
         self.saved = 0
         self.missed = 0  # Failures with no clip, after the disk's cap was reached.
+
+    def configure(self, config: Config, active_topic: str | None) -> None:
+        self._active_topic = active_topic
+        self._keep_ns = round((self._settings.before_s + config.wait_s + DETECTION_DELAY_S) * 1e9)
 
     @property
     def problems(self) -> list[str]:

@@ -53,6 +53,11 @@ class ErrorWorker:
             self._added_rows += rows
             self._hand_over()
 
+    def reload(self, config: Config) -> None:
+        """The outputs that are added from now on are of this config."""
+        self._hand_over()
+        self._worker.submit(self._use, config)
+
     def take_finished(self) -> list[FinishedRecords]:
         """The records whose jobs have been done or shed since the last call."""
         return [self._finished.popleft() for _ in range(len(self._finished))]
@@ -73,6 +78,9 @@ class ErrorWorker:
     def findings(self) -> list[Finding]:
         depth = [found for camera, notes in self._notes.items() for found in depth_findings(notes, camera)]
         return [*shed_findings(self.share), *depth]
+
+    def _use(self, config: Config) -> None:
+        self._config, self._notes = config, {name: Counter() for name in config.all_cameras()} | self._notes
 
     def _hand_over(self) -> None:
         self._worker.submit(self._work, self._waiting)

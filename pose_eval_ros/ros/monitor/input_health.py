@@ -39,6 +39,12 @@ class InputHealth:
         self._rates = RateMeter()
         self._grew: dict[tuple[str, str], tuple[int, int]] = {}  # Each count's value, and when it last grew.
 
+    def reload(
+        self, subscriptions: Mapping[str, "AdaptiveSubscription"], expected: Mapping[str, Expectation], now_ns: int
+    ) -> None:
+        self._subscriptions, self._expected, self._start_ns = subscriptions, expected, now_ns
+        self._grew = {key: growth for key, growth in self._grew.items() if key[0] in subscriptions}
+
     def inputs(self, counts: Mapping[str, InputCounts], now_ns: int) -> list[InputStatus]:
         """The status of each topic, except optional ones that were never published."""
         self._rates.note(now_ns, {name: subscription.received for name, subscription in self._subscriptions.items()})

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.inputs.input_decoder import InputDecoder
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.monitor.clips import ClipRecorder, TickMessages
@@ -33,11 +34,8 @@ class InputRecorder:
         self.clips = clips
         self.sheds_depth = False  # While it is set, pass each tick's messages through `without_shed_depth`.
         self.is_stalled = False  # Whether `flush` gave up.
-        images = {name: wanted.role for name, wanted in decoder.topics.items() if wanted.role in ("depth", "color")}
-        self._optional = images.keys() - {decoder.color_topics[camera] for camera in decoder.fiducials}
-        self._unscored = images.keys() - decoder.scored_topics()
-        self._scored_depth = self._optional - self._unscored if may_shed_depth else set()
-        self._not_in_bag: set[str] = set()
+        self._with_images = True
+        self._sort_topics(decoder, may_shed_depth)
         self._sheds_unscored = self._has_overflowed = False
         self._shed_images = 0
         self._worker, self._handover = Worker("recording"), PeriodicTimer(HANDOVER_NS)
@@ -46,7 +44,13 @@ class InputRecorder:
 
     def open_bag(self, path: Path, images: bool) -> None:
         """Images with fiducials are ground truth, so they are always recorded."""
-        self.bag, self._not_in_bag = GuardedBag(path), set() if images else self._optional
+        self.bag, self._with_images = GuardedBag(path), images
+
+    def reload(self, decoder: InputDecoder, may_shed_depth: bool, config: Config, active_topic: str | None) -> None:
+        self._hand_over()
+        self._sort_topics(decoder, may_shed_depth)
+        if self.clips:
+            self._worker.submit(self.clips.configure, config, active_topic)
 
     def records(self, topic: str) -> bool:
         in_bag = self.bag and not self.bag.problem and topic not in self._not_in_bag
@@ -92,6 +96,16 @@ class InputRecorder:
             problems.append(f"Recording stopped, since the disk stalled. What was written can be scored. {advice}")
         return problems + (self.clips.problems if self.clips else [])
 
+    def _sort_topics(self, decoder: InputDecoder, may_shed_depth: bool) -> None:
+        images = {name: wanted.role for name, wanted in decoder.topics.items() if wanted.role in ("depth", "color")}
+        self._optional = images.keys() - {decoder.color_topics[camera] for camera in decoder.fiducials}
+        self._unscored = images.keys() - decoder.scored_topics()
+        self._scored_depth = self._optional - self._unscored if may_shed_depth else set()
+
+    @property
+    def _not_in_bag(self) -> set[str]:
+        return set() if self._with_images else self._optional
+
     def _without(self, messages: list[Messages], topics: set[str]) -> list[Messages]:
         self._shed_images += sum(len(each) for each in messages if each.topic.name in topics)
         return [each for each in messages if each.topic.name not in topics]
@@ -109,13 +123,13 @@ class InputRecorder:
         self.sheds_depth = is_over(SHED_DEPTH_BYTES, self.sheds_depth) and any(map(self.records, self._scored_depth))
 
     def _hand_over(self) -> None:
-        self._worker.submit(self._write, self._ticks)
+        self._worker.submit(self._write, self._ticks, self._not_in_bag)
         self._ticks, self._handed_bytes = [], self._added_bytes
 
-    def _write(self, ticks: list[_Tick]) -> None:
+    def _write(self, ticks: list[_Tick], not_in_bag: set[str]) -> None:
         for window, closed_spans, open_spans, size in ticks:
             if self.bag:
-                self.bag.write([each for each in window.messages if each.topic.name not in self._not_in_bag])
+                self.bag.write([each for each in window.messages if each.topic.name not in not_in_bag])
             if self.clips:
                 self.clips.add(window, closed_spans, open_spans)
             self._written_bytes += size

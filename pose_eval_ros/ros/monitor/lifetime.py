@@ -13,6 +13,7 @@ from typing import Any
 from pose_eval_ros.allocator import reuse_image_memory
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import InputError
+from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.io.bags.recorder import claim_bag
 from pose_eval_ros.io.outputs.guard import claim_folder, guard_files
 from pose_eval_ros.io.plugins import load_plugin
@@ -21,6 +22,7 @@ from pose_eval_ros.report.terminal import print_results
 from pose_eval_ros.ros.adaptive_subscription import resolve
 from pose_eval_ros.ros.monitor.clips import CLIPS_FOLDER
 from pose_eval_ros.ros.monitor.node import Monitor
+from pose_eval_ros.ros.monitor.reloader import Reloader
 from pose_eval_ros.ros.monitor.session import Session
 from pose_eval_ros.ros.monitor.settings import Settings, declare
 from pose_eval_ros.ros.monitor.status_log import NO_CONSOLE_LOG
@@ -54,7 +56,7 @@ def monitor(
                 session = _prepare(settings, out, partial(resolve, node))
             for _ in stop.ticks(0.05, start_s):
                 pass
-            running = Monitor(node, session, out)
+            running = Monitor(node, session, out, Reloader(partial(_read_config, settings), partial(resolve, node)))
             gc.freeze()  # Otherwise each full collection walks every imported module, and takes several ticks.
             sys.setswitchinterval(SWITCH_INTERVAL_S)
             try:
@@ -71,9 +73,7 @@ def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str]
     """Validates the settings and claims all outputs before writing anything, then compiles the kernels."""
     for plugin in filter(None, settings.plugin.split(":")):
         load_plugin(plugin)
-    names = ("truth", "estimate", "mesh", "mesh_units", "align")
-    options: dict[str, Any] = {name: getattr(settings, name) or None for name in names}
-    config = make_config(Path(settings.config).expanduser() if settings.config else None, **options)
+    config = _read_config(settings)
     bag = Path(settings.record).expanduser() if settings.record else None
     claim(out, settings.overwrite)
     for notice in killed_run_notices(out) if out else ():
@@ -93,6 +93,12 @@ def _prepare(settings: Settings, out: Path | None, resolve_topic: Callable[[str]
     if bag:
         session.record(bag, settings.record_images)
     return session
+
+
+def _read_config(settings: Settings) -> Config:
+    names = ("truth", "estimate", "mesh", "mesh_units", "align")
+    options: dict[str, Any] = {name: getattr(settings, name) or None for name in names}
+    return make_config(Path(settings.config).expanduser() if settings.config else None, **options)
 
 
 def _compile_kernels(camera: bool, depth: bool) -> None:

@@ -43,8 +43,8 @@ class LiveChecks:
         """The findings of each track's latest check, so that a corrected mistake disappears."""
         return [finding for findings in self._found.values() for finding in findings]
 
-    def close(self) -> None:
-        self._worker.shutdown(cancel_futures=True)
+    def close(self, wait: bool = True) -> None:
+        self._worker.shutdown(wait, cancel_futures=True)
 
     def _run(self, gathered: list[Table]) -> list[Finding]:
         return quick_checks(concatenate(gathered), self._config, self._targets)

@@ -6,18 +6,21 @@ from typing import Any
 
 from pose_eval_ros.evaluation.records import Output
 from pose_eval_ros.evaluation.sources import parse_source
+from pose_eval_ros.inputs.input_decoder import COUNTED_PER_TOPIC
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.display.displays import Displays
 from pose_eval_ros.ros.display.markers import marker_frames
 from pose_eval_ros.ros.monitor.diagnostics import Diagnostics, Status
 from pose_eval_ros.ros.monitor.input_health import Expectation, InputHealth
 from pose_eval_ros.ros.monitor.load import LoadShedder
+from pose_eval_ros.ros.monitor.reloader import Reloaded, Reloader
 from pose_eval_ros.ros.monitor.screen import Screen
 from pose_eval_ros.ros.monitor.services import Services
 from pose_eval_ros.ros.monitor.session import Session
 from pose_eval_ros.ros.monitor.status_log import StatusLog
 from pose_eval_ros.ros.monitor.track_topics import ErrorTopics
 from pose_eval_ros.ros.monitor.verdict_outputs import VerdictOutputs
+from pose_eval_ros.ros.publisher_pool import PublisherPool
 from pose_eval_ros.ros.startup import StopSignal
 from pose_eval_ros.ros.timers import PeriodicTimer
 from pose_eval_ros.ros.topic_poller import TopicPoller, await_publishers
@@ -25,21 +28,22 @@ from pose_eval_ros.ros.topic_poller import TopicPoller, await_publishers
 SERVE_NS = 100_000_000
 SHOW_NS = 250_000_000
 DIAGNOSE_NS = 1_000_000_000
-# `InputHealth` reports these findings, and only while they last.
-REPORTED_PER_TOPIC = ("malformed_messages", "transport_loss")
 
 
 class Monitor:
     """Connects a session to ROS: polls its input topics, and publishes verdicts, displays and diagnostics."""
 
-    def __init__(self, node: Any, session: Session, out: Path | None) -> None:
+    def __init__(self, node: Any, session: Session, out: Path | None, reloader: Reloader) -> None:
         self._session, self._screen = session, Screen()
-        self._verdict_outputs = VerdictOutputs(node, session.config, lambda: self._poller.clock.now_ns())
-        self._errors = ErrorTopics(node, session.config)
-        self._displays = Displays(node, session.config, session.targets)
+        self._publishers = PublisherPool(node)
+        self._verdict_outputs = VerdictOutputs(
+            node, self._publishers, session.config, lambda: self._poller.clock.now_ns()
+        )
+        self._errors = ErrorTopics(self._publishers, session.config)
+        self._displays = Displays(self._publishers, session.config, session.targets)
         self._diagnostics = Diagnostics(node)
         self._log = StatusLog(node.get_logger())
-        self._services = Services(node, session, out)
+        self._services = Services(node, session, out, reloader, self._reload, self._log)
         self._load = LoadShedder()
         self._service_timer, self._screen_timer, self._diagnostics_timer = (
             PeriodicTimer(SERVE_NS),
@@ -48,11 +52,11 @@ class Monitor:
         )
         self._display_problem = ""
 
-        simulated = node.get_parameter("use_sim_time").value
+        self._simulated = simulated = node.get_parameter("use_sim_time").value
         expected = _expectations(session, simulated)
         # Wait for discovery, so that its delay does not count against a running estimator.
         await_publishers(node, [name for name, expectation in expected.items() if expectation.needed])
-        self._poller = TopicPoller(node, [asked for asked, name in session.names.items() if name in expected])
+        self._poller = TopicPoller(node, _as_asked(session, expected))
         self._health = InputHealth(self._poller.subscriptions, expected, self._poller.until_ns)
         self._lost = dict.fromkeys(self._poller.subscriptions, 0)
         session.start(self._poller.until_ns, simulated)
@@ -79,12 +83,27 @@ class Monitor:
         self._display(messages, output)
         if self._service_timer.due(now_ns):
             self._services.serve()
+            self._publishers.retire_next()
         if self._screen_timer.due(now_ns):
             status = self._status(now_ns)
             self._screen.show(status)
             self._log.update(status, now_ns)
             if self._diagnostics_timer.due(now_ns):
                 self._diagnostics.publish(status, output.now_ns)
+
+    def _reload(self, reloaded: Reloaded) -> None:
+        """Switches to a new config between two ticks."""
+        session, poller, config = self._session, self._poller, reloaded.setup.config
+        self._publishers.release_all()
+        self._verdict_outputs.reload(config)
+        again = reloaded.setup.input_decoder.latched_topics_to_repeat(session.run.input_decoder)
+        session.reload(reloaded)
+        self._errors = ErrorTopics(self._publishers, config)
+        self._displays, self._display_problem = Displays(self._publishers, config, reloaded.drawn), ""
+        expected = _expectations(session, self._simulated)
+        poller.set_topics(_as_asked(session, expected), again)
+        self._health.reload(poller.subscriptions, expected, poller.until_ns)
+        self._lost = {name: subscription.lost for name, subscription in poller.subscriptions.items()}
 
     def _receive(self) -> list[Messages]:
         poller, session = self._poller, self._session
@@ -119,11 +138,17 @@ class Monitor:
         return Status(
             session.live_stats.rows(session.run.open_spans(), now_ns),
             self._health.inputs(session.run.inputs, now_ns),
-            [finding for finding in session.findings() if finding.code not in REPORTED_PER_TOPIC],
+            # `InputHealth` reports the others, and only while they last.
+            [finding for finding in session.findings() if finding.code not in COUNTED_PER_TOPIC],
             [problem for problem in problems if problem],
             figures,
             marker_frames(session.run.evaluator),
         )
+
+
+def _as_asked(session: Session, expected: dict[str, Expectation]) -> list[str]:
+    """The topics' names in the config, before any remapping."""
+    return [asked for asked, name in session.names.items() if name in expected]
 
 
 def _expectations(session: Session, simulated: bool) -> dict[str, Expectation]:

@@ -29,9 +29,10 @@ class RunSnapshot:
     targets: dict[str, Target]
     stored: Snapshot
     checkpoint: Checkpoint
+    earlier_targets: list[dict[str, Target]]  # Of the configs that reloads replaced.
 
     def results(self) -> Results:
-        return conclude_live(self.checkpoint, self.targets, self.stored.tables())
+        return conclude_live(self.checkpoint, self.targets, self.stored.tables(), self.earlier_targets)
 
 
 class Saver:

@@ -1,5 +1,6 @@
-"""`~/reset` and `~/save`, served between ticks with the node's parameter services."""
+"""`~/reset`, `~/reload` and `~/save`, served between ticks with the node's parameter services."""
 
+from collections.abc import Callable
 from concurrent.futures import Future as ThreadFuture
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,27 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.task import Future
 from std_srvs.srv import Trigger
 
+from pose_eval_ros.report.wording import printable
+from pose_eval_ros.ros.monitor.reloader import Reloaded, Reloader
 from pose_eval_ros.ros.monitor.saver import Saver
 from pose_eval_ros.ros.monitor.session import Session
+from pose_eval_ros.ros.monitor.status_log import StatusLog
 from pose_eval_ros.ros.subscription import NeverExecutedGroup
 
 
 class Services:
-    def __init__(self, node: Any, session: Session, out: Path | None) -> None:
+    def __init__(
+        self,
+        node: Any,
+        session: Session,
+        out: Path | None,
+        reloader: Reloader,
+        apply: Callable[[Reloaded], None],
+        log: StatusLog,
+    ) -> None:
+        """`apply` switches the node to a config that has been loaded."""
+        self._reloader, self._apply, self._log = reloader, apply, log
+        self._reloading: tuple[ThreadFuture[Reloaded | str], Future] | None = None
         self._session, self._out = session, out
         self._saver = Saver()
         self._saving: tuple[ThreadFuture[str], Future] | None = None
@@ -27,17 +42,25 @@ class Services:
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
         node.create_service(Trigger, "~/reset", self._reset)
+        node.create_service(Trigger, "~/reload", self._reload, callback_group=ReentrantCallbackGroup())
         node.create_service(Trigger, "~/save", self._save, callback_group=ReentrantCallbackGroup())
 
     def serve(self) -> None:
         if self._saving and self._saving[0].done():
             (job, answer), self._saving = self._saving, None
             answer.set_result(job.result())
+        if self._reloading and self._reloading[0].done():
+            if not isinstance(loaded := self._reloading[0].result(), str):
+                self._apply(loaded)
+            self._end_reload(loaded if isinstance(loaded, str) else "")
         self._executor.spin_once(timeout_sec=0)
 
     def close(self) -> None:
         """Waits for a save in progress, which must not overwrite the final results."""
         self._saver.close()
+        if self._reloading:
+            self._end_reload("The monitor has stopped.")
+            self._executor.spin_once(timeout_sec=0)
         if self._saving:
             self.serve()
         self._executor.shutdown(timeout_sec=0)
@@ -46,6 +69,29 @@ class Services:
         self._session.reset()
         response.success, response.message = True, "A new run has begun. Earlier runs stay in the results."
         return response
+
+    async def _reload(self, _: Any, response: Any) -> Any:
+        """Responds once the new config is in force, or is refused. The old one scores meanwhile."""
+        if self._reloading:
+            response.success, response.message = (
+                False,
+                "An earlier reload is under way. Call again when it has answered.",
+            )
+            return response
+        self._reloading = self._reloader.start(self._session.run.setup), Future(executor=self._executor)
+        problem = await self._reloading[1]
+        done = "The config was reloaded, and a new run has begun. Earlier runs stay in the results."
+        response.success = not problem
+        response.message = (
+            printable(f"The reload was refused, and the old config stays. {problem}") if problem else done
+        )
+        self._log.write(response.message, is_warning=bool(problem))
+        return response
+
+    def _end_reload(self, problem: str) -> None:
+        if self._reloading:
+            self._reloading[1].set_result(problem)
+        self._reloading = None
 
     async def _save(self, _: Any, response: Any) -> Any:
         """Responds once the files are written. Scoring continues meanwhile."""
@@ -63,4 +109,7 @@ class Services:
 
 def _refuse_change(_: Any) -> SetParametersResult:
     """Rejects all parameter changes. Only `use_sim_time` needs this, since rclpy declares it writable."""
-    return SetParametersResult(successful=False, reason="A run has one set of parameters. Restart the monitor.")
+    return SetParametersResult(
+        successful=False,
+        reason="A run has one set of parameters. Restart the monitor, or edit the config and call ~/reload.",
+    )

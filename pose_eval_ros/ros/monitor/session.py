@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pose_eval_ros.analysis.protocol import tracking_protocol
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.metrics import user_metrics
@@ -14,6 +15,8 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.deferred import has_jobs, verdict_needs_depth
 from pose_eval_ros.inputs.input_decoder import absolute
 from pose_eval_ros.inputs.marks import mark
+from pose_eval_ros.inputs.reloads import RELOADS_TOPIC
+from pose_eval_ros.io.config_files import config_as_json
 from pose_eval_ros.io.journal import Checkpoint
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.ros.monitor.clips import CLIPS_FOLDER, ClipRecorder, TickMessages
@@ -22,6 +25,7 @@ from pose_eval_ros.ros.monitor.input_recorder import InputRecorder
 from pose_eval_ros.ros.monitor.live_checks import LiveChecks
 from pose_eval_ros.ros.monitor.live_stats import LiveStats
 from pose_eval_ros.ros.monitor.record_writer import RecordWriter, Written
+from pose_eval_ros.ros.monitor.reloader import Reloaded
 from pose_eval_ros.ros.monitor.saver import RunSnapshot
 from pose_eval_ros.ros.timers import PeriodicTimer
 from pose_eval_ros.tables import Table
@@ -53,14 +57,13 @@ class Session:
             if out and config.clips
             else None
         )
-        self.recorder = InputRecorder(
-            self.run.input_decoder, clips, not any(map(verdict_needs_depth, targets.values()))
-        )
+        self.recorder = InputRecorder(self.run.input_decoder, clips, _may_shed_depth(targets))
         self.records = RecordWriter(out)
         self.is_overloaded = False  # Set it to shed depth scoring.
         self.late_errors: list[Table] = []  # The deferred columns that were finished by the last step.
         self.until_ns = 0  # On the arrival clock.
         self.now_ns = 0  # The same moment in ROS time.
+        self._first_run = 0  # Under the present config.
         self._errors = ErrorWorker(config)
         self._checks = LiveChecks(config, targets)
         self._marks: list[Messages] = []
@@ -83,8 +86,7 @@ class Session:
 
     def start(self, start_ns: int, use_sim_time: bool = False) -> None:
         self.until_ns = start_ns
-        own = [metric.name for metric in user_metrics()]
-        self.mark("start", {"use_sim_time": use_sim_time, "topics": self.names} | ({"metrics": own} if own else {}))
+        self.mark("start", self._settings(use_sim_time))
 
     def mark(self, kind: str, value: Any = None, at_ns: int | None = None) -> None:
         """Queues a monitor event for the next window, at `at_ns` or else at the window's start."""
@@ -103,7 +105,7 @@ class Session:
             publish(output)
         finally:  # Input that crashes the monitor belongs in the bag.
             self.recorder.add(window, output.timeline, self.run.open_spans() if self.recorder.clips else [])
-        finished = self._errors.take_finished()
+        finished = [each for each in self._errors.take_finished() if each.records["run"][0] >= self._first_run]
         self._errors.add(output)
         self.late_errors = [each.deferred for each in finished]
         complete = [each.records for each in finished] + [table for table in output.records if not has_jobs(table)]
@@ -116,6 +118,21 @@ class Session:
 
     def reset(self) -> None:
         self.mark("reset")
+
+    def reload(self, reloaded: Reloaded) -> None:
+        """Ends the run. The next step starts one under the new config."""
+        config, targets, decoder, _ = reloaded.setup
+        self._errors.add(self.run.reload(reloaded.setup))
+        self._errors.reload(config)
+        self.config, self.targets, self.names = config, targets, self.names | reloaded.names
+        self._first_run = self.run.evaluator.run_number
+        self.recorder.reload(decoder, _may_shed_depth(targets), config, self.names.get(config.active or ""))
+        self._checks.close(wait=False)
+        self.live_stats, self._checks = LiveStats(config), LiveChecks(config, targets)
+        settings = self._settings(self._persistent_marks["start"]["use_sim_time"])
+        self._persistent_marks = self._persistent_marks | {"start": settings}  # For the clips that begin later.
+        self._marks.append(mark("reload", self.until_ns, settings, RELOADS_TOPIC))
+        self.reset()
 
     def stop(self) -> None:
         """Scores all pending estimates, and closes the bags."""
@@ -152,8 +169,18 @@ class Session:
 
     def request_progress(self) -> Callable[[], RunSnapshot]:
         """Returns at once. The function that it returns waits for the snapshot, and may be called in any thread."""
-        targets, stored = self.targets, self._checkpoint(with_snapshot=True)
-        return lambda: RunSnapshot(targets, *stored.result().result())
+        targets, earlier, stored = self.targets, self.run.earlier_targets, self._checkpoint(with_snapshot=True)
+        return lambda: RunSnapshot(targets, *stored.result().result(), earlier)
+
+    def _settings(self, use_sim_time: bool) -> dict[str, Any]:
+        """What a replay needs to know of the present config."""
+        own = [metric.name for metric in user_metrics()]
+        return {
+            "use_sim_time": use_sim_time,
+            "topics": self.names,
+            "config": config_as_json(self.config),
+            "protocol_id": tracking_protocol(self.config, self.targets, [])["id"],
+        } | ({"metrics": own} if own else {})
 
     def _next_window(self, messages: list[Messages], until_ns: int) -> TickMessages:
         """The tick's messages with the monitor's marks: exactly what is scored, and what a replay will see."""
@@ -179,3 +206,7 @@ class Session:
             return records.add(output, complete, with_snapshot)
 
         return errors.pass_on(write)
+
+
+def _may_shed_depth(targets: dict[str, Target]) -> bool:
+    return not any(map(verdict_needs_depth, targets.values()))

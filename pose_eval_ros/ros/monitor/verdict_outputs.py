@@ -14,8 +14,10 @@ from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.io.messages.encoder import pose_stamped
 from pose_eval_ros.ros.monitor.current_verdicts import CurrentVerdicts
 from pose_eval_ros.ros.monitor.track_topics import VerdictTopics, topic_prefixes
+from pose_eval_ros.ros.publisher_pool import PublisherPool
 from pose_eval_ros.ros.subscription import NeverExecutedGroup, PolledService
 
+RELOADED = "no estimate since the config was reloaded"
 POSES_QUEUED = 10  # Of each instance.
 IN_FLIGHT_NS = 10_000_000  # The caller may have received a pose that is still on its way to the monitor.
 LONGEST_CHECK_NS = 1_000_000_000  # Beyond the time that a pose may wait for its ground truth.
@@ -24,12 +26,18 @@ LONGEST_CHECK_NS = 1_000_000_000  # Beyond the time that a pose may wait for its
 class VerdictOutputs:
     """Publishes each tick's verdicts in all three forms. Each is checked for expiry at the moment when it is sent."""
 
-    def __init__(self, node: Any, config: Config, clock: Callable[[], int]) -> None:
+    def __init__(self, node: Any, publishers: PublisherPool, config: Config, clock: Callable[[], int]) -> None:
         """`clock` reads the arrival clock."""
         self._clock, self._verdicts = clock, CurrentVerdicts(config.tracks(), clock)
-        self._ok = VerdictTopics(node, config, self._verdicts)
-        self._checked = CheckedTopics(node, config, self._verdicts)
-        self._services = CheckServices(node, config, self._verdicts)
+        self._publishers, self._services = publishers, CheckServices(node, self._verdicts)
+        self._advertise(config)
+
+    def reload(self, config: Config) -> None:
+        """Every `ok` goes false. Those of tracks that the new config lacks then fall silent."""
+        self._withdraw(RELOADED)
+        self._verdicts.tracks = config.tracks()
+        self._verdicts.withdraw(RELOADED)
+        self._advertise(config)
 
     def update(self, output: Output, tick_ns: int) -> None:
         self._verdicts.update(output, tick_ns)
@@ -38,9 +46,18 @@ class VerdictOutputs:
         self._services.update(self._clock())
 
     def close(self) -> None:
-        self._verdicts.withdraw("the monitor has stopped")
-        self._ok.update(repeat=True)
+        self._withdraw("the monitor has stopped")
         self._services.close()
+
+    def _advertise(self, config: Config) -> None:
+        self._ok = VerdictTopics(self._publishers, config, self._verdicts)
+        self._checked = CheckedTopics(self._publishers, config, self._verdicts)
+        self._services.advertise(config)
+
+    def _withdraw(self, reason: str) -> None:
+        self._verdicts.withdraw(reason)
+        self._ok.update(repeat=True)
+        self._services.refuse_waiting(reason)
 
 
 class CheckedTopics:
@@ -85,11 +102,21 @@ class _Call:
 class CheckServices:
     """Answers whether the newest pose is good now. It first scores every pose that the caller can have seen."""
 
-    def __init__(self, node: Any, config: Config, verdicts: CurrentVerdicts) -> None:
-        self._verdicts, self._calls = verdicts, list[_Call]()
+    def __init__(self, node: Any, verdicts: CurrentVerdicts) -> None:
+        self._node, self._verdicts, self._calls = node, verdicts, list[_Call]()
+        self._services: dict[TrackKey, PolledService] = {}
+
+    def advertise(self, config: Config) -> None:
+        """Serves this config's tracks. A service that exists is kept, so that its clients stay connected."""
         self._timeout_ns = round(config.wait_s * 1e9) + LONGEST_CHECK_NS
-        prefixes = topic_prefixes(config)
-        self._services = {track: PolledService(node, Trigger, f"{prefix}/check") for track, prefix in prefixes.items()}
+        names = {track: f"{prefix}/check" for track, prefix in topic_prefixes(config).items()}
+        earlier = {service.name: service for service in self._services.values()}
+        self._services = {
+            track: earlier.pop(name) if name in earlier else PolledService(self._node, Trigger, name)
+            for track, name in names.items()
+        }
+        for service in earlier.values():
+            service.close()
 
     def update(self, clock_ns: int) -> None:
         """`clock_ns` is the arrival clock's present reading."""
@@ -97,9 +124,14 @@ class CheckServices:
         for track, service in self._services.items():
             self._calls += [_Call(track, header, clock_ns) for header in service.take()]
 
-    def close(self) -> None:
+    def refuse_waiting(self, reason: str) -> None:
+        for track, service in self._services.items():
+            self._calls += [_Call(track, header, 0) for header in service.take()]
         for call in self._calls:
-            self._answer(call, Verdict(*call.track, "unknown", "the monitor has stopped"))
+            self._answer(call, Verdict(*call.track, "unknown", reason))
+        self._calls = []
+
+    def close(self) -> None:
         for service in self._services.values():
             service.close()
 

@@ -84,7 +84,11 @@ class FrameGraphBuilder:
 
     def add(self, source: EdgeSamples) -> None:
         """Adds the edge that these samples belong to, still empty."""
-        if self.connect(edge := self._edge(source)):
+        self.adopt(self._edge(source))
+
+    def adopt(self, edge: Edge) -> None:
+        """Adds a moving edge with the samples that it has."""
+        if self.connect(edge):
             self.usage.add_edge(edge)
             self.usage.update()
 

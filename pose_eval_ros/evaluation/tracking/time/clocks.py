@@ -59,7 +59,7 @@ class ClockMapper:
         """
         self.never_stamped: set[Hashable] = set()  # Streams known beforehand to have no stamp but zero.
         self.restamped: Counter[str] = Counter()
-        self._watched, self._live = watched, live
+        self.watched, self._live = watched, live
         self._truth_since_ns = NEVER  # The log time of the first sample of a watched edge.
         self._advanced_ns = NEVER  # The log time at which /clock last moved.
         self._mapping = np.array([[ALWAYS], [0], [1]])  # Rows of start, base, slope: arrival = base + slope × log time.
@@ -133,7 +133,7 @@ class ClockMapper:
         if key not in self._streams:
             self._streams[key] = _Stream(0 if edge.child in self.never_stamped else ALWAYS)
             insort(self._parents_ns.setdefault(edge.child, []), int(edge.rows["arrival_ns"][0]))
-        rows, watched = self._restamp(key, edge.child, edge.rows), self._watched(edge)
+        rows, watched = self._restamp(key, edge.child, edge.rows), self.watched(edge)
         if watched and self._truth_since_ns > (first_ns := rows["arrival_ns"][0]):
             self._truth_since_ns = int(first_ns)
         for log_ns, previous_log_ns, stamp_ns, step_ns in self._jumps(key, rows):
