@@ -39,7 +39,7 @@ def cpu_row(work, ours, idle, target=None):
 
 
 def poses(options, mesh, seconds):
-    from benchmarks.live_parts.rig import DIAGNOSTICS, live_rig, statuses
+    from benchmarks.live_parts.rig import DIAGNOSTICS, live_rig
 
     with live_rig(make_streams(options.seed), options.scratch) as rig:
         with rig.idle_node() as process:
@@ -49,14 +49,20 @@ def poses(options, mesh, seconds):
     vertices = len(drill_mesh(MESH_CELL_M)[0])
     yield cpu_row(f"Live, 1 kHz truth, 30 Hz estimates, {vertices:,} vertices, recording", ours, idle, 0.5)
 
-    # Its truth is settled by the next sample, at most a millisecond after the estimate is published.
-    first_ns = {}
-    for arrival_ns, _, values in statuses(rig.heard, VERDICTS):
-        first_ns.setdefault(int(values["stamp_ns"]), arrival_ns)
-    waits_s = [(arrival_ns - rig.sent_ns[stamp_ns]) / 1e9 for stamp_ns, arrival_ns in first_ns.items() if stamp_ns]
-    median_s, p99_s = np.percentile(waits_s[1:], [50, 99])
-    work = f"From publishing an estimate to receiving its verdict, {len(waits_s) - 1} verdicts"
+    delays_s = verdict_delays_s(rig)
+    median_s, p99_s = np.percentile(delays_s, [50, 99])
+    work = f"From publishing an estimate to receiving its verdict, {len(delays_s)} verdicts"
     yield Row(work, f"median {duration(median_s)}", "", f"P99 {duration(p99_s)}", "40 ms", p99_s <= 0.04)
+
+
+def verdict_delays_s(rig):
+    """For each estimate, the time until a verdict on it or on a later one. Its truth was published before it."""
+    from benchmarks.live_parts.rig import statuses
+
+    arrivals_ns, stamps_ns = np.array([(at, int(it["stamp_ns"])) for at, _, it in statuses(rig.heard, VERDICTS)]).T
+    stamps_ns = np.maximum.accumulate(stamps_ns)
+    judged = [stamp_ns for stamp_ns in rig.sent_ns if stamps_ns[0] < stamp_ns <= stamps_ns[-1]]
+    return (arrivals_ns[stamps_ns.searchsorted(judged)] - [rig.sent_ns[stamp_ns] for stamp_ns in judged]) / 1e9
 
 
 def images(options, mesh, seconds):
@@ -114,11 +120,8 @@ def shedding(options, mesh):
     ):
         heard = rig.publish(20, poller)
     said = [message for message, _ in groupby(message for _, message, _ in statuses(heard, DIAGNOSTICS, "monitor"))]
-    stages = [message for message in said if "Overloaded" in message]
+    said += [finding["message"] for finding in rig.summary["findings"] if finding["code"] == "errors_shed"]
     estimates = sum(track["counts"]["estimates"] for track in rig.summary["tracks"])
     sent = sum(count for topic, count in rig.sent.items() if topic.startswith("/estimate"))
-    in_order = len(stages) > 1 and "depth" not in stages[0] and "depth" in stages[1]
     work = "Overload: 25 objects with VSD at 30 Hz, displays watched"
-    return Row(
-        work, " → ".join(said), "", f"{estimates:,} of {sent:,} estimates scored", "displays, then depth", in_order
-    )
+    return Row(work, " → ".join(said), "", f"{estimates:,} of {sent:,} estimates scored", "all", estimates == sent)

@@ -68,7 +68,9 @@ class Rig:
             yield process
             self._trail_off()
             process.send_signal(signal.SIGINT)
+            interrupted_s = time.monotonic()
             self.summary = json.loads(process.communicate()[0])
+            self.stopping_s = time.monotonic() - interrupted_s
         shutil.rmtree(bag)
 
     def _trail_off(self):

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.messages import encoder
 from pose_eval_ros.perception.faults import add_pose_noise
-from pose_eval_ros.perception.scene import CAMERA_FRAME, Scene
+from pose_eval_ros.perception.scene import CAMERA_FRAME, VGA, Scene
 
 POSE, IMAGE, INFO = "geometry_msgs/msg/PoseStamped", "sensor_msgs/msg/Image", "sensor_msgs/msg/CameraInfo"
 LOOP_S = 2.0  # The motion swings out and back in this time.
 LATENCY_NS = 30_000_000
+FULL_HD = Camera(1400.0, 1400.0, 959.5, 539.5, 1920, 1080, frame=CAMERA_FRAME)
 STAMP = struct.Struct("<4siI")
 
 
@@ -37,8 +39,8 @@ class Stream:
         return (now_ns - self.delay_ns) * self.rate_hz // 10**9 + 1
 
 
-def make_streams(seed, objects=1, truth_hz=1000, estimate_hz=30, images=False):
-    scene, random = Scene(seed, occluder=False), np.random.default_rng(seed)
+def make_streams(seed, objects=1, truth_hz=1000, estimate_hz=30, images=False, camera=VGA):
+    scene, random = Scene(seed, camera=camera, occluder=False), np.random.default_rng(seed)
 
     def times(rate_hz):
         return 0.3 * (1 - np.cos(np.arange(round(LOOP_S * rate_hz)) / rate_hz * 2 * np.pi / LOOP_S))
@@ -52,9 +54,10 @@ def make_streams(seed, objects=1, truth_hz=1000, estimate_hz=30, images=False):
     if images:
         from pose_eval_ros.perception.scene_images import SceneRenderer
 
-        frames = list(map(SceneRenderer(scene).render, times(30)))
-        colors = [encoder.image(0, CAMERA_FRAME, color, "rgb8") for color, _ in frames]
-        depths = [encoder.image(0, CAMERA_FRAME, (depth * 1000).astype("<u2"), "16UC1") for _, depth in frames]
+        colors, depths = [], []
+        for color, depth_m in map(SceneRenderer(scene).render, times(30)):
+            colors.append(encoder.image(0, CAMERA_FRAME, color, "rgb8"))
+            depths.append(encoder.image(0, CAMERA_FRAME, (depth_m * 1000).astype("<u2"), "16UC1"))
         streams += [
             Stream(["/info"], INFO, 30, 0, [encoder.camera_info(0, scene.camera)]),
             Stream(["/color"], IMAGE, 30, 0, colors),
