@@ -15,7 +15,7 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.time.clocks import JUMP_BACK_NS
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
-from pose_eval_ros.geometry.edge import ALWAYS
+from pose_eval_ros.geometry.edge import ALWAYS, NEVER
 from pose_eval_ros.tables import Table
 
 DEPTH_HISTORY_NS = 3_000_000_000  # How long a live image is kept for its estimate.
@@ -85,28 +85,33 @@ class DepthFrames:
         has_come = after < len(self._frames) and self._frames[after].arrival_ns < now_ns
         return has_come or not self._max_wait_ns(arrival_ns)
 
-    def job(
-        self, targets: Sequence[Target], camera: Camera | None, rows: Table, estimate: np.ndarray, truth: np.ndarray
-    ) -> DepthJob:
-        """Finds the images of the rows where `rows["wanted"]` is true, and returns the job that scores them.
+    def job(self, targets: Sequence[Target], rows: Table, estimate: np.ndarray, truth: np.ndarray) -> DepthJob:
+        """A job that scores the rows where `rows["wanted"]` is true, once `find_images` has given it their images.
 
         `targets` has each row's object. `estimate` and `truth` are (N, 7) poses in the depth camera's frame. A row with
         no estimate still gets the columns that describe the true object.
         """
-        frames, notes = {}, np.full(len(estimate), "", object)
-        has_pose = poses.is_valid(estimate) | poses.is_valid(truth)
-        for row in rows["wanted"].nonzero()[0].tolist():
-            if self.shed:
-                notes[row] = "shed"
-            elif (frame := self._find(int(rows["stamp_ns"][row]), int(rows["arrival_ns"][row]))) is None:
-                notes[row] = "no_image"
+        notes, waiting = np.full(len(estimate), "", object), rows["wanted"].nonzero()[0].tolist()
+        return DepthJob(targets, rows, estimate, truth, self._decode, notes, waiting)
+
+    def find_images(self, job: DepthJob, camera: Camera | None, now_ns: int = NEVER) -> None:
+        """Gives an image or a note to each waiting row whose image has come or is overdue. By default all are."""
+        waiting, job.waiting = job.waiting, []
+        has_pose = poses.is_valid(job.estimate) | poses.is_valid(job.truth) if waiting else []
+        for row in waiting:
+            stamp_ns, arrival_ns = int(job.rows["stamp_ns"][row]), int(job.rows["arrival_ns"][row])
+            if not (arrival_ns < now_ns - self._wait_ns or self.settled(stamp_ns, arrival_ns, now_ns)):
+                job.waiting.append(row)
+            elif self.shed:
+                job.notes[row] = "shed"
+            elif (frame := self._find(stamp_ns, arrival_ns)) is None:
+                job.notes[row] = "no_image"
             elif camera is None:
-                notes[row] = "no_info"
+                job.notes[row] = "no_info"
             elif not has_pose[row]:
-                notes[row] = "no_path"
+                job.notes[row] = "no_path"
             else:
-                frames[row] = frame
-        return DepthJob(targets, camera, estimate, truth, frames, notes, self._decode)
+                job.images[row] = frame, camera
 
     def _count_arrived_by(self, time_ns: int) -> int:
         return bisect_right(self._frames, time_ns, key=lambda frame: frame.arrival_ns)

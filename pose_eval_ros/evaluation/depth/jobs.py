@@ -1,7 +1,7 @@
 """The slow half of depth scoring: decoding the images that were found for some poses, and rendering the object."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,25 +14,26 @@ from pose_eval_ros.tables import Table
 DECODING_NOTES = ("malformed", "other_camera")  # The notes that are known only once the job has run.
 
 
-@dataclass(frozen=True)
+@dataclass
 class DepthJob:
-    """Poses with their depth images, a row each. It may run later, and in another thread."""
+    """Poses with their depth images, a row each. Once no row is waiting, it may run at any time and in any thread."""
 
     targets: Sequence[Target]
-    camera: Camera | None
+    rows: Table  # `stamp_ns`, `arrival_ns`, and `wanted` for the rows to score.
     estimate: np.ndarray  # (N, 7), in the depth camera's frame, as is `truth`.
     truth: np.ndarray
-    frames: dict[int, DepthFrame]  # By row, for the rows that can be scored.
-    notes: np.ndarray  # Why each other row cannot.
     decode: Callable[[DepthFrame], np.ndarray | None]
+    notes: np.ndarray  # Why a wanted row has no image.
+    waiting: list[int]  # The wanted rows that have neither an image nor a note yet.
+    images: dict[int, tuple[DepthFrame, Camera]] = field(default_factory=dict)  # By row.
     only: tuple[str, ...] = (*COLUMNS, "depth_note")  # The columns to return.
 
     def __call__(self, rows: np.ndarray) -> Table:
         """The depth columns and the `depth_note` of these rows."""
         columns = {name: np.full(len(rows), np.nan) for name in COLUMNS}
         notes = self.notes[rows]
-        scorable = [(place, row) for place, row in enumerate(rows.tolist()) if row in self.frames]
-        for place, row in sorted(scorable, key=lambda it: self.frames[it[1]].stamp_ns):  # Decodes each image once.
+        scorable = [(place, row) for place, row in enumerate(rows.tolist()) if row in self.images]
+        for place, row in sorted(scorable, key=lambda it: self.images[it[1]][0].stamp_ns):  # Decodes each image once.
             if isinstance(scores := self._score(row), str):
                 notes[place] = scores
             else:
@@ -44,8 +45,7 @@ class DepthJob:
         """Returns one row's depth columns, or the note that says why there are none."""
         from pose_eval_ros.evaluation.depth.scores import DepthScorer
 
-        camera, frame, model = self.camera, self.frames[row], self.targets[row].model
-        assert camera
+        (frame, camera), model = self.images[row], self.targets[row].model
         if (depth_m := self.decode(frame)) is None:
             return "malformed"
         if depth_m.shape != (camera.height, camera.width) or (frame.frame and camera.frame not in ("", frame.frame)):

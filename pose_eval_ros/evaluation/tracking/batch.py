@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.evaluation.tracking.deferred import verdict_needs_depth
 from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
 from pose_eval_ros.evaluation.tracking.matching import SAME_OUTPUT_NS, StampGroups
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
@@ -100,6 +101,11 @@ class TrackBatch:
         return bool(self.tracks[0].target.model and self.camera.settings.depth)
 
     @property
+    def waits_for_depth(self) -> bool:
+        """Whether estimates are judged only once their depth image has come. A first camera info may come with it."""
+        return self.uses_depth and (verdict_needs_depth(self.tracks[0].target) or self.camera.info is None)
+
+    @property
     def limits(self) -> dict[str, Any]:
         """For each error that has a limit, each row's limit."""
         slices, tracks = self.track_slices, self.tracks
@@ -119,7 +125,7 @@ class TrackBatch:
             for switch, at_arrival in chains.parent_switches:
                 settled[own] &= switch.is_settled((query_ns if at_arrival else stamp_ns)[own], now_ns)
         overdue = query_ns < now_ns - self.state.wait_ns
-        if self.uses_depth:
+        if self.waits_for_depth:
             for group in (settled & ~overdue).nonzero()[0]:
                 settled[group] = self.camera.depth.settled(int(stamp_ns[group]), int(query_ns[group]), now_ns)
         empty = np.logical_and.reduceat(self.rows["absent"], groups.starts)  # An empty message needs no truth.

@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pose_eval_ros.evaluation.depth.jobs import DepthJob
 from pose_eval_ros.evaluation.metrics import METRICS
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.tables import Table, length
@@ -34,14 +33,6 @@ def deferrable_metrics(target: Target) -> frozenset[str]:
 def verdict_needs_depth(target: Target) -> bool:
     """Whether VSD has a limit, or the object has no ground truth and is judged by its depth support."""
     return bool(target.model) and (not target.instances or "vsd" in target.tolerance.limits())
-
-
-def run_or_defer_depth(job: DepthJob, may_defer: bool) -> Table:
-    """The job's columns, or the columns that carry it if it may wait."""
-    count = len(job.notes)
-    if may_defer and job.frames:
-        return ({"depth_note": job.notes} if "depth_note" in job.only else {}) | job_columns(DEPTH_JOB, job, count)
-    return job(np.arange(count))
 
 
 def job_columns(kind: str, job: Job, count: int) -> Table:

@@ -6,7 +6,7 @@ from pose_eval_ros.evaluation.metrics import METRICS, Stage, measure, needs_obje
 from pose_eval_ros.evaluation.pose_pairs import PosePairs
 from pose_eval_ros.evaluation.tracking.association import Matches, PoseLookup, look_up_instances, truth_of_rows
 from pose_eval_ros.evaluation.tracking.batch import TrackBatch
-from pose_eval_ros.evaluation.tracking.deferred import run_or_defer_depth, verdict_needs_depth
+from pose_eval_ros.evaluation.tracking.deferred import DEPTH_JOB, job_columns, verdict_needs_depth
 from pose_eval_ros.evaluation.tracking.deferred_metrics import defer_metrics
 from pose_eval_ros.evaluation.tracking.matching import INVALID, NO_TRUTH, UNMATCHED, UNPLACED
 from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
@@ -110,7 +110,10 @@ def _depth_columns(batch: TrackBatch, records: Table, outcome: np.ndarray) -> Ta
     rows = {"stamp_ns": records["stamp_ns"], "arrival_ns": batch.query_time_ns, "wanted": wanted}
     to_camera = [chains.to_depth_camera for chains in batch.chains]
     estimate, truth = transform_poses(to_camera, batch.row_times, records["estimate"], records["truth"])
-    job = camera.depth.job(batch.row_targets, camera.depth_info, rows, estimate, truth)
-    columns = run_or_defer_depth(job, batch.state.defers_errors and not verdict_needs_depth(batch.tracks[0].target))
+    job = camera.depth.job(batch.row_targets, rows, estimate, truth)
+    if not verdict_needs_depth(batch.tracks[0].target):
+        return job_columns(DEPTH_JOB, job, len(wanted))  # `RecordsAwaitingDepth` takes it from here.
+    camera.depth.find_images(job, camera.depth_info)
+    columns = job(np.arange(len(wanted)))
     camera.depth_notes.update(columns["depth_note"][wanted].tolist())
     return columns

@@ -1,13 +1,11 @@
 """Describes the true object while the estimator has lost it, so that slices by range or speed count the misses."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pose_eval_ros.evaluation.pose_pairs import distance_and_angle
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
-from pose_eval_ros.evaluation.tracking.deferred import run_or_defer_depth
+from pose_eval_ros.evaluation.tracking.deferred import DEPTH_JOB, job_columns
 from pose_eval_ros.evaluation.tracking.frames.chains import InstanceChains
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
 from pose_eval_ros.evaluation.viewpoint import size_px, viewpoint
@@ -44,6 +42,9 @@ def describe_misses(
     if target.model and camera.settings.depth:
         rows = {"stamp_ns": time_ns, "arrival_ns": query_time_ns, "wanted": poses.is_valid(truth)}
         in_depth = poses.compose(at(chains.of_track.to_depth_camera), truth)
-        job = camera.depth.job([target] * len(time_ns), camera.depth_info, rows, np.nan * truth, in_depth)
-        columns |= run_or_defer_depth(replace(job, only=("visibility", "depth_valid")), state.defers_errors)
+        job = camera.depth.job([target] * len(time_ns), rows, np.nan * truth, in_depth)
+        job.only = ("visibility", "depth_valid")
+        camera.depth.find_images(job, camera.depth_info)
+        is_deferred = state.defers_errors and job.images
+        columns |= job_columns(DEPTH_JOB, job, len(time_ns)) if is_deferred else job(np.arange(len(time_ns)))
     return columns, truth

@@ -12,6 +12,7 @@ from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.association import look_up_poses, match_instances
 from pose_eval_ros.evaluation.tracking.attempts.attempt_log import AttemptLog
+from pose_eval_ros.evaluation.tracking.awaiting_depth import RecordsAwaitingDepth
 from pose_eval_ros.evaluation.tracking.batch import ready_batches
 from pose_eval_ros.evaluation.tracking.camera_state import CAMERA_EVENTS
 from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
@@ -64,6 +65,7 @@ class Segment:
         self._start_ns = self._extended_ns = self._forgot_ns = start_ns
         self._timeline_period_ns = CROWDED_TIMELINE_PERIOD_NS if len(self.tracks) > CROWD_TRACKS else TIMELINE_PERIOD_NS
         self._neighbours, self._neighbours_of_misses = Neighbours(state), Neighbours(state)
+        self._awaiting_depth = RecordsAwaitingDepth(state)
         from_topics = any(parse_source(frame.source).kind != "file" for frame in config.frames if frame.source)
         from_tf = any(name not in builder.graph.edges for name in state.instances)
         self._timebase_choice = TimebaseChoice(start_ns, state.wait_ns, from_topics or from_tf, awaits_clock)
@@ -128,8 +130,9 @@ class Segment:
             records = measure_errors(batch, lookup, matches, self._neighbours)
             judgement = judge_at_stamp(records, matches.is_matched, batch.limits, batch.max_latency_s)
             scored = select_held_poses(batch, lookup, matches, records, judgement)
-            for track, own in batch.split(scored):
-                output.records += track.accept(own)
+            accepted = [table for track, own in batch.split(scored) for table in track.accept(own)]
+            output.records += self._awaiting_depth.hold(batch.camera.name, records, accepted)
+        output.records += self._awaiting_depth.release(NEVER if final else now_ns)
         if flush or final or now_ns - self._extended_ns >= self._timeline_period_ns:
             self._extend_timelines(now_ns, output, final)
             self._extended_ns = now_ns

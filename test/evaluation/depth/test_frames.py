@@ -25,6 +25,8 @@ def test_each_image_is_decoded_once_for_all_the_objects_in_it():
     frames, images = DepthFrames(0), np.tile(np.arange(8), 3)
     frames.add([DepthFrame(image * STEP_NS, image * STEP_NS, partial(metres, image)) for image in range(8)])
     rows = {"stamp_ns": images * STEP_NS, "arrival_ns": images * STEP_NS, "wanted": images != 2}
-    columns = frames.job([target] * len(images), CAMERA, rows, poses[images], poses[images])(np.arange(len(images)))
+    job = frames.job([target] * len(images), rows, poses[images], poses[images])
+    frames.find_images(job, CAMERA)
+    columns = job(np.arange(len(images)))
     assert decoded == [0, 1, 3, 4, 5, 6, 7]
     np.testing.assert_array_equal(columns["depth_support"].round(3), np.where(images != 2, 1, np.nan))

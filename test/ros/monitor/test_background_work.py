@@ -2,10 +2,11 @@
 
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.live import assert_same_but_for_shed, assert_same_results, play
+from support.live import assert_same_but_for_shed, assert_same_results, play, windows
 from support.scenario.simulator import COLOR, DEPTH, simulated_scenario
 from support.scenario.times import EPOCH_NS
 
@@ -18,6 +19,7 @@ from pose_eval_ros.perception.faults import Fault
 from pose_eval_ros.perception.scene import CAMERA_FRAME, Scene
 from pose_eval_ros.ros.monitor import error_worker, input_recorder, record_writer
 from pose_eval_ros.ros.monitor.session import Session
+from pose_eval_ros.tables import take
 from pose_eval_ros.workflows.inputs import make_config
 from pose_eval_ros.workflows.score import score
 from pose_eval_ros.workflows.targets import load_targets
@@ -64,6 +66,30 @@ def test_errors_that_no_limit_uses_are_computed_off_the_tick_and_equal_the_bags(
     assert_same_results(live, offline)
     np.testing.assert_equal(dict(live.missed), dict(offline.missed))
     assert np.isfinite(live.records["vsd"]).any() and np.isfinite(live.missed["visibility"]).any()
+
+
+@pytest.mark.parametrize("limits", [{}, {"vsd": 0.5}])
+def test_a_verdict_waits_for_a_late_depth_image_only_if_a_limit_needs_it(tmp_path, limits):
+    scenario = with_images(4)
+    session = recording_session(scenario, tmp_path, images=True, tolerance=limits)
+    messages = [
+        replace(each, arrival_ns=each.arrival_ns + 200_000_000 * (each.topic.name == DEPTH))
+        for each in scenario.messages(images=True)
+    ]
+    start_ns, ticks = windows(messages)
+    session.start(start_ns)
+    first_judged_ns = {}
+    for window, until_ns in ticks:
+        for verdict in session.step(window, until_ns).verdicts:
+            first_judged_ns.setdefault(verdict.stamp_ns, until_ns)
+        session.flush()
+    session.stop()
+    live = session.progress().results()
+    assert_same_results(live, score(tmp_path / "bag", session.config))
+    steady = take(live.records, slice(10, -10))
+    delays_ns = [first_judged_ns[stamp_ns] for stamp_ns in steady["stamp_ns"]] - steady["arrival_ns"]
+    assert (delays_ns > 100e6).all() if limits else (delays_ns <= 30e6).all()
+    assert np.isfinite(steady["vsd"]).all()
 
 
 def test_a_limit_on_vsd_is_judged_on_the_tick(tmp_path):
