@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -41,6 +42,11 @@ class ObjectModel:
     def points(self) -> np.ndarray:
         """The (N, 3) vertices. They are reordered from the input, and `faces` uses the new order."""
         return self.rows.T
+
+    @cached_property
+    def reach_m(self) -> float:
+        """The largest distance of a vertex from the origin."""
+        return float(np.sqrt((self.rows * self.rows).sum(axis=0).max()))
 
     def with_symmetry(self, symmetry: Symmetry) -> "ObjectModel":
         return replace(self, symmetry=symmetry)

@@ -9,6 +9,7 @@ import numpy as np
 from pose_eval_ros.evaluation.metrics import METRICS
 from pose_eval_ros.evaluation.pose_pairs import PosePairs
 from pose_eval_ros.evaluation.target import Target
+from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Table
 
 ROUNDING = 1 + 1e-9  # ADD and ADD-S are summed differently, so where they are equal their last bits may not be.
@@ -31,19 +32,25 @@ def adds_or_bound(
     return adds_m, is_bound
 
 
-def adds_now(target: Target, held: Table, truth: np.ndarray, limit_m: float, reproducible: bool) -> np.ndarray:
-    """The ADD-S of held poses against the present truth. Under the limit, an upper bound may stand in.
+def adds_now(target: Target, held: Table, truth: np.ndarray, limit_m: float) -> np.ndarray:
+    """The ADD-S of held poses against the present truth. Under the limit, the cheapest upper bound stands in."""
+    assert target.model
+    moved_m, turned_rad = poses.separation(held["truth"], truth)
+    adds_m = (held["adds_m"] + moved_m + turned_rad * target.model.reach_m) * ROUNDING
+    if len(rows := (~(adds_m < limit_m)).nonzero()[0]):
+        adds_m[rows] = held["adds_m"][rows] + mesh_error("add_m", target, held["truth"][rows], truth[rows])
+    if len(rows := (~(adds_m < limit_m)).nonzero()[0]):
+        pair = held["pose"][rows], truth[rows]
+        adds_m[rows] = adds_or_bound(target, *pair, mesh_error("add_m", target, *pair), limit_m)[0]
+    return adds_m
 
-    Which bound that is depends on whether ADD-S at the stamp was deferred, unless `reproducible` is set.
-    """
+
+def reproducible_adds_now(target: Target, held: Table, truth: np.ndarray, limit_m: float) -> np.ndarray:
+    """As `adds_now`, with one bound that does not depend on whether the ADD-S at the stamp was deferred."""
     at_stamp_m = held["adds_m"]
-    if reproducible and "recorded_estimate" in held:
+    if "recorded_estimate" in held:
         at_stamp_m = mesh_error("adds_m", target, held["recorded_estimate"], held["recorded_truth"])
     adds_m = at_stamp_m + mesh_error("add_m", target, held["truth"], truth)
     if len(rows := (~(adds_m < limit_m)).nonzero()[0]):
-        pair = held["pose"][rows], truth[rows]
-        if reproducible:
-            adds_m[rows] = mesh_error("adds_m", target, *pair)
-        else:
-            adds_m[rows] = adds_or_bound(target, *pair, mesh_error("add_m", target, *pair), limit_m)[0]
+        adds_m[rows] = mesh_error("adds_m", target, held["pose"][rows], truth[rows])
     return adds_m

@@ -14,7 +14,7 @@ from pose_eval_ros.evaluation.config import Tolerance
 from pose_eval_ros.evaluation.metrics import METRICS, measure, metrics_needing
 from pose_eval_ros.evaluation.pose_pairs import PosePairs, distance_and_angle
 from pose_eval_ros.evaluation.target import Target
-from pose_eval_ros.evaluation.tracking.adds_bounds import adds_now
+from pose_eval_ros.evaluation.tracking.adds_bounds import adds_now, reproducible_adds_now
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Columns, Table, column, length, take
@@ -171,7 +171,8 @@ class Judge:
     def _severity(self, held: Table, truth: np.ndarray, reproducible: bool = False) -> np.ndarray:
         errors = self._errors(held, truth, {"translation_m", *self.limits} - {"adds_m"})
         if "adds_m" in self.limits:
-            errors["adds_m"] = adds_now(self._target, held, truth, self.limits["adds_m"], reproducible)
+            adds = reproducible_adds_now if reproducible else adds_now
+            errors["adds_m"] = adds(self._target, held, truth, self.limits["adds_m"])
         severity = 0 * errors["translation_m"]  # NaN where either pose is unknown.
         for name, limit in self.limits.items():
             severity = np.maximum(severity, errors[name] / limit)
