@@ -18,6 +18,9 @@ def attempt_causes(series: PoseSeries, episodes: Table, key: SegmentKey, attempt
         own = errors[attempts["instance"][errors] == instance]
         found = _causes_of_records(series, episodes, (*key, instance), take(attempts, own))
         causes[own[found != ""]] = found[found != ""]
+    # An episode has the cause that it began with, and the pose that was used may have failed in another way.
+    turn_deg = column(attempts, "rotation_deg")
+    causes[(causes == "flip") & (turn_deg <= FLIP_DEG)] = "unknown"
     return causes
 
 
