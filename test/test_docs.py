@@ -41,7 +41,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RUNNABLE = ("sh", "bash", "python")
 PAGES_OF_PARTS = ("recipes.md", "inputs.md")  # Their examples are completed and checked in test_real_rigs.py.
 OPTION = r"--[a-z][a-z-]*"
-OTHERS_OPTIONS = ("--use-sim-time", "--version")
+OTHERS_OPTIONS = ("--enable-stdout-logs", "--use-sim-time", "--version")
 
 
 def blocks(page, *languages):
@@ -137,6 +137,9 @@ class Reader:
                 self._live([command, *arguments])
             case ["ros2", "launch", "pose_eval_ros", name, *arguments]:
                 assert {argument.partition(":=")[0] for argument in arguments} <= launch_arguments(name)
+            case ["ros2", "service", "call", name, "std_srvs/srv/Trigger"]:
+                services = (ROOT / "pose_eval_ros/ros/monitor/services.py").read_text()
+                assert f'"{name.replace("/pose_eval", "~")}"' in services
             case ["rviz2", "-d", name]:
                 assert (ROOT / name).is_file()
             case [program, *_]:
@@ -165,7 +168,7 @@ class Reader:
             pytest.skip("rclpy is not installed")
         self._ros = self._ros or self._stack.enter_context(ros_domain(self.folder))
         node = self._ros.start(*POSE_EVAL, *words, cwd=self.folder)
-        self._ros.until(node.log)
+        self._ros.until(lambda: re.sub("Preparing .*", "", node.log()).strip())  # Ctrl-C cuts that short.
         self._ros.pause(0.5)
         node.finish()
 
@@ -190,7 +193,7 @@ def test_commands_and_options_named_within_sentences_exist(capsys):
     for name in COMMANDS:
         with pytest.raises(SystemExit):
             main([name, "--help"])
-        helps[name] = capsys.readouterr().out + " --ros-args"
+        helps[name] = capsys.readouterr().out + " --ros-args --enable-stdout-logs"
     any_help = " ".join([*helps.values(), (ROOT / "benchmarks/__main__.py").read_text(), *OTHERS_OPTIONS])
     for page in PAGES:
         for span in spans(page):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.bag_and_live import from_bag
 from support.picks import CLOSE_S, FLIP, GRIPPER, LOOK_S, SECONDS, STARTS_S, Picks, codes, each, joint_states, names
 from support.scenario import topics
 from support.scenario.files import write_bag
@@ -188,3 +189,12 @@ def test_a_bag_that_was_logged_on_another_clock_gives_the_same_grasps(tmp_path):
     results = picks.score(tmp_path, later, {"committed": "/committed"}, gripper=GRIPPER, active="/target")
     assert each(results, "state") == STATES and each(results, "outcome") == [it == "ok" for it in STATES]
     assert seconds(each(results, "time_ns")) == pytest.approx(STARTS_S + CLOSE_S, abs=0.021)
+
+
+def test_a_shifted_pose_is_not_called_a_flip_because_its_episode_began_with_one(tmp_path):
+    time_s = ticks(0, 5, 30)
+    pose = np.tile([0, 0, 1, 0, 0, 0, 1.0], (len(time_s), 1))
+    sent = {"/mug": topics.poses(time_s, pose), "/active": names(np.array([0.5, 2.5, 2.6, 4]), ["mug", "", "mug", ""])}
+    pose[(time_s > 1) & (time_s <= 3), 3:], pose[time_s > 3, 0] = [0, 0, 1, 0], 0.1
+    results = from_bag(tmp_path, sent | {"/poses": topics.poses(time_s, pose, 0.02)}, active="/active")
+    assert each(results, "state") == ["error", "error"] and each(results, "cause") == ["flip", "unknown"]
