@@ -1,7 +1,7 @@
 """Plays a monitor's bag through a `Run`, and reloads the config wherever the monitor did."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pose_eval_ros.analysis.protocol import tracking_protocol
 from pose_eval_ros.errors import Finding, InputError
@@ -11,11 +11,13 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.time.window import Window
 from pose_eval_ros.inputs.recording import read_blocks, require_topics, topic_resolver, topics_to_read
 from pose_eval_ros.inputs.reloads import cut_blocks, read_reloads
-from pose_eval_ros.io.bags.bag import Bag
 from pose_eval_ros.io.config_files import config_from
 from pose_eval_ros.io.results import config_text
 from pose_eval_ros.workflows.run import Run, RunSetup, prepare_run
 from pose_eval_ros.workflows.targets import load_targets, sharing_models
+
+if TYPE_CHECKING:
+    from pose_eval_ros.io.bags.bag import Bag
 
 OTHER_CONFIG = Finding(
     "other_config",
@@ -29,7 +31,7 @@ class Replay:
 
     def __init__(
         self,
-        bag: Bag,
+        bag: "Bag",
         settings: dict[str, Any],
         config: Config,
         targets: dict[str, Target],
