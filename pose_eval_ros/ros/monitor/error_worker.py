@@ -16,6 +16,7 @@ from pose_eval_ros.evaluation.depth.jobs import DECODING_NOTES
 from pose_eval_ros.evaluation.records import Output, RunTables
 from pose_eval_ros.evaluation.shedding import is_kept, sample_times_ns, shed_findings
 from pose_eval_ros.evaluation.tracking.deferred import has_jobs, run_jobs, without_jobs
+from pose_eval_ros.ros.timers import PeriodicTimer
 from pose_eval_ros.ros.worker import Worker
 from pose_eval_ros.tables import Table, concatenate, length, nulls_like, take
 
@@ -25,6 +26,7 @@ MAX_SLOWDOWN = 10  # A job that takes longer than this many times its CPU time, 
 MAX_DUTY = 0.7  # The rest of the core is left to the ticks and to the robot.
 STEP_S = 0.05  # The backlog is checked after about this much work.
 COSTS_REMEMBERED = 16
+HANDOVER_NS = 400_000_000  # Jobs that run one after another find the mesh and the code in the processor's cache.
 
 
 class FinishedRecords(NamedTuple):
@@ -39,6 +41,7 @@ class ErrorWorker:
         self.share = 1.0  # Of the estimates whose jobs are run. It never rises, for the reason in `shedding.py`.
         self._config, self._worker, self._hurry = config, Worker("errors"), Event()
         self._waiting: list[Output] = []
+        self._waiting_rows, self._handover = 0, PeriodicTimer(HANDOVER_NS)
         self._finished: deque[FinishedRecords] = deque()
         self._added_rows = self._done_rows = 0  # Each is changed by one thread only, and the rest by the worker's.
         self._complete: dict[str, list[Table]] = defaultdict(list)
@@ -46,11 +49,12 @@ class ErrorWorker:
         self._rest_until_s = 0.0
         self._notes: dict[str, Counter[str]] = {name: Counter() for name in config.all_cameras()}
 
-    def add(self, output: Output) -> None:
+    def add(self, output: Output, at_once: bool = False) -> None:
+        """Jobs are gathered for a while, unless someone wants their results `at_once`."""
         self._worker.raise_if_failed()
         self._waiting.append(output)
-        if rows := sum(length(table) for table in (*output.records, *output.missed) if has_jobs(table)):
-            self._added_rows += rows
+        self._waiting_rows += sum(length(table) for table in (*output.records, *output.missed) if has_jobs(table))
+        if self._waiting_rows and (at_once or self._handover.due(time.monotonic_ns())):
             self._hand_over()
 
     def reload(self, config: Config) -> None:
@@ -69,6 +73,7 @@ class ErrorWorker:
 
     def flush(self) -> None:
         """Waits until all that was added is complete."""
+        self._hand_over()
         self._worker.flush()
 
     def hurry(self) -> None:
@@ -83,8 +88,9 @@ class ErrorWorker:
         self._config, self._notes = config, {name: Counter() for name in config.all_cameras()} | self._notes
 
     def _hand_over(self) -> None:
+        self._added_rows += self._waiting_rows
         self._worker.submit(self._work, self._waiting)
-        self._waiting = []
+        self._waiting, self._waiting_rows = [], 0
 
     def _take_complete(self) -> Output:
         output = Output()

@@ -122,6 +122,7 @@ class Monitor:
         displays.shed = self._load.shed_displays
         if not displays.shed:
             self._errors.update(output, session.late_errors, self._poller.until_ns)
+        session.is_plotted = self._errors.has_subscribers and not displays.shed
         try:
             displays.update(output, session.run, messages)
         except Exception as error:  # A display error must not end the run.

@@ -60,6 +60,7 @@ class Session:
         self.recorder = InputRecorder(self.run.input_decoder, clips, _may_shed_depth(targets))
         self.records = RecordWriter(out)
         self.is_overloaded = False  # Set it to shed depth scoring.
+        self.is_plotted = False  # Set it while a topic of errors has a subscriber.
         self.late_errors: list[Table] = []  # The deferred columns that were finished by the last step.
         self.until_ns = 0  # On the arrival clock.
         self.now_ns = 0  # The same moment in ROS time.
@@ -106,7 +107,7 @@ class Session:
         finally:  # Input that crashes the monitor belongs in the bag.
             self.recorder.add(window, output.timeline, self.run.open_spans() if self.recorder.clips else [])
         finished = [each for each in self._errors.take_finished() if each.records["run"][0] >= self._first_run]
-        self._errors.add(output)
+        self._errors.add(output, at_once=self.is_plotted)
         self.late_errors = [each.deferred for each in finished]
         complete = [each.records for each in finished] + [table for table in output.records if not has_jobs(table)]
         self.live_stats.add(with_complete_records := replace(output, records=complete))

@@ -92,6 +92,10 @@ class ErrorTopics:
             for column in ALWAYS_PLOTTED:
                 self._advertise(track, column)
 
+    @property
+    def has_subscribers(self) -> bool:
+        return any(self._subscribed_columns.values())
+
     def update(self, output: Output, late_errors: list[Table], tick_ns: int) -> None:
         """`late_errors` has the deferred columns of earlier outputs. They have a refresh timer of their own."""
         self._may_advertise = MAX_NEW_TOPICS_PER_TICK
