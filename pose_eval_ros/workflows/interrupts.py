@@ -33,9 +33,13 @@ def exit_if_interrupted_while_compiling() -> Iterator[None]:
     os.set_blocking(write_end, False)
     earlier = signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
     threading.Thread(target=copy_context().run, args=[_watch, read_end], daemon=True).start()
+    # LLVM calls back into Python, where KeyboardInterrupt is only printed, with a traceback.
+    print_unraisable = sys.unraisablehook
+    sys.unraisablehook = lambda error: None if error.exc_type is KeyboardInterrupt else print_unraisable(error)
     try:
         yield
     finally:
+        sys.unraisablehook = print_unraisable
         signal.set_wakeup_fd(earlier)
         os.close(write_end)
 

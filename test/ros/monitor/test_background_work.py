@@ -1,5 +1,6 @@
 """The session's threads: what they finish equals the bag, and what they cannot finish is marked."""
 
+import shutil
 import threading
 import time
 from dataclasses import replace
@@ -12,15 +13,19 @@ from support.scenario.times import EPOCH_NS
 
 from pose_eval_ros import metrics
 from pose_eval_ros.evaluation.depth.scores import DepthScorer
+from pose_eval_ros.evaluation.metrics import set_user_metrics, user_metrics
+from pose_eval_ros.evaluation.user_metrics import register_metric
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.io.bags.bag import Bag
 from pose_eval_ros.io.bags.recorder import Recorder
+from pose_eval_ros.io.results import read_results
 from pose_eval_ros.perception.faults import Fault
 from pose_eval_ros.perception.scene import CAMERA_FRAME, Scene
 from pose_eval_ros.ros.monitor import error_worker, input_recorder, record_writer
 from pose_eval_ros.ros.monitor.session import Session
 from pose_eval_ros.tables import take
 from pose_eval_ros.workflows.inputs import make_config
+from pose_eval_ros.workflows.publish import report, save
 from pose_eval_ros.workflows.score import score
 from pose_eval_ros.workflows.targets import load_targets
 
@@ -203,3 +208,23 @@ def test_records_for_a_stalled_disk_wait_in_bounded_memory_and_the_timeline_is_k
     missing = len(offline.records["ok"]) - len(live.records["ok"])
     assert missing > 100 and any(f"{missing} records are missing" in it["message"] for it in live.summary["findings"])
     np.testing.assert_equal(live.timeline, offline.timeline)
+
+
+def test_a_journal_gives_the_results_so_far_without_the_plugin_that_was_loaded(tmp_path, plugins):
+    register_metric("height_m", lambda pairs: np.abs(pairs.offset[:, 2]), unit="m", label="Height")
+    scenario, midway = simulated_scenario(6, 5, [Fault("lost", 1, 2)], speed=0.1), []
+    session = recording_session(scenario, tmp_path, tolerance={"height_m": 0.02})
+
+    def copy_the_disk():
+        if not midway and session.until_ns > EPOCH_NS + 4e9:
+            midway.append(session.progress().results())
+            shutil.copytree(tmp_path / "out", tmp_path / "killed")
+
+    play(session, scenario.messages(), copy_the_disk)
+    save(midway[0], tmp_path / "expected")
+    set_user_metrics([])
+    report(tmp_path / "killed")
+    recovered, expected = read_results(tmp_path / "killed"), read_results(tmp_path / "expected")
+    assert_same_results(recovered, expected)
+    assert recovered.protocol == expected.protocol and codes(recovered) == [*codes(expected), "run_killed"]
+    assert np.isfinite(recovered.records["height_m"]).all() and not user_metrics()
