@@ -168,6 +168,15 @@ class Edge:
         count = self._usable_ns[: self._decided].searchsorted(now_ns)
         return int(self._stamp_ns[count - 1]) - self.offset_ns if count else ALWAYS
 
+    def was_silent(self, stamp_ns: np.ndarray, now_ns: np.ndarray, margin_ns: int) -> np.ndarray:
+        """Whether, at each `now_ns`, the newest sample was over a gap and `margin_ns` older than the stamp."""
+        if self.preloaded:
+            return np.zeros(len(stamp_ns), bool)
+        stamps, _ = self.samples()
+        counts = self._usable_ns[: len(stamps)].searchsorted(now_ns)
+        newest_ns = np.where(counts, stamps.take(counts - 1, mode="clip"), ALWAYS) if len(stamps) else ALWAYS
+        return newest_ns < stamp_ns + self.offset_ns - self.max_gap_ns - margin_ns
+
     def is_overdue(self, now_ns: int, slack_ns: int) -> bool:
         """Whether the next sample is later, by over `slack_ns`, than any of the last few was."""
         count = 0 if self.preloaded else int(self._usable_ns[: self._decided].searchsorted(now_ns))

@@ -42,7 +42,7 @@ def look_up_poses(batch: TrackBatch) -> PoseLookup:
     """Brings the estimates and the ground truth at their stamps into one frame."""
     sent = poses.normalise(batch.rows["pose"])
     (estimate,) = transform_poses([chains.to_frame for chains in batch.chains], batch.row_times, sent)
-    truths = look_up_instances([chains.truths for chains in batch.chains], batch.group_times)
+    truths = look_up_instances(batch, [chains.truths for chains in batch.chains], batch.group_times)
     if batch.state.position.segment:  # The new segment may have ground truth at an old stamp, but of another scene.
         truths[_predates_jump(batch, batch.group_times.stamp_ns, batch.group_query_ns)] = np.nan
     if batch.state.config.align != "none" and batch.instance_count:
@@ -53,11 +53,13 @@ def look_up_poses(batch: TrackBatch) -> PoseLookup:
     return PoseLookup(poses.is_valid(sent), estimate, truths, T_fixed_frame, in_fixed)
 
 
-def look_up_instances(chains: Sequence[tuple[Chain | None, ...]], times: LookupTimes) -> np.ndarray:
-    """(times, instances, 7) poses, given each track's chain to each of its instances."""
+def look_up_instances(batch: TrackBatch, chains: Sequence[tuple[Chain | None, ...]], times: LookupTimes) -> np.ndarray:
+    """(groups, instances, 7) poses, given each track's chain to each of its instances."""
     truths = np.empty((len(times.stamp_ns), len(chains[0]), 7))
     for instance, to_instance in enumerate(zip(*chains)):
         truths[:, instance] = chains_at(to_instance, times)
+    if batch.silent_instances is not None:
+        truths[batch.silent_instances] = np.nan
     return truths
 
 

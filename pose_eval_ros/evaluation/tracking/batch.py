@@ -4,6 +4,7 @@ A live tick brings each track a row or two, and NumPy takes hardly longer for al
 tracks that are scored by the same steps are scored in one pass, whatever their edges, meshes and limits.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -69,6 +70,8 @@ class TrackBatch:
         self.query_time_ns = self.group_query_ns[groups.of_row]
         self.group_times = LookupTimes(stamp_ns[groups.starts], self.group_query_ns, state.wait_ns, groups.track_slices)
         self.row_times = LookupTimes(stamp_ns, self.query_time_ns, state.wait_ns, self.track_slices)
+        # (groups, instances): those that count as unknown at once. One hidden instance must not delay the others.
+        self.silent_instances = self._find_silent_instances() if self.instance_count > 1 else None
 
     def __iter__(self) -> Iterator[tuple[Track, slice]]:
         """Each track with its range of the rows."""
@@ -125,6 +128,10 @@ class TrackBatch:
             for switch, at_arrival in chains.parent_switches:
                 settled[own] &= switch.is_settled((query_ns if at_arrival else stamp_ns)[own], now_ns)
         overdue = query_ns < now_ns - self.state.wait_ns
+        if (silent := self.silent_instances) is not None:
+            for group in (silent.any(axis=1) & ~settled & ~overdue).nonzero()[0]:
+                chains = self.chains[bisect_right([own.stop for own in groups.track_slices.slices], group)]
+                settled[group] = chains.is_settled_without(silent[group], stamp_ns[group], query_ns[group], now_ns)
         if self.waits_for_depth:
             for group in (settled & ~overdue).nonzero()[0]:
                 settled[group] = self.camera.depth.settled(int(stamp_ns[group]), int(query_ns[group]), now_ns)
@@ -134,6 +141,13 @@ class TrackBatch:
             return self.track_slices.counts
         row_is_ready = ready[groups.of_row].tolist()
         return [self._whole_messages(own, [*row_is_ready[own], False].index(False)) for _, own in self]
+
+    def _find_silent_instances(self) -> np.ndarray:
+        stamp_ns, query_ns, wait_ns = self.group_times.stamp_ns, self.group_query_ns, self.state.wait_ns
+        tracks = zip(self.chains, self.groups.track_slices.slices)
+        return np.concatenate(
+            [chains.silent_instances(stamp_ns[own], query_ns[own], wait_ns) for chains, own in tracks]
+        )
 
     def _whole_messages(self, own: slice, count: int) -> int:
         """Lowers a count of one track's first rows until it splits no message and no group."""

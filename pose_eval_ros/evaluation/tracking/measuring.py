@@ -73,7 +73,7 @@ def _errors_at_stamp(batch: TrackBatch, estimate: np.ndarray, truth: np.ndarray)
 def _errors_at_arrival(batch: TrackBatch, records: Table, in_fixed: np.ndarray, instance: np.ndarray) -> Table:
     """The consumed errors: against the ground truth at the moment when each estimate arrived."""
     at_arrival = batch.group_times._replace(stamp_ns=batch.group_query_ns)
-    truths = look_up_instances([chains.fixed_truths for chains in batch.chains], at_arrival)
+    truths = look_up_instances(batch, [chains.fixed_truths for chains in batch.chains], at_arrival)
     truth = truth_of_rows(batch, truths, instance)
     truth[np.isnan(records["latency_s"] + records["translation_m"])] = np.nan
     return _metrics(batch, "arrival", in_fixed, truth, _nearest_symmetric(batch, truth, in_fixed))

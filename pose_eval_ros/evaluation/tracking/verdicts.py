@@ -45,6 +45,7 @@ class _InstanceNow:
 
     track: Track
     name: str
+    is_active: bool
     held: HeldPoses
     chains: InstanceChains
     truth: np.ndarray  # (7,): its newest true pose in the fixed frame. NaN if that is old, or the next is overdue.
@@ -56,8 +57,8 @@ def live_verdicts(segment: SegmentState, tracks: Iterable[Track], now_ns: int) -
     max_lag_ns = nanoseconds(MAX_LAG_S + segment.config.wait_s - segment.config.max_wait_s)
     by_track = [
         [
-            _InstanceNow(track, name, held, track.instance_chains(index, held.frames), UNKNOWN_POSE)
-            for index, (name, held, *_) in enumerate(track.instances)
+            _InstanceNow(track, name, charged.is_active, held, track.instance_chains(index, held.frames), UNKNOWN_POSE)
+            for index, (name, held, _, charged) in enumerate(track.instances)
         ]
         for track in tracks
     ]
@@ -90,18 +91,23 @@ def _newest_held(instances: Sequence[_InstanceNow], clock_lead_ns: int = 0) -> T
 
 
 def _track_verdict(segment: SegmentState, instances: list[_InstanceNow], now_ns: int, max_lag_ns: int) -> Verdict:
-    """The worst answer among a track's instances. Those that are out of view and have no held pose do not count."""
-    track, answers = instances[0].track, [_answer(segment, instance, now_ns) for instance in instances]
-    answer = min([it for it in answers if it is not OUT_OF_VIEW] or answers, key=lambda it: WORST_FIRST.index(it.state))
-    origins = [it.held.origin for it, own in zip(instances, answers) if it.held.origin and own is not OUT_OF_VIEW]
+    """The worst answer among a track's instances, or among those that `active` names.
+
+    Instances that are out of view and have no held pose do not count.
+    """
+    track, answered = instances[0].track, [(instance, _answer(segment, instance, now_ns)) for instance in instances]
+    active = [(instance, own) for instance, own in answered if instance.is_active]
+    counted = [(instance, own) for instance, own in active or answered if own is not OUT_OF_VIEW]
+    answer = min((own for _, own in counted), key=lambda own: WORST_FIRST.index(own.state), default=OUT_OF_VIEW)
+    origins = [instance.held.origin for instance, _ in counted if instance.held.origin]
     newer_pose_waits = answer.state == "good" and track.pending.oldest_ns < now_ns - TICK_NS
     if newer_pose_waits and not _pending_poses_pass(instances, now_ns, max_lag_ns):
         answer = _Answer("unknown", "a newer pose waits to be checked")
-    if answer.state == "good" and not any(instance.charged.is_active for instance in track.instances):
+    if answer.state == "good" and not active:
         answer = _Answer("unknown", INACTIVE)
     stamp_ns = max((origin.stamp_ns for origin in origins), default=0)
     expires_ns = min(origin.expires_ns for origin in origins) if answer.state == "good" else NEVER
-    good = tuple(it.held.origin for it, own in zip(instances, answers) if it.held.origin and own.state == "good")
+    good = tuple(it.held.origin for it, own in answered if it.held.origin and own.state == "good")
     return Verdict(track.estimator, track.target.name, *answer, stamp_ns, expires_ns, good, track.pending.oldest_ns)
 
 

@@ -9,7 +9,7 @@ from geometry_msgs.msg import PoseStamped
 from std_srvs.srv import Trigger
 
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.records import Output, PoseOrigin, Verdict
+from pose_eval_ros.evaluation.records import INACTIVE, Output, PoseOrigin, Verdict
 from pose_eval_ros.evaluation.samples import TrackKey
 from pose_eval_ros.io.messages.encoder import pose_stamped
 from pose_eval_ros.ros.monitor.current_verdicts import CurrentVerdicts
@@ -150,5 +150,6 @@ class CheckServices:
         return True
 
     def _answer(self, call: _Call, verdict: Verdict) -> None:
-        message = json.dumps({"stamp_ns": verdict.stamp_ns, "reason": verdict.reason})
+        reason = "good, and no attempt is under way" if verdict.reason == INACTIVE else verdict.reason
+        message = json.dumps({"stamp_ns": verdict.stamp_ns, "reason": reason})
         self._services[call.track].respond(call.header, Trigger.Response(success=verdict.pose_is_good, message=message))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pose_eval_ros.errors import Finding, listing
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
@@ -54,6 +56,27 @@ class TransformChains:
         return (
             min(map(until.__getitem__, self.read_at_stamp), default=NEVER),
             min(map(until.__getitem__, self.read_at_arrival), default=NEVER),
+        )
+
+    def silent_instances(self, stamp_ns: np.ndarray, arrival_ns: np.ndarray, wait_ns: int) -> np.ndarray:
+        """(estimates, instances): whose ground truth had long been silent at each arrival, while another's had not."""
+        silent = np.zeros((len(stamp_ns), len(self.truths)), bool)
+        for own, chain in zip(silent.T, self.truths):
+            own |= chain is None
+            for edge in chain.moving if chain and not chain.switches else ():
+                own |= edge.was_silent(np.minimum(stamp_ns, arrival_ns), arrival_ns, wait_ns)
+        return silent & ~silent.all(axis=1, keepdims=True)
+
+    def is_settled_without(self, left_out: np.ndarray, stamp_ns: int, arrival_ns: int, now_ns: int) -> bool:
+        """Whether every transform that one estimate needs has come, but for those of some instances."""
+        kept = (~left_out).nonzero()[0]
+        at_stamp = [self.to_frame, self.to_fixed, self.to_camera, self.to_depth_camera, *(self.truths[i] for i in kept)]
+        at_arrival = [self.fixed_truths[i] for i in kept] if self.read_at_arrival else []
+        return self.to_frame is not None and all(
+            not chain.switches and time_ns <= chain.settled_until(now_ns)
+            for time_ns, chains in ((stamp_ns, at_stamp), (arrival_ns, at_arrival))
+            for chain in chains
+            if chain
         )
 
 
