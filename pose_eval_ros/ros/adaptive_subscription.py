@@ -1,5 +1,6 @@
 """A raw subscription that adapts to its publishers' message type and QoS, and counts lost messages."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -32,6 +33,7 @@ class AdaptiveSubscription:
         self.topic: Topic | None = None  # Known from the first publisher on.
         self.publishers = 0
         self.paused = False  # Set it to unsubscribe while the messages are not needed.
+        self.max_bytes = math.inf  # Set it to leave a backlog of more than this to the following ticks.
         self.received = 0
         self.lost = 0
         self.problem = ""  # Why messages from some publisher cannot be received.
@@ -92,7 +94,7 @@ class AdaptiveSubscription:
         return [
             each
             for subscription, losses in self._subscriptions
-            for each in self._count_received(subscription.take(), losses)
+            for each in self._count_received(subscription.take(self.max_bytes), losses)
         ]
 
     def _count_received(self, taken: list[Received], losses: LossCounter) -> list[Received]:

@@ -1,5 +1,6 @@
 """Raw subscriptions and services whose queues are polled, without an executor."""
 
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -31,8 +32,8 @@ class PolledSubscription:
             kind, topic, lambda _: None, profile, callback_group=NeverExecutedGroup(), raw=True
         )
 
-    def take(self) -> list[Received]:
-        """Returns the queued messages. `take_message` is rclpy's private API, and is used only here."""
+    def take(self, max_bytes: float = math.inf) -> list[Received]:
+        """Returns the queued messages, until they reach `max_bytes`. `take_message` is rclpy's private API."""
         taken = []
         with self._own.handle:
             take_message = self._own.handle.take_message
@@ -40,6 +41,8 @@ class PolledSubscription:
                 if (message := take_message(self._kind, True)) is None:
                     break
                 taken.append(message)
+                if (max_bytes := max_bytes - len(message[0])) <= 0:
+                    break
         return taken
 
     def close(self) -> None:

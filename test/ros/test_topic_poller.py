@@ -89,7 +89,9 @@ def test_a_reliable_stream_that_is_held_up_goes_on_by_best_effort_and_the_gap_is
         listener, take = Listener(ros, "/numbers"), PolledSubscription.take
         talker(ros, "/numbers")
         listener.hear(0)
-        monkeypatch.setattr(PolledSubscription, "take", lambda own: [] if is_reliable(own.profile) else take(own))
+        monkeypatch.setattr(
+            PolledSubscription, "take", lambda own, *limit: [] if is_reliable(own.profile) else take(own, *limit)
+        )
         listener.hear(0, count=100)
         subscription, numbers = listener.poller.subscriptions["/numbers"], listener.numbers
         assert not subscription.reliable and (np.diff(numbers) > 0).all()

@@ -52,6 +52,10 @@ class InputRecorder:
         if self.clips:
             self._worker.submit(self.clips.configure, config, active_topic)
 
+    def is_spare_image(self, topic: str) -> bool:
+        """Whether the topic has images that no verdict needs."""
+        return topic in self._unscored or topic in self._scored_depth
+
     def records(self, topic: str) -> bool:
         in_bag = self.bag and not self.bag.problem and topic not in self._not_in_bag
         return bool((in_bag or self.clips) and not self._has_overflowed)

@@ -1,5 +1,6 @@
 """The monitor node. On each tick it polls its topics, scores the messages, and publishes the verdicts first."""
 
+import math
 import time
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ from pose_eval_ros.ros.topic_poller import TopicPoller, await_publishers
 SERVE_NS = 100_000_000
 SHOW_NS = 250_000_000
 DIAGNOSE_NS = 1_000_000_000
+MAX_SPARE_IMAGE_BYTES = 6e6  # Of one topic in one tick. Copying a whole backlog of images would delay the verdicts.
 
 
 class Monitor:
@@ -107,6 +109,8 @@ class Monitor:
 
     def _receive(self) -> list[Messages]:
         poller, session = self._poller, self._session
+        for name, subscription in poller.subscriptions.items():
+            subscription.max_bytes = MAX_SPARE_IMAGE_BYTES if session.recorder.is_spare_image(name) else math.inf
         messages = poller.drain()
         if poller.step_ns is not None:
             session.mark("clock_step", poller.clock.lead_ns, poller.step_ns)
