@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 MAPPED_BYTES = 2**28  # Arrays are cut from mappings of at least this size, so that there are few of them.
 COPIED_BYTES = 2**23  # How much is copied within the store before its memory is given back.
 LEFT_FREE_BYTES = 100 * 2**20
+_ZEROS = bytes(2**16)
 
 
 def _temporary_file(owner: object) -> IO[bytes]:
@@ -146,11 +147,13 @@ class MappedArrays(ArrayStore):
             length = -(-size // MAPPED_BYTES) * MAPPED_BYTES
             self._file.truncate(self._map_offset + length)
             self._maps.append(mmap.mmap(self._file.fileno(), length, offset=self._map_offset))
-            # With read-ahead, Linux maps up to 2 MB around each page that a binary search touches.
-            self._maps[-1].madvise(mmap.MADV_RANDOM)
-        if hasattr(os, "posix_fallocate"):  # A full disk must be an error here, and no signal at a later write.
-            os.posix_fallocate(self._file.fileno(), self._map_offset + self._used, size)
+            self._maps[-1].madvise(mmap.MADV_RANDOM)  # Read-ahead would bring pages back in large pieces.
+            self._file.seek(self._map_offset)
         self._used += size
+        # Linux caches a file in pieces as large as the writes, up to 2 MB, and touching one byte maps a whole piece.
+        # Writing also makes a full disk an error here, where a first write through the mapping would get a signal.
+        while self._file.tell() < self._map_offset + self._used:
+            self._file.write(_ZEROS)
         return np.frombuffer(self._maps[-1], dtype, count, self._used - size).reshape(shape)
 
     def keep(self, table: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
