@@ -120,8 +120,10 @@ class Edge:
     def forget(self, arrived_before_ns: int) -> None:
         """Drops old samples, once there are enough of them to be worth moving the rest."""
         self._read()
+        if self.preloaded and self.kind != "static":
+            return
         count = int(self._usable_ns[: self._decided].searchsorted(arrived_before_ns)) - 1
-        if count > self._size // 4 and (self.kind == "static" or not self.preloaded):
+        if count > self._size // 4:
             self._drop_oldest(count)
             self.parents.forget(int(self._stamp_ns[0]))
 

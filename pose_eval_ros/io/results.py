@@ -113,10 +113,11 @@ def read_results(folder: Path | str) -> Results:
 
 
 def read_json(path: Path, expected_key: str) -> dict[str, Any]:
+    from pose_eval_ros.analysis.tracking.episodes import compact_if_episode
     from pose_eval_ros.io.parquet import check_format
 
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes(), object_hook=compact_if_episode)
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path} cannot be read: {error}. Score the run again.") from error
     if not isinstance(content, dict) or expected_key not in content:

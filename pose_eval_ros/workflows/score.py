@@ -8,7 +8,7 @@ from pose_eval_ros.analysis.gate import validate
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.errors import Finding, InputError
 from pose_eval_ros.evaluation.config import Config
-from pose_eval_ros.evaluation.records import Output, RunFacts, RunTables
+from pose_eval_ros.evaluation.records import Output, RunFacts, RunTables, in_stored_order
 from pose_eval_ros.evaluation.sources import parse_source
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
@@ -87,8 +87,9 @@ def score(
         config = _with_inferred_settings(config, read, source)
         tables, facts = _score_loaded(config, targets, read, window, _name(config, source), folder)
         del read
+        tables = in_stored_order(config.tracks(), tables)  # Frees the unsorted ones before the analysis.
         results = conclude(config, targets, tables, facts)
-        del tables  # The results have sorted copies.
+        del tables
     else:
         results = read
     if folder:

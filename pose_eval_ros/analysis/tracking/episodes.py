@@ -1,5 +1,6 @@
 """Episodes: spans of failing time of one kind, joined across short recoveries."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,22 +63,36 @@ def episode_table(tracks: Sequence[Table]) -> Table:
 
 def episode_entries(episodes: Table) -> list[dict[str, Any]]:
     """The episodes as the summary lists them."""
-    names = [name for name in EPISODE_COLUMNS if name not in ("estimator", "object")]
     columns = []
-    for name in names:
+    for name in _BLANK_ENTRY:
         values = episodes[name]
         is_null = values == "" if values.dtype == object else ~np.isfinite(values)
         columns.append(np.where(is_null, np.array(None), values).tolist())
-    blank = _Entry(names).__dict__
-    return [blank | dict(zip(names, row)) for row in zip(*columns)]
+    return [_BLANK_ENTRY | dict(zip(_BLANK_ENTRY, row)) for row in zip(*columns)]
+
+
+def compact_if_episode(entry: dict[str, Any]) -> dict[str, Any]:
+    """For a dict read from a summary: if it is an episode, an equal one that shares its keys and words with others."""
+    if entry.keys() != _BLANK_ENTRY.keys():
+        return entry
+    entry = _BLANK_ENTRY | entry
+    for name in ("instance", "kind", "cause", "reason"):
+        if type(entry[name]) is str:
+            entry[name] = sys.intern(entry[name])
+    return entry
 
 
 class _Entry:
     """Copies of an instance's `__dict__` share one table of keys (PEP 412), which halves their memory."""
 
-    def __init__(self, names: list[str]) -> None:
-        for name in names:
-            setattr(self, name, None)
+    def __init__(self) -> None:
+        for name in EPISODE_COLUMNS:
+            if name not in ("estimator", "object"):
+                setattr(self, name, None)
+
+
+# Python 3.11 leaves room for 30 keys in a class's first instance, and for one fewer in each later one.
+_BLANK_ENTRY = [_Entry() for _ in range(30)][-1].__dict__
 
 
 def _episodes_of(track: TrackResults, series: PoseSeries, key: InstanceKey, kind: str) -> Table:

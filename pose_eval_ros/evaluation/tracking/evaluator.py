@@ -89,8 +89,9 @@ class Evaluator:
             self._segment = Segment.from_loaded(self._config, self._targets, loaded, self._history.position)
             self._segment.fit_alignments(loaded)
             for batch in loaded.batches():
-                yield self._feed(batch, Output())
+                output = self._feed(batch, Output())
                 loaded.release()
+                yield output
             yield self._close(loaded.end_ns, Output(), ends_run)
 
     @property

@@ -7,6 +7,7 @@ not needed, so a file whose recorder was killed is read in the same way as a com
 import struct
 import zlib
 from abc import abstractmethod
+from array import array
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -44,10 +45,18 @@ class Chunk:
     start_ns: int
     end_ns: int
     crc: int = 0
-    # By channel, the count of messages and the file offset of their index entries.
-    index: dict[int, tuple[int, int]] = field(default_factory=dict)
+    # Three numbers for each channel in `index`. As dicts, those of a long bag with many topics take 100 MB.
+    packed_index: "array[int]" = field(default_factory=lambda: array("q"))
     indexed: bool = True  # If not, only the counts are known.
     max_step_back_ns: int | None = None  # As in `FileSection`. None until its messages are read.
+
+    @property
+    def index(self) -> dict[int, tuple[int, int]]:
+        """By channel, the count of messages and the file offset of their index entries."""
+        return dict(zip(self.packed_index[::3], zip(self.packed_index[1::3], self.packed_index[2::3])))
+
+    def add_to_index(self, channel: int, count: int, offset: int) -> None:
+        self.packed_index.extend((channel, count, offset))
 
 
 class ChunkedFile(BagFile):
@@ -99,6 +108,7 @@ class ChunkedFile(BagFile):
 
     def close(self) -> None:
         self._file.close()
+        vars(self).pop("sections", None)  # They refer back to the file, which would keep its index in memory.
 
     def _find_sections(self) -> list[FileSection]:
         sections = []
@@ -124,7 +134,7 @@ class ChunkedFile(BagFile):
 
     def _complete(self, chunk: Chunk) -> bool:
         """Scans a chunk that has no index or has undeclared channels. Returns whether it holds any messages."""
-        chunk.indexed = chunk.indexed and bool(chunk.index)
+        chunk.indexed = chunk.indexed and bool(chunk.packed_index)
         if chunk.indexed and chunk.index.keys() <= self.channels.keys():
             return True
         try:
@@ -136,7 +146,9 @@ class ChunkedFile(BagFile):
         messages = messages.take(messages.channel != BROKEN)
         if not chunk.indexed and len(messages):
             channels, counts = np.unique(messages.channel, return_counts=True)
-            chunk.index = {channel: (count, 0) for channel, count in zip(channels.tolist(), counts.tolist())}
+            del chunk.packed_index[:]
+            for channel, count in zip(channels.tolist(), counts.tolist()):
+                chunk.add_to_index(channel, count, 0)
             chunk.start_ns, chunk.end_ns = int(messages.arrival_ns.min()), int(messages.arrival_ns.max())
             chunk.max_step_back_ns = max_step_back_ns(messages.arrival_ns)
         return bool(len(messages))
@@ -163,7 +175,7 @@ class ChunkedFile(BagFile):
 
     def _index(self, chunk: Chunk, channels: list[int]) -> MessageTimes:
         """Reads a chunk's index entries for these channels. The positions are offsets within the chunk."""
-        counts, starts = zip(*(chunk.index[channel] for channel in channels))
+        counts, starts = zip(*map(chunk.index.__getitem__, channels))
         data = b"".join(self._read(start, count * self.INDEX_ENTRY.itemsize) for count, start in zip(counts, starts))
         entries = np.frombuffer(data, self.INDEX_ENTRY)
         if entries["offset"].max() >= min(chunk.full_size, MAX_CHUNK_BYTES):
@@ -183,7 +195,7 @@ class ChunkedFile(BagFile):
                 messages = self._messages(records, offsets)
                 broken = messages.channel == BROKEN
         except _ERRORS as error:
-            count = sum(chunk.index[channel][0] for channel in channels)
+            count = sum(count for channel, (count, _) in chunk.index.items() if channel in channels)
             raise Damaged(f"has a chunk at byte {chunk.offset} whose {count} messages were skipped: {error}") from None
         if self.shifts:
             messages = replace(messages, arrival_ns=messages.arrival_ns + self.shift_ns(positions.start + offsets))

@@ -58,7 +58,7 @@ class McapFile(ChunkedFile):
                 elif kind == _MESSAGE_INDEX and self._chunks:
                     channel, entry_bytes = self._unpack(_INDEX_START, body)
                     if count := min(entry_bytes, length) // self.INDEX_ENTRY.itemsize:
-                        self._chunks[-1].index[channel] = count, body + _INDEX_START.size
+                        self._chunks[-1].add_to_index(channel, count, body + _INDEX_START.size)
                 elif kind in (_SCHEMA, _CHANNEL):
                     self._declare(kind, self._read(body, length))
                 offset = end

@@ -47,7 +47,7 @@ class Ros1File(ChunkedFile):
         if count := size // self.INDEX_ENTRY.itemsize:
             times = self._log_ns(np.frombuffer(self._read(body, size), self.INDEX_ENTRY, count))
             chunk.start_ns, chunk.end_ns = min(chunk.start_ns, int(times.min())), max(chunk.end_ns, int(times.max()))
-            chunk.index[channel] = count, body
+            chunk.add_to_index(channel, count, body)
 
     def _declare(self, header: dict[str, bytes], body: bytes) -> None:
         details = _fields(body) | header

@@ -62,6 +62,7 @@ class LoadedSegment:
             count = bisect_left(self.events, until_ns, key=lambda event: event.arrival_ns)
             batch.events.extend(self.events[sent:count])
             sent = count
+            self.builder.store.release()  # The search for the cut has read pages that scoring does not need.
             yield batch
 
 
