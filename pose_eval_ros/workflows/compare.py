@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pose_eval_ros.analysis.comparison import Comparison, compare_sides
@@ -81,7 +82,7 @@ def _names(locations: Sequence[tuple[Path | None, str]]) -> list[str]:
 def _read(folder: Path) -> list[Results]:
     """Reads a results folder, or all those below a folder. An unfinished one is an error, and is never skipped."""
     if not folder.is_dir() or (folder / SUMMARY).exists():
-        return [read_results(folder)]
+        return [_read_without_episodes(folder)]
     found, seen = [], set()
     for parent, children, files in os.walk(folder, followlinks=True):
         children[:] = sorted(child for child in children if not child.startswith("."))
@@ -90,6 +91,14 @@ def _read(folder: Path) -> list[Results]:
             continue
         seen.add(real)
         if {SUMMARY, "records.parquet", FLEET} & set(files):
-            found.append(read_results(parent))
+            found.append(_read_without_episodes(Path(parent)))
             children.clear()
-    return found or [read_results(folder)]
+    return found or [_read_without_episodes(folder)]
+
+
+def _read_without_episodes(folder: Path) -> Results:
+    """A comparison does not use the episodes, and those of a long run take much memory."""
+    results = read_results(folder)
+    for track in results.summary.get("tracks", []):
+        track["episodes"] = []
+    return replace(results, episodes={})

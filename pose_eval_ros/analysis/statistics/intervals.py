@@ -5,7 +5,7 @@ estimate a variance over clusters and scale it by Student's t. Both count the mo
 failures come in rare bad runs, which a small sample tends to miss. benchmarks/evidence.py measures the coverage.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 
@@ -101,17 +101,24 @@ def share(hits: np.ndarray, totals: np.ndarray) -> Statistic:
 
 
 def quantile_statistics(
-    values: np.ndarray, cluster: np.ndarray, clusters: int, levels: Sequence[float]
+    finite: np.ndarray, parts: Iterable[tuple[np.ndarray, np.ndarray]], clusters: int, levels: Sequence[float]
 ) -> list[Statistic]:
-    """Returns quantiles of the finite values. Resampling uses a histogram, so its cost is independent of N."""
-    values, cluster = values[np.isfinite(values)], cluster[np.isfinite(values)]
-    if not len(values):
+    """Returns quantiles of the `finite` values, and reorders that array.
+
+    `parts` gives the values again, a few at a time, with the cluster of each. Those that are not finite are ignored.
+    Resampling uses a histogram, so its cost is independent of N.
+    """
+    if not len(finite):
         return [share(np.zeros(clusters), np.zeros(clusters)) for _ in levels]
+    finite.sort()
     exact, edges = np.split(
-        np.quantile(np.sort(values), [*levels, *np.linspace(0, 1, QUANTILE_STEPS + 1)]), [len(levels)]
+        np.quantile(finite, [*levels, *np.linspace(0, 1, QUANTILE_STEPS + 1)], overwrite_input=True), [len(levels)]
     )
-    cells = cluster * QUANTILE_STEPS + np.searchsorted(edges[1:-1], values)
-    below = np.bincount(cells, minlength=clusters * QUANTILE_STEPS).reshape(clusters, -1).cumsum(axis=1).astype(float)
+    histogram = np.zeros(clusters * QUANTILE_STEPS, np.int64)
+    for values, cluster in parts:
+        cells = cluster * QUANTILE_STEPS + np.searchsorted(edges[1:-1], values)
+        histogram += np.bincount(cells[np.isfinite(values)], minlength=len(histogram))
+    below = histogram.reshape(clusters, -1).cumsum(axis=1).astype(float)
 
     def reweighted(level: float, weights: np.ndarray) -> np.ndarray:
         counts = weights @ below

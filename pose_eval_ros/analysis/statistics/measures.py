@@ -7,7 +7,7 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics.intervals import BURST, Statistic, quantile_statistics, share
-from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, concatenate_column
+from pose_eval_ros.analysis.statistics.trials import Clusters, Trials, finite_values
 from pose_eval_ros.evaluation.metrics import BUILT_IN
 
 # The exact area under each recall curve: its error, and the limit up to which it is taken.
@@ -66,14 +66,13 @@ def quantiles(parts: Sequence[Trials], clusters: Clusters, columns: Sequence[str
     """
     own = {name for part in parts for name in part.user_metrics}
     own -= {name for part in parts for name in part.failed_metrics}
-    cluster = clusters.of_all(parts)
+    numbers = [clusters.of(part, part.samples).astype(np.min_scalar_type(clusters.count)) for part in parts]
     found: dict[str, Statistic] = {}
     for column in columns or (*COMPARED, *sorted(own)):
         if any(column in part.samples for part in parts):
             path = column if column == "latency_s" else f"errors.{column}"
-            statistics = quantile_statistics(
-                concatenate_column(parts, column), cluster, clusters.count, list(LEVELS.values())
-            )
+            by_part = ((tables.column(part.samples, column), own.astype(int)) for part, own in zip(parts, numbers))
+            statistics = quantile_statistics(finite_values(parts, column), by_part, clusters.count, [*LEVELS.values()])
             found |= {f"{path}.{name}": statistic for name, statistic in zip(LEVELS, statistics)}
     return found
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.statistics.measures import LEVELS
-from pose_eval_ros.analysis.statistics.trials import Trials, concatenate_column
+from pose_eval_ros.analysis.statistics.trials import Trials, finite_values
 
 
 def gains_from_misses(metric: str, a: Sequence[Trials], b: Sequence[Trials]) -> tuple[float, float]:
@@ -16,23 +16,24 @@ def gains_from_misses(metric: str, a: Sequence[Trials], b: Sequence[Trials]) -> 
     quantile falls among them.
     """
     _, column, statistic = metric.split(".")
-    errors = [concatenate_column(parts, column) for parts in (a, b)]
-    answered = [_answered_share(parts, values) for parts, values in zip((a, b), errors)]
+    level, answered = LEVELS[statistic], [_answered_share(parts, column) for parts in (a, b)]
 
-    def rise(values: np.ndarray, own: float) -> float:
-        level, scored = LEVELS[statistic], values[np.isfinite(values)]
-        if own >= max(answered) or not len(scored):
+    def rise(parts: Sequence[Trials], own: float) -> float:
+        if own >= max(answered) or not len(scored := finite_values(parts, column)):
             return 0.0
         if level * max(answered) > own:
             return np.inf
-        return float(np.diff(np.quantile(scored, [level, level * max(answered) / own]))[0])
+        return float(np.diff(np.quantile(scored, [level, level * max(answered) / own], overwrite_input=True))[0])
 
-    return rise(errors[0], answered[0]), rise(errors[1], answered[1])
+    return rise(a, answered[0]), rise(b, answered[1])
 
 
-def _answered_share(parts: Sequence[Trials], errors: np.ndarray) -> float:
+def _answered_share(parts: Sequence[Trials], column: str) -> float:
     """Returns the share of samples that were not missed, or of judged time that was not lost, whichever is less."""
-    of_samples = 1 - float(np.isinf(errors).sum()) / max(int((~np.isnan(errors)).sum()), 1)
+    missed = known = 0
+    for errors in (tables.column(part.samples, column) for part in parts):
+        missed, known = missed + int(np.isinf(errors).sum()), known + int((~np.isnan(errors)).sum())
+    of_samples = 1 - missed / max(known, 1)
     if not (time := tables.concatenate([part.time for part in parts])):
         return of_samples
     return min(of_samples, 1 - float(time["judged_s"][time["state"] == "lost"].sum() / time["judged_s"].sum()))

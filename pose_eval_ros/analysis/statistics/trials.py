@@ -65,6 +65,17 @@ def concatenate_column(parts: Sequence[Trials], name: str, table: str = "samples
     return columns[0] if len(columns) == 1 else np.concatenate(columns)
 
 
+def finite_values(parts: Sequence[Trials], name: str) -> np.ndarray:
+    """The finite values in one column of the samples, as a new array. A long run's are in memory only once."""
+    found, count = np.empty(sum(tables.length(part.samples) for part in parts)), 0
+    for part in parts:
+        values = tables.column(part.samples, name)
+        values = values[np.isfinite(values)]
+        found[count : count + len(values)] = values
+        count += len(values)
+    return found[:count]
+
+
 def confidences(parts: Sequence[Trials]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Returns (confidence, credit) for the score and the depth support, where present. Includes false detections."""
     table = "candidates" if any(part.candidates for part in parts) else "samples"
@@ -120,7 +131,7 @@ class Clusters:
         first = np.array([self.numbers.get(unit.key, 0) * self._blocks for unit in part.units], np.int64)
         return (first[rows["unit"]] + (rows["block"] if self.in_blocks else 0)) % self.count
 
-    def of_all(self, parts: Sequence[Trials], table: str = "samples") -> np.ndarray:
+    def of_all(self, parts: Sequence[Trials], table: str) -> np.ndarray:
         return np.concatenate([self.of(part, getattr(part, table)) for part in parts])
 
     def sums(

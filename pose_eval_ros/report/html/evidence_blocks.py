@@ -8,7 +8,7 @@ import numpy as np
 from pose_eval_ros.analysis.statistics.measures import AREAS
 from pose_eval_ros.analysis.statistics.risk import risk_coverage, risk_curve
 from pose_eval_ros.analysis.statistics.sweep import FACTORS
-from pose_eval_ros.analysis.statistics.trials import Trials, concatenate_column, confidences
+from pose_eval_ros.analysis.statistics.trials import Trials, confidences
 from pose_eval_ros.evaluation.metrics import BUILT_IN
 from pose_eval_ros.report import wording
 from pose_eval_ros.report.html.blocks import Block, Chart, Grid, Note, Range, Ranges, Shares, Slider
@@ -63,12 +63,7 @@ def recall_charts(
         traces = []
         for index, (name, parts) in enumerate(named.items()):
             if having := [part for part in parts if column in part.samples]:
-                errors = np.sort(concatenate_column(having, column))
-                if any(part.has_shed_errors for part in having):
-                    errors = errors[~np.isnan(errors)]
-                traces.append(
-                    line(thresholds * factor, errors.searchsorted(thresholds) / max(len(errors), 1), name, index)
-                )
+                traces.append(line(thresholds * factor, _shares_under(having, column, thresholds), name, index))
         if traces:
             shapes = [rule("x", limits[column] * factor)] if limits.get(column, np.inf) < end else []
             area = next((area for key, area in areas.items() if key in AREAS and AREAS[key][0] == column), None)
@@ -82,6 +77,16 @@ def recall_charts(
             )
             charts.append((drawn, title))
     return [Chart(drawn, title=title, width="half" if len(charts) in (2, 4) else "third") for drawn, title in charts]
+
+
+def _shares_under(parts: Sequence[Trials], column: str, thresholds: np.ndarray) -> np.ndarray:
+    """The share of the samples whose error is under each threshold. Errors that a monitor shed do not count."""
+    under, count, has_shed_errors = np.zeros(len(thresholds), int), 0, any(part.has_shed_errors for part in parts)
+    for part in parts:
+        errors = np.sort(part.samples[column])
+        under += errors.searchsorted(thresholds)
+        count += int((~np.isnan(errors)).sum()) if has_shed_errors else len(errors)
+    return under / max(count, 1)
 
 
 def risk_charts(parts: Sequence[Trials], names: Iterable[str]) -> list[Block]:

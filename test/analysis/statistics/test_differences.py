@@ -54,7 +54,8 @@ def test_no_interval_takes_a_rate_past_its_limits(runs):
 def test_an_error_is_not_said_to_fall_below_zero():
     def median(per_run):
         values = np.outer(per_run, np.linspace(0.5, 1.5, 100)).ravel()
-        return quantile_statistics(values, np.repeat(np.arange(len(per_run)), 100), len(per_run), [0.5])[0]
+        cluster = np.repeat(np.arange(len(per_run)), 100)
+        return quantile_statistics(values.copy(), [(values, cluster)], len(per_run), [0.5])[0]
 
     few = difference("errors.translation_m.median", median([0.1, 0.2, 0.6]), median([0.05, 0.02, 0.03]))
     assert few["ci95"] is None and few["too_few_runs"]

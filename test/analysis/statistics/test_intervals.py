@@ -47,9 +47,9 @@ def test_a_resampled_quantile_is_that_of_the_repeated_samples():
     values, cluster, weights = random.lognormal(size=6000), np.repeat(np.arange(3), 2000), np.array([[2.0, 0, 1]])
     values[cluster == 0] *= 3
     expected = np.quantile(np.repeat(values, weights[0, cluster].astype(int)), 0.95)
-    assert intervals.quantile_statistics(values, cluster, 3, [0.95])[0].reweighted(weights)[0] == pytest.approx(
-        expected, rel=0.03
-    )
+    assert intervals.quantile_statistics(values.copy(), [(values, cluster)], 3, [0.95])[0].reweighted(weights)[
+        0
+    ] == pytest.approx(expected, rel=0.03)
 
 
 def test_ten_correlated_runs_are_covered():
