@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -11,7 +12,7 @@ from support.scenario.simulator import simulated_scenario
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io import parquet
 from pose_eval_ros.io.outputs.guard import guard_files
-from pose_eval_ros.io.results import claim, read_results, write_results
+from pose_eval_ros.io.results import claim, read_json, read_results, write_results
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +32,21 @@ def test_what_is_written_is_read_back(results, tmp_path):
         for column, values in getattr(results, name).items():
             np.testing.assert_array_equal(getattr(read, name)[column], values)
             assert getattr(read, name)[column].dtype == values.dtype
+
+
+def test_episodes_are_read_in_half_the_memory_of_plain_json(results, tmp_path):
+    write_results(results, tmp_path)
+    summary = json.loads((path := tmp_path / "summary.json").read_text())
+    summary["tracks"][0]["episodes"] *= 1000
+    path.write_text(json.dumps(summary))
+    sizes = []
+    for read in (lambda: json.loads(path.read_text()), lambda: read_json(path, "tracks")):
+        tracemalloc.start()
+        content = read()
+        sizes.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+        assert json.dumps(content) == path.read_text()
+    assert sizes[1] < 0.5 * sizes[0]
 
 
 def test_what_is_unknown_is_null_on_disk(results, tmp_path):

@@ -163,6 +163,18 @@ def test_a_bag_written_topic_by_topic_is_not_held_in_memory(tmp_path, monkeypatc
     assert count == 200 and peak < 2_000_000
 
 
+def test_the_index_of_many_topics_takes_little_memory(tmp_path):
+    rows = [row(number, f"/topic{number % 100}") for number in range(5000)]
+    write_mcap(tmp_path / "run.mcap", rows, chunk_size=12_000)
+    tracemalloc.start()
+    with Bag(tmp_path / "run.mcap") as bag:
+        snapshot = tracemalloc.take_snapshot()
+        tracemalloc.stop()
+        assert set(bag.counts.values()) == {50}
+    of_readers = snapshot.filter_traces([tracemalloc.Filter(True, "*_file.py")])
+    assert sum(trace.size for trace in of_readers.traces) < 60 * len(rows)
+
+
 def split_bag(folder, parts=12):
     folder.mkdir()
     size = COUNT // parts
