@@ -63,7 +63,9 @@ def _arrow_array(values: np.ndarray, type_: pa.DataType) -> pa.Array:
 def read_table(path: Path) -> Table:
     """The table that was written. A column that is null throughout takes no memory."""
     with _opened(path) as stored:
-        return _from_arrow(stored.read(use_threads=False))
+        table = _from_arrow(stored.read(use_threads=False))
+    pa.default_memory_pool().release_unused()
+    return table
 
 
 def read_long_table(path: Path) -> Columns:
