@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.analysis.comparison import Comparison, compare_sides
 from pose_eval_ros.analysis.gate import check_comparison
 from pose_eval_ros.analysis.results import Results
@@ -101,4 +102,6 @@ def _read_without_episodes(folder: Path) -> Results:
     results = read_results(folder)
     for track in results.summary.get("tracks", []):
         track["episodes"] = []
-    return replace(results, episodes={})
+    results = replace(results, episodes={})
+    release_freed_memory()
+    return results

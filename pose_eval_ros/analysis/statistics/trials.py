@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pose_eval_ros import tables
+from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.tables import Columns, Table
 
 BLOCKS = 10
@@ -67,6 +68,7 @@ def concatenate_column(parts: Sequence[Trials], name: str, table: str = "samples
 
 def finite_values(parts: Sequence[Trials], name: str) -> np.ndarray:
     """The finite values in one column of the samples, as a new array. A long run's are in memory only once."""
+    release_freed_memory()
     found, count = np.empty(sum(tables.length(part.samples) for part in parts)), 0
     for part in parts:
         values = tables.column(part.samples, name)

@@ -53,6 +53,7 @@ def comparison_page(comparison: Comparison, checks: Sequence[Check] = ()) -> str
         basis = ". ".join(verdicts) + "."
     tiles = [headline_tiles(summary, pair) for pair in pairs]
     page = Page("Comparison of pose estimators", verdict, basis, tiles, comparison_sections(comparison, in_full=True))
+    release_freed_memory()
     closing = [_protocol(comparison.protocol), checklist(comparison.protocol, summary, comparison)]
     return _render(page, summary["findings"], checks, closing)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pose_eval_ros import tables
 from pose_eval_ros.analysis.reloads import entry_key, split_by_config
+from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.sweep import error_limits, success_rates
 from pose_eval_ros.analysis.statistics.time_sweep import time_in_tolerance
@@ -78,6 +79,7 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
     by_frame, leads = is_by_frame(results), LEADS if "scoring" in summary else LEADS | FIRST_RULES_LEADS
     blocks: list[dict[str, list[Block]]] = []
     for subject in subjects:
+        release_freed_memory()
         track, parts = subject.track, [subject.trials]
         own_moments = moments.get(entry_key(track), [])
         blocks.append(
