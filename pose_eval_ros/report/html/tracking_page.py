@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pose_eval_ros import tables
-from pose_eval_ros.analysis.reloads import entry_key, split_by_config
 from pose_eval_ros.allocator import release_freed_memory
+from pose_eval_ros.analysis.reloads import entry_key, split_by_config
 from pose_eval_ros.analysis.results import Results
 from pose_eval_ros.analysis.statistics.sweep import error_limits, success_rates
 from pose_eval_ros.analysis.statistics.time_sweep import time_in_tolerance
