@@ -106,7 +106,8 @@ def _compare_pair(baseline: Method, candidate: Method, task: str) -> dict[str, l
         raise InputError(f"{baseline.name} and {candidate.name} have no object in common, so nothing can be compared.")
     a, b = ([part for part in method.parts if part.object in objects] for method in (baseline, candidate))
     clusters, units_a, units_b = Clusters(a, b), used_units(a), used_units(b)
-    pair = describe_pair(baseline, candidate, objects, (units_a, units_b)) | {"clusters": clusters.described(task)}
+    pair = describe_pair(baseline, candidate, objects, (units_a, units_b))
+    pair["clusters"] = clusters.described(task)
     labels = {key: pair[key] for key in ("baseline", "candidate")}
     labels |= {"paired": pair["pairing"] == "paired", "unit": pair["clusters"]["unit"]}
     measures_a, measures_b = _measures(a, clusters, task), _measures(b, clusters, task)
@@ -121,6 +122,8 @@ def _compare_pair(baseline: Method, candidate: Method, task: str) -> dict[str, l
         bias = _bias_bounds(pair, old.is_share, gains or (0.0, 0.0))
         if name == ATTEMPTS and pair["same_attempts"]:  # Then it does not matter which time each was charged for.
             bias = (0.0, 0.0)
+        if name == ATTEMPTS and any(own["unheard_s"] for own in pair.get("attempts", [])):
+            bias = (np.inf, np.inf)  # Any number of grasps may be missing.
         found = difference(name, old, new, repeats, clusters.in_blocks, bias)
         return found | ({"b_with_misses": new.value + gains[1]} if gains else {}) | labels
 

@@ -4,6 +4,7 @@ import difflib
 import math
 import operator
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -100,6 +101,7 @@ def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
             )
             for track in summary["tracks"]
         ]
+        summary = summary | {"estimators": _only_tracks(summary["tracks"]) | summary.get("estimators", {})}
     elif "datasets" not in summary:
         subjects = [("results", summary)]
     else:
@@ -116,8 +118,15 @@ def check(summary: dict[str, Any], requirements: Sequence[str]) -> list[Check]:
     if "tracks" in summary:
         if not (_are_of_attempts(requirements) and all(_is_targeted(track) for _, track in subjects)):
             checks += _too_little_judged({name: track["judged_share"] for name, track in subjects}, requirements)
-        checks += _too_few_attempts_judged(subjects, requirements)
+        checks += _attempts_left_out({name: track.get("attempts") for name, track in subjects}, requirements)
     return checks
+
+
+def _only_tracks(tracks: list[dict[str, Any]]) -> dict[str, Any]:
+    """By estimator, its track if it has just one with ground truth. The summary pools only those with several."""
+    judged = [track for track in tracks if (track.get("attempts") or {}).get("judged") or track.get("ci95")]
+    counts = Counter(track["estimator"] for track in judged)
+    return {track["estimator"]: track for track in judged if counts[track["estimator"]] == 1}
 
 
 def _is_targeted(track: dict[str, Any]) -> bool:
@@ -147,25 +156,26 @@ def failed_bags(summary: dict[str, Any]) -> list[dict[str, Any]]:
     return [bag for bag in summary.get("bags", []) if bag["status"] == "failed"]
 
 
-def _too_few_attempts_judged(tracks: list[tuple[str, dict[str, Any]]], requirements: Sequence[str]) -> list[Check]:
-    """Fails each track with too few judged attempts, if `attempts.success_rate` is required.
+def _attempts_left_out(subjects: dict[str, dict[str, Any] | None], requirements: Sequence[str]) -> list[Check]:
+    """Fails each subject whose `attempts` may leave out too many grasps, if their success rate is required.
 
-    A requirement on `attempts.judged_share` replaces this default.
+    A requirement on `attempts.judged_share` or `attempts.unheard_s` replaces the default for that value.
     """
-    paths = {parse(text).path for text in requirements}
-    if not any(path.endswith("attempts.success_rate") for path in paths) or "attempts.judged_share" in paths:
-        return []
-    return [
-        Check(
-            f"attempts.judged_share>={MIN_JUDGED_SHARE}",
-            name,
-            False,
-            f"only {attempts['judged']} of {attempts['count']} attempts could be judged. "
-            "To accept that, add your own --require on attempts.judged_share",
-        )
-        for name, track in tracks
-        if (attempts := track.get("attempts")) and attempts["judged"] < MIN_JUDGED_SHARE * attempts["count"]
-    ]
+    paths, checks = {parse(text, True).path for text in requirements}, []
+    for name, attempts in subjects.items() if any("attempts.success_rate" in path for path in paths) else ():
+        faults = []
+        if attempts and attempts["judged"] < MIN_JUDGED_SHARE * attempts["count"]:
+            reason = f"only {attempts['judged']} of {attempts['count']} attempts could be judged"
+            faults.append(("attempts.judged_share", f">={MIN_JUDGED_SHARE}", reason))
+        if attempts and attempts.get("unheard_s"):
+            reason = f"the gripper's joint was not heard for {attempts['unheard_s']:.1f} s, so grasps may be missing"
+            faults.append(("attempts.unheard_s", "<=0", reason))
+        checks += [
+            Check(path + limit, name, False, f"{reason}. To accept that, add your own --require on {path}")
+            for path, limit, reason in faults
+            if path not in paths
+        ]
+    return checks
 
 
 def _too_little_judged(shares: dict[str, float | None], requirements: Sequence[str]) -> list[Check]:
@@ -200,6 +210,7 @@ def check_comparison(summary: dict[str, Any], requirements: Sequence[str]) -> li
         subject = f"{names[1]} against {names[0]}"
         checks += [_check_pair(parse(text, has_baseline=True), subject, summary, pair) for text in requirements]
         checks += _too_little_judged(dict(zip(names, pair.get("judged_share", ()))), requirements)
+        checks += _attempts_left_out(dict(zip(names, pair.get("attempts", ()))), requirements)
         if absent := _left_out(summary, pair):
             checks.append(Check("nothing is left out", subject, False, f"not scored for both: {', '.join(absent)}"))
         if uneven := pair["unevenly_repeated"]:
@@ -218,6 +229,10 @@ def _check_pair(requirement: Requirement, subject: str, summary: dict[str, Any],
         # A fixed limit takes the place of the default one, so it too holds for both sides.
         baseline["judged_share"] = shares[0]
         candidate["judged_share"] = shares[1] if requirement.above_baseline else min(shares)
+    for name, worse in (("judged_share", min), ("unheard_s", max)) if "attempts" in pair else ():
+        old, new = (side[name] for side in pair["attempts"])
+        baseline[f"attempts.{name}"] = old
+        candidate[f"attempts.{name}"] = new if requirement.above_baseline else worse(old, new)
     if look_up(candidate, path) is MISSING and look_up(summary, path) is not MISSING:
         return _check(requirement, subject, summary, baseline)
     found = _check(requirement, subject, candidate, baseline)

@@ -90,7 +90,9 @@ MISSED_COLUMNS = {
 # cameras, a `camera_frame` has a row for each estimator on that camera.
 # Attempts with a target add columns. `active` then has the `target` that it named. An `attempt` has a row for each
 # track that it counts for, or one with no estimator if there is none, with the `object`, `instance`, `state`, `pose`,
-# `committed_stamp_ns`, `truth_age_s` and errors, and whether it was a `closing`. An `empty_closing` was near no object.
+# `committed_stamp_ns`, `truth_age_s` and errors, and whether it was a `closing`. It takes the place of the attempt at
+# `replaces_ns`, unless that is 0. An `empty_closing` was at no object, and an `idle_closing` outside the spans of
+# `active`. `joint_heard` comes twice a second while the gripper's joint is published.
 EVENT_COLUMNS = {"run": "int", "segment": "int", "time_ns": "int", "kind": "text", "value": "bool", "estimator": "text"}
 
 

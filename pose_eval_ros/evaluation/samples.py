@@ -96,7 +96,7 @@ class Event(NamedTuple):
     leads the arrival clock. `camera` and `depth_camera` give a Camera; `active`, `outcome` and `shed_depth`
     a bool; `camera_frame` a stamp; `transport_loss` an estimator. `jump` starts a segment, and
     `rewind` gives the child frame and the stamp of an edge that went back in time. `active` may also give the
-    name of a target, `closing` gives a Closing, and `committed` a CommittedPose.
+    name of a target, `closing` gives a Closing, and `committed` a CommittedPose. `joint_heard` has no value.
     """
 
     arrival_ns: int

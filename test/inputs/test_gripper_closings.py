@@ -21,7 +21,7 @@ def closings(topic, opened=0.0, closed=1.0, size=10**6):
     pieces = [messages.take(slice(start, start + size)) for start in range(0, len(messages), size)]
     events = [event for piece in pieces for event in decoder.batch([piece], int(ns(20))).events]
     assert not decoder.findings()
-    return events
+    return [event for event in events if event.kind == "closing"]
 
 
 def starts_s(events):
@@ -57,3 +57,17 @@ def test_a_stray_position_is_no_closing_and_closing_further_is_told_apart():
     events = closings(joint_states(TIME_S, {"finger": position}))
     assert starts_s(events) == pytest.approx([1, 3], abs=0.02)
     assert [event.value.after_opening for event in events] == [True, False]
+
+
+@pytest.mark.parametrize("noise", [0, 0.001])
+def test_a_short_closing_counts_where_the_joint_is_quiet(noise):
+    closure = np.interp(TIME_S, [3, 3.1, 5, 5.1, 7, 7.1], [0, 0.045, 0.045, 0, 0, 0.045])
+    events = closings(joint_states(TIME_S, {"finger": np.random.default_rng(0).normal(closure, noise)}))
+    assert starts_s(events) == pytest.approx([3, 7], abs=0.06) and all(it.value.after_opening for it in events)
+
+
+@pytest.mark.parametrize("noise", [0, 0.003, 0.006, 0.01])
+def test_neither_noise_nor_a_rebound_after_opening_is_a_closing(noise):
+    closure = np.interp(TIME_S, [3, 3.3, 5, 5.3, 5.4], [0, 0.6, 0.6, -0.035, 0])
+    events = closings(joint_states(TIME_S, {"finger": np.random.default_rng(0).normal(closure, noise)}))
+    assert starts_s(events) == pytest.approx([3], abs=0.06)

@@ -54,7 +54,7 @@ def test_a_gate_on_attempts_names_the_object_and_needs_no_truth_between_them(sto
 def test_a_gate_passes_over_an_object_that_was_never_picked(tmp_path):
     picks = Picks()
     kind, rows = picks.topics()["/target"]
-    results = picks.score(tmp_path, {"/target": (kind, rows[:4])}, gripper=GRIPPER, active="/target")
+    results = picks.score(tmp_path, {"/target": (kind, rows[:4])}, gripper=GRIPPER, active="/target", outcomes=None)
     checks = check(results.summary, ["attempts.success_rate>=1"])
     assert [(it.subject, it.passed) for it in checks] == [("net / mug", True), ("net / box", True)]
 

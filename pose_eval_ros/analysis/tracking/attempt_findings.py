@@ -20,14 +20,33 @@ def attempt_findings(config: Config, events: Table, tracks: list[dict[str, Any]]
     begun = take(events, (kinds == "active") & events["value"]) if length(events) else {}
     yield from _of_targets(config, Counter(begun.get("target", text("", length(begun))).tolist()))
     if empty := int((kinds == "empty_closing").sum()):
-        message = f"{empty} closings of the gripper were near no object, so they are not counted as attempts."
+        message = f"{empty} closings of the gripper were at no object, so they are not counted as attempts."
         fix = "If they were grasps, check that gripper.tool is between the fingertips, or raise gripper.reach_m."
         yield Finding("empty_closings", message, fix)
+    if idle := int((kinds == "idle_closing").sum()):
+        message = f"{idle} closings of the gripper came while {config.active} gave no attempt, so they are not judged."
+        yield Finding("idle_closings", message, "If they were grasps, publish there before the fingers close.")
+    if config.gripper and (unheard_s := max(track["attempts"]["unheard_s"] for track in tracks)):
+        message = f"The joint '{config.gripper.joint}' was not heard for {unheard_s:.1f} s, so grasps may be missing."
+        yield Finding("joint_unheard", message, f"Publish it on {config.gripper.source} throughout, at 10 Hz or more.")
+    yield from _of_unjudged([each for track in tracks for each in track["attempts"]["each"]])
     if config.gripper and not ("closing" in events and events["closing"].any()):
         message = f"The joint '{config.gripper.joint}' never closed{' during an attempt' * bool(config.active)}."
         yield Finding("no_closings", message, "Check gripper.open and gripper.closed against the joint's positions.")
     for name in config.estimators:
         yield from _of_estimator(config, name, [track for track in tracks if track["estimator"] == name])
+
+
+def _of_unjudged(attempts: list[dict[str, Any]]) -> Iterator[Finding]:
+    poses = {(it["run"], it["segment"], it["time_ns"]): it["pose"] for it in attempts if it["state"] == "unjudged"}
+    if unseen := list(poses.values()).count(None):
+        message = f"{unseen} outcomes have no attempt of their own, so each counts as an unjudged attempt."
+        fix = "Report one outcome for each grasp, and check that gripper: or active: shows every grasp."
+        yield Finding("outcomes_without_attempt", message, fix)
+    if others := len(poses) - unseen:
+        message = f"{others} attempts could not be judged, so the success rate leaves them out."
+        fix = "Keep the ground truth of every object in view, and its markers clear of the gripper."
+        yield Finding("unjudged_attempts", message, fix)
 
 
 def _of_targets(config: Config, named: Counter[str]) -> Iterator[Finding]:

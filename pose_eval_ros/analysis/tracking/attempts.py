@@ -8,7 +8,7 @@ from pose_eval_ros.analysis.distributions import number, ratio
 from pose_eval_ros.analysis.tracking.attempt_causes import attempt_causes
 from pose_eval_ros.analysis.tracking.series import PoseSeries
 from pose_eval_ros.analysis.tracking.success import success_by_error, supported_tolerance
-from pose_eval_ros.analysis.tracking.targeted_attempts import has_targets, targeted_attempts
+from pose_eval_ros.analysis.tracking.targeted_attempts import has_targets, targeted_attempts, unheard_s
 from pose_eval_ros.analysis.tracking.track_results import SegmentKey, TrackResults, time_within
 from pose_eval_ros.analysis.tracking.untargeted_attempts import untargeted_attempts
 from pose_eval_ros.tables import Table, concatenate, length, take
@@ -42,6 +42,8 @@ def _attempt_summary(track: TrackResults, entries: list[dict[str, Any]]) -> dict
     judged = len(states) - states.count("unjudged")
     rates = {"judged_share": ratio(judged, len(entries)), "success_rate": ratio(states.count("ok"), judged)}
     targeted = any(has_targets(track, key) for key in track.timelines)
+    if track.config.gripper:
+        rates["unheard_s"] = unheard_s(track)
     return {"count": len(entries), "judged": judged, **rates, "targeted": targeted, "each": entries}
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pose_eval_ros.evaluation.config import Config
 from pose_eval_ros.evaluation.samples import Event
+from pose_eval_ros.evaluation.tracking.attempts.schedule import OUTCOME_LAG_NS
 from pose_eval_ros.evaluation.tracking.time.timebase import Timebase
 from pose_eval_ros.evaluation.tracking.time.window import Window
 from pose_eval_ros.geometry.edge import ALWAYS
@@ -24,6 +25,7 @@ class EventLog:
         self._unwritten: list[Event] = []  # They wait until the timebase is known.
         self._active: list[tuple[int, bool | str]] = [(ALWAYS, not config.active)]  # Each holds from its time on.
         self._outcomes_ns: list[int] = []
+        self._has_outcome = self._is_republished = False  # Both are of the span of `active` that is under way.
         self._actions: list[tuple[int, Event]] = []  # By their time on the timeline. They wait for the `AttemptLog`.
         # Otherwise an attempt is only a span of time, and the timeline says all that there is to say of it.
         self.has_targets = config.tells_of_grasps
@@ -42,11 +44,15 @@ class EventLog:
             return []
         rows: list[tuple[int, str, bool, str]] = []
         targets = {}  # By row.
-        for event in sorted(self._unwritten, key=lambda event: event.arrival_ns):
+        for event in sorted(self._unwritten, key=lambda event: (event.arrival_ns, _names_target(event))):
             time_ns = self._time_of(event, timebase)
             if event.kind == "active":
-                if event.value == self.active:
+                # The same name after an outcome is a retry, unless the stack publishes it all the time.
+                is_retry = _names_target(event) and self._has_outcome and not self._is_republished
+                self._is_republished = event.value == self.active and not is_retry
+                if self._is_republished:
                     continue
+                self._has_outcome = False
                 self._active.append((time_ns, event.value))
                 if isinstance(event.value, str):
                     self.has_targets, targets[len(rows)] = True, event.value
@@ -57,6 +63,7 @@ class EventLog:
                 continue
             if event.kind == "outcome":
                 self._outcomes_ns.append(time_ns)
+                self._has_outcome |= time_ns >= self._active[-1][0] + OUTCOME_LAG_NS
             rows += [(time_ns, event.kind, event.value is not False, name) for name in self._estimators_of(event)]
         self._unwritten = []
         named = {"target": np.array([targets.get(row, "") for row in range(len(rows))], object)} if targets else {}
@@ -113,3 +120,7 @@ class EventLog:
         if event.kind == "camera_frame" and len(self._config.all_cameras()) > 1:
             return self._config.estimators_on(event.camera)
         return [event.value if event.kind == "transport_loss" else ""]
+
+
+def _names_target(event: Event) -> bool:
+    return event.kind == "active" and isinstance(event.value, str)

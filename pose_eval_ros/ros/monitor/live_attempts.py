@@ -14,6 +14,7 @@ class LiveAttempts:
 
     def __init__(self, config: Config) -> None:
         self._tallies: dict[tuple[int, TrackKey], AttemptTally] = defaultdict(AttemptTally)  # By run and track.
+        self._before_last: dict[tuple[int, TrackKey], tuple[int, AttemptTally]] = {}  # With the last attempt's time.
         instances = [instance for name in config.objects for instance in config.instances(name)]
         self._reads_timeline = bool(config.active) and not config.tells_of_grasps and len(instances) == 1
         self._ends_ns: dict[TrackKey, set[int]] = {track: set() for track in config.tracks()}
@@ -27,6 +28,7 @@ class LiveAttempts:
         if "state" in events:  # An attempt comes in a table of its own.
             row = {name: values[0] for name, values in events.items()}
             errors = (float(column(events, name)[0]) for name in ("translation_m", "rotation_deg"))
+            self._take_back(int(row["run"]), int(row["replaces_ns"]))
             self._count(row, int(row["time_ns"]), row["state"], *errors)
         elif self._reads_timeline:
             ended_ns = events["time_ns"][(events["kind"] == "active") & ~events["value"]].tolist()
@@ -41,7 +43,15 @@ class LiveAttempts:
             errors = (span.get(name, float("nan")) for name in ("translation_m", "rotation_deg"))
             self._count(span, span["end_ns"], state, *errors)
 
+    def _take_back(self, run: int, time_ns: int) -> None:
+        """Uncounts the attempt at a time, since a later closing has turned out to be the grasp."""
+        for key, (counted_ns, before) in list(self._before_last.items()):
+            if key[0] == run and counted_ns == time_ns:
+                self._tallies[key] = before
+                del self._before_last[key]
+
     def _count(self, row: dict[str, Any], time_ns: int, state: str, *errors: float) -> None:
         key = int(row["run"]), (row["estimator"], row["object"])
+        self._before_last[key] = time_ns, self._tallies[key]
         good, total = self._tallies[key].good + (state == "ok"), self._tallies[key].total + 1
         self._tallies[key] = AttemptTally(good, total, time_ns, row["instance"], state, *errors)

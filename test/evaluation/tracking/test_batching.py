@@ -134,7 +134,9 @@ def with_grasps(config, batch, rng, seed):
         events.append(Event(at_ns, "active", ["mug", "bolt", "bolt_1", "stray", "spoon", False][rng.integers(6)]))
     for at_ns in times_ns(25) if gripper else ():
         lead_ns = int(rng.uniform(0, 0.8e9))
-        events.append(Event(at_ns, "closing", Closing((at_ns - lead_ns) * (seed % 2), lead_ns, rng.random() < 0.9)))
+        events.append(Event(at_ns, "closing", Closing((at_ns - lead_ns) * (seed % 2), lead_ns, rng.random() < 0.6)))
+    for at_ns in times_ns(6) if seed % 2 else ():
+        events.append(Event(at_ns, "outcome", False))
     for part in (part for part in batch.estimates if part.estimator == "net"):
         for row in rng.integers(len(part.rows["pose"]), size=5):
             stamp_ns, arrival_ns, pose = (part.rows[name][row] for name in ("stamp_ns", "arrival_ns", "pose"))

@@ -6,6 +6,7 @@ import numpy as np
 
 from pose_eval_ros.evaluation.metrics import METRICS
 from pose_eval_ros.evaluation.tracking.attempts.commitments import Commitment
+from pose_eval_ros.evaluation.tracking.attempts.last_seen import LastSeen
 from pose_eval_ros.evaluation.tracking.attempts.recent_truth import recent_truth
 from pose_eval_ros.evaluation.tracking.attempts.schedule import Moment
 from pose_eval_ros.evaluation.tracking.frames.chains import HeldFrames
@@ -27,19 +28,25 @@ class Judgement(NamedTuple):
 class Candidate:
     """An instance that an attempt may have been after. Its poses are (1, 7), in its track's fixed frame."""
 
-    def __init__(self, state: SegmentState, track: Track, index: int, moment: Moment) -> None:
+    def __init__(
+        self, state: SegmentState, track: Track, index: int, moment: Moment, seen: LastSeen, earlier: "Candidate | None"
+    ) -> None:
+        """If the fingers only close further, `earlier` is this instance at their last closing. Its poses serve on."""
         self.track, self.index, self.name = track, index, track.instances[index].name
-        self.commitment = track.commitments.newest
+        self.commitment: Commitment | None = track.commitments.newest or (earlier.commitment if earlier else None)
         self._state, self._time_ns = state, moment.time_ns
         frames, self.held = track.instances[index].held.last_before(moment.time_ns)
         if self.commitment and frames and frames.fixed != self.commitment.fixed:
             frames = HeldFrames(frames.sent, self.commitment.fixed)
         self.chains = track.instance_chains(index, frames)
         self.truth = recent_truth(state, self.chains.in_fixed, moment.time_ns, state.config.objects[track.target.name])
-        self.holds_pose = bool(
+        self.is_hidden = bool(track.target.instances) and not poses.is_valid(self.truth.pose)[0]
+        self.last_truth = seen.pose(self.name, self.chains.of_track.fixed) if self.is_hidden else self.truth.pose
+        is_answered = track.instances[index].charged.is_answered(int(self.held["held_ns"][0]), moment.is_closing)
+        self.holds_pose: bool = bool(
             self.held["state"][0] != State.STARTING
             and moment.time_ns <= self.held["expires_ns"][0]
-            and track.instances[index].charged.is_answered(int(self.held["held_ns"][0]), moment.is_closing)
+            and (is_answered or (earlier and earlier.holds_pose))
         )
 
     def judge(self) -> Judgement:

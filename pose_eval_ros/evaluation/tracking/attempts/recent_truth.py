@@ -42,7 +42,12 @@ def recent_truth(state: SegmentState, chain: Chain | None, time_ns: int, setting
 
 
 def _is_at_rest(history: np.ndarray, settings: Object) -> bool:
-    moved_m, turned = poses.separation(history[0], history)
+    return len(history) >= LEAST_REST_STEPS and is_same_place(history[0], history, settings)
+
+
+def is_same_place(pose: np.ndarray, others: np.ndarray, settings: Object) -> bool:
+    """Whether (N, 7) true poses all differ from one by no more than those of an object at rest do."""
+    moved_m, turned = poses.separation(pose, others)
     most_m = max(REST_M, REST_STDS * (settings.truth_std_m or 0))
     most_deg = max(REST_DEG, REST_STDS * (settings.truth_std_deg or 0))
-    return bool(len(history) >= LEAST_REST_STEPS and moved_m.max() < most_m and np.degrees(turned.max()) < most_deg)
+    return bool(moved_m.max() < most_m and np.degrees(turned.max()) < most_deg)

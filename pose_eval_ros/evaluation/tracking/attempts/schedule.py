@@ -16,43 +16,47 @@ class Moment(NamedTuple):
     time_ns: int
     target: str  # The name that `active` gave, or "" if it gave none.
     is_closing: bool = False
+    is_further: bool = False  # The fingers have not opened since the last attempt's closing.
+    is_idle: bool = False  # `active` says that no attempt is under way.
 
 
 class AttemptSchedule:
     """Follows the robot through its attempts. It takes events in the order of their times on the timeline.
 
-    With a gripper, each closing is a moment, unless `active` says that no attempt is under way. A span of `active`
-    without a closing is judged at its end, or if there is no gripper at an outcome that comes first.
+    With a gripper, each closing is a moment. A span of `active` without a closing is judged at its end, or if there is
+    no gripper at an outcome that comes first.
     """
 
     def __init__(self, config: Config) -> None:
         self._has_gripper = config.gripper is not None
         self._active: bool | str = not config.active
         self._since_ns = 0
-        self._awaits_moment = False  # A span of `active` is under way, and has not been judged.
+        self.awaits_moment = False  # A span of `active` is under way, and has not been judged.
+        self.has_outcome = False  # One has come since the last attempt.
         self._is_gripping = False  # The gripper has not opened since the closing of an attempt.
 
     def moments(self, time_ns: int, event: Event) -> Iterator[Moment]:
         """The moment that an event brings, if any."""
         if event.kind == "closing":
             self._is_gripping &= not event.value.after_opening
-            if self._active and not self._is_gripping:
-                yield Moment(time_ns, self._target, is_closing=True)
+            if self._active or not self._is_gripping:
+                yield Moment(time_ns, self._target, True, is_further=self._is_gripping, is_idle=not self._active)
         elif event.kind == "outcome" and time_ns >= self._since_ns + OUTCOME_LAG_NS:
+            self.has_outcome = True
             yield from self.unfinished(time_ns)
         elif event.kind == "active":
-            if self._awaits_moment and time_ns > self._since_ns:
+            if self.awaits_moment and time_ns > self._since_ns:
                 yield Moment(time_ns, self._target)
-            self._active, self._awaits_moment, self._since_ns = event.value, bool(event.value), time_ns
+            self._active, self.awaits_moment, self._since_ns = event.value, bool(event.value), time_ns
 
     def unfinished(self, time_ns: int) -> Iterator[Moment]:
         """Ends the attempt under way early. With a gripper there is no such moment, since it has yet to close."""
-        if self._awaits_moment and not self._has_gripper and time_ns > self._since_ns:
+        if self.awaits_moment and not self._has_gripper and time_ns > self._since_ns:
             yield Moment(time_ns, self._target)
 
     def note_attempt(self, moment: Moment) -> None:
         """Call it if a moment was an attempt. A closing near no object is none."""
-        self._awaits_moment = False
+        self.awaits_moment = self.has_outcome = False
         self._is_gripping |= moment.is_closing
 
     @property
