@@ -8,6 +8,7 @@ import numpy as np
 
 from pose_eval_ros.allocator import release_freed_memory
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.freezes import stopped_dead
 from pose_eval_ros.geometry.lookup_times import LookupTimes
 from pose_eval_ros.geometry.parents import ParentHistory
 from pose_eval_ros.scratch import IN_MEMORY, ArrayStore
@@ -20,10 +21,6 @@ ALWAYS = -(2**62)  # The arrival of what is known from the start.
 NEVER = 2**62
 HISTORY_NS = 60_000_000_000  # How long after its arrival a live sample can still be looked up.
 
-CLEAR_SPEED_M_PER_S = 0.01
-CLEAR_TURN_RAD_PER_S = np.radians(2)
-SPEED_BASELINE_NS = 100_000_000  # Long enough that noise and bursts of stamps do not read as speed.
-SUDDEN_STOP = 0.3  # A last step that is a smaller share of the mean step shows that the body was braking.
 QUATERNION_SLACK = 0.1  # Some drivers send a hidden body with a quaternion that is far from unit length.
 RECENT_SAMPLES = 16
 MAX_UNREAD_PARTS = 64
@@ -308,7 +305,8 @@ class Edge:
             starts, ends = starts[may_freeze], ends[may_freeze]
         too_long = self._stamp_ns[:size].searchsorted(self._stamp_ns[starts] + self.max_gap_ns, "right")
         for start, end in zip(starts[too_long < ends], ends[too_long < ends]):
-            if self._stopped_dead(start - 1):
+            parent_since_ns = self.parents.last_change_ns(int(self._stamp_ns[start - 1]))
+            if stopped_dead(self._stamp_ns[:start], self._pose[:start], parent_since_ns):
                 self._freeze(start, end)
         deciders = np.minimum(too_long, ends)
         judged = deciders < size
@@ -319,19 +317,6 @@ class Edge:
     def _freeze(self, start: int, end: int) -> None:
         self._pose[start:end] = np.nan
         self._counts["frozen"] += int(end - start)
-
-    def _stopped_dead(self, index: int) -> bool:
-        """Whether the body was clearly moving at this sample, and not braking."""
-        stamps = self._stamp_ns[: index + 1]
-        earliest = max(int(stamps.searchsorted(stamps[index] - SPEED_BASELINE_NS, "right")) - 1, 0)
-        if (change_ns := self.parents.last_change_ns(int(stamps[index]))) is not None:
-            earliest = max(earliest, int(stamps.searchsorted(change_ns)))  # A change of parent is no motion.
-        earlier = earliest + int(poses.is_valid(self._pose[earliest : index + 1]).argmax())
-        seconds = max(stamps[index] - stamps[earlier], SPEED_BASELINE_NS) / 1e9
-        overall = np.array(poses.separation(self._pose[earlier], self._pose[index]))
-        last_step = np.array(poses.separation(self._pose[max(index - 1, 0)], self._pose[index]))
-        moving = overall > np.array([CLEAR_SPEED_M_PER_S, CLEAR_TURN_RAD_PER_S]) * seconds
-        return bool((moving & ~(last_step * (index - earlier) < SUDDEN_STOP * overall)).any())
 
 
 def true_poses(sent: np.ndarray) -> np.ndarray:

@@ -93,7 +93,7 @@ class _Problems:
 def _setup_findings(segment: Segment) -> dict[object, Finding]:
     """What is wrong with a segment's frames, cameras and clock, by subject."""
     used, state, builder = segment.used_edges(), segment.state, segment.builder
-    found: dict[object, Finding] = {child: conflict for child, conflict in builder.conflicts.items() if child in used}
+    found: dict[object, Finding] = {child: it for child, it in builder.conflicts.findings.items() if child in used}
     found |= {(child,): change for child, change in builder.static_changes.items() if child in used}
     for track in segment.tracks.values():
         for frame, instance in track.unconnected:

@@ -1,4 +1,4 @@
-"""Builds the TF tree from the config and from samples, and notes the conflicts in it."""
+"""Builds the TF tree from the config and from samples."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,18 +9,17 @@ from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.config import Config, Frame
 from pose_eval_ros.evaluation.samples import EdgeSamples
 from pose_eval_ros.evaluation.sources import parse_source
-from pose_eval_ros.evaluation.tracking.findings import static_change_finding, static_parent_finding, two_parents_finding
+from pose_eval_ros.evaluation.tracking.findings import static_change_finding, static_parent_finding
+from pose_eval_ros.evaluation.tracking.frames.conflicts import MAX_FRAMES, Conflicts
 from pose_eval_ros.evaluation.tracking.frames.usage import EdgeUsage, frames_in_config
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.edge import ALWAYS, NEVER, Edge, true_poses
-from pose_eval_ros.geometry.frame_graph import UNNAMED, FrameGraph
+from pose_eval_ros.geometry.frame_graph import FrameGraph
 from pose_eval_ros.geometry.parents import ParentHistory
 from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.scratch import IN_MEMORY, ArrayStore
 from pose_eval_ros.tables import Table, take
 
-MAX_FRAMES = 10_000
-MAX_PARENTS = 256
 LONGEST_OVERLAP_NS = 1_000_000_000  # Parents that are further apart are never at one time, whatever `max_gap_s` is.
 
 
@@ -35,14 +34,13 @@ class FrameGraphBuilder:
         self.store = store
         self.graph = FrameGraph()
         self.usage = EdgeUsage(self.graph, frames_in_config(config))
-        self.conflicts: dict[str, Finding] = {}  # By child.
+        self.conflicts = Conflicts(self.graph)
         self.static_changes: dict[str, Finding] = {}  # By child.
         self._may_freeze = may_freeze
         self._max_gap_s = config.max_gap_s
         self._settings = {frame.child: frame for frame in config.frames}
         self._tf_sources: list[tuple[str, str, Frame]] = []
         self._static_parent_ns: dict[str, int] = {}  # By child: the arrival of its present parent on /tf_static.
-        self._refused: set[tuple[str, str, str]] = set()
         for frame in config.frames:
             source = parse_source(frame.source) if frame.source else None
             if frame.fixed:
@@ -56,7 +54,7 @@ class FrameGraphBuilder:
     def next_change(self, samples: EdgeSamples) -> int | None:
         """The arrival time at which these samples first add an edge, change a parent or change a static transform."""
         edge = self.graph.edges.get(samples.child)
-        if (samples.parent, samples.child, samples.kind) in self._refused:
+        if (samples.parent, samples.child, samples.kind) in self.conflicts.refused:
             return None
         if edge is None or (edge.parents.latest, edge.kind) != (samples.parent, samples.kind):
             return int(samples.rows["arrival_ns"][0]) if len(self.graph.edges) < MAX_FRAMES else None
@@ -121,8 +119,8 @@ class FrameGraphBuilder:
             return
         new_parent = parent != edge.parents.latest
         if new_parent and arrival_ns - self._static_parent_ns.get(child, ALWAYS) <= self._overlap_ns(edge):
-            self._report_two_parents(edge, parent)
-        if not poses.is_valid(pose) or (new_parent and not self._may_have_parent(edge, parent)):
+            self.conflicts.report_two_parents(edge, parent)
+        if not poses.is_valid(pose) or (new_parent and not self.conflicts.may_have_parent(edge, parent)):
             return
         if new_parent or child not in self._static_parent_ns:
             self._static_parent_ns[child] = arrival_ns
@@ -143,10 +141,11 @@ class FrameGraphBuilder:
     def append(self, arrived: Sequence[EdgeSamples]) -> None:
         """Gives moving edges their samples. Those that change a parent must all have arrived at one instant."""
         own = [(self.graph.edges.get(samples.child), samples) for samples in arrived if samples.kind != "static"]
+        refused = self.conflicts.refused
         taken = [
             (edge, samples)
             for edge, samples in own
-            if edge and edge.kind == samples.kind and (samples.parent, edge.child, edge.kind) not in self._refused
+            if edge and edge.kind == samples.kind and (samples.parent, edge.child, edge.kind) not in refused
         ]
         changing: dict[Edge, list[EdgeSamples]] = {
             edge: [] for edge, samples in taken if samples.parent != edge.parents.latest
@@ -193,7 +192,9 @@ class FrameGraphBuilder:
         changes = _parent_changes(by_parent)
         edge = self._edge(replace(source, parent=changes[0][0]))
         if self.connect(edge):
-            if not all(self._follow_parent(edge, *change) and edge.child not in self.conflicts for change in changes):
+            if not all(
+                self._follow_parent(edge, *change) and edge.child not in self.conflicts.findings for change in changes
+            ):
                 edge.parents = ParentHistory(edge.parent)
                 self._put(edge)
             edge.preload([part for parent in edge.parents.seen for part in by_parent[parent]], self.store)
@@ -217,14 +218,9 @@ class FrameGraphBuilder:
 
     def connect(self, edge: Edge) -> bool:
         """Adds an edge unless it conflicts with the tree. Returns whether it was added."""
-        present = self.graph.edges.get(edge.child)
-        if present and present.parents.latest != edge.parent:
-            self.conflicts[edge.child] = two_parents_finding(edge.child, present.parents.latest, edge.parent)
-        elif not self._closes_loop(edge.parent, edge.child) and (not present or present.kind == edge.kind):
+        if added := self.conflicts.may_add(edge):
             self._put(edge)
-            return True
-        self._ignore(edge.parent, edge)
-        return False
+        return added
 
     def _follow_parent(self, edge: Edge, parent: str, stamp_ns: int, newest_ns: int) -> bool:
         """Changes a moving edge's parent if its next sample asks for that. Returns whether the edge takes the sample.
@@ -235,11 +231,11 @@ class FrameGraphBuilder:
         parents = edge.parents
         if parent == parents.latest or (stamp_ns <= newest_ns and parents.at(stamp_ns) == parent):
             return True
-        if (parent, edge.child, edge.kind) in self._refused:
+        if (parent, edge.child, edge.kind) in self.conflicts.refused:
             return False
         if stamp_ns <= newest_ns or parents.had_since(parent, stamp_ns - self._overlap_ns(edge)):
-            self._report_two_parents(edge, parent)
-        if stamp_ns <= newest_ns or not self._may_have_parent(edge, parent):
+            self.conflicts.report_two_parents(edge, parent)
+        if stamp_ns <= newest_ns or not self.conflicts.may_have_parent(edge, parent):
             return False
         is_new = parent not in parents.seen
         parents.change(parent, stamp_ns, newest_ns)
@@ -250,39 +246,6 @@ class FrameGraphBuilder:
     def _overlap_ns(self, edge: Edge) -> int:
         """How close in time two parents must be to count as at one time."""
         return min(nanoseconds(self._max_gap_s) if edge.kind == "static" else edge.max_gap_ns, LONGEST_OVERLAP_NS)
-
-    def _report_two_parents(self, edge: Edge, parent: str) -> None:
-        """Reports that the edge has `parent` beside its present one, and ignores whichever was seen later."""
-        order = [*edge.parents.seen, parent]
-        first, second = sorted([edge.parents.latest, parent], key=order.index)
-        self.conflicts[edge.child] = two_parents_finding(edge.child, first, second)
-        self._ignore(second, edge)
-
-    def _may_have_parent(self, edge: Edge, parent: str) -> bool:
-        """Whether an edge may change to this parent. If not, the reason is among the conflicts."""
-        if (parent, edge.child, edge.kind) in self._refused:
-            return False
-        if UNNAMED in (parent, edge.parent):
-            problem = f"Some poses of '{edge.child}' are in frame '{parent or edge.parent}', and others name none."
-            fix = "Fill in header.frame_id, or give the edge a parent: under frames:."
-            self.conflicts[edge.child] = Finding("two_parents", problem, fix)
-        elif parent not in edge.parents.seen and len(edge.parents.seen) >= MAX_PARENTS:
-            problem = f"Frame '{edge.child}' has had over {MAX_PARENTS} different parents."
-            self.conflicts[edge.child] = Finding("two_parents", problem, "Publish it in fewer frames.")
-        elif not self._closes_loop(parent, edge.child):
-            return True
-        self._ignore(parent, edge)
-        return False
-
-    def _closes_loop(self, parent: str, child: str) -> bool:
-        if closes := self.graph.is_above(child, parent):
-            problem = f"The edge from '{parent}' to '{child}' closes a loop of frames."
-            self.conflicts[child] = Finding("frame_loop", problem, "Remove or rename one edge of the loop.")
-        return closes
-
-    def _ignore(self, parent: str, edge: Edge) -> None:
-        if len(self._refused) < MAX_FRAMES:
-            self._refused.add((parent, edge.child, edge.kind))
 
     def _put(self, edge: Edge) -> None:
         """Puts a new or changed edge into the graph."""

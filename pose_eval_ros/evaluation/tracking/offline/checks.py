@@ -19,7 +19,7 @@ def refuse_unscorable(config: Config, targets: dict[str, Target], segments: list
     """Raises if a frame in use has two parents at once, or if an estimator's output meets the ground truth nowhere."""
     obstacles: dict[TrackKey, list[str]] = {}
     for loaded in segments:
-        segment, conflicts = Segment.from_loaded(config, targets, loaded), loaded.builder.conflicts
+        segment, conflicts = Segment.from_loaded(config, targets, loaded), loaded.builder.conflicts.findings
         for key, rows in loaded.estimates.items():
             if targets[key[1]].instances and not rows["absent"].all():
                 obstacles.setdefault(key, []).append(_obstacle(segment.tracks[key], rows, loaded))
