@@ -71,7 +71,8 @@ def _steps(spans: Table, held_ns: np.ndarray) -> tuple[Table, int]:
     """
     start_ns, end_ns, states = spans["start_ns"], spans["end_ns"], spans["state"]
     first_ns, last_ns = start_ns[0], end_ns[-1]
-    regular_ns = np.arange(first_ns, last_ns, max(CHECK_STEP_NS, (last_ns - first_ns) // MAX_STEPS))
+    regular_count = max(MAX_STEPS - len(held_ns), MAX_STEPS // 10)  # Each held pose starts a step too.
+    regular_ns = np.arange(first_ns, last_ns, max(CHECK_STEP_NS, (last_ns - first_ns) // regular_count))
     bounds_ns = np.unique(np.concatenate([start_ns, end_ns, regular_ns, held_ns.clip(first_ns, last_ns)]))
     span, hold = (times_ns.searchsorted(bounds_ns[:-1], "right") - 1 for times_ns in (start_ns, held_ns))
     passed = (states == "ok") | (spans["reason"] == "unchecked")
