@@ -183,6 +183,11 @@ def test_the_same_name_after_an_outcome_is_a_new_attempt(tmp_path, named_s, stat
     assert each(results, "state") == states and each(results, "outcome") == [False, True]
 
 
+def test_a_span_that_closed_on_air_is_not_saved_by_a_good_pose_at_its_end(tmp_path):
+    sent = {"/target": names([1, 5, 5.5, 10], ["mug", "", "mug", ""]), "/tool0": path([(5, A), (7, A + 5 * OFF)])}
+    assert each(scored(tmp_path, sent, active="/target"), "state") == ["ok", "unjudged"]
+
+
 def test_a_closing_outside_every_span_is_reported(tmp_path):
     results = scored(tmp_path, {"/target": names([1, 5], ["mug", ""]), "/poses": wrong(6)}, active="/target")
     assert each(results, "state") == ["ok"] and "idle_closings" in codes(results)

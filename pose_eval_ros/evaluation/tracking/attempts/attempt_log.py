@@ -60,7 +60,7 @@ class AttemptLog:
             output.events.append(self._row(moment, "empty_closing"))
         if moment.is_idle or is_empty:
             return
-        judged = [(it, Judgement(State.NO_TRUTH, {}) if aim.is_guess else it.judge()) for it in aim.targets]
+        judged = [(it, _judgement(it, aim, moment)) for it in aim.targets]
         worst = {each[0].track: each for each in sorted(judged, key=_worst_first)[::-1]}
         attempt, replaces_ns = Attempt(moment, candidates, aim, worst), 0
         if moment.is_further and last:
@@ -142,6 +142,13 @@ class AttemptLog:
     def _row(self, moment: Moment, kind: str) -> Table:
         row = self._state.events.table([(moment.time_ns, kind, False, "")])
         return row | {"target": np.array([moment.target], object), "closing": np.array([moment.is_closing])}
+
+
+def _judgement(candidate: Candidate, aim: Aim, moment: Moment) -> Judgement:
+    """A good pose at a span's end does not vouch for an earlier closing on air, so that attempt is unjudged."""
+    judgement = candidate.judge()
+    is_unknown = aim.is_guess or (moment.follows_empty_closing and judgement.state == State.OK)
+    return Judgement(State.NO_TRUTH, {}) if is_unknown else judgement
 
 
 def _worst_first(judged: tuple[Candidate, Judgement]) -> tuple[int, float]:

@@ -18,6 +18,7 @@ class Moment(NamedTuple):
     is_closing: bool = False
     is_further: bool = False  # The fingers have not opened since the last attempt's closing.
     is_idle: bool = False  # `active` says that no attempt is under way.
+    follows_empty_closing: bool = False  # It ends a span whose only closings were at no object.
 
 
 class AttemptSchedule:
@@ -33,12 +34,14 @@ class AttemptSchedule:
         self._since_ns = 0
         self.awaits_moment = False  # A span of `active` is under way, and has not been judged.
         self.has_outcome = False  # One has come since the last attempt.
+        self._has_closed = False  # Within this span.
         self._is_gripping = False  # The gripper has not opened since the closing of an attempt.
 
     def moments(self, time_ns: int, event: Event) -> Iterator[Moment]:
         """The moment that an event brings, if any."""
         if event.kind == "closing":
             self._is_gripping &= not event.value.after_opening
+            self._has_closed |= not self._is_gripping
             if self._active or not self._is_gripping:
                 yield Moment(time_ns, self._target, True, is_further=self._is_gripping, is_idle=not self._active)
         elif event.kind == "outcome" and time_ns >= self._since_ns + OUTCOME_LAG_NS:
@@ -46,7 +49,8 @@ class AttemptSchedule:
             yield from self.unfinished(time_ns)
         elif event.kind == "active":
             if self.awaits_moment and time_ns > self._since_ns:
-                yield Moment(time_ns, self._target)
+                yield Moment(time_ns, self._target, follows_empty_closing=self._has_closed)
+            self._has_closed = False
             self._active, self.awaits_moment, self._since_ns = event.value, bool(event.value), time_ns
 
     def unfinished(self, time_ns: int) -> Iterator[Moment]:
