@@ -103,6 +103,6 @@ def _cost_of_gate(ungated, gated):
     pairs = [(plain, checked) for plain, checked in zip(ungated, gated) if plain["pose_ns"]]
     refused = [plain for plain, checked in pairs if not checked["pose_ns"]]
     delayed = [plain for plain, checked in pairs if checked["pose_ns"] and image(checked) > image(plain)]
-    needless = sum(plain["held"] for plain in refused + delayed)
+    good = sum(bool(plain["attempt"]) and plain["attempt"]["state"] == "ok" for plain in refused + delayed)
     counts = f"{len(delayed)} waited for a later pose, {len(refused)} refused"
-    return Row("Picks that the gate held up", counts, "", f"{needless} of them were held without the gate")
+    return Row("Picks that the gate held up", counts, "", f"{good} of them had a good first pose")
