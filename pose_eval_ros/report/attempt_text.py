@@ -20,7 +20,7 @@ class AttemptGroup(NamedTuple):
 
     name: str  # Empty if it is the only group.
     noun: str
-    each: list[Attempt]  # In the order of time.
+    each: list[Attempt]  # In the order of time, each with its track's `limits`.
 
     @property
     def tally(self) -> str:
@@ -53,7 +53,7 @@ def _groups_of_one_config(entries: list[dict[str, Any]]) -> list[AttemptGroup]:
         name = track["estimator"] if max(objects.values()) > 1 else ""
         if "runs" in track:
             name = name + runs_suffix(track) if name else runs_text(track["runs"])
-        by_name.setdefault(name, []).extend(track["attempts"]["each"])
+        by_name.setdefault(name, []).extend(it | {"limits": track["tolerance"]} for it in track["attempts"]["each"])
     return [
         AttemptGroup(name, "grasp" if targeted else "attempt", sorted(each, key=_when))
         for name, each in by_name.items()
@@ -78,18 +78,33 @@ def cause_name(cause: str) -> str:
     return CAUSES[cause].label if cause in CAUSES else wording.label(cause)
 
 
-def attempt_rows(each: list[Attempt], time_s: np.ndarray, most: int) -> tuple[list[str], list[list[str]], str]:
-    """Returns the headings, a row for each attempt, and a note if some are left out. Five columns are text."""
+def attempt_rows(
+    each: list[Attempt], time_s: np.ndarray, most: int, max_errors: float = np.inf
+) -> tuple[list[str], list[list[str]], str]:
+    """Returns the headings, a row for each attempt, and a note if some are left out. Five columns are text.
+
+    With over `max_errors` kinds of error, one column gives each attempt's worst in their place.
+    """
     went_well = [attempt["state"] == "ok" and attempt["outcome"] is not False for attempt in each]
     errors = list(dict.fromkeys(name for it in each for name in it if name.endswith(("_m", "_deg", "_px"))))
-    rows = []
+    is_narrow, rows = len(errors) > max_errors, []
     for number in np.sort(np.argsort(went_well, kind="stable")[:most]).tolist():
         attempt = each[number]
         outcome = {True: "success", False: "failure", None: NOTHING}[attempt["outcome"]]
         words = [str(number + 1), attempt.get("instance") or NOTHING, _pose_words(attempt), _basis(attempt), outcome]
-        rows.append([*words, f"{time_s[number]:.2f}", *(scaled(attempt.get(name), name) for name in errors)])
-    headings = ["#", "Target", "Pose", "Judged by", "Outcome", "At, s", *map(wording.titled, errors)]
+        shown = [_worst_error(attempt)] if is_narrow else [scaled(attempt.get(name), name) for name in errors]
+        rows.append([*words, f"{time_s[number]:.2f}", *shown])
+    headings = ["#", "Target", "Pose", "Judged by", "Outcome", "At, s"]
+    headings += ["Worst error, for its limit"] if is_narrow else map(wording.titled, errors)
     return headings, rows, f"{most} of {len(each):,}, those that went wrong first." if len(each) > most else ""
+
+
+def _worst_error(attempt: Attempt) -> str:
+    shares = {name: attempt[name] / limit for name, limit in attempt["limits"].items() if attempt.get(name) is not None}
+    if not shares:
+        return NOTHING
+    name = max(shares, key=shares.__getitem__)
+    return wording.limits_text({name: float(f"{attempt[name]:.3g}")})
 
 
 def _pose_words(attempt: Attempt) -> str:

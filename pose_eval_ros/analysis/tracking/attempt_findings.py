@@ -74,7 +74,7 @@ def _of_targets(config: Config, named: Counter[str]) -> Iterator[Finding]:
 
 def _of_estimator(config: Config, name: str, tracks: list[dict[str, Any]]) -> Iterator[Finding]:
     settings, attempts = config.estimators[name], [each for track in tracks for each in track["attempts"]["each"]]
-    held = [each for each in attempts if each["pose"] == "held"]
+    held = [each for each in attempts if each["pose"] == "held" and each.get("gripper_closed") is not False]
     if settings.committed and held:
         message = f"{len(held)} of {len(attempts)} attempts had no pose on {settings.committed}."
         fix = f"They are judged by {name}'s newest pose. Publish the planned pose before each attempt."
