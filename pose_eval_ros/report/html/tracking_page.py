@@ -30,13 +30,13 @@ BUCKETS_IN_ALL = 12_000  # Over all tracks, which keeps any report under 10 MB.
 MAX_BAGS = 200
 MAX_OPENING_ATTEMPTS = 12  # The findings come below them. Each track's own section lists more.
 LEADS = {
-    "Timeline": "What the robot had in hand. Dashed lines are the limits. Drag to zoom; double-click to go back.",
+    "Timeline": "The pose that the robot held. Dashed lines are the limits. Drag to zoom; double-click to go back.",
     "Episodes": "Spans of failing time, each with its kind, or the first cause that fits it.",
     "Worst moments": "In a picture, the truth is dashed and the estimate is solid.",
     "Tolerance": "Move the limits to see how the verdict would change.",
     "Errors": "",
     "Consistency": "",
-    "Attempts": "For a robot that looks and then acts: the pose in hand when it mattered, and what came of it.",
+    "Attempts": "For a robot that looks and then acts: the held pose when it mattered, and what came of it.",
     "Loss": (
         "Where the score went. Missed: no valid pose. Wrongly posed: out of tolerance at its own timestamp. "
         "Stale: right at its timestamp, but the object has moved since. Late: over the latency limit. "
