@@ -18,7 +18,7 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Table
 
 if TYPE_CHECKING:
-    from pose_eval_ros.evaluation.target import Target
+    from pose_eval_ros.evaluation.object_geometry import ObjectGeometry
     from pose_eval_ros.geometry.camera import Camera
 
 # mesh, task:   the object's mesh, or its task frame.
@@ -159,7 +159,9 @@ def measure(
     return {name: function(pairs) for name, function in functions if only is None or name in only}
 
 
-def needs_object(stage: Stage, target: Target, camera: Camera | None, only: Container[str] | None = None) -> bool:
+def needs_object(
+    stage: Stage, target: ObjectGeometry, camera: Camera | None, only: Container[str] | None = None
+) -> bool:
     """Whether `measure` has any metric to compute for this object with `per_object`."""
     functions = _computable(stage, True, bool(target.model), bool(target.task), camera is not None)
     return any(only is None or name in only for name, _ in functions)

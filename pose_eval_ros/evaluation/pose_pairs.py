@@ -10,7 +10,7 @@ import numpy as np
 from pose_eval_ros.geometry import poses
 
 if TYPE_CHECKING:
-    from pose_eval_ros.evaluation.target import Target
+    from pose_eval_ros.evaluation.object_geometry import ObjectGeometry
     from pose_eval_ros.geometry.camera import Camera
     from pose_eval_ros.geometry.model import ObjectModel
 
@@ -33,7 +33,7 @@ class PosePairs:
         estimate: np.ndarray,
         truth: np.ndarray,
         nearest: np.ndarray,
-        target: Target | None = None,
+        target: ObjectGeometry | None = None,
         camera: Camera | None = None,
     ) -> None:
         self.estimate, self.truth, self.nearest = estimate, truth, nearest

@@ -5,21 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from pose_eval_ros.evaluation.config import Tolerance
+from pose_eval_ros.evaluation.object_geometry import TaskFrame
 from pose_eval_ros.geometry.symmetry import Symmetry
 
 if TYPE_CHECKING:
     from pose_eval_ros.geometry.model import ObjectModel
 
 DIAMETER_WITHOUT_MESH_M = 0.2
-
-
-@dataclass(frozen=True)
-class TaskFrame:
-    T_object_task: np.ndarray
-    symmetry: Symmetry
 
 
 @dataclass(frozen=True)

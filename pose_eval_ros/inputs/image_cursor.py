@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pose_eval_ros.io.bags.source import BagSource, open_bag
+from pose_eval_ros.io.bags.opening import open_bag
+from pose_eval_ros.io.bags.source import BagSource
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage
 

@@ -29,7 +29,8 @@ from pose_eval_ros.inputs.needed_frames import needed_frames
 from pose_eval_ros.inputs.reloads import read_reloads
 from pose_eval_ros.inputs.routing import PoseSource
 from pose_eval_ros.inputs.silent_estimators import silence_findings
-from pose_eval_ros.io.bags.source import BagSource, open_bag
+from pose_eval_ros.io.bags.opening import open_bag
+from pose_eval_ros.io.bags.source import BagSource
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages
 from pose_eval_ros.progress import progress

@@ -15,8 +15,9 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.evaluation.tracking.judge import WORDS, states_at_stamp
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.chain import Chain
 from pose_eval_ros.geometry.edge import NEVER
-from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain
+from pose_eval_ros.geometry.frame_graph import UNNAMED
 from pose_eval_ros.report.appearance import error_words
 from pose_eval_ros.report.staleness import stale_instances
 from pose_eval_ros.tables import Table, column, take

@@ -19,7 +19,8 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.inputs.recording import Recording, monitor_settings, topic_resolver
-from pose_eval_ros.io.bags.source import BagSource, open_bag
+from pose_eval_ros.io.bags.opening import open_bag
+from pose_eval_ros.io.bags.source import BagSource
 from pose_eval_ros.io.bop import writer as bop_writer
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage

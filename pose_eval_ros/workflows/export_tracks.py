@@ -14,7 +14,7 @@ from pose_eval_ros.evaluation.tracking.evaluator import Evaluator
 from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
 from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment, TrackKey
 from pose_eval_ros.evaluation.tracking.segment import Segment
-from pose_eval_ros.geometry.frame_graph import Chain
+from pose_eval_ros.geometry.chain import Chain
 from pose_eval_ros.inputs.recording import Recording
 from pose_eval_ros.scratch import ArrayStore
 from pose_eval_ros.tables import Table, blocks, column, concatenate, group_rows, groups, length, take

@@ -16,7 +16,8 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.inputs.recording import load_recording, monitor_settings, topic_resolver
 from pose_eval_ros.io.bags.bag import Bag
-from pose_eval_ros.io.bags.source import BagSource, open_bag
+from pose_eval_ros.io.bags.opening import open_bag
+from pose_eval_ros.io.bags.source import BagSource
 from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage

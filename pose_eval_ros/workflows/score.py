@@ -22,7 +22,8 @@ from pose_eval_ros.inputs.recording import (
     recording_from_bag,
 )
 from pose_eval_ros.inputs.routing import FATAL_CODES
-from pose_eval_ros.io.bags.source import BagGroup, BagSource, OtherBags, bag_source, first_path, open_bag
+from pose_eval_ros.io.bags.opening import open_bag
+from pose_eval_ros.io.bags.source import BagGroup, BagSource, OtherBags, bag_source, first_path
 from pose_eval_ros.io.outputs.guard import guard_files
 from pose_eval_ros.io.record_store import collect
 from pose_eval_ros.io.results import claim

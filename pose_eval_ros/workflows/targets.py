@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pose_eval_ros.evaluation.config import Config, ModelsInfo, StaticIn, SymmetryAxis, SymmetrySetting
-from pose_eval_ros.evaluation.target import Target, TaskFrame
+from pose_eval_ros.evaluation.object_geometry import TaskFrame
+from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.geometry.symmetry import Symmetry
 
 if TYPE_CHECKING:

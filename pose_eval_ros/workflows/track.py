@@ -15,7 +15,8 @@ from pose_eval_ros.geometry.camera import Camera
 from pose_eval_ros.geometry.model import ObjectModel
 from pose_eval_ros.inputs.input_decoder import absolute
 from pose_eval_ros.inputs.recording import require_topic
-from pose_eval_ros.io.bags.source import BagSource, open_bag
+from pose_eval_ros.io.bags.opening import open_bag
+from pose_eval_ros.io.bags.source import BagSource
 from pose_eval_ros.io.messages.camera_info import is_rectified
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.images import LazyImage

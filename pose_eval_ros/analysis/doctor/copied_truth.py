@@ -14,7 +14,7 @@ from pose_eval_ros.errors import Finding
 from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.frame_graph import Chain
+from pose_eval_ros.geometry.chain import Chain
 from pose_eval_ros.tables import Columns
 
 SAME_M, SAME_RAD = 1e-6, 2.5e-6  # What float32, or text with six decimals, does to a copy.

@@ -10,7 +10,7 @@ from pose_eval_ros.evaluation.tracking.frames.chains import TransformChains
 from pose_eval_ros.evaluation.tracking.matching import INVALID, NO_TRUTH, UNPLACED, MatchingProblem
 from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.frame_graph import Chain, chains_at, transform_poses
+from pose_eval_ros.geometry.chain import Chain, chains_at, transform_poses
 from pose_eval_ros.geometry.lookup_times import LookupTimes
 
 

@@ -13,7 +13,7 @@ from pose_eval_ros.evaluation.tracking.neighbours import Neighbours
 from pose_eval_ros.evaluation.tracking.time.clocks import same_clock
 from pose_eval_ros.evaluation.viewpoint import size_px, viewpoint
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.frame_graph import transform_poses
+from pose_eval_ros.geometry.chain import transform_poses
 from pose_eval_ros.tables import Table, concatenate, take
 
 _STATUS = np.full(5, "scored", object)  # Indexed by a matching outcome, or by 0 for any instance.

@@ -10,7 +10,7 @@ from pose_eval_ros.evaluation.tracking.frames.chains import InstanceChains
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
 from pose_eval_ros.evaluation.viewpoint import size_px, viewpoint
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.frame_graph import Chain
+from pose_eval_ros.geometry.chain import Chain
 from pose_eval_ros.tables import Table
 
 

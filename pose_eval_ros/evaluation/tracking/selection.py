@@ -9,7 +9,7 @@ from pose_eval_ros.evaluation.tracking.matching import INVALID, NO_TRUTH, SAME_O
 from pose_eval_ros.evaluation.tracking.time.window import WHOLE
 from pose_eval_ros.evaluation.tracking.track import ScoredEstimates
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.frame_graph import chains_at
+from pose_eval_ros.geometry.chain import chains_at
 from pose_eval_ros.tables import Table, column
 
 

@@ -15,8 +15,8 @@ from pose_eval_ros.evaluation.tracking.judge import (
 )
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.chain import Chain
 from pose_eval_ros.geometry.edge import NEVER
-from pose_eval_ros.geometry.frame_graph import Chain
 from pose_eval_ros.tables import Table, concatenate, length, rows_of, take
 
 CHECK_STEP_NS = 20_000_000  # The held pose is compared with the truth at every multiple of this.

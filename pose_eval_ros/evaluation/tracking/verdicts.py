@@ -17,8 +17,8 @@ from pose_eval_ros.evaluation.tracking.matching import outranked
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
 from pose_eval_ros.evaluation.tracking.track import Track
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.chain import Chain, chains_at
 from pose_eval_ros.geometry.edge import NEVER
-from pose_eval_ros.geometry.frame_graph import Chain, chains_at
 from pose_eval_ros.geometry.lookup_times import LookupTimes, TrackSlices
 from pose_eval_ros.geometry.units import nanoseconds
 from pose_eval_ros.tables import Table, column, length, take

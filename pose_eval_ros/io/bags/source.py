@@ -5,13 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pose_eval_ros.errors import InputError
 from pose_eval_ros.io.outputs.guard import protect
-
-if TYPE_CHECKING:
-    from pose_eval_ros.io.bags.bag import Bag
 
 
 @dataclass(frozen=True)
@@ -45,13 +41,3 @@ def bag_source(bag: Path | str | None, with_bags: OtherBags = None) -> BagSource
 
 def first_path(source: BagSource) -> Path:
     return source.paths[0] if isinstance(source, BagGroup) else source
-
-
-def open_bag(source: BagSource) -> "Bag":
-    if isinstance(source, BagGroup):
-        from pose_eval_ros.io.bags.merged import MergedBag
-
-        return MergedBag(source)
-    from pose_eval_ros.io.bags.bag import Bag
-
-    return Bag(source)

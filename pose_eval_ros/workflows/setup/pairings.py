@@ -15,9 +15,9 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.findings import unconnected_finding
 from pose_eval_ros.evaluation.tracking.offline.loaded_segment import LoadedSegment
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.chain import Chain, ParentSwitch
 from pose_eval_ros.geometry.edge import Edge
-from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain, FrameGraph
-from pose_eval_ros.geometry.parent_switch import ParentSwitch
+from pose_eval_ros.geometry.frame_graph import UNNAMED, FrameGraph
 from pose_eval_ros.inputs.recording import Recording
 from pose_eval_ros.tables import Table
 

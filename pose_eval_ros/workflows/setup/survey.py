@@ -10,7 +10,8 @@ from pose_eval_ros.errors import InputError
 from pose_eval_ros.evaluation.samples import Body, PoseRows
 from pose_eval_ros.geometry import poses
 from pose_eval_ros.inputs.bodies import named_by_index
-from pose_eval_ros.io.bags.source import BagSource, open_bag
+from pose_eval_ros.io.bags.opening import open_bag
+from pose_eval_ros.io.bags.source import BagSource
 from pose_eval_ros.io.messages.decoder import Decoder
 from pose_eval_ros.io.messages.raw import Messages, Topic
 

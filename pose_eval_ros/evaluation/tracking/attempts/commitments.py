@@ -8,8 +8,8 @@ from pose_eval_ros.evaluation.samples import CommittedPose
 from pose_eval_ros.evaluation.tracking.frames.chains import ChainFinder
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
 from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.chain import Chain
 from pose_eval_ros.geometry.edge import HISTORY_NS
-from pose_eval_ros.geometry.frame_graph import Chain
 from pose_eval_ros.tables import Table, concatenate, take
 
 SAME_POSE = 1e-6  # Allows for a copy that went through single precision.

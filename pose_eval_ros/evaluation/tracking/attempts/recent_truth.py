@@ -7,7 +7,7 @@ import numpy as np
 from pose_eval_ros.evaluation.config import Object
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
 from pose_eval_ros.geometry import poses
-from pose_eval_ros.geometry.frame_graph import Chain
+from pose_eval_ros.geometry.chain import Chain
 
 MAX_AGE_NS = 3_000_000_000
 STEP_NS = 20_000_000

@@ -13,9 +13,9 @@ from pose_eval_ros.evaluation.target import Target
 from pose_eval_ros.evaluation.tracking.camera_state import CameraState
 from pose_eval_ros.evaluation.tracking.segment_state import SegmentState
 from pose_eval_ros.geometry.camera import Camera
+from pose_eval_ros.geometry.chain import Chain, ParentSwitch
 from pose_eval_ros.geometry.edge import ALWAYS, NEVER, Edge
-from pose_eval_ros.geometry.frame_graph import UNNAMED, Chain, FrameGraph
-from pose_eval_ros.geometry.parent_switch import ParentSwitch
+from pose_eval_ros.geometry.frame_graph import UNNAMED, FrameGraph
 
 SAME_FRAME = Chain(())
 MAX_CACHED = 1000  # A publisher may name a new frame in every message.

@@ -1,20 +1,91 @@
-"""The way between two frames where it leads through a frame that changes its parent."""
+"""Chains of transforms from one frame to another, and looking them up at given times."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from pose_eval_ros.geometry.edge import ALWAYS, NEVER, Edge
+from pose_eval_ros.geometry import poses
+from pose_eval_ros.geometry.edge import ALWAYS, NEVER, Edge, edges_at
+from pose_eval_ros.geometry.lookup_times import LookupTimes
 
-if TYPE_CHECKING:
-    from pose_eval_ros.geometry.frame_graph import Chain
+
+class Chain:
+    """The edges that lead from one frame to another, each with whether it is walked against its direction.
+
+    Where the way depends on which parent a frame has at the time, a `ParentSwitch` stands for its edges.
+    """
+
+    def __init__(self, links: Iterable[tuple[Edge | ParentSwitch, bool]]) -> None:
+        self.links = tuple(links)
+        self.switches = tuple(link for link, _ in self.links if isinstance(link, ParentSwitch))
+        always = tuple(link for link, _ in self.links if isinstance(link, Edge) and link.kind != "static")
+        self.sources: tuple[Edge | ParentSwitch, ...] = (*always, *self.switches)  # What a lookup may have to wait for.
+        self.moving: tuple[Edge, ...] = (*always, *(edge for switch in self.switches for edge in switch.moving))
+        # Neighbouring fixed edges are multiplied out.
+        self.steps: list[np.ndarray | tuple[Edge, bool] | ParentSwitch] = []
+        for edge, inverted in self.links:
+            if isinstance(edge, ParentSwitch):
+                self.steps.append(edge)
+            elif not edge.is_constant:
+                self.steps.append((edge, inverted))
+            elif (edge.fixed_pose != poses.IDENTITY).any():
+                pose = poses.invert(edge.fixed_pose) if inverted else edge.fixed_pose
+                if self.steps and isinstance(previous := self.steps[-1], np.ndarray):
+                    self.steps[-1] = poses.compose(previous, pose)
+                else:
+                    self.steps.append(pose)
+
+    @cached_property
+    def structure(self) -> Hashable:
+        """Equal for chains that can be looked up together."""
+        return tuple(
+            (step[0].settings, step[1]) if isinstance(step, tuple) else isinstance(step, ParentSwitch) and step
+            for step in self.steps
+        )
+
+    def settled_until(self, now_ns: int) -> int:
+        """The latest stamp for which all of its edges have arrived."""
+        return min([source.settled_until(now_ns) for source in self.sources], default=NEVER)
+
+    def unknown_until(self, start_ns: int) -> int:
+        """A time before which the pose is nowhere known, from `start_ns` on."""
+        return max([start_ns, *(source.unknown_until(start_ns) for source in self.sources)])
+
+    def at(self, stamp_ns: np.ndarray, query_time_ns: np.ndarray | None = None, wait_ns: int = 0) -> np.ndarray:
+        """(N, 7) poses of the last frame in the first, NaN where any edge is unknown. See `Edge.at`."""
+        return chains_at([self], LookupTimes(stamp_ns, query_time_ns, wait_ns))
+
+
+def chains_at(chains: Sequence[Chain | None], times: LookupTimes) -> np.ndarray:
+    """(N, 7) poses along chains of one structure, each for its own rows of `times`. NaN if they are None."""
+    if chains[0] is None:
+        return np.full((len(times.stamp_ns), 7), np.nan)
+    result = poses.IDENTITY
+    for steps in zip(*(chain.steps for chain in chains if chain)):
+        if isinstance(steps[0], np.ndarray):
+            pose = times.track_slices.per_row(steps)
+        elif isinstance(steps[0], ParentSwitch):
+            pose = steps[0].at(times.stamp_ns, times.query_time_ns, times.wait_ns)
+        else:
+            pose = edges_at([edge for edge, _ in steps], times)
+            pose = poses.invert(pose) if steps[0][1] else pose
+        result = pose if result is poses.IDENTITY else poses.compose(result, pose)
+    return result if result.ndim == 2 else result[None].repeat(len(times.stamp_ns), axis=0)
+
+
+def transform_poses(chains: Sequence[Chain | None], times: LookupTimes, *arrays: np.ndarray) -> list[np.ndarray]:
+    """Transforms arrays of poses, (N, 7) or (N, K, 7), from the chains' last frames into their first."""
+    if chains[0] and not chains[0].steps:
+        return list(arrays)
+    T = chains_at(chains, times)
+    return [poses.compose(T if array.ndim == 2 else T[:, None], array) for array in arrays]
 
 
 class ParentSwitch:
-    """One chain for each parent of `edge`, or None where that parent is not connected.
+    """A chain through a frame that changes its parent: one for each parent, or None if that is not connected.
 
     Each stamp is looked up along the chain of the parent at that stamp, so the other parents need not be known then.
     The methods answer for the whole way what those of `Edge` answer for one edge.
