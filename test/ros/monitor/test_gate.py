@@ -127,7 +127,7 @@ WITHOUT_RECEIVE_TIMES = """
 import time
 from pose_eval_ros.ros.subscription import PolledSubscription
 take = PolledSubscription.take
-PolledSubscription.take = lambda own: [(data, info | {{"received_timestamp": {0}}}) for data, info in take(own)]
+PolledSubscription.take = lambda *given: [(data, info | {{"received_timestamp": {0}}}) for data, info in take(*given)]
 """
 
 
