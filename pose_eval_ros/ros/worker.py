@@ -1,14 +1,19 @@
 """A thread that takes work off the tick."""
 
+import os
+import sys
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
 from queue import SimpleQueue
-from threading import Thread
+from threading import Thread, get_native_id
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+
+# On a shared core, the tick goes first. A much lower priority would delay it again, by holding the GIL for longer.
+NICENESS = 7
 
 
 class Worker:
@@ -43,6 +48,8 @@ class Worker:
 
 
 def _serve(jobs: "SimpleQueue[Callable[[], None] | None]") -> None:
+    if sys.platform == "linux":  # Elsewhere, a thread has no priority of its own.
+        os.setpriority(os.PRIO_PROCESS, get_native_id(), max(NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
     while job := jobs.get():
         job()
         del job  # It would keep its arguments, such as images, in memory until the next one.
