@@ -4,7 +4,7 @@ Results store the ground truth only at the estimates' stamps, so it is interpola
 recorded timeline overrides the interpolation.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Columns, Table
 
 KEYS = ("run", "segment", "instance")
-MAX_STEPS = 100_000  # For each instance. A longer run is cut into longer steps.
+MAX_STEPS = 50_000  # For each block of held poses. A longer time is cut into longer steps.
 BLOCK_STEPS = 4096  # Interpolation needs about a kilobyte a step.
 SLACK = 1.25  # An interpolation that is further than this factor from the timeline's verdict missed a sudden move.
 LONG_GAP_NS = 1_000_000_000  # Only between stamps this far apart may an object be taken to have rested.
@@ -40,17 +40,17 @@ def time_in_tolerance(
     rows_of = dict(tables.group_rows(records, *KEYS))
     counts = np.zeros((2, len(sweep.FACTORS), len(sweep.FACTORS)))
     for key, spans in tables.groups(timeline, *KEYS):
-        rows = rows_of.get(key, np.empty(0, int))
-        rows = rows[taken[rows]]
-        steps, other_ns = _steps(spans, tables.pick(records, "held_ns", rows))
-        counts[1] += other_ns
-        if tables.length(steps):
-            held_rows = rows[steps["hold"]]
-            ratios = at_stamp[:, held_rows]
-            if limits:
-                ratios = np.maximum(ratios, _error_ratios_now(tables.take(records, rows), steps, limits, diameter_m))
-            ratios = sweep.as_scored(ratios, steps["passed"])
-            counts += sweep.pass_counts(ratios, unchecked[held_rows], steps["length_ns"])
+        own = rows_of.get(key, np.empty(0, int))
+        for rows, steps, other_ns in _steps_in_blocks(records, spans, own[taken[own]]):
+            counts[1] += other_ns
+            if tables.length(steps):
+                held_rows = rows[steps["hold"]]
+                ratios = at_stamp[:, held_rows]
+                if limits:
+                    now = _error_ratios_now(tables.take(records, rows), steps, limits, diameter_m)
+                    ratios = np.maximum(ratios, now)
+                ratios = sweep.as_scored(ratios, steps["passed"])
+                counts += sweep.pass_counts(ratios, unchecked[held_rows], steps["length_ns"])
     return sweep.share_of(counts)
 
 
@@ -62,6 +62,19 @@ def _limits_now(records: Columns, tolerance: Mapping[str, float]) -> dict[str, f
     own = sweep.error_limits(tolerance).keys() - BUILT_IN_NAMES
     limits |= {name: tolerance[name] for name in own if name.endswith(("_m", "_deg"))}
     return {name: limit for name, limit in limits.items() if name in records}
+
+
+def _steps_in_blocks(records: Columns, spans: Table, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Table, int]]:
+    """Yields blocks of an instance's held poses, each with its `_steps`, so that a long run takes little memory."""
+    held_ns, start_ns, end_ns = tables.pick(records, "held_ns", rows), spans["start_ns"][0], spans["end_ns"][-1]
+    for block in tables.blocks(len(rows)):
+        first_ns = max(held_ns[block.start], start_ns) if block.start else start_ns
+        last_ns = min(held_ns[block.stop], end_ns) if block.stop < len(rows) else end_ns
+        if first_ns < last_ns:
+            within = tables.take(spans, (spans["end_ns"] > first_ns) & (spans["start_ns"] < last_ns))
+            within |= {name: within[name].clip(first_ns, last_ns) for name in ("start_ns", "end_ns")}
+            own = slice(block.start, block.stop + 1)  # The next pose's ground truth ends the interpolation.
+            yield rows[own], *_steps(within, held_ns[own])
 
 
 def _steps(spans: Table, held_ns: np.ndarray) -> tuple[Table, int]:
