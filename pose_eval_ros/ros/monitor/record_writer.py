@@ -35,6 +35,10 @@ class RecordWriter:
         self._added_rows += rows
         return self._worker.submit(self._write, output, checkpoint, rows, dropped, with_snapshot)
 
+    def flush(self) -> None:
+        """Waits until all that was queued is written."""
+        self._worker.flush()
+
     def discard_journal(self) -> None:
         """Call it once the results are saved."""
         if self._journal:
