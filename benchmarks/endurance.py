@@ -38,6 +38,7 @@ def feed(options, hours, tick_s):
         session.step([each for each in windows if len(each)], until_ns)
         if tick % 12 == 0:
             session.flush()
+            session.records.flush()
             session.live_stats.rows(session.run.open_spans(), until_ns)
             memory_mb.append(psutil.Process().memory_info().rss / 1e6)
     session.stop()

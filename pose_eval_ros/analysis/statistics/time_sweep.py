@@ -19,6 +19,7 @@ from pose_eval_ros.geometry import poses
 from pose_eval_ros.tables import Columns, Table
 
 KEYS = ("run", "segment", "instance")
+BLOCK_POSES = 32_768
 MAX_STEPS = 50_000  # For each block of held poses. A longer time is cut into longer steps.
 BLOCK_STEPS = 4096  # Interpolation needs about a kilobyte a step.
 SLACK = 1.25  # An interpolation that is further than this factor from the timeline's verdict missed a sudden move.
@@ -67,7 +68,7 @@ def _limits_now(records: Columns, tolerance: Mapping[str, float]) -> dict[str, f
 def _steps_in_blocks(records: Columns, spans: Table, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Table, int]]:
     """Yields blocks of an instance's held poses, each with its `_steps`, so that a long run takes little memory."""
     held_ns, start_ns, end_ns = tables.pick(records, "held_ns", rows), spans["start_ns"][0], spans["end_ns"][-1]
-    for block in tables.blocks(len(rows)):
+    for block in tables.blocks(len(rows), BLOCK_POSES):
         first_ns = max(held_ns[block.start], start_ns) if block.start else start_ns
         last_ns = min(held_ns[block.stop], end_ns) if block.stop < len(rows) else end_ns
         if first_ns < last_ns:

@@ -151,7 +151,6 @@ class Session:
         """Waits for the threads. A caller that feeds faster than real time needs it, or work is shed."""
         self.recorder.flush()
         self._errors.flush()
-        self.records.flush()
 
     def findings(self) -> list[Finding]:
         return [*self._checks.findings(), *self.run.findings(), *self._errors.findings()]

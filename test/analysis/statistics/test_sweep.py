@@ -50,9 +50,9 @@ def time_errors(bag, config, **fixed):
     ],
     ids=["faults", "late", "slow"],
 )
-@pytest.mark.parametrize("block_rows", [32_768, 25])
-def test_a_stream_is_exact_at_the_scored_limits_and_close_elsewhere(make, block_rows, tmp_path, monkeypatch):
-    monkeypatch.setattr("pose_eval_ros.tables.BLOCK_ROWS", block_rows)
+@pytest.mark.parametrize("block_poses", [32_768, 25])
+def test_a_stream_is_exact_at_the_scored_limits_and_close_elsewhere(make, block_poses, tmp_path, monkeypatch):
+    monkeypatch.setattr("pose_eval_ros.analysis.statistics.time_sweep.BLOCK_POSES", block_poses)
     scenario = make()
     assert np.abs(time_errors(scenario.write_bag(tmp_path / "bag"), scenario.config(), max_latency_s=0.2)).max() < 0.02
 
