@@ -12,6 +12,7 @@ from pose_eval_ros.report.wording import NOTHING, scaled
 from pose_eval_ros.tables import Table
 
 Attempt = dict[str, Any]
+MAX_ERROR_COLUMNS = 3  # Of the table that heads the results. More would not fit a terminal or a page.
 STATE_WORDS = {"error": "wrong", "stale": "stale", "late": "late", "lost": "with no pose", "unjudged": "not judged"}
 
 

@@ -126,9 +126,11 @@ def attempts(track: TrackSummary, time_axis: TimeAxis) -> list[Block]:
     return blocks
 
 
-def attempt_table(each: list[dict[str, Any]], time_axis: TimeAxis, title: str, most: int = MAX_ATTEMPTS) -> Grid:
+def attempt_table(
+    each: list[dict[str, Any]], time_axis: TimeAxis, title: str, most: int = MAX_ATTEMPTS, max_errors: float = np.inf
+) -> Grid:
     """Builds the table of attempts. If there are too many, those that went wrong are shown first."""
     times = {key: np.array([it[key] for it in each]) for key in ("run", "segment")}
     times["time_ns"] = np.array([it.get("time_ns", it["end_ns"]) for it in each])
-    headings, rows, caption = attempt_rows(each, time_axis.seconds(times, "time_ns"), most)
+    headings, rows, caption = attempt_rows(each, time_axis.seconds(times, "time_ns"), most, max_errors)
     return Grid(headings, rows, 5, title=title, caption=caption)

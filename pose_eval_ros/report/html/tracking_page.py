@@ -16,7 +16,7 @@ from pose_eval_ros.analysis.statistics.tracking_trials import is_by_frame, track
 from pose_eval_ros.analysis.statistics.trials import Trials
 from pose_eval_ros.report import track_text as text
 from pose_eval_ros.report import wording
-from pose_eval_ros.report.attempt_text import headline_groups
+from pose_eval_ros.report.attempt_text import MAX_ERROR_COLUMNS, headline_groups
 from pose_eval_ros.report.html import evidence_blocks as shared
 from pose_eval_ros.report.html import track_blocks
 from pose_eval_ros.report.html.blocks import Block, Chart, Gallery, Grid, Note, Page, Section
@@ -103,7 +103,8 @@ def tracking_page(results: Results, pictures: Mapping[str, str]) -> Page:
     ]
     groups = headline_groups(summary)
     first: list[Block] = [
-        track_blocks.attempt_table(it.each, time_axis, it.title, MAX_OPENING_ATTEMPTS) for it in groups
+        track_blocks.attempt_table(it.each, time_axis, it.title, MAX_OPENING_ATTEMPTS, MAX_ERROR_COLUMNS)
+        for it in groups
     ]
     first += opening(summary)
     if len(subjects) < len(summary["tracks"]):

@@ -17,7 +17,6 @@ from pose_eval_ros.report.wording import percent, printable
 STATISTICS = ("median", "mean", "rmse", "p95", "max")
 MAX_TRACKS_IN_FULL = 3
 MAX_BAGS = 20
-MAX_ERROR_COLUMNS = 3  # Of the attempts' table. More would not fit a terminal.
 MAX_ATTEMPTS = 20
 INDENT = (0, 0, 1, 2)
 
@@ -38,7 +37,9 @@ def _print_attempts(console: Console, results: Results) -> None:
     for group in attempt_text.headline_groups(results.summary):
         say(console, attempt_text.headline(group), "bold")
         time_s = RunClock(results.timeline).seconds(group.times(), "time_ns")
-        headings, rows, note = attempt_text.attempt_rows(group.each, time_s, MAX_ATTEMPTS, MAX_ERROR_COLUMNS)
+        headings, rows, note = attempt_text.attempt_rows(
+            group.each, time_s, MAX_ATTEMPTS, attempt_text.MAX_ERROR_COLUMNS
+        )
         filled = [column for column in zip(headings, *rows) if set(column[1:]) != {wording.NOTHING}]
         names = sum(column[0] in headings[:5] for column in filled)
         headings, *rows = map(list, zip(*filled))
