@@ -96,7 +96,7 @@ def _unplaced(batch: TrackBatch, lacks_truth: np.ndarray, truths: np.ndarray) ->
     state, times_ns = batch.state, (batch.rows["stamp_ns"], batch.query_time_ns)
     outside = state.timebase.is_outside_run(*times_ns, state.wait_ns)
     outside &= lacks_truth & ~poses.is_valid(truths)[batch.groups.of_row].any(axis=1)
-    predates_jump = outside & _predates_jump(batch, *times_ns)
+    predates_jump = outside & state.timebase.predates_jump(*times_ns, state.position.previous_end_ns)
     fails = outside & ~predates_jump
     for (track, own), chains in zip(batch, batch.chains):
         if not chains.is_connected:
